@@ -1,0 +1,1 @@
+"""Release automation for Cython providers, with pins read off the binaries."""

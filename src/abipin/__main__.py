@@ -1,0 +1,3 @@
+from abipin.cli import main
+
+main()

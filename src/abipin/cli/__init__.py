@@ -1,0 +1,89 @@
+"""The command line. Each command is a module here that defines `command`.
+
+Those modules import the library inside their functions, which keeps `--help` quick.
+"""
+
+import importlib
+import os
+import signal
+import sys
+from typing import NoReturn
+
+import click
+
+from abipin.cli.options import offline_option, project_option
+from abipin.errors import AbipinError
+
+COMMANDS = (
+    *("release", "inspect", "diff", "gate", "needs", "check", "audit", "doctor", "patch"),
+    *("bump", "matrix", "build", "publish", "status", "withdraw", "repair", "pins"),
+    *("init", "cache"),
+)
+INTERRUPTED = 130
+
+
+class LazyGroup(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = importlib.import_module(f"abipin.cli.{cmd_name}").command
+        return command
+
+
+@click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="abipin", message="abipin %(version)s")
+@project_option
+@offline_option
+def abipin() -> None:
+    """Release a Cython provider without breaking what was built against it.
+
+    A REF is a path (wheel, conda package or snapshot), pypi:NAME==VERSION, or
+    conda:NAME=VERSION[=BUILD]. Exit codes: 0 clean, 1 something breaks, 2 could not run or
+    could not tell.
+
+    \b
+    Example:
+      abipin diff pypi:scikit-learn==1.2.2 pypi:scikit-learn==1.3.0 --private
+    """
+
+
+def main() -> NoReturn:
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        sys.exit(abipin.main(prog_name="abipin", standalone_mode=False) or 0)
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except click.ClickException as error:
+        context = getattr(error, "ctx", None)
+        hint = f" See '{context.command_path} --help'." if context else ""
+        _fail(AbipinError(" ".join(error.format_message().split()) + hint))
+    except AbipinError as error:
+        _fail(error)
+    except OSError as error:
+        where = f"{error.filename}: " if error.filename else ""
+        _fail(AbipinError(f"{where}{error.strerror or error}; mend that and run the command again"))
+    except (click.Abort, KeyboardInterrupt):
+        from abipin.process import kill_children
+
+        kill_children()
+        click.echo("abipin: interrupted; run the command again to go on", err=True)
+        sys.exit(INTERRUPTED)
+
+
+def _fail(error: AbipinError) -> NoReturn:
+    from abipin.cli.output import print_json, printable
+    from abipin.process import redact
+
+    if os.environ.get("ABIPIN_TRACEBACK"):
+        raise error
+    message = printable(redact(" ".join(str(error).splitlines())))
+    click.echo(f"abipin: {message}", err=True)
+    if error.detail:
+        click.echo(printable(redact(error.detail)), err=True)
+    if "--json" in sys.argv:
+        print_json({"error": message})
+    sys.exit(error.exit_code)

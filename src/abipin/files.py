@@ -1,0 +1,97 @@
+"""Reading files as people save them, and writing files whole or not at all."""
+
+import codecs
+import hashlib
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from abipin.errors import AbipinError
+
+
+def sha256_of(path: Path) -> str:
+    with path.open("rb") as stream:
+        return hashlib.file_digest(stream, "sha256").hexdigest()
+
+
+def as_utf8(data: bytes) -> bytes:
+    """Drop a byte order mark, and convert the UTF-16 that Windows shells write."""
+    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        return data.decode("utf-16", errors="replace").encode()
+    return data.removeprefix(codecs.BOM_UTF8)
+
+
+def read_text(path: Path, limit: int) -> str:
+    """The text of a user's file of at most `limit` bytes, with LF line ends."""
+    try:
+        with path.open("rb") as stream:
+            data = stream.read(limit + 1)
+    except OSError as error:
+        raise AbipinError(f"{path}: cannot be read ({error.strerror}); check the path") from None
+    if len(data) > limit:
+        raise AbipinError(f"{path}: larger than the limit of {limit:,} bytes; check the path")
+    data = as_utf8(data)
+    try:
+        return data.decode().replace("\r\n", "\n").replace("\r", "\n")
+    except UnicodeDecodeError as error:
+        line = data.count(b"\n", 0, error.start) + 1
+        raise AbipinError(f"{path}:{line}: not UTF-8; save the file as UTF-8") from None
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A stream whose bytes take the place of `path` only if the block finishes."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{os.urandom(8).hex()}.partial")
+    try:
+        with partial.open("xb") as stream:
+            yield stream
+            stream.flush()
+            os.fsync(stream.fileno())
+        partial.replace(path)
+    except OSError as error:
+        if error.errno is not None and error.filename in (None, str(partial)):
+            error.filename, error.filename2 = str(path), None
+        raise
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_atomic(path: Path, content: bytes | str) -> bool:
+    """Write `path` unless it already holds `content`; say whether it changed."""
+    data = content.encode() if isinstance(content, str) else content
+    if path.is_file() and path.stat().st_size == len(data) and path.read_bytes() == data:
+        return False
+    with replacing(path) as stream:
+        stream.write(data)
+    return True
+
+
+def copy_atomic(source: Path, target: Path) -> None:
+    with source.open("rb") as reader, replacing(target) as writer:
+        shutil.copyfileobj(reader, writer, 1 << 20)
+
+
+@contextmanager
+def locked(lock_file: Path) -> Iterator[None]:
+    """Hold a lock between processes, which the OS drops if its holder is killed."""
+    from filelock import FileLock
+
+    lock_file.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(lock_file):
+        yield
+
+
+@contextmanager
+def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
+    import tempfile
+
+    if parent is not None:
+        parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(
+        prefix="abipin-", dir=parent, ignore_cleanup_errors=True
+    ) as folder:
+        yield Path(folder)

@@ -1,0 +1,170 @@
+"""The one place that starts other programs."""
+
+import contextlib
+import functools
+import os
+import re
+import shlex
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO
+
+from abipin.errors import AbipinError
+from abipin.files import scratch_folder
+
+Command = Sequence[str | Path]
+
+LOG_TAIL_LINES = 30
+MAX_OUTPUT_BYTES = 64 << 20
+
+_SECRET_NAME = re.compile(r"TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIAL|API_?KEY|ACCESS_KEY", re.I)
+_URL_SECRET = re.compile(r"(?<=://)[^/@\s]+(?=@)|(?<=/t/)[\w-]{16,}(?=/)")
+# All that foreign code inherits. The Windows loader needs the last four.
+_HARMLESS_NAMES = ("PATH", "LANG", "LC_ALL", "LD_LIBRARY_PATH", "CUDA_VISIBLE_DEVICES")
+_HARMLESS_NAMES_WINDOWS = ("SYSTEMROOT", "WINDIR", "COMSPEC", "PATHEXT")
+_NETWORK_JAILS = (
+    ("unshare", "--user", "--map-root-user", "--net"),
+    ("unshare", "--net"),
+    ("sandbox-exec", "-p", "(version 1)(allow default)(deny network*)"),
+)
+
+_running: set[subprocess.Popen[bytes]] = set()
+
+
+@dataclass(frozen=True)
+class Finished:
+    command: tuple[str, ...]
+    returncode: int
+    stdout: str
+    stderr: str
+    timed_out: bool = False
+
+    @property
+    def ok(self) -> bool:
+        return self.returncode == 0 and not self.timed_out
+
+    @property
+    def ending(self) -> str:
+        """How the program ended, as a phrase."""
+        if self.timed_out:
+            return "ran past its time limit"
+        if self.returncode < 0:
+            return f"was killed by a signal ({signal.strsignal(-self.returncode)})"
+        return f"exited with {self.returncode}"
+
+    @property
+    def last_line(self) -> str:
+        lines = (self.stderr.strip() or self.stdout.strip()).splitlines()
+        return redact(lines[-1].strip()) if lines else self.ending
+
+    def log_tail(self) -> str:
+        """The command and the end of what it printed, without secrets."""
+        lines = self.stdout.splitlines()[-LOG_TAIL_LINES:]
+        lines += self.stderr.splitlines()[-LOG_TAIL_LINES:]
+        return redact("\n".join([f"$ {shlex.join(self.command)}", *lines]))
+
+    def require(self, what: str) -> "Finished":
+        """Raise unless the program succeeded; `what` names the job, as in "building x"."""
+        if not self.ok:
+            raise AbipinError(f"{what} failed: the command {self.ending}", self.log_tail())
+        return self
+
+
+def is_secret(name: str) -> bool:
+    return bool(_SECRET_NAME.search(name))
+
+
+def redact(text: str) -> str:
+    """`text` without credentials in URLs or the values of secret environment variables."""
+    for name, value in os.environ.items():
+        if len(value) >= 8 and is_secret(name):
+            text = text.replace(value, "***")
+    return _URL_SECRET.sub("***", text)
+
+
+def environment_without_secrets() -> dict[str, str]:
+    """For builds, which run foreign code but need the user's network and compiler settings."""
+    return {name: value for name, value in os.environ.items() if not is_secret(name)}
+
+
+def run(
+    command: Command,
+    *,
+    cwd: Path | None = None,
+    env: Mapping[str, str] | None = None,
+    timeout: float | None = None,
+) -> Finished:
+    """Run a program quietly. Neither it nor its children outlive this call."""
+    words = tuple(map(str, command))
+    # Files, not pipes: a grandchild that keeps a pipe open would hang the read.
+    with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
+        try:
+            child = subprocess.Popen(
+                words,
+                cwd=cwd,
+                env=env,
+                stdin=subprocess.DEVNULL,
+                stdout=stdout,
+                stderr=stderr,
+                start_new_session=True,
+            )
+        except OSError as error:
+            message = f"{words[0]}: cannot be started ({error.strerror}); is it installed?"
+            raise AbipinError(message) from None
+        _running.add(child)
+        timed_out = False
+        try:
+            child.wait(timeout)
+        except subprocess.TimeoutExpired:
+            timed_out = True
+        finally:
+            _kill_tree(child)
+            child.wait()
+            _running.discard(child)
+        return Finished(words, child.returncode, _end_of(stdout), _end_of(stderr), timed_out)
+
+
+def run_foreign(
+    command: Command, *, timeout: float, env: Mapping[str, str] | None = None
+) -> Finished:
+    """Run code that we did not write: no tokens, an empty home, a time limit, no network."""
+    with scratch_folder() as home:
+        inherited = (*_HARMLESS_NAMES, *_HARMLESS_NAMES_WINDOWS)
+        bare = {name: os.environ[name] for name in inherited if name in os.environ}
+        bare |= dict.fromkeys(("HOME", "USERPROFILE", "TMPDIR", "TEMP", "TMP"), str(home))
+        return run([*network_jail(), *command], cwd=home, env={**bare, **(env or {})}, timeout=timeout)
+
+
+@functools.cache
+def network_jail() -> tuple[str, ...]:
+    """The command prefix that takes the network away, or nothing where the OS offers none."""
+    for prefix in _NETWORK_JAILS:
+        if shutil.which(prefix[0]) and run([*prefix, "true"], timeout=30).ok:
+            return prefix
+    return ()
+
+
+def kill_children() -> None:
+    """Stop the programs that any thread has running."""
+    for child in list(_running):
+        _kill_tree(child)
+
+
+def _kill_tree(child: subprocess.Popen[bytes]) -> None:
+    if sys.platform == "win32":
+        if child.poll() is None:
+            subprocess.run(["taskkill", "/F", "/T", "/PID", str(child.pid)], capture_output=True)
+    else:
+        with contextlib.suppress(ProcessLookupError, PermissionError):
+            os.killpg(child.pid, signal.SIGKILL)
+
+
+def _end_of(stream: IO[bytes]) -> str:
+    stream.seek(max(0, stream.seek(0, os.SEEK_END) - MAX_OUTPUT_BYTES))
+    return stream.read().decode(errors="replace")

@@ -1,0 +1,46 @@
+"""What tests of every area share."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+def shared(relative):
+    """A path in the reference data beside the checkout; skips the test where it is absent."""
+    path = ROOT.parent / "shared" / relative
+    if not path.exists():
+        pytest.skip(f"the reference data ../shared/{relative} is not beside this checkout")
+    return path
+
+
+def abipin(*arguments, cwd=None, env=None, expect=None, input=""):
+    """Run the real command. It may never end in a traceback."""
+    done = subprocess.run(
+        [sys.executable, "-m", "abipin", *map(str, arguments)],
+        cwd=cwd,
+        env={**os.environ, **{name: str(value) for name, value in (env or {}).items()}},
+        input=input,
+        capture_output=True,
+        text=True,
+    )
+    assert not done.stderr.startswith("Traceback"), done.stderr
+    if expect is not None:
+        assert done.returncode == expect, done.stdout + done.stderr
+    return done
+
+
+def abipin_json(*arguments, **options):
+    return json.loads(abipin(*arguments, "--json", **options).stdout)
+
+
+def error_line(*arguments, **options):
+    """The message of a command that must exit 2 with exactly one line."""
+    lines = abipin(*arguments, expect=2, **options).stderr.splitlines()
+    assert len(lines) == 1, lines
+    return lines[0]
