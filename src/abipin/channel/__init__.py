@@ -1,0 +1,1 @@
+"""Local conda channels: indexing, applying patches, solving."""

@@ -1,0 +1,62 @@
+"""Applying patch instructions to repodata, with the same result as conda-index."""
+
+import copy
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from abipin.errors import AbipinError
+from abipin.patches.repodata import INSTRUCTIONS_VERSION, SECTIONS, Instructions, Record, Repodata
+
+REVOKED_MARKER = "package_has_been_revoked"
+
+
+def apply_instructions(repodata: Repodata, instructions: Instructions) -> Repodata:
+    """The patched repodata. Neither argument changes; untouched records are shared, not copied."""
+    version = instructions.get("patch_instructions_version", INSTRUCTIONS_VERSION)
+    if version > INSTRUCTIONS_VERSION:
+        raise AbipinError(f"patch instructions of version {version} are too new; upgrade abipin")
+    # One copy for both twins: conda-index lets them share lists, which shows when both are revoked.
+    instructions = copy.deepcopy(instructions)
+    patched = {**repodata, **{name: dict(repodata[name]) for name in SECTIONS if name in repodata}}
+    named = [*instructions.get("packages", ()), *instructions.get("packages.conda", ())]
+    for filename in (*named, *instructions.get("revoke", ())):
+        for records, name in _with_twin(patched, filename):
+            records[name] = copy.deepcopy(records[name])
+
+    for filename, changes in instructions.get("packages", {}).items():
+        for records, name in _with_twin(patched, filename):
+            _merge(records[name], changes)
+    for filename, changes in instructions.get("packages.conda", {}).items():
+        if filename in patched.get("packages.conda", ()):
+            _merge(patched["packages.conda"][filename], changes)
+    for filename in instructions.get("revoke", ()):
+        for records, name in _with_twin(patched, filename):
+            records[name]["revoked"] = True
+            records[name].setdefault("depends", []).append(REVOKED_MARKER)
+
+    removed = list(repodata.get("removed", ()))
+    for filename in instructions.get("remove", ()):
+        for records, name in _with_twin(patched, filename):
+            del records[name]
+            removed.append(name)
+    return {**patched, "removed": sorted(removed)}
+
+
+def _with_twin(repodata: Repodata, filename: str) -> Iterator[tuple[dict[str, Record], str]]:
+    """Where the file is listed. A .tar.bz2 name also stands for its .conda twin."""
+    names = (filename, filename.replace(".tar.bz2", ".conda"))
+    for section, name in zip(SECTIONS, names, strict=True):
+        if name in repodata.get(section, ()):
+            yield repodata[section], name
+
+
+def _merge(target: dict[str, Any], changes: Mapping[str, Any]) -> None:
+    if target == changes:
+        return
+    for key, value in changes.items():
+        if isinstance(value, dict) and isinstance(target.get(key), dict):
+            _merge(target[key], value)
+        elif value is None and key in target:
+            del target[key]
+        else:
+            target[key] = value

@@ -1,0 +1,119 @@
+"""What the package files of a local channel say about themselves."""
+
+import asyncio
+import bz2
+import functools
+import hashlib
+import zipfile
+import zlib
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from abipin.errors import AbipinError
+from abipin.patches.repodata import (
+    SECTIONS,
+    Record,
+    Repodata,
+    read_bytes,
+    records_of,
+    section_of,
+)
+
+UNPATCHED_FILE = "repodata_from_packages.json"
+RUN_EXPORTS_FILE = "run_exports.json"
+
+
+@dataclass(frozen=True)
+class Listing:
+    """One subdir, in the formats of repodata_from_packages.json and run_exports.json."""
+
+    repodata: Repodata
+    run_exports: dict[str, Any]
+
+
+def package_files(folder: Path) -> list[Path]:
+    found = (path for ending in ("*.conda", "*.tar.bz2") for path in folder.glob(ending))
+    return sorted(path for path in found if not path.name.startswith(".") and path.is_file())
+
+
+def list_subdir(folder: Path) -> Listing:
+    """Only packages that have changed since the last indexing are opened."""
+    repodata: Repodata = {"info": {"subdir": folder.name}, "removed": [], "repodata_version": 1}
+    run_exports: dict[str, Any] = {"info": {"subdir": folder.name, "version": 1}}
+    for section in SECTIONS:
+        repodata[section], run_exports[section] = {}, {}
+    known_records = stored_records(folder / UNPATCHED_FILE)
+    known_exports = stored_records(folder / RUN_EXPORTS_FILE)
+    listed_at = (folder / UNPATCHED_FILE).stat().st_mtime_ns if known_records else 0
+    for path in package_files(folder):
+        status = path.stat()
+        record, exports = known_records.get(path.name, {}), known_exports.get(path.name)
+        # ctime, because copying a file over another can keep the old mtime.
+        changed_at = max(status.st_ctime_ns, status.st_mtime_ns)
+        if not exports or record.get("size") != status.st_size or changed_at >= listed_at:
+            record, exports = msgspec.json.decode(_read(path.absolute(), status.st_ino, changed_at))
+        repodata[section_of(path.name)][path.name] = record
+        run_exports[section_of(path.name)][path.name] = exports
+    return Listing(repodata, run_exports)
+
+
+def stored_records(path: Path) -> dict[str, Record]:
+    """The records of an index file; none if it is missing or damaged, so that it heals."""
+    try:
+        return msgspec.convert(
+            dict(records_of(msgspec.json.decode(read_bytes(path)))), dict[str, Record]
+        )
+    except (AbipinError, AttributeError, ValueError, msgspec.DecodeError):
+        return {}
+
+
+@functools.lru_cache(maxsize=4096)
+def _read(path: Path, inode: int, changed_at: int) -> bytes:
+    """A package's record and run exports, as JSON. The last two arguments key the cache."""
+    from rattler import RepoDataRecord
+    from rattler.exceptions import ExtractError, IoError
+
+    try:
+        _check_whole(path)
+        record = msgspec.json.decode(
+            asyncio.run(RepoDataRecord.from_package_archive(path)).to_json()
+        )
+        run_exports = _run_exports(path)
+    except (ExtractError, IoError, OSError, EOFError, zipfile.BadZipFile, zlib.error) as error:
+        cause = str(error).partition("\n")[0]
+        raise AbipinError(
+            f"{path}: not a readable conda package ({cause}); replace or remove the file"
+        ) from None
+    for key in ("fn", "url", "channel"):
+        record.pop(key, None)
+    with path.open("rb") as stream:
+        md5 = hashlib.file_digest(stream, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
+    record = {"depends": [], **record, "md5": md5}
+    return msgspec.json.encode([record, {"run_exports": run_exports}])
+
+
+def _check_whole(path: Path) -> None:
+    """rattler reads only the metadata, which a cut-off package may still have."""
+    if path.suffix == ".conda":
+        with zipfile.ZipFile(path) as archive:
+            if member := archive.testzip():
+                raise zipfile.BadZipFile(f"{member} fails its checksum")
+    else:
+        with bz2.open(path) as stream:
+            while stream.read(1 << 20):
+                pass
+
+
+def _run_exports(path: Path) -> Any:
+    from rattler import RunExportsJson
+    from rattler.exceptions import ExtractError
+
+    try:
+        return msgspec.json.decode(RunExportsJson.from_package_archive(path).to_json())
+    except ExtractError as error:
+        if "is missing" in str(error):
+            return {}
+        raise

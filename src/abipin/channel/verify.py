@@ -1,0 +1,181 @@
+"""Proving a patch with the solver, before it is served."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import rattler
+
+from abipin.channel.apply import apply_instructions
+from abipin.channel.solve import Solution, Solver
+from abipin.findings import Finding, unknown
+from abipin.patches.repodata import Instructions, Repodata, records_of, section_of
+from abipin.patches.specs import name_of
+
+Release = tuple[str, str]  # name and version
+
+UNINSTALLABLE = "uninstallable"
+BROKEN_PAIR = "broken-pair"
+PATCH_PROVED = "patch-proved"
+
+_MAX_CONFLICT_CHARACTERS = 400
+
+
+@dataclass(frozen=True, order=True)
+class _File:
+    subdir: str
+    filename: str
+    name: str
+
+    @property
+    def key(self) -> str:
+        return f"{self.subdir}/{self.filename}"
+
+
+def verify(
+    repodata: Mapping[str, Repodata],
+    instructions: Mapping[str, Instructions],
+    channels: Sequence[str | Path] = (),
+    breaks: Mapping[str, Sequence[Release]] | None = None,
+    progress: Callable[[str], None] = lambda activity: None,
+) -> list[Finding]:
+    """Solve, before and after, for each file that is patched or that some release breaks.
+
+    `repodata` is unpatched, and like `instructions` is keyed by subdir. `channels` supply other
+    dependencies. `breaks` maps "subdir/filename" to the releases that break that file. A finding's
+    module is such a key. Files that depend on a patched or removed one must stay installable too.
+    """
+    breaks = {key: releases for key, releases in (breaks or {}).items() if releases}
+    patched = {
+        subdir: apply_instructions(records, instructions.get(subdir, {}))
+        for subdir, records in repodata.items()
+    }
+    files = {file.key: file for file in _files(repodata)}
+    touched = {file for file in files.values() if _differs(file, repodata, patched)}
+    subjects = touched | {files[key] for key in breaks if key in files}
+    findings = [
+        unknown(key, "is not in the repodata, so it cannot be solved for", "Index the channel.")
+        for key in sorted(breaks.keys() - files.keys())
+    ]
+    if not subjects:
+        return findings
+    proof = _Proof(repodata, patched, channels)
+    for file in sorted(subjects):
+        progress(f"solving for {file.key}")
+        findings += proof.of_subject(file, breaks.get(file.key, ()))
+    for file in sorted(_dependents({file.name for file in touched}, patched) - subjects):
+        progress(f"solving for {file.key}")
+        findings += proof.of_dependent(file)
+    return findings
+
+
+class _Proof:
+    def __init__(
+        self,
+        unpatched: Mapping[str, Repodata],
+        patched: Mapping[str, Repodata],
+        channels: Sequence[str | Path],
+    ) -> None:
+        self._before = Solver(channels, unpatched, strict=False)
+        self._after = Solver(channels, patched, strict=False)
+        filled = (subdir for subdir, records in unpatched.items() if any(records_of(records)))
+        self._platforms = sorted(set(filled) - {"noarch"}) or [str(rattler.Subdir.current())]
+
+    def of_subject(self, file: _File, releases: Sequence[Release]) -> list[Finding]:
+        record = self._after.staged_record(file.subdir, file.filename, file.name)
+        if record is None:
+            return [Finding(PATCH_PROVED, "info", file.key, cause="is removed from the repodata")]
+        after = self._solutions(self._after, file)
+        findings = self._lost(file, after)
+        platforms = [platform for platform, solution in after.items() if solution.solved]
+        if not platforms and not findings:
+            return [_unprovable(file, next(iter(after.values())))]
+        for release in sorted(set(map(tuple, releases))):
+            findings += self._pairing(file, record, (release[0], release[1]), platforms)
+        return findings or [_proved(file, releases)]
+
+    def of_dependent(self, file: _File) -> list[Finding]:
+        return self._lost(file, self._solutions(self._after, file))
+
+    def _solutions(self, solver: Solver, file: _File) -> dict[str, Solution]:
+        record = solver.staged_record(file.subdir, file.filename, file.name)
+        platforms = self._platforms if file.subdir == "noarch" else [file.subdir]
+        if record is None:
+            return dict.fromkeys(platforms, Solution(conflict="the solver does not list the file"))
+        return {name: solver.solve([file.name], name, pinned=[record]) for name in platforms}
+
+    def _lost(self, file: _File, after: Mapping[str, Solution]) -> list[Finding]:
+        if all(solution.solved for solution in after.values()):
+            return []
+        before = self._solutions(self._before, file)
+        return [
+            Finding(
+                UNINSTALLABLE,
+                "break",
+                file.key,
+                cause=f"can be installed on {platform} only without the patch: {_why(solution)}",
+                fix="Loosen the rule, or first publish a release that meets the new pin.",
+            )
+            for platform, solution in after.items()
+            if before[platform].solved and not solution.solved
+        ]
+
+    def _pairing(
+        self, file: _File, record: rattler.RepoDataRecord, release: Release, platforms: list[str]
+    ) -> list[Finding]:
+        name, version = release
+        specs = [file.name, f"{name} =={version}"]
+        if any(self._after.solve(specs, place, pinned=[record]).solved for place in platforms):
+            cause = f"can still be installed with {name} {version}, which breaks it"
+            fix = f"Add a rule that keeps {name} {version} from this file."
+            return [
+                Finding(BROKEN_PAIR, "break", file.key, None, None, " ".join(release), cause, fix)
+            ]
+        return []
+
+
+def _files(repodata: Mapping[str, Repodata]) -> Iterator[_File]:
+    for subdir, records in repodata.items():
+        for filename, record in records_of(records):
+            yield _File(subdir, filename, record["name"])
+
+
+def _differs(file: _File, before: Mapping[str, Repodata], after: Mapping[str, Repodata]) -> bool:
+    old, new = (
+        side[file.subdir].get(section_of(file.filename), {}).get(file.filename)
+        for side in (before, after)
+    )
+    return bool(old != new)
+
+
+def _dependents(names: set[str], repodata: Mapping[str, Repodata]) -> set[_File]:
+    """The files that need a package of one of these names, directly or through others."""
+    users = defaultdict(set)
+    for subdir, records in repodata.items():
+        for filename, record in records_of(records):
+            for entry in record.get("depends") or ():
+                users[name_of(entry)].add(_File(subdir, filename, record["name"]))
+    found: set[_File] = set()
+    waiting = list(names)
+    while waiting:
+        for file in users.pop(waiting.pop(), ()):
+            found.add(file)
+            waiting.append(file.name)
+    return found
+
+
+def _proved(file: _File, releases: Sequence[Release]) -> Finding:
+    kept_out = ", ".join(" ".join(release) for release in releases)
+    cause = f"can be installed, and not with {kept_out}" if releases else "can be installed"
+    return Finding(PATCH_PROVED, "info", file.key, cause=cause)
+
+
+def _unprovable(file: _File, solution: Solution) -> Finding:
+    cause = f"cannot be installed even without the patch, so nothing is proved: {_why(solution)}"
+    return unknown(file.key, cause, "Name the channels that hold its dependencies.")
+
+
+def _why(solution: Solution) -> str:
+    words = (word.strip("│├└─") for word in (solution.conflict or "").split())
+    return " ".join(filter(None, words))[:_MAX_CONFLICT_CHARACTERS]

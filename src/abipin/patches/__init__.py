@@ -1,0 +1,1 @@
+"""conda-forge's repodata patch language, and an engine for it."""

@@ -1,0 +1,100 @@
+import socket
+
+import pytest
+
+from abipin.channel.index import index_channel
+from abipin.channel.solve import solve
+from abipin.channel.verify import verify
+from abipin.errors import AbipinError, NetworkError
+from abipin.findings import exit_code
+from channel_support import add_package, instructions_for, record, repodata_of
+
+APP = "app-1.0-0.conda"
+KEY = f"linux-64/{APP}"
+LIBS = [record("lib", version) for version in ("1.0", "2.0")]
+CHANNEL = {"linux-64": repodata_of(*LIBS, record("app", depends=["lib"]))}
+BREAKS = {KEY: [("lib", "2.0")]}
+
+
+def pin(*depends, subdir="linux-64"):
+    return {subdir: instructions_for({APP: {"depends": list(depends)}})}
+
+
+def outcome(findings):
+    return [(finding.rule, finding.module) for finding in findings], exit_code(findings)
+
+
+def test_a_right_patch_is_proved():
+    assert outcome(verify(CHANNEL, pin("lib <2"), breaks=BREAKS)) == ([("patch-proved", KEY)], 0)
+
+
+@pytest.mark.parametrize("instructions", [{}, pin("lib <3")])
+def test_a_pair_that_breaks_fails_with_or_without_a_patch(instructions):
+    assert outcome(verify(CHANNEL, instructions, breaks=BREAKS)) == ([("broken-pair", KEY)], 1)
+
+
+@pytest.mark.parametrize("entry", ["lib <1", "lib >==1,,"])
+def test_a_patch_that_leaves_no_candidate_fails(entry):
+    assert outcome(verify(CHANNEL, pin(entry))) == ([("uninstallable", KEY)], 1)
+
+
+def test_what_was_uninstallable_before_is_unknown():
+    channel = {"linux-64": repodata_of(*LIBS, record("app", depends=["lib", "absent"]))}
+    findings = verify(channel, pin("lib <2", "absent"), breaks=BREAKS)
+    assert outcome(findings) == ([("unknown", KEY)], 2)
+    assert "absent" in findings[0].cause
+
+
+def test_a_file_that_is_not_listed_is_unknown():
+    findings = verify(CHANNEL, {}, breaks={"linux-64/x.conda": [("lib", "2.0")]})
+    assert outcome(findings) == ([("unknown", "linux-64/x.conda")], 2)
+
+
+def test_an_untouched_dependent_must_stay_installable():
+    top = record("top", depends=["app", "lib >=2"])
+    channel = {"linux-64": repodata_of(*LIBS, record("app", depends=["lib"]), top)}
+    assert ("uninstallable", "linux-64/top-1.0-0.conda") in outcome(verify(channel, pin("lib <2")))[
+        0
+    ]
+
+
+def test_removing_the_last_fitting_release_fails():
+    removal = {"linux-64": instructions_for(remove=["lib-1.0-0.conda", "lib-2.0-0.conda"])}
+    assert ("uninstallable", KEY) in outcome(verify(CHANNEL, removal))[0]
+
+
+def test_other_channels_supply_releases_but_cannot_stand_in_for_the_patched_file(tmp_path):
+    for each in (*LIBS, record("app", depends=["lib"])):
+        add_package(tmp_path, each)
+    index_channel(tmp_path)
+    ours = {"linux-64": repodata_of(LIBS[0], record("app", depends=["lib"]))}
+    assert outcome(verify(ours, {}, [tmp_path], BREAKS)) == ([("broken-pair", KEY)], 1)
+    assert exit_code(verify(ours, pin("lib <2"), [tmp_path], BREAKS)) == 0
+    assert exit_code(verify(ours, pin("lib <1"), [tmp_path], BREAKS)) == 1
+
+
+@pytest.mark.parametrize(
+    ("subdir", "system"),
+    [("win-64", "__win"), ("osx-arm64", "__osx >=11"), ("linux-aarch64", "__glibc >=2.28,<3.0.a0")],
+)
+def test_other_platforms_have_their_virtual_packages(subdir, system):
+    channel = {
+        subdir: repodata_of(*({**lib, "subdir": subdir, "depends": [system]} for lib in LIBS)),
+        "noarch": repodata_of(record("app", depends=["lib"], subdir="noarch")),
+    }
+    breaks = {f"noarch/{APP}": [("lib", "2.0")]}
+    assert exit_code(verify(channel, pin("lib <2", subdir="noarch"), breaks=breaks)) == 0
+    assert exit_code(verify(channel, {}, breaks=breaks)) == 1
+
+
+def test_unsolvable_is_a_result_and_unreachable_an_error(tmp_path):
+    index_channel(tmp_path)
+    solution = solve(["absent"], [tmp_path], "linux-64")
+    assert not solution.solved
+    assert "absent" in solution.conflict
+    with pytest.raises(AbipinError, match="cannot solve"):
+        solve(["a >=,"], [tmp_path], "linux-64")
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        with pytest.raises(NetworkError):
+            solve(["absent"], [f"http://127.0.0.1:{deaf.getsockname()[1]}/c"], "linux-64")
