@@ -138,7 +138,9 @@ def run_foreign(
         inherited = (*_HARMLESS_NAMES, *_HARMLESS_NAMES_WINDOWS)
         bare = {name: os.environ[name] for name in inherited if name in os.environ}
         bare |= dict.fromkeys(("HOME", "USERPROFILE", "TMPDIR", "TEMP", "TMP"), str(home))
-        return run([*network_jail(), *command], cwd=home, env={**bare, **(env or {})}, timeout=timeout)
+        return run(
+            [*network_jail(), *command], cwd=home, env={**bare, **(env or {})}, timeout=timeout
+        )
 
 
 @functools.cache

@@ -1,0 +1,1 @@
+"""The binary contract between Cython modules: what providers offer and consumers need."""

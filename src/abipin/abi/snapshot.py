@@ -1,0 +1,111 @@
+"""A snapshot: what one build of a provider offers to modules that cimport it."""
+
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+
+from abipin.errors import AbipinError
+from abipin.files import read_text
+
+SCHEMA = 1
+MAX_SNAPSHOT_BYTES = 256 << 20
+
+
+class Stored(msgspec.Struct, frozen=True, omit_defaults=True):
+    pass
+
+
+class ExtensionType(Stored, frozen=True):
+    size: int  # tp_basicsize
+    itemsize: int = 0
+    inherited: int = 0  # the part of the size that is Python's, and so varies between Pythons
+
+
+class Module(Stored, frozen=True):
+    """A module as importing it showed it. With an `error`, nothing is known of its content."""
+
+    compiled: bool
+    capsules: dict[str, str] | None = None  # name to signature; None without __pyx_capi__
+    types: dict[str, ExtensionType] = {}
+    imports: tuple[str, ...] = ()  # the provider's modules that it imports as it loads
+    libraries: tuple[str, ...] = ()  # library names in its strings and dynamic section
+    error: str | None = None
+    error_alone: str | None = None  # it imports only after other modules have been imported
+
+
+class Field(Stored, frozen=True):
+    name: str
+    type: str
+
+
+class Declaration(Stored, frozen=True):
+    """A type in a .pxd file."""
+
+    kind: Literal["struct", "union", "enum", "class", "typedef"]
+    header: str | None = None  # for an extern declaration; "*" where none is named
+    fields: tuple[Field, ...] = ()  # a class's are its attributes
+    members: dict[str, int | str] = {}  # an enum's; the text where Cython cannot work it out
+    methods: tuple[Field, ...] = ()  # a class's cdef and cpdef methods, in vtable order
+    target: str | None = None  # a typedef's type, or a class's base
+    packed: bool = False
+    final: bool = False
+    check_size: str | None = None  # of an extern class
+    origin: str | None = None  # module.Name of an extern class
+
+
+class Pxd(Stored, frozen=True):
+    declarations: dict[str, Declaration] = {}
+    # Local name to module.name. Modules that are cimported whole map to themselves.
+    cimports: dict[str, str] = {}
+    star_cimports: tuple[str, ...] = ()
+    error: str | None = None
+
+
+class Snapshot(msgspec.Struct, frozen=True):
+    name: str  # of the package that holds the binaries
+    version: str
+    python: str
+    platform: str
+    filename: str
+    sha256: str
+    modules: dict[str, Module]  # every compiled module, and the Python modules that came with them
+    other_modules: tuple[str, ...] = ()  # shipped but not imported: Python ones, and ignored ones
+    pxds: dict[str, Pxd] = {}
+    schema: int = SCHEMA
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} {self.version}"
+
+    def has_module(self, name: str) -> bool:
+        return name in self.modules or name in self.other_modules
+
+
+def is_private(module: str) -> bool:
+    return any(part.startswith("_") for part in module.split("."))
+
+
+def is_snapshot_file(path: Path) -> bool:
+    return path.suffix.lower() == ".json"
+
+
+def encode_snapshot(snapshot: Snapshot) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(snapshot), indent=1) + b"\n"
+
+
+def load_snapshot(path: Path) -> Snapshot:
+    text = read_text(path, MAX_SNAPSHOT_BYTES)
+    try:
+        schema = msgspec.json.decode(text, type=_Versioned).schema
+        if schema != SCHEMA:
+            raise AbipinError(f"{path}: has snapshot schema {schema}, not {SCHEMA}; upgrade abipin")
+        return msgspec.json.decode(text, type=Snapshot)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise AbipinError(
+            f"{path}: not a snapshot ({error}); save one with `abipin inspect REF --output FILE`"
+        ) from None
+
+
+class _Versioned(msgspec.Struct):
+    schema: int

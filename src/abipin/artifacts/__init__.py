@@ -1,0 +1,1 @@
+"""From a ref to a wheel or conda package on disk."""

@@ -1,0 +1,149 @@
+"""Reading wheels and conda packages, within limits and never outside the target folder."""
+
+import lzma
+import re
+import tarfile
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import IO
+
+from abipin.errors import AbipinError
+
+MAX_MEMBERS = 200_000
+MAX_MEMBER_BYTES = 2 << 30  # of one member that is read into memory
+MAX_UNPACKED_BYTES = 16 << 30
+MAX_RATIO = 200
+RATIO_APPLIES_FROM_BYTES = 64 << 20
+
+CONDA_SUFFIXES = (".conda", ".tar.bz2")
+
+_DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, OSError)
+_MISREAD = (LookupError, ValueError, RuntimeError, AssertionError, OverflowError)
+_SITE_PACKAGES = re.compile(
+    r"(?:lib/python[^/]+/|Lib/)?site-packages/|[^/]+\.data/(?:pure|plat)lib/"
+)
+
+
+@dataclass(frozen=True)
+class Member:
+    """A regular file in an archive. Read it before asking for the next one."""
+
+    archive: Path
+    name: str
+    size: int
+    opener: Callable[[], IO[bytes] | None]
+
+    @property
+    def site_path(self) -> str | None:
+        """Where it is installed below site-packages, if it is."""
+        if prefix := _SITE_PACKAGES.match(self.name):
+            return self.name[prefix.end() :]
+        is_wheel = self.archive.name.endswith(".whl")
+        return self.name if is_wheel and not re.match(r"[^/]+\.data/", self.name) else None
+
+    def chunks(self) -> Iterator[bytes]:
+        with _reading(self.archive):
+            stream = self.opener()
+            while stream and (chunk := stream.read(1 << 20)):
+                yield chunk
+
+    def read(self, limit: int = MAX_MEMBER_BYTES) -> bytes:
+        if self.size > limit:
+            raise _over_limit(self.archive, f"{limit:,} bytes for {self.name}")
+        with _reading(self.archive):
+            stream = self.opener()
+            return stream.read(self.size + 1) if stream else b""
+
+    def copy_to(self, target: Path) -> None:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with target.open("wb") as stream:
+            stream.writelines(self.chunks())
+
+
+def members(archive: Path, *, info_only: bool = False) -> Iterator[Member]:
+    """Each regular file; links and devices are passed over. `info_only` is conda's `info/`."""
+    with _reading(archive):
+        allowed = max(RATIO_APPLIES_FROM_BYTES, MAX_RATIO * archive.stat().st_size)
+        is_wheel = archive.name.endswith(".whl")
+        listed = _zip_members(archive) if is_wheel else _conda_members(archive, info_only)
+        unpacked = 0
+        for count, (member, is_file) in enumerate(listed, start=1):
+            unpacked += member.size
+            if count > MAX_MEMBERS:
+                raise _over_limit(archive, f"{MAX_MEMBERS:,} members")
+            if unpacked > min(allowed, MAX_UNPACKED_BYTES):
+                limits = f"{MAX_RATIO} times its size or {MAX_UNPACKED_BYTES >> 30} GiB unpacked"
+                raise _over_limit(archive, limits)
+            if re.search(r"^[/\\]|^\w:|(^|[/\\])\.\.([/\\]|$)|\x00", member.name):
+                raise AbipinError(
+                    f"{archive}: the member {member.name!r} would land outside its folder; "
+                    "do not install this file"
+                )
+            if is_file and (not info_only or member.name.startswith("info/")):
+                yield member
+
+
+def read_info(archive: Path, name: str) -> bytes | None:
+    """One metadata file of a conda package, such as `info/index.json`."""
+    for member in members(archive, info_only=True):
+        if member.name == name:
+            return member.read(RATIO_APPLIES_FROM_BYTES)
+    return None
+
+
+def unpack_site(
+    archive: Path, folder: Path, wanted: Callable[[str], bool] = lambda site_path: True
+) -> None:
+    """Unpack what an installer would put in site-packages."""
+    for member in members(archive):
+        if member.site_path and wanted(member.site_path):
+            member.copy_to(folder / member.site_path)
+
+
+def _zip_members(archive: Path) -> Iterator[tuple[Member, bool]]:
+    with zipfile.ZipFile(archive) as opened:
+        for entry in opened.infolist():
+            opener = partial(opened.open, entry)
+            yield Member(archive, entry.filename, entry.file_size, opener), not entry.is_dir()
+
+
+def _conda_members(archive: Path, info_only: bool) -> Iterator[tuple[Member, bool]]:
+    from conda_package_streaming.package_streaming import stream_conda_component
+
+    name, components = archive.name, ["info"]
+    if name.endswith(".conda"):
+        components += [] if info_only else ["pkg"]
+        # The parts are named after the package, which a renamed file no longer is.
+        with zipfile.ZipFile(archive) as opened:
+            inner = [each for each in opened.namelist() if each.startswith("info-")]
+        name = inner[0].removeprefix("info-").removesuffix(".tar.zst") + ".conda"
+    for component in components:
+        with archive.open("rb") as stream:
+            for tar, entry in stream_conda_component(name, stream, component):
+                opener = partial(tar.extractfile, entry)
+                member = Member(archive, entry.name.removeprefix("./"), entry.size, opener)
+                yield member, entry.isfile()
+
+
+@contextmanager
+def _reading(archive: Path) -> Iterator[None]:
+    try:
+        yield
+    except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
+        raise AbipinError(f"{archive}: cannot be read ({error.strerror}); check the path") from None
+    except Exception as error:
+        # The zstd reader is one of two modules, depending on the Python, each with its own error.
+        if not isinstance(error, _DAMAGE + _MISREAD) and type(error).__name__ != "ZstdError":
+            raise
+        raise AbipinError(
+            f"{archive}: truncated or damaged ({error}); download or build it again"
+        ) from None
+
+
+def _over_limit(archive: Path, limit: str) -> AbipinError:
+    return AbipinError(f"{archive}: over the limit of {limit}; check where the file came from")

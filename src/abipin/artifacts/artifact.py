@@ -1,0 +1,191 @@
+"""A wheel or conda package on disk, with its metadata."""
+
+import email.parser
+import re
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+import msgspec
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.tags import parse_tag
+from packaging.utils import canonicalize_name
+
+from abipin.artifacts import archives
+from abipin.artifacts.cache import cache_key, recall, remember
+from abipin.artifacts.platforms import (
+    NOARCH,
+    conda_python,
+    host_platform,
+    wheel_platforms,
+    wheel_python,
+)
+from abipin.errors import AbipinError, NotFoundError
+from abipin.files import sha256_of
+
+Kind = Literal["wheel", "conda"]
+
+MAX_METADATA_BYTES = 16 << 20
+_METADATA_FORMAT = 1
+_EXTENSION = re.compile(r"(?P<stem>[\w/]+)(?:\.(?:cpython-|cp3|abi3)[\w-]*)?\.(?:so|pyd)")
+
+
+class _Metadata(msgspec.Struct, frozen=True):
+    name: str
+    version: str
+    platforms: tuple[str, ...]
+    python: str | None
+    or_later: bool
+    requires: tuple[str, ...]
+    constrains: tuple[str, ...]
+    build: str
+    site_files: tuple[str, ...]
+
+
+class _CondaIndex(msgspec.Struct):
+    name: str
+    version: str
+    build: str
+    subdir: str = NOARCH
+    depends: tuple[str, ...] = ()
+    constrains: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Artifact:
+    path: Path
+    sha256: str
+    kind: Kind
+    name: str  # normalised for a wheel
+    version: str
+    platform: str  # a conda subdir, or a wheel's own tag where conda has no name for it
+    python: str | None  # None where any will do
+    or_later: bool  # whether later Pythons fit too, as with abi3
+    requires: tuple[str, ...]  # PEP 508 for a wheel, match specs for a conda package
+    constrains: tuple[str, ...]
+    build: str
+    site_files: tuple[str, ...]  # paths below site-packages
+
+    @property
+    def extension_modules(self) -> dict[str, str]:
+        """Module name to path below site-packages."""
+        return extension_modules(self.site_files)
+
+    @property
+    def python_modules(self) -> tuple[str, ...]:
+        return python_modules(self.site_files)
+
+    @property
+    def runs_here(self) -> bool:
+        return self.platform in (NOARCH, host_platform())
+
+    def requirements(self) -> list[Requirement]:
+        """A wheel's requirements, markers and extras included."""
+        try:
+            return [Requirement(text) for text in self.requires]
+        except InvalidRequirement as error:
+            cause = str(error).splitlines()[0]
+            raise AbipinError(f"{self.path}: a bad Requires-Dist ({cause}); rebuild it") from None
+
+
+def extension_modules(site_files: Iterable[str]) -> dict[str, str]:
+    found = {}
+    for path in site_files:
+        match = _EXTENSION.fullmatch(path)
+        is_plain_library = re.search(r"(^|/)lib\w+\.so$", path)
+        if match and not is_plain_library:
+            found[_module_name(match["stem"])] = path
+    return dict(sorted(found.items()))
+
+
+def python_modules(site_files: Iterable[str]) -> tuple[str, ...]:
+    sources = (path for path in site_files if re.fullmatch(r"[\w/]+\.py", path))
+    return tuple(sorted({_module_name(path.removesuffix(".py")) for path in sources}))
+
+
+def open_artifact(path: Path) -> Artifact:
+    if not path.is_file():
+        raise NotFoundError(f"{path}: no such file; give a path, pypi:NAME==V or conda:NAME=V")
+    if not path.name.endswith((".whl", *archives.CONDA_SUFFIXES)):
+        raise AbipinError(f"{path}: not a package; give a .whl, .conda or .tar.bz2 file")
+    kind: Kind = "wheel" if path.name.endswith(".whl") else "conda"
+    sha256 = sha256_of(path)
+    key = cache_key(_METADATA_FORMAT, sha256, path.name)
+    metadata = recall("metadata", key, _Metadata)
+    if metadata is None:
+        metadata = remember(
+            "metadata", key, (_read_wheel if kind == "wheel" else _read_conda)(path)
+        )
+    fields = msgspec.structs.asdict(metadata)
+    platforms = fields.pop("platforms")
+    platform = host_platform() if host_platform() in platforms else platforms[0]
+    return Artifact(path.absolute(), sha256, kind, platform=platform, **fields)
+
+
+def _module_name(stem: str) -> str:
+    return stem.removesuffix("/__init__").replace("/", ".")
+
+
+def _read_wheel(path: Path) -> _Metadata:
+    site_files, texts = [], {}
+    for member in archives.members(path):
+        if match := re.fullmatch(r"[^/]+\.dist-info/(METADATA|WHEEL|RECORD)", member.name):
+            texts[match[1]] = member.read(MAX_METADATA_BYTES).decode("utf-8-sig", errors="replace")
+        if member.site_path:
+            site_files.append(member.site_path)
+    headers = email.parser.HeaderParser().parsestr(texts.get("METADATA", ""))
+    tag_texts = re.findall(r"^Tag: *([\w.]+-[\w.]+-[\w.]+)", texts.get("WHEEL", ""), re.M)
+    if named := re.search(r"-((?:cp|py)\d[\w.]*-[\w.]+-[\w.]+)\.whl$", path.name):
+        tag_texts = [named[1]]  # installers go by the name
+    if not (headers["Name"] and headers["Version"] and tag_texts):
+        raise AbipinError(f"{path}: its .dist-info lacks a name, version or tag; build it again")
+    _require_recorded_modules(path, texts.get("RECORD", ""), site_files)
+    try:
+        tags = {tag for text in tag_texts for tag in parse_tag(text)}
+    except ValueError:
+        raise AbipinError(f"{path}: its tags are not valid; build it again") from None
+    python, or_later = wheel_python(tags) or (None, False)
+    return _Metadata(
+        name=canonicalize_name(str(headers["Name"]).strip()),
+        version=str(headers["Version"]).strip(),
+        platforms=wheel_platforms(tags) or (min(tag.platform for tag in tags),),
+        python=python,
+        or_later=or_later,
+        requires=tuple(str(text).strip() for text in headers.get_all("Requires-Dist", [])),
+        constrains=(),
+        build="",
+        site_files=tuple(site_files),
+    )
+
+
+def _require_recorded_modules(path: Path, record: str, site_files: list[str]) -> None:
+    """Damage to a zip's directory can hide a module, and with it what that module needs."""
+    recorded = extension_modules(line.split(",")[0] for line in record.splitlines())
+    if lost := sorted(set(recorded.values()) - set(site_files)):
+        raise AbipinError(f"{path}: its RECORD lists {lost[0]}, which it lacks; build it again")
+
+
+def _read_conda(path: Path) -> _Metadata:
+    site_files, index_json = [], b""
+    for member in archives.members(path):
+        if member.name == "info/index.json":
+            index_json = member.read(MAX_METADATA_BYTES)
+        elif member.site_path:
+            site_files.append(member.site_path)
+    try:
+        index = msgspec.json.decode(index_json, type=_CondaIndex)
+    except (msgspec.DecodeError, UnicodeDecodeError) as error:
+        raise AbipinError(f"{path}: no valid info/index.json ({error}); build it again") from None
+    python, or_later = conda_python(index.depends, index.build)
+    return _Metadata(
+        name=index.name,
+        version=index.version,
+        platforms=(index.subdir,),
+        python=python,
+        or_later=or_later,
+        requires=index.depends,
+        constrains=index.constrains,
+        build=index.build,
+        site_files=tuple(site_files),
+    )

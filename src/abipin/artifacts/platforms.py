@@ -1,0 +1,102 @@
+"""Platforms by their conda names and Pythons as `3.12` or `3.14t`, to and from wheel tags."""
+
+import functools
+import platform
+import re
+import sys
+from collections.abc import Iterable
+
+from packaging.tags import Tag
+
+from abipin.errors import AbipinError
+
+NOARCH = "noarch"
+_WHEEL_PLATFORMS = {
+    "linux-64": r"(many)?linux.*_x86_64",
+    "linux-aarch64": r"(many)?linux.*_aarch64",
+    "linux-ppc64le": r"(many)?linux.*_ppc64le",
+    "win-64": r"win_amd64",
+    "win-arm64": r"win_arm64",
+    "osx-arm64": r"macosx_.*_(arm64|universal2)",
+    "osx-64": r"macosx_.*_(x86_64|universal2|intel)",
+    NOARCH: r"any",
+}
+SUBDIRS = tuple(_WHEEL_PLATFORMS)
+
+
+@functools.cache
+def host_platform() -> str:
+    system = {"linux": "linux", "darwin": "osx", "win32": "win"}.get(sys.platform, sys.platform)
+    machine = platform.machine().lower()
+    return f"{system}-{'64' if machine in ('x86_64', 'amd64') else machine}"
+
+
+def host_python() -> str:
+    return f"{sys.version_info.major}.{sys.version_info.minor}"
+
+
+def parse_platform(text: str) -> str:
+    if text not in SUBDIRS:
+        raise AbipinError(f"'{text}' is not a platform; use one of {', '.join(SUBDIRS)}")
+    return text
+
+
+def parse_python(text: str) -> str:
+    match = re.fullmatch(r"(?:cp|py)?3\.?(\d{1,2})(?:\.\d+)?(t?)", text.strip())
+    if not match:
+        raise AbipinError(f"'{text}' is not a Python; write it like 3.12 or 3.14t")
+    return f"3.{int(match[1])}{match[2]}"
+
+
+def python_order(python: str) -> tuple[int, bool]:
+    return int(python.removesuffix("t").split(".")[1]), python.endswith("t")
+
+
+def nearest_python(pythons: Iterable[str], wanted: str | None = None) -> str | None:
+    """The wanted (or running) Python, else the next older, else the next newer one."""
+    minor, free_threaded = python_order(wanted or host_python())
+
+    def distance(python: str) -> tuple[bool, bool, int]:
+        other, other_free_threaded = python_order(python)
+        return other_free_threaded != free_threaded, other > minor, abs(other - minor)
+
+    return min(pythons, key=distance, default=None)
+
+
+def wheel_platforms(tags: Iterable[Tag]) -> tuple[str, ...]:
+    names = {tag.platform for tag in tags}
+    return tuple(
+        subdir
+        for subdir, pattern in _WHEEL_PLATFORMS.items()
+        if any(re.fullmatch(pattern, name) for name in names)
+    )
+
+
+def wheel_python(tags: Iterable[Tag]) -> tuple[str | None, bool] | None:
+    """The CPython that a wheel is for (None for any) and whether later ones fit too."""
+    for tag in sorted(tags, key=lambda tag: (len(tag.interpreter), str(tag))):
+        if match := re.fullmatch(r"cp3(\d{1,2})", tag.interpreter):
+            return f"3.{match[1]}{'t' if tag.abi.endswith('t') else ''}", tag.abi.startswith("abi3")
+        if tag.interpreter.startswith("py3"):
+            return None, True
+    return None
+
+
+def conda_python(depends: Iterable[str], build: str) -> tuple[str | None, bool]:
+    """As `wheel_python`, from a conda record."""
+    text = "\n".join(depends)
+    if abi := re.search(r"^python_abi .*_cp3(\d+)(t?)", text, re.M):
+        return f"3.{abi[1]}{abi[2]}", False
+    if "_python_abi3_support" in text and (floor := re.search(r"^cpython >=3\.(\d+)", text, re.M)):
+        return f"3.{floor[1]}", True
+    exact = re.search(r"^python (?:>=3\.(\d+)[^,]*,<3\.(\d+)|3\.(\d+))", text, re.M)
+    if exact and (exact[3] or int(exact[2]) == int(exact[1]) + 1):
+        return f"3.{exact[1] or exact[3]}", False
+    tagged = re.search(r"py3(\d{1,2})(?!\d)", build)
+    return (f"3.{tagged[1]}", False) if tagged else (None, True)
+
+
+def python_fits(wanted: str, built_for: str | None, or_later: bool) -> bool:
+    if built_for is None or wanted == built_for:
+        return True
+    return or_later and not wanted.endswith("t") and python_order(wanted) > python_order(built_for)

@@ -1,0 +1,195 @@
+"""Refs: a path, `pypi:NAME==VERSION` or `conda:NAME=VERSION[=BUILD]`, or a range of releases."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Literal
+
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from abipin.artifacts.artifact import Artifact, open_artifact
+from abipin.artifacts.channels import list_packages
+from abipin.artifacts.indexes import list_wheels
+from abipin.artifacts.listing import LISTING_MAX_AGE, ListedFile, as_listed
+from abipin.artifacts.platforms import (
+    host_platform,
+    nearest_python,
+    parse_platform,
+    parse_python,
+    python_order,
+)
+from abipin.config.load import load_project
+from abipin.errors import AbipinError, NotFoundError
+from abipin.versions import same_version, version_or_none
+
+
+@dataclass(frozen=True)
+class Selection:
+    """What chooses among the files of a release. With no Python, the nearest to ours is taken."""
+
+    python: str | None = None
+    platform: str | None = None
+    channels: tuple[str, ...] = ()
+
+    @classmethod
+    def parse(
+        cls, python: str | None, platform: str | None, channels: Iterable[str] = ()
+    ) -> "Selection":
+        return cls(
+            python and parse_python(python), platform and parse_platform(platform), (*channels,)
+        )
+
+    @property
+    def subdir(self) -> str:
+        return self.platform or host_platform()
+
+
+@dataclass(frozen=True)
+class PackageRef:
+    source: Literal["pypi", "conda"]
+    name: str
+    version: str | None = None  # one release
+    versions: str = ""  # or a range; empty for all
+    build: str | None = None
+
+    def __str__(self) -> str:
+        equals = "==" if self.source == "pypi" else "="
+        which = f"{equals}{self.version}" if self.version else self.versions
+        return f"{self.source}:{self.name}{which}{f'={self.build}' if self.build else ''}"
+
+    def admits(self, file: ListedFile) -> bool:
+        if self.build and not fnmatchcase(file.build, self.build):
+            return False
+        if self.version:
+            return same_version(file.version, self.version)
+        if self.source == "pypi" or not self.versions:
+            return SpecifierSet(self.versions).contains(file.version, True) or not self.versions
+        import rattler
+
+        return rattler.VersionSpec(self.versions).matches(rattler.Version(file.version))
+
+
+Ref = Path | PackageRef
+
+
+def parse_ref(text: str) -> Ref:
+    source, colon, rest = text.partition(":")
+    if not colon or source.lower() not in ("pypi", "conda"):
+        return Path(text).expanduser()
+    match = re.fullmatch(r"\s*([A-Za-z0-9_][\w.-]*)\s*(.*?)\s*", rest)
+    parse = _pypi_ref if source.lower() == "pypi" else _conda_ref
+    ref = parse(match[1], match[2]) if match else None
+    if ref is None:
+        raise AbipinError(
+            f"'{text}' is not a ref; write pypi:NAME==VERSION, conda:NAME=VERSION[=BUILD], "
+            "a range such as 'pypi:NAME>=1,<2', or a path"
+        )
+    return ref
+
+
+def list_files(
+    ref: PackageRef, selection: Selection, max_age: float | None = LISTING_MAX_AGE
+) -> list[ListedFile]:
+    """Every file of the ref's package, of any version."""
+    if ref.source == "pypi":
+        return list_wheels(ref.name, max_age)
+    channels = selection.channels or load_project().provider.channels
+    return [
+        file
+        for channel in channels
+        for file in list_packages(channel, ref.name, selection.subdir, max_age)
+    ]
+
+
+def release_files(ref: Ref, selection: Selection) -> list[ListedFile]:
+    """The files of the one release that `ref` names, for every Python and platform."""
+    if isinstance(ref, Path):
+        return [as_listed(open_artifact(ref))]
+    if not ref.version:
+        raise AbipinError(f"{ref} may be many releases; name one version, as in NAME==1.2.3")
+    # A published wheel never changes, so an old listing serves if it has the file.
+    for max_age in (None if ref.source == "pypi" else LISTING_MAX_AGE, 0):
+        listed = list_files(ref, selection, max_age)
+        files = [file for file in listed if ref.admits(file)]
+        if choose_file(files, selection):
+            break
+    if not files:
+        raise NotFoundError(f"{ref} was not found; {_hint(ref, listed)}")
+    return files
+
+
+def choose_file(files: Sequence[ListedFile], selection: Selection) -> ListedFile | None:
+    fitting = [file for file in files if file.fits(selection.subdir, selection.python)]
+    python = nearest_python(filter(None, (file.python for file in fitting)), selection.python)
+    return max(
+        (file for file in fitting if file.python == python),
+        key=lambda file: (not file.yanked, file.build_number, file.filename.endswith(".conda")),
+        default=None,
+    )
+
+
+def locate(ref: Ref, selection: Selection) -> ListedFile:
+    """The one file that `ref` names, without downloading it."""
+    files = release_files(ref, selection)
+    if isinstance(ref, Path):
+        return files[0]
+    if file := choose_file(files, selection):
+        return file
+    here = {file.python for file in files if file.fits(selection.subdir, None) and file.python}
+    if here:
+        pythons = ", ".join(sorted(here, key=python_order))
+        raise NotFoundError(
+            f"{ref} has no file for Python {selection.python}; use one of {pythons}"
+        )
+    platforms = ", ".join(sorted({name for file in files for name in file.platforms}))
+    raise NotFoundError(f"{ref} has no file for {selection.subdir}; use --platform ({platforms})")
+
+
+def resolve(ref: Ref | str, selection: Selection) -> Artifact:
+    ref = parse_ref(ref) if isinstance(ref, str) else ref
+    return open_artifact(ref) if isinstance(ref, Path) else locate(ref, selection).fetch()
+
+
+def version_order(text: str) -> tuple[Version, str]:
+    return version_or_none(text) or Version("0"), text
+
+
+def _pypi_ref(name: str, rest: str) -> PackageRef | None:
+    exact = re.fullmatch(r"={1,3}\s*([\w.!+-]+)", rest)
+    if exact:
+        version = version_or_none(exact[1])
+        return PackageRef("pypi", canonicalize_name(name), str(version)) if version else None
+    try:
+        SpecifierSet(rest)
+    except InvalidSpecifier:
+        return None
+    return PackageRef("pypi", canonicalize_name(name), versions=rest)
+
+
+def _conda_ref(name: str, rest: str) -> PackageRef | None:
+    if exact := re.fullmatch(r"={0,2}\s*v?(\d[\w.!+]*)(?:[= ]([\w.*+]+))?", rest):
+        return PackageRef("conda", name.lower(), exact[1], build=exact[2])
+    if rest:
+        import rattler
+        from rattler.exceptions import InvalidVersionSpecError
+
+        try:
+            rattler.VersionSpec(rest)
+        except InvalidVersionSpecError:
+            return None
+    return PackageRef("conda", name.lower(), versions=rest)
+
+
+def _hint(ref: PackageRef, listed: Sequence[ListedFile]) -> str:
+    if not listed:
+        where = "wheel on the index" if ref.source == "pypi" else "file in the channel"
+        return f"{ref.name} has no {where}, so check the name"
+    if builds := sorted({f.build for f in listed if same_version(f.version, ref.version or "")}):
+        return f"its builds are {', '.join(builds[:8])}"
+    versions = sorted({file.version for file in listed}, key=version_order)
+    below = sum(version_order(each) < version_order(ref.version or "") for each in versions)
+    return f"the nearest versions are {', '.join(versions[max(0, below - 2) : below + 2])}"

@@ -1,0 +1,108 @@
+"""The user's pip and conda settings: where packages come from, and whom to trust."""
+
+import configparser
+import os
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from abipin.errors import AbipinError
+from abipin.files import read_text
+
+MAX_SETTINGS_BYTES = 1 << 20
+_CA_VARIABLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE")
+
+
+@dataclass(frozen=True)
+class PipSettings:
+    indexes: tuple[str, ...]
+    find_links: tuple[str, ...]
+    trusted_hosts: tuple[str, ...]
+    cert: str | None
+    proxy: str | None
+
+
+def as_url(location: str) -> str:
+    return location if "://" in location else Path(location).expanduser().resolve().as_uri()
+
+
+def default_index() -> str:
+    from pip._internal.models.index import PyPI
+
+    return str(PyPI.simple_url)
+
+
+def pip_settings() -> PipSettings:
+    values = _pip_values()
+    indexes = [
+        values.get("index-url") or default_index(),
+        *values.get("extra-index-url", "").split(),
+    ]
+    no_index = values.get("no-index", "").lower() in ("1", "true", "yes", "on")
+    return PipSettings(
+        indexes=() if no_index else tuple(as_url(index).rstrip("/") for index in indexes),
+        find_links=tuple(map(as_url, values.get("find-links", "").split())),
+        trusted_hosts=tuple(values.get("trusted-host", "").split()),
+        cert=values.get("cert"),
+        proxy=values.get("proxy"),
+    )
+
+
+def conda_settings() -> dict[str, Any]:
+    """The merged .condarc files, under the CONDA_* variables that abipin reads."""
+    import yaml
+
+    home = Path.home()
+    files = [Path("/etc/conda/.condarc"), Path("/etc/conda/condarc")]
+    files += [home / ".config/conda/.condarc", home / ".conda/.condarc"]
+    files += [home / ".condarc", home / ".mambarc", Path(os.environ.get("CONDARC", os.devnull))]
+    values: dict[str, Any] = {}
+    for file in filter(Path.is_file, files):
+        try:
+            values |= yaml.safe_load(read_text(file, MAX_SETTINGS_BYTES)) or {}
+        except (yaml.YAMLError, TypeError, ValueError):
+            raise AbipinError(f"{file}: not a YAML mapping; mend the file") from None
+    for key in ("channel_alias", "ssl_verify"):
+        if value := os.environ.get(f"CONDA_{key.upper()}"):
+            values[key] = value
+    return values
+
+
+def ca_bundle() -> str | None:
+    """The certificates that the user has named for pip, for conda, or for everything."""
+    named = [pip_settings().cert, *map(os.environ.get, _CA_VARIABLES)]
+    if bundle := next(filter(None, named), None):
+        return bundle
+    for_conda = str(conda_settings().get("ssl_verify", ""))
+    return for_conda if for_conda and Path(for_conda).is_file() else None
+
+
+def _pip_files() -> list[Path]:
+    """pip's files, weakest first. Asking pip itself would cost a third of a second a command."""
+    import platformdirs
+
+    chosen = os.environ.get("PIP_CONFIG_FILE")
+    if chosen == os.devnull:
+        return []
+    name = "pip.ini" if sys.platform == "win32" else "pip.conf"
+    site = platformdirs.site_config_dir("pip", appauthor=False, multipath=True)
+    folders = [*map(Path, site.split(os.pathsep)), Path("/etc")]
+    if not (chosen and Path(chosen).exists()):
+        folders += [Path.home() / ".pip", Path.home() / ".config/pip"]
+        folders.append(platformdirs.user_config_path("pip", appauthor=False, roaming=True))
+    files = [folder / name for folder in (*folders, Path(sys.prefix))]
+    return [*files, Path(chosen)] if chosen else files
+
+
+def _pip_values() -> dict[str, str]:
+    parser = configparser.RawConfigParser()
+    for file in filter(Path.is_file, _pip_files()):
+        try:
+            parser.read_string(read_text(file, MAX_SETTINGS_BYTES))
+        except configparser.Error:
+            raise AbipinError(f"{file}: not a valid pip configuration; mend the file") from None
+    sections = filter(parser.has_section, ("global", "install"))
+    pairs = [pair for section in sections for pair in parser.items(section)]
+    pairs += [(name[4:], value) for name, value in os.environ.items() if name.startswith("PIP_")]
+    return {name.lower().replace("_", "-"): value for name, value in pairs if value}

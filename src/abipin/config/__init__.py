@@ -1,0 +1,1 @@
+"""abipin.toml: what is released, and which breaks were intended."""

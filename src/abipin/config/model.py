@@ -1,0 +1,146 @@
+"""What abipin.toml says."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from packaging.version import Version
+
+from abipin.config.schema import BadValue
+from abipin.config.values import (
+    LineName,
+    PackageName,
+    PipRequirement,
+    Platform,
+    PythonName,
+    Reason,
+    ReleaseVersion,
+    RuleId,
+    VersionRange,
+)
+from abipin.errors import AbipinError
+from abipin.versions import reaches
+
+CONFIG_NAME = "abipin.toml"
+SCHEMA = 1
+
+
+@dataclass(frozen=True)
+class Provider:
+    name: PackageName
+    # Holds the binaries from a line's `split_at` on, when `name` becomes a metapackage.
+    binaries: PackageName | None = None
+    channels: tuple[str, ...] = ("conda-forge",)
+    import_requirements: tuple[PipRequirement, ...] = ()
+    ignored_modules: tuple[str, ...] = ("*.tests.*",)
+    import_timeout: int = 60
+
+    def __post_init__(self) -> None:
+        if self.import_timeout < 1:
+            raise BadValue(("import_timeout",), "is not positive; give it in seconds")
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        return (self.name, self.binaries) if self.binaries else (self.name,)
+
+
+@dataclass(frozen=True)
+class Interop:
+    """A module whose cimported types must be the ones of a native header."""
+
+    modules: tuple[str, ...]
+    header: str
+
+
+@dataclass(frozen=True)
+class Line:
+    pythons: tuple[PythonName, ...] = ()
+    platforms: tuple[Platform, ...] = ("linux-64",)
+    first: ReleaseVersion | None = None  # earlier releases are nobody's baseline
+    split_at: ReleaseVersion | None = None
+    broken: Mapping[ReleaseVersion, Reason] = field(default_factory=dict)
+    sonames: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # glob: allowed names
+    headers: tuple[PackageName, ...] = ()  # wheels that hold the native headers
+
+
+@dataclass(frozen=True)
+class Break:
+    version: ReleaseVersion
+    kind: Literal["boundary", "narrow"]
+    reason: Reason
+    symbols: tuple[str, ...] = ()  # module.symbol, or a module
+
+    def __post_init__(self) -> None:
+        if self.kind == "narrow" and not self.symbols:
+            raise BadValue(("symbols",), "is missing; a narrow break lists its symbols")
+        if self.kind == "boundary" and self.symbols:
+            raise BadValue(("symbols",), "is for narrow breaks; a boundary covers every symbol")
+
+
+@dataclass(frozen=True)
+class Acceptance:
+    rule: RuleId
+    versions: VersionRange
+    reason: Reason
+    symbols: tuple[str, ...] = ()  # globs on module.symbol; none means all
+
+
+@dataclass(frozen=True)
+class Project:
+    provider: Provider
+    lines: Mapping[LineName, Line]
+    schema: int = SCHEMA
+    interop: tuple[Interop, ...] = ()
+    breaks: tuple[Break, ...] = ()
+    accepted: tuple[Acceptance, ...] = ()
+    # Keyword-only fields are not keys of the file.
+    file: Path = field(default=Path(CONFIG_NAME), kw_only=True)
+
+    def __post_init__(self) -> None:
+        for name, line in self.lines.items():
+            if line.split_at and not self.provider.binaries:
+                key = ("lines", name, "split_at")
+                raise BadValue(key, "needs provider.binaries; name the package that holds them")
+        for index, declared in enumerate(self.breaks):
+            if self.line_name_or_none(declared.version) is None:
+                key_of_break = ("breaks", index, "version")
+                raise BadValue(key_of_break, "is in no line; correct it, or add the line")
+
+    @property
+    def root(self) -> Path:
+        return self.file.parent
+
+    def line_name_or_none(self, version: Version) -> str | None:
+        padded = (*version.release, 0, 0, 0)
+        matching = [
+            name
+            for name in self.lines
+            if padded[: name.count(".") + 1] == tuple(map(int, name.split(".")))
+        ]
+        return max(matching, key=len, default=None)
+
+    def line_name(self, version: Version) -> str:
+        name = self.line_name_or_none(version)
+        if name is None:
+            raise AbipinError(
+                f"{self.file}: {self.provider.name} {version} is in none of the lines "
+                f"{', '.join(self.lines)}; check the version, or add [lines.{version.major}]"
+            )
+        return name
+
+    def line(self, version: Version) -> Line:
+        return self.lines[self.line_name(version)]
+
+    def is_split(self, version: Version) -> bool:
+        """Whether this release is a metapackage beside a package of binaries."""
+        name = self.line_name_or_none(version)
+        split_at = self.lines[name].split_at if name else None
+        return split_at is not None and reaches(version, split_at)
+
+    def binaries_package(self, version: Version) -> str:
+        return self.provider.names[-1] if self.is_split(version) else self.provider.name
+
+    def packages(self, version: Version) -> tuple[str, ...]:
+        """A release's packages, binaries first."""
+        return self.provider.names[::-1] if self.is_split(version) else (self.provider.name,)

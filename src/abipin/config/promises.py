@@ -1,0 +1,39 @@
+"""The promise that a release makes: which later releases keep its consumers working."""
+
+from packaging.version import Version
+
+from abipin.config.model import Project
+from abipin.versions import Span, reaches
+
+
+def boundaries(project: Project, line_name: str) -> list[Version]:
+    return sorted(
+        declared.version
+        for declared in project.breaks
+        if declared.kind == "boundary" and project.line_name(declared.version) == line_name
+    )
+
+
+def line_end(line_name: str) -> Version:
+    *leading, last = line_name.split(".")
+    return Version(".".join([*leading, str(int(last) + 1)]))
+
+
+def promise(project: Project, version: Version) -> Span:
+    """From `version` to the next boundary, or to the end of its line."""
+    line_name = project.line_name(version)
+    ahead = (each for each in boundaries(project, line_name) if not reaches(version, each))
+    return Span(version, next(ahead, line_end(line_name)))
+
+
+def run_exports(project: Project, version: Version) -> list[str]:
+    """The conda specs that a build against `version` inherits."""
+    return [f"{name} {promise(project, version).conda}" for name in project.packages(version)]
+
+
+def boundary_between(project: Project, one: Version, other: Version) -> Version | None:
+    """A declared boundary that has the two releases on different sides."""
+    for boundary in boundaries(project, project.line_name(max(one, other))):
+        if reaches(one, boundary) != reaches(other, boundary):
+            return boundary
+    return None

@@ -1,0 +1,122 @@
+"""Turns TOML tables into frozen dataclasses, and names the key and line of what does not fit.
+
+A field's type is its rule. `Annotated[T, parse]` takes a string through `parse`, which raises
+ValueError with the fix. A dataclass's `__post_init__` may raise `BadValue` with a relative key.
+"""
+
+import dataclasses
+import difflib
+import tomllib
+import types
+import typing
+from collections.abc import Iterable, Mapping
+from typing import Annotated, Any, Literal, TypeVar
+
+Key = tuple[str | int, ...]
+Model = TypeVar("Model")
+
+_TYPE_NAMES = {
+    str: "a string in quotes",
+    int: "a whole number",
+    bool: "true or false",
+    list: "a list in brackets",
+    dict: "a table",
+}
+
+
+class BadValue(Exception):
+    def __init__(self, key: Key, problem: str) -> None:
+        super().__init__(problem)
+        self.key = key
+
+
+def convert(model: type[Model], table: object) -> Model:
+    return typing.cast(Model, _convert(model, table, ()))
+
+
+def suggest(word: str, known: Iterable[str]) -> str:
+    choices = sorted(known)
+    close = difflib.get_close_matches(word, choices, n=1)
+    return f"did you mean '{close[0]}'?" if close else f"use one of {', '.join(choices)}"
+
+
+def key_text(key: Key) -> str:
+    return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in key).lstrip(".")
+
+
+def line_of(text: str, key: Key) -> int:
+    """The line of the statement that defines `key`. tomllib keeps no positions, so bisect."""
+    lines = text.split("\n")
+
+    def parsed_before(count: int) -> tuple[int, dict[str, Any]]:
+        while True:
+            try:
+                return count, tomllib.loads("\n".join(lines[:count]))
+            except tomllib.TOMLDecodeError:
+                count -= 1
+
+    whole = tomllib.loads(text)
+    while key and not _holds(whole, key):
+        key = key[:-1]
+    low, high = 0, len(lines)
+    while high - low > 1:
+        middle = (low + high) // 2
+        low, high = (low, middle) if _holds(parsed_before(middle)[1], key) else (middle, high)
+    return parsed_before(low)[0] + 1
+
+
+def _holds(value: Any, key: Key) -> bool:
+    try:
+        for part in key:
+            value = value[part]
+    except (LookupError, TypeError):
+        return False
+    return True
+
+
+def _expect(kind: type, value: Any, key: Key) -> Any:
+    if type(value) is not kind:
+        raise BadValue(key, f"is {_TYPE_NAMES.get(type(value), value)}; write {_TYPE_NAMES[kind]}")
+    return value
+
+
+def _convert(hint: Any, value: Any, key: Key) -> Any:
+    origin, arguments = typing.get_origin(hint), typing.get_args(hint)
+    if origin is Annotated:
+        try:
+            return arguments[1](_expect(str, value, key))
+        except ValueError as error:
+            raise BadValue(key, str(error)) from None
+    if origin in (typing.Union, types.UnionType):  # only `T | None`: TOML has no null
+        return _convert(arguments[0], value, key)
+    if origin is Literal:
+        if value not in arguments:
+            raise BadValue(key, f"cannot be {value!r}; {suggest(str(value), map(str, arguments))}")
+        return value
+    if origin is tuple:
+        items = enumerate(_expect(list, value, key))
+        return tuple(_convert(arguments[0], item, (*key, index)) for index, item in items)
+    if origin is Mapping:
+        return {
+            _convert(arguments[0], name, (*key, name)): _convert(arguments[1], item, (*key, name))
+            for name, item in _expect(dict, value, key).items()
+        }
+    if isinstance(hint, type) and dataclasses.is_dataclass(hint):
+        return _convert_table(hint, _expect(dict, value, key), key)
+    return _expect(hint, value, key)
+
+
+def _convert_table(model: Any, table: dict[str, Any], key: Key) -> Any:
+    hints = typing.get_type_hints(model, include_extras=True)
+    fields = {field.name: field for field in dataclasses.fields(model) if not field.kw_only}
+    for name in table:
+        if name not in fields:
+            raise BadValue((*key, name), f"is not a known key; {suggest(name, fields)}")
+    for name, field in fields.items():
+        if name not in table and field.default is field.default_factory is dataclasses.MISSING:
+            raise BadValue((*key, name), "is missing; add it")
+    values = {name: _convert(hints[name], item, (*key, name)) for name, item in table.items()}
+    try:
+        return model(**values)
+    except BadValue as error:
+        raise BadValue((*key, *error.key), str(error)) from None

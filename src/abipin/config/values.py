@@ -1,0 +1,83 @@
+"""The kinds of string that abipin.toml holds, each checked and normalised as it is read."""
+
+import re
+from typing import Annotated, Literal
+
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.utils import InvalidName, canonicalize_name
+from packaging.version import InvalidVersion, Version
+
+
+def _version(text: str) -> Version:
+    try:
+        return Version(text)
+    except InvalidVersion:
+        raise ValueError(f"'{text}' is not a version; write it like 1.2.3") from None
+
+
+def _versions(text: str) -> SpecifierSet:
+    bare = re.match(r"\s*v?\d", text)
+    try:
+        return SpecifierSet(f"=={text}" if bare else text, prereleases=True)
+    except InvalidSpecifier:
+        raise ValueError(f"'{text}' is not a range; write it like >=1.2,<1.4") from None
+
+
+def _package_name(text: str) -> str:
+    try:
+        return canonicalize_name(text, validate=True)
+    except InvalidName:
+        raise ValueError(f"'{text}' is not a package name; use letters, digits and '-'") from None
+
+
+def _requirement(text: str) -> str:
+    try:
+        Requirement(text)
+    except InvalidRequirement:
+        raise ValueError(f"'{text}' is not a requirement; write it like name>=1.2") from None
+    return text
+
+
+def _python(text: str) -> str:
+    if not re.fullmatch(r"3\.\d{1,2}t?", text):
+        raise ValueError(f"'{text}' is not a Python; write it like 3.12 or 3.14t")
+    return text
+
+
+def _line_name(text: str) -> str:
+    if not re.fullmatch(r"\d+(\.\d+)*", text):
+        raise ValueError(f"'{text}' is not a line; name it by its leading version numbers")
+    return text
+
+
+def _reason(text: str) -> str:
+    if not text.strip():
+        raise ValueError("is empty; say why")
+    return " ".join(text.split())
+
+
+ReleaseVersion = Annotated[Version, _version]
+VersionRange = Annotated[SpecifierSet, _versions]
+PackageName = Annotated[str, _package_name]
+PipRequirement = Annotated[str, _requirement]
+PythonName = Annotated[str, _python]
+LineName = Annotated[str, _line_name]
+Reason = Annotated[str, _reason]
+Platform = Literal["linux-64", "linux-aarch64", "linux-ppc64le", "win-64", "osx-64", "osx-arm64"]
+RuleId = Literal[
+    "signature-changed",
+    "function-removed",
+    "capi-missing",
+    "module-missing",
+    "type-missing",
+    "type-size-changed",
+    "vtable-changed",
+    "layout-changed",
+    "enum-changed",
+    "wrong-soname",
+    "native-interop",
+    "import-cycle",
+    "import-fails",
+    "unknown",
+]

@@ -1,0 +1,1 @@
+"""Pythons, environments, compilers and headers, from the machine or from packages."""

@@ -1,0 +1,108 @@
+"""Throwaway virtual environments, filled by uv from where the user's pip would look."""
+
+import os
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from abipin.artifacts import http
+from abipin.artifacts.cache import cache_root, is_offline
+from abipin.artifacts.settings import ca_bundle, pip_settings
+from abipin.errors import AbipinError, NetworkError
+from abipin.files import scratch_folder
+from abipin.process import Finished, run
+from abipin.toolchain.pythons import Interpreter, find_python
+
+_NETWORK_SIGNS = ("Failed to fetch", "Failed to download", "network was disabled")
+
+
+@dataclass(frozen=True)
+class Environment:
+    prefix: Path
+    interpreter: Interpreter
+
+    @property
+    def python(self) -> Path:
+        return self.prefix / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
+
+    @property
+    def site_packages(self) -> Path:
+        library = "Lib" if sys.platform == "win32" else f"lib/python{self.interpreter.python}"
+        return self.prefix / library / "site-packages"
+
+    def install(
+        self,
+        requirements: Sequence[str | Path],
+        *,
+        dependencies: bool = True,
+        published_before: str | None = None,
+    ) -> None:
+        """Install wheels only, so that no foreign code runs. `published_before` is ISO 8601."""
+        if not requirements:
+            return
+        options = ["--only-binary", ":all:", "--python", str(self.python)]
+        options += [] if dependencies else ["--no-deps"]
+        options += ["--exclude-newer", published_before] if published_before else []
+        done = run_uv(["pip", "install", *options, "--", *requirements], from_indexes=True)
+        if not done.ok:
+            names = ", ".join(
+                each.name if isinstance(each, Path) else each for each in requirements
+            )
+            if any(sign in done.stderr for sign in _NETWORK_SIGNS):
+                fix = "run once without --offline" if is_offline() else "check the network"
+                raise NetworkError(f"cannot fetch what {names} needs; {fix}")
+            raise AbipinError(f"cannot install {names}: {' '.join(done.stderr.split())[-400:]}")
+
+
+@contextmanager
+def throwaway_environment(python: str) -> Iterator[Environment]:
+    interpreter = find_python(python)
+    # Beside uv's cache, so that files are linked and not copied.
+    with scratch_folder(cache_root() / "scratch") as folder:
+        prefix = folder / "env"
+        run_uv(["venv", "--python", interpreter.executable, prefix]).require(
+            "making an environment"
+        )
+        yield Environment(prefix, interpreter)
+
+
+def run_uv(arguments: Sequence[str | Path], *, from_indexes: bool = False) -> Finished:
+    from uv import find_uv_bin
+
+    env = {name: value for name, value in os.environ.items() if not name.startswith("UV_")}
+    env |= {
+        "UV_CACHE_DIR": str(cache_root() / "uv"),
+        "UV_NO_CONFIG": "1",
+        "UV_PYTHON_DOWNLOADS": "never",
+        "UV_HTTP_TIMEOUT": "180",
+        "NO_COLOR": "1",
+    }
+    flags = ["--offline"] if is_offline() else []
+    if from_indexes:
+        env |= _index_settings()
+        flags += [] if "UV_INDEX_URL" in env else ["--no-index"]
+    position = 2 if from_indexes else 1
+    return run([find_uv_bin(), *arguments[:position], *flags, *arguments[position:]], env=env)
+
+
+def _index_settings() -> dict[str, str]:
+    """pip's settings as uv's variables, which unlike flags may hold a login."""
+    pip = pip_settings()
+    indexes, find_links = _existing(pip.indexes), _existing(pip.find_links)
+    settings = {
+        "UV_INDEX_URL": "".join(indexes[:1]),
+        "UV_EXTRA_INDEX_URL": " ".join(indexes[1:]),
+        "UV_INDEX_STRATEGY": "unsafe-best-match",  # what pip does
+        "UV_FIND_LINKS": ",".join(find_links),
+        "UV_INSECURE_HOST": " ".join(pip.trusted_hosts),
+        "SSL_CERT_FILE": ca_bundle(),
+        "ALL_PROXY": pip.proxy,
+    }
+    return {name: value for name, value in settings.items() if value}
+
+
+def _existing(urls: Sequence[str]) -> list[str]:
+    """pip passes over a folder that is missing, where uv would stop."""
+    return [url for url in urls if (path := http.local_path(url)) is None or path.exists()]
