@@ -1,0 +1,119 @@
+"""What a destination holds: each file with its hash and checks, and what was withdrawn."""
+
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Literal
+
+import msgspec
+
+from abipin.errors import AbipinError
+from abipin.files import read_text, write_atomic
+from abipin.findings import Finding
+from abipin.versions import same_version
+
+MANIFEST_FILE = "manifest.json"
+SCHEMA = 1
+MAX_MANIFEST_BYTES = 1 << 30
+
+Kind = Literal["wheel", "conda"]
+Status = Literal["passed", "failed", "skipped", "warning"]
+# These become parts of paths and URLs, so they can hold no separator.
+PathPart = Annotated[str, msgspec.Meta(pattern=r"^\w[\w.+!-]*\Z")]
+Sha256 = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{64}\Z")]
+
+
+class Check(msgspec.Struct, frozen=True):
+    """The outcome of one gate, recipe test or consumer trial."""
+
+    name: str
+    status: Status
+    detail: str = ""
+    findings: tuple[Finding, ...] = ()
+
+
+class Entry(msgspec.Struct, frozen=True, kw_only=True):
+    filename: PathPart
+    sha256: Sha256
+    size: int
+    kind: Kind
+    name: PathPart
+    version: str
+    platform: PathPart  # a conda subdir; `noarch` for a metapackage
+    python: str | None = None  # None where any will do
+    or_later: bool = False  # whether later Pythons fit too, as with abi3
+    build: str = ""  # conda's build string
+    build_number: int = 0
+    requires_python: str | None = None  # of a wheel
+    checks: tuple[Check, ...] = ()
+
+    @property
+    def key(self) -> str:
+        """What names the file at a destination: conda file names repeat between subdirs."""
+        return f"{self.platform}/{self.filename}" if self.kind == "conda" else self.filename
+
+    @property
+    def failed(self) -> tuple[Check, ...]:
+        return tuple(check for check in self.checks if check.status == "failed")
+
+
+class Withdrawal(msgspec.Struct, frozen=True):
+    """A whole release, or with `build` its conda packages of one build number or string."""
+
+    version: str
+    reason: str
+    build: str | None = None
+
+    def covers(self, kind: Kind, version: str, build: str, build_number: int) -> bool:
+        in_build = kind == "conda" and self.build in (build, str(build_number))
+        return same_version(self.version, version) and (self.build is None or in_build)
+
+
+class Manifest(msgspec.Struct, frozen=True):
+    schema: int = SCHEMA
+    entries: tuple[Entry, ...] = ()
+    withdrawals: tuple[Withdrawal, ...] = ()
+
+    def of_version(self, version: object) -> list[Entry]:
+        return [entry for entry in self.entries if same_version(entry.version, str(version))]
+
+    def withdrawal_of(self, entry: Entry) -> Withdrawal | None:
+        about = (entry.kind, entry.version, entry.build, entry.build_number)
+        return next((each for each in self.withdrawals if each.covers(*about)), None)
+
+    def with_entries(self, entries: Iterable[Entry]) -> "Manifest":
+        """An entry that is already listed stays as it was when its file was published."""
+        by_key = {entry.key: entry for entry in (*entries, *self.entries)}
+        return msgspec.structs.replace(self, entries=tuple(by_key[key] for key in sorted(by_key)))
+
+    def with_withdrawals(self, withdrawals: Iterable[Withdrawal]) -> "Manifest":
+        ordered = sorted(set(withdrawals), key=lambda each: (each.version, each.build or ""))
+        return msgspec.structs.replace(self, withdrawals=tuple(ordered))
+
+
+class _Versioned(msgspec.Struct):
+    schema: int
+
+
+def decode_manifest(data: bytes | str, where: object) -> Manifest:
+    try:
+        schema = msgspec.json.decode(data, type=_Versioned).schema
+        if schema != SCHEMA:
+            raise AbipinError(f"{where}: has schema {schema}, not {SCHEMA}; upgrade abipin")
+        return msgspec.json.decode(data, type=Manifest)
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
+        raise AbipinError(f"{where}: not a valid manifest ({error}); restore the file") from None
+
+
+def encode_manifest(manifest: Manifest) -> bytes:
+    return msgspec.json.format(msgspec.json.encode(manifest), indent=2) + b"\n"
+
+
+def read_manifest(path: Path) -> Manifest:
+    """An empty one where there is no file yet."""
+    if not path.exists():
+        return Manifest()
+    return decode_manifest(read_text(path, MAX_MANIFEST_BYTES), path)
+
+
+def write_manifest(path: Path, manifest: Manifest) -> bool:
+    return write_atomic(path, encode_manifest(manifest))
