@@ -1,0 +1,133 @@
+"""What an audit finds out about the dependents of a provider, and the patch that follows."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Literal
+
+from packaging.version import Version
+
+from abipin.findings import Finding
+from abipin.patches.repodata import Instructions
+
+Progress = Callable[[str], None]
+# From a subdir and a file name to the file's path or URL.
+Locate = Callable[[str, str], Path | str]
+Verdict = Literal["ok", "risky", "fails", "unknown"]
+# What a judgement rests on, strongest first. A date is only a guess.
+Evidence = Literal["binary", "host", "date", "none"]
+
+
+@dataclass(frozen=True)
+class Dependent:
+    """A conda package or a wheel whose requirements name the provider."""
+
+    kind: Literal["conda", "wheel"]
+    subdir: str
+    filename: str
+    name: str
+    version: str
+    python: str | None = None
+    depends: tuple[str, ...] = ()  # only the entries that name one of the provider's packages
+    constrains: tuple[str, ...] = ()
+    sha256: str | None = None
+    timestamp: int = 0  # as the repodata has it
+
+    @property
+    def key(self) -> str:
+        return f"{self.subdir}/{self.filename}"
+
+
+@dataclass(frozen=True)
+class Cell:
+    """The verdict on one dependent with one release that its pin admits."""
+
+    package: str  # the one that holds the release's binaries
+    version: Version
+    verdict: Verdict
+    findings: tuple[Finding, ...] = ()
+
+    @property
+    def breaks(self) -> bool:
+        return self.verdict in ("fails", "risky")
+
+
+@dataclass(frozen=True)
+class Limits:
+    """The releases that a dependent has to be confined to."""
+
+    floor: Version | None = None
+    cap: Version | None = None  # excluded, with its pre-releases
+    holes: tuple[Version, ...] = ()
+
+
+@dataclass(frozen=True)
+class Edit:
+    """One change to a record: an entry replaced, or with no `old`, added."""
+
+    key: Literal["depends", "constrains"]
+    old: str | None
+    new: str
+
+
+@dataclass(frozen=True)
+class Judgement:
+    dependent: Dependent
+    evidence: Evidence
+    reason: str  # one sentence: what the evidence shows
+    cells: tuple[Cell, ...] = ()
+    built_against: Version | None = None  # by its host environment, or guessed from its date
+    limits: Limits | None = None  # None where its pin can stay
+    edits: tuple[Edit, ...] = ()  # what the limits do to its unpatched record
+    findings: tuple[Finding, ...] = ()  # their module is the dependent's key
+
+
+@dataclass(frozen=True)
+class Audit:
+    provider: str
+    judgements: tuple[Judgement, ...] = ()
+
+    @property
+    def findings(self) -> list[Finding]:
+        return [finding for judgement in self.judgements for finding in judgement.findings]
+
+    @property
+    def versions(self) -> list[Version]:
+        """The releases that some dependent was judged with."""
+        return sorted({cell.version for each in self.judgements for cell in each.cells})
+
+
+@dataclass(frozen=True)
+class DerivedRule:
+    text: str  # one YAML document, led by a comment that gives the evidence
+    evidence: Evidence
+    files: tuple[str, ...]  # as "subdir/filename"
+
+
+@dataclass(frozen=True)
+class Exemption:
+    """A file that a reviewed rule is kept from, because the evidence contradicts the rule."""
+
+    file: str  # "subdir/filename"
+    rule: str  # where the rule is written
+    reason: str
+
+
+@dataclass(frozen=True)
+class FileDiff:
+    file: str  # "subdir/filename"
+    removed: tuple[str, ...]  # each as "depends: name >=1"
+    added: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class PatchPlan:
+    instructions: dict[str, Instructions]  # for every subdir of the repodata, empty ones too
+    audit: Audit
+    rules: tuple[DerivedRule, ...] = ()
+    exemptions: tuple[Exemption, ...] = ()
+    diff: tuple[FileDiff, ...] = ()
+    # For channel.verify: "subdir/filename" to the (name, version) that the patch must keep out.
+    breaks: dict[str, tuple[tuple[str, str], ...]] = field(default_factory=dict)
+    # What the patch cannot settle, all of them warnings: what was not seen, and what nothing fits.
+    findings: tuple[Finding, ...] = ()
