@@ -29,9 +29,7 @@ class Module(Stored, frozen=True):
     capsules: dict[str, str] | None = None  # name to signature; None without __pyx_capi__
     types: dict[str, ExtensionType] = {}
     imports: tuple[str, ...] = ()  # the provider's modules that it imports as it loads
-    libraries: tuple[str, ...] = ()  # library names in its strings and dynamic section
     error: str | None = None
-    error_alone: str | None = None  # it imports only after other modules have been imported
 
 
 class Field(Stored, frozen=True):
@@ -42,7 +40,7 @@ class Field(Stored, frozen=True):
 class Declaration(Stored, frozen=True):
     """A type in a .pxd file."""
 
-    kind: Literal["struct", "union", "enum", "class", "typedef"]
+    kind: Literal["struct", "union", "enum", "constant", "class", "typedef"]
     header: str | None = None  # for an extern declaration; "*" where none is named
     fields: tuple[Field, ...] = ()  # a class's are its attributes
     members: dict[str, int | str] = {}  # an enum's; the text where Cython cannot work it out
@@ -72,6 +70,8 @@ class Snapshot(msgspec.Struct, frozen=True):
     modules: dict[str, Module]  # every compiled module, and the Python modules that came with them
     other_modules: tuple[str, ...] = ()  # shipped but not imported: Python ones, and ignored ones
     pxds: dict[str, Pxd] = {}
+    # Library names in the strings and dynamic section of each module and bundled library.
+    libraries: dict[str, tuple[str, ...]] = {}
     schema: int = SCHEMA
 
     @property

@@ -61,6 +61,7 @@ class Member:
 
     def copy_to(self, target: Path) -> None:
         target.parent.mkdir(parents=True, exist_ok=True)
+        target.unlink(missing_ok=True)  # it may be a link into an installer's cache
         with target.open("wb") as stream:
             stream.writelines(self.chunks())
 

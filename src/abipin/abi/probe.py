@@ -1,0 +1,147 @@
+"""Imports modules and writes down what they offer, one JSON line a step.
+
+This runs as a script under the provider's own Python, which may be as old as 3.7 and has no
+abipin. It stops at the first failure: a half-initialised module would spoil what follows.
+"""
+
+from __future__ import annotations
+
+import builtins
+import ctypes
+import faulthandler
+import importlib
+import importlib.machinery
+import json
+import os
+import sys
+import warnings
+from pathlib import Path
+from typing import Any
+
+HEAP_TYPE = 1 << 9
+
+loading: list[str] = []
+edges: set[tuple[str, str]] = set()
+
+
+def note_import(name: str) -> None:
+    if loading and loading[-1] != name:
+        edges.add((loading[-1], name))
+
+
+def watch_loader(loader: type, method: str) -> None:
+    original = getattr(loader, method)
+
+    def watched(self: Any, argument: Any) -> Any:
+        note_import(self.name)
+        loading.append(self.name)
+        try:
+            return original(self, argument)
+        finally:
+            loading.pop()
+
+    setattr(loader, method, watched)
+
+
+def watch_imports() -> None:
+    watch_loader(importlib.machinery.ExtensionFileLoader, "create_module")
+    watch_loader(importlib.machinery.ExtensionFileLoader, "exec_module")
+    watch_loader(importlib.machinery.SourceFileLoader, "exec_module")
+    original_import = builtins.__import__
+
+    # A cimport comes through here even when its module is loaded already.
+    def watched_import(name: str, *arguments: Any, **options: Any) -> Any:
+        if not (arguments[3] if len(arguments) > 3 else options.get("level")):
+            note_import(name)
+        return original_import(name, *arguments, **options)
+
+    builtins.__import__ = watched_import
+    # A compiled `import` of a module that is still loading shows only as a wait for its lock.
+    bootstrap: Any = sys.modules["_frozen_importlib"]
+    original_wait = getattr(bootstrap, "_lock_unlock_module", None)
+
+    def watched_wait(name: str) -> Any:
+        note_import(name)
+        return original_wait and original_wait(name)
+
+    bootstrap._lock_unlock_module = watched_wait
+
+
+def refuse_network(event: str, arguments: tuple[Any, ...]) -> None:
+    """For systems where the OS cannot take the network away."""
+    if event in ("socket.connect", "socket.getaddrinfo", "socket.gethostbyname", "socket.sendto"):
+        raise OSError("abipin allows no network during an import")
+
+
+def capsule_name(capsule: object) -> str:
+    prototype = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)
+    name = prototype(("PyCapsule_GetName", ctypes.pythonapi))(capsule)
+    return str((name or b"").decode("utf-8", "replace"))
+
+
+def describe_type(kind: type) -> dict[str, int]:
+    def number(of: type, attribute: str) -> int:
+        return int(vars(type)[attribute].__get__(of))  # a metaclass may hide the real one
+
+    pythons_own = (
+        base
+        for base in kind.__mro__
+        if base.__module__ == "builtins" and not number(base, "__flags__") & HEAP_TYPE
+    )
+    return {
+        "size": number(kind, "__basicsize__"),
+        "itemsize": number(kind, "__itemsize__"),
+        "inherited": max((number(base, "__basicsize__") for base in pythons_own), default=0),
+    }
+
+
+def describe(module: object) -> dict[str, Any]:
+    members = dict(getattr(module, "__dict__", {}))
+    try:
+        exported = getattr(module, "__pyx_capi__", None)
+    except Exception:  # a module's own __getattr__ may raise anything
+        exported = None
+    capsules = None
+    if isinstance(exported, dict):
+        capsules = {
+            str(name): capsule_name(capsule)
+            for name, capsule in exported.items()
+            if type(capsule).__name__ == "PyCapsule"
+        }
+    types = {
+        name: describe_type(member)
+        for name, member in members.items()
+        if issubclass(type(member), type) and isinstance(name, str)
+    }
+    return {"capsules": capsules, "types": types}
+
+
+def main() -> None:
+    job = json.loads(Path(sys.argv[1]).read_text(encoding="utf-8"))
+    owned = set(job["owned"])
+    warnings.simplefilter("ignore")
+    if hasattr(sys, "addaudithook"):
+        sys.addaudithook(refuse_network)
+    watch_imports()
+    with Path(job["output"]).open("w", encoding="utf-8", buffering=1) as output:
+
+        def write(**step: object) -> None:
+            output.write(json.dumps(step) + "\n")
+
+        for name in job["modules"]:
+            write(started=name)
+            faulthandler.dump_traceback_later(job["timeout"], exit=True)
+            try:
+                write(module=name, **describe(importlib.import_module(name)))
+            except BaseException as error:
+                write(module=name, error=f"{type(error).__name__}: {error}")
+                break
+        else:
+            for name in sorted(owned.intersection(sys.modules).difference(job["modules"])):
+                write(module=name, **describe(sys.modules[name]))
+        write(edges=sorted(edge for edge in edges if owned.issuperset(edge)))
+    os._exit(0)  # threads and exit handlers that the provider started could hang
+
+
+if __name__ == "__main__":
+    main()
