@@ -32,7 +32,7 @@ class Need(msgspec.Struct, frozen=True, omit_defaults=True):
     symbol: str
     kind: Kind
     signature: str | None = None  # of a function or variable
-    optional: bool = False  # a function that may be absent, though not have another signature
+    alias: str | None = None  # a fused function's newer name, which is looked for first
     size: int | None = None  # of a type
     check: Check | None = None  # what follows if the type has grown
     alignment: int | None = None  # None where the check takes no account of the item size

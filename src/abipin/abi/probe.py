@@ -92,6 +92,7 @@ def describe_type(kind: type) -> dict[str, int]:
         "size": number(kind, "__basicsize__"),
         "itemsize": number(kind, "__itemsize__"),
         "inherited": max((number(base, "__basicsize__") for base in pythons_own), default=0),
+        "vtable": "__pyx_vtable__" in vars(type)["__dict__"].__get__(kind),
     }
 
 

@@ -12,7 +12,7 @@ from abipin.config.load import provider_settings
 from abipin.config.model import Provider
 
 # Raise this when a change to the probe or the .pxd reader outdates cached snapshots.
-_CAPTURE_VERSION = 1
+_CAPTURE_VERSION = 2
 # A failed import may be this machine's fault, and be mended.
 _FAILURE_MAX_AGE = 3600.0
 

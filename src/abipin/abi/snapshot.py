@@ -20,6 +20,7 @@ class ExtensionType(Stored, frozen=True):
     size: int  # tp_basicsize
     itemsize: int = 0
     inherited: int = 0  # the part of the size that is Python's, and so varies between Pythons
+    vtable: bool = False  # whether it has a table of C methods
 
 
 class Module(Stored, frozen=True):
