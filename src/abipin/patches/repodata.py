@@ -1,7 +1,7 @@
 """Repodata and patch instructions, as plain dicts in conda's formats."""
 
 import bz2
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NotRequired, TypedDict
 
@@ -26,7 +26,21 @@ _CHUNK_BYTES = 1 << 20
 _ZSTD_PIECE_BYTES = 1 << 12
 _ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 _BZ2_MAGIC = b"BZh"
+_DECODE_ERRORS = (msgspec.DecodeError, RecursionError, UnicodeDecodeError)
+_RECORD_DECODER = msgspec.json.Decoder(Record)
 
+
+class _Essentials(msgspec.Struct):
+    name: str
+    depends: list[str] | None = None
+    constrains: list[str] | None = None
+
+
+_Outline = TypedDict(
+    "_Outline",
+    {"info": Any, "packages": dict[str, msgspec.Raw], "packages.conda": dict[str, msgspec.Raw]},
+    total=False,
+)
 _Instructions = TypedDict(
     "_Instructions",
     {
@@ -58,6 +72,17 @@ def records_of(repodata: Mapping[str, Any]) -> Iterator[tuple[str, Record]]:
         yield from repodata.get(section, {}).items()
 
 
+def only_named(repodata: Repodata, names: Collection[str]) -> Repodata:
+    return {
+        section: {
+            filename: record
+            for filename, record in repodata.get(section, {}).items()
+            if record.get("name") in names
+        }
+        for section in SECTIONS
+    }
+
+
 def changed_keys(before: Record, after: Record) -> Record:
     return {key: value for key, value in after.items() if key not in before or before[key] != value}
 
@@ -69,32 +94,63 @@ def encode(document: Mapping[str, Any]) -> bytes:
 
 def read_repodata(path: Path) -> Repodata:
     """A .json, .json.zst or .json.bz2 file, told apart by content."""
-    repodata = decode(read_bytes(path), dict[str, Any], path)
-    check_sections(repodata, path)
+    repodata: Repodata = _decode(read_bytes(path), dict[str, Any], path)
+    _check_sections(repodata, path)
     for filename, record in records_of(repodata):
-        if not isinstance(record, dict) or not isinstance(record.get("name"), str):
-            raise AbipinError(f"{path}: the record {filename} has no name; index the channel again")
-    return dict(repodata)
+        check_record(record, f"{path}: {filename}")
+    return repodata
+
+
+def scan_repodata(path: Path) -> Repodata:
+    """As `read_repodata`, but in far less memory: a record is decoded each time it is used."""
+    outline: Repodata = _decode(read_bytes(path), _Outline, path)
+    _check_sections(outline, path)
+    return outline | {key: _Undecoded(outline[key], path) for key in SECTIONS if key in outline}
+
+
+class _Undecoded(Mapping[str, Record]):
+    def __init__(self, texts: dict[str, msgspec.Raw], path: Path) -> None:
+        self._texts = texts
+        self._path = path
+
+    def __getitem__(self, filename: str) -> Record:
+        try:
+            return _RECORD_DECODER.decode(self._texts[filename])
+        except _DECODE_ERRORS as error:
+            raise _damaged(f"{self._path}: {filename}", error) from None
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._texts)
+
+    def __len__(self) -> int:
+        return len(self._texts)
+
+
+def check_record(record: Any, where: str) -> None:
+    try:
+        msgspec.convert(record, _Essentials)
+    except msgspec.ValidationError as error:
+        raise AbipinError(f"{where}: not a valid record ({error}); index it again") from None
 
 
 def read_instructions(path: Path) -> Instructions:
-    return {**no_instructions(), **decode(read_bytes(path), _Instructions, path)}
+    return {**no_instructions(), **_decode(read_bytes(path), _Instructions, path)}
 
 
-def check_sections(repodata: Mapping[str, Any], path: Path) -> None:
+def _check_sections(repodata: Mapping[str, Any], path: Path) -> None:
     present = [repodata[section] for section in SECTIONS if section in repodata]
     if not present or not all(isinstance(section, dict) for section in present):
         raise AbipinError(f"{path}: not repodata, as it has no table of packages; check the path")
 
 
-def decode(data: bytes | bytearray, shape: Any, path: Path) -> Any:
+def _decode(data: bytes | bytearray, shape: Any, path: Path) -> Any:
     try:
         return msgspec.json.decode(data, type=shape)
-    except (msgspec.DecodeError, RecursionError, UnicodeDecodeError) as error:
-        raise damaged(path, error) from None
+    except _DECODE_ERRORS as error:
+        raise _damaged(path, error) from None
 
 
-def damaged(path: Path, error: Exception) -> AbipinError:
+def _damaged(path: Path | str, error: Exception) -> AbipinError:
     return AbipinError(f"{path}: truncated or damaged ({error}); download or write it again")
 
 
@@ -109,7 +165,7 @@ def read_bytes(path: Path, limit: int = MAX_REPODATA_BYTES) -> bytes | bytearray
     except (FileNotFoundError, PermissionError, IsADirectoryError, NotADirectoryError) as error:
         raise AbipinError(f"{path}: cannot be read ({error.strerror}); check the path") from None
     except (OSError, EOFError, zstandard.ZstdError) as error:
-        raise damaged(path, error) from None
+        raise _damaged(path, error) from None
     return data if data[:1] == b"{" else as_utf8(bytes(data))
 
 

@@ -1,0 +1,9 @@
+#!/usr/bin/env python3
+"""`abipin patch generate`, from a fresh clone and with any python3. Takes the same options."""
+
+import os
+import sys
+from pathlib import Path
+
+run = str(Path(__file__).resolve().with_name("run"))
+os.execv(run, [run, "patch", "generate", *sys.argv[1:]])

@@ -1,0 +1,71 @@
+"""abipin patch diff"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from abipin.cli.options import common_options
+from abipin.cli.output import print_json, say
+from abipin.cli.patch.inputs import each_repodata, input_options, rules_folder
+
+if TYPE_CHECKING:
+    from abipin.patches.explain import Explanation
+
+
+@click.command("diff")
+@input_options
+@click.option("--explain", metavar="FILENAME", help="Tell why one record was or was not touched.")
+@click.option(
+    "--format",
+    "style",
+    type=click.Choice(["text", "markdown"]),
+    default="text",
+    show_default=True,
+    help="Markdown suits a pull request.",
+)
+@common_options
+def command(
+    rules: Path | None,
+    repodata: Path | None,
+    channel: str | None,
+    subdirs: tuple[str, ...],
+    explain: str | None,
+    style: str,
+    as_json: bool,
+) -> None:
+    """Show what the rules would change, grouped by identical change.
+
+    \b
+    Example:
+      abipin patch diff --channel dist/channel --format markdown
+    """
+    from abipin.patches.diff import as_markdown, as_text, group_changes
+    from abipin.patches.engine import changes
+    from abipin.patches.explain import explain_file
+    from abipin.patches.repodata import scan_repodata
+    from abipin.patches.rules import load_rules
+
+    loaded = load_rules(rules_folder(rules))
+    sources = each_repodata(repodata, channel, subdirs, scan_repodata)
+    if explain is not None:
+        _print_explanations(explain_file(loaded, sources, explain), style, as_json)
+        return
+    groups = group_changes(
+        change for subdir, records in sources for change in changes(loaded, records, subdir)
+    )
+    if as_json:
+        print_json({"groups": groups})
+    else:
+        say(as_markdown(groups) if style == "markdown" else as_text(groups))
+
+
+def _print_explanations(explanations: "list[Explanation]", style: str, as_json: bool) -> None:
+    from abipin.patches.diff import fenced
+    from abipin.patches.explain import explanation_lines
+
+    lines = [line for each in explanations for line in explanation_lines(each)]
+    if as_json:
+        print_json({"explanations": explanations})
+    else:
+        say(fenced(lines) if style == "markdown" else "\n".join(lines))

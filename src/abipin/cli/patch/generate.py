@@ -1,0 +1,62 @@
+"""abipin patch generate"""
+
+import os
+from pathlib import Path
+
+import click
+
+from abipin.cli.options import common_options
+from abipin.cli.output import print_json, say
+from abipin.cli.patch.inputs import each_repodata, input_options, rules_folder
+
+
+@click.command("generate")
+@input_options
+@click.option(
+    "--output",
+    type=click.Path(path_type=Path),
+    help="The file to write. With --channel, a folder that gets SUBDIR/patch_instructions.json. "
+    "Default: patch_instructions.json, or patch_instructions/.",
+)
+@common_options
+def command(
+    rules: Path | None,
+    repodata: Path | None,
+    channel: str | None,
+    subdirs: tuple[str, ...],
+    output: Path | None,
+    as_json: bool,
+) -> None:
+    """Write patch_instructions.json, as conda-forge's engine would.
+
+    CF_PKGS, a list of names joined by ';', limits the patch to those packages.
+
+    \b
+    Example:
+      abipin patch generate --rules patches --repodata repodata.json.zst --subdir linux-64 \\
+        --output patch_instructions.json
+    """
+    from abipin.patches.engine import generate
+    from abipin.patches.output import instruction_paths, write_instructions
+    from abipin.patches.repodata import only_named, records_of, scan_repodata
+    from abipin.patches.rules import load_rules
+
+    loaded = load_rules(rules_folder(rules))
+    names = os.environ.get("CF_PKGS")
+    # All subdirs first, so that a fault in one leaves every output as it was.
+    instructions = {
+        subdir: generate(
+            loaded, records if names is None else only_named(records, names.split(";")), subdir
+        )
+        for subdir, records in each_repodata(repodata, channel, subdirs, scan_repodata)
+    }
+    paths = instruction_paths(output, list(instructions), repodata)
+    results = []
+    for subdir, path in paths.items():
+        written = write_instructions(path, instructions[subdir])
+        records = sum(1 for _ in records_of(instructions[subdir]))
+        results.append({"subdir": subdir, "path": path, "records": records, "written": written})
+        if not as_json:
+            say(f"{path}: {records:,} patched in {subdir}{'' if written else ' (as before)'}")
+    if as_json:
+        print_json({"outputs": results})

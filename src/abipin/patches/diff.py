@@ -1,0 +1,104 @@
+"""What a patch changes, grouped by identical change."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+
+from abipin.patches.engine import Change
+from abipin.patches.repodata import Record, changed_keys
+
+NO_CHANGES = "No record changes."
+
+
+@dataclass(frozen=True)
+class Group:
+    """Files that the same rules change in the same way."""
+
+    removed: tuple[str, ...]  # each as "depends: name >=1"
+    added: tuple[str, ...]
+    rules: tuple[str, ...]  # their ids
+    files: tuple[str, ...]  # each as "subdir/filename"
+
+
+def group_changes(changes: Iterable[Change]) -> list[Group]:
+    """The largest group first."""
+    files = defaultdict(list)
+    for change in changes:
+        rules = tuple(step.rule.id for step in change.steps)
+        key = (*entry_changes(change.before, change.after), rules)
+        files[key].append(f"{change.subdir}/{change.filename}")
+    groups = [Group(*key, tuple(sorted(names))) for key, names in files.items()]
+    return sorted(groups, key=lambda group: (-len(group.files), group.files))
+
+
+def entry_changes(before: Record, after: Record) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The lines that go, and those that come."""
+    removed, added = [], []
+    for key in sorted(changed_keys(before, after)):
+        old, new = _items(before.get(key)), _items(after[key])
+        removed += [f"{key}: {item}" for item in sorted((old - new).elements())]
+        added += [f"{key}: {item}" for item in sorted((new - old).elements())]
+        if old == new:
+            added.append(f"{key}: ({'reordered' if new else 'empty'})")
+    return tuple(removed), tuple(added)
+
+
+def signed_lines(removed: Iterable[str], added: Iterable[str]) -> list[str]:
+    return [*(f"- {line}" for line in removed), *(f"+ {line}" for line in added)]
+
+
+def as_text(groups: Sequence[Group]) -> str:
+    blocks = []
+    for group in groups:
+        lines = [*signed_lines(group.removed, group.added), *(f"  {name}" for name in group.files)]
+        heading = f"{counted(len(group.files), 'file')}, by {', '.join(group.rules)}"
+        blocks.append("\n".join(map(_one_line, [heading, *lines])))
+    return "\n\n".join([*blocks, summary(groups)])
+
+
+def as_markdown(groups: Sequence[Group]) -> str:
+    blocks = [summary(groups)]
+    for group in groups:
+        blocks += [
+            f"**{counted(len(group.files), 'file')}**, by {', '.join(map(code_span, group.rules))}",
+            fenced(signed_lines(group.removed, group.added), "diff"),
+            f"<details><summary>Files</summary>\n\n{fenced(group.files)}\n\n</details>",
+        ]
+    return "\n\n".join(blocks)
+
+
+def summary(groups: Sequence[Group]) -> str:
+    files = sum(len(group.files) for group in groups)
+    if not files:
+        return NO_CHANGES
+    return f"Changes {counted(files, 'file')}, in {counted(len(groups), 'way')}."
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def code_span(text: str) -> str:
+    ticks = _ticks(text, 1)
+    padding = " " if "`" in text else ""
+    return f"{ticks}{padding}{_one_line(text)}{padding}{ticks}"
+
+
+def fenced(lines: Iterable[str], language: str = "text") -> str:
+    """A code block that nothing in `lines` can close."""
+    body = "\n".join(map(_one_line, lines))
+    ticks = _ticks(body, 3)
+    return f"{ticks}{language}\n{body}\n{ticks}"
+
+
+def _ticks(text: str, least: int) -> str:
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
+def _one_line(text: str) -> str:
+    return " ".join(text.splitlines())
+
+
+def _items(value: list[str] | str | None) -> Counter[str]:
+    return Counter(value.split() if isinstance(value, str) else value or ())

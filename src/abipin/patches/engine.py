@@ -1,0 +1,122 @@
+"""Running rules over repodata, with the same result as conda-forge's engine."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from abipin.patches.program import Program
+from abipin.patches.repodata import (
+    SECTIONS,
+    Instructions,
+    Record,
+    changed_keys,
+    check_record,
+    no_instructions,
+)
+from abipin.patches.rules import Rule
+from abipin.patches.shortlist import Shortlist
+
+Exemptions = Mapping[str, Collection[str]]  # file name -> ids of the rules that must skip it
+
+
+@dataclass(frozen=True, slots=True)
+class Step:
+    """What one rule did to a record."""
+
+    rule: Rule
+    before: Record
+    after: Record
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    """A record that the rules change."""
+
+    subdir: str
+    section: str
+    filename: str
+    steps: tuple[Step, ...]
+
+    @property
+    def before(self) -> Record:
+        return self.steps[0].before
+
+    @property
+    def after(self) -> Record:
+        return self.steps[-1].after
+
+
+class Engine:
+    """Rules, compiled and indexed for one subdir.
+
+    With `idle`, a rule that matches a record gives a step even if it changes nothing.
+    """
+
+    def __init__(self, rules: Sequence[Rule], subdir: str, idle: bool = False) -> None:
+        self._subdir = subdir
+        self._idle = idle
+        self._programs = [Program(rule, subdir) for rule in rules]
+        self._shortlist = Shortlist(self._programs, idle)
+
+    def steps(self, filename: str, record: Record, exempt: Collection[str] = ()) -> list[Step]:
+        """Each rule sees the edits of those before it. `record` itself is not changed."""
+        try:
+            found = self._shortlist.candidates(record, filename)
+            odd = not self._shortlist.is_usual(record)
+        except (TypeError, KeyError, AttributeError):
+            found, odd = set(), True  # a malformed record, which the check below describes
+        if not found and not odd:
+            return []
+        check_record(record, f"{self._subdir}/{filename}")
+        waiting = sorted(range(len(self._programs)) if odd else found, reverse=True)
+        steps = []
+        while waiting:
+            number = waiting.pop()
+            program = self._programs[number]
+            if exempt and program.rule.id in exempt:
+                continue
+            if program.failed_condition(record, filename, odd):
+                continue
+            after = program.edited(record, filename)
+            if after != record:
+                steps.append(Step(program.rule, record, after))
+                record = after
+                woken = (n for n in self._shortlist.candidates(after, filename) if n > number)
+                waiting = sorted({*waiting, *woken}, reverse=True)
+            elif self._idle:
+                steps.append(Step(program.rule, record, record))
+        return steps
+
+
+def changes(
+    rules: Sequence[Rule],
+    repodata: Mapping[str, Any],
+    subdir: str,
+    exempt: Exemptions | None = None,
+) -> Iterator[Change]:
+    """Each record that ends up different, with the rules that changed it."""
+    engine = Engine(rules, subdir)
+    exempt = exempt or {}
+    for section in SECTIONS:
+        for filename, record in repodata.get(section, {}).items():
+            steps = engine.steps(filename, record, exempt.get(filename, ()))
+            if steps and steps[-1].after != record:
+                yield Change(subdir, section, filename, tuple(steps))
+
+
+def instructions_from(found: Iterable[Change]) -> Instructions:
+    """For the changes of one subdir."""
+    instructions = no_instructions()
+    for change in found:
+        instructions[change.section][change.filename] = changed_keys(change.before, change.after)
+    return instructions
+
+
+def generate(
+    rules: Sequence[Rule],
+    repodata: Mapping[str, Any],
+    subdir: str,
+    exempt: Exemptions | None = None,
+) -> Instructions:
+    """The content of patch_instructions.json for one subdir's unpatched repodata."""
+    return instructions_from(changes(rules, repodata, subdir, exempt))

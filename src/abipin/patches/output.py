@@ -1,0 +1,38 @@
+"""Where generated instructions go."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from abipin.errors import AbipinError
+from abipin.files import write_atomic
+from abipin.patches.repodata import INSTRUCTIONS_FILE, Instructions, encode, read_instructions
+
+
+def instruction_paths(
+    output: Path | None, subdirs: Sequence[str], repodata: Path | None
+) -> dict[str, Path]:
+    """By subdir. `repodata` is the one file that was read, or None for a channel."""
+    if repodata is not None:
+        path = output or Path()
+        path = path / INSTRUCTIONS_FILE if path.is_dir() else path
+        if path.exists() and path.samefile(repodata):
+            raise AbipinError(f"{path}: is the repodata itself; give another --output")
+        return {subdirs[0]: path}
+    folder = output or Path(Path(INSTRUCTIONS_FILE).stem)
+    if folder.suffix != ".json":
+        return {subdir: folder / subdir / INSTRUCTIONS_FILE for subdir in subdirs}
+    if len(subdirs) > 1:
+        raise AbipinError(f"{folder}: one file holds one subdir; give --subdir, or name a folder")
+    return {subdirs[0]: folder}
+
+
+def write_instructions(path: Path, instructions: Instructions) -> bool:
+    """Say whether the file changed. Inside a channel, what was withdrawn stays withdrawn."""
+    if (
+        path.name == INSTRUCTIONS_FILE
+        and path.is_file()
+        and path.with_name("repodata.json").exists()
+    ):
+        stored = read_instructions(path)
+        instructions = instructions | {key: stored[key] for key in ("remove", "revoke")}
+    return write_atomic(path, encode(instructions))

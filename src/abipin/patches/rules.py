@@ -1,0 +1,98 @@
+"""Rule files. Only their outline is checked here; `lint` checks the rest.
+
+As in conda-forge's engine, a faulty condition or action does no harm until a record reaches it.
+"""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from abipin.errors import AbipinError
+from abipin.files import read_text
+from abipin.patches.documents import Table, read_documents
+from abipin.patches.errors import RuleError
+
+MAX_RULE_FILE_BYTES = 4 << 20
+RULE_FILE_ENDINGS = (".yaml", ".yml")
+
+
+class Clause(NamedTuple):
+    """One condition or action, as written."""
+
+    key: str
+    value: Any
+    line: int
+
+    def __str__(self) -> str:
+        return f"{self.key}: {self.value}"
+
+
+@dataclass(frozen=True, eq=False)
+class Rule:
+    source: str
+    line: int
+    conditions: tuple[Clause, ...]
+    actions: tuple[Clause, ...]
+    strays: tuple[Clause, ...] = ()  # keys beside `if` and `then`, which have no effect
+
+    @property
+    def id(self) -> str:
+        """`file.yaml:line`, which is the same wherever the folder lies."""
+        return f"{Path(self.source).name}:{self.line}"
+
+
+def rule_files(folder: Path) -> list[Path]:
+    """The files that are read, in the order in which they apply. `folder` may be a single file."""
+    if folder.is_file():
+        return [folder]
+    try:
+        with os.scandir(folder) as entries:
+            names = sorted(entry.name for entry in entries if not entry.is_dir())
+    except OSError as error:
+        raise AbipinError(f"{folder}: cannot be read ({error.strerror}); check the path") from None
+    return [folder / name for name in names if name.endswith(RULE_FILE_ENDINGS) and name[0] != "."]
+
+
+def load_rules(folder: Path) -> list[Rule]:
+    return [rule for path in rule_files(folder) for rule in load_file(path)]
+
+
+def load_file(path: Path) -> list[Rule]:
+    return parse_rules(read_text(path, MAX_RULE_FILE_BYTES), str(path))
+
+
+def parse_rules(text: str, source: str) -> list[Rule]:
+    """`source` names the text in messages and in each rule's id."""
+    return [_rule(document, source, line) for line, document in read_documents(text, source)]
+
+
+def did_you_mean(word: str, choices: Any) -> str:
+    import difflib
+
+    close = difflib.get_close_matches(word.lower(), sorted(choices), n=1, cutoff=0.5)
+    return f"did you mean '{close[0]}'?" if close else "remove it"
+
+
+def _rule(document: Any, source: str, line: int) -> Rule:
+    if not isinstance(document, Table):
+        raise RuleError(source, line, "not a rule; write a mapping with the keys 'if' and 'then'")
+    strays = tuple(clause for clause in _clauses(document) if clause.key not in ("if", "then"))
+    if missing := [key for key in ("if", "then") if key not in document]:
+        if strays:
+            hint = did_you_mean(strays[0].key, missing)
+            problem = f"unknown key '{strays[0].key}' in a rule that has no '{missing[0]}'; {hint}"
+            raise RuleError(source, strays[0].line, problem)
+        raise RuleError(source, line, f"the rule has no '{missing[0]}'; add it")
+    conditions, steps = document["if"], document["then"]
+    if not isinstance(conditions, Table):
+        raise RuleError(source, document.lines["if"], "'if' needs a mapping, such as 'name: x'")
+    if not isinstance(steps, list) or not all(isinstance(step, Table) for step in steps):
+        problem = "'then' needs a list of actions, such as '- add_depends: x'"
+        raise RuleError(source, document.lines["then"], problem)
+    actions = tuple(clause for step in steps for clause in _clauses(step))
+    return Rule(source, line, tuple(_clauses(conditions)), actions, strays)
+
+
+def _clauses(table: Table) -> list[Clause]:
+    return [Clause(str(key), value, table.lines[key]) for key, value in table.items()]
