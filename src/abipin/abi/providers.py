@@ -5,9 +5,9 @@ from pathlib import Path
 from abipin.abi.snapshot import SCHEMA, Snapshot, is_snapshot_file, load_snapshot
 from abipin.artifacts.cache import cache_key, recall, remember
 from abipin.artifacts.listing import ListedFile
-from abipin.artifacts.platforms import host_platform, host_python, python_fits
+from abipin.artifacts.platforms import NOARCH, host_platform, host_python, python_fits
 from abipin.artifacts.refs import Ref, Selection, parse_ref
-from abipin.artifacts.releases import locate_binaries
+from abipin.artifacts.releases import locate_binaries, python_offered
 from abipin.config.load import provider_settings
 from abipin.config.model import Provider
 
@@ -27,6 +27,23 @@ def snapshot_of(ref: Ref | str, selection: Selection, *, every_module: bool = Fa
     )
 
 
+def snapshot_pair(old: Ref, new: Ref, selection: Selection) -> tuple[Snapshot, Snapshot]:
+    """Two snapshots to compare: of one platform and, where both releases have it, one Python."""
+    if not isinstance(new, Path):
+        first = snapshot_of(old, selection)
+        return first, snapshot_like(new, first, selection)
+    second = snapshot_of(new, selection)
+    return snapshot_like(old, second, selection), second
+
+
+def snapshot_like(ref: Ref, other: Snapshot, selection: Selection) -> Snapshot:
+    """For the platform and Python of `other`, unless the user chose; or the nearest Python."""
+    platform = selection.platform or (None if other.platform == NOARCH else other.platform)
+    like = Selection(other.python, platform, selection.channels)
+    python = selection.python or python_offered(ref, like)
+    return snapshot_of(ref, Selection(python, platform, selection.channels))
+
+
 def snapshot_of_file(
     file: ListedFile,
     python: str | None = None,
@@ -43,7 +60,7 @@ def snapshot_of_file(
     keys = {every: cache_key(*identity, host_platform(), every) for every in (True, every_module)}
     for key in keys.values():
         known = recall("snapshots", key, Snapshot)
-        if known and has_failures(known):
+        if known and known.failures:
             known = recall("snapshots", key, Snapshot, _FAILURE_MAX_AGE)
         if known:
             return known
@@ -51,11 +68,6 @@ def snapshot_of_file(
 
     taken = take_snapshot(file, python, provider, channels or provider.channels, every_module)
     return remember("snapshots", keys[every_module], taken)
-
-
-def has_failures(snapshot: Snapshot) -> bool:
-    modules = snapshot.modules.values()
-    return any(each.error for each in modules) or any(pxd.error for pxd in snapshot.pxds.values())
 
 
 def _python_for(file: ListedFile, wanted: str | None) -> str:

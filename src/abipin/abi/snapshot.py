@@ -10,6 +10,8 @@ from abipin.files import read_text
 
 SCHEMA = 1
 MAX_SNAPSHOT_BYTES = 256 << 20
+# Starts the error of a module that nobody tried to import.
+NOT_IMPORTED = "not imported"
 
 
 class Stored(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -79,6 +81,17 @@ class Snapshot(msgspec.Struct, frozen=True):
     def label(self) -> str:
         return f"{self.name} {self.version}"
 
+    @property
+    def identity(self) -> dict[str, str]:
+        fields = ("name", "version", "python", "platform", "filename", "sha256")
+        return {name: getattr(self, name) for name in fields}
+
+    @property
+    def failures(self) -> dict[str, str]:
+        """Why each module that could not be imported, or its .pxd parsed, could not."""
+        parts: list[tuple[str, Module | Pxd]] = [*self.pxds.items(), *self.modules.items()]
+        return {name: part.error for name, part in parts if part.error}
+
     def has_module(self, name: str) -> bool:
         return name in self.modules or name in self.other_modules
 
@@ -88,7 +101,7 @@ def is_private(module: str) -> bool:
 
 
 def is_snapshot_file(path: Path) -> bool:
-    return path.suffix.lower() == ".json"
+    return path.is_file() and not path.name.endswith((".whl", ".conda", ".tar.bz2"))
 
 
 def encode_snapshot(snapshot: Snapshot) -> bytes:
@@ -104,7 +117,8 @@ def load_snapshot(path: Path) -> Snapshot:
         return msgspec.json.decode(text, type=Snapshot)
     except (msgspec.DecodeError, RecursionError) as error:
         raise AbipinError(
-            f"{path}: not a snapshot ({error}); save one with `abipin inspect REF --output FILE`"
+            f"{path}: not a snapshot ({error}); give a wheel, a conda package, "
+            "or a file that `abipin inspect --output` saved"
         ) from None
 
 

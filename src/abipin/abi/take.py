@@ -13,7 +13,7 @@ from packaging.utils import InvalidWheelFilename, parse_wheel_filename
 
 from abipin.abi.capture import Importer
 from abipin.abi.shipped import read_library_names, read_pxds
-from abipin.abi.snapshot import Module, Snapshot, is_private
+from abipin.abi.snapshot import NOT_IMPORTED, Module, Snapshot, is_private
 from abipin.artifacts import archives
 from abipin.artifacts.artifact import Artifact
 from abipin.artifacts.cache import cache_root
@@ -41,7 +41,7 @@ def take_snapshot(
         ways = _installations(artifact, python, provider, channels, file.uploaded)
         modules = _best_capture(artifact, ways, provider.import_timeout, alone, together)
     else:
-        cause = f"it is built for {artifact.platform}, so it cannot be imported here"
+        cause = f"{NOT_IMPORTED}, because the file is for {artifact.platform}"
         compiled = artifact.extension_modules
         modules = {name: Module(name in compiled, error=cause) for name in (*alone, *together)}
     shipped = {*artifact.extension_modules, *artifact.python_modules}

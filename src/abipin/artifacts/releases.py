@@ -7,7 +7,7 @@ from pathlib import Path
 
 from abipin.artifacts.artifact import Artifact, open_artifact
 from abipin.artifacts.listing import LISTING_MAX_AGE, ListedFile
-from abipin.artifacts.platforms import NOARCH
+from abipin.artifacts.platforms import NOARCH, nearest_python
 from abipin.artifacts.refs import (
     PackageRef,
     Ref,
@@ -90,6 +90,18 @@ def binaries_ref(ref: Ref, selection: Selection) -> Ref:
 
 def locate_binaries(ref: Ref, selection: Selection) -> ListedFile:
     return locate(binaries_ref(ref, selection), selection)
+
+
+def python_offered(ref: Ref, selection: Selection) -> str | None:
+    """The selected Python if the release has a file for it, else the nearest that it has."""
+    if isinstance(ref, Path):
+        return selection.python
+    any_python = replace(selection, python=None)
+    files = release_files(binaries_ref(ref, any_python), any_python)
+    if choose_file(files, selection):
+        return selection.python
+    offered = (file.python for file in files if file.python and file.fits(selection.subdir, None))
+    return nearest_python(offered, selection.python)
 
 
 def binaries_behind(artifact: Artifact) -> str | None:

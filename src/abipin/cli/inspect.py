@@ -1,0 +1,53 @@
+from pathlib import Path
+
+import click
+
+from abipin.cli.options import FILE, common_options, selection_options
+from abipin.cli.output import finish, print_table, progress, say
+
+
+@click.command("inspect")
+@click.argument("ref")
+@click.option("--output", "-o", type=FILE, help="Save the snapshot; the file is then a REF.")
+@selection_options
+@common_options
+def command(
+    ref: str,
+    output: Path | None,
+    python: str | None,
+    platform: str | None,
+    channels: tuple[str, ...],
+    as_json: bool,
+) -> None:
+    """Show what a provider offers to its consumers.
+
+    Imports it in a throwaway environment. Exits 2 if a module could not be read.
+
+    \b
+    Example:
+      abipin inspect pypi:cuda-python==11.7.1 --output snapshot.json
+    """
+    from abipin.abi.providers import snapshot_of
+    from abipin.abi.snapshot import encode_snapshot, is_private
+    from abipin.artifacts.refs import Selection
+    from abipin.files import write_atomic
+
+    with progress() as show:
+        show(f"Importing {ref}")
+        snapshot = snapshot_of(ref, Selection.parse(python, platform, channels), every_module=True)
+    if output:
+        write_atomic(output, encode_snapshot(snapshot))
+    if as_json:
+        click.echo(encode_snapshot(snapshot), nl=False)
+    else:
+        say(f"{snapshot.label} ({snapshot.platform}, Python {snapshot.python})\n")
+        rows = []
+        for name, module in snapshot.modules.items():
+            if module.compiled and not module.error:
+                declared = snapshot.pxds[name].declarations if name in snapshot.pxds else {}
+                counts = (module.capsules or {}, module.types, declared)
+                rows.append([name, *(str(len(each)) for each in counts)])
+        print_table(("Module", "C symbols", "Types", "In .pxd"), rows)
+        for name, error in snapshot.failures.items():
+            say(f"{name} could not be read: {error}", "yellow")
+    finish(2 if any(not is_private(name) for name in snapshot.failures) else 0)

@@ -1,0 +1,1 @@
+"""The checks that a release has to pass. One file a gate; `run.gate` runs them all."""

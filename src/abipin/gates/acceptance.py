@@ -1,0 +1,92 @@
+"""Which findings abipin.toml accepts, and which of its entries no longer match anything."""
+
+from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
+
+from msgspec.structs import replace
+from packaging.version import Version
+
+from abipin.config.model import Acceptance, Break, Project
+from abipin.findings import Finding
+from abipin.versions import reaches, version_or_none
+
+STALE = "stale-acceptance"
+LISTED_BROKEN = "listed-broken"
+
+# What a declared break covers. The other rules are faults on either side of a boundary.
+ABI_RULES = frozenset(
+    (
+        *("signature-changed", "function-removed", "capi-missing", "module-missing"),
+        *("type-missing", "type-size-changed", "vtable-changed", "layout-changed", "enum-changed"),
+    )
+)
+
+
+def accept(
+    project: Project, version: Version, compared_with: Sequence[str], findings: Sequence[Finding]
+) -> list[Finding]:
+    """`findings` with the accepted ones marked, and a warning for each entry that is stale."""
+    declared = {other: _breaks_between(project, version, other) for other in compared_with}
+    acceptances = [each for each in project.accepted if version in each.versions]
+    judged = []
+    for finding in findings:
+        entries = [
+            each for each in declared.get(finding.baseline or "", ()) if _covers(each, finding)
+        ]
+        reasons = [each.reason for each in entries]
+        reasons += [each.reason for each in acceptances if _matches(each, finding)]
+        is_open = finding.severity == "info" or not reasons
+        judged.append(finding if is_open else replace(finding, accepted=True, reason=reasons[0]))
+    in_play = dict.fromkeys(each for entries in declared.values() for each in entries)
+    judged += _stale(list(in_play), acceptances, findings)
+    reason = project.line(version).broken.get(version)
+    if reason and not any(finding.blocks for finding in judged):
+        fix = "Release the repair under a new version, or take this one off the list."
+        judged.append(Finding(LISTED_BROKEN, "break", None, cause=reason, fix=fix))
+    return judged
+
+
+def _breaks_between(project: Project, version: Version, other_text: str) -> list[Break]:
+    other = version_or_none(other_text) or version
+    return [
+        each
+        for each in project.breaks
+        if reaches(version, each.version) != reaches(other, each.version)
+    ]
+
+
+def _covers(declared: Break, finding: Finding) -> bool:
+    named = finding.subject in declared.symbols or finding.module in declared.symbols
+    return finding.rule in ABI_RULES and (declared.kind == "boundary" or named)
+
+
+def _matches(acceptance: Acceptance, finding: Finding) -> bool:
+    return acceptance.rule == finding.rule and (
+        not acceptance.symbols
+        or any(
+            fnmatchcase(finding.subject, pattern) or finding.module == pattern
+            for pattern in acceptance.symbols
+        )
+    )
+
+
+def _stale(
+    breaks: Sequence[Break], acceptances: Sequence[Acceptance], findings: Sequence[Finding]
+) -> Iterator[Finding]:
+    changes = [finding for finding in findings if finding.rule in ABI_RULES]
+    changed = {name for finding in changes for name in (finding.subject, finding.module)}
+    for declared in breaks:
+        if declared.kind == "boundary" and not any(each.severity != "info" for each in changes):
+            yield _stale_entry(f"The boundary at {declared.version} separates no change.")
+        elif unused := [symbol for symbol in declared.symbols if symbol not in changed]:
+            cause = f"The narrow break at {declared.version} lists symbols that did not change."
+            yield _stale_entry(cause, ", ".join(unused))
+    for acceptance in acceptances:
+        if not any(each.severity != "info" and _matches(acceptance, each) for each in findings):
+            cause = f"{acceptance.rule} is accepted for {acceptance.versions}, and was not found."
+            yield _stale_entry(cause)
+
+
+def _stale_entry(cause: str, symbols: str | None = None) -> Finding:
+    fix = "Narrow the entry in abipin.toml, or remove it."
+    return Finding(STALE, "warning", None, new=symbols, cause=cause, fix=fix)

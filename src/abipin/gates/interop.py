@@ -1,0 +1,200 @@
+"""native-interop: a cimported type that C++ code using the real header does not accept."""
+
+import re
+from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from abipin.abi.declarations import Declarations, Declared
+from abipin.abi.shipped import is_cython_source
+from abipin.artifacts import archives
+from abipin.artifacts.artifact import Artifact
+from abipin.artifacts.cache import cache_key, recall, remember
+from abipin.artifacts.platforms import host_python
+from abipin.artifacts.refs import PackageRef, Selection, release_files
+from abipin.errors import AbipinError, NotFoundError
+from abipin.files import scratch_folder
+from abipin.findings import Finding
+from abipin.gates.candidate import Candidate
+from abipin.process import Finished
+from abipin.toolchain.compilers import compile_cxx, cythonize
+from abipin.toolchain.headers import Headers, Which, header_wheels, headers_for
+from abipin.toolchain.pythons import find_python
+
+RULE = "native-interop"
+
+# Raise this when a change here outdates cached results.
+_GATE_VERSION = 1
+_HEADER_SETS: tuple[Which, ...] = ("matching", "oldest", "newest")
+_SYNTAX_ONLY = ("-fsyntax-only", "-w", "-fmax-errors=0")
+_NOTHING_TO_TRY = "None of the modules that [[interop]] names has a .pxd in this release."
+_FIX = "Declare the type in a `cdef extern from` block, so that it is the header's own."
+
+
+def check(candidate: Candidate) -> list[Finding]:
+    project, version = candidate.project, candidate.version
+    subjects = list(_subjects(candidate))
+    if not subjects:
+        return [Finding(RULE, "info", None, cause=_NOTHING_TO_TRY)] if project.interop else []
+    wheels = [header_wheels(project, version, which) for which in _HEADER_SETS]
+    hashes = [[file.sha256 or file.url for file in files] for files in wheels]
+    key = cache_key(_GATE_VERSION, candidate.snapshot.sha256, project.interop, hashes)
+    if (known := recall("interop", key, list[Finding])) is not None:
+        return known
+    headers = {which: headers_for(project, version, which) for which in _HEADER_SETS}
+    with scratch_folder() as folder, ThreadPoolExecutor(2) as pool:
+        archives.unpack_site(_artifact(candidate).path, folder / "site", is_cython_source)
+        results = pool.map(lambda subject: list(_try(*subject, headers, folder)), subjects)
+        return remember("interop", key, [finding for result in results for finding in result])
+
+
+def _artifact(candidate: Candidate) -> Artifact:
+    """A saved snapshot has no .pxd text, so its file has to be found again."""
+    if candidate.file:
+        return candidate.file.fetch()
+    snapshot = candidate.snapshot
+    source = PackageRef(
+        "pypi" if snapshot.filename.endswith(".whl") else "conda", snapshot.name, snapshot.version
+    )
+    try:
+        listed = release_files(source, Selection(platform=snapshot.platform))
+    except NotFoundError:
+        listed = []
+    for file in listed:
+        if file.sha256 == snapshot.sha256:
+            return file.fetch()
+    raise AbipinError(f"{snapshot.filename} is not published, so gate it and not its snapshot")
+
+
+def _subjects(candidate: Candidate) -> Iterator[tuple[str, str, list[Declared]]]:
+    """Each module to try, its header, and its enums, structs and handles."""
+    declarations = Declarations(candidate.snapshot)
+    for interop in candidate.project.interop:
+        offered = {module: list(declarations.offered(module)) for module in interop.modules}
+        for module, declared in offered.items():
+            if (pxd := candidate.snapshot.pxds.get(module)) and pxd.error:
+                raise AbipinError(f"{pxd.error}; mend that file")
+            types = [
+                each
+                for each in declared
+                if (each.module == module or each.module not in offered)  # a shim adds nothing
+                and each.declaration.kind not in ("class", "constant")
+                and declarations.resolve(each.module, each.name).shape in ("{}", "{}*")
+            ]
+            if types:
+                yield module, interop.header, types
+
+
+def _try(
+    module: str, header: str, types: list[Declared], headers: Mapping[Which, Headers], root: Path
+) -> Iterator[Finding]:
+    folder = root / module
+    folder.mkdir()
+    site = root / "site"
+    own_includes = sorted({path.parent for path in site.rglob("*.h*")})
+    includes = {which: [*each.include_folders, *own_includes] for which, each in headers.items()}
+    names = [each.name for each in types]
+    constants = [
+        name for each in types if each.declaration.header for name in each.declaration.members
+    ]
+    known = _known_to(header, names, constants, includes["matching"], folder)
+    native = [name for name in names if name in known]
+    if not native:
+        raise AbipinError(f"{header} declares none of the types of {module}; check [[interop]]")
+    yield from _pass_types(module, header, native, [site, *includes["matching"]], folder)
+    tried = {headers["matching"]}
+    for which, other in headers.items():
+        if other not in tried:
+            tried.add(other)
+            lacking = sorted(known - _known_to(header, names, constants, includes[which], folder))
+            if lacking:
+                yield _lacking(module, f"The line's {which} {header} ({other.version})", lacking)
+
+
+def _known_to(
+    header: str,
+    types: Sequence[str],
+    constants: Sequence[str],
+    includes: Sequence[Path],
+    folder: Path,
+) -> set[str]:
+    """The names that the header declares: one to a line, and the compiler rejects the others."""
+    lines = [f"typedef {name} abipin_type_{index};" for index, name in enumerate(types)]
+    lines += [
+        f"enum {{ abipin_constant_{index} = sizeof({name}) }};"
+        for index, name in enumerate(constants)
+    ]
+    source = folder / "names.cpp"
+    source.write_text("\n".join([f"#include <{header}>", *lines, ""]))
+    rejected = _errors(compile_cxx([*_SYNTAX_ONLY, source], includes), source)
+    if problem := rejected.get(0) or rejected.get(1):
+        raise AbipinError(f"{header} does not compile ({problem}); check the line's headers")
+    return {name for line, name in enumerate([*types, *constants], start=2) if line not in rejected}
+
+
+def _pass_types(
+    module: str, header: str, names: Sequence[str], includes: Sequence[Path], folder: Path
+) -> Iterator[Finding]:
+    source = folder / "consumer.pyx"
+    source.write_text(_consumer(module, header, names))
+    translated = cythonize(source, includes[:1])
+    if not translated.ok:
+        cause = "Cython cannot translate a consumer that cimports it."
+        yield Finding(
+            RULE, "break", module, None, None, translated.last_line, cause, "Mend the .pxd."
+        )
+        return
+    generated = source.with_suffix(".cpp")
+    python = find_python(host_python()).include
+    errors = _errors(compile_cxx([*_SYNTAX_ONLY, generated], [*includes, python]), generated)
+    lines = ["", *generated.read_text().split("\n")]
+    for line, message in errors.items():
+        if "No such file" in message or "file not found" in message:
+            raise AbipinError(
+                f"{module} needs a header that is not there ({message}); add it to the line's headers"
+            )
+        call = re.search(r"abipin_take_(\d+)", lines[line])
+        symbol = names[int(call[1])] if call else None
+        cause = f"C++ code that is declared with {header} does not accept what is cimported."
+        yield Finding(RULE, "break", module, symbol, None, message, cause, _FIX)
+
+
+def _consumer(module: str, header: str, names: Sequence[str]) -> str:
+    """Pointers, because C++ would quietly convert a foreign enum's value in some places."""
+    numbered = list(enumerate(names))
+    return "\n".join(
+        [
+            f"cimport {module} as provider",
+            'cdef extern from *:\n    """',
+            f"    #include <{header}>",
+            *(f"    void abipin_take_{index}({name}*);" for index, name in numbered),
+            '    """',
+            *(f"    void abipin_take_{index}(provider.{name}*)" for index, name in numbered),
+            "def hand_over(size_t address):",
+            *(f"    abipin_take_{index}(<provider.{name}*>address)" for index, name in numbered),
+            "",
+        ]
+    )
+
+
+def _errors(compiled: Finished, source: Path) -> dict[int, str]:
+    """The first error of each line of `source`; under 0, one that lies anywhere else."""
+    errors: dict[int, str] = {}
+    pattern = r"^(.*?):(\d+):\d+: (?:fatal )?error: (.*)"
+    for file, line, message in re.findall(pattern, compiled.stderr, re.M):
+        errors.setdefault(int(line) if Path(file).name == source.name else 0, message)
+    if not compiled.ok and not errors:
+        raise AbipinError(f"the C++ compiler failed ({compiled.last_line}); check it, or set CXX")
+    return errors
+
+
+def _lacking(module: str, headers: str, names: Sequence[str]) -> Finding:
+    listed = ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
+    return Finding(
+        RULE,
+        "warning",
+        module,
+        new=listed,
+        cause=f"{headers} lacks {len(names)} of the names that the .pxd declares.",
+        fix="A consumer that uses one of them has to build with headers that have it.",
+    )

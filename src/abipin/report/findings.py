@@ -1,0 +1,143 @@
+"""Findings as terminal text, as Markdown for a pull request, and as GitHub annotations."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from abipin.findings import Finding
+from abipin.report.groups import Group, grouped, verdict
+
+EXAMPLES = 3
+MAX_MODULES = 8
+MARKDOWN_ROWS = 25  # a comment on GitHub holds 65,536 characters
+_ANNOTATIONS = {"break": "error", "unknown": "error", "warning": "warning", "accepted": "notice"}
+_ADVICE_LEAD = "If this is intended, add to abipin.toml:"
+
+
+def as_text(
+    title: str, findings: Sequence[Finding], advice: str | None = None, *, everything: bool = False
+) -> str:
+    """`everything` lists each finding, where the default gives counts and a few examples."""
+    lines = [title]
+    groups = grouped(findings)
+    brief = [] if everything else [g for g in groups if g.standing == "info" and g.first.module]
+    for group in groups:
+        if group not in brief:
+            examples = 1 if group.standing == "accepted" else EXAMPLES
+            lines += ["", *_text_of_group(group, len(group.findings) if everything else examples)]
+    if brief:
+        lines += ["", f"info: {_info_summary(brief)} (--all lists them)"]
+    if advice:
+        lines += ["", _ADVICE_LEAD, "", *(f"    {line}".rstrip() for line in advice.split("\n"))]
+    return "\n".join([*lines, "", verdict(findings)])
+
+
+def as_markdown(title: str, findings: Sequence[Finding], advice: str | None = None) -> str:
+    blocks = [f"## {_escaped(title)}", f"**{verdict(findings)}**"]
+    groups = grouped(findings)
+    brief = [group for group in groups if group.standing == "info" and group.first.module]
+    for group in groups:
+        if group not in brief:
+            blocks += _markdown_of_group(group)
+    if brief:
+        blocks.append(f"Also, as information: {_escaped(_info_summary(brief))}.")
+    if advice:
+        fence = "`" * max(3, _longest_backticks(advice) + 1)
+        blocks += [_ADVICE_LEAD, f"{fence}toml\n{advice}\n{fence}"]
+    return "\n\n".join(blocks)
+
+
+def as_annotations(title: str, findings: Sequence[Finding]) -> str:
+    """One workflow command a group, since GitHub shows only ten of each level for a step."""
+    lines = []
+    for group in grouped(findings):
+        if level := _ANNOTATIONS.get(group.standing):
+            heading, *body = _text_of_group(group, EXAMPLES)
+            name = _for_workflow(f"{title}: {heading}").replace(":", "%3A").replace(",", "%2C")
+            message = "\n".join(line.removeprefix("  ") for line in body)
+            lines.append(f"::{level} title={name}::{_for_workflow(message)}")
+    return "\n".join([*lines, verdict(findings)])
+
+
+def _heading(group: Group) -> str:
+    count = f" ({len(group.findings)})" if len(group.findings) > 1 else ""
+    rule = "" if group.rule == group.standing else f": {group.rule}"
+    return f"{group.standing}{rule}{count}"
+
+
+def _notes(group: Group) -> Iterator[str]:
+    if group.first.cause:
+        yield group.first.cause
+    if group.first.reason:
+        yield f"Accepted because: {group.first.reason}"
+    elif group.first.fix and group.standing != "info":
+        yield f"Fix: {group.first.fix}"
+
+
+def _text_of_group(group: Group, examples: int) -> Iterator[str]:
+    yield _heading(group)
+    if len(group.findings) > examples and group.first.symbol:
+        counts = group.per_module.most_common()
+        yield from (f"  {module}: {count}" for module, count in counts[:MAX_MODULES])
+        if len(counts) > MAX_MODULES:
+            yield f"  and {len(counts) - MAX_MODULES} more modules"
+    if len(group.findings) > examples:
+        yield "  For example:"
+    for finding in group.findings[:examples]:
+        if finding.subject:
+            yield f"  {_one_line(finding.subject)}"
+        if finding.old is not None:
+            yield f"    - {_one_line(finding.old)}"
+        if finding.new is not None:
+            yield f"    {'+ ' if finding.old is not None else ''}{_one_line(finding.new)}"
+    yield from (f"  {_one_line(note)}" for note in _notes(group))
+
+
+def _markdown_of_group(group: Group) -> Iterator[str]:
+    yield f"### {_escaped(_heading(group))}"
+    yield from map(_escaped, _notes(group))
+    if len(group.findings) > MARKDOWN_ROWS:
+        counts = group.per_module.most_common(MAX_MODULES)
+        yield "\n".join(f"- {_code(module)}: {count}" for module, count in counts)
+    rows = [
+        f"| {_code(each.subject)} | {_code(each.old)} | {_code(each.new)} |"
+        for each in group.findings[:MARKDOWN_ROWS]
+        if each.subject or each.new
+    ]
+    table = "\n".join(["| Where | Was | Is |", "| --- | --- | --- |", *rows])
+    if len(rows) > EXAMPLES:
+        summary = f"{len(rows)} of {len(group.findings)}"
+        yield f"<details><summary>{summary}</summary>\n\n{table}\n\n</details>"
+    elif rows:
+        yield table
+
+
+def _info_summary(groups: Sequence[Group]) -> str:
+    counts: dict[str, int] = {}
+    for group in groups:
+        counts[group.rule] = counts.get(group.rule, 0) + len(group.findings)
+    return ", ".join(f"{count} {rule}" for rule, count in counts.items())
+
+
+def _one_line(text: str) -> str:
+    """Also keeps a name from starting a line, where a runner would read it as a command."""
+    return " ".join(text.split()).replace("##[", "## [")
+
+
+def _escaped(text: str) -> str:
+    return re.sub(r"([\\`*_\[\]<>|#@!&~$]|:(?=//))", r"\\\1", _one_line(text))
+
+
+def _code(text: str | None) -> str:
+    if not text:
+        return ""
+    ticks = "`" * (_longest_backticks(text) + 1)
+    cell = _one_line(text).replace("|", "\\|")
+    return f"{ticks} {cell} {ticks}"
+
+
+def _longest_backticks(text: str) -> int:
+    return max(map(len, re.findall("`+", text)), default=0)
+
+
+def _for_workflow(text: str) -> str:
+    return text.replace("%", "%25").replace("\r", "%0D").replace("\n", "%0A")
