@@ -1,12 +1,14 @@
 """Changes that import cleanly and then corrupt: struct fields, enum members and vtables."""
 
-from collections.abc import Iterator, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 
 from abipin.abi.declarations import Declarations, Declared
 from abipin.abi.snapshot import Field, Snapshot, is_private
 from abipin.findings import Finding, Severity
 
 _MAX_NAMED = 4
+_COUNTER_WORDS = {"MAX", "NUM", "COUNT", "LAST", "END", "TOTAL"}
 _RULES = {"enum": "enum-changed", "constant": "enum-changed"}
 _FIXES = {
     "layout-changed": "Keep existing fields as they are, and add new ones at the end.",
@@ -129,7 +131,10 @@ class _Comparison:
                 lost = changes.source_only if old.header else changes.corrupting
                 lost.append((name if old.header else f"{name} = {value}", "removed"))
             elif new.members[name] != value and not (old.header or new.header):
-                changes.corrupting.append((f"{name} = {value}", f"{name} = {new.members[name]}"))
+                if not _is_meant_to_grow(name, old.members, new.members):
+                    changes.corrupting.append(
+                        (f"{name} = {value}", f"{name} = {new.members[name]}")
+                    )
         changes.added = [name for name in new.members if name not in old.members]
         return changes
 
@@ -210,6 +215,18 @@ class _Comparison:
         changes = self._changes(one, other)
         self.assumed_same.discard((one.key, other.key))
         return not (changes.corrupting or changes.source_only)
+
+
+def _is_meant_to_grow(
+    name: str, old: Mapping[str, int | str], new: Mapping[str, int | str]
+) -> bool:
+    """A version number, or the counter that closes an enum and moves up as members are added."""
+    before, after = old[name], new[name]
+    if not (isinstance(before, int) and isinstance(after, int) and before < after):
+        return False
+    words = {word.upper() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)}
+    is_last = len(old) > 1 and [*old][-1] == name == [*new][-1]
+    return bool(words & _COUNTER_WORDS) if is_last else len(old) == 1 and "VERSION" in words
 
 
 def _text(field: Field) -> str:
