@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Protocol
 
 import msgspec
 
@@ -56,16 +56,32 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
         return tuple(check for check in self.checks if check.status == "failed")
 
 
+class PackageFile(Protocol):
+    """An entry, or a file as an index or a channel lists it."""
+
+    @property
+    def kind(self) -> Kind: ...
+    @property
+    def filename(self) -> str: ...
+    @property
+    def version(self) -> str: ...
+    @property
+    def build(self) -> str: ...
+    @property
+    def build_number(self) -> int: ...
+
+
 class Withdrawal(msgspec.Struct, frozen=True):
-    """A whole release, or with `build` its conda packages of one build number or string."""
+    """A whole release, or one `build` of it: a conda build number or string, or a file name."""
 
     version: str
     reason: str
     build: str | None = None
 
-    def covers(self, kind: Kind, version: str, build: str, build_number: int) -> bool:
-        in_build = kind == "conda" and self.build in (build, str(build_number))
-        return same_version(self.version, version) and (self.build is None or in_build)
+    def covers(self, file: PackageFile) -> bool:
+        conda_names = (file.build, str(file.build_number)) if file.kind == "conda" else ()
+        in_build = self.build in (None, file.filename, *conda_names)
+        return in_build and same_version(self.version, file.version)
 
 
 class Manifest(msgspec.Struct, frozen=True):
@@ -76,9 +92,8 @@ class Manifest(msgspec.Struct, frozen=True):
     def of_version(self, version: object) -> list[Entry]:
         return [entry for entry in self.entries if same_version(entry.version, str(version))]
 
-    def withdrawal_of(self, entry: Entry) -> Withdrawal | None:
-        about = (entry.kind, entry.version, entry.build, entry.build_number)
-        return next((each for each in self.withdrawals if each.covers(*about)), None)
+    def withdrawal_of(self, file: PackageFile) -> Withdrawal | None:
+        return next((each for each in self.withdrawals if each.covers(file)), None)
 
     def with_entries(self, entries: Iterable[Entry]) -> "Manifest":
         """An entry that is already listed stays as it was when its file was published."""

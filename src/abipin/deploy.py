@@ -1,0 +1,253 @@
+"""From staged files to a destination: plan the patch, prove it, serve it, then publish."""
+
+import shlex
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from packaging.version import Version
+
+from abipin.artifacts.cache import cache_key, recall, remember
+from abipin.audit.plan import plan_patches
+from abipin.audit.values import PatchPlan
+from abipin.channel.verify import UNINSTALLABLE, verify
+from abipin.config.model import Project
+from abipin.errors import AbipinError, RefusedError
+from abipin.files import write_atomic
+from abipin.findings import Finding
+from abipin.manifest import Entry, Manifest
+from abipin.patches.repodata import INSTRUCTIONS_FILE, Repodata, encode, records_of
+from abipin.publish import caps, parcel
+from abipin.publish.conda_server import ServerChannel
+from abipin.publish.parcel import Action, Item, Waiver
+from abipin.publish.records import joined_by_subdir, listing_of
+from abipin.publish.removals import patched, removals, with_removals
+from abipin.publish.site import Site, at_site, other_channels, platforms_of
+from abipin.publish.staging import Held
+from abipin.publish.targets import Channel
+
+Progress = Callable[[str], None]
+
+
+@dataclass(frozen=True)
+class DeployedFile:
+    entry: Entry
+    action: Action  # "skip" where the destination had it already
+
+
+@dataclass(frozen=True)
+class Patch:
+    plan: PatchPlan  # its instructions include the withdrawals
+    findings: tuple[Finding, ...]  # the solver's
+    is_new: bool  # whether it differs from the one that was in force
+    # In a channel that others patch, the folder of the instructions to hand to them.
+    handover: Path | None = None
+
+
+@dataclass(frozen=True)
+class Deployed:
+    destination: str
+    files: tuple[DeployedFile, ...]  # in the order of publishing
+    patch: Patch | None  # None where there is no channel, or none that needs looking at
+    commands: Mapping[str, str]  # how to install the release, under "conda" and "pip"
+    dry_run: bool
+
+    @property
+    def published(self) -> list[Entry]:
+        return [file.entry for file in self.files if file.action == "publish"]
+
+    @property
+    def changed(self) -> bool:
+        return bool(self.published or (self.patch and self.patch.is_new))
+
+
+class PatchRefused(RefusedError):
+    """The patch failed its proof or is not served yet. `patch` is for the report."""
+
+    def __init__(self, message: str, patch: Patch) -> None:
+        super().__init__(message)
+        self.patch = patch
+
+
+def deploy(
+    project: Project,
+    version: Version | None,
+    out: Path,
+    to: str | None = None,
+    *,
+    dry_run: bool = False,
+    allow: Collection[Waiver] = (),
+    progress: Progress = lambda activity: None,
+) -> Deployed:
+    """Publish the staged files of `version`, or with None only the patch, to the destination `to`.
+
+    Every refusal comes before the first write. Any other failure is mended by running again.
+    """
+    files = parcel.gated_files(out, version) if version else []
+
+    def work(site: Site) -> Deployed:
+        return _Run(project, version, out, site, dry_run, allow, progress).deploy(files)
+
+    return at_site(project, out, to, work, writes=not dry_run)
+
+
+@dataclass(frozen=True)
+class _Run:
+    project: Project
+    version: Version | None
+    out: Path
+    site: Site
+    dry_run: bool
+    allow: Collection[Waiver]
+    progress: Progress
+
+    def deploy(self, files: Sequence[Held]) -> Deployed:
+        self.progress(f"comparing with the destination {self.site.name}")
+        manifest = self.site.ledger.read()
+        items = parcel.pack(self.site, files, manifest)
+        if self.version and not self.site.is_embedded:
+            parcel.require_fit_to_leave(self.out, items, self.allow)
+            if "incomplete" not in self.allow:
+                parcel.require_complete(self.project, self.version, self.site, items)
+        patch = self._patch(files, items, manifest)
+        if not self.dry_run:
+            for target in {item.target for item in items if item.action == "publish"}:
+                target.require_login()
+            if patch:
+                self.progress("serving the patch")
+                for channel in self.site.owned_channels(self.version):
+                    channel.serve(patch.plan.instructions)
+            parcel.send(self.site, items, self.progress)
+        done = tuple(DeployedFile(item.held.entry, item.action) for item in items)
+        return Deployed(self.site.name, done, patch, self._commands(items), self.dry_run)
+
+    def _patch(
+        self, files: Sequence[Held], items: Sequence[Item], manifest: Manifest
+    ) -> Patch | None:
+        new = [item.held for item in items if item.action == "publish"]
+        if isinstance(self.site.channel, ServerChannel):
+            return self._patch_of_others(self.site.channel, files, new, manifest)
+        owned = self.site.owned_channels(self.version)
+        if not owned:
+            if self.version is None:
+                raise AbipinError(f"the destination {self.site.name} has no channel to patch")
+            return None
+        plan, repodata = self._plan(owned, files, new, manifest)
+        try:
+            is_new = _effect(plan.instructions) != _effect(owned[0].instructions())
+        except AbipinError:  # they are damaged or unknown, and about to be replaced
+            is_new = True
+        return self._proved(plan, repodata, is_new, is_live=not (is_new or new))
+
+    def _patch_of_others(
+        self, channel: ServerChannel, files: Sequence[Held], new: Sequence[Held], manifest: Manifest
+    ) -> Patch | None:
+        """Such a channel is audited only when a release brings a break, or on request."""
+        project, version, platforms = self.project, self.version, platforms_of(self.project)
+        if version is not None:
+            listed = channel.listing(project.provider.names, platforms) if new else []
+            if not new or not caps.brings_a_break(project, version, listed):
+                return None
+        plan, repodata = self._plan([channel], files, new, manifest)
+        patch = self._proved(plan, repodata, is_new=False, is_live=False)
+        patch = replace(patch, handover=self.site.home / "patches")
+        for subdir, instructions in plan.instructions.items():
+            write_atomic(
+                self.site.home / "patches" / subdir / INSTRUCTIONS_FILE, encode(instructions)
+            )
+        if version is not None and "unpatched" not in self.allow:
+            served = channel.served(platforms)
+            if waiting := caps.uncapped(project, version, plan.instructions, served):
+                raise PatchRefused(
+                    f"{version} would break {parcel.some_of(waiting)}, which {channel.url} does "
+                    f"not cap yet; have its owners apply {patch.handover} and run again, "
+                    "or pass --allow unpatched",
+                    patch,
+                )
+        return patch
+
+    def _plan(
+        self,
+        channels: Sequence[Channel],
+        files: Sequence[Held],
+        new: Sequence[Held],
+        manifest: Manifest,
+    ) -> tuple[PatchPlan, dict[str, Repodata]]:
+        """The patch, and the unpatched repodata that there will be, less what is withdrawn."""
+        self.progress("planning the patch")
+        held_by = [(each, each.unpatched(platforms_of(self.project))) for each in channels]
+        arriving = {held.entry.key: held.path for held in new if held.entry.kind == "conda"}
+        repodata = joined_by_subdir([*(records for _, records in held_by), _records(arriving)])
+
+        def locate(subdir: str, filename: str) -> Path | str:
+            for channel, records in held_by:
+                if any(name == filename for name, _ in records_of(records.get(subdir, {}))):
+                    return channel.locate(subdir, filename)
+            return arriving[f"{subdir}/{filename}"]
+
+        plan = plan_patches(
+            self.project,
+            repodata,
+            locate,
+            extra_indexes=[self.site.index.url] if self.site.index else [],
+            local_files=[held.path for held in files if held.entry.kind == "wheel"],
+            progress=self.progress,
+        )
+        gone = removals(self.project.provider.names, repodata, manifest)
+        plan = replace(plan, instructions=with_removals(plan.instructions, gone))
+        # Whoever withdrew a release has accepted its loss, so the proof starts from there.
+        return plan, patched(repodata, with_removals({}, gone))
+
+    def _proved(
+        self, plan: PatchPlan, repodata: dict[str, Repodata], is_new: bool, is_live: bool
+    ) -> Patch:
+        """A patch that is live already, with no file to add, keeps its last proof."""
+        others = other_channels(self.project, self.site)
+        key = cache_key(encode(plan.instructions), encode(repodata), plan.breaks, others)
+        findings = recall("proofs", key, tuple[Finding, ...]) if is_live else None
+        if findings is None:
+            found = verify(repodata, plan.instructions, others, plan.breaks, self.progress)
+            findings = remember("proofs", key, tuple(found))
+        patch = Patch(plan, findings, is_new)
+        for finding in findings:
+            can_be_waived = finding.rule == UNINSTALLABLE
+            if finding.blocks and not (can_be_waived and "uninstallable" in self.allow):
+                way_out = " Or pass --allow uninstallable." if can_be_waived else ""
+                message = f"{finding.module} {finding.cause.rstrip('.')}. {finding.fix}{way_out}"
+                raise PatchRefused(f"the patch fails its proof: {message}", patch)
+        return patch
+
+    def _commands(self, items: Sequence[Item]) -> dict[str, str]:
+        provider = self.project.provider
+        spec = f"{provider.name}=={self.version}"
+        commands = {}
+        for item in (each for each in items if each.action != "withdrawn"):
+            if item.held.entry.kind == "conda":
+                channels = dict.fromkeys((item.target.url, *provider.channels))
+                options = [word for channel in channels for word in ("-c", channel)]
+                words = ["micromamba", "create", "-n", provider.name, *options, spec]
+                commands["conda"] = shlex.join(words)
+            else:
+                words = ["pip", "install", "--extra-index-url", item.target.url, spec]
+                commands["pip"] = shlex.join(words)
+        return commands
+
+
+def _records(packages: Mapping[str, Path]) -> dict[str, Repodata]:
+    """`packages` is keyed by "subdir/filename"."""
+    subdirs = {key.partition("/")[0] for key in packages}
+    return {
+        subdir: listing_of(
+            subdir, (path for key, path in packages.items() if key.startswith(f"{subdir}/"))
+        ).repodata
+        for subdir in subdirs
+    }
+
+
+def _effect(instructions: Mapping[str, Repodata]) -> dict[str, Repodata]:
+    """Without the subdirs whose instructions are empty."""
+    return {
+        subdir: patch
+        for subdir, patch in instructions.items()
+        if any(records_of(patch)) or patch.get("remove") or patch.get("revoke")
+    }

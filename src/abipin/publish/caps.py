@@ -1,0 +1,58 @@
+"""Whether a channel that others patch already serves the caps that a release needs."""
+
+from collections.abc import Iterable, Mapping
+
+import rattler
+from packaging.version import Version
+from rattler.exceptions import InvalidMatchSpecError
+
+from abipin.artifacts.listing import ListedFile
+from abipin.config.model import Project
+from abipin.patches.repodata import Instructions, Record, Repodata, records_of, section_of
+from abipin.patches.specs import name_of
+from abipin.versions import reaches, version_or_none
+
+
+def brings_a_break(project: Project, version: Version, served: Iterable[ListedFile]) -> bool:
+    """Whether `version` is the first release in the channel to pass a declared break."""
+    line_name = project.line_name(version)
+    released = filter(None, (version_or_none(file.version) for file in served))
+    earlier = [each for each in released if each < version and not each.is_prerelease]
+    return any(
+        project.line_name(declared.version) == line_name
+        and reaches(version, declared.version)
+        and not any(reaches(each, declared.version) for each in earlier)
+        for declared in project.breaks
+    )
+
+
+def uncapped(
+    project: Project,
+    version: Version,
+    instructions: Mapping[str, Instructions],
+    served: Mapping[str, Repodata],
+) -> list[str]:
+    """The files that the patch keeps from `version`, and the served repodata does not."""
+    found = []
+    for subdir, patch in sorted(instructions.items()):
+        for filename, wanted in records_of(patch):
+            live = served.get(subdir, {}).get(section_of(filename), {}).get(filename)
+            if live is not None and any(
+                _excludes(wanted, name, version) and not _excludes(live, name, version)
+                for name in project.packages(version)
+            ):
+                found.append(f"{subdir}/{filename}")
+    return found
+
+
+def _excludes(record: Record, name: str, version: Version) -> bool:
+    entries = (*(record.get("depends") or ()), *(record.get("constrains") or ()))
+    return any(name_of(entry) == name and not _admits(entry, version) for entry in entries)
+
+
+def _admits(entry: str, version: Version) -> bool:
+    try:
+        allowed = rattler.MatchSpec(entry).version
+    except InvalidMatchSpecError:
+        return False
+    return allowed is None or rattler.VersionSpec(allowed).matches(rattler.Version(str(version)))

@@ -1,0 +1,54 @@
+"""Withdrawals as patch instructions."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+from abipin.channel.apply import apply_instructions
+from abipin.manifest import Kind, Manifest
+from abipin.patches.repodata import Instructions, Repodata, no_instructions, records_of
+
+Removals = dict[str, set[str]]  # file names by subdir
+
+
+@dataclass(frozen=True)
+class CondaFile:
+    filename: str
+    version: str
+    build: str
+    build_number: int
+    kind: Kind = "conda"
+
+
+def removals(
+    names: tuple[str, ...], repodata: Mapping[str, Repodata], manifest: Manifest
+) -> Removals:
+    """The withdrawn files of the packages `names`, whoever put them in the channel."""
+
+    def withdrawn(records: Repodata) -> Iterator[str]:
+        for filename, record in records_of(records):
+            if record["name"] in names and manifest.withdrawal_of(
+                CondaFile(filename, record["version"], record["build"], record["build_number"])
+            ):
+                yield filename
+
+    return {subdir: set(withdrawn(records)) for subdir, records in repodata.items()}
+
+
+def with_removals(
+    instructions: Mapping[str, Instructions], added: Removals, restored: Removals | None = None
+) -> dict[str, Instructions]:
+    changed = {}
+    for subdir in sorted({*instructions, *added}):
+        patch = no_instructions() | instructions.get(subdir, {})
+        kept = set(patch["remove"]) - (restored or {}).get(subdir, set())
+        changed[subdir] = patch | {"remove": sorted(kept | added.get(subdir, set()))}
+    return changed
+
+
+def patched(
+    repodata: Mapping[str, Repodata], instructions: Mapping[str, Instructions]
+) -> dict[str, Repodata]:
+    return {
+        subdir: apply_instructions(records, instructions.get(subdir, {}))
+        for subdir, records in repodata.items()
+    }

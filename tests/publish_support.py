@@ -1,0 +1,188 @@
+"""A provider of stub packages, staged as if gated, and what its readers must always see."""
+
+import hashlib
+import io
+import json
+import sysconfig
+import tarfile
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import zstandard
+from packaging.version import Version
+
+from abipin.artifacts.artifact import open_artifact
+from abipin.artifacts.indexes import wheels_on_page
+from abipin.artifacts.platforms import host_platform
+from abipin.channel.solve import solve
+from abipin.config.load import load_project
+from abipin.deploy import deploy
+from abipin.files import sha256_of
+from abipin.manifest import Check
+from abipin.publish.staging import stage
+from channel_support import filename_of, record
+
+HOST = host_platform()
+PASSED = (Check("abi", "passed"),)
+NAMES = ("demo", "demo-bindings")
+CONFIG = f"""
+[provider]
+name = "demo"
+binaries = "demo-bindings"
+channels = []
+
+[lines.1]
+split_at = "1.0"
+platforms = ["{HOST}"]
+
+[[breaks]]
+version = "1.2"
+kind = "boundary"
+reason = "Every signature changed."
+"""
+CAP_RULE = """
+if:
+  name: user
+  timestamp_lt: 1700000000000
+then:
+  - replace_depends:
+      old: demo-bindings >=1,<2
+      new: demo-bindings >=1,<1.2a0
+"""
+
+
+def make_wheel(folder, name, version, requires=(), pure=False, content=""):
+    stem = f"{name.replace('-', '_')}-{version}"
+    platform = sysconfig.get_platform().replace("-", "_").replace(".", "_")
+    tag = "py3-none-any" if pure else f"py3-none-{platform}"
+    metadata = [f"Metadata-Version: 2.1\nName: {name}\nVersion: {version}\nRequires-Python: >=3.8"]
+    metadata += [f"Requires-Dist: {each}" for each in requires]
+    files = {
+        f"{name.replace('-', '_')}.py": f"VERSION = {version!r}\n{content}",
+        f"{stem}.dist-info/METADATA": "\n".join(metadata) + "\n",
+        f"{stem}.dist-info/WHEEL": f"Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: {tag}\n",
+    }
+    files[f"{stem}.dist-info/RECORD"] = "".join(f"{each},,\n" for each in files)
+    folder.mkdir(parents=True, exist_ok=True)
+    with zipfile.ZipFile(folder / f"{stem}-{tag}.whl", "w") as archive:
+        for member, text in files.items():
+            archive.writestr(zipfile.ZipInfo(member), text)
+    return folder / f"{stem}-{tag}.whl"
+
+
+def make_conda(channel, name, version, depends=(), subdir=HOST, number=0):
+    """A package that servers accept and clients install: it holds share/NAME.txt."""
+    index = record(name, version, depends, f"h_{number}", subdir) | {"build_number": number}
+    index |= {"noarch": "generic"} if subdir == "noarch" else {}
+    index |= {"platform": None, "arch": None, "license": "MIT"}
+    member, data = f"share/{name}.txt", version.encode()
+    listed = {"_path": member, "path_type": "hardlink", "size_in_bytes": len(data)}
+    listed["sha256"] = hashlib.sha256(data).hexdigest()
+    info = {
+        "info/index.json": json.dumps(index).encode(),
+        "info/about.json": b"{}",
+        "info/files": member.encode(),
+        "info/paths.json": json.dumps({"paths": [listed], "paths_version": 1}).encode(),
+    }
+    path = channel / subdir / filename_of(index)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with zipfile.ZipFile(path, "w") as archive:
+        archive.writestr(zipfile.ZipInfo("metadata.json"), '{"conda_pkg_format_version": 2}')
+        for part, members in (("pkg", {member: data}), ("info", info)):
+            archive.writestr(zipfile.ZipInfo(f"{part}-{path.stem}.tar.zst"), _packed(members))
+    return path
+
+
+def _packed(members):
+    buffer = io.BytesIO()
+    with tarfile.open(fileobj=buffer, mode="w") as archive:
+        for name, data in members.items():
+            member = tarfile.TarInfo(name)
+            member.size = len(data)
+            archive.addfile(member, io.BytesIO(data))
+    return zstandard.compress(buffer.getvalue())
+
+
+@dataclass
+class Demo:
+    root: Path
+
+    def __post_init__(self):
+        self.root.mkdir(parents=True, exist_ok=True)
+        self.out = self.root / "dist"
+        self.channel = self.out / "channel"
+        self.simple = self.out / "index/simple"
+        (self.root / "abipin.toml").write_text(CONFIG)
+
+    @property
+    def project(self):
+        return load_project(self.root)
+
+    def configure(self, text):
+        with (self.root / "abipin.toml").open("a") as stream:
+            stream.write(f"\n{text}\n")
+
+    def build(self, version, number=0):
+        built = self.root / "built"
+        pin = f"demo-bindings =={version}"
+        return [
+            make_wheel(built, "demo-bindings", version),
+            make_wheel(built, "demo", version, [pin], pure=True),
+            make_conda(built, "demo-bindings", version, number=number),
+            make_conda(built, "demo", version, [pin], "noarch", number),
+        ]
+
+    def stage(self, version, checks=PASSED, number=0, out=None):
+        files = self.build(version, number)
+        return [stage(out or self.out, open_artifact(path), checks) for path in files]
+
+    def deploy(self, version, to=None, **options):
+        return deploy(self.project, version and Version(version), self.out, to, **options)
+
+    def release(self, *versions, to=None):
+        for version in versions:
+            self.stage(version)
+            deployed = self.deploy(version, to)
+        return deployed
+
+    def add_user(self, channel=None, pin="demo-bindings >=1,<2"):
+        """A dependent, and the rule that keeps it below the boundary."""
+        (self.root / "patches").mkdir(exist_ok=True)
+        (self.root / "patches/user.yaml").write_text(CAP_RULE)
+        return make_conda(channel or self.channel, "user", "1.0", [pin])
+
+
+def solved(channel, *specs):
+    return solve(specs, [channel], HOST).versions
+
+
+def state_of(folder):
+    files = (path for path in folder.rglob("*") if path.is_file())
+    return {path: (path.stat().st_mtime_ns, path.read_bytes()) for path in files}
+
+
+def assert_whole_for_readers(demo):
+    """Every listed file is whole, a metapackage has its binaries, and 1.2 comes with its cap."""
+    records = {}
+    for served in demo.channel.glob("*/repodata.json"):
+        for filename, each in json.loads(served.read_text())["packages.conda"].items():
+            assert sha256_of(served.parent / filename) == each["sha256"]
+            records[each["name"], each["version"]] = each
+        if (packed := served.with_suffix(".json.zst")).exists():
+            assert zstandard.decompress(packed.read_bytes()) == served.read_bytes()
+    assert_in_safe_order(records)
+    wheels = {}
+    for page in demo.simple.glob("*/index.html"):
+        for file in wheels_on_page(page.parent.as_uri(), page.parent.name):
+            assert sha256_of(page.parent / file.filename) == file.sha256
+            wheels[file.name, file.version] = file
+    assert_in_safe_order(wheels)
+
+
+def assert_in_safe_order(listed):
+    """`listed` is keyed by name and version."""
+    for name, version in listed:
+        assert name != "demo" or ("demo-bindings", version) in listed
+    if ("demo-bindings", "1.2") in listed and ("user", "1.0") in listed:
+        assert listed["user", "1.0"]["depends"] == ["demo-bindings >=1,<1.2a0"]
