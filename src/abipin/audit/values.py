@@ -2,18 +2,20 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Literal
 
 from packaging.version import Version
 
+from abipin.abi.fit import Verdict
 from abipin.findings import Finding
 from abipin.patches.repodata import Instructions
 
 Progress = Callable[[str], None]
 # From a subdir and a file name to the file's path or URL.
 Locate = Callable[[str, str], Path | str]
-Verdict = Literal["ok", "risky", "fails", "unknown"]
+EntryKey = Literal["depends", "constrains"]
 # What a judgement rests on, strongest first. A date is only a guess.
 Evidence = Literal["binary", "host", "date", "none"]
 
@@ -36,6 +38,20 @@ class Dependent:
     @property
     def key(self) -> str:
         return f"{self.subdir}/{self.filename}"
+
+    @property
+    def entries(self) -> dict[EntryKey, tuple[str, ...]]:
+        return {"depends": self.depends, "constrains": self.constrains}
+
+    @property
+    def pin(self) -> str:
+        return "; ".join((*self.depends, *self.constrains))
+
+    @property
+    def built(self) -> datetime | None:
+        """Timestamps are in milliseconds, except in old repodata."""
+        seconds = self.timestamp / 1000 if self.timestamp > 1e11 else self.timestamp
+        return datetime.fromtimestamp(seconds, UTC) if 0 < seconds < 1e11 else None
 
 
 @dataclass(frozen=True)
@@ -65,7 +81,7 @@ class Limits:
 class Edit:
     """One change to a record: an entry replaced, or with no `old`, added."""
 
-    key: Literal["depends", "constrains"]
+    key: EntryKey
     old: str | None
     new: str
 
@@ -80,21 +96,21 @@ class Judgement:
     limits: Limits | None = None  # None where its pin can stay
     edits: tuple[Edit, ...] = ()  # what the limits do to its unpatched record
     findings: tuple[Finding, ...] = ()  # their module is the dependent's key
+    cimports: bool = False  # whether it takes anything from the provider, or may
+
+    def versions(self, *verdicts: Verdict) -> list[Version]:
+        return [cell.version for cell in self.cells if cell.verdict in verdicts]
 
 
 @dataclass(frozen=True)
 class Audit:
     provider: str
     judgements: tuple[Judgement, ...] = ()
+    out_of_reach: tuple[str, ...] = ()  # what the network kept from it
 
     @property
     def findings(self) -> list[Finding]:
         return [finding for judgement in self.judgements for finding in judgement.findings]
-
-    @property
-    def versions(self) -> list[Version]:
-        """The releases that some dependent was judged with."""
-        return sorted({cell.version for each in self.judgements for cell in each.cells})
 
 
 @dataclass(frozen=True)

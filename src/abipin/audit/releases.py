@@ -1,0 +1,188 @@
+"""The provider's releases that a dependent could be installed with, from wherever they are."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from datetime import UTC, datetime
+from functools import cached_property
+from pathlib import Path
+
+import msgspec
+from packaging.version import Version
+
+from abipin.abi.snapshot import is_snapshot_file
+from abipin.artifacts.indexes import list_wheels, wheels_on_page
+from abipin.artifacts.listing import ListedFile
+from abipin.artifacts.platforms import NOARCH, host_platform, nearest_python
+from abipin.artifacts.refs import Selection, choose_file
+from abipin.artifacts.settings import as_url
+from abipin.audit.choice import Choice
+from abipin.audit.dependents import as_dependent, entry_admits, pin_admits
+from abipin.audit.values import Dependent, Locate
+from abipin.config.model import Project
+from abipin.errors import NotFoundError
+from abipin.patches.repodata import Repodata, records_of
+from abipin.patches.specs import name_of
+from abipin.versions import version_or_none
+
+Source = dict[Version, list[ListedFile]]
+
+
+class Releases:
+    """Nothing is listed until it is asked for, so an audit with nothing to judge is free."""
+
+    def __init__(
+        self,
+        project: Project,
+        repodata: Mapping[str, Repodata],
+        locate: Locate,
+        given: Sequence[ListedFile] = (),
+        extra_indexes: Sequence[str] = (),
+        *,
+        only_given: bool = False,
+    ) -> None:
+        self.project = project
+        self._repodata, self._locate = repodata, locate
+        self._given, self._extra_indexes, self._only_given = given, extra_indexes, only_given
+        self._urls: dict[ListedFile, str] = {}
+
+    @cached_property
+    def versions(self) -> list[Version]:
+        return sorted({version for source in self._sources for version in source})
+
+    def admitted(self, dependent: Dependent) -> list[Version]:
+        """The releases whose binaries the dependent's pins let a solver install beside it."""
+        listed = [each for each in self.versions if self._is_offered(each, dependent)]
+        project, name = self.project, self.project.provider.name
+        direct = [each for each in listed if pin_admits(dependent, name, each)]
+        binaries = project.provider.binaries
+        if binaries is None:
+            return direct
+        required = set(map(name_of, dependent.depends))
+        whole = [each for each in direct if not project.is_split(each) and binaries not in required]
+        metapackages = [each for each in direct if project.is_split(each)]
+        return whole + [
+            each
+            for each in listed
+            if project.is_split(each)
+            and pin_admits(dependent, binaries, each)
+            and any(self._metapackage_admits(meta, each) for meta in metapackages)
+        ]
+
+    def choice(self, version: Version, dependent: Dependent) -> Choice:
+        """Binaries are imported on their own platform, so for another, this one's stand in."""
+        files = [source[version] for source in self._sources if version in source]
+        platform = _platform_of(dependent)
+        saved = [[file for file in each if is_snapshot_file(Path(file.filename))] for each in files]
+        for groups, place in ((saved, platform), (files, host_platform()), (files, platform)):
+            exact = [choose_file(each, Selection(dependent.python, place)) for each in groups]
+            nearest = [_nearest(each, place, dependent.python) for each in groups]
+            if chosen := [*dict.fromkeys(filter(None, (*exact, *nearest)))]:
+                return Choice(tuple(map(self._located, chosen)), dependent.python)
+        raise NotFoundError(f"{self.project.provider.name} {version} has no file for {platform}")
+
+    def published(self, version: Version) -> datetime | None:
+        """When its first file appeared, where that is recorded."""
+        files = (file for source in self._sources for file in source.get(version, ()))
+        dates = (datetime.fromisoformat(file.uploaded) for file in files if file.uploaded)
+        return min((date.replace(tzinfo=date.tzinfo or UTC) for date in dates), default=None)
+
+    @cached_property
+    def _sources(self) -> list[Source]:
+        """In order of preference."""
+        names = self.project.provider.names
+        if self._only_given:
+            return [self._by_version(self._given)]
+        pages = [
+            (f"{url.rstrip('/')}/{name}/", name) for url in self._extra_indexes for name in names
+        ]
+        on_pages = (file for page, name in pages for file in wheels_on_page(page, name))
+        sources = [self._by_version(each) for each in (self._given, on_pages, self._in_channel())]
+        # Without a project to vouch for it, a namesake on the index may be a stranger's.
+        if self.project.lines or not any(sources):
+            sources.append(self._by_version(file for name in names for file in list_wheels(name)))
+        if not any(sources):
+            raise NotFoundError(
+                f"{names[0]} has no compiled release in the channel or on the index; "
+                "check the name, or give its releases with --against"
+            )
+        return sources
+
+    def _by_version(self, files: Iterable[ListedFile]) -> Source:
+        source = defaultdict(list)
+        for file in files:
+            version = version_or_none(file.version)
+            is_pure_wheel = file.kind == "wheel" and NOARCH in file.platforms
+            if (
+                version
+                and not is_pure_wheel
+                and file.name == self.project.binaries_package(version)
+            ):
+                source[version].append(file)
+        return dict(source)
+
+    def _in_channel(self) -> Iterator[ListedFile]:
+        """Without URLs: locating a file may cost a download."""
+        for own in self._own_packages:
+            yield ListedFile(
+                kind="conda",
+                name=own.name,
+                version=own.version,
+                filename=own.filename,
+                url="",
+                sha256=own.sha256,
+                platforms=(own.subdir,),
+                python=own.python,
+                or_later=False,
+                uploaded=own.built.isoformat() if own.built else None,
+            )
+
+    @cached_property
+    def _own_packages(self) -> list[Dependent]:
+        names = self.project.provider.names
+        return [
+            as_dependent(subdir, filename, record, names)
+            for subdir, records in self._repodata.items()
+            for filename, record in records_of(records)
+            if record["name"] in names
+        ]
+
+    @cached_property
+    def _metapackage_pins(self) -> dict[Version | None, set[str]]:
+        provider, pins = self.project.provider, defaultdict(set)
+        for own in self._own_packages:
+            for entry in own.depends:
+                if own.name == provider.name and name_of(entry) == provider.binaries:
+                    pins[version_or_none(own.version)].add(entry)
+        return dict(pins)
+
+    def _metapackage_admits(self, metapackage: Version, binaries: Version) -> bool:
+        """Where the channel does not say, it is taken to admit later patch releases."""
+        if entries := self._metapackage_pins.get(metapackage):
+            return binaries == metapackage or any(entry_admits(each, binaries) for each in entries)
+        return binaries >= metapackage and binaries.release[:2] == metapackage.release[:2]
+
+    def _is_offered(self, version: Version, dependent: Dependent) -> bool:
+        files = [file for source in self._sources for file in source.get(version, ())]
+        platform = _platform_of(dependent)
+        # A project's releases are also built by others, for platforms and Pythons with no wheel.
+        if self.project.lines and dependent.kind == "conda":
+            return any(
+                file.fits(platform, None) or file.fits(host_platform(), None) for file in files
+            )
+        is_wanted = dependent.kind == "conda" or self._only_given or not version.is_prerelease
+        return is_wanted and any(file.fits(platform, dependent.python) for file in files)
+
+    def _located(self, file: ListedFile) -> ListedFile:
+        if not file.url and file not in self._urls:
+            self._urls[file] = as_url(str(self._locate(file.platforms[0], file.filename)))
+        return msgspec.structs.replace(file, url=file.url or self._urls[file])
+
+
+def _platform_of(dependent: Dependent) -> str:
+    return host_platform() if dependent.subdir == NOARCH else dependent.subdir
+
+
+def _nearest(files: Sequence[ListedFile], platform: str, python: str | None) -> ListedFile | None:
+    here = [file for file in files if file.fits(platform, None)]
+    nearest = nearest_python(filter(None, (file.python for file in here)), python)
+    return choose_file(here, Selection(nearest, platform))

@@ -1,0 +1,83 @@
+"""Running many jobs at once, on this machine's cores or on a Dask cluster."""
+
+import os
+from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import TypeVar
+
+from abipin.audit.values import Progress
+from abipin.errors import AbipinError, NetworkError
+from abipin.process import kill_children
+
+Key = TypeVar("Key")
+Result = TypeVar("Result")
+
+_CONNECT_TIMEOUT = 10
+
+
+@dataclass(frozen=True)
+class Trouble:
+    """Why a job gave no result. One job's trouble never stops the others."""
+
+    cause: str
+    is_network: bool = False
+
+
+@dataclass(frozen=True)
+class Workers:
+    executor: Executor
+    progress: Progress
+
+    def run(
+        self, activity: str, jobs: Mapping[Key, Callable[[], Result]]
+    ) -> dict[Key, Result | Trouble]:
+        futures = {key: self.executor.submit(attempt, job) for key, job in jobs.items()}
+        if futures:
+            self.progress(f"{activity}: 0 of {len(futures)}")
+        for count, _ in enumerate(as_completed(futures.values()), start=1):
+            self.progress(f"{activity}: {count} of {len(futures)}")
+        return {key: future.result() for key, future in futures.items()}
+
+
+def attempt(job: Callable[[], Result]) -> Result | Trouble:
+    try:
+        return job()
+    except AbipinError as error:
+        return Trouble(str(error), isinstance(error, NetworkError))
+
+
+@contextmanager
+def start_workers(progress: Progress, scheduler: str | None = None) -> Iterator[Workers]:
+    """Threads are enough for all cores, because each job does its work in child processes."""
+    with _cluster(scheduler) if scheduler else _threads() as executor:
+        yield Workers(executor, progress)
+
+
+@contextmanager
+def _threads() -> Iterator[Executor]:
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        try:
+            yield pool
+        except BaseException:
+            pool.shutdown(wait=False, cancel_futures=True)
+            kill_children()
+            raise
+
+
+@contextmanager
+def _cluster(scheduler: str) -> Iterator[Executor]:
+    try:
+        from distributed import Client
+    except ImportError:
+        raise AbipinError("--scheduler needs Dask; run `pip install 'abipin[dask]'`") from None
+    try:
+        client = Client(scheduler, timeout=_CONNECT_TIMEOUT, set_as_default=False)
+        client.wait_for_workers(1, timeout=_CONNECT_TIMEOUT)
+    except (OSError, ValueError):
+        raise NetworkError(
+            f"{scheduler}: no Dask scheduler with a worker answers there; check the address"
+        ) from None
+    with client:
+        yield client.get_executor(pure=False)
