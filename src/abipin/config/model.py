@@ -7,6 +7,8 @@ from typing import Literal
 
 from packaging.version import Version
 
+from abipin.config.building import Building, Dependent, Recipe, ReleaseRecord
+from abipin.config.destinations import Destination, DestinationName, Tags
 from abipin.config.schema import BadValue
 from abipin.config.values import (
     LineName,
@@ -62,6 +64,8 @@ class Line:
     broken: Mapping[ReleaseVersion, Reason] = field(default_factory=dict)
     sonames: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # glob: allowed names
     headers: tuple[PackageName, ...] = ()  # wheels that hold the native headers
+    recipe: Recipe = field(default_factory=Recipe)
+    dependents: tuple[Dependent, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -94,6 +98,10 @@ class Project:
     interop: tuple[Interop, ...] = ()
     breaks: tuple[Break, ...] = ()
     accepted: tuple[Acceptance, ...] = ()
+    build: Building = field(default_factory=Building)
+    releases: Mapping[ReleaseVersion, ReleaseRecord] = field(default_factory=dict)
+    destinations: Mapping[DestinationName, Destination] = field(default_factory=dict)
+    tags: Tags = field(default_factory=Tags)
     # Keyword-only fields are not keys of the file.
     file: Path = field(default=Path(CONFIG_NAME), kw_only=True)
 
@@ -131,6 +139,9 @@ class Project:
 
     def line(self, version: Version) -> Line:
         return self.lines[self.line_name(version)]
+
+    def record(self, version: Version) -> ReleaseRecord:
+        return self.releases.get(version, ReleaseRecord())
 
     def is_split(self, version: Version) -> bool:
         """Whether this release is a metapackage beside a package of binaries."""

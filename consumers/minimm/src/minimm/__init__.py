@@ -1,0 +1,1 @@
+"""A device buffer in the style of rmm."""

@@ -1,0 +1,1 @@
+"""Getting wheels, and making conda packages of them or of their source."""

@@ -1,0 +1,170 @@
+"""Where a release's wheels come from: the index, a folder of wheels, or a source."""
+
+import tarfile
+import zipfile
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.version import Version
+
+from abipin.artifacts.artifact import Artifact
+from abipin.artifacts.cache import cache_root
+from abipin.artifacts.download import download
+from abipin.artifacts.indexes import wheels_on_page
+from abipin.artifacts.listing import ListedFile
+from abipin.artifacts.platforms import host_platform, host_python, nearest_python, python_order
+from abipin.artifacts.refs import PackageRef, Selection, choose_file, release_files
+from abipin.build.cells import Cell
+from abipin.build.recipes import source_folder, source_url
+from abipin.config.model import Project
+from abipin.errors import AbipinError, NotFoundError
+from abipin.files import locked, scratch_folder, sha256_of
+from abipin.toolchain.trees import Tree
+from abipin.versions import same_version
+
+INDEX = "index"
+UPSTREAM = "upstream"
+MAX_SOURCE_BYTES = 8 << 30
+MAX_SOURCE_MEMBERS = 200_000
+_PROJECT_FILES = ("pyproject.toml", "setup.py")
+
+
+@dataclass(frozen=True)
+class ListedWheels:
+    """Wheels that exist already, by package, binaries first."""
+
+    where: str
+    files: dict[str, Sequence[ListedFile]]
+
+    @property
+    def pythons(self) -> list[str]:
+        binaries = next(iter(self.files.values()))
+        here = {file.python for file in binaries if file.fits(host_platform(), None)}
+        return sorted(filter(None, here), key=python_order)
+
+    def has(self, cell: Cell) -> bool:
+        return all(choose_file(files, _selection(cell)) for files in self.files.values())
+
+    def fetch(self, cell: Cell) -> list[Artifact]:
+        return [self._fetch(name, cell) for name in self.files]
+
+    def _fetch(self, name: str, cell: Cell) -> Artifact:
+        file = choose_file(self.files[name], _selection(cell))
+        if file is None:
+            fix = f"use --python {', '.join(self.pythons)}" if self.pythons else "build from source"
+            raise NotFoundError(f"{self.where} has no wheel of {name} for {cell}; {fix}")
+        wheel = file.fetch()
+        if wheel.name != name or not same_version(wheel.version, file.version):
+            raise AbipinError(
+                f"{wheel.path}: its metadata says {wheel.name} {wheel.version}; build it again"
+            )
+        return wheel
+
+
+Origin = ListedWheels | Tree
+
+
+def open_origin(project: Project, version: Version, source: str | Path, out: Path) -> Origin:
+    """`source` is `index`, `upstream`, a folder of wheels, a source folder or its archive."""
+    project.line_name(version)
+    if source == INDEX:
+        return _on_index(project, version)
+    path = upstream_tarball(project, version) if source == UPSTREAM else Path(source).expanduser()
+    if path.is_file() and path.suffix != ".whl":
+        path = unpacked(path)
+    if not path.is_dir():
+        raise NotFoundError(
+            f"{path}: not a folder or a source archive; give {INDEX}, {UPSTREAM}, a folder of "
+            "wheels, or a source"
+        )
+    folders = [source_folder(project, version, name) for name in project.packages(version)]
+    if any((path / folders[0] / name).is_file() for name in _PROJECT_FILES):
+        return Tree.of_folder(path, leave_out=(out.absolute(), cache_root()))
+    if any(path.glob("*.whl")):
+        return _in_folder(project, version, path)
+    wanted = Path(folders[0], _PROJECT_FILES[0])
+    raise NotFoundError(f"{source}: holds neither wheels nor {wanted}; check the path")
+
+
+def default_cell(project: Project, version: Version, origin: Origin) -> Cell:
+    """This platform, and the Python nearest to the running one."""
+    pythons = project.line(version).pythons if isinstance(origin, Tree) else origin.pythons
+    return Cell(host_platform(), nearest_python(pythons) or host_python())
+
+
+def upstream_tarball(project: Project, version: Version) -> Path:
+    url, sha256 = source_url(project, version), project.record(version).sha256
+    if not url or not sha256:
+        raise AbipinError(
+            f"{project.file}: build.source_url or the sha256 of {version} is missing; "
+            f"set the first and run `abipin bump {version}`"
+        )
+    return download(url, url.rpartition("/")[2], sha256)
+
+
+def unpacked(archive: Path) -> Path:
+    """A source archive's top folder, in the cache."""
+    folder = cache_root() / "sources" / sha256_of(archive)
+    with locked(folder.with_suffix(".lock")):
+        if not folder.is_dir():
+            with scratch_folder(folder.parent) as scratch:
+                try:
+                    _unpack(archive, scratch / "source")
+                except (tarfile.TarError, zipfile.BadZipFile, EOFError, ValueError) as error:
+                    cause = str(error).splitlines()[0].rstrip(":")
+                    raise AbipinError(
+                        f"{archive}: not a sound source archive ({cause}); download it again"
+                    ) from None
+                (scratch / "source").rename(folder)
+    entries = list(folder.iterdir())
+    return entries[0] if len(entries) == 1 and entries[0].is_dir() else folder
+
+
+def _unpack(archive: Path, folder: Path) -> None:
+    folder.mkdir()
+    if archive.suffix == ".zip":
+        with zipfile.ZipFile(archive) as opened:
+            sizes = [entry.file_size for entry in opened.infolist()]
+            _require_within_limits(len(sizes), sum(sizes))
+            opened.extractall(folder)
+        return
+    with tarfile.open(archive) as tar:
+        size = 0
+        for count, member in enumerate(tar, start=1):
+            size += member.size
+            _require_within_limits(count, size)
+            tar.extract(member, folder, filter="data")
+
+
+def _require_within_limits(members: int, size: int) -> None:
+    if members > MAX_SOURCE_MEMBERS or size > MAX_SOURCE_BYTES:
+        raise ValueError(f"over {MAX_SOURCE_MEMBERS:,} members or {MAX_SOURCE_BYTES >> 30} GiB")
+
+
+def _on_index(project: Project, version: Version) -> ListedWheels:
+    binaries, *metapackages = project.packages(version)
+    files: dict[str, Sequence[ListedFile]] = {
+        binaries: release_files(PackageRef("pypi", binaries, str(version)), Selection())
+    }
+    for name in metapackages:
+        try:
+            files[name] = release_files(PackageRef("pypi", name, str(version)), Selection())
+        except NotFoundError:  # some binaries are released with no metapackage
+            continue
+    return ListedWheels(f"the index's {version}", files)
+
+
+def _in_folder(project: Project, version: Version, folder: Path) -> ListedWheels:
+    files: dict[str, Sequence[ListedFile]] = {}
+    for name in project.packages(version):
+        listed = wheels_on_page(folder.resolve().as_uri(), name)
+        if matching := [file for file in listed if same_version(file.version, str(version))]:
+            files[name] = matching
+        elif not files:
+            raise NotFoundError(f"{folder}: holds no wheel of {name} {version}; check the version")
+    return ListedWheels(str(folder), files)
+
+
+def _selection(cell: Cell) -> Selection:
+    return Selection(cell.python, cell.platform)

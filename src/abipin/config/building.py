@@ -1,0 +1,102 @@
+"""The keys of abipin.toml that say how packages are built and tried."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Annotated, NamedTuple
+
+from abipin.config.schema import BadValue
+from abipin.config.values import PackageName, PipRequirement, Platform, ReleaseVersion
+
+_SELECTOR_WORDS = ("linux", "win", "osx", "unix", "x86_64", "aarch64", "arm64", "ppc64le")
+
+
+class Spec(NamedTuple):
+    """A conda requirement, and the platforms that it is for; empty for all."""
+
+    text: str
+    selector: str = ""
+
+
+def _spec(text: str) -> Spec:
+    match = re.fullmatch(r"(\w[\w.-]*(?: [\w.*,|<>=!~+ ]+?)?) *(?:# *\[([\w ]+)\])?", text)
+    if not match:
+        raise ValueError(f"'{text}' is not a conda spec; write it like name >=1.2  # [linux]")
+    selector = match[2] or ""
+    word = f"(not )?({'|'.join(_SELECTOR_WORDS)})"
+    if selector and not re.fullmatch(f"{word}( (and|or) {word})*", selector):
+        raise ValueError(f"'{selector}' is not a selector; combine {', '.join(_SELECTOR_WORDS)}")
+    return Spec(match[1], selector)
+
+
+def _matching(pattern: str, kind: str, example: str) -> object:
+    def parse(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(f"'{text}' is not {kind}; write it like {example}")
+        return text
+
+    return parse
+
+
+CondaSpec = Annotated[Spec, _spec]
+ModuleName = Annotated[str, _matching(r"\w+(\.\w+)*", "a module", "package.module")]
+Variable = Annotated[str, _matching(r"[A-Za-z_]\w*", "a variable", "TOOLKIT_HOME")]
+Sha256 = Annotated[str, _matching(r"[0-9a-f]{64}", "a sha256", "64 hexadecimal digits")]
+RelativePath = Annotated[
+    str, _matching(r"(?!.*\.\.)[\w.{][\w./{}-]*", "a path below the source", "folder/name")
+]
+
+
+@dataclass(frozen=True)
+class Building:
+    """What all lines share."""
+
+    summary: str = ""
+    homepage: str = ""
+    source_url: str | None = None  # with {version} in it
+    folders: Mapping[PackageName, RelativePath] = field(default_factory=dict)  # in the source
+    conda_names: Mapping[PackageName, PackageName] = field(default_factory=dict)
+    toolkit_variables: tuple[Variable, ...] = ()  # tell a source build where the headers are
+    toolkit_folders: Mapping[Platform, RelativePath] = field(default_factory=dict)  # in a prefix
+    windows_repair_options: tuple[str, ...] = ()  # for delvewheel
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """One line's recipes. The requirements are those of a build from source."""
+
+    version: ReleaseVersion | None = None  # what the files in recipe/ build
+    imports: tuple[ModuleName, ...] = ()
+    cimports: tuple[ModuleName, ...] = ()
+    license_file: RelativePath | None = None  # {folder} is the package's folder in the source
+    toolkit_wheels: tuple[PackageName, ...] = ()  # beyond the line's headers
+    build: tuple[CondaSpec, ...] = ()
+    host: tuple[CondaSpec, ...] = (Spec("cython"), Spec("setuptools"))
+    run: tuple[CondaSpec, ...] = ()
+    constrains: tuple[CondaSpec, ...] = ()
+    ignore_run_exports: tuple[CondaSpec, ...] = ()
+    metapackage_host: tuple[CondaSpec, ...] = (Spec("setuptools"),)
+    metapackage_run: tuple[CondaSpec, ...] = ()
+
+
+@dataclass(frozen=True)
+class Dependent:
+    """A published consumer that each release of a line is checked against."""
+
+    ref: str
+    built_against: ReleaseVersion
+
+
+@dataclass(frozen=True)
+class ReleaseRecord:
+    """What is known of one version. `abipin bump` writes all but the build number."""
+
+    build_number: int = 0
+    sha256: Sha256 | None = None  # of the source tarball
+    license: str | None = None
+    license_files: tuple[RelativePath, ...] = ()  # below a wheel's .dist-info
+    requires: Mapping[PackageName, tuple[PipRequirement, ...]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.build_number < 0:
+            raise BadValue(("build_number",), "is negative; count from 0")

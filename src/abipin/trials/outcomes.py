@@ -1,0 +1,27 @@
+"""Trials' results, kept in the cache so that an unchanged package is not tried twice."""
+
+from collections.abc import Callable
+
+from abipin.artifacts.cache import cache_key, recall, remember
+from abipin.manifest import Check
+from abipin.process import Finished
+
+# Raise it when a trial starts to look at something more.
+TRIALS_VERSION = 1
+
+
+def tried_once(inputs: object, trial: Callable[[], list[Check]]) -> list[Check]:
+    """A failure or a warning is not kept: its cause may lie outside `inputs`, and may pass."""
+    key = cache_key(TRIALS_VERSION, inputs)
+    if (known := recall("trials", key, list[Check])) is not None:
+        return known
+    checks = trial()
+    if all(check.status in ("passed", "skipped") for check in checks):
+        remember("trials", key, checks)
+    return checks
+
+
+def failure(name: str, done: Finished) -> Check:
+    """The detail's first line is the cause; the command and the end of its output follow."""
+    cause = done.last_line if done.returncode > 0 else f"the command {done.ending}"
+    return Check(name, "failed", f"{cause}\n{done.log_tail()}")
