@@ -131,9 +131,10 @@ def _read_package(artifact: Artifact, progress: Callable[[str], None]) -> Needs:
     from abipin.abi.binary.reader import read_module
 
     names = {path: name for name, path in artifact.extension_modules.items()}
+    own = {*names.values(), *artifact.python_modules}
     parts = []
     for member in archives.members(artifact.path):
         if name := names.get(member.site_path or ""):
             progress(f"reading {name}")
-            parts.append(read_module(member.read(), name, artifact.platform))
-    return merge(parts, [*names.values(), *artifact.python_modules])
+            parts.append(read_module(member.read(), name, artifact.platform, own))
+    return merge(parts)

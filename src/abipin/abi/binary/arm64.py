@@ -25,6 +25,7 @@ from abipin.abi.binary.machine import (
     Transfer,
     assign,
     chosen,
+    clears_bit_field,
     combined,
     condition,
     constant,
@@ -40,6 +41,7 @@ from abipin.abi.binary.machine import (
     sign_extended,
     signed,
 )
+from abipin.abi.binary.memory import Value
 
 _REGISTER = re.compile(r"([xwbhsdq])(\d+)|v(\d+)\.(16b|8h|4s|2d)?.*")
 _SIZES = {"x": 8, "w": 4, "b": 1, "h": 2, "s": 4, "d": 8, "q": 16}
@@ -61,7 +63,9 @@ _UNKNOWN = constant(None).get
 _BRANCH = re.compile(rb"[\x14\x17\x94\x97]")
 _LOAD_64 = re.compile(rb"\xf9")
 _BRANCH_TO_REGISTER = re.compile(rb"[\x00\x20]\x02\x1f\xd6")  # br x16, br x17
-_BTI = 0xD503245F
+_BTI, _LOAD_LITERAL_X16 = 0xD503_245F, 0x5800_0010
+# How far before a load from a slot its `adrp` is looked for.
+_PAGE_REACH_BYTES = 256
 
 
 @functools.lru_cache(maxsize=1 << 14)
@@ -130,7 +134,8 @@ def _compute(name: str, texts: list[str]) -> Step | None:
     left, plain = _operand(texts[1]), name.removesuffix("s")
     if plain in _ARITHMETIC:
         right = _shifted(texts[2:])
-        result = assign(target, combined(_ARITHMETIC[plain], left.get, right))
+        first = _under_mask(left.get, right) if name == "and" else left.get
+        result = assign(target, combined(_ARITHMETIC[plain], first, right))
         return result if name == plain else in_order(_set_flags(plain, left, right), result)
     if name == "asr":
         return assign(
@@ -163,7 +168,16 @@ def _bit_field(name: str, target: Operand, source: Getter, low: int, width: int)
 
 
 def _insert(target: Operand, field: Getter, bits: int) -> Step:
-    return assign(target, combined(lambda old, new: old & ~bits | new, target.get, field))
+    # As with `clears_bit_field`, what surrounds a field is padding if it is unknown.
+    return assign(target, combined(operator.or_, lambda s: (target.get(s) or 0) & ~bits, field))
+
+
+def _under_mask(source: Getter, mask_of: Getter) -> Getter:
+    def get(state: State) -> Value:
+        value, bits = source(state), mask_of(state)
+        return 0 if value is None and bits is not None and clears_bit_field(bits) else value
+
+    return get
 
 
 def _set_flags(name: str, left: Operand, right: Getter) -> Step:
@@ -277,6 +291,11 @@ def _loaded_offset(word: int) -> int | None:
 
 def _find_stubs(base: int, code: bytes) -> Iterator[tuple[int, int]]:
     for match in _BRANCH_TO_REGISTER.finditer(code):
+        # Apple's linker turns `adrp; ldr` into `nop; ldr x16, SLOT` where the slot is near.
+        load = _word(code, match.start() - 4)
+        if load & 0xFF00_001F == _LOAD_LITERAL_X16:
+            here = base + match.start() - 4
+            yield here - 4, here + (signed(load >> 5 << 13, 4) >> 11)
         for start in (match.start() - 8, match.start() - 12, match.start() - 16):
             page, offset = _page(base, code, start, 16), _loaded_offset(_word(code, start + 4))
             if page is not None and offset is not None:
@@ -300,7 +319,6 @@ def _find_slot_uses(base: int, code: bytes, slots: set[int]) -> Iterator[tuple[i
                 yield base + offset + 4, page + place
 
 
-_PAGE_REACH_BYTES = 256
 _STANDARD = Convention(tuple(f"x{index}" for index in range(8)), "x0", "sp")
 
 ARCHITECTURE = Architecture(

@@ -15,8 +15,10 @@ _ARCHITECTURES = {X86_64: "abipin.abi.binary.x86", ARM64: "abipin.abi.binary.arm
 _DECODE_AHEAD_BYTES = 192
 _MAX_BLOCK_STEPS = 4096
 _TRAP = Transfer("trap")
-# `sub rsp, rax` follows the call of Windows' stack probe, which keeps every register.
+# Two routines of Windows compilers keep the result register: the stack probe, whose call is
+# followed by `sub rsp, rax`, and the check of the stack cookie, which follows `xor rcx, rsp`.
 _AFTER_STACK_PROBE = (b"\x48\x2b\xe0", b"\x48\x29\xc4")
+_BEFORE_COOKIE_CHECK = (b"\x48\x33\xcc", b"\x48\x33\xcd")
 
 
 class Block(NamedTuple):
@@ -102,10 +104,16 @@ class Code:
             lifted = self._architecture.lift(mnemonic, operands, address)
             if not isinstance(lifted, Transfer):
                 steps.append(lifted)
-            elif mnemonic != "call" or self.image.read(address, 3) not in _AFTER_STACK_PROBE:
+            elif mnemonic != "call" or not self._is_stack_routine(address - size, address):
                 return Block(steps, lifted, sites, address)
         onward = Transfer("jump", lambda state: address) if instruction else _TRAP
         return Block(steps, onward, sites, address)
+
+    def _is_stack_routine(self, call: int, after: int) -> bool:
+        return self.image.system == "windows" and (
+            self.image.read(after, 3) in _AFTER_STACK_PROBE
+            or self.image.read(call - 3, 3) in _BEFORE_COOKIE_CHECK
+        )
 
     def _decode(self, address: int) -> tuple[int, int, str, str] | None:
         if address not in self._decoded:

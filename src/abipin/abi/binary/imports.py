@@ -1,9 +1,10 @@
 """Following Cython's import code: which module each check is about, and what it expects."""
 
 import re
+from collections.abc import Collection
 from typing import NamedTuple
 
-import msgspec
+from msgspec.structs import replace
 
 from abipin.abi.binary.image import Unreadable
 from abipin.abi.binary.memory import MODULE_STATE, Value
@@ -18,7 +19,6 @@ _SIZE_CHANGED = "size changed, may indicate binary incompatibility"
 
 _PYTHONS_OWN = ("builtins", "__builtin__")
 _MAX_TYPE_BYTES = 1 << 31
-_ALIGNMENTS = (64, 32, 16, 8, 4, 2, 1)
 
 
 class _Module(NamedTuple):
@@ -26,7 +26,7 @@ class _Module(NamedTuple):
 
 
 class _Type(NamedTuple):
-    need: Need | None
+    need: Need
 
 
 class _Attribute(NamedTuple):
@@ -38,28 +38,39 @@ class ImportObserver:
 
     thorough = True
 
-    def __init__(self, walker: Walker, helpers: set[int], *, has_capsules: bool) -> None:
+    def __init__(self, walker: Walker, helpers: set[int], own_modules: Collection[str]) -> None:
+        """`helpers` are the functions that may hold part of a check."""
         self._walker, self._memory = walker, walker.memory
-        self._helpers = helpers
+        self._helpers, self._own_modules = helpers, own_modules
         self._prober = Prober(walker)
-        self._table = StringTable(walker, self._prober.header) if has_capsules else None
+        self._table: StringTable | None = None
         self._needs: set[Need] = set()
         self._with_vtable: set[Need] = set()
         self._aliases: set[Need] = set()
         self._listed: set[Value] = set()  # modules whose whole import list has been read
+        self._tried: set[int] = set()
         self.checks_seen: list[str] = []  # the message of each check that was understood
         self.helpers_used: set[int] = set()
 
+    def follow_string_table(self, builders: set[int]) -> None:
+        """From now on, go through the making of the strings too, which takes far longer."""
+        self._table = StringTable(self._walker, self._prober.header)
+        self._helpers = self._helpers | builders
+        self._tried.clear()
+
     def needs(self) -> list[Need]:
-        replace = msgspec.structs.replace
         return [
             replace(need, vtable=need in self._with_vtable, alias=self._alias_of(need))
             for need in self._needs
         ]
 
     def enters(self, function: int) -> bool:
-        arguments = (self._walker.argument(0), self._walker.argument(1))
-        return function in self._helpers or any(map(self._memory.is_object, arguments))
+        given = [self._memory.meaning(self._walker.argument(index)) for index in (0, 1)]
+        if function not in self._helpers:  # without optimisation, accessors are functions
+            return self._table is not None and self._table.is_among(given)
+        is_new = function not in self._tried
+        self._tried.add(function)
+        return is_new or function in self.helpers_used or isinstance(given[0], _Module | _Type)
 
     def call(self, name: str) -> Value:
         first, second = self._walker.argument(0), self._walker.argument(1)
@@ -67,49 +78,44 @@ class ImportObserver:
         if name == "PyImport_ImportModule":
             return self._memory.allocate(_Module(self._memory.string(first)))
         if name == "PyObject_GetAttrString":
-            return self._attribute(first, self._memory.string(second))
-        if name in ("PyObject_GetItem", "PyObject_GetAttr"):
-            is_imported = isinstance(meaning, _Type) and meaning.need
-            return self._memory.allocate(_Attribute(is_imported)) if is_imported else None
-        if name == "PyCapsule_GetPointer" and isinstance(meaning, _Attribute) and second == 0:
+            if self._memory.string(second) != "__pyx_capi__":
+                return self._read_type()
+            self._read_capsules(first)
+        elif name in ("PyObject_GetItem", "PyObject_GetAttr") and isinstance(meaning, _Type):
+            return self._memory.allocate(_Attribute(meaning.need))
+        elif name == "PyCapsule_GetPointer" and isinstance(meaning, _Attribute) and second == 0:
             self._with_vtable.add(meaning.of)
-        if name == "PyModule_GetState":
+        elif name == "PyModule_GetState":
             return MODULE_STATE
-        if name in ("memcpy", "memmove", "__memcpy_chk"):
+        elif name in ("memcpy", "memmove", "__memcpy_chk"):
             self._memory.copy(first, second, self._walker.argument(2))
             return first
         return self._table.call(name) if self._table else None
 
-    def _attribute(self, owner: Value, name: str | None) -> Value:
-        if name == "__pyx_capi__":
-            if owner not in self._listed:
-                self._read_capsules(owner)
-            return None
-        refusals = self._prober.given_no_type()
-        if not any(outcome.message == NOT_A_TYPE for outcome in refusals):
-            return None
-        need = self._read_type(_only(refusals))
+    def _read_type(self) -> Value:
+        refusals = self._prober.given_type(0)
+        if not any(_SIZE_CHANGED in outcome.message for outcome in refusals):
+            # With the limited API, the sizes of Python's own types are not checked.
+            refusals = self._prober.given_no_type()
+            if not any(outcome.message == NOT_A_TYPE for outcome in refusals):
+                return None
+        values = (*_only(refusals).values, None, None, None)
+        module, symbol, size = self._text(values[0]), self._text(values[1]), values[2]
         self._understood(NOT_A_TYPE)
-        if need is None:
+        if module in _PYTHONS_OWN or module in self._own_modules:
             return None
+        if not size or size > _MAX_TYPE_BYTES:
+            raise Unreadable(f"the size that it expects of {module}.{symbol} was not found")
+        alignment = self._alignment(size)
+        if alignment is None and self._size_check(size) != "ignore":
+            raise Unreadable(f"its check of {module}.{symbol} refuses the size that it expects")
+        check = self._size_check(2 * size)
+        need = Need(module, symbol, "type", size=size, check=check, alignment=alignment)
         self._needs.add(need)
         # The type stands for its own dictionary too, which is where its vtable is looked up.
         itself = self._memory.allocate(_Type(need))
-        content = type_object(self._prober.header, self._prober.metatype, dict_=itself)
+        content = type_object(self._prober.header, self._prober.metatype, size, dict_=itself)
         return self._memory.allocate(_Type(need), content)
-
-    def _read_type(self, refusal: Outcome) -> Need | None:
-        module, symbol = map(self._text, refusal.values)
-        if module in _PYTHONS_OWN:
-            return None
-        too_small = _only(self._prober.given_type(0))
-        size = too_small.values[2] if _SIZE_CHANGED in too_small.message else None
-        if not size or size > _MAX_TYPE_BYTES:
-            raise Unreadable(f"the size that it expects of {module}.{symbol} was not found")
-        if self._size_check(size) != "ignore":
-            raise Unreadable(f"its check of {module}.{symbol} refuses the size that it expects")
-        check = self._size_check(2 * size)
-        return Need(module, symbol, "type", size=size, check=check, alignment=self._alignment(size))
 
     def _size_check(self, size: int, itemsize: int = 0) -> Check:
         """What the check makes of a type of that size."""
@@ -120,13 +126,13 @@ class ImportObserver:
 
     def _alignment(self, size: int) -> int | None:
         """How many bytes short a type with one-byte items may be: Cython takes those as padding."""
+        found, tried = None, 8  # no object is aligned less than its pointers
         try:
-            if self._size_check(size - 1, itemsize=1) == "error":
-                return None
-            possible = (each for each in _ALIGNMENTS if size % each == 0)
-            return next(each for each in possible if self._size_check(size - each, 1) != "error")
-        except Unreadable:  # only types with items are concerned, and None is the strict rule
-            return None
+            while size % tried == 0 and self._size_check(size - tried, itemsize=1) == "ignore":
+                found, tried = tried, 2 * tried
+        except Unreadable:  # only types with items are concerned, and less is stricter
+            pass
+        return found
 
     def _read_capsules(self, owner: Value) -> None:
         outcome = _only(self._prober.given_exports(has_capsule=True))
@@ -135,16 +141,18 @@ class ImportObserver:
         module = self._memory.meaning(owner)
         if not isinstance(module, _Module) or not module.name:
             raise Unreadable("the module behind one of its cimports was not found")
+        self._understood(NOT_EXPORTED)
+        if module.name in self._own_modules or owner in self._listed:
+            return
         absent = _only(self._prober.given_exports(has_capsule=False))
         found = self._aliases if absent == PASSES else self._needs
         kind = "function" if absent == PASSES else self._capsule_kind(absent)
         for name, signature in self._capsules(owner, *outcome.values):
             found.add(Need(module.name, name, kind, signature))
-        self._understood(NOT_EXPORTED)
 
     def _capsule_kind(self, absent: Outcome) -> Kind:
         words = absent.message.removeprefix(NOT_EXPORTED).split() or [""]
-        word = self._memory.string(absent.values[1]) if words[0] == "%.8s" else words[0]
+        word = self._memory.string(absent.values[-2]) if words == ["%.8s", "%.200s"] else words[0]
         if word not in ("function", "variable"):
             raise Unreadable("one of its cimports is neither a function nor a variable")
         return "function" if word == "function" else "variable"
@@ -171,7 +179,7 @@ class ImportObserver:
         return min(names, default=None) if fused else None
 
     def _text(self, address: Value) -> str:
-        text = self._memory.string(address)
+        text = self._memory.string(address) if address else None
         if not text or not text.isprintable():
             raise Unreadable("the name or signature of one of its cimports was not found")
         return text

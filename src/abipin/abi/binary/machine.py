@@ -113,13 +113,24 @@ def signed(value: int, size: int) -> int:
 
 
 def flags_of(operation: Operation, left: int, right: int, size: int) -> Flags:
-    """The flags as x86 sets them."""
-    exact = operation(left, right)
-    result = signed(exact, size)
-    if operation not in (operator.add, operator.sub):
-        return Flags(result == 0, result < 0, False, False)
-    overflow = operation(signed(left, size), signed(right, size)) != result
-    return Flags(result == 0, result < 0, exact != exact & mask(size), overflow)
+    """The flags as x86 sets them. The operands are unsigned."""
+    exact, sign = operation(left, right), 1 << 8 * size - 1
+    result = exact & 2 * sign - 1
+    if operation is operator.sub:
+        overflow = (left ^ right) & (left ^ result) & sign
+    elif operation is operator.add:
+        overflow = (left ^ result) & (right ^ result) & sign
+    else:
+        exact, overflow = result, 0
+    return Flags(result == 0, result >= sign, exact != result, overflow != 0)
+
+
+def clears_bit_field(bits: int) -> bool:
+    """Whether `and` with this mask starts to set a bit field, such as a string's length.
+
+    The bits that it keeps are padding, so it does not matter if they are unknown.
+    """
+    return not bits & 1 and bits.bit_length() in (0, 8, 16, 32, 64)
 
 
 def nothing(state: State, value: Value = None) -> None:

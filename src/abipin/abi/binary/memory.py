@@ -7,6 +7,7 @@ from abipin.abi.binary.image import Image, c_string
 Value = int | None  # None is a value that is not known
 
 # Made-up addresses, far above any library's own.
+SOME_OBJECT = 0x3000_0000_0000  # of which all that is known is that it is not NULL
 MODULE_STATE = 0x4000_0000_0000
 _SYMBOLS = 0x5000_0000_0000
 _OBJECTS = 0x6000_0000_0000
@@ -65,6 +66,8 @@ class Memory:
         if size == 8 and (pointer := self._slots.get(address) or self._variables.get(address)):
             return pointer
         data = self.constant(address, size)
+        if data is None and size >= 16 and len(self._image.read(address, size)) == size:
+            return self._initializer(address, size)
         if data and size == 1 and self._measure_hidden and not self.is_object(address):
             self._hidden = range(address, address + self._measure_hidden(address))
             self._measure_hidden = None
@@ -82,7 +85,7 @@ class Memory:
         if target is not None and size is not None and size <= MAX_COPY_BYTES:
             for done in range(0, size, 64):
                 step = min(64, size - done)
-                self.store(target + done, step, source and self.load(source + done, step))
+                self.store(target + done, step, source and self._initializer(source + done, step))
 
     def constant(self, address: Value, size: Value) -> bytes | None:
         """Bytes that no code can have changed."""
@@ -111,6 +114,11 @@ class Memory:
         while len(self._undo) > mark:
             word, value = self._undo.pop()
             self._stack[word] = value
+
+    def _initializer(self, address: int, size: int) -> Value:
+        """MinGW keeps the initial values of local arrays among the variables."""
+        data = self._image.read(address, size)
+        return int.from_bytes(data, "little") if len(data) == size else self.load(address, size)
 
     def _load_stack(self, address: int, size: int) -> Value:
         first, value = address & ~3, 0

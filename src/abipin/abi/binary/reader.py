@@ -1,6 +1,8 @@
 """From the bytes of an extension module to its needs, or to the reason why they are not known."""
 
 import re
+from collections import defaultdict
+from collections.abc import Collection
 
 from msgspec.structs import replace
 
@@ -19,10 +21,12 @@ _LANDMARKS = (_IMPORT, _GET_ATTRIBUTE, _CHECK_CAPSULE, _OPEN_CAPSULE)
 _NAME_BEFORE_NUL = re.compile(rb"\0([\w.]{2,})")  # for reversed bytes
 
 
-def read_module(data: bytes, module: str, platform: str | None = None) -> Needs:
-    """`platform` chooses among the parts of a universal binary."""
+def read_module(
+    data: bytes, module: str, platform: str | None = None, own_modules: Collection[str] = ()
+) -> Needs:
+    """Needs on `own_modules` are left out. `platform` chooses the part of a universal binary."""
     try:
-        found = _read(data, platform or host_platform())
+        found = _read(data, platform or host_platform(), own_modules)
     except Damaged as problem:
         return Needs((), (module,), (Unread(module, str(problem)),))
     except Unreadable as problem:
@@ -33,13 +37,13 @@ def read_module(data: bytes, module: str, platform: str | None = None) -> Needs:
     return merge([Needs(tuple(needs), (module,))])
 
 
-def _read(data: bytes, platform: str) -> list[Need]:
+def _read(data: bytes, platform: str, own_modules: Collection[str]) -> list[Need]:
     image = _open(data, platform)
     checks = _checks_in(image.data)
     if not checks:
         return []
     code = Code(image, (*_LANDMARKS, _MAKE_BYTES))
-    return _Reading(code, checks).needs()
+    return _Reading(code, own_modules).needs(checks)
 
 
 def _open(data: bytes, platform: str) -> Image:
@@ -62,44 +66,48 @@ def _mentions(data: bytes) -> tuple[str, ...]:
 
 
 class _Reading:
-    def __init__(self, code: Code, checks: set[str]) -> None:
-        self._code, self._checks = code, checks
-        checkers = code.functions_at(code.uses(_CHECK_CAPSULE))
-        helpers = code.functions_at(code.uses(*_LANDMARKS) | code.calls_to(checkers))
-        self._landmarks = code.uses(*_LANDMARKS[:2], _OPEN_CAPSULE) | code.calls_to(helpers)
-        has_capsules = NOT_EXPORTED in checks
-        if has_capsules:  # from Cython 3.2 their names are in the string table
-            helpers |= code.functions_at(code.uses(_MAKE_BYTES))
-        self._walker = Walker(code)
-        self._observer = ImportObserver(self._walker, helpers, has_capsules=has_capsules)
+    """One walk through each function that imports a module, and the proof that none missed a check."""
 
-    def needs(self) -> list[Need]:
+    def __init__(self, code: Code, own_modules: Collection[str]) -> None:
+        self._code = code
+        comparers = code.functions_at(code.uses(_CHECK_CAPSULE))
+        helpers = code.functions_at(code.uses(*_LANDMARKS) | code.calls_to(comparers))
+        self._landmarks: dict[int, set[int]] = defaultdict(set)
+        for site in code.uses(_IMPORT, _GET_ATTRIBUTE, _OPEN_CAPSULE) | code.calls_to(helpers):
+            self._landmarks[code.function_at(site)].add(site)
+        self._walker = Walker(code)
+        self._observer = ImportObserver(self._walker, helpers, own_modules)
+
+    def needs(self, checks: set[str]) -> list[Need]:
         code, observer = self._code, self._observer
         for function in sorted(code.functions_at(code.uses(_IMPORT))):
+            passed = self._walker.visited.copy()
+            if passed >= self._landmarks[function]:
+                continue  # on the walk through its caller
             try:
                 self._walk(function)
             except Unreadable:
-                # What it lacks, such as the string table, may be set up by its caller.
-                callers = code.functions_at(code.calls_to([function]))
-                if not callers:
-                    raise
-                for caller in sorted(callers):
-                    self._walk(caller)
-                self._require_passed(self._landmarks_in(function))
-        if self._checks - set(observer.checks_seen):
+                self._walker.visited = passed
+                self._walk_with_strings(function)
+        if checks - set(observer.checks_seen):
             raise Unreadable("it holds one of Cython's import checks, but no use of it was found")
         self._require_passed(code.calls_to(observer.helpers_used))
         return observer.needs()
 
     def _walk(self, function: int) -> None:
         seen_before = len(self._observer.checks_seen)
-        ahead = self._landmarks_in(function)
+        ahead = self._landmarks[function].copy()
         self._walker.walk_function(function, self._observer, until=ahead)
         if len(self._observer.checks_seen) > seen_before:
             self._require_passed(ahead)
 
-    def _landmarks_in(self, function: int) -> set[int]:
-        return {site for site in self._landmarks if self._code.function_at(site) == function}
+    def _walk_with_strings(self, function: int) -> None:
+        """From Cython 3.2 names are in a table, which the function or its caller sets up."""
+        code = self._code
+        self._observer.follow_string_table(code.functions_at(code.uses(_MAKE_BYTES)))
+        for root in sorted(code.functions_at(code.calls_to([function])) or [function]):
+            self._walk(root)
+        self._require_passed(self._landmarks[function])
 
     def _require_passed(self, sites: set[int]) -> None:
         if missed := sites - self._walker.visited:

@@ -4,7 +4,7 @@ import bz2
 import zlib
 
 from abipin.abi.binary.image import Unreadable
-from abipin.abi.binary.memory import Value
+from abipin.abi.binary.memory import SOME_OBJECT, Value
 from abipin.abi.binary.walk import Walker
 
 MAX_TABLE_BYTES = 16 << 20
@@ -28,12 +28,14 @@ class StringTable:
     def __init__(self, walker: Walker, header: int) -> None:
         self._walker, self._memory = walker, walker.memory
         self._content_offset = header + _BYTES_FIELDS
-        self._any_text = self._memory.allocate()
+
+    def is_among(self, meanings: list[object]) -> bool:
+        return any(each is _Unpacked or isinstance(each, bytes) for each in meanings)
 
     def call(self, name: str) -> Value:
         first, second = self._walker.argument(0), self._walker.argument(1)
         if name == "PyUnicode_DecodeUTF8":
-            return self._any_text
+            return SOME_OBJECT
         if name == "PyBytes_FromStringAndSize" and first == 0 and second:
             return self._lzss_buffer(second)
         if name == "PyBytes_FromStringAndSize":
@@ -60,7 +62,7 @@ class StringTable:
 
         The first constant byte that the decoder reads shows where the packed data starts.
         """
-        buffer = self._memory.allocate()
+        buffer = self._memory.allocate(_Unpacked)
 
         def unpack(start: int) -> int:
             packed = self._walker.code.image.read(start, 2 * min(size, MAX_TABLE_BYTES) + 2)

@@ -24,6 +24,7 @@ from abipin.abi.binary.machine import (
     Transfer,
     assign,
     chosen,
+    clears_bit_field,
     combined,
     condition,
     constant,
@@ -141,6 +142,11 @@ def _move(name: str, operands: list[Operand]) -> Step | None:
         return assign(target, chosen(_condition(name[4:]), source.get, target.get))
     if name.startswith("set"):
         return assign(target, _condition(name[3:]))
+    if name == "xchg":
+        spare = register("spare", 8)
+        return in_order(
+            assign(spare, target.get), assign(target, source.get), assign(source, spare.get)
+        )
     if name == "push":
         below = in_memory(mapped(lambda top: top - 8, _RSP.get), 8)
         return in_order(assign(below, source.get), _advance(_RSP, -8))
@@ -169,7 +175,7 @@ def _compute(name: str, operands: list[Operand]) -> Step:
         return _bit_test(combined(_ARITHMETIC["shr"], target.get, operands[-1].get))
     if name == "div":
         return _divide(target)
-    written = [target, *(operands[1:] if name in ("xchg", "xadd") else ())]
+    written = [target, *(operands[1:] if name == "xadd" else ())]
     if name in ("mul", "imul", "idiv", "cqo", "cdq"):
         written = [_REGISTERS["rdx"], *([] if name.startswith("c") else [_REGISTERS["rax"]])]
     keeps_flags = max(each.size for each in operands) >= 16 and "comis" not in name
@@ -179,12 +185,16 @@ def _compute(name: str, operands: list[Operand]) -> Step:
 
 def _arithmetic(operation: Operation, target: Operand, left: Operand, right: Operand) -> Step:
     size, bits = target.size, mask(target.size)
-    # With this on the right, the left does not matter: a short way to write 0 or -1.
-    absorbing = {operator.and_: 0, operator.or_: bits}.get(operation)
+    is_stored = target.set is not nothing
+
+    def ignores_left(second: int) -> bool:
+        if operation is operator.and_:
+            return is_stored and clears_bit_field(second)
+        return operation is operator.or_ and second == bits  # a short way to write -1
 
     def step(state: State) -> None:
         first, second = left.get(state), right.get(state)
-        if second is None or (first is None and second & bits != absorbing):
+        if second is None or (first is None and not ignores_left(second & bits)):
             state.flags = None
             target.set(state, None)
         else:
