@@ -50,6 +50,14 @@ def test_a_file_that_is_not_listed_is_unknown():
     assert outcome(findings) == ([("unknown", "linux-64/x.conda")], 2)
 
 
+def test_an_open_pin_is_not_proved_by_a_release_that_is_missing_or_unsolvable():
+    (finding,) = verify(CHANNEL, {}, breaks={KEY: [("lib", "3.0")]})
+    assert (finding.rule, finding.severity) == ("broken-pair", "warning")
+    stranded = record("lib", "2.0", depends=["absent"])
+    channel = {"linux-64": repodata_of(LIBS[0], stranded, record("app", depends=["lib"]))}
+    assert outcome(verify(channel, {}, breaks=BREAKS)) == ([("unknown", KEY)], 2)
+
+
 def test_an_untouched_dependent_must_stay_installable():
     top = record("top", depends=["app", "lib >=2"])
     channel = {"linux-64": repodata_of(*LIBS, record("app", depends=["lib"]), top)}

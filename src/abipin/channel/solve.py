@@ -1,8 +1,8 @@
 """Solving against channels, or against repodata that is not served yet."""
 
 import asyncio
-import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,12 +13,16 @@ from rattler.exceptions import (
     GatewayError,
     InvalidChannelError,
     InvalidMatchSpecError,
+    IoError,
     ParseSubdirError,
     SolverError,
 )
 
+from abipin.artifacts.cache import cache_root, is_offline
+from abipin.artifacts.channels import channel_url
 from abipin.errors import AbipinError, NetworkError
 from abipin.patches.repodata import Repodata
+from abipin.toolchain.conda import trust_user_certificates
 
 # A machine that is new enough for anything, so that a result does not depend on where it is run.
 _NEWEST = "99"
@@ -60,20 +64,23 @@ class Solver:
         *,
         strict: bool = True,
     ) -> None:
-        self._channels = [_channel(channel) for channel in channels]
-        self._staged = {
-            subdir: rattler.SparseRepoData.from_bytes(
-                rattler.Channel(_STAGED_URL), subdir, msgspec.json.encode(repodata)
-            )
-            for subdir, repodata in (staged or {}).items()
-        }
+        with _plain_errors("any package"):
+            self._channels = [rattler.Channel(channel_url(channel)) for channel in channels]
+            self._staged = {
+                subdir: rattler.SparseRepoData.from_bytes(
+                    rattler.Channel(_STAGED_URL), subdir, msgspec.json.encode(repodata)
+                )
+                for subdir, repodata in (staged or {}).items()
+            }
         priorities = rattler.ChannelPriority
         self._priority = priorities.Strict if strict else priorities.Disabled
-        offline = bool(os.environ.get("ABIPIN_OFFLINE"))
+        trust_user_certificates()
         config = rattler.SourceConfig(
-            cache_action="force-cache-only" if offline else "cache-or-fetch"
+            cache_action="force-cache-only" if is_offline() else "cache-or-fetch"
         )
-        self._gateway = rattler.Gateway(default_config=config)
+        self._gateway = rattler.Gateway(
+            cache_root() / "rattler/repodata", config, client=rattler.Client.default_client()
+        )
 
     def solve(
         self,
@@ -83,38 +90,44 @@ class Solver:
         pinned: Sequence[rattler.RepoDataRecord] = (),
     ) -> Solution:
         """`pinned` records are the only candidates for their names."""
-        staged = [self._staged[name] for name in {platform, "noarch"} if name in self._staged]
-        try:
-            records = asyncio.run(
-                rattler.solve(
-                    [*staged, *self._channels],
-                    [rattler.MatchSpec(spec) for spec in specs],
-                    gateway=self._gateway,
-                    platforms=[rattler.Subdir(name) for name in {platform, "noarch"}],
-                    pinned_packages=list(pinned),
-                    virtual_packages=virtual_packages(platform),
-                    channel_priority=self._priority,
+        subdirs = sorted({platform, "noarch"})
+        staged = [self._staged[name] for name in subdirs if name in self._staged]
+        with _plain_errors(", ".join(specs)):
+            try:
+                records = asyncio.run(
+                    rattler.solve(
+                        [*staged, *self._channels],
+                        [rattler.MatchSpec(spec) for spec in specs],
+                        gateway=self._gateway,
+                        platforms=[rattler.Subdir(name) for name in subdirs],
+                        pinned_packages=list(pinned),
+                        virtual_packages=virtual_packages(platform),
+                        channel_priority=self._priority,
+                    )
                 )
-            )
-        except SolverError as error:
-            return Solution(conflict=str(error).strip())
-        except (InvalidMatchSpecError, ParseSubdirError) as error:
-            raise AbipinError(f"cannot solve {', '.join(specs)}: {_one_line(error)}") from None
-        except (GatewayError, FetchRepoDataError) as error:
-            raise NetworkError(
-                f"cannot read a channel ({_one_line(error)}); check its address and the network"
-            ) from None
+            except SolverError as error:
+                return Solution(conflict=str(error).strip())
         return Solution(tuple(records))
 
-    def staged_record(self, subdir: str, filename: str, name: str) -> rattler.RepoDataRecord | None:
-        both_formats = rattler.PackageFormatSelection.BOTH
-        try:
-            records = self._staged[subdir].load_records(name, both_formats)
-        except (OSError, rattler.exceptions.IoError) as error:
-            raise AbipinError(
-                f"{subdir}: a record of {name} is not valid ({_one_line(error)}); mend the repodata"
-            ) from None
-        return next((record for record in records if record.file_name == filename), None)
+    def staged_records(self, subdir: str, spec: str) -> list[rattler.RepoDataRecord]:
+        with _plain_errors(spec):
+            return self._staged[subdir].load_matching_records(
+                [rattler.MatchSpec(spec)], rattler.PackageFormatSelection.BOTH
+            )
+
+    def available(self, spec: str, platforms: Sequence[str]) -> list[rattler.RepoDataRecord]:
+        """What matches `spec` in any channel, whether or not it can be installed."""
+        subdirs = sorted({*platforms, "noarch"})
+        found = [self.staged_records(name, spec) for name in subdirs if name in self._staged]
+        with _plain_errors(spec):
+            query = self._gateway.query(
+                self._channels,
+                [rattler.Subdir(name) for name in subdirs],
+                [rattler.MatchSpec(spec)],
+                recursive=False,
+            )
+            found += asyncio.run(query)
+        return [record for records in found for record in records]
 
 
 def solve(
@@ -137,12 +150,22 @@ def virtual_packages(platform: str) -> list[rattler.GenericVirtualPackage]:
     ]
 
 
-def _channel(channel: str | Path) -> rattler.Channel:
+@contextmanager
+def _plain_errors(wanted: str) -> Iterator[None]:
     try:
-        local = Path(channel)
-        return rattler.Channel(local.resolve().as_uri() if local.is_dir() else str(channel))
-    except InvalidChannelError as error:
-        raise AbipinError(f"{channel}: not a channel ({_one_line(error)})") from None
+        yield
+    except (GatewayError, FetchRepoDataError) as error:
+        fix = "check its address and the network"
+        raise NetworkError(f"cannot read a channel ({_one_line(error)}); {fix}") from None
+    except (
+        InvalidChannelError,
+        InvalidMatchSpecError,
+        ParseSubdirError,
+        IoError,
+        OSError,
+    ) as error:
+        fix = "check the specs and the repodata"
+        raise AbipinError(f"cannot solve for {wanted} ({_one_line(error)}); {fix}") from None
 
 
 def _one_line(error: Exception) -> str:

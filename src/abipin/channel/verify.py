@@ -5,13 +5,14 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import rattler
+from rattler import RepoDataRecord
 
+from abipin.artifacts.platforms import host_platform
 from abipin.channel.apply import apply_instructions
 from abipin.channel.solve import Solution, Solver
 from abipin.findings import Finding, unknown
 from abipin.patches.repodata import Instructions, Repodata, records_of, section_of
-from abipin.patches.specs import name_of
+from abipin.patches.specs import admits, name_of
 
 Release = tuple[str, str]  # name and version
 
@@ -20,6 +21,7 @@ BROKEN_PAIR = "broken-pair"
 PATCH_PROVED = "patch-proved"
 
 _MAX_CONFLICT_CHARACTERS = 400
+_NAME_CHANNELS = "Name the channels that hold the dependencies."
 
 
 @dataclass(frozen=True, order=True)
@@ -70,6 +72,21 @@ def verify(
     return findings
 
 
+def platforms_of(repodata: Mapping[str, Repodata]) -> list[str]:
+    """Where noarch packages are solved for: on each platform that has records, else on this one."""
+    filled = {subdir for subdir, records in repodata.items() if any(records_of(records))}
+    return sorted(filled - {"noarch"}) or [host_platform()]
+
+
+def summary(findings: Sequence[Finding]) -> str:
+    if not findings:
+        return "Nothing to prove: no record changes, and no release is known to break one."
+    proved = sum(finding.rule == PATCH_PROVED for finding in findings)
+    failed = {finding.module for finding in findings if finding.blocks}
+    unproved = {finding.module for finding in findings if finding.severity == "warning"} - failed
+    return f"Files proved: {proved:,}; failed: {len(failed):,}; not proved: {len(unproved):,}."
+
+
 class _Proof:
     def __init__(
         self,
@@ -79,27 +96,26 @@ class _Proof:
     ) -> None:
         self._before = Solver(channels, unpatched, strict=False)
         self._after = Solver(channels, patched, strict=False)
-        filled = (subdir for subdir, records in unpatched.items() if any(records_of(records)))
-        self._platforms = sorted(set(filled) - {"noarch"}) or [str(rattler.Subdir.current())]
+        self._platforms = platforms_of(unpatched)
 
     def of_subject(self, file: _File, releases: Sequence[Release]) -> list[Finding]:
-        record = self._after.staged_record(file.subdir, file.filename, file.name)
+        record = _record(self._after, file)
         if record is None:
             return [Finding(PATCH_PROVED, "info", file.key, cause="is removed from the repodata")]
         after = self._solutions(self._after, file)
         findings = self._lost(file, after)
         platforms = [platform for platform, solution in after.items() if solution.solved]
-        if not platforms and not findings:
-            return [_unprovable(file, next(iter(after.values())))]
-        for release in sorted(set(map(tuple, releases))):
-            findings += self._pairing(file, record, (release[0], release[1]), platforms)
+        if not platforms:
+            return findings or [_unprovable(file, next(iter(after.values())))]
+        for name, version in releases:
+            findings += self._pairing(file, record, name, version, platforms)
         return findings or [_proved(file, releases)]
 
     def of_dependent(self, file: _File) -> list[Finding]:
         return self._lost(file, self._solutions(self._after, file))
 
     def _solutions(self, solver: Solver, file: _File) -> dict[str, Solution]:
-        record = solver.staged_record(file.subdir, file.filename, file.name)
+        record = _record(solver, file)
         platforms = self._platforms if file.subdir == "noarch" else [file.subdir]
         if record is None:
             return dict.fromkeys(platforms, Solution(conflict="the solver does not list the file"))
@@ -122,17 +138,30 @@ class _Proof:
         ]
 
     def _pairing(
-        self, file: _File, record: rattler.RepoDataRecord, release: Release, platforms: list[str]
+        self, file: _File, record: RepoDataRecord, name: str, version: str, platforms: list[str]
     ) -> list[Finding]:
-        name, version = release
-        specs = [file.name, f"{name} =={version}"]
-        if any(self._after.solve(specs, place, pinned=[record]).solved for place in platforms):
-            cause = f"can still be installed with {name} {version}, which breaks it"
-            fix = f"Add a rule that keeps {name} {version} from this file."
-            return [
-                Finding(BROKEN_PAIR, "break", file.key, None, None, " ".join(release), cause, fix)
-            ]
-        return []
+        release, spec = f"{name} {version}", f"{name} =={version}"
+        fix = f"Add a rule that keeps {release} from this file."
+        if any(
+            self._after.solve([file.name, spec], on, pinned=[record]).solved for on in platforms
+        ):
+            cause = f"can still be installed with {release}, which breaks it"
+            return [Finding(BROKEN_PAIR, "break", file.key, new=release, cause=cause, fix=fix)]
+        # The solver's "no" proves nothing if it is only for want of the release.
+        pins = [entry for entry in (*record.depends, *record.constrains) if name_of(entry) == name]
+        is_open = pins and all(admits(pin, version) for pin in pins)
+        if not is_open or any(self._after.solve([spec], on).solved for on in platforms):
+            return []
+        if self._after.available(spec, platforms):
+            cause = f"admits {release}, which breaks it but cannot be solved for"
+            return [unknown(file.key, cause, _NAME_CHANNELS)]
+        cause = f"admits {release}, which breaks it but is not in these channels"
+        return [Finding(BROKEN_PAIR, "warning", file.key, new=release, cause=cause, fix=fix)]
+
+
+def _record(solver: Solver, file: _File) -> RepoDataRecord | None:
+    records = solver.staged_records(file.subdir, file.name)
+    return next((record for record in records if record.file_name == file.filename), None)
 
 
 def _files(repodata: Mapping[str, Repodata]) -> Iterator[_File]:
@@ -173,7 +202,7 @@ def _proved(file: _File, releases: Sequence[Release]) -> Finding:
 
 def _unprovable(file: _File, solution: Solution) -> Finding:
     cause = f"cannot be installed even without the patch, so nothing is proved: {_why(solution)}"
-    return unknown(file.key, cause, "Name the channels that hold its dependencies.")
+    return unknown(file.key, cause, _NAME_CHANNELS)
 
 
 def _why(solution: Solution) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 from abipin.patches import pins
 from abipin.patches.conditions import features_of
 from abipin.patches.errors import ClauseError
-from abipin.patches.globs import any_matcher, globs_of, listed, matcher
+from abipin.patches.globs import any_matcher, globs_of, listed, literal_prefix, matcher
 from abipin.patches.repodata import Record
 from abipin.patches.rules import Clause, did_you_mean
 from abipin.patches.templates import expand
@@ -117,14 +117,20 @@ def _repin(change: Callable[[str, str | None, str | None], str]) -> Callable[[st
         name, max_pin, upper_bound = pin_arguments(value)
 
         def repin(draft: Record, subdir: str) -> None:
-            matches = matcher(expand(name, draft, subdir))
+            glob = expand(name, draft, subdir)
+            matches, prefix = matcher(glob), literal_prefix(glob)
             bound = upper_bound and expand(upper_bound, draft, subdir)
-            names = [pins.first_field(entry) for entry in draft.get(field) or ()]
-            for chosen in filter(matches, names):  # k entries of one name each change k times
-                draft[field] = [
-                    change(entry, max_pin, bound) if entry_name == chosen else entry
-                    for entry_name, entry in zip(names, draft[field], strict=True)
-                ]
+            entries = list(draft.get(field) or ())
+            named = [
+                (position, pins.first_field(entry))
+                for position, entry in enumerate(entries)
+                if entry.startswith(prefix)
+            ]
+            for _, chosen in named:  # k entries of one name each change k times
+                for position, entry_name in named:
+                    if entry_name == chosen and matches(chosen):
+                        entries[position] = change(entries[position], max_pin, bound)
+                        draft[field] = entries
 
         return repin
 

@@ -19,6 +19,7 @@ MAX_SCALAR_CHARACTERS = 4_000
 
 _FastLoader = getattr(yaml, "CSafeLoader", yaml.SafeLoader)
 _TAG = "tag:yaml.org,2002:"
+_RESOLVER = yaml.resolver.Resolver()
 _MERGE = object()
 
 
@@ -160,7 +161,7 @@ class _Builder:
 @functools.lru_cache(maxsize=1 << 14)
 def _typed(text: str, tag: str | None, implicit: tuple[bool, bool]) -> Any:
     if tag in (None, "!"):
-        tag = yaml.resolver.Resolver().resolve(yaml.ScalarNode, text, implicit)  # type: ignore[no-untyped-call]
+        tag = _RESOLVER.resolve(yaml.ScalarNode, text, implicit)  # type: ignore[no-untyped-call]
     if tag == _TAG + "str":
         return text
     if tag == _TAG + "merge":

@@ -27,6 +27,7 @@ def globs_of(value: Any) -> list[str]:
     return [str(item) for item in listed(value)]
 
 
+@functools.cache
 def literal_prefix(glob: str) -> str:
     """The text with which every match starts."""
     return glob[: _LITERAL.match(glob).end()]  # type: ignore[union-attr]
@@ -63,31 +64,35 @@ def _expression(glob: str) -> re.Pattern[str]:
     return re.compile("(?s: .*)?".join(pieces))
 
 
-class GlobIndex(dict[str, frozenset[int]]):
+class GlobIndex(dict[str, tuple[int, ...]]):
     """Numbered globs. `index[text]` gives the numbers of those that match, and is remembered."""
 
     def __init__(self, numbered: Iterable[tuple[str, int]]) -> None:
-        self._literals: dict[str, list[int]] = defaultdict(list)
+        self._literals: dict[str, tuple[int, ...]] = defaultdict(tuple)
         self._buckets: dict[str, list[tuple[Matcher, int]]] = defaultdict(list)
+        prefixes = defaultdict(set)
         for glob, number in numbered:
             prefix = literal_prefix(glob)
             if prefix == glob:
-                self._literals[glob].append(number)
+                self._literals[glob] += (number,)
             else:
                 self._buckets[prefix[:_BUCKET_WIDTH]].append((matcher(glob), number))
+                prefixes[prefix[:1]].add(prefix)
         self._widths = sorted({len(key) for key in self._buckets})
-        self._distinct: dict[frozenset[int], frozenset[int]] = {}
+        # By first character. A glob that starts with a wildcard is under "", and under all others.
+        self._fallback = tuple(prefixes.get("", ()))
+        self._prefixes = {first: (*each, *self._fallback) for first, each in prefixes.items()}
 
-    def __missing__(self, text: str) -> frozenset[int]:
-        found = frozenset(self.search(text))
-        found = self[text] = self._distinct.setdefault(found, found)
+    def __missing__(self, text: str) -> tuple[int, ...]:
+        found = self[text] = self.search(text)
         return found
 
-    def search(self, text: str) -> list[int]:
+    def search(self, text: str) -> tuple[int, ...]:
         """Without remembering, for texts that never repeat."""
-        found = [*self._literals.get(text, ())]
-        for width in self._widths:
-            for matches, number in self._buckets.get(text[:width], ()):
-                if matches(text):
-                    found.append(number)
+        found = self._literals.get(text, ())
+        if text.startswith(self._prefixes.get(text[:1], self._fallback)):
+            for width in self._widths:
+                for matches, number in self._buckets.get(text[:width], ()):
+                    if matches(text):
+                        found += (number,)
         return found

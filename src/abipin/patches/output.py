@@ -36,3 +36,16 @@ def write_instructions(path: Path, instructions: Instructions) -> bool:
         stored = read_instructions(path)
         instructions = instructions | {key: stored[key] for key in ("remove", "revoke")}
     return write_atomic(path, encode(instructions))
+
+
+def read_outputs(path: Path, subdirs: Sequence[str]) -> dict[str, Instructions]:
+    """What `patch generate` wrote, by subdir: one file, or a folder."""
+    if not path.is_dir():
+        if len(subdirs) > 1:
+            raise AbipinError(f"{path}: one file holds one subdir; give --subdir, or name a folder")
+        return {subdirs[0]: read_instructions(path)}
+    files = {subdir: path / subdir / INSTRUCTIONS_FILE for subdir in subdirs}
+    found = {subdir: read_instructions(file) for subdir, file in files.items() if file.exists()}
+    if not found:
+        raise AbipinError(f"{path}: holds no SUBDIR/{INSTRUCTIONS_FILE}; check the path")
+    return found

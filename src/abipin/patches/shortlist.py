@@ -5,6 +5,7 @@ must match one. A rule is passed over only where trying it could neither change 
 abort, so the result is that of trying every rule, errors included.
 """
 
+import sys
 from collections import defaultdict
 from collections.abc import Sequence
 
@@ -70,10 +71,13 @@ class Shortlist:
         found = self._always.union(
             self._by_name[record["name"]],
             self._by_filename.search(filename),
-            *map(self._by_depends, record.get("depends") or ()),
-            *map(self._by_constrains, record.get("constrains") or ()),
+            *filter(None, map(self._by_depends, record.get("depends") or ())),
         )
-        return found | self._with_features if "track_features" in record else found
+        if constrains := record.get("constrains"):
+            found.update(*map(self._by_constrains, constrains))
+        if "track_features" in record:
+            found |= self._with_features
+        return found
 
 
 def _triggers(program: Program, idle: bool) -> list[Trigger] | None:
@@ -141,5 +145,6 @@ def _wanted_entries(action: Clause) -> list[str] | None:
 
 
 def _selectivity(triggers: list[Trigger]) -> int:
-    """A longer fixed start matches fewer texts."""
-    return min((len(literal_prefix(glob)) for _, glob in triggers), default=1 << 30)
+    """A longer fixed start matches fewer texts. Few records track features at all."""
+    globs = (glob for place, glob in triggers if place != "track_features")
+    return min((len(literal_prefix(glob)) for glob in globs), default=sys.maxsize)

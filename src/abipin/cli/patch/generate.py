@@ -1,5 +1,6 @@
 """abipin patch generate"""
 
+import gc
 import os
 from pathlib import Path
 
@@ -36,6 +37,7 @@ def command(
       abipin patch generate --rules patches --repodata repodata.json.zst --subdir linux-64 \\
         --output patch_instructions.json
     """
+    gc.disable()  # nothing here makes cycles, and looking for them costs a tenth of the run
     from abipin.patches.engine import generate
     from abipin.patches.output import instruction_paths, write_instructions
     from abipin.patches.repodata import only_named, records_of, scan_repodata

@@ -1,0 +1,74 @@
+"""The rule file and the text of a pull request to conda-forge's repodata patches."""
+
+import hashlib
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import takewhile
+from pathlib import Path
+
+from abipin.errors import AbipinError
+from abipin.files import read_text, write_atomic
+from abipin.findings import Finding
+from abipin.patches.diff import Group, as_markdown, code_span, fenced
+from abipin.patches.rules import MAX_RULE_FILE_BYTES, load_file, rule_files
+
+REQUEST_FILE = "pull-request.md"
+THEIR_FOLDER = "recipe/patch_yaml"
+
+_SEPARATOR = re.compile(r"(?:[ ]*(?:#.*)?\n)*---\s")
+
+
+@dataclass(frozen=True)
+class RuleFile:
+    name: str
+    text: str
+
+
+def merged_rules(folder: Path, stem: str | None = None) -> RuleFile:
+    """All rules in one file, with their comments.
+
+    conda-forge names its files after packages, and a new one must replace none of them. So the name
+    ends in a hash of the rules, which no file of theirs has unless it holds these same rules.
+    """
+    paths = [path for path in rule_files(folder) if load_file(path)]
+    if not paths:
+        raise AbipinError(f"{folder}: holds no rule, so there is nothing to propose")
+    first, *others = (read_text(path, MAX_RULE_FILE_BYTES).strip("\n") + "\n" for path in paths)
+    text = first + "".join(each if _SEPARATOR.match(each) else f"---\n{each}" for each in others)
+    stem = re.sub(r"[^a-z0-9._]+", "-", (stem or _shared_stem(paths)).lower()).strip("-.")
+    return RuleFile(f"{stem or 'rules'}-{hashlib.sha256(text.encode()).hexdigest()[:8]}.yaml", text)
+
+
+def request_text(rules: RuleFile, groups: Sequence[Group], proof: Sequence[Finding]) -> str:
+    """The evidence is what the rules' comments say, and what the solver found."""
+    comments = [line.lstrip("# ") for line in rules.text.splitlines() if line.startswith("#")]
+    solved = [f"{finding.module} {finding.cause}" for finding in proof]
+    blocks = [
+        f"# Add {code_span(rules.name)}",
+        f"A new file in `{THEIR_FOLDER}/`. No other file changes.",
+        *(["## Why", fenced(comments)] if comments else []),
+        "## What changes",
+        as_markdown(groups),
+        "## Evidence from the solver",
+        "Each file was solved for with the patch applied, as conda-index applies it.",
+        fenced(solved),
+    ]
+    return "\n\n".join(blocks) + "\n"
+
+
+def write_proposal(folder: Path, rules: RuleFile, request: str) -> tuple[Path, Path]:
+    """`folder` is laid out as their repository is, and may be a clone of it."""
+    target = folder / THEIR_FOLDER / rules.name
+    if target.exists() and target.read_bytes() != rules.text.encode():
+        raise AbipinError(f"{target}: exists and holds other rules; give another --name")
+    write_atomic(target, rules.text)
+    write_atomic(folder / REQUEST_FILE, request)
+    return target, folder / REQUEST_FILE
+
+
+def _shared_stem(paths: Sequence[Path]) -> str:
+    """The leading words that all file names share, else the first name."""
+    words = [path.stem.split("-") for path in paths]
+    shared = takewhile(lambda column: len(set(column)) == 1, zip(*words, strict=False))
+    return "-".join(column[0] for column in shared) or paths[0].stem
