@@ -22,12 +22,15 @@ class Fit:
 
 def import_packages(snapshots: Iterable[Snapshot]) -> tuple[str, ...]:
     """The top-level names that these releases of a provider install modules under."""
-    names = (name for each in snapshots for name in (*each.modules, *each.other_modules))
-    return tuple(sorted({name.partition(".")[0] for name in names}))
+    names = set()
+    for each in snapshots:
+        names |= {name.partition(".")[0] for name in (*each.modules, *each.other_modules)}
+        names.add(each.name.replace("-", "_"))  # for a release that has renamed its package
+    return tuple(sorted(names))
 
 
 def fit(needs: Needs, snapshot: Snapshot, packages: Iterable[str] | None = None) -> Fit:
-    """Judge the needs that fall under the provider's import `packages` (default: the snapshot's)."""
+    """Judge the needs under the provider's import `packages`, by default the snapshot's."""
     taken = needs.taken_from(import_packages([snapshot]) if packages is None else packages)
     findings = [finding for need in taken.needs for finding in _judge(need, snapshot)]
     findings += [

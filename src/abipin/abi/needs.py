@@ -1,5 +1,6 @@
 """What a consumer takes from providers. It is read off the binaries; their code never runs."""
 
+import dataclasses
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -12,6 +13,7 @@ from packaging.utils import canonicalize_name
 from abipin.artifacts import archives
 from abipin.artifacts.artifact import Artifact
 from abipin.artifacts.cache import cache_key, recall, remember
+from abipin.artifacts.refs import Selection, resolve
 from abipin.config.load import project_of
 from abipin.errors import AbipinError
 from abipin.files import sha256_of
@@ -78,6 +80,14 @@ class Needs(msgspec.Struct, frozen=True):
 
 def is_under(module: str, packages: Iterable[str]) -> bool:
     return any(module == package or module.startswith(f"{package}.") for package in packages)
+
+
+def open_consumer(ref: str, selection: Selection) -> Artifact:
+    """The package behind `ref`. A universal wheel is taken as one for the chosen platform."""
+    consumer = resolve(ref, selection)
+    if "universal2" in consumer.path.name and selection.subdir.startswith("osx-"):
+        return dataclasses.replace(consumer, platform=selection.subdir)
+    return consumer
 
 
 def read_needs(artifact: Artifact, progress: Callable[[str], None] = lambda text: None) -> Needs:

@@ -51,13 +51,19 @@ def snapshot_of_file(
     provider: Provider | None = None,
     channels: tuple[str, ...] = (),
     every_module: bool = False,
+    also: tuple[str, ...] = (),
 ) -> Snapshot:
-    """A cached snapshot needs no download. `every_module` imports the public Python ones too."""
+    """A cached snapshot needs no download.
+
+    `every_module` imports the public Python modules too, and `also` the ones that it names.
+    """
     provider = provider or provider_settings(file.name)
     python = _python_for(file, python)
     settings = (provider.import_requirements, provider.ignored_modules, provider.import_timeout)
     identity = (SCHEMA, _CAPTURE_VERSION, file.sha256 or file.fetch().sha256, python, settings)
-    keys = {every: cache_key(*identity, host_platform(), every) for every in (True, every_module)}
+    keys = {
+        every: cache_key(*identity, host_platform(), every, *also) for every in (True, every_module)
+    }
     for key in keys.values():
         known = recall("snapshots", key, Snapshot)
         if known and known.failures:
@@ -66,7 +72,7 @@ def snapshot_of_file(
             return known
     from abipin.abi.take import take_snapshot
 
-    taken = take_snapshot(file, python, provider, channels or provider.channels, every_module)
+    taken = take_snapshot(file, python, provider, channels or provider.channels, every_module, also)
     return remember("snapshots", keys[every_module], taken)
 
 

@@ -31,12 +31,17 @@ _SAME_ERA = timedelta(days=30)
 
 
 def take_snapshot(
-    file: ListedFile, python: str, provider: Provider, channels: Sequence[str], every_module: bool
+    file: ListedFile,
+    python: str,
+    provider: Provider,
+    channels: Sequence[str],
+    every_module: bool,
+    also: Sequence[str] = (),
 ) -> Snapshot:
     artifact = file.fetch()
     libraries = read_library_names(artifact)
     pxds = read_pxds(artifact)
-    alone, together = _import_plan(artifact, provider, set(pxds), every_module)
+    alone, together = _import_plan(artifact, provider, {*pxds, *also}, every_module)
     if artifact.runs_here:
         ways = _installations(artifact, python, provider, channels, file.uploaded)
         modules = _best_capture(artifact, ways, provider.import_timeout, alone, together)
@@ -61,6 +66,11 @@ def take_snapshot(
             name: found for name, found in libraries.items() if not _ignored(name, provider)
         },
     )
+
+
+def era_of(uploaded: str | None) -> list[str]:
+    """The date by which a release's own dependencies had appeared, if that is known."""
+    return [(datetime.fromisoformat(uploaded) + _SAME_ERA).isoformat()] if uploaded else []
 
 
 def _ignored(module: str, provider: Provider) -> bool:
@@ -126,8 +136,7 @@ def _installations(
     uploaded: str | None,
 ) -> list[Installation]:
     with_pip = partial(_in_virtual_environment, artifact, python, provider)
-    era = [(datetime.fromisoformat(uploaded) + _SAME_ERA).isoformat()] if uploaded else []
-    ways: list[Installation] = [partial(with_pip, date) for date in (*era, None)]
+    ways: list[Installation] = [partial(with_pip, date) for date in (*era_of(uploaded), None)]
     if artifact.kind == "conda":  # last, because its native dependencies can be gigabytes
         ways.append(partial(_in_conda_environment, artifact, python, provider, channels))
     return ways
@@ -142,7 +151,7 @@ def _in_virtual_environment(
         if _is_installable_wheel(artifact):
             environment.install([artifact.path, *requirements], published_before=published_before)
         else:
-            requirements += _recorded_requirements(artifact)
+            requirements += recorded_requirements(artifact)
             environment.install(requirements, published_before=published_before)
             archives.unpack_site(artifact.path, environment.site_packages)
         yield environment.python
@@ -169,7 +178,7 @@ def _is_installable_wheel(artifact: Artifact) -> bool:
         return False
 
 
-def _recorded_requirements(artifact: Artifact) -> list[str]:
+def recorded_requirements(artifact: Artifact) -> list[str]:
     for member in archives.members(artifact.path):
         if (member.site_path or "").endswith(".dist-info/METADATA"):
             headers = email.parser.BytesHeaderParser().parsebytes(member.read())

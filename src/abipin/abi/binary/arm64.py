@@ -6,7 +6,7 @@ Any other instruction makes what it writes unknown.
 import functools
 import operator
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 import capstone
@@ -48,15 +48,24 @@ _SIZES = {"x": 8, "w": 4, "b": 1, "h": 2, "s": 4, "d": 8, "q": 16}
 _ALIASES = {"fp": "x29", "lr": "x30"}
 _MEMORY_ACCESS = re.compile(r"(ld|st)(?:u?r|n?(p))(s?)([bhw]?)")
 _ARITHMETIC: dict[str, Operation] = {
-    **{"add": operator.add, "sub": operator.sub, "mul": operator.mul},
-    **{"and": operator.and_, "orr": operator.or_, "eor": operator.xor},
+    "add": operator.add,
+    "sub": operator.sub,
+    "mul": operator.mul,
+    "and": operator.and_,
+    "orr": operator.or_,
+    "eor": operator.xor,
     "bic": lambda value, bits: value & ~bits,
     "lsl": lambda value, count: value << count % 64,
     "lsr": lambda value, count: value >> count % 64,
     "udiv": lambda value, by: by and value // by,
 }
 _COMPARISONS = {"cmp": "sub", "cmn": "add", "tst": "and", "ccmp": "sub", "ccmn": "add"}
-_SELECTIONS = {"csel": operator.pos, "csinc": lambda value: value + 1, "csinv": operator.invert}
+_SELECTIONS: dict[str, Callable[[int], int]] = {
+    "csel": operator.pos,
+    "csinc": lambda value: value + 1,
+    "csinv": operator.invert,
+    "csneg": operator.neg,
+}
 _UNKNOWN = constant(None).get
 
 # These match the highest byte of an instruction.

@@ -66,7 +66,7 @@ def _mentions(data: bytes) -> tuple[str, ...]:
 
 
 class _Reading:
-    """One walk through each function that imports a module, and the proof that none missed a check."""
+    """A walk through each function that imports a module, and proof that none missed a check."""
 
     def __init__(self, code: Code, own_modules: Collection[str]) -> None:
         self._code = code

@@ -43,13 +43,17 @@ from abipin.abi.binary.machine import (
 from abipin.abi.binary.memory import Value
 
 _SIZES = {"byte": 1, "word": 2, "dword": 4, "qword": 8, "xmmword": 16, "ymmword": 32, "zmmword": 64}
-_CONDITIONS = {
-    **{"e": "eq", "ne": "ne", "s": "mi", "ns": "pl", "o": "vs", "no": "vc", "b": "lo", "ae": "hs"},
-    **{"be": "ls", "a": "hi", "l": "lt", "ge": "ge", "le": "le", "g": "gt"},
-}
+_CONDITIONS = {"e": "eq", "ne": "ne", "s": "mi", "ns": "pl", "o": "vs", "no": "vc", "b": "lo"}
+_CONDITIONS |= {"ae": "hs", "be": "ls", "a": "hi", "l": "lt", "ge": "ge", "le": "le", "g": "gt"}
 _ARITHMETIC: dict[str, Operation] = {
-    **{"add": operator.add, "sub": operator.sub, "cmp": operator.sub, "imul": operator.mul},
-    **{"and": operator.and_, "test": operator.and_, "or": operator.or_, "xor": operator.xor},
+    "add": operator.add,
+    "sub": operator.sub,
+    "cmp": operator.sub,
+    "imul": operator.mul,
+    "and": operator.and_,
+    "test": operator.and_,
+    "or": operator.or_,
+    "xor": operator.xor,
     "shl": lambda value, count: value << count % 64,
     "shr": lambda value, count: value >> count % 64,
     "bts": lambda value, bit: value | 1 << bit % 64,

@@ -1,0 +1,108 @@
+"""The provider releases that a consumer is checked against, each with a file that suits it."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from abipin.abi.providers import snapshot_of_file
+from abipin.abi.snapshot import Snapshot, is_snapshot_file, load_snapshot
+from abipin.artifacts.artifact import Artifact, open_artifact
+from abipin.artifacts.listing import ListedFile
+from abipin.artifacts.platforms import host_python, python_fits
+from abipin.artifacts.refs import PackageRef, Selection, choose_file, parse_ref
+from abipin.artifacts.releases import locate_binaries, releases
+from abipin.config.load import provider_settings
+from abipin.errors import NotFoundError
+
+
+@dataclass(frozen=True)
+class Candidate:
+    provider: str  # as the user named it
+    version: str
+    source: ListedFile | Snapshot
+    python: str
+    channels: tuple[str, ...] = ()
+
+    @property
+    def yanked(self) -> bool:
+        return isinstance(self.source, ListedFile) and self.source.yanked
+
+    def snapshot(self, wanted: Iterable[str]) -> Snapshot:
+        """A snapshot that has imported those of the `wanted` modules that the release ships."""
+        if isinstance(self.source, Snapshot):
+            return self.source
+        usual = snapshot_of_file(self.source, self.python, channels=self.channels)
+        if also := tuple(sorted(set(wanted).intersection(usual.other_modules))):
+            return snapshot_of_file(self.source, self.python, channels=self.channels, also=also)
+        return usual
+
+
+@dataclass(frozen=True)
+class Skipped:
+    provider: str
+    version: str
+    reason: str
+
+
+def find_candidates(
+    refs: Sequence[str], consumer: Artifact, selection: Selection
+) -> tuple[list[Candidate], list[Skipped]]:
+    found: list[Candidate | Skipped] = []
+    for text in refs:
+        ref = parse_ref(text)
+        if isinstance(ref, Path):
+            found.append(_local(ref, consumer, selection))
+        else:
+            found += _published(ref, consumer, selection)
+    unique = {_identity(each): each for each in found}.values()
+    return (
+        [each for each in unique if isinstance(each, Candidate)],
+        [each for each in unique if isinstance(each, Skipped)],
+    )
+
+
+def _local(path: Path, consumer: Artifact, selection: Selection) -> Candidate:
+    if is_snapshot_file(path):
+        saved = load_snapshot(path)
+        return Candidate(saved.name, saved.version, saved, saved.python)
+    file = locate_binaries(path, selection)
+    python = _common_python(consumer, file, selection) or file.python or host_python()
+    return Candidate(open_artifact(path).name, file.version, file, python, selection.channels)
+
+
+def _published(
+    ref: PackageRef, consumer: Artifact, selection: Selection
+) -> list[Candidate | Skipped]:
+    pythons = f"Python {selection.python or f'{consumer.python or 3} or later'}"
+    reason = f"no file for {pythons} on {selection.subdir}"
+    found: list[Candidate | Skipped] = []
+    for release in releases(ref, selection):
+        suitable = [file for file in release.files if _common_python(consumer, file, selection)]
+        file = choose_file(suitable, selection)
+        if file and (python := _common_python(consumer, file, selection)):
+            found.append(Candidate(ref.name, release.version, file, python, selection.channels))
+        else:
+            found.append(Skipped(ref.name, release.version, reason))
+    if not found:
+        raise NotFoundError(f"{ref} matches no release; check the name and the range")
+    if all(isinstance(each, Skipped) for each in found):
+        raise NotFoundError(f"{ref} has {reason}, as {consumer.name} needs; choose other releases")
+    return found
+
+
+def _common_python(consumer: Artifact, file: ListedFile, selection: Selection) -> str | None:
+    """A Python that both can be installed for."""
+    choices = (
+        [selection.python] if selection.python else [host_python(), file.python, consumer.python]
+    )
+    for python in filter(None, choices):
+        if all(python_fits(python, each.python, each.or_later) for each in (consumer, file)):
+            return python
+    return None
+
+
+def _identity(found: Candidate | Skipped) -> object:
+    """Refs may overlap."""
+    if isinstance(found, Skipped):
+        return found
+    return provider_settings(found.provider).name, found.source.sha256 or found.source.filename

@@ -1,0 +1,40 @@
+"""Imports the modules named after the output file, and writes down the errors and warnings.
+
+This runs as a script under the pair's own Python, which may be as old as 3.7 and has no abipin.
+"""
+
+from __future__ import annotations
+
+import importlib
+import json
+import os
+import sys
+import warnings
+from pathlib import Path
+
+
+def chain(error: BaseException | None) -> list[str]:
+    """A package may wrap Cython's error in one of its own."""
+    lines: list[str] = []
+    while error is not None and len(lines) < 20:
+        lines.append(" ".join(f"{type(error).__name__}: {error}".split()))
+        error = error.__cause__ or error.__context__
+    return lines
+
+
+def main() -> None:
+    errors = []
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        for name in sys.argv[2:]:
+            try:
+                importlib.import_module(name)
+            except BaseException as error:
+                errors += chain(error)
+    warned = [f"{each.category.__name__}: {each.message}" for each in caught]
+    Path(sys.argv[1]).write_text(json.dumps({"errors": errors, "warnings": warned}))
+    os._exit(0)  # threads and exit handlers that the packages started could hang
+
+
+if __name__ == "__main__":
+    main()
