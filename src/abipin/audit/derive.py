@@ -8,8 +8,10 @@ from typing import Any
 
 import yaml
 
-from abipin.audit.limits import edited_entries, pep440_spec
+from abipin.audit.explain import NOTHING_FITS, TOO_LOOSE
+from abipin.audit.limits import edited_entries, pep440_spec, within
 from abipin.audit.values import Audit, DerivedRule, Edit, Evidence, Judgement
+from abipin.findings import Finding
 from abipin.patches.repodata import Record, Repodata, records_of
 
 _EVIDENCE: dict[Evidence, str] = {
@@ -61,6 +63,25 @@ def constraints_text(audit: Audit, packages: Sequence[str]) -> str:
             lines.append(_comment(f"{judgement.dependent.filename}: {judgement.reason}"))
             lines += [f"{package}{pep440_spec(judgement.limits)}\n" for package in packages]
     return "".join(lines)
+
+
+def unsettled(audit: Audit) -> list[Finding]:
+    """What is left once the rules or constraints are in force."""
+    findings = [
+        finding
+        for each in audit.judgements
+        if each.evidence in ("binary", "none")
+        for finding in each.findings
+        if finding.rule != TOO_LOOSE
+    ]
+    wheels = [each for each in audit.judgements if each.dependent.kind == "wheel" and each.limits]
+    versions = {cell.version for each in wheels for cell in each.cells}
+    limits = [each.limits for each in wheels if each.limits]
+    if versions and not any(all(within(each, version) for each in limits) for version in versions):
+        cause = "No release fits all of these wheels at once, so pip cannot meet the constraints."
+        fix = "Derive them for one environment's wheels at a time."
+        findings.append(Finding(NOTHING_FITS, "break", audit.provider, cause=cause, fix=fix))
+    return findings
 
 
 def _namesakes(affected: list[Judgement], repodata: Mapping[str, Repodata]) -> dict[str, _File]:

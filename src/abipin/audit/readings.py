@@ -1,24 +1,21 @@
 """What a dependent's own file says: what its binaries need, and what it was built with."""
 
-import sys
 from collections.abc import Sequence
 from functools import partial
 from pathlib import Path
 
 import msgspec
 
-from abipin.abi.needs import READER_VERSION, Needs, Unread, read_needs
-from abipin.artifacts.artifact import Artifact, open_artifact
+from abipin.abi.needs import READER_VERSION, Needs
+from abipin.artifacts.artifact import open_artifact
 from abipin.artifacts.cache import cache_key, recall, remember
 from abipin.artifacts.download import download
 from abipin.artifacts.settings import as_url
 from abipin.audit.host import recorded_host
+from abipin.audit.isolated import Binary, all_unread, read_apart
 from abipin.audit.values import Dependent, Locate
 from abipin.audit.workers import Trouble, Workers, attempt
 from abipin.errors import AbipinError
-from abipin.process import run
-
-READ_TIMEOUT = 900
 
 # Raise it with every change to what a reading holds: it is part of the cache key.
 _READING_VERSION = 1
@@ -60,22 +57,12 @@ def _read(url: str, filename: str, sha256: str | None) -> Reading:
     host = recorded_host(artifact.path) if artifact.kind == "conda" else None
     if not artifact.extension_modules:
         return remember("readings", _key(artifact.sha256), Reading(Needs(), host))
-    # In a process of its own, where a binary that crashes or stalls the reader harms nothing.
-    done = run([sys.executable, "-P", "-m", __name__, artifact.path], timeout=READ_TIMEOUT)
-    if not done.ok:
-        return Reading(_all_unread(artifact, f"the reader stopped: {done.last_line}"), host)
-    needs = msgspec.json.decode(done.stdout, type=Needs)
+    try:
+        [needs] = read_apart([Binary(str(artifact.path))])
+    except AbipinError as error:
+        return Reading(all_unread(artifact.extension_modules, str(error)), host)
     return remember("readings", _key(artifact.sha256), Reading(needs, host))
-
-
-def _all_unread(artifact: Artifact, reason: str) -> Needs:
-    modules = tuple(artifact.extension_modules)
-    return Needs((), modules, tuple(Unread(module, reason) for module in modules))
 
 
 def _key(sha256: str) -> str:
     return cache_key(_READING_VERSION, READER_VERSION, sha256)
-
-
-if __name__ == "__main__":
-    sys.stdout.buffer.write(msgspec.json.encode(read_needs(open_artifact(Path(sys.argv[1])))))

@@ -19,6 +19,8 @@ EntryKey = Literal["depends", "constrains"]
 # What a judgement rests on, strongest first. A date is only a guess.
 Evidence = Literal["binary", "host", "date", "none"]
 
+_GRAVEST_FIRST: tuple[Verdict, ...] = ("fails", "risky", "unknown")
+
 
 @dataclass(frozen=True)
 class Dependent:
@@ -97,6 +99,12 @@ class Judgement:
     edits: tuple[Edit, ...] = ()  # what the limits do to its unpatched record
     findings: tuple[Finding, ...] = ()  # their module is the dependent's key
     cimports: bool = False  # whether it takes anything from the provider, or may
+
+    @property
+    def verdict(self) -> Verdict:
+        """The gravest among the releases that its pin admits."""
+        found = {cell.verdict for cell in self.cells} | {each.rule for each in self.findings}
+        return next((each for each in _GRAVEST_FIRST if each in found), "ok")
 
     def versions(self, *verdicts: Verdict) -> list[Version]:
         return [cell.version for cell in self.cells if cell.verdict in verdicts]

@@ -1,0 +1,126 @@
+"""What an audit looks at: a conda channel, or wheels."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+from pathlib import Path
+from urllib.parse import quote
+
+from packaging.utils import canonicalize_name
+
+from abipin.artifacts.artifact import open_artifact
+from abipin.artifacts.channels import channel_url, fetch_repodata
+from abipin.artifacts.listing import ListedFile
+from abipin.artifacts.platforms import NOARCH
+from abipin.artifacts.refs import Selection, parse_ref, resolve
+from abipin.artifacts.releases import binaries_ref, releases
+from abipin.audit.choice import local_release
+from abipin.audit.dependents import channel_dependents, wheel_dependent
+from abipin.audit.releases import Releases
+from abipin.audit.survey import audit
+from abipin.audit.values import Audit, Dependent, Locate, Progress
+from abipin.audit.workers import start_workers
+from abipin.config.load import load_project, project_of
+from abipin.config.model import Project, Provider
+from abipin.errors import AbipinError, NotFoundError
+from abipin.patches.repodata import Repodata, read_repodata
+from abipin.patches.sources import channel_files
+
+
+@dataclass(frozen=True)
+class Target:
+    dependents: Sequence[Dependent]
+    locate: Locate
+    repodata: Mapping[str, Repodata] = field(default_factory=dict)
+    own_files: Sequence[ListedFile] = ()  # the provider's wheels among the others
+
+
+def project_for(provider: str | None) -> Project:
+    """A provider that no project describes has no lines and no declared breaks."""
+    if provider is None:
+        return load_project()
+    return project_of(provider) or Project(Provider(provider.strip().lower()), {})
+
+
+def channel_locator(channel: str) -> Locate:
+    base = channel_url(channel)
+    return lambda subdir, filename: f"{base}/{subdir}/{quote(filename)}"
+
+
+def channel_target(
+    project: Project, channel: str, subdirs: Sequence[str], *, unpatched: bool
+) -> Target:
+    """A folder of wheels is taken as a channel too."""
+    folder = Path(channel)
+    if wheels := sorted(folder.glob("*.whl")):
+        return wheels_target(project, wheels, only_dependents=True)
+    present = sorted({*channel_files(channel, subdirs), NOARCH})
+    files = {subdir: fetch_repodata(channel, subdir, unpatched) for subdir in present}
+    repodata = {subdir: read_repodata(path) for subdir, path in files.items() if path}
+    dependents = channel_dependents(repodata, project.provider.names)
+    return Target(dependents, channel_locator(channel), repodata)
+
+
+def wheels_target(
+    project: Project, paths: Sequence[Path], *, only_dependents: bool = False
+) -> Target:
+    names = tuple(map(canonicalize_name, project.provider.names))
+    found: dict[Dependent, Path] = {}
+    own = []
+    for path in paths:
+        try:
+            wheel = open_artifact(path)
+            dependent = wheel_dependent(wheel, names)
+        except AbipinError:  # reading it fails again, and is reported then
+            found[Dependent("wheel", NOARCH, path.name, path.name.partition("-")[0], "")] = path
+            continue
+        if wheel.name in names:
+            own.append(local_release(path))
+        elif dependent.depends or not only_dependents:
+            found[dependent] = path
+    places = {dependent.filename: path for dependent, path in found.items()}
+    return Target(list(found), lambda subdir, filename: places[filename], own_files=own)
+
+
+def wheel_paths(refs: Sequence[str], selection: Selection) -> list[Path]:
+    artifacts = [resolve(ref, selection) for ref in refs]
+    for artifact in artifacts:
+        if artifact.kind != "wheel":
+            raise AbipinError(f"{artifact.path}: not a wheel; name its channel with --channel")
+    return [artifact.path for artifact in artifacts]
+
+
+def audit_target(
+    project: Project,
+    target: Target,
+    *,
+    against: Sequence[str] = (),
+    packages: Sequence[str] = (),
+    python: str | None = None,
+    scheduler: str | None = None,
+    progress: Progress = lambda activity: None,
+) -> Audit:
+    """`against` are refs that replace the usual releases; `packages` are globs on dependents."""
+    dependents = [
+        each
+        for each in target.dependents
+        if (not packages or any(fnmatchcase(each.name, pattern) for pattern in packages))
+        and (python is None or each.python in (None, python))
+    ]
+    given = [file for ref in against for file in _files_of(ref, project)] or target.own_files
+    known = Releases(project, target.repodata, target.locate, given, only_given=bool(against))
+    with start_workers(progress, scheduler) as workers:
+        return audit(dependents, target.locate, known, workers)
+
+
+def _files_of(text: str, project: Project) -> Iterator[ListedFile]:
+    ref, selection = parse_ref(text), Selection()
+    if isinstance(ref, Path) and ref.suffix != ".json":
+        ref = binaries_ref(ref, selection)
+    if isinstance(ref, Path):
+        files = [local_release(ref)]
+    else:
+        files = [file for release in releases(ref, selection) for file in release.files]
+    if not any(file.name in project.provider.names for file in files):
+        raise NotFoundError(f"{text}: no release of {project.provider.name}; check --against")
+    yield from files
