@@ -2,6 +2,8 @@
 
 import gc
 import os
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import click
@@ -9,6 +11,16 @@ import click
 from abipin.cli.options import common_options
 from abipin.cli.output import print_json, say
 from abipin.cli.patch.inputs import each_repodata, input_options, rules_folder
+
+
+@contextmanager
+def _without_cycle_collection() -> Iterator[None]:
+    """Records hold no cycles, and looking for them would take a tenth of the run."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.enable()
 
 
 @click.command("generate")
@@ -20,6 +32,7 @@ from abipin.cli.patch.inputs import each_repodata, input_options, rules_folder
     "Default: patch_instructions.json, or patch_instructions/.",
 )
 @common_options
+@_without_cycle_collection()
 def command(
     rules: Path | None,
     repodata: Path | None,
@@ -37,7 +50,6 @@ def command(
       abipin patch generate --rules patches --repodata repodata.json.zst --subdir linux-64 \\
         --output patch_instructions.json
     """
-    gc.disable()  # nothing here makes cycles, and looking for them costs a tenth of the run
     from abipin.patches.engine import generate
     from abipin.patches.output import instruction_paths, write_instructions
     from abipin.patches.repodata import only_named, records_of, scan_repodata

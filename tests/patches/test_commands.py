@@ -1,0 +1,171 @@
+import json
+import subprocess
+import sys
+
+import pytest
+from click.testing import CliRunner
+
+from abipin.channel.index import index_channel
+from abipin.cli.patch import command
+from abipin.errors import AbipinError, RefusedError
+from abipin.patches.diff import Group, as_markdown
+from abipin.patches.repodata import read_instructions
+from abipin.patches.rules import load_rules
+from channel_support import add_package, instructions_for, record
+from support import ROOT, abipin, error_line
+
+RULE = """\
+# app 1 was built against lib 1.
+if:
+  name: app
+  version_lt: "2"
+  timestamp_lt: 1700000000000
+then:
+  - tighten_depends: {name: lib, upper_bound: "2"}
+"""
+CAPPED = {"depends": ["lib <2.0a0"]}
+EXPECTED = instructions_for({"app-1.0-0.conda": CAPPED, "app-1.1-0.conda": CAPPED})
+INPUTS = ["--rules", "rules", "--channel", "./channel"]
+BREAKS = ["--breaks", "app <2:lib >=2"]
+
+
+@pytest.fixture(autouse=True)
+def project(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "rules").mkdir()
+    (tmp_path / "rules/app.yaml").write_text(RULE)
+    for version in ("1.0", "1.1", "2.0"):
+        add_package(tmp_path / "channel", record("lib", version))
+        add_package(tmp_path / "channel", record("app", version, ["lib"]))
+    index_channel(tmp_path / "channel")
+    return tmp_path
+
+
+def patch(*arguments, expect=0, env=None):
+    """In this process, which is quicker."""
+    result = CliRunner().invoke(command, arguments, catch_exceptions=False, env=env)
+    assert result.exit_code == expect, result.output
+    return result.stdout
+
+
+def test_generate_from_a_file_keeps_its_output_when_the_input_is_truncated(project):
+    source, output = project / "channel/linux-64/repodata.json.zst", project / "out.json"
+    arguments = ["patch", "generate", "--rules", "rules", "--repodata", source, "--output", output]
+    abipin(*arguments, "--subdir", "linux-64", expect=0)
+    written = json.dumps(EXPECTED, sort_keys=True, indent=2) + "\n"
+    assert output.read_text() == written
+    source.write_bytes(source.read_bytes()[:-9])
+    assert "repodata.json.zst: truncated" in error_line(*arguments)
+    assert output.read_text() == written
+
+
+def test_generate_from_a_channel_starts_from_unpatched_repodata(project):
+    index_channel(project / "channel", {"linux-64": EXPECTED})
+    outputs = json.loads(patch("generate", *INPUTS, "--output", "out", "--json"))["outputs"]
+    assert [(each["subdir"], each["records"]) for each in outputs] == [
+        ("linux-64", 2),
+        ("noarch", 0),
+    ]
+    assert read_instructions(project / "out/linux-64/patch_instructions.json") == EXPECTED
+    assert "(as before)" in patch("generate", *INPUTS, "--output", "out")
+    assert "0 patched in linux-64" in patch("generate", *INPUTS, env={"CF_PKGS": "lib;other"})
+
+
+def test_generate_into_a_channel_keeps_its_withdrawals(project):
+    index_channel(project / "channel", {"linux-64": instructions_for(remove=["lib-1.1-0.conda"])})
+    patch("generate", *INPUTS, "--output", "channel")
+    stored = read_instructions(project / "channel/linux-64/patch_instructions.json")
+    assert stored == EXPECTED | {"remove": ["lib-1.1-0.conda"]}
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["generate", "--rules", "channel", "--channel", "./channel"], "no .yaml"),
+        (["generate", *INPUTS, "--subdir", "linux64"], "not a subdir"),
+        (["generate", *INPUTS, "--subdir", "win-64"], "no repodata for win-64"),
+        (["generate", *INPUTS, "--output", "all.json"], "one file holds one subdir"),
+        (["generate", "--rules", "rules", "--channel", "./rules"], "not a conda channel"),
+        (["diff", *INPUTS, "--explain", "app-1.0-1.conda"], "did you mean app-1.0-0.conda"),
+        (["verify", *INPUTS, "--breaks", "app:lib >=9"], "no package matches 'lib >=9'"),
+        (["verify", *INPUTS, "--breaks", "app:lib >=,"], "not a conda spec"),
+    ],
+)
+def test_wrong_arguments(arguments, message):
+    with pytest.raises(AbipinError, match=message):
+        patch(*arguments)
+
+
+def test_lint_fails_on_errors_and_with_strict_on_warnings(project):
+    assert "clean" in patch("lint", *INPUTS, "--strict")
+    (project / "rules/app.yaml").write_text(RULE.replace("name: app", "name: ape"))
+    assert "app.yaml:2: warning: the rule matches no record" in patch("lint", *INPUTS)
+    patch("lint", *INPUTS, "--strict", expect=1)
+    (project / "rules/app.yaml").write_text(RULE.replace('"2"', "2.10"))
+    assert "app.yaml:4: error:" in patch("lint", "--rules", "rules", expect=1)
+
+
+def test_diff_groups_identical_changes():
+    assert patch("diff", *INPUTS).splitlines() == [
+        "2 files, by app.yaml:2",
+        "- depends: lib",
+        "+ depends: lib <2.0a0",
+        "  linux-64/app-1.0-0.conda",
+        "  linux-64/app-1.1-0.conda",
+        "",
+        "Changes 2 files, in 1 way.",
+    ]
+    assert "```diff\n- depends: lib\n" in patch("diff", *INPUTS, "--format", "markdown")
+
+
+def test_names_cannot_leave_their_markdown_block():
+    text = as_markdown([Group((), ("a\n```\n<b>",), ("`r`.yaml:1",), ("f",))])
+    assert "````diff\n+ a ``` <b>\n````" in text
+    assert "`` `r`.yaml:1 ``" in text
+
+
+def test_explain_gives_the_change_or_the_condition_that_failed():
+    assert "+ depends: lib <2.0a0" in patch("diff", *INPUTS, "--explain", "app-1.0-0.conda")
+    why_not = patch("diff", *INPUTS, "--explain", "linux-64/app-2.0-0.conda")
+    assert "'version_lt: 2' (line 4) does not hold: version is '2.0'" in why_not
+
+
+def test_verify_passes_a_right_patch_and_fails_an_incomplete_one():
+    assert "proved: 2; failed: 0" in patch("verify", *INPUTS, *BREAKS)
+    output = patch("verify", *INPUTS, "--breaks", "app:lib >=2", expect=1)
+    assert "app-2.0-0.conda can still be installed with lib 2.0" in output
+    patch("generate", *INPUTS, "--output", "out")
+    assert "proved: 2" in patch("verify", *INPUTS[2:], "--instructions", "out", *BREAKS)
+
+
+def test_propose_writes_one_new_file_and_the_request(project):
+    (project / "rules/app-more.yml").write_text(RULE.replace("tighten", "loosen"))
+    theirs = project / "clone/recipe/patch_yaml/app.yaml"
+    theirs.parent.mkdir(parents=True)
+    theirs.write_text("# theirs")
+    result = json.loads(patch("propose", *INPUTS, *BREAKS, "--output", "clone", "--json"))
+    assert theirs.read_text() == "# theirs"
+    assert len(load_rules(project / result["rule_file"])) == 2
+    assert result["rule_file"].endswith(".yaml")
+    request = (project / result["request"]).read_text()
+    for part in ("built against lib 1", "+ depends: lib <2.0a0", "and not with lib 2.0"):
+        assert part in request
+
+
+def test_propose_refuses_a_patch_that_fails(project):
+    with pytest.raises(RefusedError, match="can still be installed"):
+        patch("propose", *INPUTS, "--breaks", "app:lib >=2")
+    assert not (project / "proposal").exists()
+
+
+def test_the_script_hands_over_to_scripts_run(project):
+    script = project / "gen_patch_json.py"
+    script.write_bytes((ROOT / "scripts/gen_patch_json.py").read_bytes())
+    # The real one would set up an environment inside the checkout.
+    (project / "run").write_text(f'#!/bin/sh\nexec "{sys.executable}" -m abipin "$@"\n')
+    (project / "run").chmod(0o755)
+    subprocess.run([sys.executable, "-S", script, *INPUTS], check=True)
+    assert (
+        read_instructions(project / "patch_instructions/linux-64/patch_instructions.json")
+        == EXPECTED
+    )
