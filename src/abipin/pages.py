@@ -18,10 +18,10 @@ _DETAILS_PER_CELL = 40
 def audit_page(audit: Audit, channel: str) -> Page:
     status, verdict = _OUTCOMES[exit_code(audit.findings)]
     return Page(
-        title=f"dependents of {audit.provider} in {channel}",
+        title=f"{audit.provider} audit",
         status=status,
         verdict=verdict,
-        summary=audit_summary(audit),
+        summary=audit_summary(audit, channel),
         findings=tuple(audit.findings),
         grid=grid_of(audit),
     )
@@ -43,14 +43,14 @@ def with_plan(page: Page, plan: PatchPlan) -> Page:
     )
 
 
-def audit_summary(audit: Audit) -> str:
+def audit_summary(audit: Audit, channel: str) -> str:
     if not audit.judgements:
-        return f"Nothing depends on {audit.provider} here."
+        return f"Nothing in {channel} depends on {audit.provider}."
     counts = Counter(exit_code(each.findings) for each in audit.judgements)
-    words = {1: "can be installed with a release that breaks it", 2: "unknown", 0: "sound"}
+    words = {1: "open to a release that breaks", 2: "unknown", 0: "sound"}
     parts = ", ".join(f"{counts[code]:,} {word}" for code, word in words.items() if counts[code])
     total = len(audit.judgements)
-    return f"{total:,} dependent{'s' if total > 1 else ''}: {parts}."
+    return f"{total:,} dependent{'s' if total > 1 else ''} in {channel}: {parts}."
 
 
 def grid_of(audit: Audit) -> Grid:

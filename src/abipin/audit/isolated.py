@@ -41,7 +41,7 @@ def read_modules(binaries: Sequence[Binary], workers: Workers) -> dict[Binary, N
     count = min(len(binaries), _BATCHES_PER_CORE * (os.cpu_count() or 1))
     batches = [tuple(binaries[start::count]) for start in range(count)]
     jobs = {batch: partial(read_apart, batch) for batch in batches}
-    needs = {}
+    needs: dict[Binary, Needs] = {}
     for batch, found in workers.run("reading extension modules", jobs).items():
         if isinstance(found, Trouble):
             found = [all_unread([each.module or each.path], found.cause) for each in batch]

@@ -34,11 +34,12 @@ def command(html: Path | None, as_json: bool, **options: Any) -> None:
 
     request = Request(**options)
     _, _, audit = request.run(unpatched=False)
+    channel = redact(request.channel or "the given wheels")
     if html:
         from abipin.files import write_atomic
         from abipin.report.page import render_page
 
-        write_atomic(html, render_page(audit_page(audit, redact(request.channel or "wheels"))))
+        write_atomic(html, render_page(audit_page(audit, channel)))
     code = exit_code(audit.findings)
     if as_json:
         dependents = [_as_json(each) for each in audit.judgements]
@@ -48,7 +49,7 @@ def command(html: Path | None, as_json: bool, **options: Any) -> None:
     else:
         for judgement in audit.judgements:
             _show(judgement)
-        say(audit_summary(audit), ("green", "red", "yellow")[code])
+        say(audit_summary(audit, channel), ("green", "red", "yellow")[code])
     finish(code)
 
 

@@ -5,7 +5,7 @@ from collections import Counter
 
 import jinja2
 
-from abipin.report.page_findings import cards_of, marked_pair
+from abipin.report.page_findings import cards_of, marked_pair, worth_opening
 from abipin.report.page_values import Page
 
 # Every state has a sign and a word, so that none depends on colour.
@@ -24,7 +24,7 @@ def render_page(page: Page) -> str:
     tally = Counter[str]()
     for group in groups:
         tally[group.state] += group.count
-    html = _template().render(page=page, groups=groups, tally=tally)
+    html = _template().render(page=page, groups=groups, opened=worth_opening(groups), tally=tally)
     # A name from a package may hold a lone surrogate, which no file could.
     return html.encode(errors="replace").decode()
 

@@ -53,9 +53,18 @@ def cards_of(findings: Sequence[Finding]) -> list[Card]:
     ]
 
 
+def worth_opening(cards: Sequence[Card]) -> list[Card]:
+    """What asks for action, and unless something breaks, the largest accepted change."""
+    pressing = [card for card in cards if card.state not in ("accepted", "info")]
+    if any(card.state == "break" for card in cards):
+        return pressing
+    accepted = [card for card in cards if card.state == "accepted"]
+    return pressing + sorted(accepted, key=lambda card: card.count)[-1:]
+
+
 def marked_pair(old: str, new: str) -> tuple[Marked, Marked]:
     """Both texts in pieces, cut between words."""
-    before, after = (re.findall(r"\w+|\W", text) for text in (old, new))
+    before, after = (re.findall(r"[\w.]+|\W", text) for text in (old, new))
     if max(len(before), len(after)) > _MAX_TOKENS:
         return [(old, True)], [(new, True)]
     steps = SequenceMatcher(None, before, after, autojunk=False).get_opcodes()
