@@ -33,11 +33,11 @@ def settings(
     """cibuildwheel's variables. What they leave open is up to the package's pyproject.toml."""
     # cibuildwheel expands these as a shell would, so double quotes keep a $PATH alive.
     assignments = (f'{name}="{value}"' for name, value in variables.items())
-    options = " ".join(project.build.windows_repair_options)
+    repair = ["delvewheel repair", *project.build.windows_repair_options, "-w {dest_dir} {wheel}"]
     chosen = {
         "CIBW_ENVIRONMENT": " ".join(assignments),
         "CIBW_BEFORE_BUILD_WINDOWS": "pip install delvewheel",
-        "CIBW_REPAIR_WHEEL_COMMAND_WINDOWS": f"delvewheel repair {options} -w {{dest_dir}} {{wheel}}",
+        "CIBW_REPAIR_WHEEL_COMMAND_WINDOWS": " ".join(repair),
     }
     if consumers:
         needed = {text for each in consumers for text in (*each.build_requires, *each.requires)}

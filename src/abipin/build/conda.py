@@ -13,7 +13,7 @@ from abipin.artifacts.cache import cache_key, cache_root
 from abipin.artifacts.channels import channel_url
 from abipin.build.cells import Cell
 from abipin.build.metadata import wheel_metadata
-from abipin.build.recipes import Builder, Route, recipe_files, recipe_folder
+from abipin.build.recipes import Builder, Route, line_recipe, recipe_files, recipe_folder, stale
 from abipin.build.store import built_once, run_logged
 from abipin.config.model import Project
 from abipin.errors import AbipinError
@@ -32,6 +32,7 @@ class CondaBuild:
     builder: Builder
     source: Tree | None  # to compile, where the wheels only supply the metadata
     own_files: Path  # the project's recipe folder, which may not exist
+    overridden: Sequence[Path]  # those of its files whose regions disagree with abipin.toml
     files: Mapping[str, str]
 
     @property
@@ -79,8 +80,11 @@ def plan_conda_build(
     route: Route = "source" if source else "wheels"
     packages = [wheel_metadata(project, wheel) for wheel in wheels]
     files = recipe_files(project, version, packages, [cell], route, builder)
-    own_files = recipe_folder(project, project.line_name(version), route, builder)
-    return CondaBuild(project, cell, wheels, builder, source, own_files, files)
+    place = (project, project.line_name(version), route, builder)
+    overridden = [file for file in stale(line_recipe(*place)) if file.exists()]
+    return CondaBuild(
+        project, cell, wheels, builder, source, recipe_folder(*place), overridden, files
+    )
 
 
 def conda_build_program() -> Command:

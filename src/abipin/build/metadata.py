@@ -57,7 +57,7 @@ def wheel_metadata(project: Project, wheel: Artifact) -> Metadata:
         wheel.name,
         tuple(map(str, wheel.requirements())),
         str(headers.get("Requires-Python", "")),
-        _spdx(str(headers["License-Expression"] or headers["License"] or "")),
+        spdx(str(headers["License-Expression"] or headers["License"] or "")),
         tuple(sorted(license_files)),
         imports,
         cimports,
@@ -82,7 +82,8 @@ def _modules_to_test(project: Project, wheel: Artifact) -> tuple[tuple[str, ...]
     return tuple(imports or list(wheel.extension_modules)), tuple(cimports)
 
 
-def _spdx(text: str) -> str | None:
+def spdx(text: str) -> str | None:
+    """An SPDX expression as it is, and any other licence's name as a LicenseRef."""
     name = text.strip().partition("\n")[0][:_MAX_LICENSE_NAME]
     try:
         return canonicalize_license_expression(name)

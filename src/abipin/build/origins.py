@@ -43,23 +43,26 @@ class ListedWheels:
         here = {file.python for file in binaries if file.fits(host_platform(), None)}
         return sorted(filter(None, here), key=python_order)
 
-    def has(self, cell: Cell) -> bool:
-        return all(choose_file(files, _selection(cell)) for files in self.files.values())
+    def require(self, cells: Sequence[Cell]) -> None:
+        for cell in cells:
+            for name in self.files:
+                self._file(name, cell)
 
-    def fetch(self, cell: Cell) -> list[Artifact]:
-        return [self._fetch(name, cell) for name in self.files]
-
-    def _fetch(self, name: str, cell: Cell) -> Artifact:
-        file = choose_file(self.files[name], _selection(cell))
-        if file is None:
-            fix = f"use --python {', '.join(self.pythons)}" if self.pythons else "build from source"
-            raise NotFoundError(f"{self.where} has no wheel of {name} for {cell}; {fix}")
+    def fetch(self, name: str, cell: Cell) -> Artifact:
+        file = self._file(name, cell)
         wheel = file.fetch()
         if wheel.name != name or not same_version(wheel.version, file.version):
             raise AbipinError(
                 f"{wheel.path}: its metadata says {wheel.name} {wheel.version}; build it again"
             )
         return wheel
+
+    def _file(self, name: str, cell: Cell) -> ListedFile:
+        if file := choose_file(self.files[name], Selection(cell.python, cell.platform)):
+            return file
+        offered = ", ".join(self.pythons)
+        fix = f"choose among {offered} with --python" if offered else "build it from source"
+        raise NotFoundError(f"{self.where} has no wheel of {name} for {cell}; {fix}")
 
 
 Origin = ListedWheels | Tree
@@ -80,7 +83,7 @@ def open_origin(project: Project, version: Version, source: str | Path, out: Pat
         )
     folders = [source_folder(project, version, name) for name in project.packages(version)]
     if any((path / folders[0] / name).is_file() for name in _PROJECT_FILES):
-        return Tree.of_folder(path, leave_out=(out.absolute(), cache_root()))
+        return Tree.of_folder(path, leave_out=(out.absolute(), cache_root(), project.file))
     if any(path.glob("*.whl")):
         return _in_folder(project, version, path)
     wanted = Path(folders[0], _PROJECT_FILES[0])
@@ -152,7 +155,7 @@ def _on_index(project: Project, version: Version) -> ListedWheels:
             files[name] = release_files(PackageRef("pypi", name, str(version)), Selection())
         except NotFoundError:  # some binaries are released with no metapackage
             continue
-    return ListedWheels(f"the index's {version}", files)
+    return ListedWheels(f"version {version} on the index", files)
 
 
 def _in_folder(project: Project, version: Version, folder: Path) -> ListedWheels:
@@ -164,7 +167,3 @@ def _in_folder(project: Project, version: Version, folder: Path) -> ListedWheels
         elif not files:
             raise NotFoundError(f"{folder}: holds no wheel of {name} {version}; check the version")
     return ListedWheels(str(folder), files)
-
-
-def _selection(cell: Cell) -> Selection:
-    return Selection(cell.python, cell.platform)

@@ -4,9 +4,11 @@ A recipe is a plain file. What comes from abipin.toml or from the wheels stands 
 which are written anew for each version that is built; the text around them is the project's own.
 """
 
+import functools
+import itertools
 import json
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
@@ -72,23 +74,38 @@ def recipe_files(
     return files
 
 
-def project_recipes(project: Project) -> Iterator[tuple[Path, str]]:
-    """Each file in recipe/, with the text that it should have."""
-    for line_name, line in project.lines.items():
-        if (version := line.recipe.version) is None:
-            continue
-        cells = cells_of(project, line_name)
-        if not cells or project.line_name_or_none(version) != line_name:
-            raise AbipinError(
-                f"{project.file}: lines.{line_name} needs pythons, and a recipe.version that is "
-                "in the line; mend them"
-            )
-        packages = [recorded_metadata(project, version, name) for name in project.packages(version)]
-        for route in ROUTES:
-            for builder in FILE_NAMES:
-                folder = recipe_folder(project, line_name, route, builder)
-                files = recipe_files(project, version, packages, cells, route, builder)
-                yield from ((folder / name, text) for name, text in files.items())
+def line_recipe(
+    project: Project, line_name: str, route: Route, builder: Builder
+) -> dict[Path, str]:
+    """The files of one folder in recipe/, with the text that they should have."""
+    version, cells = project.lines[line_name].recipe.version, cells_of(project, line_name)
+    if version is None:
+        return {}
+    if not cells or project.line_name_or_none(version) != line_name:
+        raise AbipinError(
+            f"{project.file}: lines.{line_name} needs pythons, and a recipe.version that is "
+            "in the line; mend them"
+        )
+    packages = [recorded_metadata(project, version, name) for name in project.packages(version)]
+    folder = recipe_folder(project, line_name, route, builder)
+    files = recipe_files(project, version, packages, cells, route, builder)
+    return {folder / name: text for name, text in files.items()}
+
+
+def stale(files: Mapping[Path, str]) -> dict[Path, str]:
+    """Those that are missing or have another text."""
+    return {
+        file: text
+        for file, text in files.items()
+        if not file.is_file() or read_text(file, MAX_RECIPE_BYTES) != text
+    }
+
+
+def stale_recipes(project: Project) -> dict[Path, str]:
+    folders = itertools.product(project.lines, ROUTES, FILE_NAMES)
+    return stale(
+        {file: text for each in folders for file, text in line_recipe(project, *each).items()}
+    )
 
 
 def source_folder(project: Project, version: Version, name: str) -> str:
@@ -119,6 +136,7 @@ def _values(
 ) -> dict[str, object]:
     line, building = project.line(version), project.build
     platforms = dict.fromkeys([*line.platforms, *(cell.platform for cell in cells)])
+    folders = {str(name): folder for name, folder in building.toolkit_folders.items()}
     pythons = list(dict.fromkeys(cell.python for cell in cells))
     everywhere = [Cell(platform, python) for platform in platforms for python in pythons]
     metapackage = [_metapackage(project, version, each, everywhere, route) for each in packages[1:]]
@@ -134,10 +152,7 @@ def _values(
         "metapackage": metapackage[0] if metapackage else None,
         "run_exports": [Spec(text) for text in run_exports(project, version)],
         "pythons": [python_variant(python) for python in pythons],
-        "toolkit_folders": {
-            MACHINES[platform].selector: building.toolkit_folders.get(platform, ".")  # type: ignore[call-overload]
-            for platform in platforms
-        },
+        "toolkit_folders": {MACHINES[name].selector: folders.get(name, ".") for name in platforms},
     }
 
 
@@ -214,6 +229,7 @@ def _as_text(value: object) -> str:
     return json.dumps(re.sub(r"[{}]|(?<=#)\s*\[", "", " ".join(str(value).split())))
 
 
+@functools.cache
 def _templates() -> jinja2.Environment:
     # Both builders use Jinja's own delimiters, so these are others.
     templates = jinja2.Environment(

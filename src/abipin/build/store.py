@@ -4,8 +4,11 @@ import shutil
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
+from packaging.version import Version
+
 from abipin.artifacts.artifact import Artifact, open_artifact
 from abipin.artifacts.cache import cache_root, recall, remember
+from abipin.build.cells import Cell
 from abipin.errors import AbipinError
 from abipin.files import locked, scratch_folder, sha256_of, write_atomic
 from abipin.process import Command, redact, run
@@ -31,6 +34,10 @@ def built_once(key: str, build: Callable[[Path], list[Path]]) -> list[Artifact]:
 def has_other_inputs(sha256: str, key: str) -> bool:
     """Whether this machine built the file, and from other inputs than those of `key`."""
     return recall("built-from", sha256, str) not in (None, key)
+
+
+def log_file(out: Path, version: Version, cell: Cell, step: str) -> Path:
+    return out / "logs" / f"{version}-{cell.platform}-py{cell.python}-{step}.log"
 
 
 def run_logged(

@@ -26,10 +26,9 @@ from abipin.config.model import Project
 from abipin.errors import AbipinError
 from abipin.files import read_text
 from abipin.process import environment_without_secrets
-from abipin.toolchain.setuptools import compiler_variables
 from abipin.toolchain.environments import throwaway_environment
+from abipin.toolchain.setuptools import compiler_variables
 from abipin.toolchain.trees import Tree
-from abipin.versions import same_version
 
 _ZIP_EPOCH = "315532800"  # so that the same source gives the same pure wheel on each machine
 _ASK_BACKEND = """
@@ -84,11 +83,10 @@ class WheelBuild:
             wheel = self._natively(source, scratch / "built", log)
             if self.is_compiled and sys.platform == "linux":
                 wheel = self._repaired(wheel, scratch / "repaired", log.with_suffix(".repair.log"))
-        built = open_artifact(wheel)
-        if built.name != self.name or not same_version(built.version, str(self.version)):
+        if (built := open_artifact(wheel).name) != self.name:
             raise AbipinError(
-                f"{self.source.root}: builds {built.name} {built.version}, not {self.name} "
-                f"{self.version}; give that version, or change the source's"
+                f"{self.source.root / self.folder}: builds {built}, not {self.name}; "
+                "check provider.name and build.folders"
             )
         return wheel
 

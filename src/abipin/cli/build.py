@@ -70,4 +70,4 @@ def command(
         prepared = prepare(project, wanted, source, out, cells, options=options, progress=show)
     if summary:
         append_summary(summary, prepared)
-    print_prepared(prepared, as_json)
+    print_prepared(prepared, "json" if as_json else "text")

@@ -1,51 +1,54 @@
 """How `build` and `gate SOURCE_DIR` show what became of their cells."""
 
 import itertools
+import textwrap
 from pathlib import Path
+from typing import NoReturn
 
 import click
 
-from abipin.cli.findings import say_findings
+from abipin.cli.findings import print_findings
 from abipin.cli.output import finish, print_json, printable, say
 from abipin.prepare import Prepared
 from abipin.process import redact
 from abipin.report.checks import checks_as_markdown
-from abipin.report.findings import as_markdown, as_text
+from abipin.report.findings import as_markdown
 
+MAX_DETAIL = 160
 _COLOURS = {"failed": "red", "warning": "yellow"}
 
 
-def print_prepared(prepared: Prepared, as_json: bool, *, staged: bool = True) -> None:
-    """Ends the command with the refusal's message and exit code, if there is one."""
-    if as_json:
-        print_json(_fields(prepared, staged))
-        end_as(prepared)
-        return
-    for result in prepared.gates:
-        say_findings(as_text(result.title, result.findings, result.advice))
-    print_checks(prepared)
-    for held in prepared.staged if staged else ():
-        say(f"Staged {held.path}")
-    end_as(prepared)
-
-
-def print_checks(prepared: Prepared) -> None:
-    for filename, outcomes in itertools.groupby(prepared.outcomes, lambda each: each.filename):
-        say(f"\n{filename}")
-        for check in (outcome.check for outcome in outcomes):
-            cause = check.detail.partition("\n")[0]
-            say(f"  {check.status:8}{check.name}: {cause}", _COLOURS.get(check.status))
-    say()
-    for note in prepared.notes:
-        say(note, "yellow")
-
-
-def end_as(prepared: Prepared) -> None:
-    """Like any error, but that with --json the one object on stdout has been printed."""
+def print_prepared(prepared: Prepared, style: str, *, everything: bool = False) -> NoReturn:
+    """Print in one of `gate`'s formats, and end with the refusal's message and exit code."""
+    if style == "json":
+        print_json(_fields(prepared))
+    elif style == "markdown":
+        say(as_summary(prepared))
+    else:
+        for gate in prepared.gates:
+            print_findings(
+                style, gate.title, gate.findings, {}, advice=gate.advice, everything=everything
+            )
+        _print_checks(prepared)
+    # Not raised: with --json that would print a second object.
     if refusal := prepared.refusal:
         lines = [f"abipin: {' '.join(str(refusal).splitlines())}", refusal.detail]
         click.echo(printable(redact("\n".join(filter(None, lines)))), err=True)
-        finish(refusal.exit_code)
+    finish(refusal.exit_code if refusal else 0)
+
+
+def _print_checks(prepared: Prepared) -> None:
+    for filename, outcomes in itertools.groupby(prepared.outcomes, lambda each: each.filename):
+        say(f"\n{filename}")
+        for check in (outcome.check for outcome in outcomes):
+            cause = textwrap.shorten(check.detail.partition("\n")[0], MAX_DETAIL)
+            say(f"  {check.status:8}{check.name}: {cause}", _COLOURS.get(check.status))
+    if prepared.notes or prepared.staged:
+        say()
+    for note in prepared.notes:
+        say(note, "yellow")
+    for held in prepared.staged:
+        say(f"Staged {held.path}")
 
 
 def as_summary(prepared: Prepared) -> str:
@@ -60,7 +63,7 @@ def append_summary(file: Path, prepared: Prepared) -> None:
         stream.write(as_summary(prepared) + "\n")
 
 
-def _fields(prepared: Prepared, staged: bool) -> dict[str, object]:
+def _fields(prepared: Prepared) -> dict[str, object]:
     fields: dict[str, object] = {
         "findings": [finding for result in prepared.gates for finding in result.findings],
         "checks": [
@@ -75,6 +78,6 @@ def _fields(prepared: Prepared, staged: bool) -> dict[str, object]:
             for each in prepared.outcomes
         ],
         "notes": prepared.notes,
+        "staged": [held.path for held in prepared.staged],
     }
-    fields |= {"staged": [held.path for held in prepared.staged]} if staged else {}
     return fields | ({"error": redact(str(prepared.refusal))} if prepared.refusal else {})

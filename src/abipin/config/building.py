@@ -26,7 +26,7 @@ def _spec(text: str) -> Spec:
     word = f"(not )?({'|'.join(_SELECTOR_WORDS)})"
     if selector and not re.fullmatch(f"{word}( (and|or) {word})*", selector):
         raise ValueError(f"'{selector}' is not a selector; combine {', '.join(_SELECTOR_WORDS)}")
-    return Spec(match[1], selector)
+    return Spec(match[1].strip(), selector)
 
 
 def _matching(pattern: str, kind: str, example: str) -> object:

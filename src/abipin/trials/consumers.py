@@ -87,7 +87,7 @@ class ConsumerBuild:
 
 
 def consumer_builds(
-    consumer: Consumer, candidate: Artifact, python: str, history: History
+    consumer: Consumer, candidate: Artifact, python: str, history: History, also: Artifact | None
 ) -> Iterator[ConsumerBuild]:
     """In each layout that the candidate ships: the oldest that it serves, the baseline, itself."""
     version, source = Version(candidate.version), Tree.of_folder(consumer.folder)
@@ -97,6 +97,7 @@ def consumer_builds(
     for layout in layouts:
         if _ships(candidate, layout):
             earlier = _earlier(consumer, layout, candidate, python, history)
+            earlier += [also] if also and _ships(also, layout) else []
             for provider in (*earlier, candidate):
                 yield ConsumerBuild(history.project, consumer, source, layout, provider, python)
 

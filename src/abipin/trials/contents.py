@@ -37,7 +37,7 @@ def check_binaries(package: Artifact, wheel: Artifact) -> list[Check]:
         name, ours, gated = "same binaries", _digests(package), _digests(wheel)
         if differing := sorted(path for path in ours | gated if ours.get(path) != gated.get(path)):
             return [Check(name, "failed", f"{differing[0]} is not as in {wheel.path.name}")]
-        return [Check(name, "passed", f"{len(ours)} modules are those of {wheel.path.name}")]
+        return [Check(name, "passed", f"byte for byte those of {wheel.path.name}")]
 
     return tried_once((package.sha256, wheel.sha256), compare)
 

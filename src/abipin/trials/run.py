@@ -20,11 +20,14 @@ from abipin.trials.recipe_tests import run_recipe_tests
 Progress = Callable[[str], None]
 
 
-def planned_builds(binaries: Artifact, python: str, history: History) -> list[ConsumerBuild]:
+def planned_builds(
+    binaries: Artifact, python: str, history: History, also: Artifact | None = None
+) -> list[ConsumerBuild]:
+    """`also` is one more release to build against, beyond those that the history calls for."""
     return [
         build
         for consumer in load_consumers(history.project)
-        for build in consumer_builds(consumer, binaries, python, history)
+        for build in consumer_builds(consumer, binaries, python, history, also)
     ]
 
 

@@ -1,0 +1,132 @@
+# The regions between "abipin: begin" and "abipin: end" are generated, and are written anew for each
+# version that abipin builds. Change them in abipin.toml and run `abipin bump`. The rest is yours.
+# Set WHEEL_DIR to the folder of the wheels, or put them in wheels/ beside this file.
+schema_version: 1
+
+context:
+  # abipin: begin release
+  version: "11.8.7"
+  build_number: 0
+  # abipin: end release
+  # Installing by name, not by path, keeps the build folder out of direct_url.json.
+  offline: --no-deps --no-index --no-compile --find-links wheels
+
+recipe:
+  name: cuda-python
+  version: ${{ version }}
+
+source:
+  # abipin: begin source
+  - path: ${{ env.get("WHEEL_DIR", default="wheels") }}
+    target_directory: wheels
+    use_gitignore: false
+  # abipin: end source
+
+outputs:
+  - package:
+      # abipin: begin name
+      name: cuda-bindings
+      # abipin: end name
+    build:
+      # abipin: begin script
+      number: ${{ build_number }}
+      script:
+        content:
+          - python -m pip install ${{ offline }} cuda-bindings==${{ version }}
+          - python -m pip install ${{ offline }} --target unpacked cuda-bindings==${{ version }}
+      # abipin: end script
+      dynamic_linking:
+        binary_relocation: false  # the binaries stay the ones that were gated
+    requirements:
+      # abipin: begin requirements
+      host:
+        - python
+        - pip
+      run:
+        - python
+        - if: win
+          then: pywin32
+      run_constraints:
+        - cuda-python >=11.8.6
+      run_exports:
+        - cuda-bindings >=11.8.7,<12.0a0
+        - cuda-python >=11.8.7,<12.0a0
+      # abipin: end requirements
+    tests:
+      # abipin: begin tests
+      - python:
+          imports:
+            - cuda.cuda
+            - cuda.cudart
+            - cuda.nvrtc
+            - cuda.bindings.driver
+            - cuda.bindings.runtime
+            - cuda.bindings.nvrtc
+      - requirements:
+          run:
+            - cython
+        script:
+          - echo cimport cuda.ccuda >> cimports.pyx
+          - echo cimport cuda.ccudart >> cimports.pyx
+          - echo cimport cuda.cnvrtc >> cimports.pyx
+          - echo cimport cuda.bindings.cydriver >> cimports.pyx
+          - echo cimport cuda.bindings.cyruntime >> cimports.pyx
+          - echo cimport cuda.bindings.cynvrtc >> cimports.pyx
+          - cython -3 --cplus cimports.pyx
+      # abipin: end tests
+    # abipin: begin about
+    about:
+      summary: "Python bindings for CUDA"
+      homepage: "https://nvidia.github.io/cuda-python/"
+      license: "LicenseRef-NVIDIA-SOFTWARE-LICENSE"
+      license_file:
+        - unpacked/cuda_bindings-11.8.7.dist-info/licenses/LICENSE
+    # abipin: end about
+
+  # abipin: begin metapackage
+  - package:
+      name: cuda-python
+    build:
+      noarch: python
+      number: ${{ build_number }}
+      script:
+        content:
+          - python -m pip install ${{ offline }} cuda-python==${{ version }}
+          - python -m pip install ${{ offline }} --target unpacked cuda-python==${{ version }}
+    requirements:
+      host:
+        - python
+        - pip
+      run:
+        - python
+        - cuda-bindings >=11.8.7,<11.9a0
+      run_exports:
+        - cuda-bindings >=11.8.7,<12.0a0
+        - cuda-python >=11.8.7,<12.0a0
+    tests:
+      - python:
+          imports:
+            - cuda.cuda
+            - cuda.cudart
+            - cuda.nvrtc
+            - cuda.bindings.driver
+            - cuda.bindings.runtime
+            - cuda.bindings.nvrtc
+      - requirements:
+          run:
+            - cython
+        script:
+          - echo cimport cuda.ccuda >> cimports.pyx
+          - echo cimport cuda.ccudart >> cimports.pyx
+          - echo cimport cuda.cnvrtc >> cimports.pyx
+          - echo cimport cuda.bindings.cydriver >> cimports.pyx
+          - echo cimport cuda.bindings.cyruntime >> cimports.pyx
+          - echo cimport cuda.bindings.cynvrtc >> cimports.pyx
+          - cython -3 --cplus cimports.pyx
+    about:
+      summary: "Python bindings for CUDA"
+      homepage: "https://nvidia.github.io/cuda-python/"
+      license: "LicenseRef-NVIDIA-SOFTWARE-LICENSE"
+      license_file:
+        - unpacked/cuda_python-11.8.7.dist-info/licenses/LICENSE
+  # abipin: end metapackage

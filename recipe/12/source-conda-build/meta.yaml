@@ -1,0 +1,177 @@
+# The regions between "abipin: begin" and "abipin: end" are generated, and are written anew for each
+# version that abipin builds. Change them in abipin.toml and run `abipin bump`. The rest is yours.
+# To build a local checkout, set SOURCE_DIR to it.
+# abipin: begin release
+{% set version = "12.9.7" %}
+{% set build_number = 0 %}
+# abipin: end release
+# Installing by name, not by path, keeps the build folder out of direct_url.json.
+{% set offline = "--no-deps --no-index --no-compile --find-links wheels" %}
+
+package:
+  name: cuda-python-split
+  version: {{ version }}
+
+source:
+  # abipin: begin source
+  {% if environ.get("SOURCE_DIR") %}
+  path: {{ environ["SOURCE_DIR"] }}
+  {% else %}
+  url: "https://github.com/NVIDIA/cuda-python/releases/download/v12.9.7/cuda-python-v12.9.7.tar.gz"
+  sha256: "9df6ff7121e11b158730ef39350c111728c9d1a2450124f463f7f4026c89d42f"
+  {% endif %}
+  # abipin: end source
+
+build:
+  number: {{ build_number }}
+
+outputs:
+  # abipin: begin name
+  - name: cuda-bindings
+  # abipin: end name
+    build:
+      # The default string is the same for a free-threaded Python as for the other.
+      string: py{{ CONDA_PY }}{{ "t" if python.endswith("t") else "" }}_{{ build_number }}
+      # abipin: begin script
+      number: {{ build_number }}
+      script_env:
+        - SETUPTOOLS_SCM_PRETEND_VERSION={{ version }}
+      script:
+        - export CUDA_HOME="$PREFIX/targets/x86_64-linux"  # [linux and x86_64]
+        - export CUDA_PATH="$PREFIX/targets/x86_64-linux"  # [linux and x86_64]
+        - export CUDA_HOME="$PREFIX/targets/sbsa-linux"  # [linux and aarch64]
+        - export CUDA_PATH="$PREFIX/targets/sbsa-linux"  # [linux and aarch64]
+        - set "CUDA_HOME=%PREFIX%\Library"  # [win]
+        - set "CUDA_PATH=%PREFIX%\Library"  # [win]
+        - set "LIB=%PREFIX%\Library\lib\x64;%LIB%"  # [win]
+        - python -m pip wheel --no-deps --no-build-isolation --wheel-dir wheels ./cuda_bindings
+        - python -m pip install {{ offline }} cuda-bindings=={{ version }}
+      run_exports:
+        - cuda-bindings >=12.9.7,<13.0a0
+        - cuda-python >=12.9.7,<13.0a0
+      ignore_run_exports_from:
+        - cuda-nvcc-impl
+        - cuda-cudart-dev
+        - cuda-cudart-static
+        - cuda-nvrtc-dev
+        - libcufile-dev  # [linux]
+      # abipin: end script
+    requirements:
+      # abipin: begin requirements
+      build:
+        - {{ compiler("c") }}
+        - {{ compiler("cxx") }}
+        - {{ stdlib("c") }}
+      host:
+        - python
+        - pip
+        - cuda-version 12.9.*
+        - cuda-crt-dev_linux-64  # [linux and x86_64]
+        - cuda-crt-dev_linux-aarch64  # [linux and aarch64]
+        - cuda-crt-dev_win-64  # [win]
+        - cuda-cudart
+        - cuda-cudart-dev
+        - cuda-cudart-static
+        - cuda-nvcc-impl
+        - cuda-nvrtc
+        - cuda-nvrtc-dev
+        - cuda-profiler-api
+        - libcufile  # [linux]
+        - libcufile-dev  # [linux]
+        - cython
+        - pyclibrary
+        - setuptools
+        - setuptools-scm >=8
+      run:
+        - python
+        - cuda-pathfinder >=1.1,<2.0a0
+        - cuda-version >=12,<13.0a0
+        - cuda-nvrtc >=12,<13.0a0
+        - cuda-nvcc-impl >=12,<13.0a0
+        - libnvjitlink >=12.3,<13.0a0
+        - libcufile >=1,<2.0a0  # [linux]
+      run_constrained:
+        - cuda-python >=12.8.0
+        - cuda-cudart >=12,<13.0a0
+      # abipin: end requirements
+    test:
+      # abipin: begin tests
+      imports:
+        - cuda.cuda
+        - cuda.cudart
+        - cuda.nvrtc
+        - cuda.bindings.driver
+        - cuda.bindings.runtime
+        - cuda.bindings.nvrtc
+      requires:
+        - cython
+        - pip
+      commands:
+        - python -m pip check
+        - echo cimport cuda.ccuda >> cimports.pyx
+        - echo cimport cuda.ccudart >> cimports.pyx
+        - echo cimport cuda.cnvrtc >> cimports.pyx
+        - echo cimport cuda.bindings.cydriver >> cimports.pyx
+        - echo cimport cuda.bindings.cyruntime >> cimports.pyx
+        - echo cimport cuda.bindings.cynvrtc >> cimports.pyx
+        - cython -3 --cplus cimports.pyx
+      # abipin: end tests
+    # abipin: begin about
+    about:
+      summary: "Python bindings for CUDA"
+      home: "https://nvidia.github.io/cuda-python/"
+      license: "LicenseRef-NVIDIA-SOFTWARE-LICENSE"
+      license_file:
+        - cuda_bindings/LICENSE
+    # abipin: end about
+
+  # abipin: begin metapackage
+  - name: cuda-python
+    build:
+      noarch: python
+      number: {{ build_number }}
+      script_env:
+        - SETUPTOOLS_SCM_PRETEND_VERSION={{ version }}
+      script:
+        - python -m pip wheel --no-deps --no-build-isolation --wheel-dir wheels ./cuda_python
+        - python -m pip install {{ offline }} cuda-python=={{ version }}
+      run_exports:
+        - cuda-bindings >=12.9.7,<13.0a0
+        - cuda-python >=12.9.7,<13.0a0
+    requirements:
+      host:
+        - python
+        - pip
+        - setuptools
+        - setuptools-scm >=8
+      run:
+        - python
+        - cuda-bindings >=12.9.7,<12.10a0
+        - cuda-version >=12.0,<13.0a0
+    test:
+      imports:
+        - cuda.cuda
+        - cuda.cudart
+        - cuda.nvrtc
+        - cuda.bindings.driver
+        - cuda.bindings.runtime
+        - cuda.bindings.nvrtc
+      requires:
+        - cython
+        - pip
+      commands:
+        - python -m pip check
+        - echo cimport cuda.ccuda >> cimports.pyx
+        - echo cimport cuda.ccudart >> cimports.pyx
+        - echo cimport cuda.cnvrtc >> cimports.pyx
+        - echo cimport cuda.bindings.cydriver >> cimports.pyx
+        - echo cimport cuda.bindings.cyruntime >> cimports.pyx
+        - echo cimport cuda.bindings.cynvrtc >> cimports.pyx
+        - cython -3 --cplus cimports.pyx
+    about:
+      summary: "Python bindings for CUDA"
+      home: "https://nvidia.github.io/cuda-python/"
+      license: "LicenseRef-NVIDIA-SOFTWARE-LICENSE"
+      license_file:
+        - cuda_python/LICENSE
+  # abipin: end metapackage

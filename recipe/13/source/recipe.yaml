@@ -1,0 +1,189 @@
+# The regions between "abipin: begin" and "abipin: end" are generated, and are written anew for each
+# version that abipin builds. Change them in abipin.toml and run `abipin bump`. The rest is yours.
+# To build a local checkout, set SOURCE_DIR to it.
+schema_version: 1
+
+context:
+  # abipin: begin release
+  version: "13.3.1"
+  build_number: 0
+  # abipin: end release
+  # Installing by name, not by path, keeps the build folder out of direct_url.json.
+  offline: --no-deps --no-index --no-compile --find-links wheels
+
+recipe:
+  name: cuda-python
+  version: ${{ version }}
+
+source:
+  # abipin: begin source
+  - if: env.exists("SOURCE_DIR")
+    then:
+      path: ${{ env.get("SOURCE_DIR") }}
+    else:
+      url: "https://github.com/NVIDIA/cuda-python/releases/download/v13.3.1/cuda-python-v13.3.1.tar.gz"
+      sha256: "5d21c94fb373c9dc5c71f922a4356bb0e292b85c1a3c04930a37834f5201a00d"
+  # abipin: end source
+
+outputs:
+  - package:
+      # abipin: begin name
+      name: cuda-bindings
+      # abipin: end name
+    build:
+      # abipin: begin script
+      number: ${{ build_number }}
+      script:
+        env:
+          SETUPTOOLS_SCM_PRETEND_VERSION: ${{ version }}
+        content:
+          - if: linux and x86_64
+            then:
+              - export CUDA_HOME="$PREFIX/targets/x86_64-linux"
+              - export CUDA_PATH="$PREFIX/targets/x86_64-linux"
+          - if: linux and aarch64
+            then:
+              - export CUDA_HOME="$PREFIX/targets/sbsa-linux"
+              - export CUDA_PATH="$PREFIX/targets/sbsa-linux"
+          - if: win
+            then:
+              - set "CUDA_HOME=%PREFIX%\Library"
+              - set "CUDA_PATH=%PREFIX%\Library"
+              - set "LIB=%PREFIX%\Library\lib\x64;%LIB%"
+          - python -m pip wheel --no-deps --no-build-isolation --wheel-dir wheels ./cuda_bindings
+          - python -m pip install ${{ offline }} cuda-bindings==${{ version }}
+      # abipin: end script
+      dynamic_linking:
+        binary_relocation: true
+    requirements:
+      # abipin: begin requirements
+      build:
+        - ${{ compiler("c") }}
+        - ${{ compiler("cxx") }}
+        - ${{ stdlib("c") }}
+      host:
+        - python
+        - pip
+        - cuda-version 13.3.*
+        - if: linux and x86_64
+          then: cuda-crt-dev_linux-64
+        - if: linux and aarch64
+          then: cuda-crt-dev_linux-aarch64
+        - if: win
+          then: cuda-crt-dev_win-64
+        - cuda-cudart
+        - cuda-cudart-dev
+        - cuda-cudart-static
+        - cuda-nvvm-impl
+        - cuda-nvrtc
+        - cuda-nvrtc-dev
+        - cuda-profiler-api
+        - if: linux
+          then: libcufile
+        - if: linux
+          then: libcufile-dev
+        - cuda-pathfinder >=1.5.5,<2.0a0
+        - cython
+        - pyclibrary
+        - setuptools
+        - setuptools-scm >=8
+      run:
+        - python
+        - cuda-pathfinder >=1.4.2
+        - cuda-version >=13,<14.0a0
+        - cuda-nvrtc >=13,<14.0a0
+        - cuda-nvvm-impl >=13,<14.0a0
+        - libnvjitlink >=13.0,<14.0a0
+        - libnvfatbin >=13.0,<14.0a0
+        - if: linux and aarch64
+          then: libcudla >=13.0,<14.0a0
+        - if: linux
+          then: libcufile >=1,<2.0a0
+      run_constraints:
+        - cuda-python >=13.0.0
+        - cuda-cudart >=13,<14.0a0
+      run_exports:
+        - cuda-bindings >=13.3.1,<14.0a0
+        - cuda-python >=13.3.1,<14.0a0
+      ignore_run_exports:
+        from_package:
+          - cuda-nvvm-impl
+          - cuda-cudart-dev
+          - cuda-cudart-static
+          - cuda-nvrtc-dev
+          - if: linux
+            then: libcufile-dev
+      # abipin: end requirements
+    tests:
+      # abipin: begin tests
+      - python:
+          imports:
+            - cuda.bindings.driver
+            - cuda.bindings.runtime
+            - cuda.bindings.nvrtc
+      - requirements:
+          run:
+            - cython
+        script:
+          - echo cimport cuda.bindings.cydriver >> cimports.pyx
+          - echo cimport cuda.bindings.cyruntime >> cimports.pyx
+          - echo cimport cuda.bindings.cynvrtc >> cimports.pyx
+          - cython -3 --cplus cimports.pyx
+      # abipin: end tests
+    # abipin: begin about
+    about:
+      summary: "Python bindings for CUDA"
+      homepage: "https://nvidia.github.io/cuda-python/"
+      license: "LicenseRef-NVIDIA-SOFTWARE-LICENSE"
+      license_file:
+        - cuda_bindings/LICENSE
+    # abipin: end about
+
+  # abipin: begin metapackage
+  - package:
+      name: cuda-python
+    build:
+      noarch: python
+      number: ${{ build_number }}
+      script:
+        env:
+          SETUPTOOLS_SCM_PRETEND_VERSION: ${{ version }}
+        content:
+          - python -m pip wheel --no-deps --no-build-isolation --wheel-dir wheels ./cuda_python
+          - python -m pip install ${{ offline }} cuda-python==${{ version }}
+    requirements:
+      host:
+        - python
+        - pip
+        - setuptools
+        - setuptools-scm >=8
+      run:
+        - python
+        - cuda-bindings >=13.3.1,<13.4a0
+        - cuda-core >=1.0.0,<1.1a0
+        - cuda-pathfinder >=1.1,<2.0a0
+        - cuda-version >=13.0,<14.0a0
+      run_exports:
+        - cuda-bindings >=13.3.1,<14.0a0
+        - cuda-python >=13.3.1,<14.0a0
+    tests:
+      - python:
+          imports:
+            - cuda.bindings.driver
+            - cuda.bindings.runtime
+            - cuda.bindings.nvrtc
+      - requirements:
+          run:
+            - cython
+        script:
+          - echo cimport cuda.bindings.cydriver >> cimports.pyx
+          - echo cimport cuda.bindings.cyruntime >> cimports.pyx
+          - echo cimport cuda.bindings.cynvrtc >> cimports.pyx
+          - cython -3 --cplus cimports.pyx
+    about:
+      summary: "Python bindings for CUDA"
+      homepage: "https://nvidia.github.io/cuda-python/"
+      license: "LicenseRef-NVIDIA-SOFTWARE-LICENSE"
+      license_file:
+        - cuda_python/LICENSE
+  # abipin: end metapackage

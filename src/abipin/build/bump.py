@@ -1,0 +1,171 @@
+"""Recording a version in abipin.toml, and bringing recipe/ up to date with that file."""
+
+import contextlib
+import tomllib
+from collections.abc import Mapping, MutableMapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import tomlkit
+from packaging.requirements import Requirement
+from packaging.version import Version
+
+from abipin.artifacts.download import download
+from abipin.artifacts.refs import PackageRef, Selection, resolve
+from abipin.build.metadata import Metadata, spdx, wheel_metadata
+from abipin.build.origins import unpacked
+from abipin.build.recipes import source_folder, source_url, stale_recipes
+from abipin.config.load import MAX_CONFIG_BYTES, parse_project
+from abipin.config.model import Project
+from abipin.errors import AbipinError, NetworkError, NotFoundError
+from abipin.files import read_text, sha256_of, write_atomic
+
+_INSTALLED_PACKAGE = Path(__file__).resolve().parent.parent
+
+
+@dataclass(frozen=True)
+class Change:
+    """A requirement, or the licence, that differs from the line's previous version."""
+
+    package: str
+    old: str | None
+    new: str | None
+
+
+@dataclass(frozen=True)
+class Bumped:
+    files: tuple[Path, ...]  # those that were written
+    changes: tuple[Change, ...] = ()
+
+
+def regenerate(project: Project) -> Bumped:
+    return Bumped(_write(project, stale_recipes(project)))
+
+
+def set_build_number(project: Project, version: Version, number: int) -> Bumped:
+    project.line_name(version)
+    document = _document(project)
+    _record_in(document, version)["build_number"] = number
+    return Bumped(_save(project, document)[1])
+
+
+def bump(project: Project, version: Version, source: str | None, sha256: str | None) -> Bumped:
+    """Make `version` the one that its line's recipes build.
+
+    Its tarball is at `source`, or else at build.source_url. Given its `sha256`, that is not
+    downloaded, and the wheels on the index supply the licence and the requirements.
+    """
+    line_name = project.line_name(version)
+    tarball = _tarball(project, version, source, sha256)
+    tree = unpacked(tarball) if tarball else None
+    packages = [_metadata(project, version, name, tree) for name in project.packages(version)]
+    document = _document(project)
+    record = _record_in(document, version)
+    found = {
+        "sha256": sha256_of(tarball) if tarball else sha256,
+        "license": packages[0].license,
+        "license_files": [path.partition("/")[2] for path in packages[0].license_files],
+    }
+    record.update({key: value for key, value in found.items() if value})
+    requires = _table_in(record, "requires")
+    requires.update({each.name: list(filter(_is_required, each.requires)) for each in packages})
+    _table_in(document["lines"], line_name, "recipe")["version"] = str(version)
+    bumped, files = _save(project, document)
+    return Bumped(files, _changes(project, bumped, version))
+
+
+def _tarball(
+    project: Project, version: Version, source: str | None, sha256: str | None
+) -> Path | None:
+    location = source or (None if sha256 else source_url(project, version))
+    if location is None:
+        return None
+    url = location if "://" in location else Path(location).expanduser().resolve().as_uri()
+    if "://" not in location and not Path(location).expanduser().is_file():
+        raise NotFoundError(f"{location}: no such file; give the source's archive or its URL")
+    try:
+        return download(url, url.rpartition("/")[2], sha256)
+    except (NetworkError, NotFoundError) as error:
+        cause = str(error).partition("; ")[0]
+        raise type(error)(f"{cause}; give the tarball with --source, or its --sha256") from None
+
+
+def _metadata(project: Project, version: Version, name: str, tree: Path | None) -> Metadata:
+    """What the source states outright, and for the rest, what the published wheel says."""
+    stated = _project_table(tree / source_folder(project, version, name)) if tree else {}
+    metadata = Metadata(name)
+    unneeded = (NotFoundError, NetworkError) if "dependencies" in stated else (NotFoundError,)
+    with contextlib.suppress(*unneeded if tree else ()):
+        selection = Selection(platform=project.line(version).platforms[0])
+        wheel = resolve(PackageRef("pypi", name, str(version)), selection)
+        metadata = wheel_metadata(project, wheel)
+    named = stated.get("license", "")
+    named = named.get("text", "") if isinstance(named, dict) else named
+    return replace(
+        metadata,
+        license=spdx(str(named)) or metadata.license,
+        requires=tuple(map(str, stated.get("dependencies", metadata.requires))),
+    )
+
+
+def _project_table(folder: Path) -> Mapping[str, Any]:
+    file = folder / "pyproject.toml"
+    if not file.is_file() and not (folder / "setup.py").is_file():
+        raise AbipinError(f"the source has no {folder.name}/pyproject.toml; check build.folders")
+    try:
+        table = tomllib.loads(read_text(file, MAX_CONFIG_BYTES)) if file.is_file() else {}
+        for text in table.get("project", {}).get("dependencies", ()):
+            Requirement(text)
+        return dict(table.get("project", {}))
+    except (ValueError, AttributeError, TypeError) as error:
+        cause = str(error).splitlines()[0]
+        raise AbipinError(f"{file}: not a valid pyproject.toml ({cause}); mend it") from None
+
+
+def _is_required(requirement: str) -> bool:
+    return "extra" not in str(Requirement(requirement).marker)
+
+
+def _changes(before: Project, after: Project, version: Version) -> tuple[Change, ...]:
+    old, new = before.record(before.line(version).recipe.version or version), after.record(version)
+    changes = []
+    if old.license != new.license:
+        changes.append(Change("licence", old.license, new.license))
+    for package in {**old.requires, **new.requires}:
+        was, now = (set(each.requires.get(package, ())) for each in (old, new))
+        gone = {Requirement(text).name: text for text in was - now}
+        come = {Requirement(text).name: text for text in now - was}
+        changes += [Change(package, gone.get(name), come.get(name)) for name in sorted(gone | come)]
+    return tuple(changes)
+
+
+def _document(project: Project) -> tomlkit.TOMLDocument:
+    return tomlkit.parse(read_text(project.file, MAX_CONFIG_BYTES))
+
+
+def _record_in(document: tomlkit.TOMLDocument, version: Version) -> Any:
+    spelt = (key for key in document.get("releases", ()) if Version(key) == version)
+    return _table_in(document, "releases", next(spelt, str(version)))
+
+
+def _table_in(table: Any, *keys: str) -> Any:
+    for key in keys:
+        table = table.setdefault(key, {})
+    return table
+
+
+def _save(project: Project, document: MutableMapping[str, Any]) -> tuple[Project, tuple[Path, ...]]:
+    """Nothing is written until the new text is known to be valid and to give recipes."""
+    text = tomlkit.dumps(document)
+    bumped = parse_project(text, project.file)
+    return bumped, _write(project, {project.file: text, **stale_recipes(bumped)})
+
+
+def _write(project: Project, texts: Mapping[Path, str]) -> tuple[Path, ...]:
+    if texts and project.root.is_relative_to(_INSTALLED_PACKAGE):
+        raise AbipinError(
+            "the built-in project is part of the installed abipin, and is not edited; "
+            "run this in a folder that has an abipin.toml"
+        )
+    return tuple(file for file, text in texts.items() if write_atomic(file, text))

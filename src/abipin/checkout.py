@@ -1,0 +1,90 @@
+"""The check for a pull request: one cell of an untagged checkout, built, gated and tried."""
+
+from pathlib import Path
+
+from packaging.version import Version
+
+from abipin.artifacts.artifact import Artifact
+from abipin.artifacts.history import History, line_history
+from abipin.artifacts.platforms import host_platform
+from abipin.artifacts.refs import Ref, Selection
+from abipin.build.cells import Cell, chosen_cells, require_line
+from abipin.build.origins import default_cell, open_origin
+from abipin.build.store import log_file
+from abipin.build.wheels import WheelBuild
+from abipin.config.model import Project
+from abipin.errors import AbipinError
+from abipin.gates.run import gate
+from abipin.prepare import Prepared, Progress, Tally
+from abipin.publish.layout import simple_folder
+from abipin.toolchain.trees import Tree
+from abipin.trials.dependents import check_dependents
+from abipin.trials.run import planned_builds, try_package
+
+
+def gate_checkout(
+    project: Project,
+    source: Path,
+    line_name: str,
+    selection: Selection,
+    out: Path,
+    *,
+    baseline: Ref | None = None,
+    accept: bool = True,
+    private: bool = False,
+    progress: Progress = lambda activity: None,
+) -> Prepared:
+    """Stages nothing. What `out` has published counts as history, and it takes the build's log."""
+    indexes = [simple_folder(out).absolute().as_uri()]
+    line_start = Version(require_line(project, line_name))
+    history = line_history(project, line_start, host_platform(), indexes)
+    pretended = _next_version(project, line_name, history)
+    tree = open_origin(project, pretended, source, out)
+    if not isinstance(tree, Tree):
+        raise AbipinError(f"{source}: holds wheels, not a source; gate one wheel, without --line")
+    pythons = [selection.python] if selection.python else []
+    cells = chosen_cells(project, pretended, pythons, selection.platform)
+    cell = cells[0] if cells else default_cell(project, pretended, tree)
+
+    progress(f"Building the wheel for {cell}")
+    name = project.binaries_package(pretended)
+    build = WheelBuild(project, pretended, name, cell, tree, native=True)
+    wheel = build.run(log_file(out, pretended, cell, name))
+    if project.line_name_or_none(Version(wheel.version)) != line_name:
+        raise AbipinError(f"{source}: builds {wheel.version}, not line {line_name}; check --line")
+
+    tally, namesake = Tally(), _namesake(wheel, cell, history)
+    try:
+        result = gate(
+            project,
+            wheel.path,
+            Selection(cell.python, cell.platform, selection.channels),
+            baseline=baseline or (namesake.path if namesake else None),
+            accept=accept,
+            private=private,
+            extra_indexes=indexes,
+            progress=progress,
+        )
+        tally.add_gate(cell, wheel, result, project.file)
+        tally.add_checks(cell, wheel, check_dependents(project, wheel, cell.python))
+        builds = planned_builds(wheel, cell.python, history, namesake)
+        tally.add_checks(cell, wheel, try_package([wheel], cell.python, history, builds, progress))
+    except AbipinError as error:
+        return tally.closed(error)
+    return tally.closed()
+
+
+def _next_version(project: Project, line_name: str, history: History) -> Version:
+    """The version for a checkout that takes its own from a tag: after all that is known."""
+    line = project.lines[line_name]
+    known = [*history.releases, *filter(None, (line.recipe.version, line.split_at, line.first))]
+    *leading, last = (*max(known, default=Version(line_name)).release, 0, 0)[:3]
+    return Version(".".join(map(str, (*leading, last + 1))) + ".dev0")
+
+
+def _namesake(wheel: Artifact, cell: Cell, history: History) -> Artifact | None:
+    """A checkout whose version is not raised yet has to keep that release's promise too."""
+    version = Version(wheel.version)
+    if version not in history.sound():
+        return None
+    return history.file_of(version, Selection(cell.python, cell.platform)).fetch()

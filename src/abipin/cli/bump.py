@@ -1,0 +1,73 @@
+import click
+
+from abipin.cli.options import common_options
+from abipin.cli.output import finish, print_json, say
+
+
+@click.command("bump")
+@click.argument("version", required=False)
+@click.option("--source", metavar="FILE|URL", help="The tarball. Default: build.source_url.")
+@click.option("--sha256", metavar="HEX", help="The tarball's hash, which saves downloading it.")
+@click.option(
+    "--build-number", type=click.IntRange(min=0), metavar="N", help="Set only VERSION's number."
+)
+@click.option("--check", is_flag=True, help="Write nothing; exit 1 if recipe/ is out of date.")
+@common_options
+def command(
+    version: str | None,
+    source: str | None,
+    sha256: str | None,
+    build_number: int | None,
+    check: bool,
+    as_json: bool,
+) -> None:
+    """Record a version's source, and regenerate recipe/.
+
+    Shows the requirements that changed. Without VERSION, only regenerates.
+
+    \b
+    Example:
+      abipin bump 12.9.10
+    """
+    import re
+
+    from abipin.build import bump
+    from abipin.build.recipes import stale_recipes
+    from abipin.config.load import load_project
+    from abipin.versions import parse_version
+
+    if check and version:
+        raise click.UsageError("--check takes no VERSION.")
+    if not version and (source or sha256 or build_number is not None):
+        raise click.UsageError("--source, --sha256 and --build-number need a VERSION.")
+    if build_number is not None and (source or sha256):
+        raise click.UsageError("--build-number goes with neither --source nor --sha256.")
+    if sha256 and not re.fullmatch(r"[0-9a-fA-F]{64}", sha256):
+        raise click.UsageError("--sha256 takes 64 hexadecimal digits.")
+    project = load_project()
+    if check:
+        _print_stale(list(map(str, stale_recipes(project))), as_json)
+    if version is None:
+        bumped = bump.regenerate(project)
+    elif build_number is not None:
+        bumped = bump.set_build_number(project, parse_version(version), build_number)
+    else:
+        bumped = bump.bump(project, parse_version(version), source, sha256 and sha256.lower())
+    if as_json:
+        print_json(vars(bumped))
+        return
+    for change in bumped.changes:
+        say(f"{change.package}: {change.old or '(none)'} -> {change.new or '(none)'}")
+    for file in bumped.files:
+        say(f"Wrote {file.relative_to(project.root)}")
+    if not bumped.files:
+        say("Nothing changed.")
+
+
+def _print_stale(files: list[str], as_json: bool) -> None:
+    if as_json:
+        print_json({"stale": files})
+    else:
+        lines = [f"{file}: out of date; run abipin bump" for file in files]
+        say("\n".join(lines) or "recipe/ is up to date.")
+    finish(1 if files else 0)
