@@ -3,12 +3,16 @@
 import hashlib
 import io
 import json
+import os
+import subprocess
+import sys
 import sysconfig
 import tarfile
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 
+import requests
 import zstandard
 from packaging.version import Version
 
@@ -20,6 +24,7 @@ from abipin.config.load import load_project
 from abipin.deploy import deploy
 from abipin.files import sha256_of
 from abipin.manifest import Check
+from abipin.publish.reading import sha256_at
 from abipin.publish.staging import stage
 from channel_support import filename_of, record
 
@@ -153,8 +158,45 @@ class Demo:
         return make_conda(channel or self.channel, "user", "1.0", [pin])
 
 
-def solved(channel, *specs):
-    return solve(specs, [channel], HOST).versions
+def solved(channel, *specs, also=()):
+    return solve(specs, [channel, *also], HOST).versions
+
+
+def pip_installs(index, spec, target):
+    """The versions that pip installs from `index` alone."""
+    command = [sys.executable, "-m", "pip", "--isolated", "install", "--disable-pip-version-check"]
+    options = ["--no-cache-dir", "--index-url", index, "--target", target]
+    env = {name: value for name, value in os.environ.items() if name != "PIP_NO_INDEX"}
+    done = subprocess.run([*command, *options, spec], env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return dict(path.stem.split("-") for path in target.glob("*.dist-info"))
+
+
+def micromamba_installs(micromamba, channel, spec, folder):
+    """The versions that micromamba installs from `channel` alone."""
+    command = [micromamba, "create", "--no-rc", "-y", "-r", folder / "root", "-p", folder / "env"]
+    env = {**os.environ, "HOME": str(folder), "CONDA_PKGS_DIRS": str(folder / "pkgs")}
+    options = ["--override-channels", "-c", channel, spec]
+    done = subprocess.run([*command, *options], env=env, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return {path.stem: path.read_text() for path in folder.glob("env/share/*.txt")}
+
+
+def assert_whole_on_servers(remote):
+    """As `assert_whole_for_readers`; returns what the channel and the index list."""
+    records, wheels = {}, {}
+    for subdir in ("noarch", HOST):
+        served = requests.get(f"{remote.channel}/{subdir}/repodata.json")
+        for filename, each in (served.json()["packages.conda"] if served.ok else {}).items():
+            assert sha256_at(f"{remote.channel}/{subdir}/{filename}") == each["sha256"]
+            records[each["name"], each["version"]] = each
+    for name in NAMES:
+        for file in wheels_on_page(f"{remote.index}/simple/{name}/", name):
+            assert sha256_at(file.url) == file.sha256
+            wheels[file.name, file.version] = file
+    assert_in_safe_order(records)
+    assert_in_safe_order(wheels)
+    return set(records), set(wheels)
 
 
 def state_of(folder):

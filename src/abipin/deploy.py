@@ -25,6 +25,7 @@ from abipin.publish.removals import patched, removals, with_removals
 from abipin.publish.site import Site, at_site, other_channels, platforms_of
 from abipin.publish.staging import Held
 from abipin.publish.targets import Channel
+from abipin.versions import version_or_none
 
 Progress = Callable[[str], None]
 
@@ -40,8 +41,9 @@ class Patch:
     plan: PatchPlan  # its instructions include the withdrawals
     findings: tuple[Finding, ...]  # the solver's
     is_new: bool  # whether it differs from the one that was in force
-    # In a channel that others patch, the folder of the instructions to hand to them.
+    # For a channel that others patch: the instructions to hand to them, and the files that wait.
     handover: Path | None = None
+    unserved: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -144,26 +146,27 @@ class _Run:
     ) -> Patch | None:
         """Such a channel is audited only when a release brings a break, or on request."""
         project, version, platforms = self.project, self.version, platforms_of(self.project)
-        if version is not None:
-            listed = channel.listing(project.provider.names, platforms) if new else []
-            if not new or not caps.brings_a_break(project, version, listed):
-                return None
+        if version is not None and not new:
+            return None
+        listed = channel.listing(project.provider.names, platforms)
+        released = {*filter(None, (version_or_none(file.version) for file in listed))}
+        if version is not None and not caps.brings_a_break(project, version, released):
+            return None
         plan, repodata = self._plan([channel], files, new, manifest)
         patch = self._proved(plan, repodata, is_new=False, is_live=False)
-        patch = replace(patch, handover=self.site.home / "patches")
+        handover = self.site.home / "patches"
         for subdir, instructions in plan.instructions.items():
-            write_atomic(
-                self.site.home / "patches" / subdir / INSTRUCTIONS_FILE, encode(instructions)
+            write_atomic(handover / subdir / INSTRUCTIONS_FILE, encode(instructions))
+        versions = [version] if version else released
+        unserved = caps.uncapped(project, versions, plan.instructions, channel.served(platforms))
+        patch = replace(patch, handover=handover, unserved=unserved)
+        if version is not None and unserved and "unpatched" not in self.allow:
+            raise PatchRefused(
+                f"{version} would break {parcel.some_of(unserved)}, which {channel.url} does not "
+                f"cap yet; have its owners apply {handover} and run again, or pass --allow "
+                "unpatched",
+                patch,
             )
-        if version is not None and "unpatched" not in self.allow:
-            served = channel.served(platforms)
-            if waiting := caps.uncapped(project, version, plan.instructions, served):
-                raise PatchRefused(
-                    f"{version} would break {parcel.some_of(waiting)}, which {channel.url} does "
-                    f"not cap yet; have its owners apply {patch.handover} and run again, "
-                    "or pass --allow unpatched",
-                    patch,
-                )
         return patch
 
     def _plan(

@@ -11,7 +11,7 @@ from abipin.cli.output import print_json, progress, say
 if TYPE_CHECKING:
     from packaging.version import Version
 
-    from abipin.deploy import Deployed
+    from abipin.deploy import Deployed, Patch
     from abipin.publish.parcel import Waiver
 
 to_option = click.option(
@@ -68,10 +68,13 @@ def command(
 
 
 def deployed_fields(deployed: "Deployed") -> dict[str, object]:
-    patch = deployed.patch
     files = [
-        {"file": file.entry.key, "kind": file.entry.kind, "sha256": file.entry.sha256}
-        | {"action": file.action}
+        {
+            "file": file.entry.key,
+            "kind": file.entry.kind,
+            "sha256": file.entry.sha256,
+            "action": file.action,
+        }
         for file in deployed.files
     ]
     return {
@@ -79,24 +82,21 @@ def deployed_fields(deployed: "Deployed") -> dict[str, object]:
         "dry_run": deployed.dry_run,
         "changed": deployed.changed,
         "files": files,
-        "patched": patch.plan.diff if patch else (),
-        "findings": (*patch.plan.findings, *patch.findings) if patch else (),
+        **patch_fields(deployed.patch),
         "commands": deployed.commands,
     }
 
 
+def patch_fields(patch: "Patch | None") -> dict[str, object]:
+    return {
+        "patched": patch.plan.diff if patch else (),
+        "unserved": patch.unserved if patch else (),
+        "findings": (*patch.plan.findings, *patch.findings) if patch else (),
+    }
+
+
 def print_deployed(deployed: "Deployed") -> None:
-    if patch := deployed.patch:
-        for change in patch.plan.diff:
-            say(f"{'patch':<9}  {change.file}")
-            for sign, entries in (("-", change.removed), ("+", change.added)):
-                for entry in entries:
-                    say(f"{sign:>12} {entry}")
-        for finding in (*patch.plan.findings, *patch.findings):
-            if finding.severity != "info":
-                say(f"{'warning':<9}  {finding.subject} {finding.cause}", "yellow")
-        if patch.handover:
-            say(f"The channel's owners serve its patch; the instructions are in {patch.handover}.")
+    print_patch(deployed.patch)
     for file in deployed.files:
         say(f"{file.action:<9}  {file.entry.key}")
     say(_summary(deployed))
@@ -105,9 +105,28 @@ def print_deployed(deployed: "Deployed") -> None:
             say(f"  {install}")
 
 
+def print_patch(patch: "Patch | None") -> None:
+    if patch is None:
+        return
+    for change in patch.plan.diff:
+        say(f"patch      {change.file}")
+        for sign, entries in (("-", change.removed), ("+", change.added)):
+            for entry in entries:
+                say(f"{sign:>12} {entry}")
+    for finding in (*patch.plan.findings, *patch.findings):
+        if finding.severity != "info":
+            say(f"warning    {finding.subject} {finding.cause}", "yellow")
+    if patch.unserved:
+        say(
+            f"The channel does not serve this patch for {len(patch.unserved)} of the files. "
+            f"Ask its owners to apply {patch.handover}.",
+            "yellow",
+        )
+
+
 def _summary(deployed: "Deployed") -> str:
     if not deployed.changed:
-        return f"Nothing to publish: {deployed.destination} is up to date."
+        return f"Nothing new to publish to {deployed.destination}."
     count = len(deployed.published)
     parts = ["the patch"] if deployed.patch and deployed.patch.is_new else []
     parts += [f"{count} file{'s' * (count != 1)}"] if count else []

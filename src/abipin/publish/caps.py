@@ -6,43 +6,42 @@ import rattler
 from packaging.version import Version
 from rattler.exceptions import InvalidMatchSpecError
 
-from abipin.artifacts.listing import ListedFile
 from abipin.config.model import Project
 from abipin.patches.repodata import Instructions, Record, Repodata, records_of, section_of
 from abipin.patches.specs import name_of
-from abipin.versions import reaches, version_or_none
+from abipin.versions import reaches
 
 
-def brings_a_break(project: Project, version: Version, served: Iterable[ListedFile]) -> bool:
-    """Whether `version` is the first release in the channel to pass a declared break."""
+def brings_a_break(project: Project, version: Version, released: Iterable[Version]) -> bool:
+    """Whether `version` would be the first release in the channel to pass a declared break."""
     line_name = project.line_name(version)
-    released = filter(None, (version_or_none(file.version) for file in served))
-    earlier = [each for each in released if each < version and not each.is_prerelease]
+    out_already = [each for each in released if each <= version and not each.is_prerelease]
     return any(
         project.line_name(declared.version) == line_name
         and reaches(version, declared.version)
-        and not any(reaches(each, declared.version) for each in earlier)
+        and not any(reaches(each, declared.version) for each in out_already)
         for declared in project.breaks
     )
 
 
 def uncapped(
     project: Project,
-    version: Version,
+    versions: Iterable[Version],
     instructions: Mapping[str, Instructions],
     served: Mapping[str, Repodata],
-) -> list[str]:
-    """The files that the patch keeps from `version`, and the served repodata does not."""
+) -> tuple[str, ...]:
+    """The files that the patch keeps from one of `versions`, and the served repodata does not."""
+    releases = [(name, version) for version in versions for name in project.packages(version)]
     found = []
     for subdir, patch in sorted(instructions.items()):
         for filename, wanted in records_of(patch):
             live = served.get(subdir, {}).get(section_of(filename), {}).get(filename)
             if live is not None and any(
-                _excludes(wanted, name, version) and not _excludes(live, name, version)
-                for name in project.packages(version)
+                _excludes(wanted, *release) and not _excludes(live, *release)
+                for release in releases
             ):
                 found.append(f"{subdir}/{filename}")
-    return found
+    return tuple(found)
 
 
 def _excludes(record: Record, name: str, version: Version) -> bool:

@@ -1,6 +1,6 @@
 """What one run sends to a destination, and every reason not to send it."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -52,15 +52,17 @@ def gated_files(out: Path, version: Version) -> list[Held]:
     by_key |= {held.entry.key: held for held in staging.staged(out, version)}
     if not by_key:
         raise NotFoundError(f"{staging_folder(out)}: has no file of {version}; run abipin build")
-    latest: dict[tuple[object, ...], int] = {}
-    for entry in (held.entry for held in by_key.values()):
-        latest[_place(entry)] = max(entry.build_number, latest.get(_place(entry), 0))
-    files = [
-        held for held in by_key.values() if held.entry.build_number == latest[_place(held.entry)]
-    ]
+    files = [by_key[entry.key] for entry in latest_builds(each.entry for each in by_key.values())]
     for held in files:
         _require_gated(held)
     return files
+
+
+def latest_builds(entries: Iterable[Entry]) -> list[Entry]:
+    """Of one release's entries, those that no higher build number replaces."""
+    ordered = sorted(entries, key=lambda entry: entry.build_number)
+    highest = {_place(entry): entry.build_number for entry in ordered}
+    return [entry for entry in ordered if entry.build_number == highest[_place(entry)]]
 
 
 def pack(site: Site, files: Sequence[Held], manifest: Manifest) -> list[Item]:

@@ -138,7 +138,7 @@ def _merged(first: Held, second: Held) -> Held:
     if first.entry.sha256 == second.entry.sha256:
         checks = tuple(dict.fromkeys((*first.entry.checks, *second.entry.checks)))
         return Held(msgspec.structs.replace(first.entry, checks=checks), first.path)
-    if (first.entry.kind, first.entry.platform) == ("conda", NOARCH):
+    if first.entry.platform == NOARCH:
         # Each machine builds the metapackage for its own trials, and no two builds are the same.
         return second if second.entry.failed else first
     raise RefusedError(f"{first.path} and {second.path} differ; remove one of them")

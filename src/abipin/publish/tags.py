@@ -31,11 +31,12 @@ def _all_tags(project: Project) -> list[str]:
     if repository is None:
         listed = run(["git", "tag", "--list"], cwd=project.root) if shutil.which("git") else None
         return listed.stdout.split() if listed and listed.ok else []
-    if not (project.root / repository).exists():
+    if (project.root / repository).exists():
+        repository = str(project.root / repository)
+    else:
         require_online(repository)
     listed = run(
         ["git", "ls-remote", "--tags", "--refs", "--", repository],
-        cwd=project.root,
         env={**os.environ, "GIT_TERMINAL_PROMPT": "0"},
         timeout=GIT_TIMEOUT_SECONDS,
     )

@@ -1,0 +1,132 @@
+"""publish, killed outright at one point after another, and run twice at once."""
+
+import itertools
+import shutil
+import signal
+import subprocess
+import sys
+
+import pytest
+from packaging.version import Version
+
+from abipin.manifest import read_manifest
+from abipin.publish.status import release_status
+from publish_support import (
+    NAMES,
+    assert_whole_for_readers,
+    assert_whole_on_servers,
+    solved,
+)
+
+pytestmark = pytest.mark.slow
+
+# The real command, which dies just before its Nth change to the output folder.
+KILLED_AT_A_CHANGE = """
+import os, signal, sys
+from abipin.cli import main
+
+out, left = os.path.abspath("dist"), int(sys.argv.pop(1))
+
+def count(event, arguments):
+    global left
+    changes = event in ("os.rename", "os.remove") or event == "open" and "x" in str(arguments[1])
+    if changes and str(arguments[0]).startswith(out):
+        if event == "open" or os.path.exists(arguments[0]):
+            left -= 1
+        if not left:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+sys.addaudithook(count)
+main()
+"""
+
+
+def start(demo, *arguments):
+    command = [sys.executable, "-m", "abipin", "publish", *arguments]
+    return subprocess.Popen(command, cwd=demo.root, stdout=subprocess.DEVNULL)
+
+
+def published_bytes(out):
+    files = (path for path in out.rglob("[!.]*") if path.is_file())
+    return {path: path.read_bytes() for path in files}
+
+
+def test_killed_at_every_change_to_the_folders(demo, tmp_path):
+    demo.release("1.1")
+    demo.add_user()
+    demo.stage("1.2")
+    shutil.copytree(demo.out, tmp_path / "before")
+    demo.deploy("1.2")
+    complete = published_bytes(demo.out)
+    for point in itertools.count(1):
+        shutil.rmtree(demo.out)
+        shutil.copytree(tmp_path / "before", demo.out)
+        command = [sys.executable, "-c", KILLED_AT_A_CHANGE, str(point), "publish", "1.2"]
+        code = subprocess.run(command, cwd=demo.root, stdout=subprocess.DEVNULL).returncode
+        assert_whole_for_readers(demo)
+        demo.deploy("1.2")
+        assert published_bytes(demo.out) == complete, point
+        if code == 0:
+            break
+        assert code == -signal.SIGKILL
+    assert point > 40
+
+
+def test_killed_after_every_write_to_the_servers(demo, remote, tmp_path):
+    demo.release("1.1", to="remote")
+    for point in itertools.count(1):
+        name = f"killed-{point}"
+        demo.configure(remote.new_destination(name))
+        for wheel in (tmp_path / "pypiserver/packages").glob("*-1.2-*"):
+            wheel.unlink()
+        demo.deploy("1.1", name)
+        remote.upload(demo.add_user(tmp_path / "theirs"))
+        demo.stage("1.2")
+        run, writes = start(demo, "1.2", "--to", name), itertools.count(1)
+
+        def kill(method, path, run=run, writes=writes, point=point):
+            if method != "GET" and next(writes) == point:
+                run.kill()
+
+        remote.faults.decide = kill
+        code = run.wait()
+        remote.faults.decide = lambda method, path: None
+        assert_whole_on_servers(remote)
+        demo.deploy("1.2", name)
+        for listed in assert_whole_on_servers(remote):
+            assert {(package, "1.2") for package in NAMES} <= listed, point
+        if code == 0:
+            break
+        assert code == -signal.SIGKILL
+    assert point > 15
+
+
+def test_several_runs_at_once_into_one_folder(demo):
+    versions = ["1.0", "1.1", "1.1", "1.2"]
+    for version in versions:
+        demo.stage(version)
+    assert [run.wait() for run in [start(demo, each) for each in versions]] == [0] * 4
+    assert_whole_for_readers(demo)
+    assert len(read_manifest(demo.out / "manifest.json").entries) == 12
+    for version in versions:
+        assert solved(demo.channel, f"demo =={version}")["demo-bindings"] == version
+
+
+def test_a_run_that_is_overtaken_in_the_bucket_starts_again(demo, remote, tmp_path):
+    """Another machine publishes a whole release between this run's reading and its Nth write."""
+    demo.stage("1.1")
+    demo.stage("1.0", out=tmp_path / "other")
+    for point in (1, 4, 9, 11, 13):
+        name = f"race-{point}"
+        demo.configure(remote.new_destination(name))
+        writes = itertools.count(1)
+
+        def overtake(method, path, writes=writes, point=point, name=name):
+            if method == "PUT" and next(writes) == point:
+                start(demo, "1.0", "--to", name, "--out", tmp_path / "other").wait()
+
+        remote.faults.decide = overtake
+        demo.deploy("1.1", name)
+        assert len(assert_whole_on_servers(remote)[0]) == 4
+        for version in (Version("1.0"), Version("1.1")):
+            assert all(row.ok for row in release_status(demo.project, version, tmp_path, name))

@@ -1,0 +1,78 @@
+import subprocess
+
+from packaging.version import Version
+
+from abipin.publish.status import release_status
+from abipin.publish.withdraw import Request, withdraw
+from support import abipin
+
+
+def states(demo, version=None, to=None):
+    rows = release_status(demo.project, version and Version(version), demo.out, to)
+    return {(str(row.version), row.tag, row.index, row.channel, row.ok) for row in rows}
+
+
+def tag(folder, *names):
+    git = ["git", "-C", folder, "-c", "user.name=t", "-c", "user.email=t@example.org"]
+    subprocess.run([*git, "init", "-q"], check=True)
+    subprocess.run([*git, "commit", "-q", "--allow-empty", "-m", "Start"], check=True)
+    for name in names:
+        subprocess.run([*git, "tag", name], check=True)
+
+
+def test_a_project_without_tags_is_judged_by_its_files(demo):
+    demo.release("1.0", "1.1")
+    assert states(demo) == {("1.1", None, "published", "published", True)}
+
+
+def test_a_fix_that_is_tagged_and_not_published_lags(demo):
+    demo.release("1.0", "1.1")
+    tag(demo.root, "v1.1", "v1.1.1", "v1.2rc1", "v9.0", "other")
+    assert states(demo, "1.1") == {("1.1", "v1.1", "published", "published", True)}
+    assert states(demo, "1.0") == {("1.0", "missing", "published", "published", False)}
+    table = abipin("status", cwd=demo.root, expect=1).stdout.splitlines()
+    assert table[2].split() == [
+        "1.1.1",
+        "demo",
+        "noarch",
+        "-",
+        "v1.1.1",
+        "missing",
+        "missing",
+        "<-",
+    ]
+
+
+def test_tags_can_be_in_another_repository(demo, tmp_path):
+    tag(tmp_path, "demo-1.1")
+    demo.configure("[tags]\npattern = 'demo-{version}'\nrepository = '..'")
+    demo.release("1.1")
+    assert states(demo) == {("1.1", "demo-1.1", "published", "published", True)}
+
+
+def test_a_changed_file_differs(demo):
+    demo.release("1.1")
+    next(demo.channel.glob("noarch/*.conda")).write_bytes(b"other")
+    assert ("1.1", None, "published", "differs", False) in states(demo)
+
+
+def test_a_rebuild_that_is_only_staged_lags(demo):
+    demo.release("1.1")
+    demo.stage("1.1", number=1)
+    assert states(demo) == {("1.1", None, "published", "missing", False)}
+
+
+def test_a_withdrawal_on_both_sides_agrees(demo):
+    demo.release("1.1")
+    withdraw(demo.project, Request(Version("1.1"), "It crashes."), demo.out)
+    assert states(demo) == {("1.1", None, "withdrawn", "withdrawn", True)}
+
+
+def test_a_named_destination_is_held_to_the_whole_matrix(demo):
+    config = demo.root / "abipin.toml"
+    config.write_text(config.read_text().replace('platforms = ["', 'platforms = ["win-64", "'))
+    demo.configure('[destinations.site]\nfolder = "www"')
+    demo.release("1.1")
+    demo.deploy("1.1", "site", allow=["incomplete"])
+    assert all(ok for *_, ok in states(demo))
+    assert ("1.1", None, "missing", "missing", False) in states(demo, to="site")
