@@ -23,8 +23,8 @@ from abipin.files import locked
 from abipin.findings import UNKNOWN
 from abipin.gates.run import GateResult, gate
 from abipin.manifest import Check, Entry, Kind, Manifest, Status
-from abipin.publish.holdings import Holdings
 from abipin.publish.layout import simple_folder
+from abipin.publish.shelf import Shelf
 from abipin.publish.staging import Held
 from abipin.report.groups import verdict
 from abipin.toolchain.trees import Tree
@@ -135,14 +135,14 @@ def prepare(
     indexes = (simple_folder(out).absolute().as_uri(), *extra_indexes)
     tally = Tally()
     with locked(cache_root() / "locks" / cache_key(out.resolve())):
-        holdings = Holdings.read(out, version, project.record(version).build_number, destination)
+        shelf = Shelf.read(out, version, project.record(version).build_number, destination)
         for cell in cells:
-            run = _CellRun(project, origin, cell, options, holdings, indexes, tally, progress)
+            run = _CellRun(project, origin, cell, options, shelf, indexes, tally, progress)
             try:
                 run.run(metapackage=cell == cells[0])
             except AbipinError as error:
                 # What an earlier run staged must not be published in the place of what failed.
-                holdings.unstage(cell.platform, cell.python, metapackage=cell == cells[0])
+                shelf.unstage(cell.platform, cell.python, metapackage=cell == cells[0])
                 return tally.closed(error)
     return tally.closed()
 
@@ -153,14 +153,14 @@ class _CellRun:
     origin: Origin
     cell: Cell
     options: Options
-    holdings: Holdings
+    shelf: Shelf
     indexes: Sequence[str]
     tally: Tally
     progress: Progress
 
     @property
     def version(self) -> Version:
-        return self.holdings.version
+        return self.shelf.version
 
     def run(self, metapackage: bool) -> None:
         """The metapackage is the same file in every cell, so one cell makes and tries it."""
@@ -176,7 +176,7 @@ class _CellRun:
                 gated = [*gated, *self.tally.add_checks(self.cell, packages[0], same)]
             tried += self._tried(packages, history, gated)
         for artifact, checks in tried:
-            if held := self.holdings.stage(artifact, checks, self.cell.platform, self.cell.python):
+            if held := self.shelf.stage(artifact, checks, self.cell.platform, self.cell.python):
                 self.tally.staged.append(held)
 
     def _wheels(self, names: Sequence[str]) -> list[Artifact]:
@@ -199,9 +199,9 @@ class _CellRun:
         build = WheelBuild(self.project, self.version, name, self.cell, source, self.options.native)
         if entry := self._published("wheel", name):
             self._note_if_changed(entry, build.key, "source", "release a new version")
-            return self.holdings.wheel(entry, self.indexes)
+            return self.shelf.wheel(entry, self.indexes)
         self.progress(f"Building the wheel of {name} for {self.cell}")
-        wheel = build.run(log_file(self.holdings.out, self.version, self.cell, name))
+        wheel = build.run(log_file(self.shelf.out, self.version, self.cell, name))
         if not same_version(wheel.version, str(self.version)):
             raise AbipinError(
                 f"{source.root}: builds {name} {wheel.version}, not {self.version}; "
@@ -235,11 +235,11 @@ class _CellRun:
             self._require_same_pins(entry)
         if entries[0]:
             self._note_if_changed(entries[0], build.key, "recipe", self._raise_the_build_number)
-        on_disk = [self.holdings.on_disk(entry) if entry else None for entry in entries]
+        on_disk = [self.shelf.on_disk(entry) if entry else None for entry in entries]
         if all(entries):
             return [package for package in on_disk if package] if all(on_disk) else []
         self.progress(f"Building the conda package for {self.cell}")
-        built = build.run(log_file(self.holdings.out, self.version, self.cell, "conda"))
+        built = build.run(log_file(self.shelf.out, self.version, self.cell, "conda"))
         return [old or new for old, new in zip(on_disk, built, strict=True)]
 
     def _tried(
@@ -256,7 +256,7 @@ class _CellRun:
         return tried
 
     def _published(self, kind: Kind, name: str) -> Entry | None:
-        return self.holdings.published(kind, name, self.cell.platform, self.cell.python)
+        return self.shelf.published(kind, name, self.cell.platform, self.cell.python)
 
     def _require_same_pins(self, entry: Entry) -> None:
         promised = contents.pins_text(run_exports(self.project, self.version))
@@ -276,5 +276,5 @@ class _CellRun:
 
     @property
     def _raise_the_build_number(self) -> str:
-        number = self.holdings.build_number + 1
+        number = self.shelf.build_number + 1
         return f"raise the build number (abipin bump {self.version} --build-number {number})"
