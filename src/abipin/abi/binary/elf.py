@@ -16,7 +16,7 @@ from abipin.abi.binary.image import (
 
 MAGIC = b"\x7fELF"
 
-_64_BIT_LITTLE_ENDIAN = b"\x02\x01"
+_OTHER_FORMS = (b"\x01\x01", b"\x01\x02", b"\x02\x02")  # 32-bit, or big-endian
 _MACHINES = {62: X86_64, 183: ARM64, 21: "ppc64le", 243: "riscv64"}
 _PT_LOAD, _PT_DYNAMIC, _PT_GNU_EH_FRAME = 1, 2, 0x6474E550
 _PF_X, _PF_W = 1, 2
@@ -30,9 +30,9 @@ class Elf(Image):
     system = "linux"
 
     def __init__(self, data: bytes) -> None:
-        if data[4:6] != _64_BIT_LITTLE_ENDIAN:
+        form, machine, table, count = record("<4x2s12xH12xQ16xH", data, 0)
+        if form in _OTHER_FORMS:
             raise Unreadable("only 64-bit little-endian code can be read")
-        machine, table, count = record("<18xH12xQ16xH", data, 0)
         headers = list(records("<IIQQ8xQ16x", data, table, count))
         self._places = {kind: (address, size) for kind, _, _, address, size in headers}
         segments = [

@@ -16,7 +16,7 @@ from abipin.abi.binary.image import (
 MAGIC = b"MZ"
 
 _MACHINES = {0x8664: X86_64, 0xAA64: ARM64}
-_PE32_PLUS = 0x20B
+_PE32 = 0x10B
 _EXECUTE, _WRITE = 0x2000_0000, 0x8000_0000
 _IMPORT_DIRECTORY, _EXCEPTION_DIRECTORY = 1, 3
 _BY_ORDINAL = 1 << 63
@@ -33,7 +33,7 @@ class Pe(Image):
         signature, machine, count, optional_size, magic = record("<4sHH12xH2xH", data, header)
         if signature != b"PE\0\0":
             raise Damaged("it has no PE header")
-        if magic != _PE32_PLUS:
+        if magic == _PE32:
             raise Unreadable("only 64-bit code can be read")
         optional = header + 24
         self._base: int = record("<24xQ", data, optional)[0]

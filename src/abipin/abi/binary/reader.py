@@ -18,6 +18,10 @@ _IMPORT, _GET_ATTRIBUTE = "PyImport_ImportModule", "PyObject_GetAttrString"
 _CHECK_CAPSULE, _OPEN_CAPSULE = "PyCapsule_IsValid", "PyCapsule_GetPointer"
 _MAKE_BYTES = "PyBytes_FromStringAndSize"
 _LANDMARKS = (_IMPORT, _GET_ATTRIBUTE, _CHECK_CAPSULE, _OPEN_CAPSULE)
+_MESSAGES = {
+    NOT_A_TYPE: (NOT_A_TYPE.encode(), b"Expected %zd from C header"),
+    NOT_EXPORTED: (NOT_EXPORTED.encode(), b"has wrong signature (expected %"),
+}
 _NAME_BEFORE_NUL = re.compile(rb"\0([\w.]{2,})")  # for reversed bytes
 
 
@@ -56,8 +60,10 @@ def _open(data: bytes, platform: str) -> Image:
 
 
 def _checks_in(data: bytes) -> set[str]:
-    """Cython links a check into a module only if it is used, and its message with it."""
-    return {message for message in (NOT_A_TYPE, NOT_EXPORTED) if message.encode() in data}
+    """Cython links a check into a module only if it is used, and its messages with it."""
+    return {
+        check for check, messages in _MESSAGES.items() if any(each in data for each in messages)
+    }
 
 
 def _mentions(data: bytes) -> tuple[str, ...]:

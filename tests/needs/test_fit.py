@@ -1,0 +1,110 @@
+"""Verdicts and ranges, from values alone."""
+
+import pytest
+import rattler
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from packaging.specifiers import SpecifierSet
+
+from abipin.abi.fit import fit
+from abipin.abi.needs import Need, Needs, Unread
+from abipin.abi.range import fitting_range
+from abipin.abi.snapshot import ExtensionType, Module
+from needs_support import snapshot
+
+AREA = Need("shapes.core", "area", "function", "int (double)")
+VERSIONS = ["1.0", "1.1rc1", "1.1", "1.1.post1", "1.1.1", "1.2a1", "1.10", "2.0rc1", "2.0", "3.1"]
+
+
+def judged(need, module, **fields):
+    found = fit(Needs((need,)), snapshot({"shapes.core": module}, **fields))
+    return found.verdict, [finding.rule for finding in found.findings]
+
+
+@pytest.mark.parametrize(
+    ("module", "expected"),
+    [
+        (Module(True, {"area": "int (double)"}), ("ok", [])),
+        (Module(True, {"area": "int (float)"}), ("fails", ["signature-changed"])),
+        (Module(True, {}), ("fails", ["function-removed"])),
+        (Module(False), ("fails", ["capi-missing"])),
+        (Module(True, error="ImportError: libm.so.7"), ("unknown", ["unknown"])),
+    ],
+)
+def test_a_function(module, expected):
+    assert judged(AREA, module) == expected
+
+
+@pytest.mark.parametrize(
+    ("check", "alignment", "size", "itemsize", "verdict"),
+    [
+        ("error", 8, 40, 0, "ok"),
+        ("error", 8, 48, 0, "fails"),
+        ("warn", 8, 48, 0, "risky"),
+        ("ignore", 8, 48, 0, "ok"),
+        ("ignore", 8, 32, 0, "fails"),
+        ("warn", 8, 33, 1, "ok"),
+        ("warn", 8, 31, 1, "fails"),
+        ("warn", 8, 24, 16, "ok"),
+        ("warn", None, 33, 1, "fails"),
+    ],
+)
+def test_the_size_of_a_type(check, alignment, size, itemsize, verdict):
+    need = Need("shapes.core", "Circle", "type", size=40, check=check, alignment=alignment)
+    assert judged(need, Module(True, types={"Circle": ExtensionType(size, itemsize)}))[0] == verdict
+
+
+def test_a_type_must_exist_and_keep_its_vtable():
+    need = Need("shapes.core", "Circle", "type", size=40, check="warn", vtable=True)
+    assert judged(need, Module(True)) == ("fails", ["type-missing"])
+    without = Module(True, types={"Circle": ExtensionType(40)})
+    assert judged(need, without) == ("fails", ["vtable-changed"])
+
+
+def test_a_fused_function_is_found_by_its_newer_name_first():
+    need = Need("shapes.core", "__pyx_fuse_0f", "function", "int (int)", alias="f[int]")
+    reordered = {"__pyx_fuse_0f": "int (long)", "f[int]": "int (int)"}
+    assert judged(need, Module(True, reordered))[0] == "ok"
+    assert judged(need, Module(True, {"__pyx_fuse_0f": "int (int)"}))[0] == "ok"
+
+
+def test_only_the_providers_packages_count():
+    needs = Needs((Need("shapes.solid.cube", "f", "function", ""), Need("numpy", "dtype", "type")))
+    (finding,) = fit(needs, snapshot({"shapes.core": Module(True)})).findings
+    assert (finding.rule, finding.module) == ("module-missing", "shapes.solid.cube")
+    assert finding.cause == "ModuleNotFoundError: No module named 'shapes.solid'"
+
+
+def test_a_release_that_renamed_its_package_fails():
+    assert fit(Needs((AREA,)), snapshot({"forms.core": Module(True)})).verdict == "fails"
+
+
+def test_a_shipped_module_that_was_not_imported_is_unknown():
+    assert fit(Needs((AREA,)), snapshot({}, other_modules=("shapes.core",))).verdict == "unknown"
+
+
+@pytest.mark.parametrize(("signature", "verdict"), [("int (double)", "unknown"), ("", "fails")])
+def test_an_unread_module_hides_no_failure_and_allows_no_pass(signature, verdict):
+    needs = Needs((AREA,), unread=(Unread("other", "it is damaged"),))
+    assert (
+        fit(needs, snapshot({"shapes.core": Module(True, {"area": signature})})).verdict == verdict
+    )
+
+
+def test_a_range_has_holes_and_ends_with_its_line():
+    verdicts = [("12.6.0", "ok"), ("12.6.1", "fails"), ("12.6.2", "ok"), ("13.0.0", "ok")]
+    fitting = fitting_range(verdicts, majors=[12])
+    assert fitting.conda == ">=12.6.0,<13.0a0,!=12.6.1"
+    assert fitting.pep440 == ">=12.6.0,<13,!=12.6.1"
+    assert fitting_range(verdicts, majors=[11]) is None
+
+
+@settings(derandomize=True, deadline=None, database=None)
+@given(st.dictionaries(st.sampled_from(VERSIONS), st.sampled_from(["ok", "risky", "unknown"])))
+def test_both_spellings_of_a_range_admit_exactly_the_ok_releases(verdicts):
+    fitting = fitting_range(verdicts.items())
+    assert (fitting is None) == ("ok" not in verdicts.values())
+    for version, verdict in verdicts.items() if fitting else ():
+        by_pip = SpecifierSet(fitting.pep440).contains(version, prereleases=True)
+        by_conda = rattler.VersionSpec(fitting.conda).matches(rattler.Version(version))
+        assert by_pip == by_conda == (verdict == "ok"), (version, fitting)
