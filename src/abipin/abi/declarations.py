@@ -84,12 +84,12 @@ class Declarations:
             chain.insert(0, found)
         return chain
 
-    def vtable(self, declared: Declared) -> list[tuple[str, Field]]:
-        """Each slot's method, with the module that declares it. An override keeps its slot."""
-        slots: dict[str, tuple[str, Field]] = {}
+    def vtable(self, declared: Declared) -> list[tuple[Declared, Field]]:
+        """Each slot's method, with the class that brought it in. An override keeps its slot."""
+        slots: dict[str, tuple[Declared, Field]] = {}
         for each in self.lineage(declared):
             for method in each.declaration.methods:
-                slots.setdefault(method.name, (each.module, method))
+                slots.setdefault(method.name, (each, method))
         return list(slots.values())
 
     def _foreign_name(self, module: str, name: str) -> str:

@@ -28,10 +28,11 @@ def diff(old: Snapshot, new: Snapshot, *, private: bool = False) -> list[Finding
         for name in _interface(new)
         if not old.has_module(name) and name not in old.pxds
     ]
+    hit_whole = {each.module for each in findings if each.blocks and each.symbol is None}
     readable = [
         name
         for name, pxd in old.pxds.items()
-        if name in new.pxds and not (pxd.error or new.pxds[name].error)
+        if name in new.pxds and not (pxd.error or new.pxds[name].error or name in hit_whole)
     ]
     findings += compare_declarations(old, new, readable)
     if not any(module.compiled for module in old.modules.values()) and not old.pxds:
@@ -74,7 +75,9 @@ def _compare_module(old: Snapshot, new: Snapshot, name: str) -> Iterator[Finding
             )
             yield unknown(name, f"It did not import from {snapshot.label}: {module.error}", fix)
             return
-    if before:
+    if before and after is None and (before.capsules or name in old.pxds) and name in new.pxds:
+        yield unknown(name, f"It is in {new.label} but was not imported.", "Check ignored_modules.")
+    elif before:
         yield from _compare_capsules(name, before, after or Module(compiled=False))
         yield from _compare_types(old, new, name)
 

@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 from Cython.CodeWriter import ExpressionWriter
-from Cython.Compiler import Errors, Main, Options, Scanning, Symtab
+from Cython.Compiler import Errors, Main, Nodes, Options, Scanning, Symtab
 
 from abipin.abi.snapshot import Declaration, Field, Pxd
 
@@ -63,9 +63,7 @@ def _statements(node: Node) -> list[Node]:
 
 
 def _expression(node: Node) -> str:
-    if hasattr(node, "is_basic_c_type") or hasattr(node, "base_type_node"):
-        return _base_type(node)
-    if _kind(node) in ("CComplexBaseTypeNode", "CConstOrVolatileTypeNode", "CQualifierTypeNode"):
+    if isinstance(node, Nodes.CBaseTypeNode):
         return _base_type(node)
     return str(ExpressionWriter(allow_unknown_nodes=True).write(node))
 
@@ -73,9 +71,9 @@ def _expression(node: Node) -> str:
 def _base_type(node: Node) -> str:
     """Without `const` and `volatile`, which change no layout."""
     match _kind(node):
-        case "CSimpleBaseTypeNode" if node.is_basic_c_type:
-            words = f"{_SIGNS[node.signed]}{_LENGTHS[node.longness]}{node.name}"
-            return words.replace("signed int", "int") if node.signed == 2 else words
+        case "CSimpleBaseTypeNode" if node.name in ("int", "char", "double"):
+            sign = "" if node.signed == 2 and node.name == "int" else _SIGNS[node.signed]
+            return f"{sign}{_LENGTHS[node.longness]}{node.name}"
         case "CSimpleBaseTypeNode":
             return ".".join([*node.module_path, node.name or "object"])
         case "CComplexBaseTypeNode":
@@ -172,7 +170,8 @@ class _Reader:
             for attribute in node.attributes or ()
             for declarator in getattr(attribute, "declarators", ())
         )
-        if node.attributes is not None or node.name not in self.declarations:
+        is_news = node.attributes is not None or node.name not in self.declarations
+        if is_news and node.name != "void":  # which generators declare, and Cython ignores
             kind: Any = str(node.kind)
             self.declarations[str(node.name)] = Declaration(
                 kind, header, fields, packed=bool(node.packed)
@@ -193,7 +192,9 @@ class _Reader:
             self.declarations[str(node.name)] = Declaration("enum", header, members=members)
             return
         for name, number in members.items():  # an enum with no name only declares constants
-            self.declarations[name] = Declaration("constant", header, members={name: number})
+            self.declarations[name] = Declaration(
+                "constant", header, members={name: number}, lone=len(members) == 1
+            )
 
     def _constant(self, node: Node) -> int | str:
         with Errors.local_errors(ignore=True):

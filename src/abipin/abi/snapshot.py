@@ -49,6 +49,7 @@ class Declaration(Stored, frozen=True):
     members: dict[str, int | str] = {}  # an enum's; the text where Cython cannot work it out
     methods: tuple[Field, ...] = ()  # a class's cdef and cpdef methods, in vtable order
     target: str | None = None  # a typedef's type, or a class's base
+    lone: bool = False  # a constant with an enum to itself, which is how a #define is mirrored
     packed: bool = False
     final: bool = False
     check_size: str | None = None  # of an extern class
