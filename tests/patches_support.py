@@ -63,7 +63,7 @@ def unpack_rules(archive, target):
 def mutated(data, chance):
     """`data` after a few of the accidents that befall text files."""
     data = bytearray(data)
-    for _ in range(chance.randint(1, 3)):
+    for _ in range(chance.choice([1, 1, 1, 3])):
         start = chance.randrange(len(data) + 1)
         end = start + chance.choice([0, 0, 1, 5, 40])
         elsewhere = chance.randrange(len(data) + 1)

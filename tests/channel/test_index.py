@@ -3,6 +3,7 @@ import hashlib
 import json
 import os
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -106,6 +107,20 @@ def test_records_follow_the_files_on_disk(channel):
     app = listed["noarch"]["packages.conda"][APP]
     assert app["depends"] == ["lab"]
     assert app["sha256"] == hashlib.sha256(replaced.read_bytes()).hexdigest()
+
+
+def test_runs_at_the_same_time_lose_nothing(channel):
+    index_channel(channel, CAP)
+
+    def publish(number):
+        path = add_package(channel.parent / "aside", record(f"p{number}"))
+        path.rename(channel / "linux-64" / path.name)
+        index_channel(channel)
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(publish, range(8)))
+    assert not index_channel(channel)
+    assert chosen(channel) == "1.0"
 
 
 def test_run_exports_are_listed(channel):

@@ -58,6 +58,22 @@ def test_an_open_pin_is_not_proved_by_a_release_that_is_missing_or_unsolvable():
     assert outcome(verify(channel, {}, breaks=BREAKS)) == ([("unknown", KEY)], 2)
 
 
+def test_a_file_that_the_solver_cannot_see_is_unknown_and_a_stray_instruction_a_warning():
+    misnamed = {"linux-64": {"packages.conda": {APP: record("other")}}}
+    assert outcome(verify(misnamed, pin("lib"))) == ([("unknown", KEY)], 2)
+    absent = {"linux-64": repodata_of(*LIBS)}
+    assert outcome(verify(absent, pin("lib"))) == ([("patch-ignored", KEY)], 0)
+
+
+def test_a_tar_bz2_file_is_solved_for_apart_from_its_twin():
+    old = "app-1.0-0.tar.bz2"
+    channel = {
+        "linux-64": CHANNEL["linux-64"] | {"packages": {old: record("app", depends=["lib"])}}
+    }
+    findings = verify(channel, pin("lib <2"), breaks=BREAKS | {f"linux-64/{old}": BREAKS[KEY]})
+    assert outcome(findings) == ([("patch-proved", KEY), ("broken-pair", f"linux-64/{old}")], 1)
+
+
 def test_an_untouched_dependent_must_stay_installable():
     top = record("top", depends=["app", "lib >=2"])
     channel = {"linux-64": repodata_of(*LIBS, record("app", depends=["lib"]), top)}
@@ -102,6 +118,12 @@ def test_unsolvable_is_a_result_and_unreachable_an_error(tmp_path):
     assert "absent" in solution.conflict
     with pytest.raises(AbipinError, match="cannot solve"):
         solve(["a >=,"], [tmp_path], "linux-64")
+    with pytest.raises(NetworkError):
+        solve(["absent"], [tmp_path / "nowhere"], "linux-64")
+
+
+@pytest.mark.slow  # waits for the retries
+def test_a_server_that_refuses_is_an_error():
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         with pytest.raises(NetworkError):

@@ -19,10 +19,15 @@ def folder(tmp_path_factory):
     return unpack_rules(shared("patch-oracle/rules.tar.zst"), tmp_path_factory.mktemp("oracle"))
 
 
+@pytest.fixture(scope="module")
+def rules(folder):
+    return load_rules(folder)
+
+
 @pytest.mark.parametrize("subdir", ["linux-64", "noarch", "osx-arm64", "win-64"])
-def test_instructions_equal_conda_forges(folder, subdir):
+def test_instructions_equal_conda_forges(rules, subdir):
     data = shared(f"patch-oracle/{subdir}")
-    instructions = generate(load_rules(folder), scan_repodata(data / "repodata.json.zst"), subdir)
+    instructions = generate(rules, scan_repodata(data / "repodata.json.zst"), subdir)
     assert instructions == read_instructions(data / "expected.json.zst")
 
 

@@ -198,13 +198,16 @@ def _public_paths(folder: Path, subdirs: list[str]) -> list[Path]:
     paths = [folder]
     for place in (folder / subdir for subdir in subdirs):
         paths += [place, *package_files(place), *place.glob("*.json"), place / COMPRESSED_FILE]
-    return [path for path in paths if path.exists()]
+    return paths
 
 
 def _open_to_all(path: Path) -> bool:
     """rattler-build writes packages that only their owner, and no web server, can read."""
-    mode = stat.S_IMODE(path.stat().st_mode)
-    wanted = mode | (0o055 if path.is_dir() else 0o044)
-    if wanted != mode:
-        path.chmod(wanted)
+    try:
+        mode = stat.S_IMODE(path.stat().st_mode)
+        wanted = mode | (0o055 if path.is_dir() else 0o044)
+        if wanted != mode:
+            path.chmod(wanted)
+    except FileNotFoundError:  # not written yet, or being replaced by another run
+        return False
     return wanted != mode

@@ -1,9 +1,9 @@
 """Proving a patch with the solver, before it is served."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from rattler import RepoDataRecord
 
@@ -11,21 +11,21 @@ from abipin.artifacts.platforms import host_platform
 from abipin.channel.apply import apply_instructions
 from abipin.channel.solve import Solution, Solver
 from abipin.findings import Finding, unknown
-from abipin.patches.repodata import Instructions, Repodata, records_of, section_of
+from abipin.patches.repodata import Instructions, Record, Repodata, records_of, section_of
 from abipin.patches.specs import admits, name_of
 
 Release = tuple[str, str]  # name and version
 
 UNINSTALLABLE = "uninstallable"
 BROKEN_PAIR = "broken-pair"
+PATCH_IGNORED = "patch-ignored"
 PATCH_PROVED = "patch-proved"
 
 _MAX_CONFLICT_CHARACTERS = 400
 _NAME_CHANNELS = "Name the channels that hold the dependencies."
 
 
-@dataclass(frozen=True, order=True)
-class _File:
+class _File(NamedTuple):
     subdir: str
     filename: str
     name: str
@@ -54,18 +54,22 @@ def verify(
         for subdir, records in repodata.items()
     }
     files = {file.key: file for file in _files(repodata)}
-    touched = {file for file in files.values() if _differs(file, repodata, patched)}
+    touched = {file for file in files.values() if _listed(file, repodata) != _listed(file, patched)}
     subjects = touched | {files[key] for key in breaks if key in files}
     findings = [
         unknown(key, "is not in the repodata, so it cannot be solved for", "Index the channel.")
         for key in sorted(breaks.keys() - files.keys())
     ]
+    findings += _ignored(instructions, files)
     if not subjects:
         return findings
     proof = _Proof(repodata, patched, channels)
     for file in sorted(subjects):
         progress(f"solving for {file.key}")
-        findings += proof.of_subject(file, breaks.get(file.key, ()))
+        if _listed(file, patched) is None:
+            findings.append(Finding(PATCH_PROVED, "info", file.key, cause="is removed"))
+        else:
+            findings += proof.of_subject(file, breaks.get(file.key, ()))
     for file in sorted(_dependents({file.name for file in touched}, patched) - subjects):
         progress(f"solving for {file.key}")
         findings += proof.of_dependent(file)
@@ -101,7 +105,8 @@ class _Proof:
     def of_subject(self, file: _File, releases: Sequence[Release]) -> list[Finding]:
         record = _record(self._after, file)
         if record is None:
-            return [Finding(PATCH_PROVED, "info", file.key, cause="is removed from the repodata")]
+            cause = "is named otherwise than its record says, so the solver does not list it"
+            return [unknown(file.key, cause, "Name the file NAME-VERSION-BUILD.")]
         after = self._solutions(self._after, file)
         findings = self._lost(file, after)
         platforms = [platform for platform, solution in after.items() if solution.solved]
@@ -170,21 +175,29 @@ def _files(repodata: Mapping[str, Repodata]) -> Iterator[_File]:
             yield _File(subdir, filename, record["name"])
 
 
-def _differs(file: _File, before: Mapping[str, Repodata], after: Mapping[str, Repodata]) -> bool:
-    old, new = (
-        side[file.subdir].get(section_of(file.filename), {}).get(file.filename)
-        for side in (before, after)
-    )
-    return bool(old != new)
+def _listed(file: _File, repodata: Mapping[str, Repodata]) -> Record | None:
+    records: Mapping[str, Record] = repodata[file.subdir].get(section_of(file.filename), {})
+    return records.get(file.filename)
+
+
+def _ignored(instructions: Mapping[str, Instructions], listed: Container[str]) -> list[Finding]:
+    cause = "is patched but not in the repodata, so the indexer ignores its instruction"
+    return [
+        Finding(PATCH_IGNORED, "warning", key, cause=cause, fix="Check the file name and subdir.")
+        for subdir, each in instructions.items()
+        for filename, _ in records_of(each)
+        if (key := f"{subdir}/{filename}") not in listed
+    ]
 
 
 def _dependents(names: set[str], repodata: Mapping[str, Repodata]) -> set[_File]:
     """The files that need a package of one of these names, directly or through others."""
-    users = defaultdict(set)
+    users = defaultdict(list)
     for subdir, records in repodata.items():
         for filename, record in records_of(records):
+            file = _File(subdir, filename, record["name"])
             for entry in record.get("depends") or ():
-                users[name_of(entry)].add(_File(subdir, filename, record["name"]))
+                users[name_of(entry)].append(file)
     found: set[_File] = set()
     waiting = list(names)
     while waiting:
@@ -207,4 +220,4 @@ def _unprovable(file: _File, solution: Solution) -> Finding:
 
 def _why(solution: Solution) -> str:
     words = (word.strip("│├└─") for word in (solution.conflict or "").split())
-    return " ".join(filter(None, words))[:_MAX_CONFLICT_CHARACTERS]
+    return " ".join(filter(None, words))[:_MAX_CONFLICT_CHARACTERS].rstrip(".")

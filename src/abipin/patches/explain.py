@@ -8,9 +8,11 @@ from typing import Literal
 from abipin.errors import NotFoundError
 from abipin.patches.conditions import COMPARISONS, HAS_KEYS
 from abipin.patches.diff import counted, entry_changes, signed_lines
+from abipin.patches.globs import globs_of, literal_prefix
 from abipin.patches.program import Program
 from abipin.patches.repodata import SECTIONS, Record, Repodata, check_record
 from abipin.patches.rules import Clause, Rule
+from abipin.patches.specs import name_of
 
 # A rule that fails one of these is about other packages altogether.
 _SELECTING_KEYS = ("name", "name_in", "artifact_in", *HAS_KEYS)
@@ -101,6 +103,11 @@ def _fact(clause: Clause, record: Record, subdir: str, filename: str) -> str:
         return f"the subdir is {subdir}"
     if key == "artifact_in":
         return f"the file name is {filename}"
+    if key in ("has_depends", "has_constrains"):
+        field = key.removeprefix("has_")
+        names = tuple(name_of(literal_prefix(glob)) for glob in globs_of(clause.value))
+        related = [entry for entry in record.get(field) or () if entry.startswith(names)]
+        return f"{field} has {', '.join(map(repr, related)) or 'no such entry'}"
     if key not in record:
         key = key[:-3] if key[-3:] in ("_in", *COMPARISONS) else key.removeprefix("has_")
     return f"{key} is {record[key]!r}" if key in record else f"the record has no {key}"

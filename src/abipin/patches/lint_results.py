@@ -75,7 +75,7 @@ class _Survey:
             for version in sorted(self._versions[names[0]]):
                 if _orders_differ(key[-3:], version, clause.value):
                     message = (
-                        f"{version} is compared with {clause.value} in PEP 440's order, and conda's "
+                        f"{version} is compared with {clause.value} by PEP 440, and conda's order "
                         "differs; check that the rule takes the versions you mean"
                     )
                     yield warning(rule, clause.line, "version-order", message)

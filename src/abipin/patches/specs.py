@@ -14,6 +14,7 @@ _EXTREMES = ("0dev", "999!0")
 _A_LITTLE_MORE = ".0.0.0.0.0.0.0.1"
 
 
+@functools.cache
 def name_of(entry: str) -> str:
     """The package that an entry names, with or without a space before its version."""
     match = _NAME.match(entry)
