@@ -12,6 +12,7 @@ from typing import NoReturn
 import click
 
 from abipin.cli.options import offline_option, project_option
+from abipin.cli.output import print_error, print_json
 from abipin.errors import AbipinError
 
 COMMANDS = (
@@ -75,15 +76,9 @@ def main() -> NoReturn:
 
 
 def _fail(error: AbipinError) -> NoReturn:
-    from abipin.cli.output import print_json, printable
-    from abipin.process import redact
-
     if os.environ.get("ABIPIN_TRACEBACK"):
         raise error
-    message = printable(redact(" ".join(str(error).splitlines())))
-    click.echo(f"abipin: {message}", err=True)
-    if error.detail:
-        click.echo(printable(redact(error.detail)), err=True)
+    message = print_error(error)
     if "--json" in sys.argv:
         print_json({"error": message})
     sys.exit(error.exit_code)

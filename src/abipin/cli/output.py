@@ -9,6 +9,8 @@ from typing import NoReturn
 
 import click
 
+from abipin.errors import AbipinError
+
 SCHEMA = 1
 
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -29,6 +31,17 @@ def print_json(fields: Mapping[str, object]) -> None:
 
     encoded = msgspec.json.encode({"schema": SCHEMA, **fields}, enc_hook=str)
     click.echo(msgspec.json.format(encoded, indent=2))
+
+
+def print_error(error: AbipinError) -> str:
+    """Print it on stderr, without secrets; returns its one line."""
+    from abipin.process import redact
+
+    message = printable(redact(" ".join(str(error).splitlines())))
+    click.echo(f"abipin: {message}", err=True)
+    if error.detail:
+        click.echo(printable(redact(error.detail)), err=True)
+    return message
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:

@@ -1,0 +1,59 @@
+"""The pipeline: get, gate, build, try, stage; patch, verify, publish; report."""
+
+from collections.abc import Callable, Collection, Sequence
+from pathlib import Path
+
+from packaging.version import Version
+
+from abipin.build.cells import Cell
+from abipin.config.model import Project
+from abipin.deploy import PatchRefused, deploy
+from abipin.errors import AbipinError
+from abipin.files import write_atomic
+from abipin.prepare import Options, prepare
+from abipin.publish.holdings import holdings
+from abipin.publish.parcel import Waiver
+from abipin.released import Released, release_page
+from abipin.report.page import render_page
+
+REPORT_FILE = "report.html"
+
+
+def release(
+    project: Project,
+    version: Version,
+    source: str,
+    out: Path,
+    to: str | None = None,
+    *,
+    cells: Sequence[Cell] = (),
+    options: Options | None = None,
+    dry_run: bool = False,
+    allow: Collection[Waiver] = (),
+    progress: Callable[[str], None] = lambda activity: None,
+) -> Released:
+    """Raises if it cannot start. What stops it later is in the result, and in the report."""
+    there = holdings(project, out, to) if to else None
+    prepared = prepare(
+        project,
+        version,
+        source,
+        out,
+        cells,
+        options=options,
+        destination=there.manifest if there else None,
+        extra_indexes=there.indexes if there else (),
+        progress=progress,
+    )
+    deployed, patch, refusal = None, None, prepared.refusal
+    if refusal is None:
+        try:
+            deployed = deploy(
+                project, version, out, to, dry_run=dry_run, allow=allow, progress=progress
+            )
+            patch = deployed.patch
+        except AbipinError as error:
+            patch, refusal = error.patch if isinstance(error, PatchRefused) else None, error
+    released = Released(project, version, prepared, patch, deployed, refusal, out / REPORT_FILE)
+    write_atomic(released.report, render_page(release_page(released)))
+    return released
