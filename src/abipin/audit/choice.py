@@ -58,9 +58,15 @@ def local_release(path: Path) -> ListedFile:
     )
 
 
-def _saved_snapshot(file: ListedFile) -> Snapshot | None:
+def saved_path(file: ListedFile) -> Path | None:
+    """Where the snapshot is, if `file` stands for one."""
     path = local_path(file.url)
-    return load_snapshot(path) if path and is_snapshot_file(path) else None
+    return path if path and is_snapshot_file(path) else None
+
+
+def _saved_snapshot(file: ListedFile) -> Snapshot | None:
+    path = saved_path(file)
+    return load_snapshot(path) if path else None
 
 
 def _top_level_names(artifact: Artifact) -> tuple[str, ...]:

@@ -4,11 +4,11 @@ import functools
 from collections.abc import Iterator, Mapping, Sequence
 
 from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from abipin.abi.pins import declared_pins
 from abipin.artifacts.artifact import Artifact
-from abipin.artifacts.platforms import conda_python
+from abipin.artifacts.platforms import conda_python, host_python
 from abipin.audit.values import Dependent
 from abipin.errors import AbipinError
 from abipin.patches.repodata import Record, Repodata, records_of
@@ -51,11 +51,7 @@ def as_dependent(subdir: str, filename: str, record: Record, names: Sequence[str
 
 def wheel_dependent(wheel: Artifact, names: Sequence[str]) -> Dependent:
     """Requirements under an extra are left out: they hold only for those who ask for it."""
-    depends = (
-        f"{canonicalize_name(each.name)}{each.specifier}"
-        for each in wheel.requirements()
-        if canonicalize_name(each.name) in names and _holds_for(each, wheel)
-    )
+    pins = declared_pins(wheel, wheel.python or host_python())
     return Dependent(
         kind="wheel",
         subdir=wheel.platform,
@@ -63,7 +59,9 @@ def wheel_dependent(wheel: Artifact, names: Sequence[str]) -> Dependent:
         name=wheel.name,
         version=wheel.version,
         python=wheel.python,
-        depends=tuple(depends),
+        depends=tuple(
+            f"{pin.name}{Requirement(pin.text).specifier}" for pin in pins if pin.name in names
+        ),
         sha256=wheel.sha256,
     )
 
@@ -96,9 +94,3 @@ def _entries(record: Record, *keys: str) -> Iterator[str]:
 
 def _requirement_admits(requirement: str, version: Version) -> bool:
     return Requirement(requirement).specifier.contains(version, prereleases=True)
-
-
-def _holds_for(requirement: Requirement, wheel: Artifact) -> bool:
-    python = (wheel.python or "").removesuffix("t")
-    settings = {"python_version": python, "python_full_version": f"{python}.0"} if python else {}
-    return not requirement.marker or requirement.marker.evaluate({**settings, "extra": ""})

@@ -27,12 +27,14 @@ def limits_around(
     floors = [each for each in declared if reaches(oldest, each)]
     if below := [each for each in breaking if each < oldest]:
         floors = [each for each in floors if each > max(below)] or [oldest]
+    # A cap shuts out its own pre-releases, so a release whose candidate fits can only be a hole.
+    beyond = [each for each in breaking if not reaches(newest, each)]
     caps = [each for each in declared if not reaches(newest, each)]
-    caps += [_cap_at(each, newest) for each in breaking if each > newest]
+    caps += [_cap_at(each, newest) for each in beyond]
     return Limits(
         floor=min(max(floors), oldest) if floors else None,
         cap=min(caps, default=None),
-        holes=tuple(sorted(each for each in breaking if oldest < each < newest)),
+        holes=tuple(sorted(each for each in breaking if each > oldest and each not in beyond)),
     )
 
 
@@ -66,8 +68,7 @@ def entry_edits(dependent: Dependent, limits: Limits, releases: Sequence[Version
                 versions = "|".join(_tightened(plain["versions"], lacking, releases))
                 new = f"{plain['name']} {versions}{plain['build'] or ''}"
                 edits.append(Edit(key, entry, new))
-            else:
-                new = f"{name_of(entry)} {conda_spec(lacking)}"
+            elif (new := f"{name_of(entry)} {conda_spec(lacking)}") not in entries:
                 edits.append(Edit(key, None, new))
     return edits
 

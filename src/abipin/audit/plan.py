@@ -7,16 +7,16 @@ from pathlib import Path
 import msgspec
 
 from abipin.audit.choice import local_release
-from abipin.audit.dependents import as_dependent, channel_dependents, pin_admits
+from abipin.audit.dependents import channel_dependents
 from abipin.audit.derive import derive_rules
-from abipin.audit.explain import NOTHING_FITS, TOO_LOOSE
-from abipin.audit.judge import edits_for
+from abipin.audit.explain import TOO_LOOSE
 from abipin.audit.limits import edited_entries
 from abipin.audit.releases import Releases
+from abipin.audit.reviewed import remaining, ruled
 from abipin.audit.survey import audit
 from abipin.audit.values import (
     Audit,
-    Dependent,
+    Edit,
     Exemption,
     FileDiff,
     Judgement,
@@ -27,11 +27,22 @@ from abipin.audit.values import (
 from abipin.audit.workers import start_workers
 from abipin.config.model import Project
 from abipin.errors import NetworkError
-from abipin.patches.engine import Engine, Step, changes
-from abipin.patches.repodata import Record, Repodata, changed_keys, no_instructions, section_of
+from abipin.findings import Finding
+from abipin.patches.engine import Engine, changes
+from abipin.patches.repodata import (
+    Instructions,
+    Record,
+    Repodata,
+    changed_keys,
+    no_instructions,
+    records_of,
+    section_of,
+)
 from abipin.patches.rules import Rule, load_rules
 
 RULES_FOLDER = "patches"
+
+Records = Mapping[str, Mapping[str, Record]]  # by subdir, then by file name
 
 
 def plan_patches(
@@ -78,96 +89,56 @@ def breaks_of(found: Audit) -> dict[str, tuple[tuple[str, str], ...]]:
 def _plan(
     found: Audit, reviewed: Sequence[Rule], repodata: Mapping[str, Repodata], releases: Releases
 ) -> PatchPlan:
-    instructions = {subdir: no_instructions() for subdir in repodata}
-    exemptions, diff, overruled = [], [], set()
-    for subdir, records in sorted(repodata.items()):
-        patched = {each.filename: each.after for each in changes(reviewed, records, subdir)}
-        engine = Engine(reviewed, subdir)
-        for judgement in (each for each in found.judgements if each.dependent.subdir == subdir):
-            filename = judgement.dependent.filename
-            record = records[section_of(filename)][filename]
-            ruled, exempted = _ruled(judgement, record, engine, releases)
-            exemptions += exempted
-            # A reviewed rule is better evidence than a date.
-            if (
-                judgement.evidence == "date"
-                and _repinned(judgement, ruled, releases).pin != judgement.dependent.pin
-            ):
-                overruled.add(judgement.dependent.key)
-                patched[filename] = ruled
-            else:
-                patched[filename] = _confined(judgement, ruled, releases)
-        for filename, after in sorted(patched.items()):
-            before = records[section_of(filename)][filename]
-            if changed := changed_keys(before, after):
+    exemptions: list[Exemption] = []
+    judgements = []
+    engines = {subdir: Engine(reviewed, subdir) for subdir in repodata}
+    unpatched = {subdir: dict(records_of(records)) for subdir, records in repodata.items()}
+    after_rules = {
+        subdir: unpatched[subdir]
+        | {each.filename: each.after for each in changes(reviewed, records, subdir)}
+        for subdir, records in repodata.items()
+    }
+    for judgement in found.judgements:
+        subdir, filename = judgement.dependent.subdir, judgement.dependent.filename
+        record, exempted = ruled(judgement, unpatched[subdir][filename], engines[subdir], releases)
+        after_rules[subdir][filename] = record
+        exemptions += exempted
+        judgements.append(remaining(judgement, record, releases))
+    instructions, diff = _instructions(unpatched, after_rules, judgements)
+    as_repodata = {subdir: {"packages": records} for subdir, records in after_rules.items()}
+    rules = derive_rules(replace(found, judgements=tuple(judgements)), as_repodata)
+    parts = (rules, tuple(exemptions), tuple(diff), breaks_of(found), _warnings(found))
+    return PatchPlan(instructions, found, *parts)
+
+
+def _instructions(
+    unpatched: Records, after_rules: Records, judgements: Sequence[Judgement]
+) -> tuple[dict[str, Instructions], list[FileDiff]]:
+    edits = {each.dependent.key: each.edits for each in judgements}
+    instructions = {subdir: no_instructions() for subdir in unpatched}
+    diff = []
+    for subdir, records in sorted(after_rules.items()):
+        for filename, record in sorted(records.items()):
+            before, key = unpatched[subdir][filename], f"{subdir}/{filename}"
+            after = _edited(record, edits[key]) if key in edits else record
+            if after is not before and (changed := changed_keys(before, after)):
                 instructions[subdir][section_of(filename)][filename] = changed
-                diff.append(_diff(f"{subdir}/{filename}", before, changed))
-    standing = tuple(each for each in found.judgements if each.dependent.key not in overruled)
-    return PatchPlan(
-        instructions,
-        found,
-        derive_rules(replace(found, judgements=standing), repodata),
-        tuple(exemptions),
-        tuple(diff),
-        breaks_of(found),
-        tuple(
-            msgspec.structs.replace(each, severity="warning") if each.rule == NOTHING_FITS else each
-            for each in found.findings
-            if each.rule != TOO_LOOSE
-        ),
+                diff.append(_diff(key, before, changed))
+    return instructions, diff
+
+
+def _warnings(found: Audit) -> tuple[Finding, ...]:
+    """A file that no release fits was broken before, and must not hold up a release."""
+    return tuple(
+        msgspec.structs.replace(finding, severity="warning")
+        for finding in found.findings
+        if finding.rule != TOO_LOOSE
     )
 
 
-def _ruled(
-    judgement: Judgement, record: Record, engine: Engine, releases: Releases
-) -> tuple[Record, list[Exemption]]:
-    """The record after those reviewed rules that the evidence does not contradict."""
-    dependent = judgement.dependent
-    exempted: list[Exemption] = []
-    while True:
-        steps = engine.steps(dependent.filename, record, [each.rule for each in exempted])
-        objections = ((step, _objection(judgement, step, releases)) for step in steps)
-        first = next(((step, reason) for step, reason in objections if reason), None)
-        if first is None:
-            return steps[-1].after if steps else record, exempted
-        exempted.append(Exemption(dependent.key, first[0].rule.id, first[1]))
-
-
-def _objection(judgement: Judgement, step: Step, releases: Releases) -> str | None:
-    """A rule that is only tighter than the binary needs may know of the Python API, and stands."""
-    if not judgement.cimports or judgement.evidence not in ("binary", "host"):
-        return None
-    project, built = releases.project, judgement.built_against
-    before, after = (_repinned(judgement, each, releases) for each in (step.before, step.after))
-    fitting = set(judgement.versions("ok"))
-    if fitting & set(releases.admitted(before)) and not fitting & set(releases.admitted(after)):
-        return f"The rule leaves it no release that fits. {judgement.reason}"
-    is_broken = any(built in line.broken for line in project.lines.values())
-    if built is None or is_broken or built in judgement.versions("fails", "risky"):
-        return None
-    was_in, is_in = (
-        all(pin_admits(each, name, built) for name in project.packages(built))
-        for each in (before, after)
-    )
-    if was_in and not is_in:
-        return f"The rule shuts out {built}, which it was built against. {judgement.reason}"
-    return None
-
-
-def _confined(judgement: Judgement, record: Record, releases: Releases) -> Record:
-    if judgement.limits is None:
-        return record
-    dependent = _repinned(judgement, record, releases)
-    edits = edits_for(dependent, judgement.limits, releases, judgement.built_against)
+def _edited(record: Record, edits: Sequence[Edit]) -> Record:
     keys = sorted({edit.key for edit in edits})
     return record | {key: edited_entries(record.get(key) or [], key, edits) for key in keys}
-
-
-def _repinned(judgement: Judgement, record: Record, releases: Releases) -> Dependent:
-    dependent = judgement.dependent
-    return as_dependent(
-        dependent.subdir, dependent.filename, record, releases.project.provider.names
-    )
 
 
 def _diff(file: str, before: Record, changed: Record) -> FileDiff:

@@ -2,20 +2,19 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from datetime import UTC, datetime
-from functools import cached_property
-from pathlib import Path
+from functools import cache, cached_property
 
 import msgspec
 from packaging.version import Version
 
-from abipin.abi.snapshot import is_snapshot_file
 from abipin.artifacts.indexes import list_wheels, wheels_on_page
 from abipin.artifacts.listing import ListedFile
 from abipin.artifacts.platforms import NOARCH, host_platform, nearest_python
 from abipin.artifacts.refs import Selection, choose_file
 from abipin.artifacts.settings import as_url
-from abipin.audit.choice import Choice
+from abipin.audit.choice import Choice, saved_path
 from abipin.audit.dependents import as_dependent, entry_admits, pin_admits
 from abipin.audit.values import Dependent, Locate
 from abipin.config.model import Project
@@ -44,6 +43,9 @@ class Releases:
         self._repodata, self._locate = repodata, locate
         self._given, self._extra_indexes, self._only_given = given, extra_indexes, only_given
         self._urls: dict[ListedFile, str] = {}
+        # A channel's many files have few different pins, platforms and Pythons.
+        self._admitted = cache(self._find_admitted)
+        self._choice = cache(self._find_choice)
 
     @cached_property
     def versions(self) -> list[Version]:
@@ -51,6 +53,21 @@ class Releases:
 
     def admitted(self, dependent: Dependent) -> list[Version]:
         """The releases whose binaries the dependent's pins let a solver install beside it."""
+        return self._admitted(
+            replace(dependent, filename="", name="", version="", sha256=None, timestamp=0)
+        )
+
+    def choice(self, version: Version, dependent: Dependent) -> Choice:
+        """Binaries are imported on their own platform, so for another, this one's stand in."""
+        return self._choice(version, _platform_of(dependent), dependent.python)
+
+    def published(self, version: Version) -> datetime | None:
+        """When its first file appeared, where that is recorded."""
+        files = (file for source in self._sources for file in source.get(version, ()))
+        dates = (datetime.fromisoformat(file.uploaded) for file in files if file.uploaded)
+        return min((date.replace(tzinfo=date.tzinfo or UTC) for date in dates), default=None)
+
+    def _find_admitted(self, dependent: Dependent) -> list[Version]:
         listed = [each for each in self.versions if self._is_offered(each, dependent)]
         project, name = self.project, self.project.provider.name
         direct = [each for each in listed if pin_admits(dependent, name, each)]
@@ -68,23 +85,15 @@ class Releases:
             and any(self._metapackage_admits(meta, each) for meta in metapackages)
         ]
 
-    def choice(self, version: Version, dependent: Dependent) -> Choice:
-        """Binaries are imported on their own platform, so for another, this one's stand in."""
+    def _find_choice(self, version: Version, platform: str, python: str | None) -> Choice:
         files = [source[version] for source in self._sources if version in source]
-        platform = _platform_of(dependent)
-        saved = [[file for file in each if is_snapshot_file(Path(file.filename))] for each in files]
+        saved = [list(filter(saved_path, each)) for each in files]
         for groups, place in ((saved, platform), (files, host_platform()), (files, platform)):
-            exact = [choose_file(each, Selection(dependent.python, place)) for each in groups]
-            nearest = [_nearest(each, place, dependent.python) for each in groups]
+            exact = [choose_file(each, Selection(python, place)) for each in groups]
+            nearest = [_nearest(each, place, python) for each in groups]
             if chosen := [*dict.fromkeys(filter(None, (*exact, *nearest)))]:
-                return Choice(tuple(map(self._located, chosen)), dependent.python)
+                return Choice(tuple(map(self._located, chosen)), python)
         raise NotFoundError(f"{self.project.provider.name} {version} has no file for {platform}")
-
-    def published(self, version: Version) -> datetime | None:
-        """When its first file appeared, where that is recorded."""
-        files = (file for source in self._sources for file in source.get(version, ()))
-        dates = (datetime.fromisoformat(file.uploaded) for file in files if file.uploaded)
-        return min((date.replace(tzinfo=date.tzinfo or UTC) for date in dates), default=None)
 
     @cached_property
     def _sources(self) -> list[Source]:

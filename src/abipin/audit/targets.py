@@ -8,6 +8,7 @@ from urllib.parse import quote
 
 from packaging.utils import canonicalize_name
 
+from abipin.abi.snapshot import is_snapshot_file
 from abipin.artifacts.artifact import open_artifact
 from abipin.artifacts.channels import channel_url, fetch_repodata
 from abipin.artifacts.listing import ListedFile
@@ -23,7 +24,7 @@ from abipin.audit.workers import start_workers
 from abipin.config.load import load_project, project_of
 from abipin.config.model import Project, Provider
 from abipin.errors import AbipinError, NotFoundError
-from abipin.patches.repodata import Repodata, read_repodata
+from abipin.patches.repodata import Repodata, read_repodata, records_of
 from abipin.patches.sources import channel_files
 
 
@@ -58,6 +59,10 @@ def channel_target(
     files = {subdir: fetch_repodata(channel, subdir, unpatched) for subdir in present}
     repodata = {subdir: read_repodata(path) for subdir, path in files.items() if path}
     dependents = channel_dependents(repodata, project.provider.names)
+    name = project.provider.name
+    names = (record["name"] for records in repodata.values() for _, record in records_of(records))
+    if not (dependents or project.lines or name in names):
+        raise NotFoundError(f"{channel}: nothing in it is, or depends on, {name}; check the name")
     return Target(dependents, channel_locator(channel), repodata)
 
 
@@ -107,6 +112,8 @@ def audit_target(
         if (not packages or any(fnmatchcase(each.name, pattern) for pattern in packages))
         and (python is None or each.python in (None, python))
     ]
+    if target.dependents and not dependents:
+        raise NotFoundError("no dependent is left to audit; check --package and --python")
     given = [file for ref in against for file in _files_of(ref, project)] or target.own_files
     known = Releases(project, target.repodata, target.locate, given, only_given=bool(against))
     with start_workers(progress, scheduler) as workers:
@@ -115,7 +122,7 @@ def audit_target(
 
 def _files_of(text: str, project: Project) -> Iterator[ListedFile]:
     ref, selection = parse_ref(text), Selection()
-    if isinstance(ref, Path) and ref.suffix != ".json":
+    if isinstance(ref, Path) and not is_snapshot_file(ref):
         ref = binaries_ref(ref, selection)
     if isinstance(ref, Path):
         files = [local_release(ref)]

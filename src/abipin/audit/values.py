@@ -148,7 +148,7 @@ class FileDiff:
 class PatchPlan:
     instructions: dict[str, Instructions]  # for every subdir of the repodata, empty ones too
     audit: Audit
-    rules: tuple[DerivedRule, ...] = ()
+    rules: tuple[DerivedRule, ...] = ()  # what the evidence adds, to run after the reviewed ones
     exemptions: tuple[Exemption, ...] = ()
     diff: tuple[FileDiff, ...] = ()
     # For channel.verify: "subdir/filename" to the (name, version) that the patch must keep out.

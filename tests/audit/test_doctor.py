@@ -1,0 +1,100 @@
+import json
+import shlex
+import subprocess
+import sys
+import venv
+
+import pytest
+
+from abipin.artifacts.platforms import host_python
+from abipin.channel.index import index_channel
+from abipin.process import run_foreign
+from abipin.toolchain.environments import throwaway_environment
+from audit_support import SUBDIR, add_conda, add_wheel, distribution, unpack
+from support import abipin, abipin_json, error_line
+
+pytestmark = pytest.mark.slow
+
+SITE = f"lib/python{host_python()}/site-packages"
+
+
+@pytest.fixture
+def prefix(sealed, tmp_path):
+    venv.create(tmp_path / "my env", symlinks=True)
+    return tmp_path / "my env"
+
+
+def install(prefix, name, version, files, requires=()):
+    unpack(distribution(name, version, files, requires), prefix / SITE)
+
+
+def test_the_command_that_it_prints_mends_the_environment(prefix, toy, tmp_path, monkeypatch):
+    install(prefix, "toy", "2.0", toy["toy", "2.0"])
+    install(prefix, "user", "1.0", toy["user", "1.0"], ["toy"])
+    raised = run_foreign([prefix / "bin/python", "-c", "import user"], timeout=60).last_line
+    without_index = abipin("doctor", prefix, expect=1).stdout
+    assert raised in without_index
+    assert "'toy<2.0'" in without_index and "Not checked" in without_index
+
+    add_wheel(tmp_path / "wheels", "toy", "1.0", toy["toy", "1.0"])
+    monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path / "wheels"))
+    [remedy] = abipin_json("doctor", prefix, expect=1)["remedies"]
+    assert remedy["checked"]
+    subprocess.run([sys.executable, "-m", *shlex.split(remedy["command"])], check=True)
+    assert "1 of 1" in abipin("doctor", env={"VIRTUAL_ENV": prefix}, expect=0).stdout
+
+
+def test_conda_packages_get_a_conda_command(prefix, toy, tmp_path):
+    channel = tmp_path / "channel"
+    add_conda(channel, "toy-lib", "2.0", files=toy["toy", "2.0"])
+    index_channel(channel)
+    for name, version, files in (
+        ("toy-lib", "1.0", toy["toy", "1.0"]),
+        ("user", "2.0", toy["user", "2.0"]),
+    ):
+        unpack(files, prefix / SITE)
+        record = {"name": name, "version": version, "files": [f"{SITE}/{path}" for path in files]}
+        record["url"] = f"{channel.as_uri()}/{SUBDIR}/{name}.conda"
+        unpack({f"{name}.json": json.dumps(record).encode()}, prefix / "conda-meta")
+    [remedy] = abipin_json("doctor", prefix, expect=1)["remedies"]
+    assert shlex.split(remedy["command"]) == [
+        "conda",
+        "install",
+        "--prefix",
+        str(prefix),
+        "toy-lib==2.0",
+    ]
+
+
+def test_an_absent_provider_is_a_fault_only_if_it_is_required(prefix, toy):
+    install(prefix, "user", "1.0", toy["user", "1.0"], ["toy; extra == 'fast'"])
+    abipin("doctor", prefix, expect=0)
+    install(prefix, "user", "1.0", toy["user", "1.0"], ["toy"])
+    assert "No module named 'toy'" in abipin("doctor", prefix, expect=1).stdout
+
+
+def test_what_cannot_be_read_or_imported_does_not_pass(prefix, toy):
+    install(
+        prefix, "toy", "1.0", toy["toy", "1.0"] | {"toy/__init__.py": b"raise OSError('no GPU')"}
+    )
+    install(prefix, "user", "1.0", toy["user", "1.0"])
+    unpack({"stray.so": b"damaged"}, prefix / SITE)
+    pairs = abipin_json("doctor", prefix, expect=2)["pairs"]
+    assert [(pair["consumer"], pair["verdict"]) for pair in pairs] == [
+        ("stray", "unknown"),
+        ("user", "unknown"),
+    ]
+    assert "no GPU" in abipin("doctor", prefix, "--package", "User", expect=2).stdout
+
+
+def test_bad_input_gets_one_line(prefix, tmp_path):
+    assert "has no Python" in error_line("doctor", tmp_path)
+    assert "has no package" in error_line("doctor", prefix, "--package", "absent")
+
+
+def test_rmm_with_the_release_that_lost_its_functions():
+    with throwaway_environment("3.10") as environment:
+        environment.install(["rmm-cu12==24.12.0", "cuda-python==12.6.1"], dependencies=False)
+        printed = abipin("doctor", environment.prefix, expect=1).stdout
+    assert "module 'cuda.ccudart' has no attribute '__pyx_capi__'" in printed
+    assert "install cuda-python==12.6.0" in printed
