@@ -33,6 +33,7 @@ if TYPE_CHECKING:
 @click.option(
     "--compile-conda", is_flag=True, help="Compile the conda package, by the source recipe."
 )
+@click.option("--to", metavar="NAME", help="A destination: what it has already is not rebuilt.")
 @click.option("--summary", type=FILE, metavar="FILE", help="Append the results as Markdown.")
 @out_option
 @common_options
@@ -45,6 +46,7 @@ def command(
     builder: "Builder",
     native: bool,
     compile_conda: bool,
+    to: str | None,
     summary: Path | None,
     out: Path,
     as_json: bool,
@@ -61,13 +63,25 @@ def command(
     from abipin.cli.prepared import append_summary, print_prepared
     from abipin.config.load import load_project
     from abipin.prepare import Options, prepare
+    from abipin.publish.holdings import holdings
     from abipin.versions import parse_version
 
     project, wanted = load_project(), parse_version(version)
     cells = chosen_cells(project, wanted, pythons, platform)
     options = Options((kind,) if kind else KINDS, builder, native, compile_conda)
     with progress() as show:
-        prepared = prepare(project, wanted, source, out, cells, options=options, progress=show)
+        there = holdings(project, out, to) if to else None
+        prepared = prepare(
+            project,
+            wanted,
+            source,
+            out,
+            cells,
+            options=options,
+            destination=there.manifest if there else None,
+            extra_indexes=there.indexes if there else (),
+            progress=show,
+        )
     if summary:
         append_summary(summary, prepared)
     print_prepared(prepared, "json" if as_json else "text")

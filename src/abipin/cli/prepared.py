@@ -5,10 +5,8 @@ import textwrap
 from pathlib import Path
 from typing import NoReturn
 
-import click
-
 from abipin.cli.findings import print_findings
-from abipin.cli.output import finish, print_json, printable, say
+from abipin.cli.output import finish, print_error, print_json, say
 from abipin.prepare import Prepared
 from abipin.process import redact
 from abipin.report.checks import checks_as_markdown
@@ -32,8 +30,7 @@ def print_prepared(prepared: Prepared, style: str, *, everything: bool = False) 
         _print_checks(prepared)
     # Not raised: with --json that would print a second object.
     if refusal := prepared.refusal:
-        lines = [f"abipin: {' '.join(str(refusal).splitlines())}", refusal.detail]
-        click.echo(printable(redact("\n".join(filter(None, lines)))), err=True)
+        print_error(refusal)
     finish(refusal.exit_code if refusal else 0)
 
 

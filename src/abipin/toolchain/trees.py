@@ -58,7 +58,11 @@ def _walk(folder: Path, leave_out: Collection[Path]) -> Iterator[Path]:
 
 
 def _is_output(folder: Path) -> bool:
-    is_setuptools_build = folder.name == "build" and any(folder.glob("lib*"))
+    # Not all of build/, which some projects keep their build scripts in.
+    is_setuptools_build = folder.parent.name == "build" and (
+        folder.name.startswith(("lib.", "temp.", "bdist."))
+        or (folder.name == "lib" and any(folder.parent.glob("bdist.*")))
+    )
     return (
         is_setuptools_build
         or folder.suffix == ".egg-info"

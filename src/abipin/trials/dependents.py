@@ -39,9 +39,8 @@ def _check(project: Project, dependent: Dependent, snapshot: Snapshot) -> Check:
     needs = read_needs(consumer).taken_from(import_packages([snapshot]))
     judged = fit(needs, snapshot)
     if judged.verdict == "ok":
-        return Check(
-            name, "passed", f"{version} offers all {len(needs.needs)} things that it takes"
-        )
+        taken = ", ".join(need.symbol for need in needs.needs) or "nothing"
+        return Check(name, "passed", f"fits {version}; it takes {taken}")
     if judged.verdict == "unknown":
         raise AbipinError(f"{name} could not be checked: {judged.findings[0].cause}")
     declared = set(narrow_breaks(project, dependent.built_against, version))

@@ -19,11 +19,14 @@ from abipin.trials.declared import narrow_breaks
 from abipin.trials.outcomes import failure
 
 DEVICE_TIMEOUT = 300
+ON_DEVICE = ", on a device"
 # Cython only warns of a type that has grown, and the consumer then reads past what it knows.
 _GROWN_TYPE = "may indicate binary incompatibility"
 
 
-def try_consumer(build: ConsumerBuild, candidate: Version, python: Path) -> Iterator[Check]:
+def try_consumer(
+    build: ConsumerBuild, candidate: Version, python: Path, *, on_device: bool
+) -> Iterator[Check]:
     """`python` is the interpreter of an environment that holds the candidate."""
     name = f"{build.label} built against {build.against}"
     boundary = boundary_between(build.project, build.against, candidate)
@@ -50,10 +53,10 @@ def try_consumer(build: ConsumerBuild, candidate: Version, python: Path) -> Iter
             return
         check = _judged(name, build, candidate, done)
         yield check
-        if build.consumer.device_test and done.ok and check.status == "passed":
+        if on_device and build.consumer.device_test and check.status == "passed":
             command = [str(python), "-s", "-m", build.consumer.device_test]
             tested = run_foreign(command, timeout=DEVICE_TIMEOUT, env=env)
-            yield _on_device(f"{name}, on a device", tested)
+            yield _on_device(name + ON_DEVICE, tested)
 
 
 def _judged(name: str, build: ConsumerBuild, candidate: Version, done: Finished) -> Check:

@@ -12,7 +12,7 @@ from abipin.config.consumers import load_consumers
 from abipin.errors import AbipinError
 from abipin.manifest import Check
 from abipin.trials.consumers import ConsumerBuild, consumer_builds
-from abipin.trials.imports import try_consumer
+from abipin.trials.imports import ON_DEVICE, try_consumer
 from abipin.trials.installs import UnsolvableError, conda_environment, wheel_environment
 from abipin.trials.outcomes import tried_once
 from abipin.trials.recipe_tests import run_recipe_tests
@@ -82,9 +82,14 @@ def _in_environment(
 def _consumers(
     builds: Sequence[ConsumerBuild], target: Artifact, interpreter: Path, progress: Progress
 ) -> Iterator[Check]:
+    without_device = set()  # a consumer that has found none is not asked again
     for build in builds:
         progress(f"trying {build.label}, built against {build.against}")
-        yield from try_consumer(build, Version(target.version), interpreter)
+        on_device = build.consumer not in without_device
+        for check in try_consumer(build, Version(target.version), interpreter, on_device=on_device):
+            if check.name.endswith(ON_DEVICE) and check.status == "skipped":
+                without_device.add(build.consumer)
+            yield check
 
 
 def _why_none(history: History) -> str:

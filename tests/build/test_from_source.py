@@ -1,0 +1,201 @@
+"""The small provider, from its source to published packages."""
+
+import json
+import os
+import subprocess
+import sys
+
+import pytest
+
+import provider_support as provider
+from abipin.build import cibuildwheel
+from abipin.channel.index import index_channel
+from abipin.channel.solve import solve
+from abipin.config.consumers import load_consumers
+from abipin.toolchain.conda import create_environment, python_in
+from abipin.toolchain.environments import throwaway_environment
+from abipin.toolchain.setuptools import compiler_variables
+from build_support import CELL, contents, file_states, info, rattler_build, statuses
+
+pytestmark = pytest.mark.slow
+
+TRIAL = f"tiny_user ({provider.MODULE}) built against"
+PINS = [f"{name} >=1.0.0,<2.0a0" for name in (provider.BINARIES, provider.NAME)]
+
+
+def downstream_recipe(folder, name, host):
+    """A recipe that compiles the consumer, and has no run requirement on the provider."""
+    provider.write_consumer(folder / "source")
+    variables = "".join(
+        f"\n{' ' * 14}{key}: {value}" for key, value in compiler_variables().items()
+    )
+    recipe = f"""\
+        package: {{name: {name}, version: "1.0"}}
+        source: {{path: source}}
+        build:
+          dynamic_linking: {{binary_relocation: false}}
+          script:
+            content: python -m pip install --no-deps --no-build-isolation .
+            env:{variables}
+        requirements:
+          host: [python, pip, cython, setuptools, {host}]
+          run: [python]
+    """
+    files = {"recipe.yaml": recipe, "variants.yaml": f'python: ["{CELL.python}.*"]'}
+    return provider.write_files(folder, files)
+
+
+def test_both_kinds_are_published_and_a_second_run_changes_nothing(released):
+    assert [path.name.split("-1.0.0")[0] for path in released.published("*-1.0.0-*[la]")] == [
+        *(provider.BINARIES, provider.NAME),
+        *("abipin_tiny", "abipin_tiny_bindings"),
+    ]
+    tarball = released.folder / "abipin-tiny-v1.0.0.tar.gz"
+    released.run("release", "1.0.0", "--from", tarball)  # the report names the copy's own folder
+    before = file_states(released.dist)
+    released.run("release", "1.0.0", "--from", tarball)
+    assert file_states(released.dist) == before
+
+
+def test_a_changed_signature_is_stopped_until_it_is_a_boundary(released, tmp_path):
+    channel = released.dist / "channel"
+    for name, host in (("by-metapackage", provider.NAME), ("by-binaries", provider.BINARIES)):
+        recipe = downstream_recipe(tmp_path / name, name, host)
+        package = rattler_build(recipe, tmp_path / "built", name, channel.as_uri())
+        assert set(PINS) <= set(info(package, "index")["depends"])
+        package.rename(channel / CELL.platform / package.name)
+    index_channel(channel)
+
+    source = released.source("1.0.1", copy_type="long")
+    stopped = released.run("release", "1.0.1", "--from", source, expect=1)
+    assert "signature-changed in tiny.bindings.cyruntime.tiny_copy" in stopped.stderr
+    assert not [path for path in released.dist.rglob("*1.0.1*") if path.suffix != ".log"]
+
+    released.configure(provider.declared("1.0.1")).run("release", "1.0.1", "--from", source)
+    channels = [channel, "conda-forge"]
+    assert solve([provider.NAME], channels, CELL.platform).versions[provider.BINARIES] == "1.0.1"
+    assert solve(["by-binaries"], channels, CELL.platform).versions[provider.BINARIES] == "1.0.0"
+    create_environment(tmp_path / "env", ["by-metapackage"], channels, tmp_path / "packages")
+    call = "import tiny_user; print(tiny_user.call(7))"
+    assert subprocess.check_output([python_in(tmp_path / "env"), "-c", call]).strip() == b"7"
+
+
+def test_a_published_cell_is_rebuilt_only_under_a_new_build_number(released):
+    source = released.source("1.0.0", unused_type="long")
+    result = released.build("1.0.0", source)
+    assert any("though its source has changed" in note for note in result["notes"])
+
+    released.configure(provider.declared("1.1.0"))
+    refusal = released.build("1.0.0", source, expect=1)["error"]
+    assert "would now be" in refusal and "abipin bump 1.0.0 --build-number 1" in refusal
+
+    wheels = {path: path.read_bytes() for path in released.published("*.whl")}
+    released.run("bump", "1.0.0", "--build-number", "1")
+    released.run("release", "1.0.0", "--from", source)
+    (rebuilt,) = released.published(f"{provider.BINARIES}-*_1.conda")
+    assert f"{provider.NAME} >=1.0.0,<1.1.0a0" in info(rebuilt, "run_exports")["weak"]
+    assert len(released.published("*.conda")) == 4
+    assert {path: path.read_bytes() for path in released.published("*.whl")} == wheels
+
+
+def test_both_builders_make_the_same_packages(released):
+    wheels = released.folder / "wheels"
+    wheels.mkdir()
+    for wheel in released.published("*.whl"):
+        (wheels / wheel.name).write_bytes(wheel.read_bytes())
+    options = ("--builder", "conda-build", "--kind", "conda", "--out", "other")
+    result = released.build("1.0.0", wheels, *options)
+    assert statuses(result, ".conda")["recipe tests"] == "passed"
+
+    def described(package):
+        files = {
+            name: None if name.endswith((".pyc", "RECORD", "INSTALLER")) else data
+            for name, data in contents(package).items()
+            if not name.startswith("info/")
+        }
+        index = info(package, "index")
+        depends = {
+            spec.split()[0] if spec.startswith("python ") else spec for spec in index["depends"]
+        }
+        return files, depends, index.get("constrains"), info(package, "run_exports")
+
+    theirs = [described(released.root / path) for path in result["staged"]]
+    assert theirs == [described(package) for package in released.published("*.conda")]
+
+
+def test_the_source_recipe_compiles_the_pinned_tarball(workshop):
+    tarball = provider.write_tarball(workshop.source("1.0.0"))
+    config = workshop.configure(
+        '[lines.1.recipe]\nlicense_file = "{folder}/LICENSE"\n'
+    ).project.file
+    url = f'[build]\nsource_url = "{tarball.as_uri()}"'
+    config.write_text(config.read_text().replace("[build]", url))
+    workshop.run("bump", "1.0.0")
+    result = workshop.build("1.0.0", "upstream", "--compile-conda", "--kind", "conda")
+    assert set(statuses(result, ".conda").values()) == {"passed"}
+    assert "gates" in statuses(result, ".conda")
+    package = workshop.root / result["staged"][0]
+    assert any(spec.startswith("libgcc") for spec in info(package, "index")["depends"])
+    assert not [name for name in contents(package) if name.endswith("direct_url.json")]
+
+
+def test_a_failed_cell_shows_its_log_and_a_rerun_builds_only_the_rest(workshop):
+    source, flag = workshop.source("1.0.0"), workshop.folder / "broken"
+    other = "3.12" if CELL.python == "3.11" else "3.11"
+    with (source / "tiny_bindings/setup.py").open("a") as setup:
+        setup.write(f"import os, sys\nif sys.version.startswith({other!r}):\n")
+        setup.write(f"    assert not os.path.exists({str(flag)!r}), 'the disk is on fire'\n")
+    flag.touch()
+    command = ("build", "1.0.0", "--from", source, "--native", "--kind", "wheel")
+    command += ("--python", CELL.python, "--python", other)
+    failed = workshop.run(*command, "--summary", "summary.md", expect=2)
+    assert f"Python {other} failed" in failed.stderr.splitlines()[0]
+    assert failed.stderr.splitlines()[1].startswith("$ ") and "the disk is on fire" in failed.stderr
+    assert "Stopped: building" in (workshop.root / "summary.md").read_text()
+    finished = {
+        path: state
+        for path, state in file_states(workshop.dist).items()
+        if f"py{other}" not in path.name
+    }
+    assert len([path for path in finished if path.suffix == ".whl"]) == 2
+
+    flag.unlink()
+    assert workshop.run(*command).stdout.count("Staged ") == 3
+    assert finished.items() <= file_states(workshop.dist).items()
+
+
+def test_a_checkout_is_held_to_the_release_whose_version_it_still_has(released):
+    def gate(source, expect):
+        done = released.run("gate", source, "--line", "1", "--json", expect=expect)
+        return json.loads(done.stdout)
+
+    result = gate(released.source("1.0.0", copy_type="long"), expect=1)
+    assert [each["symbol"] for each in result["findings"]] == ["tiny_copy"]
+    result = gate(released.source("1.0.1"), expect=0)
+    assert statuses(result)[f"{TRIAL} 1.0.0"] == statuses(result)[f"{TRIAL} 1.0.1"] == "passed"
+    assert not result["staged"]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux wheels are built in a container")
+def test_cibuildwheel_is_driven_for_the_cell(workshop):
+    engine = provider.write_files(
+        workshop.folder, {"bin/docker": "#!/bin/sh\necho none >&2; exit 1"}
+    )
+    (engine / "bin/docker").chmod(0o755)
+    env = {"PATH": f"{engine / 'bin'}{os.pathsep}{os.environ['PATH']}"}
+    env["CIBW_CONTAINER_ENGINE"] = "docker"
+    failed = workshop.run("build", "1.0.0", "--from", workshop.source("1.0.0"), env=env, expect=2)
+    assert "--native" in failed.stderr.splitlines()[0]
+    assert f"cibuildwheel --only {CELL.identifier}" in failed.stderr.splitlines()[1]
+    assert "consumers/consumer_test.py" in next(workshop.dist.glob("logs/*.log")).read_text()
+
+
+def test_cibuildwheels_test_command_builds_and_imports_the_consumers(released, tmp_path):
+    cibuildwheel.add_consumers(tmp_path, load_consumers(released.project))
+    with throwaway_environment(CELL.python) as environment:
+        environment.install([*released.published("*.whl"), "pip", "cython", "setuptools"])
+        script = tmp_path / cibuildwheel.EXTRAS / "consumers/consumer_test.py"
+        printed = subprocess.check_output(
+            [environment.python, script], env=os.environ | compiler_variables()
+        )
+    assert printed.splitlines()[-1] == b"tiny_user imports"

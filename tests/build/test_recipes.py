@@ -1,0 +1,206 @@
+import dataclasses
+import re
+
+import pytest
+import yaml
+from packaging.version import Version
+
+import provider_support as provider
+from abipin.artifacts.artifact import open_artifact
+from abipin.build.bump import regenerate
+from abipin.build.cells import cells_of
+from abipin.build.conda import conda_build_program, plan_conda_build
+from abipin.build.rattler_child import render
+from abipin.build.recipes import ROUTES, python_variant, recipe_folder, stale_recipes
+from abipin.channel.solve import Solver
+from abipin.config.load import load_project
+from abipin.errors import AbipinError
+from abipin.process import run
+from build_support import CELL
+from support import ROOT
+
+PROJECT = load_project(ROOT)
+PLATFORMS = ("linux-64", "linux-aarch64", "win-64")
+WITH_RECIPE = '[lines.1.recipe]\nversion = "1.0.0"\n'
+RECIPES = [(line, route) for line in PROJECT.lines for route in ROUTES]
+
+
+def rendered(line, route, platform):
+    """Each output's recipe, by name and Python."""
+    variants = render(recipe_folder(PROJECT, line, route, "rattler-build"), platform)
+    return {
+        (each.recipe.package.name, each.variant.get("python")): each.recipe.to_dict()
+        for each in variants
+    }
+
+
+def planned(workshop, version="1.0.1", headers=(), tag="py3-none-any"):
+    files = {"tiny/__init__.py": ""}
+    wheel = provider.write_wheel(workshop.folder, provider.BINARIES, version, tag, headers, files)
+    return plan_conda_build(workshop.project, CELL, [open_artifact(wheel)], "rattler-build")
+
+
+def binaries_of(build):
+    return yaml.safe_load(build.files["recipe.yaml"])["outputs"][0]
+
+
+def test_no_generated_file_is_stale():
+    assert not stale_recipes(PROJECT), "run abipin bump"
+
+
+def test_the_text_outside_the_regions_is_the_templates_too(tmp_path):
+    fresh = stale_recipes(dataclasses.replace(PROJECT, file=tmp_path / "abipin.toml"))
+    committed = {
+        path.relative_to(ROOT): path.read_text() for path in ROOT.glob("recipe/*/*/*.yaml")
+    }
+    assert {path.relative_to(tmp_path): text for path, text in fresh.items()} == committed
+
+
+@pytest.mark.parametrize(("line", "route"), RECIPES)
+def test_every_cell_renders_with_the_pin_on_both_packages(line, route):
+    version = PROJECT.lines[line].recipe.version
+    pins = [f"cuda-{name} >={version},<{int(line) + 1}.0a0" for name in ("bindings", "python")]
+    recipes = {platform: rendered(line, route, platform) for platform in PLATFORMS}
+    for cell in cells_of(PROJECT, line):
+        recipe = recipes[cell.platform]["cuda-bindings", python_variant(cell.python)]
+        needs_pywin32 = (line, cell.platform) == ("11", "win-64")
+        assert ("pywin32" in recipe["requirements"]["run"]) == needs_pywin32
+    for outputs in recipes.values():
+        assert {name for name, _ in outputs} == {"cuda-bindings", "cuda-python"}
+        assert all(each["requirements"]["run_exports"]["weak"] == pins for each in outputs.values())
+
+
+def test_the_source_is_the_pinned_tarball_or_a_checkout(monkeypatch, tmp_path):
+    source = next(iter(rendered("12", "source", "linux-64").values()))["source"][0]
+    assert source["sha256"] == PROJECT.record(PROJECT.lines["12"].recipe.version).sha256
+    monkeypatch.setenv("SOURCE_DIR", str(tmp_path))
+    source = next(iter(rendered("12", "source", "linux-64").values()))["source"][0]
+    assert source["path"] == str(tmp_path)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("platform", PLATFORMS)
+def test_requirements_solve_wherever_the_channel_has_them(platform):
+    solver = Solver(["conda-forge"])
+    wanted = {
+        tuple(f"python {python}" if spec == "python" else spec for spec in specs)
+        for line, route in RECIPES
+        for (name, python), recipe in rendered(line, route, platform).items()
+        for section in ("build", "host", "run")
+        if name == "cuda-bindings" and (specs := recipe["requirements"].get(section))
+    }
+    offered = {spec for spec in {*sum(wanted, ())} if solver.solve([spec], platform).solved}
+    assert {"pip", "cython", "cuda-version 12.9.*"} <= offered
+    for specs in sorted(wanted):
+        solution = solver.solve([spec for spec in specs if spec in offered], platform)
+        assert solution.solved, solution.conflict
+
+
+@pytest.mark.slow
+def test_conda_build_renders_every_meta_yaml_for_every_cell(own_cache):
+    script = """if True:
+        import sys
+        from conda_build.config import Config
+        from conda_build.metadata import MetaData
+        from conda_build.variants import get_package_variants
+        for folder in sys.argv[1:]:
+            for platform, arch in (("linux", "64"), ("linux", "aarch64"), ("win", "64")):
+                config = Config(platform=platform, arch=arch)
+                for variant in get_package_variants(folder, config):
+                    recipe = MetaData(folder, config=config, variant=variant)
+                    recipe.parse_until_resolved(allow_no_other_outputs=True, bypass_env_check=True)
+                    pins = [each["build"]["run_exports"] for each in recipe.meta["outputs"]]
+                    print(folder, f"{platform}-{arch}", variant["python"], *map(len, pins), sep="|")
+    """
+    folders = {
+        str(recipe_folder(PROJECT, line, route, "conda-build")): line for line, route in RECIPES
+    }
+    done = run([conda_build_program()[0], "-c", script, *folders])
+    assert done.ok, done.log_tail()
+    assert {line for line in done.stdout.splitlines() if "|" in line} == {
+        f"{folder}|{cell.platform}|{python_variant(cell.python)}|2|2"
+        for folder, line in folders.items()
+        for cell in cells_of(PROJECT, line)
+    }
+
+
+def test_a_package_takes_its_requirements_and_licence_from_the_wheel(workshop):
+    headers = ["Requires-Dist: numpy<3,>=1.2", 'Requires-Dist: pytest; extra == "test"']
+    tag = "py3-none-manylinux_2_28_x86_64"
+    output = binaries_of(planned(workshop, headers=[*headers, "License: MIT"], tag=tag))
+    glibc = {"if": "linux", "then": "__glibc >=2.28"}
+    assert output["requirements"]["run"] == ["python", "numpy >=1.2,<3.0a0", glibc]
+    assert output["about"]["license"] == "MIT"
+    assert output["about"]["license_file"][0].endswith(".dist-info/licenses/LICENSE")
+
+
+def test_a_boundary_ahead_caps_the_pins(workshop):
+    before = planned(workshop).key
+    build = planned(workshop.configure(provider.declared("1.0.2")))
+    assert binaries_of(build)["requirements"]["run_exports"] == [
+        f"{provider.BINARIES} >=1.0.1,<1.0.2a0",
+        f"{provider.NAME} >=1.0.1,<1.0.2a0",
+    ]
+    assert build.key != before
+
+
+def test_text_outside_the_regions_is_built_and_kept(workshop):
+    regenerate(workshop.configure(WITH_RECIPE).project)
+    before, file = planned(workshop), workshop.root / "recipe/1/wheels/recipe.yaml"
+    marker = "      # abipin: end tests\n"
+    file.write_text(file.read_text().replace(marker, f"{marker}      - script: [exit 1]\n"))
+    after = planned(workshop)
+    assert binaries_of(after)["tests"][-1] == {"script": ["exit 1"]}
+    assert 'version: "1.0.1"' in after.files["recipe.yaml"]
+    assert after.key != before.key
+    assert not after.overridden and not stale_recipes(workshop.project)
+
+
+def test_an_edit_inside_a_region_is_pointed_out_and_not_built(workshop):
+    regenerate(workshop.configure(WITH_RECIPE).project)
+    file = workshop.root / "recipe/1/wheels/recipe.yaml"
+    file.write_text(file.read_text().replace("<2.0a0", "<9"))
+    build = planned(workshop)
+    assert build.overridden == [file] == list(stale_recipes(workshop.project))
+    assert "<9" not in build.files["recipe.yaml"]
+
+
+def test_a_lost_region_is_named(workshop):
+    regenerate(workshop.configure(WITH_RECIPE).project)
+    file = workshop.root / "recipe/1/wheels/recipe.yaml"
+    file.write_text(file.read_text().replace("# abipin: end requirements", ""))
+    with pytest.raises(AbipinError, match=r"recipe\.yaml: .*begin requirements"):
+        planned(workshop)
+
+
+def test_a_summary_stays_text(workshop):
+    summary = "a: \"b\" ${{ env.get('HOME') }} {% if %} # [win]"
+    config = workshop.root / "abipin.toml"
+    config.write_text(provider.CONFIG.replace("[build]", f"[build]\nsummary = '''{summary}'''"))
+    written = binaries_of(planned(workshop))["about"]["summary"]
+    assert written.startswith('a: "b" $') and not re.search(r"[{}]|# \[", written)
+
+
+@pytest.mark.parametrize(
+    ("line", "problem"),
+    [
+        ('host = ["cython: 3"]', "is not a conda spec"),
+        ('host = ["cython  # [linnux]"]', "is not a selector"),
+        ('imports = ["a; b"]', "is not a module"),
+        ('license_file = "../LICENSE"', "is not a path below the source"),
+    ],
+)
+def test_a_bad_recipe_key_is_named(workshop, line, problem):
+    with pytest.raises(AbipinError, match=rf"abipin\.toml:13: lines\.1\.recipe\.\S+ .*{problem}"):
+        load_project(workshop.configure(f"[lines.1.recipe]\n{line}").root)
+
+
+def test_a_release_before_the_split_has_one_output(tmp_path):
+    files = {"cuda/__init__.py": "", "cuda/ccudart.pxd": "", "cuda/cudart.py": ""}
+    wheel = open_artifact(provider.write_wheel(tmp_path, "cuda-python", "11.7.0", files=files))
+    recipe = plan_conda_build(PROJECT, CELL, [wheel], "rattler-build").files["recipe.yaml"]
+    (output,) = yaml.safe_load(recipe)["outputs"]
+    assert not PROJECT.is_split(Version(wheel.version))
+    assert output["requirements"]["run_exports"] == ["cuda-python >=11.7.0,<11.7.1a0"]
+    assert output["tests"][0]["python"]["imports"] == ["cuda.cudart"]
+    assert output["tests"][1]["script"][0] == "echo cimport cuda.ccudart >> cimports.pyx"

@@ -1,0 +1,65 @@
+import pytest
+import rattler
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from packaging.specifiers import SpecifierSet
+
+from abipin.build.cells import Cell
+from abipin.build.metadata import spdx
+from abipin.build.requirements import conda_range, conda_specs
+from abipin.config.building import Spec
+from abipin.errors import AbipinError
+
+CELLS = [Cell(platform, "3.12") for platform in ("linux-64", "linux-aarch64", "win-64")]
+VERSIONS = st.lists(st.integers(0, 2), min_size=2, max_size=3).map(lambda n: ".".join(map(str, n)))
+BOUNDS = st.one_of(
+    st.tuples(st.sampled_from(["==", "!=", "<", "<=", ">", ">=", "~="]), VERSIONS).map("".join),
+    st.tuples(st.sampled_from(["==", "!="]), st.sampled_from(["1.*", "1.2.*"])).map("".join),
+)
+
+
+@settings(derandomize=True, max_examples=150, deadline=None)
+@given(st.lists(BOUNDS, min_size=1, max_size=3), VERSIONS)
+def test_conda_admits_the_releases_that_pip_does(bounds, version):
+    specifiers = SpecifierSet(",".join(bounds))
+    in_conda = rattler.VersionSpec(conda_range(specifiers)).matches(rattler.Version(version))
+    assert in_conda == specifiers.contains(version)
+
+
+@pytest.mark.parametrize("pep440", ["<1.3", "~=1.2.0"])
+def test_a_cap_excludes_the_next_pre_release(pep440):
+    spec = rattler.VersionSpec(conda_range(SpecifierSet(pep440)))
+    assert not spec.matches(rattler.Version("1.3.0rc1"))
+
+
+@pytest.mark.parametrize(
+    ("requirement", "specs"),
+    [
+        ("Path_Finder~=1.1", [Spec("path-finder >=1.1,<2.0a0")]),
+        ("torch>=2", [Spec("pytorch >=2")]),
+        ('pywin32; sys_platform == "win32"', [Spec("pywin32", "win")]),
+        ('dla; platform_machine == "aarch64"', [Spec("dla", "linux and aarch64")]),
+        ('numpy; extra == "test"', []),
+        ('tomli; python_version < "3.11"', []),
+    ],
+)
+def test_names_and_markers(requirement, specs):
+    assert conda_specs([requirement], CELLS, {"torch": "pytorch"}) == specs
+
+
+def test_a_url_requirement_is_refused():
+    with pytest.raises(AbipinError, match="require a version"):
+        conda_specs(["thing @ file:///thing.whl"], CELLS, {})
+
+
+@pytest.mark.parametrize(
+    ("text", "expression"),
+    [
+        ("apache-2.0 or mit", "Apache-2.0 OR MIT"),
+        ("NVIDIA SOFTWARE LICENSE\n  The text follows.", "LicenseRef-NVIDIA-SOFTWARE-LICENSE"),
+        ("${{ env.get('HOME') }}", "LicenseRef-env.get-HOME"),
+        ("", None),
+    ],
+)
+def test_licences_become_spdx(text, expression):
+    assert spdx(text) == expression

@@ -1,0 +1,130 @@
+import shutil
+
+import pytest
+from packaging.version import Version
+
+import provider_support as provider
+from abipin.artifacts.artifact import open_artifact
+from abipin.artifacts.history import line_history
+from abipin.config.consumers import load_consumers
+from abipin.errors import AbipinError
+from abipin.trials.run import planned_builds
+from build_support import CELL, statuses
+
+TAG = "py3-none-manylinux_2_17_x86_64.manylinux_2_17_aarch64"
+TRIAL = f"({provider.MODULE}) built against"
+
+
+def set_options(workshop, text):
+    file = workshop.root / "consumers/tiny_user/pyproject.toml"
+    file.write_text(f"{file.read_text().partition('[tool.abipin]')[0]}[tool.abipin]\n{text}")
+
+
+def built_against(workshop, releases, candidate):
+    """`releases` maps each version to the layouts that it ships."""
+    index = workshop.folder / "index"
+    for version, layouts in releases.items():
+        files = {f"tiny/{layout}.pxd": "" for layout in layouts.split()}
+        wheel = provider.write_wheel(
+            index / provider.BINARIES, provider.BINARIES, version, TAG, files=files
+        )
+        if version == candidate:
+            artifact = open_artifact(wheel)
+    history = line_history(workshop.project, Version(candidate), CELL.platform, [index.as_uri()])
+    builds = planned_builds(artifact, CELL.python, history)
+    return [f"{build.layout} {build.against}" for build in builds]
+
+
+def test_each_shipped_layout_is_built_against_the_oldest_promise_that_has_it(workshop, no_index):
+    set_options(workshop.configure(provider.declared("1.1")), 'layouts = ["tiny.old", "tiny.new"]')
+    releases = dict.fromkeys(("1.0", "1.1", "1.2"), "old")
+    releases |= dict.fromkeys(("1.3", "1.4", "1.5", "1.6"), "old new") | {"1.7": "new"}
+    assert built_against(workshop, releases, "1.6") == [
+        *("tiny.old 1.1", "tiny.old 1.5", "tiny.old 1.6"),
+        *("tiny.new 1.3", "tiny.new 1.5", "tiny.new 1.6"),
+    ]
+    assert built_against(workshop, releases, "1.7") == [f"tiny.new 1.{n}" for n in (3, 6, 7)]
+    assert built_against(workshop, releases, "1.1") == ["tiny.old 1.0", "tiny.old 1.1"]
+
+
+def test_a_consumer_is_not_built_against_releases_before_its_own_first(workshop, no_index):
+    set_options(workshop, 'since = "1.2"')
+    releases = dict.fromkeys(("1.0", "1.1", "1.2", "1.3"), "")
+    assert built_against(workshop, releases, "1.3") == ["None 1.2", "None 1.3"]
+    assert built_against(workshop, releases, "1.1") == []
+
+
+def test_a_consumers_requirements_leave_out_the_provider(workshop):
+    (consumer,) = load_consumers(workshop.project)
+    assert (consumer.build_requires, consumer.requires) == (("cython>=3", "setuptools>=77"), ())
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [
+        (
+            "layout = []",
+            r"toml:14: tool\.abipin\.layout is not a known key; did you mean 'layouts'",
+        ),
+        ("layouts = [", "not a valid pyproject.toml"),
+    ],
+)
+def test_a_bad_consumer_is_named(workshop, text, message):
+    set_options(workshop, text)
+    with pytest.raises(AbipinError, match=message):
+        load_consumers(workshop.project)
+
+
+@pytest.mark.slow
+def test_a_narrow_break_spares_the_consumers_that_do_not_use_it(released):
+    source = released.source("1.0.1", unused_type="long")
+    released.configure(provider.declared("1.0.1", "narrow", [f"{provider.MODULE}.tiny_unused"]))
+    provider.write_consumer(released.root / "consumers/hit", "tiny_unused")
+    checks = statuses(released.build("1.0.1", source, "--kind", "wheel"))
+    assert checks[f"tiny_user {TRIAL} 1.0.0"] == checks[f"hit {TRIAL} 1.0.1"] == "passed"
+    assert checks[f"hit {TRIAL} 1.0.0"] == "skipped"
+
+
+@pytest.mark.slow
+def test_a_break_that_the_gate_accepts_is_still_caught_by_a_consumer(released):
+    released.configure(
+        '[[accepted]]\nrule = "signature-changed"\nversions = "1.0.1"\nreason = "No."'
+    )
+    source = released.source("1.0.1", copy_type="long")
+    result = released.build("1.0.1", source, "--kind", "wheel", expect=1)
+    assert statuses(result)[f"tiny_user {TRIAL} 1.0.0"] == "failed"
+    assert "tiny_copy has wrong signature" in result["error"]
+    assert not result["staged"]
+
+
+@pytest.mark.slow
+def test_a_changed_consumer_is_tried_again_and_its_device_test_counts(released):
+    source, consumer = released.source("1.0.0"), released.root / "consumers/tiny_user"
+    set_options(released, 'device_test = "on_device"')
+    file = consumer / "pyproject.toml"
+    file.write_text(file.read_text().replace("py-modules = []", 'py-modules = ["on_device"]'))
+    for code, status, expect in ((77, "skipped", 0), (1, "failed", 1)):
+        (consumer / "on_device.py").write_text(f"raise SystemExit({code})")
+        result = released.build("1.0.0", source, "--kind", "wheel", expect=expect)
+        assert statuses(result)["tiny_user built against 1.0.0, on a device"] == status
+    assert not list(released.dist.glob("staging/**/*bindings*.whl"))
+
+    shutil.rmtree(consumer.parent)
+    assert statuses(released.build("1.0.0", source, "--kind", "wheel"))["consumers"] == "skipped"
+
+
+@pytest.mark.slow
+def test_a_published_dependent_is_held_to_the_promise_that_it_was_built_under(released):
+    old = open_artifact(released.published("abipin_tiny_bindings-*.whl")[0])
+    history = line_history(released.project, Version("1.0.0"), CELL.platform)
+    ref = planned_builds(old, CELL.python, history)[0].wheel().path
+    dependent = f'[[lines.1.dependents]]\nref = "{ref}"\nbuilt_against = "1.0.0"\n'
+    accepted = '[[accepted]]\nrule = "signature-changed"\nversions = "1.0.1"\nreason = "No."\n'
+    source = released.source("1.0.1", copy_type="long")
+    for extra, status, expect in (
+        (accepted, "failed", 1),
+        (provider.declared("1.0.1"), "skipped", 0),
+    ):
+        released.configure(dependent + extra)
+        result = released.build("1.0.1", source, "--kind", "wheel", expect=expect)
+        assert statuses(result)[str(ref)] == status
