@@ -11,9 +11,11 @@ from abipin.artifacts.cache import cache_root
 # ABIPIN_CACHE_DIR may name a folder that holds other things too, so only these are ours.
 _OF_SEPARATE_ENTRIES = (
     *("downloads", "metadata", "listings", "repodata", "snapshots", "needs", "interop"),
-    *("headers", "tools", "scratch", "proofs"),
+    *("headers", "tools", "scratch", "proofs", "readings", "sources"),
+    *("builds", "built", "built-from", "consumers", "trials"),
 )
-_WHOLE = ("uv", "rattler")  # another program's cache, whose files refer to each other
+# Other programs' caches, whose files refer to each other.
+_WHOLE = ("uv", "rattler", "conda-pkgs", "import-packages")
 
 
 @dataclass(frozen=True)

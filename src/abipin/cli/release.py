@@ -1,3 +1,4 @@
+import textwrap
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
     from abipin.publish.parcel import Waiver
     from abipin.released import Released
 
+_WIDTH = 110
 _COLOURS = {"failed": "red", "warning": "yellow"}
 
 
@@ -114,7 +116,11 @@ def _print_summary(released: "Released") -> None:
             say_findings(as_text(gate.title, gate.findings, gate.advice) + "\n")
     say(released.title)
     for stage in released.stages:
-        say(f"  {stage.status:8}{stage.name}: {stage.detail}", _COLOURS.get(stage.status))
+        line = f"{stage.name}: {stage.detail}"
+        brief = (
+            line if stage.status in _COLOURS else textwrap.shorten(line, _WIDTH, placeholder=" ...")
+        )
+        say(f"  {stage.status:8}{brief}", _COLOURS.get(stage.status))
     for note in released.prepared.notes:
         say(note, "yellow")
     print_patch(released.patch)

@@ -1,0 +1,141 @@
+"""Baselines, and what abipin.toml accepts."""
+
+from pathlib import Path
+
+import pytest
+from packaging.version import Version
+
+from abipin.artifacts.history import line_history
+from abipin.artifacts.platforms import host_platform
+from abipin.artifacts.refs import Selection
+from abipin.config.load import parse_project
+from abipin.findings import Finding, exit_code
+from abipin.gates.acceptance import accept
+from abipin.gates.advice import advise
+from abipin.gates.cycles import cycles
+from needs_support import saved_snapshot, wheel
+from support import abipin, abipin_json
+
+BASE = '[provider]\nname = "shapes"\n[lines.1]\nbroken = { "1.3" = "It is." }\n[lines.2]\n'
+
+
+def project(extra=""):
+    return parse_project(BASE + extra, Path("abipin.toml"))
+
+
+def declared(version, *symbols):
+    kind = f'kind = "narrow"\nsymbols = {list(symbols)}' if symbols else 'kind = "boundary"'
+    return f'[[breaks]]\nversion = "{version}"\nreason = "Meant."\n{kind}\n'
+
+
+def changed(symbol, baseline="1.1", rule="signature-changed"):
+    return Finding(rule, "break", "m", symbol, baseline=baseline)
+
+
+@pytest.fixture
+def history(sealed, tmp_path, monkeypatch):
+    versions = ("1.0", "1.1", "1.1.post1", "1.2rc1", "1.3", "1.4", "1.6", "2.0")
+    files = {
+        version: wheel(tmp_path / "index/shapes", "shapes", version, {}) for version in versions
+    }
+    links = (
+        f'<a href="{file.name}"{" data-yanked" * (version == "1.4")}>x</a>'
+        for version, file in files.items()
+    )
+    (tmp_path / "index/shapes/index.html").write_text("".join(links))
+    indexes = [(tmp_path / "index").as_uri()]
+    return lambda version: line_history(project(), Version(version), host_platform(), indexes)
+
+
+@pytest.mark.parametrize(
+    ("version", "baseline", "successor"),
+    [
+        ("1.0", None, None),
+        ("2.0", None, None),
+        ("1.1.post1", "1.1", None),
+        ("1.2rc1", "1.1.post1", None),
+        ("1.6", "1.1.post1", None),  # past a pre-release, a broken one and a yanked one
+        ("1.5", "1.1.post1", "1.6"),  # a backport
+        ("1.7", "1.6", None),
+    ],
+)
+def test_the_baseline(history, version, baseline, successor):
+    found = history(version)
+    assert found.baseline(Version(version)) == (baseline and Version(baseline))
+    assert found.successor(Version(version)) == (successor and Version(successor))
+
+
+def test_a_new_python_takes_another_pythons_file(history):
+    assert history("1.7").file_of(Version("1.6"), Selection("3.99")).version == "1.6"
+
+
+@pytest.mark.parametrize(
+    ("extra", "version", "finding", "code"),
+    [
+        ("", "1.2", changed("f"), 1),
+        (declared("1.2"), "1.2", changed("f"), 0),
+        (declared("1.2"), "1.2rc1", changed("f"), 0),
+        (declared("1.2"), "1.2.post1", changed("f", baseline="1.2"), 1),
+        (declared("1.2"), "1.1.1", changed("f", baseline="1.2"), 0),
+        (declared("1.2"), "1.2", changed("f", rule="wrong-soname"), 1),
+        (declared("1.2"), "1.2", Finding("unknown", "warning", "m", baseline="1.1"), 2),
+        (declared("1.2", "m.f"), "1.2", changed("f"), 0),
+        (declared("1.2", "m.f"), "1.2", changed("g"), 1),
+        (declared("1.2", "m.f"), "1.2", changed(None, rule="capi-missing"), 1),
+        (declared("1.2", "m"), "1.5", changed("g"), 0),
+        (
+            '[[accepted]]\nrule = "import-cycle"\nversions = "<1.5"\nreason = "Old."',
+            "1.2",
+            changed(None, rule="import-cycle"),
+            0,
+        ),
+        (
+            '[[accepted]]\nrule = "import-cycle"\nversions = "<1.5"\nreason = "Old."',
+            "1.5",
+            changed(None, rule="import-cycle"),
+            1,
+        ),
+        ("", "1.3", Finding("added", "info", "m", baseline="1.1"), 1),
+    ],
+)
+def test_what_is_accepted(extra, version, finding, code):
+    judged = accept(project(extra), Version(version), [finding.baseline], [finding])
+    assert exit_code(judged) == code
+
+
+def test_an_entry_that_matches_nothing_is_a_warning():
+    extra = declared("1.2", "m.f", "m.gone")
+    extra += '[[accepted]]\nrule = "import-cycle"\nversions = "1.2"\nreason = "Old."'
+    judged = accept(project(extra), Version("1.2"), ["1.1"], [changed("f")])
+    assert [(each.rule, each.severity, each.new) for each in judged[1:]] == [
+        ("stale-acceptance", "warning", "m.gone"),
+        ("stale-acceptance", "warning", None),
+    ]
+
+
+@pytest.mark.parametrize(("count", "pins"), [(2, "stay at >=1.2,<2.0a0"), (200, ">=1.1,<1.2a0")])
+def test_the_advice_accepts_what_it_was_given(count, pins):
+    findings = [changed(f'f"{index}') for index in range(count)]
+    findings.append(Finding("import-cycle", "break", "m"))
+    advice = advise(project(), Version("1.2"), findings)
+    assert pins in advice
+    assert exit_code(accept(project(advice), Version("1.2"), ["1.1"], findings)) == 0
+
+
+def test_each_cycle_is_given_once_from_its_public_module():
+    graph = {"_b": ["a"], "a": ["_b", "c"], "c": ["d"], "d": ["a"], "e": ["a"]}
+    assert cycles(graph) == [["a", "_b"], ["a", "c", "d"]]
+
+
+def test_snapshots_are_gated_and_no_accept_ignores_the_project(sealed, tmp_path):
+    (tmp_path / "abipin.toml").write_text(BASE + declared("1.2"))
+    old, new = saved_snapshot(tmp_path, "1.1"), saved_snapshot(tmp_path, "1.2", {"area": "void ()"})
+    [finding] = abipin_json("gate", new, "--baseline", old, expect=0)["findings"]
+    assert (finding["symbol"], finding["accepted"], finding["reason"]) == ("area", True, "Meant.")
+    abipin("gate", new, "--baseline", old, "--no-accept", expect=1)
+
+
+def test_a_baseline_that_cannot_be_had_is_not_a_pass(sealed, tmp_path):
+    wheel(sealed, "shapes", "1.1", {}).write_bytes(b"PK truncated")
+    [finding] = abipin_json("gate", saved_snapshot(tmp_path, "1.2"), expect=2)["findings"]
+    assert "baseline could not run" in finding["cause"]
