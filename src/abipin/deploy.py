@@ -12,6 +12,7 @@ from abipin.audit.plan import plan_patches
 from abipin.audit.values import PatchPlan
 from abipin.channel.verify import UNINSTALLABLE, verify
 from abipin.config.model import Project
+from abipin.config.promises import run_exports
 from abipin.errors import AbipinError, RefusedError
 from abipin.files import write_atomic
 from abipin.findings import Finding
@@ -25,6 +26,7 @@ from abipin.publish.removals import patched, removals, with_removals
 from abipin.publish.site import Site, at_site, other_channels, platforms_of
 from abipin.publish.staging import Held
 from abipin.publish.targets import Channel
+from abipin.trials.contents import PINS, pins_text
 from abipin.versions import version_or_none
 
 Progress = Callable[[str], None]
@@ -107,6 +109,8 @@ class _Run:
         self.progress(f"comparing with the destination {self.site.name}")
         manifest = self.site.ledger.read()
         items = parcel.pack(self.site, files, manifest)
+        for entry in (item.held.entry for item in items if item.action == "publish"):
+            _require_current_pins(self.project, entry)
         if self.version and not self.site.is_embedded:
             parcel.require_fit_to_leave(self.out, items, self.allow)
             if "incomplete" not in self.allow:
@@ -234,6 +238,16 @@ class _Run:
                 words = ["pip", "install", "--extra-index-url", item.target.url, spec]
                 commands["pip"] = shlex.join(words)
         return commands
+
+
+def _require_current_pins(project: Project, entry: Entry) -> None:
+    """A break may have been declared since the file was staged."""
+    promised = pins_text(run_exports(project, Version(entry.version)))
+    if entry.detail_of(PINS) not in (None, promised):
+        raise RefusedError(
+            f"{entry.filename}: exports '{entry.detail_of(PINS)}', and {project.file.name} now "
+            f"promises '{promised}'; run abipin build again"
+        )
 
 
 def _records(packages: Mapping[str, Path]) -> dict[str, Repodata]:

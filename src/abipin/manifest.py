@@ -55,6 +55,9 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
     def failed(self) -> tuple[Check, ...]:
         return tuple(check for check in self.checks if check.status == "failed")
 
+    def detail_of(self, check_name: str) -> str | None:
+        return next((check.detail for check in self.checks if check.name == check_name), None)
+
 
 class PackageFile(Protocol):
     """An entry, or a file as an index or a channel lists it."""

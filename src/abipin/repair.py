@@ -114,8 +114,7 @@ def _rebuilds(
 
 def _exports(site: Site, entry: Entry, promised: Sequence[str]) -> bool:
     """By the manifest where it says, else by the package itself."""
-    recorded = next((check.detail for check in entry.checks if check.name == PINS), None)
-    if recorded is not None:
+    if (recorded := entry.detail_of(PINS)) is not None:
         return recorded == pins_text(promised)
     channel = site.channel_for(entry.version)
     assert channel is not None

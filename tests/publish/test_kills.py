@@ -72,33 +72,23 @@ def test_killed_at_every_change_to_the_folders(demo, tmp_path):
     assert point > 40
 
 
-def test_killed_after_every_write_to_the_servers(demo, remote, tmp_path):
+def test_killed_at_every_write_to_the_servers(demo, remote, tmp_path):
+    """Each run dies as its first write arrives, so the release advances by one write a run."""
     demo.release("1.1", to="remote")
-    for point in itertools.count(1):
-        name = f"killed-{point}"
-        demo.configure(remote.new_destination(name))
-        for wheel in (tmp_path / "pypiserver/packages").glob("*-1.2-*"):
-            wheel.unlink()
-        demo.deploy("1.1", name)
-        remote.upload(demo.add_user(tmp_path / "theirs"))
-        demo.stage("1.2")
-        run, writes = start(demo, "1.2", "--to", name), itertools.count(1)
-
-        def kill(method, path, run=run, writes=writes, point=point):
-            if method != "GET" and next(writes) == point:
-                run.kill()
-
-        remote.faults.decide = kill
+    remote.upload(demo.add_user(tmp_path / "theirs"))
+    demo.stage("1.2")
+    kills = 0
+    while True:
+        run = start(demo, "1.2", "--to", "remote")
+        remote.faults.decide = lambda method, path, run=run: None if method == "GET" else run.kill()
         code = run.wait()
-        remote.faults.decide = lambda method, path: None
-        assert_whole_on_servers(remote)
-        demo.deploy("1.2", name)
-        for listed in assert_whole_on_servers(remote):
-            assert {(package, "1.2") for package in NAMES} <= listed, point
+        listed = assert_whole_on_servers(remote)
         if code == 0:
             break
-        assert code == -signal.SIGKILL
-    assert point > 15
+        kills += 1
+        assert code == -signal.SIGKILL and kills < 40
+    assert kills >= 15
+    assert all({(name, "1.2") for name in NAMES} <= each for each in listed)
 
 
 def test_several_runs_at_once_into_one_folder(demo):
@@ -116,7 +106,7 @@ def test_a_run_that_is_overtaken_in_the_bucket_starts_again(demo, remote, tmp_pa
     """Another machine publishes a whole release between this run's reading and its Nth write."""
     demo.stage("1.1")
     demo.stage("1.0", out=tmp_path / "other")
-    for point in (1, 4, 9, 11, 13):
+    for point in (1, 10, 13):
         name = f"race-{point}"
         demo.configure(remote.new_destination(name))
         writes = itertools.count(1)

@@ -82,6 +82,17 @@ def test_it_asks_before_it_strands_a_dependent(demo):
     assert demo.release("1.2").changed  # the loss was accepted, so it blocks no later release
 
 
+def test_dependents_that_cannot_be_checked_stop_it_unless_told(demo):
+    make_conda(demo.channel, "easy", "1.0", ["demo"])
+    demo.release("1.1")
+    config = demo.root / "abipin.toml"
+    config.write_text(config.read_text().replace("channels = []", 'channels = ["./gone"]'))
+    arguments = ("withdraw", "1.1", "--reason", "It crashes.")
+    assert "cannot be checked" in error_line(*arguments, cwd=demo.root)
+    assert "were not checked" in abipin(*arguments, "--yes", cwd=demo.root, expect=0).stdout
+    assert yanked(demo, "demo") == ["1.1"]
+
+
 def test_a_reason_stays_text(demo):
     demo.release("1.1")
     take(demo, "1.1", reason='"><script>é\n')

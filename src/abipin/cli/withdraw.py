@@ -4,13 +4,17 @@ import dataclasses
 import sys
 from collections.abc import Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from abipin.cli.options import common_options, out_option
 from abipin.cli.output import print_json, printable, progress, say
 from abipin.cli.publish import dry_run_option, to_option
-from abipin.errors import RefusedError
+from abipin.errors import AbipinError, RefusedError
+
+if TYPE_CHECKING:
+    from abipin.publish.withdraw import Preview
 
 
 @click.command("withdraw")
@@ -50,6 +54,8 @@ def command(
     request = Request(parse_version(version), reason, build, undo)
     with progress() as show:
         seen = preview(project, request, out, to, show)
+    if seen.unchecked and not yes:
+        raise AbipinError(f"the dependents cannot be checked: {seen.unchecked}, or pass --yes")
     if seen.stranded and not (yes or dry_run):
         _confirm(seen.stranded)
     steps = [] if dry_run else withdraw(project, request, out, to)
@@ -57,10 +63,7 @@ def command(
         asked = {"version": request.version, "build": build, "undo": undo, "dry_run": dry_run}
         print_json({**asked, **dataclasses.asdict(seen), "steps": steps})
         return
-    for name in (*seen.wheels, *seen.packages):
-        say(f"{'restore' if undo else 'withdraw':<8}  {name}")
-    for name in seen.stranded:
-        say(f"stranded  {name}", "yellow")
+    _print_files(seen, "restore" if undo else "withdraw")
     if steps:
         say("Left for you to do:")
         for number, step in enumerate(steps, start=1):
@@ -70,6 +73,15 @@ def command(
         say("Dry run: nothing was changed.")
     else:
         say(f"{'Restored' if undo else 'Withdrew'} {project.provider.name} {request.version}.")
+
+
+def _print_files(seen: "Preview", verb: str) -> None:
+    for name in (*seen.wheels, *seen.packages):
+        say(f"{verb:<8}  {name}")
+    for name in seen.stranded:
+        say(f"stranded  {name}", "yellow")
+    if seen.unchecked:
+        say(f"The dependents were not checked: {seen.unchecked}", "yellow")
 
 
 def _confirm(stranded: Sequence[str]) -> None:

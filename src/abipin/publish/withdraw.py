@@ -8,9 +8,10 @@ from packaging.version import Version
 
 from abipin.channel.verify import UNINSTALLABLE, verify
 from abipin.config.model import Project
-from abipin.errors import AbipinError, NotFoundError
+from abipin.errors import AbipinError, NetworkError, NotFoundError
 from abipin.manifest import Manifest, Withdrawal
 from abipin.patches.repodata import Instructions, Repodata
+from abipin.process import redact
 from abipin.publish.conda_server import ServerChannel
 from abipin.publish.manual import manual_steps
 from abipin.publish.removals import Removals, patched, removals, with_removals
@@ -47,6 +48,7 @@ class Preview:
     wheels: tuple[str, ...]
     packages: tuple[str, ...]  # as "subdir/filename"
     stranded: tuple[str, ...]  # the dependents that could no longer be installed
+    unchecked: str | None = None  # why those are not known
 
 
 def preview(
@@ -68,7 +70,10 @@ def preview(
         if request.undo:
             return Preview(wheels, _keys(gone), ())
         served, others = patched(repodata, in_force), other_channels(project, site)
-        findings = verify(served, with_removals({}, gone), others, progress=progress)
+        try:
+            findings = verify(served, with_removals({}, gone), others, progress=progress)
+        except NetworkError as error:
+            return Preview(wheels, _keys(gone), (), redact(str(error)))
         stranded = {str(each.module) for each in findings if each.rule == UNINSTALLABLE}
         return Preview(wheels, _keys(gone), tuple(sorted(stranded)))
 

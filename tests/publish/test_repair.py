@@ -1,0 +1,71 @@
+import dataclasses
+
+import pytest
+from packaging.version import Version
+
+from abipin.artifacts.artifact import open_artifact
+from abipin.build.cells import Cell
+from abipin.deploy import deploy
+from abipin.errors import AbipinError
+from abipin.manifest import Check
+from abipin.publish.staging import stage
+from abipin.publish.withdraw import Request, withdraw
+from abipin.repair import repair
+from publish_support import HOST, make_conda, solved, state_of
+from support import abipin, error_line
+
+
+def pins(floor, cap):
+    specs = f"demo >={floor},<{cap}; demo-bindings >={floor},<{cap}"
+    return [Check("pins", "passed", specs)]
+
+
+def publish(demo, version, checks, number=0):
+    """As it was done then: wide pins are from before the boundary was declared."""
+    demo.stage(version, checks, number)
+    deploy(
+        demo.project if "<1.2" in checks[0].detail else undeclared(demo), Version(version), demo.out
+    )
+
+
+def undeclared(demo):
+    return dataclasses.replace(demo.project, breaks=())
+
+
+def planned(demo):
+    rebuilds = repair(demo.project, Version("1.2"), demo.out, dry_run=True).rebuilds
+    return {str(each.version): each.build_number for each in rebuilds}
+
+
+def test_only_releases_on_offer_with_wrong_pins_are_rebuilt(demo):
+    publish(demo, "1.0", pins("1.0", "2.0a0"))
+    publish(demo, "1.0", pins("1.0", "2.0a0"), number=1)
+    publish(demo, "1.0.1", pins("1.0.1", "2.0a0"))
+    withdraw(demo.project, Request(Version("1.0.1"), "It crashes."), demo.out)
+    publish(demo, "1.0.2", pins("1.0.2", "1.2a0"))
+    demo.release("1.1")  # no record of its pins, so its package is read
+    publish(demo, "1.2", pins("1.2", "2.0a0"))
+    before = state_of(demo.root)
+    assert planned(demo) == {"1.0": 2, "1.1": 1}
+    assert state_of(demo.root) == before
+
+
+def test_another_platform_is_left_to_its_own_machine_after_the_patch(demo, tmp_path):
+    other = "win-64" if HOST != "win-64" else "linux-64"
+    publish(demo, "1.1", pins("1.1", "1.2a0"), number=1)
+    foreign = make_conda(tmp_path, "demo-bindings", "1.1", ["python 3.12.*"], other)
+    stage(demo.out, open_artifact(foreign), pins("1.1", "2.0a0"))
+    with pytest.raises(AbipinError, match=r"now promises 'demo >=1.1,<1.2a0"):
+        demo.deploy("1.1")
+    deploy(undeclared(demo), Version("1.1"), demo.out)
+    publish(demo, "1.2", pins("1.2", "2.0a0"))
+    demo.add_user()
+    shown = abipin("repair", "1.2", cwd=demo.root, expect=1).stdout
+    assert "1.1 as build 1" in shown and f"left       {Cell(other, '3.12')}" in shown
+    assert solved(demo.channel, "user")["demo-bindings"] == "1.1"
+
+
+def test_it_needs_a_declared_break_and_a_release(demo):
+    assert "declares no break at 1.1" in error_line("repair", "1.1", cwd=demo.root)
+    with pytest.raises(AbipinError, match="has no release to repair"):
+        planned(demo)
