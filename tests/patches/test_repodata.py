@@ -4,9 +4,10 @@ import json
 import pytest
 import zstandard
 
+from abipin.artifacts.compressed import read_json_text
 from abipin.errors import AbipinError
 from abipin.patches.engine import generate
-from abipin.patches.repodata import read_bytes, read_repodata, records_of, scan_repodata
+from abipin.patches.repodata import read_repodata, records_of, scan_repodata
 from abipin.patches.rules import parse_rules
 from channel_support import record, repodata_of
 
@@ -57,4 +58,4 @@ def test_what_is_not_repodata_is_refused(tmp_path, read, content):
 def test_the_limit_counts_decompressed_bytes(tmp_path, compress):
     (tmp_path / "r").write_bytes(compress(b" " * 100_000))
     with pytest.raises(AbipinError, match="limit of 1,000 bytes"):
-        read_bytes(tmp_path / "r", limit=1000)
+        read_json_text(tmp_path / "r", limit=1000)

@@ -16,6 +16,7 @@ from abipin.errors import AbipinError
 
 MAX_MEMBERS = 200_000
 MAX_MEMBER_BYTES = 2 << 30  # of one member that is read into memory
+MAX_INFO_BYTES = 64 << 20  # of a metadata file
 MAX_UNPACKED_BYTES = 16 << 30
 MAX_RATIO = 200
 RATIO_APPLIES_FROM_BYTES = 64 << 20
@@ -93,7 +94,7 @@ def read_info(archive: Path, name: str) -> bytes | None:
     """One metadata file of a conda package, such as `info/index.json`."""
     for member in members(archive, info_only=True):
         if member.name == name:
-            return member.read(RATIO_APPLIES_FROM_BYTES)
+            return member.read(MAX_INFO_BYTES)
     return None
 
 

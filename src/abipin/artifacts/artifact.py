@@ -26,7 +26,6 @@ from abipin.files import sha256_of
 
 Kind = Literal["wheel", "conda"]
 
-MAX_METADATA_BYTES = 16 << 20
 _METADATA_FORMAT = 1
 _EXTENSION = re.compile(r"(?P<stem>[\w/]+)(?:\.(?:cpython-|cp3|abi3)[\w-]*)?\.(?:so|pyd)")
 
@@ -50,6 +49,15 @@ class _CondaIndex(msgspec.Struct):
     subdir: str = NOARCH
     depends: tuple[str, ...] = ()
     constrains: tuple[str, ...] = ()
+
+
+class _CondaPath(msgspec.Struct):
+    path: str = msgspec.field(name="_path")
+    path_type: str = "hardlink"
+
+
+class _CondaPaths(msgspec.Struct):
+    paths: tuple[_CondaPath, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -131,7 +139,9 @@ def _read_wheel(path: Path) -> _Metadata:
     site_files, texts = [], {}
     for member in archives.members(path):
         if match := re.fullmatch(r"[^/]+\.dist-info/(METADATA|WHEEL|RECORD)", member.name):
-            texts[match[1]] = member.read(MAX_METADATA_BYTES).decode("utf-8-sig", errors="replace")
+            texts[match[1]] = member.read(archives.MAX_INFO_BYTES).decode(
+                "utf-8-sig", errors="replace"
+            )
         if member.site_path:
             site_files.append(member.site_path)
     headers = email.parser.HeaderParser().parsestr(texts.get("METADATA", ""))
@@ -140,7 +150,8 @@ def _read_wheel(path: Path) -> _Metadata:
         tag_texts = [named[1]]  # installers go by the name
     if not (headers["Name"] and headers["Version"] and tag_texts):
         raise AbipinError(f"{path}: its .dist-info lacks a name, version or tag; build it again")
-    _require_recorded_modules(path, texts.get("RECORD", ""), site_files)
+    recorded = (line.split(",")[0] for line in texts.get("RECORD", "").splitlines())
+    _require_modules(path, recorded, site_files)
     try:
         tags = {tag for text in tag_texts for tag in parse_tag(text)}
     except ValueError:
@@ -159,24 +170,26 @@ def _read_wheel(path: Path) -> _Metadata:
     )
 
 
-def _require_recorded_modules(path: Path, record: str, site_files: list[str]) -> None:
-    """Damage to a zip's directory can hide a module, and with it what that module needs."""
-    recorded = extension_modules(line.split(",")[0] for line in record.splitlines())
-    if lost := sorted(set(recorded.values()) - set(site_files)):
-        raise AbipinError(f"{path}: its RECORD lists {lost[0]}, which it lacks; build it again")
+def _require_modules(path: Path, recorded: Iterable[str], present: Iterable[str]) -> None:
+    """Damage to an archive's directory can hide a module, and with it what that module needs."""
+    if lost := sorted(set(extension_modules(recorded).values()).difference(present)):
+        raise AbipinError(f"{path}: lacks {lost[0]}, which it lists; download or build it again")
 
 
 def _read_conda(path: Path) -> _Metadata:
-    site_files, index_json = [], b""
+    site_files, texts = [], {}
     for member in archives.members(path):
-        if member.name == "info/index.json":
-            index_json = member.read(MAX_METADATA_BYTES)
+        if member.name in ("info/index.json", "info/paths.json"):
+            texts[member.name] = member.read(archives.MAX_INFO_BYTES)
         elif member.site_path:
             site_files.append(member.site_path)
     try:
-        index = msgspec.json.decode(index_json, type=_CondaIndex)
+        index = msgspec.json.decode(texts.get("info/index.json", b""), type=_CondaIndex)
+        listed = msgspec.json.decode(texts.get("info/paths.json", b"{}"), type=_CondaPaths).paths
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise AbipinError(f"{path}: no valid info/index.json ({error}); build it again") from None
+        raise AbipinError(f"{path}: its info/ is not valid ({error}); build it again") from None
+    regular = (each.path for each in listed if each.path_type == "hardlink")
+    _require_modules(path, (name.partition("site-packages/")[2] for name in regular), site_files)
     python, or_later = conda_python(index.depends, index.build)
     return _Metadata(
         name=index.name,

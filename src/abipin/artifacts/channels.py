@@ -1,6 +1,5 @@
 """Conda channels by name, path or URL: their repodata and the files that they list."""
 
-import bz2
 import contextlib
 import re
 import time
@@ -12,14 +11,13 @@ import msgspec
 
 from abipin.artifacts import http
 from abipin.artifacts.cache import cache_key, cache_root, is_offline, recall, remember
+from abipin.artifacts.compressed import read_json_text
 from abipin.artifacts.download import save
 from abipin.artifacts.listing import LISTING_MAX_AGE, ListedFile
 from abipin.artifacts.platforms import NOARCH, conda_python
 from abipin.artifacts.settings import as_url, conda_settings
 from abipin.errors import AbipinError, NotFoundError
-from abipin.files import as_utf8, sha256_of
-
-MAX_REPODATA_BYTES = 2 << 30
+from abipin.files import sha256_of
 
 
 class _Record(msgspec.Struct):
@@ -84,28 +82,6 @@ def fetch_repodata(
     return None
 
 
-def read_repodata_bytes(path: Path) -> bytes:
-    """The JSON text of a `.json`, `.json.zst` or `.json.bz2` file."""
-    import zstandard
-
-    try:
-        with path.open("rb") as raw:
-            if path.suffix == ".zst":
-                reader = zstandard.ZstdDecompressor().stream_reader(raw, read_across_frames=True)
-                chunks = iter(lambda: reader.read(1 << 24), b"")
-            else:
-                stream = bz2.open(raw) if path.suffix == ".bz2" else raw  # noqa: SIM115
-                chunks = iter(lambda: stream.read(1 << 24), b"")
-            text = bytearray()
-            for chunk in chunks:
-                text += chunk
-                if len(text) > MAX_REPODATA_BYTES:
-                    raise AbipinError(f"{path}: over the limit of {MAX_REPODATA_BYTES:,} bytes")
-    except (OSError, EOFError, zstandard.ZstdError) as error:
-        raise AbipinError(f"{path}: cannot be read ({error}); fetch it again") from None
-    return as_utf8(bytes(text))
-
-
 def list_packages(
     channel: str | Path, name: str, platform: str, max_age: float | None = LISTING_MAX_AGE
 ) -> list[ListedFile]:
@@ -137,7 +113,7 @@ def _is_whole(path: Path) -> bool:
 
 def _listed(path: Path, subdir: str, name: str) -> list[ListedFile]:
     try:
-        repodata = msgspec.json.decode(read_repodata_bytes(path), type=_Repodata)
+        repodata = msgspec.json.decode(read_json_text(path), type=_Repodata)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise AbipinError(f"{path}: not valid repodata ({error}); index it again") from None
     return [

@@ -16,6 +16,7 @@ _OF_SEPARATE_ENTRIES = (
 )
 # Other programs' caches, whose files refer to each other.
 _WHOLE = ("uv", "rattler", "conda-pkgs", "import-packages")
+AREAS = sorted((*_OF_SEPARATE_ENTRIES, *_WHOLE))
 
 
 @dataclass(frozen=True)
@@ -26,7 +27,7 @@ class Area:
 
 
 def usage() -> list[Area]:
-    folders = (cache_root() / name for name in sorted((*_OF_SEPARATE_ENTRIES, *_WHOLE)))
+    folders = (cache_root() / name for name in AREAS)
     return [
         Area(folder.name, sum(1 for _ in folder.iterdir()), _measure(folder)[0])
         for folder in folders

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import zstandard
 
+from abipin.artifacts.compressed import read_json_text
 from abipin.channel.apply import apply_instructions
 from abipin.channel.records import (
     RUN_EXPORTS_FILE,
@@ -28,7 +29,6 @@ from abipin.patches.repodata import (
     Repodata,
     encode,
     no_instructions,
-    read_bytes,
     read_instructions,
     read_repodata,
     records_of,
@@ -181,7 +181,7 @@ def _serves(folder: Path, data: bytes) -> bool:
 
 def _holds(path: Path, data: bytes) -> bool:
     try:
-        return read_bytes(path) == data
+        return read_json_text(path) == data
     except AbipinError:
         return False
 

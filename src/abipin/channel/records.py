@@ -12,12 +12,12 @@ from typing import Any
 
 import msgspec
 
+from abipin.artifacts.compressed import read_json_text
 from abipin.errors import AbipinError
 from abipin.patches.repodata import (
     SECTIONS,
     Record,
     Repodata,
-    read_bytes,
     records_of,
     section_of,
 )
@@ -64,7 +64,7 @@ def stored_records(path: Path) -> dict[str, Record]:
     """The records of an index file; none if it is missing or damaged, so that it heals."""
     try:
         return msgspec.convert(
-            dict(records_of(msgspec.json.decode(read_bytes(path)))), dict[str, Record]
+            dict(records_of(msgspec.json.decode(read_json_text(path)))), dict[str, Record]
         )
     except (AbipinError, AttributeError, ValueError, msgspec.DecodeError):
         return {}

@@ -150,9 +150,7 @@ def _pass_types(
     lines = ["", *generated.read_text().split("\n")]
     for line, message in errors.items():
         if "No such file" in message or "file not found" in message:
-            raise AbipinError(
-                f"{module} needs a header that is not there ({message}); add it to the line's headers"
-            )
+            raise AbipinError(f"{module} lacks a header ({message}); add it to the line's headers")
         call = re.search(r"abipin_take_(\d+)", lines[line])
         symbol = names[int(call[1])] if call else None
         cause = f"C++ code that is declared with {header} does not accept what is cimported."

@@ -29,7 +29,7 @@ def check(candidate: Candidate) -> Iterator[Finding]:
                         old=", ".join(allowed),
                         new=library,
                         cause=f"Users of line {candidate.line_name} do not have this library.",
-                        fix=f"Load the line's own, or add it to [lines.{candidate.line_name}.sonames].",
+                        fix="Load the line's own, or add this one to its sonames in abipin.toml.",
                     )
     names_seen = ", ".join(sorted(seen)) or "none; a name made at run time cannot be seen"
     yield Finding(RULE, "info", None, cause=f"Library names of the line's table: {names_seen}.")

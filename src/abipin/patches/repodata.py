@@ -1,15 +1,13 @@
 """Repodata and patch instructions, as plain dicts in conda's formats."""
 
-import bz2
 from collections.abc import Collection, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NotRequired, TypedDict
 
 import msgspec
-import zstandard
 
+from abipin.artifacts.compressed import damaged, read_json_text
 from abipin.errors import AbipinError
-from abipin.files import as_utf8
 
 Record = dict[str, Any]
 Repodata = dict[str, Any]
@@ -18,14 +16,7 @@ Instructions = dict[str, Any]
 SECTIONS = ("packages", "packages.conda")
 INSTRUCTIONS_FILE = "patch_instructions.json"
 INSTRUCTIONS_VERSION = 1
-# Decompressed. conda-forge's largest subdir is under a third of this.
-MAX_REPODATA_BYTES = 2 << 30
 
-_CHUNK_BYTES = 1 << 20
-# zstd can expand a piece some 30,000 times, so small pieces keep the limit exact enough.
-_ZSTD_PIECE_BYTES = 1 << 12
-_ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
-_BZ2_MAGIC = b"BZh"
 _DECODE_ERRORS = (msgspec.DecodeError, RecursionError, UnicodeDecodeError)
 _RECORD_DECODER = msgspec.json.Decoder(Record)
 
@@ -94,7 +85,7 @@ def encode(document: Mapping[str, Any]) -> bytes:
 
 def read_repodata(path: Path) -> Repodata:
     """A .json, .json.zst or .json.bz2 file, told apart by content."""
-    repodata: Repodata = _decode(read_bytes(path), dict[str, Any], path)
+    repodata: Repodata = _decode(read_json_text(path), dict[str, Any], path)
     _check_sections(repodata, path)
     for filename, record in records_of(repodata):
         check_record(record, f"{path}: {filename}")
@@ -103,7 +94,7 @@ def read_repodata(path: Path) -> Repodata:
 
 def scan_repodata(path: Path) -> Repodata:
     """As `read_repodata`, but in far less memory: a record is decoded each time it is used."""
-    outline: Repodata = _decode(read_bytes(path), _Outline, path)
+    outline: Repodata = _decode(read_json_text(path), _Outline, path)
     _check_sections(outline, path)
     return outline | {key: _Undecoded(outline[key], path) for key in SECTIONS if key in outline}
 
@@ -117,7 +108,7 @@ class _Undecoded(Mapping[str, Record]):
         try:
             return _RECORD_DECODER.decode(self._texts[filename])
         except _DECODE_ERRORS as error:
-            raise _damaged(f"{self._path}: {filename}", error) from None
+            raise damaged(f"{self._path}: {filename}", error) from None
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._texts)
@@ -134,7 +125,7 @@ def check_record(record: Any, where: str) -> None:
 
 
 def read_instructions(path: Path) -> Instructions:
-    return {**no_instructions(), **_decode(read_bytes(path), _Instructions, path)}
+    return {**no_instructions(), **_decode(read_json_text(path), _Instructions, path)}
 
 
 def _check_sections(repodata: Mapping[str, Any], path: Path) -> None:
@@ -147,47 +138,4 @@ def _decode(data: bytes | bytearray, shape: Any, path: Path) -> Any:
     try:
         return msgspec.json.decode(data, type=shape)
     except _DECODE_ERRORS as error:
-        raise _damaged(path, error) from None
-
-
-def _damaged(path: Path | str, error: Exception) -> AbipinError:
-    return AbipinError(f"{path}: truncated or damaged ({error}); download or write it again")
-
-
-def read_bytes(path: Path, limit: int = MAX_REPODATA_BYTES) -> bytes | bytearray:
-    """The file's JSON text: decompressed, and without a byte order mark."""
-    data = bytearray()
-    try:
-        for chunk in _chunks(path):
-            data += chunk
-            if len(data) > limit:
-                raise AbipinError(f"{path}: holds more than the limit of {limit:,} bytes of JSON")
-    except (FileNotFoundError, PermissionError, IsADirectoryError, NotADirectoryError) as error:
-        raise AbipinError(f"{path}: cannot be read ({error.strerror}); check the path") from None
-    except (OSError, EOFError, zstandard.ZstdError) as error:
-        raise _damaged(path, error) from None
-    return data if data[:1] == b"{" else as_utf8(bytes(data))
-
-
-def _chunks(path: Path) -> Iterator[bytes]:
-    with path.open("rb") as stream:
-        magic = stream.peek(len(_ZSTD_MAGIC))
-        if magic.startswith(_ZSTD_MAGIC):
-            yield from _unzstd(iter(lambda: stream.read(_ZSTD_PIECE_BYTES), b""))
-        else:
-            reader = bz2.BZ2File(stream) if magic.startswith(_BZ2_MAGIC) else stream
-            yield from iter(lambda: reader.read(_CHUNK_BYTES), b"")
-
-
-def _unzstd(pieces: Iterator[bytes]) -> Iterator[bytes]:
-    """Frame by frame, because zstandard's stream reader is silent about a cut-off frame."""
-    decompressor = zstandard.ZstdDecompressor()
-    frame = decompressor.decompressobj()
-    for piece in pieces:
-        while piece:
-            if frame.eof:
-                frame = decompressor.decompressobj()
-            yield frame.decompress(piece)
-            piece = frame.unused_data
-    if not frame.eof:
-        raise EOFError("the zstd stream ends early")
+        raise damaged(path, error) from None

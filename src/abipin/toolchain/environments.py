@@ -83,8 +83,9 @@ def run_uv(arguments: Sequence[str | Path], *, from_indexes: bool = False) -> Fi
     if from_indexes:
         env |= _index_settings()
         flags += [] if "UV_INDEX_URL" in env else ["--no-index"]
-    position = 2 if from_indexes else 1
-    return run([find_uv_bin(), *arguments[:position], *flags, *arguments[position:]], env=env)
+    after_command = 2 if arguments[0] == "pip" else 1
+    command = [*arguments[:after_command], *flags, *arguments[after_command:]]
+    return run([find_uv_bin(), *command], env=env)
 
 
 def _index_settings() -> dict[str, str]:

@@ -1,0 +1,3 @@
+from support import sealed
+
+__all__ = ["sealed"]
