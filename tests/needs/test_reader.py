@@ -136,6 +136,5 @@ def test_lzss_undoes_cythons_own_compressor():
 def test_an_import_list_repeats_empty_signatures_and_must_add_up():
     packed = b"int (int)\0\0void (void)\0a\0b\0c"
     expected = [("a", "int (int)"), ("b", "int (int)"), ("c", "void (void)")]
-    assert tables.import_list(packed, packed.index(b"a")) == expected
-    assert tables.import_list(packed, packed.index(b"b")) is None
-    assert tables.import_list(packed[:-1], packed.index(b"a")) is None
+    assert tables.import_list(packed) == expected
+    assert tables.import_list(packed[:-2]) == tables.import_list(packed[:-1]) == []

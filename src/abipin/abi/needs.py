@@ -22,7 +22,7 @@ Kind = Literal["function", "variable", "type"]
 Check = Literal["error", "warn", "ignore"]
 
 # Raise it with every change to what the reader finds: it is part of the cache key.
-READER_VERSION = 1
+READER_VERSION = 2
 
 _PROTECTED = "it belongs to the configured provider, whose machine code is never decoded"
 
@@ -141,10 +141,18 @@ def _read_package(artifact: Artifact, progress: Callable[[str], None]) -> Needs:
     from abipin.abi.binary.reader import read_module
 
     names = {path: name for name, path in artifact.extension_modules.items()}
-    own = {*names.values(), *artifact.python_modules}
+    own = _own_modules(artifact)
     parts = []
     for member in archives.members(artifact.path):
         if name := names.get(member.site_path or ""):
             progress(f"reading {name}")
             parts.append(read_module(member.read(), name, artifact.platform, own))
     return merge(parts)
+
+
+def _own_modules(artifact: Artifact) -> set[str]:
+    """A package may hold variants, as `a.b.v1.c` and `a.b.v2.c`, and import one as `a.b.c`."""
+    own = {*artifact.extension_modules, *artifact.python_modules}
+    for parts in (name.split(".") for name in artifact.extension_modules):
+        own.update(".".join(parts[:cut] + parts[cut + 1 :]) for cut in range(2, len(parts) - 1))
+    return own

@@ -70,11 +70,12 @@ _UNKNOWN = constant(None).get
 
 # These match the highest byte of an instruction.
 _BRANCH = re.compile(rb"[\x14\x17\x94\x97]")
-_LOAD_64 = re.compile(rb"\xf9")
+_LOAD_OR_PAGE = re.compile(rb"[\xf9\x90\xb0\xd0\xf0]")
 _BRANCH_TO_REGISTER = re.compile(rb"[\x00\x20]\x02\x1f\xd6")  # br x16, br x17
 _BTI, _LOAD_LITERAL_X16 = 0xD503_245F, 0x5800_0010
 # How far before a load from a slot its `adrp` is looked for.
-_PAGE_REACH_BYTES = 256
+_SHORT_REACH_BYTES, _LONG_REACH_BYTES = 1 << 8, 1 << 16
+_KEPT_ACROSS_CALLS = range(19, 29)
 
 
 @functools.lru_cache(maxsize=1 << 14)
@@ -88,15 +89,15 @@ def _lift(name: str, text: str) -> Step | Transfer:
 
 
 def _transfer(name: str, texts: list[str]) -> Transfer | None:
-    target = _operand(texts[-1]).get
+    target, fixed = _operand(texts[-1]).get, number(texts[-1].removeprefix("#"))
     if name in ("bl", "blr"):
-        return Transfer("call", target)
+        return Transfer("call", target, None, fixed)
     if name.startswith("ret"):
         return Transfer("return")
     if name in ("brk", "udf"):
         return Transfer("trap")
     if name in ("b", "br") or name.startswith("b."):
-        return Transfer("jump", target, condition(name[2:]) if "." in name else None)
+        return Transfer("jump", target, condition(name[2:]) if "." in name else None, fixed)
     if name in ("cbz", "cbnz", "tbz", "tbnz"):
         tested, if_set = _operand(texts[0]).get, "n" in name
         bits = 1 << _immediate(texts[1]) if name.startswith("t") else ADDRESS_MASK
@@ -315,28 +316,29 @@ def _find_stubs(base: int, code: bytes) -> Iterator[tuple[int, int]]:
 
 
 def _find_slot_uses(base: int, code: bytes, slots: set[int]) -> Iterator[tuple[int, int]]:
-    """Loads from a slot's place in its page, unless they are plainly from another page."""
-    places = {slot & 0xFFF for slot in slots}
-    for match in _LOAD_64.finditer(code[3::4]):
+    """Loads from a slot's place in its page, by a register that was given that page before."""
+    given: dict[tuple[int, int], int] = {}  # where each register last got each page
+    for match in _LOAD_OR_PAGE.finditer(code[3::4]):
         offset = 4 * match.start()
         word = _word(code, offset)
-        if (place := _loaded_offset(word)) in places:
-            earlier = range(offset - 4, offset - _PAGE_REACH_BYTES, -4)
-            pages = (_page(base, code, each, word >> 5 & 31) for each in earlier)
-            page = next((page for page in pages if page is not None), None)
-            if page is not None and page + place in slots:
-                yield base + offset + 4, page + place
+        if (page := _page(base, code, offset, word & 31)) is not None:
+            given[word & 31, page] = offset
+            continue
+        place, pointer = _loaded_offset(word), word >> 5 & 31
+        reach = _LONG_REACH_BYTES if pointer in _KEPT_ACROSS_CALLS else _SHORT_REACH_BYTES
+        for slot in slots:
+            if (
+                slot & 0xFFF == place
+                and offset - given.get((pointer, slot - place), -reach) < reach
+            ):
+                yield base + offset + 4, slot
 
 
 _STANDARD = Convention(tuple(f"x{index}" for index in range(8)), "x0", "sp")
 
 ARCHITECTURE = Architecture(
     capstone_mode=(capstone.CS_ARCH_ARM64, capstone.CS_MODE_ARM),
-    conventions={
-        "linux": _STANDARD,
-        "windows": _STANDARD,
-        "macos": replace(_STANDARD, variadic_on_stack=True),
-    },
+    conventions={"linux": _STANDARD, "macos": replace(_STANDARD, variadic_on_stack=True)},
     lift=lambda mnemonic, operands, next_address: _lift(mnemonic, operands),
     find_calls=_find_calls,
     find_stubs=_find_stubs,

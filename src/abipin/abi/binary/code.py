@@ -1,4 +1,8 @@
-"""A library's code: who calls whom, found by a search of its bytes, and decoding on demand."""
+"""A library's code: who calls whom, found by a search of its bytes, and decoding on demand.
+
+Compilers move repeated instructions out into little functions, which end in a return or in a jump
+to the function that was to be called. Here those are put back where they came from.
+"""
 
 import bisect
 import importlib
@@ -9,11 +13,12 @@ from typing import NamedTuple
 import capstone
 
 from abipin.abi.binary.image import ARM64, X86_64, Image, Unreadable
-from abipin.abi.binary.machine import Architecture, Step, Transfer
+from abipin.abi.binary.machine import Architecture, Step, Transfer, advance, register
 
 _ARCHITECTURES = {X86_64: "abipin.abi.binary.x86", ARM64: "abipin.abi.binary.arm64"}
 _DECODE_AHEAD_BYTES = 192
 _MAX_BLOCK_STEPS = 4096
+_MAX_OUTLINED_BYTES = 160
 _TRAP = Transfer("trap")
 # Two routines of Windows compilers keep the result register: the stack probe, whose call is
 # followed by `sub rsp, rax`, and the check of the stack cookie, which follows `xor rcx, rsp`.
@@ -35,6 +40,8 @@ class Code:
             raise Unreadable(f"code for {image.architecture} cannot be read")
         module = importlib.import_module(_ARCHITECTURES[image.architecture])
         self._architecture: Architecture = module.ARCHITECTURE
+        if image.system not in self._architecture.conventions:
+            raise Unreadable(f"code for {image.system} on {image.architecture} cannot be read")
         self.image = image
         self.convention = self._architecture.conventions[image.system]
         self.imports = image.imports()
@@ -49,19 +56,20 @@ class Code:
         self._decoder = capstone.Cs(*self._architecture.capstone_mode)
         self._decoded: dict[int, tuple[int, int, str, str]] = {}
         self._blocks: dict[int, Block] = {}
+        self._outlined: dict[int, Block | None] = {}
 
     def uses(self, *names: str) -> set[int]:
         """The sites that call these imported functions, or load their addresses."""
-        return {site for name in names for site in self._uses[name]}
+        return self._at_origin(site for name in names for site in self._uses[name])
 
     def calls_to(self, functions: Iterable[int]) -> set[int]:
         """The sites that call or jump to these functions from another."""
-        return {
+        return self._at_origin(
             site
             for function in functions
             for site in self._calls.get(function, ())
             if self.function_at(site) != function
-        }
+        )
 
     def function_at(self, site: int) -> int:
         return self._entries[self._starts[max(0, bisect.bisect_left(self._starts, site) - 1)]]
@@ -74,27 +82,72 @@ class Code:
 
     def block(self, address: int) -> Block:
         if address not in self._blocks:
-            self._blocks[address] = self._lift_block(address)
+            self._blocks[address] = self._with_outlined(self._lift(address))
         return self._blocks[address]
 
     def _search(self) -> None:
-        search = self._architecture
-        watched = {slot for slot, name in self.imports.items() if name in self._uses}
+        search, stubbed = self._architecture, set()
         for base, code in self.image.code():
             for site, target in search.find_calls(base, code):
                 self._calls[target].append(site)
             for start, slot in search.find_stubs(base, code):
                 if slot in self.imports:
                     self.stubs[start] = self.imports[slot]
-            for site, slot in search.find_slot_uses(base, code, watched):
-                # A stub's own jump is no use: the calls of the stub are.
-                if not any(site - length in self.stubs for length in (6, 8)):
-                    self._uses[self.imports[slot]].add(site)
+                    stubbed.add(slot)
         for start, name in self.stubs.items():
             if name in self._uses:
                 self._uses[name].update(self._calls.get(start, ()))
+        watched = {slot for slot, name in self.imports.items() if name in self._uses}
+        if self.image.architecture == ARM64:  # its linkers give a stub a slot of its own
+            watched -= stubbed
+        for base, code in self.image.code() if watched else ():
+            for site, slot in search.find_slot_uses(base, code, watched):
+                if not self._is_in_stub(site):
+                    self._uses[self.imports[slot]].add(site)
 
-    def _lift_block(self, address: int) -> Block:
+    def _is_in_stub(self, site: int) -> bool:
+        """A function's last jump looks like a stub too, but nothing calls it."""
+        starts = range(site - 12, site)
+        return any(start in self.stubs and start in self._calls for start in starts)
+
+    def _at_origin(self, sites: Iterable[int]) -> set[int]:
+        """`sites`, with those in outlined code replaced by the calls of that code."""
+        found: set[int] = set()
+        for site in sites:
+            function = self.function_at(site)
+            outlined = function in self._calls and self._outlined_at(function)
+            found.update(self._calls[function] if outlined and site in outlined.sites else [site])
+        return found
+
+    def _outlined_at(self, function: int) -> Block | None:
+        """The function's code, if it is short and runs straight to its end."""
+        if function not in self._outlined:
+            following = bisect.bisect_right(self._starts, function)
+            ends = self._starts[following : following + 1]
+            is_short = all(end - function <= _MAX_OUTLINED_BYTES for end in ends)
+            block = self._lift(function) if is_short and function not in self.stubs else None
+            self._outlined[function] = block if block and self._leaves(block, function) else None
+        return self._outlined[function]
+
+    def _leaves(self, block: Block, function: int) -> bool:
+        kind, _, test, target = block.transfer
+        if kind != "jump" or test:
+            return kind == "return"
+        return target is None or target in self.stubs or self.function_at(target + 1) != function
+
+    def _with_outlined(self, block: Block) -> Block:
+        target = block.transfer.fixed_target if block.transfer.kind == "call" else None
+        outlined = self._outlined_at(target) if target else None
+        if not outlined:
+            return block
+        top = register(self.convention.stack_pointer, 8)
+        pushed = self.convention.return_address_bytes
+        steps = [*block.steps, advance(top, -pushed), *outlined.steps, advance(top, pushed)]
+        is_return = outlined.transfer.kind == "return"
+        onward = Transfer.to(block.end) if is_return else outlined.transfer._replace(kind="call")
+        return Block(steps, onward, block.sites + outlined.sites, block.end)
+
+    def _lift(self, address: int) -> Block:
         steps: list[Step] = []
         sites = []
         while len(steps) < _MAX_BLOCK_STEPS and (instruction := self._decode(address)):
@@ -106,8 +159,7 @@ class Code:
                 steps.append(lifted)
             elif mnemonic != "call" or not self._is_stack_routine(address - size, address):
                 return Block(steps, lifted, sites, address)
-        onward = Transfer("jump", lambda state: address) if instruction else _TRAP
-        return Block(steps, onward, sites, address)
+        return Block(steps, Transfer.to(address) if instruction else _TRAP, sites, address)
 
     def _is_stack_routine(self, call: int, after: int) -> bool:
         return self.image.system == "windows" and (

@@ -10,7 +10,7 @@ from abipin.abi.binary.image import Unreadable
 from abipin.abi.binary.memory import MODULE_STATE, Value
 from abipin.abi.binary.probes import PASSES, Outcome, Prober, type_object
 from abipin.abi.binary.tables import StringTable, import_list
-from abipin.abi.binary.walk import Walker
+from abipin.abi.binary.walk import PathEnds, Walker
 from abipin.abi.needs import Check, Kind, Need
 
 NOT_A_TYPE = "%.200s.%.200s is not a type object"
@@ -41,7 +41,7 @@ class ImportObserver:
     def __init__(self, walker: Walker, helpers: set[int], own_modules: Collection[str]) -> None:
         """`helpers` are the functions that may hold part of a check."""
         self._walker, self._memory = walker, walker.memory
-        self._helpers, self._own_modules = helpers, own_modules
+        self._helpers, self._ignored = helpers, {*own_modules, *_PYTHONS_OWN}
         self._prober = Prober(walker)
         self._table: StringTable | None = None
         self._needs: set[Need] = set()
@@ -49,11 +49,16 @@ class ImportObserver:
         self._aliases: set[Need] = set()
         self._listed: set[Value] = set()  # modules whose whole import list has been read
         self._tried: set[int] = set()
+        self._accessors: set[int] = set()
         self.checks_seen: list[str] = []  # the message of each check that was understood
         self.helpers_used: set[int] = set()
 
-    def follow_string_table(self, builders: set[int]) -> None:
-        """From now on, go through the making of the strings too, which takes far longer."""
+    def follow_string_table(self, builders: set[int], accessors: set[int]) -> None:
+        """From now on, go through the making of the strings too, which takes far longer.
+
+        `builders` are the functions that may make them, and `accessors` give the module's state.
+        """
+        self._accessors = accessors
         self._table = StringTable(self._walker, self._prober.header)
         self._helpers = self._helpers | builders
         self._tried.clear()
@@ -66,8 +71,12 @@ class ImportObserver:
 
     def enters(self, function: int) -> bool:
         given = [self._memory.meaning(self._walker.argument(index)) for index in (0, 1)]
-        if function not in self._helpers:  # without optimisation, accessors are functions
+        if function in self._accessors:
+            return True
+        if function not in self._helpers:  # without optimisation, macros are functions
             return self._table is not None and self._table.is_among(given)
+        if function in self.helpers_used and self._is_of_no_interest(given[0]):
+            return False
         is_new = function not in self._tried
         self._tried.add(function)
         return is_new or function in self.helpers_used or isinstance(given[0], _Module | _Type)
@@ -75,6 +84,8 @@ class ImportObserver:
     def call(self, name: str) -> Value:
         first, second = self._walker.argument(0), self._walker.argument(1)
         meaning = self._memory.meaning(first)
+        if name in ("PyErr_Format", "PyErr_SetString"):
+            raise PathEnds  # no import follows an error, and its NULLs would mislead
         if name == "PyImport_ImportModule":
             return self._memory.allocate(_Module(self._memory.string(first)))
         if name == "PyObject_GetAttrString":
@@ -92,6 +103,9 @@ class ImportObserver:
             return first
         return self._table.call(name) if self._table else None
 
+    def _is_of_no_interest(self, meaning: object) -> bool:
+        return isinstance(meaning, _Module) and meaning.name in self._ignored
+
     def _read_type(self) -> Value:
         refusals = self._prober.given_type(0)
         if not any(_SIZE_CHANGED in outcome.message for outcome in refusals):
@@ -102,7 +116,7 @@ class ImportObserver:
         values = (*_only(refusals).values, None, None, None)
         module, symbol, size = self._text(values[0]), self._text(values[1]), values[2]
         self._understood(NOT_A_TYPE)
-        if module in _PYTHONS_OWN or module in self._own_modules:
+        if module in self._ignored:
             return None
         if not size or size > _MAX_TYPE_BYTES:
             raise Unreadable(f"the size that it expects of {module}.{symbol} was not found")
@@ -142,7 +156,7 @@ class ImportObserver:
         if not isinstance(module, _Module) or not module.name:
             raise Unreadable("the module behind one of its cimports was not found")
         self._understood(NOT_EXPORTED)
-        if module.name in self._own_modules or owner in self._listed:
+        if module.name in self._ignored or owner in self._listed:
             return
         absent = _only(self._prober.given_exports(has_capsule=False))
         found = self._aliases if absent == PASSES else self._needs
@@ -159,10 +173,11 @@ class ImportObserver:
 
     def _capsules(self, owner: Value, name: Value, signature: Value) -> list[tuple[str, str]]:
         packed = self._memory.meaning(signature)
+        compared = (self._text(name), self._text(signature))
         if not isinstance(packed, bytes):
-            return [(self._text(name), self._text(signature))]
-        listed = import_list(packed, name - signature) if name and signature else None
-        if listed is None:
+            return [compared]
+        listed = import_list(packed)
+        if compared not in listed:
             raise Unreadable("a list of cimports in its string table is not valid")
         self._listed.add(owner)
         return listed

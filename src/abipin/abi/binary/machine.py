@@ -52,6 +52,11 @@ class Transfer(NamedTuple):
     kind: Literal["jump", "call", "return", "trap"]
     target: Getter = lambda state: None
     condition: Condition | None = None
+    fixed_target: int | None = None  # where the instruction itself names it
+
+    @classmethod
+    def to(cls, address: int) -> "Transfer":
+        return cls("jump", lambda state: address, None, address)
 
 
 @dataclass(frozen=True)
@@ -170,6 +175,10 @@ def assign(target: Operand, source: Getter) -> Step:
 
 def mapped(function: Callable[[int], int], source: Getter) -> Getter:
     return lambda state: None if (value := source(state)) is None else function(value)
+
+
+def advance(pointer: Operand, distance: int) -> Step:
+    return assign(pointer, mapped(lambda value: value + distance, pointer.get))
 
 
 def combined(operation: Operation, left: Getter, right: Getter) -> Getter:

@@ -58,9 +58,6 @@ class Pe(Image):
         table, size = self._directories[_EXCEPTION_DIRECTORY]
         if not size:
             return {}
-        if self.architecture == ARM64:
-            starts = records("<I4x", self.data, self._offset(table), size // 8)
-            return {self._base + start: self._base + start for (start,) in starts}
         pieces = records("<I4xI", self.data, self._offset(table), size // 12)
         return {self._base + start: self._entry(start, unwind) for start, unwind in pieces}
 

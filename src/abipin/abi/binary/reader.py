@@ -16,13 +16,13 @@ from abipin.artifacts.platforms import host_platform
 
 _IMPORT, _GET_ATTRIBUTE = "PyImport_ImportModule", "PyObject_GetAttrString"
 _CHECK_CAPSULE, _OPEN_CAPSULE = "PyCapsule_IsValid", "PyCapsule_GetPointer"
-_MAKE_BYTES = "PyBytes_FromStringAndSize"
+_FOR_STRINGS = ("PyBytes_FromStringAndSize", "PyModule_GetState")
 _LANDMARKS = (_IMPORT, _GET_ATTRIBUTE, _CHECK_CAPSULE, _OPEN_CAPSULE)
 _MESSAGES = {
     NOT_A_TYPE: (NOT_A_TYPE.encode(), b"Expected %zd from C header"),
     NOT_EXPORTED: (NOT_EXPORTED.encode(), b"has wrong signature (expected %"),
 }
-_NAME_BEFORE_NUL = re.compile(rb"\0([\w.]{2,})")  # for reversed bytes
+_NAME_BEFORE_NUL = re.compile(rb"\0([\w.]+)")  # for reversed bytes
 
 
 def read_module(
@@ -46,7 +46,7 @@ def _read(data: bytes, platform: str, own_modules: Collection[str]) -> list[Need
     checks = _checks_in(image.data)
     if not checks:
         return []
-    code = Code(image, (*_LANDMARKS, _MAKE_BYTES))
+    code = Code(image, (*_LANDMARKS, *_FOR_STRINGS))
     return _Reading(code, own_modules).needs(checks)
 
 
@@ -110,7 +110,8 @@ class _Reading:
     def _walk_with_strings(self, function: int) -> None:
         """From Cython 3.2 names are in a table, which the function or its caller sets up."""
         code = self._code
-        self._observer.follow_string_table(code.functions_at(code.uses(_MAKE_BYTES)))
+        builders, accessors = (code.functions_at(code.uses(name)) for name in _FOR_STRINGS)
+        self._observer.follow_string_table(builders, accessors)
         for root in sorted(code.functions_at(code.calls_to([function])) or [function]):
             self._walk(root)
         self._require_passed(self._landmarks[function])

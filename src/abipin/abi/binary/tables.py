@@ -34,7 +34,7 @@ class StringTable:
 
     def call(self, name: str) -> Value:
         first, second = self._walker.argument(0), self._walker.argument(1)
-        if name == "PyUnicode_DecodeUTF8":
+        if name in ("PyUnicode_DecodeUTF8", "PyUnicode_FromString"):
             return SOME_OBJECT
         if name == "PyBytes_FromStringAndSize" and first == 0 and second:
             return self._lzss_buffer(second)
@@ -43,6 +43,9 @@ class StringTable:
             return None if content is None else self._bytes(content, content)
         if name == "PyBytes_AsString" and first and self._memory.is_object(first):
             return first + self._content_offset
+        if name in ("strlen", "strchr") and first and self._memory.is_object(first):
+            text = self._memory.string(first)  # the import loop steps from one NUL to the next
+            return None if text is None else len(text.encode()) + (first if name == "strchr" else 0)
         if name == "PyMemoryView_FromMemory":
             table = decompress(self._memory.constant(first, second) or b"")
             return self._bytes(_Unpacked, table) if table else None
@@ -118,20 +121,18 @@ def unpack_lzss(data: bytes, size: int) -> tuple[bytes, int] | None:
     return (bytes(table), position) if len(table) == size else None
 
 
-def import_list(packed: bytes, names_start: int) -> list[tuple[str, str]] | None:
-    """Names and signatures from `signature NUL ... name NUL ...`.
+def import_list(packed: bytes) -> list[tuple[str, str]]:
+    """Names and signatures from `signature NUL ... name NUL ...`, or nothing if it is not that.
 
     An empty signature repeats the one before it.
     """
-    if not 0 < names_start < len(packed) or packed[names_start - 1]:
-        return None
     try:
-        signatures = packed[: names_start - 1].decode().split("\0")
-        names = packed[names_start:].decode().split("\0")
+        parts = packed.decode().split("\0")
     except UnicodeDecodeError:
-        return None
+        return []
+    signatures, names = parts[: len(parts) // 2], parts[len(parts) // 2 :]
     if len(names) != len(signatures) or not signatures[0] or not all(names):
-        return None
+        return []
     for index, signature in enumerate(signatures):
         signatures[index] = signature or signatures[index - 1]
     return list(zip(names, signatures, strict=True))

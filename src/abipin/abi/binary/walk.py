@@ -11,7 +11,7 @@ from typing import Protocol
 from abipin.abi.binary.code import Block, Code
 from abipin.abi.binary.image import Unreadable
 from abipin.abi.binary.machine import ADDRESS_MASK, Condition, Saved, State
-from abipin.abi.binary.memory import STACK_TOP, Memory, Value
+from abipin.abi.binary.memory import MODULE_STATE, STACK_TOP, Memory, Value
 
 MAX_INSTRUCTIONS = 5_000_000  # for one module
 _MAX_LOOP_TURNS = 1 << 16
@@ -53,7 +53,9 @@ class Walker:
         """Walk from a function's entry until every site in `until` has been passed."""
         self.memory.undo_to(0)
         self.entered.clear()
-        self.state = State(self.memory, {self._convention.stack_pointer: STACK_TOP - 8})
+        # From Cython 3.1 the parts of a module's set-up take its state as their argument.
+        registers: dict[str, Value] = {self._convention.arguments[0]: MODULE_STATE}
+        self.state = State(self.memory, registers | {self._convention.stack_pointer: STACK_TOP - 8})
         self._walk(entry, observer, until)
 
     def suppose(self, result: Value, observer: Observer) -> bool:
@@ -141,7 +143,8 @@ class Walker:
         if observer.thorough:
             self.visited.update(block.sites)
         if until:
-            until.difference_update(block.sites)
+            # Only calls count: an address that was loaded may be called anywhere further on.
+            until.discard(block.end)
         return block
 
     def _branch(

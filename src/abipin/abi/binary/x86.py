@@ -22,6 +22,7 @@ from abipin.abi.binary.machine import (
     State,
     Step,
     Transfer,
+    advance,
     assign,
     chosen,
     clears_bit_field,
@@ -119,18 +120,19 @@ def _lift(mnemonic: str, text: str) -> Step | Transfer:
         zero = constant(0)
         clear = assign(operands[0], zero.get)
         return _arithmetic(operator.xor, operands[0], zero, zero) if name == "xor" else clear
-    return _transfer(name, operands[0]) or _move(name, operands) or _compute(name, operands)
+    return _transfer(name, text) or _move(name, operands) or _compute(name, operands)
 
 
-def _transfer(name: str, target: Operand) -> Transfer | None:
+def _transfer(name: str, text: str) -> Transfer | None:
     if name == "call":
-        return Transfer("call", target.get)
+        return Transfer("call", _operand(text).get, None, number(text))
     if name == "ret":
         return Transfer("return")
     if name in ("int3", "ud2", "hlt"):
         return Transfer("trap")
     if name.startswith("j"):
-        return Transfer("jump", target.get, None if name == "jmp" else _condition(name[1:]))
+        test = None if name == "jmp" else _condition(name[1:])
+        return Transfer("jump", _operand(text).get, test, number(text))
     return None
 
 
@@ -153,12 +155,12 @@ def _move(name: str, operands: list[Operand]) -> Step | None:
         )
     if name == "push":
         below = in_memory(mapped(lambda top: top - 8, _RSP.get), 8)
-        return in_order(assign(below, source.get), _advance(_RSP, -8))
+        return in_order(assign(below, source.get), advance(_RSP, -8))
     if name == "pop":
-        return in_order(assign(target, _TOP_OF_STACK.get), _advance(_RSP, 8))
+        return in_order(assign(target, _TOP_OF_STACK.get), advance(_RSP, 8))
     if name == "leave":
         rbp = _REGISTERS["rbp"]
-        return in_order(assign(_RSP, rbp.get), assign(rbp, _TOP_OF_STACK.get), _advance(_RSP, 8))
+        return in_order(assign(_RSP, rbp.get), assign(rbp, _TOP_OF_STACK.get), advance(_RSP, 8))
     return None
 
 
@@ -239,12 +241,8 @@ def _repeated(name: str, unit: int) -> Step:
         source = rsi.get(state) if name == "movs" else None
         state.memory.copy(rdi.get(state), source, length(state))
 
-    advance = [assign(each, combined(operator.add, each.get, length)) for each in moved]
-    return in_order(copy, *advance, assign(rcx, constant(0).get))
-
-
-def _advance(pointer: Operand, distance: int) -> Step:
-    return assign(pointer, mapped(lambda value: value + distance, pointer.get))
+    onward = [assign(each, combined(operator.add, each.get, length)) for each in moved]
+    return in_order(copy, *onward, assign(rcx, constant(0).get))
 
 
 def _condition(suffix: str) -> Condition:
