@@ -70,7 +70,7 @@ def test_an_interrupt_leaves_no_child(stop, sealed, tmp_path):
     ) as child:
         wait_for(lambda: marker.exists() and marker.read_text())
         child.send_signal(stop)
-        assert child.communicate(timeout=30)[1].startswith("abipin: interrupted")
+        assert child.communicate(timeout=30)[1].strip().startswith("abipin: interrupted")
     assert child.returncode == 130
     assert not is_running(int(marker.read_text()))
 

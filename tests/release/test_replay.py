@@ -2,7 +2,9 @@ import shutil
 
 import pytest
 
+from abipin.artifacts.platforms import host_platform
 from abipin.channel.index import index_channel
+from abipin.patches.repodata import no_instructions
 from build_support import file_states, info
 from replay_support import LOOSE_PIN, Replay
 
@@ -27,7 +29,7 @@ def test_2022_replayed(tmp_path):
     replay.declare_boundary()
     replay.run("release", "11.7.1")
     unpatched = shutil.copytree(replay.channel, tmp_path / "unpatched")
-    index_channel(unpatched, {})
+    index_channel(unpatched, {host_platform(): no_instructions()})
     version, imported = replay.install_and_import("minimm-old", unpatched)
     assert version == "11.7.1"
     assert "has wrong signature" in imported.stderr

@@ -10,7 +10,7 @@ from packaging.version import Version
 
 from abipin.abi.snapshot import is_private
 from abipin.artifacts import archives
-from abipin.artifacts.artifact import MAX_METADATA_BYTES, Artifact
+from abipin.artifacts.artifact import Artifact
 from abipin.config.model import Project
 
 _LICENSE_FILE = re.compile(r"licenses/[\w./-]+|(LICEN[CS]E|COPYING|NOTICE)[\w.-]*", re.I)
@@ -47,7 +47,7 @@ def wheel_metadata(project: Project, wheel: Artifact) -> Metadata:
     for member in archives.members(wheel.path):
         if inside := re.fullmatch(r"[\w.+!-]+\.dist-info/(.+)", member.name):
             if inside[1] == "METADATA":
-                text = member.read(MAX_METADATA_BYTES).decode("utf-8-sig", errors="replace")
+                text = member.read(archives.MAX_INFO_BYTES).decode("utf-8-sig", errors="replace")
             elif _LICENSE_FILE.fullmatch(inside[1]):
                 license_files.append(member.name)
     headers = email.parser.HeaderParser().parsestr(text)

@@ -13,7 +13,7 @@ from pathlib import Path
 import msgspec
 
 from abipin.artifacts import archives
-from abipin.artifacts.artifact import MAX_METADATA_BYTES, Artifact, open_artifact
+from abipin.artifacts.artifact import Artifact, open_artifact
 from abipin.artifacts.platforms import NOARCH, python_fits
 from abipin.errors import AbipinError, RefusedError
 from abipin.files import copy_atomic, sha256_of
@@ -157,6 +157,6 @@ def _wheel_build_number(path: Path) -> int:
 def _requires_python(wheel: Path) -> str | None:
     for member in archives.members(wheel):
         if re.fullmatch(r"[^/]+\.dist-info/METADATA", member.name):
-            text = member.read(MAX_METADATA_BYTES).decode(errors="replace")
+            text = member.read(archives.MAX_INFO_BYTES).decode(errors="replace")
             return email.parser.HeaderParser().parsestr(text).get("Requires-Python")
     return None
