@@ -1,0 +1,57 @@
+"""What a whole process costs, with its children."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from typing import NamedTuple
+
+ROOT = Path(__file__).resolve().parent.parent
+SHARED = ROOT.parent / "shared"
+ROUNDS = 5
+
+
+class Cost(NamedTuple):
+    cpu: float
+    wall: float
+    mib: float
+    code: int
+    output: str
+
+    def __str__(self):
+        return f"{self.cpu:6.2f} s CPU {self.wall:6.2f} s wall {self.mib:4.0f} MiB"
+
+    def succeeded(self):
+        if self.code:
+            sys.exit(f"a measured command exited with {self.code}:\n{self.output}")
+        return self
+
+
+def cost_of(*command, env=None, cwd=None):
+    """`env` is added to ours."""
+    environment = os.environ | {name: str(value) for name, value in (env or {}).items()}
+    start = time.perf_counter()
+    with tempfile.TemporaryFile("w+") as output:
+        child = subprocess.Popen(
+            command, stdout=output, stderr=subprocess.DEVNULL, env=environment, cwd=cwd
+        )
+        _, status, usage = os.wait4(child.pid, 0)
+        wall = time.perf_counter() - start
+        output.seek(0)
+        mib = usage.ru_maxrss / (1 << (20 if sys.platform == "darwin" else 10))
+        cpu = usage.ru_utime + usage.ru_stime
+        return Cost(cpu, wall, mib, os.waitstatus_to_exitcode(status), output.read())
+
+
+def abipin(*arguments, **options):
+    return cost_of(sys.executable, "-m", "abipin", *arguments, **options)
+
+
+def middle(costs):
+    return sorted(costs)[len(costs) // 2]
+
+
+def median(measure):
+    return middle([measure() for _ in range(ROUNDS)])
