@@ -107,8 +107,16 @@ def _plan(
     instructions, diff = _instructions(unpatched, after_rules, judgements)
     as_repodata = {subdir: {"packages": records} for subdir, records in after_rules.items()}
     rules = derive_rules(replace(found, judgements=tuple(judgements)), as_repodata)
-    parts = (rules, tuple(exemptions), tuple(diff), breaks_of(found), _warnings(found))
-    return PatchPlan(instructions, found, *parts)
+    return PatchPlan(
+        instructions,
+        found,
+        reviewed=tuple(reviewed),
+        rules=rules,
+        exemptions=tuple(exemptions),
+        diff=tuple(diff),
+        breaks=breaks_of(found),
+        findings=warnings_of(found),
+    )
 
 
 def _instructions(
@@ -127,7 +135,7 @@ def _instructions(
     return instructions, diff
 
 
-def _warnings(found: Audit) -> tuple[Finding, ...]:
+def warnings_of(found: Audit) -> tuple[Finding, ...]:
     """A file that no release fits was broken before, and must not hold up a release."""
     return tuple(
         msgspec.structs.replace(finding, severity="warning")

@@ -55,9 +55,10 @@ def channel_target(
     folder = Path(channel)
     if wheels := sorted(folder.glob("*.whl")):
         return wheels_target(project, wheels, only_dependents=True)
-    present = sorted({*channel_files(channel, subdirs), NOARCH})
-    files = {subdir: fetch_repodata(channel, subdir, unpatched) for subdir in present}
-    repodata = {subdir: read_repodata(path) for subdir, path in files.items() if path}
+    files = channel_files(channel, subdirs, unpatched=unpatched)
+    if noarch := fetch_repodata(channel, NOARCH, unpatched):
+        files[NOARCH] = noarch
+    repodata = {subdir: read_repodata(path) for subdir, path in files.items()}
     dependents = channel_dependents(repodata, project.provider.names)
     name = project.provider.name
     names = (record["name"] for records in repodata.values() for _, record in records_of(records))

@@ -11,6 +11,7 @@ from packaging.version import Version
 from abipin.abi.fit import Verdict
 from abipin.findings import Finding
 from abipin.patches.repodata import Instructions
+from abipin.patches.rules import Rule
 
 Progress = Callable[[str], None]
 # From a subdir and a file name to the file's path or URL.
@@ -148,6 +149,7 @@ class FileDiff:
 class PatchPlan:
     instructions: dict[str, Instructions]  # for every subdir of the repodata, empty ones too
     audit: Audit
+    reviewed: tuple[Rule, ...] = field(default=(), compare=False)
     rules: tuple[DerivedRule, ...] = ()  # what the evidence adds, to run after the reviewed ones
     exemptions: tuple[Exemption, ...] = ()
     diff: tuple[FileDiff, ...] = ()
@@ -155,3 +157,11 @@ class PatchPlan:
     breaks: dict[str, tuple[tuple[str, str], ...]] = field(default_factory=dict)
     # What the patch cannot settle, all of them warnings: what was not seen, and what nothing fits.
     findings: tuple[Finding, ...] = ()
+
+    def exempt_in(self, subdir: str) -> dict[str, list[str]]:
+        """The exemptions as the engine takes them: file name to rule ids."""
+        exempt: dict[str, list[str]] = {}
+        for each in self.exemptions:
+            if each.file.startswith(f"{subdir}/"):
+                exempt.setdefault(each.file.removeprefix(f"{subdir}/"), []).append(each.rule)
+        return exempt

@@ -25,16 +25,19 @@ class RuleFile:
     text: str
 
 
-def merged_rules(folder: Path, stem: str | None = None) -> RuleFile:
-    """All rules in one file, with their comments.
+def merged_rules(folder: Path | None, stem: str | None = None, derived: str = "") -> RuleFile:
+    """The rules in `folder` and then the `derived` ones in one file, with their comments.
 
     conda-forge names its files after packages, and a new one must replace none of them. So the name
     ends in a hash of the rules, which no file of theirs has unless it holds these same rules.
     """
-    paths = [path for path in rule_files(folder) if load_file(path)]
-    if not paths:
-        raise AbipinError(f"{folder}: holds no rule, so there is nothing to propose")
-    first, *others = (read_text(path, MAX_RULE_FILE_BYTES).strip("\n") + "\n" for path in paths)
+    paths = [path for path in rule_files(folder) if load_file(path)] if folder else []
+    texts = [*(read_text(path, MAX_RULE_FILE_BYTES) for path in paths), *filter(None, [derived])]
+    if not texts:
+        raise AbipinError(
+            f"{folder or 'the project'}: holds no rule, so there is nothing to propose"
+        )
+    first, *others = (each.strip("\n") + "\n" for each in texts)
     text = first + "".join(each if _SEPARATOR.match(each) else f"---\n{each}" for each in others)
     stem = re.sub(r"[^a-z0-9._]+", "-", (stem or _shared_stem(paths)).lower()).strip("-.")
     return RuleFile(f"{stem or 'rules'}-{hashlib.sha256(text.encode()).hexdigest()[:8]}.yaml", text)
@@ -71,4 +74,4 @@ def _shared_stem(paths: Sequence[Path]) -> str:
     """The leading words that all file names share, else the first name."""
     words = [path.stem.split("-") for path in paths]
     shared = takewhile(lambda column: len(set(column)) == 1, zip(*words, strict=False))
-    return "-".join(column[0] for column in shared) or paths[0].stem
+    return "-".join(column[0] for column in shared) or (paths[0].stem if paths else "")

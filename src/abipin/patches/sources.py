@@ -22,8 +22,10 @@ def declared_subdir(repodata: Repodata) -> str | None:
     return subdir if isinstance(subdir, str) and _SUBDIR.fullmatch(subdir) else None
 
 
-def channel_files(channel: str, subdirs: Sequence[str] = ()) -> dict[str, Path]:
-    """By subdir, the channel's repodata on disk: unpatched, if the channel serves that."""
+def channel_files(
+    channel: str, subdirs: Sequence[str] = (), *, unpatched: bool = True
+) -> dict[str, Path]:
+    """By subdir, the channel's repodata on disk: `unpatched` only if the channel serves that."""
     from abipin.artifacts.channels import channel_url, fetch_repodata
     from abipin.artifacts.http import local_path
     from abipin.artifacts.platforms import SUBDIRS
@@ -33,7 +35,7 @@ def channel_files(channel: str, subdirs: Sequence[str] = ()) -> dict[str, Path]:
     wanted = (
         map(checked_subdir, subdirs) if subdirs else (*SUBDIRS, *filter(_SUBDIR.fullmatch, present))
     )
-    files = {subdir: fetch_repodata(channel, subdir) for subdir in sorted(set(wanted))}
+    files = {subdir: fetch_repodata(channel, subdir, unpatched) for subdir in sorted(set(wanted))}
     found = {subdir: path for subdir, path in files.items() if path}
     if missing := [subdir for subdir in subdirs if subdir not in found]:
         raise NotFoundError(f"{channel}: has no repodata for {missing[0]}; check the subdir")

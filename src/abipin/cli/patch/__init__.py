@@ -2,7 +2,7 @@
 
 import click
 
-from abipin.cli.patch import diff, generate, lint, propose, verify
+from abipin.cli.patch import derive, diff, generate, lint, propose, verify
 
 
 @click.group("patch")
@@ -15,5 +15,5 @@ def command() -> None:
     """
 
 
-for _module in (generate, lint, diff, verify, propose):
+for _module in (generate, lint, diff, derive, verify, propose):
     command.add_command(_module.command)

@@ -1,5 +1,6 @@
 """abipin patch diff"""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -7,6 +8,7 @@ import click
 
 from abipin.cli.options import common_options
 from abipin.cli.output import print_json, say
+from abipin.cli.patch.evidence import project_plan, rules_of, wants_plan
 from abipin.cli.patch.inputs import each_repodata, input_options, rules_folder
 
 if TYPE_CHECKING:
@@ -43,16 +45,25 @@ def command(
     from abipin.patches.diff import as_markdown, as_text, group_changes
     from abipin.patches.engine import changes
     from abipin.patches.explain import explain_file
-    from abipin.patches.repodata import scan_repodata
+    from abipin.patches.repodata import Repodata, read_repodata, scan_repodata
     from abipin.patches.rules import load_rules
 
-    loaded = load_rules(rules_folder(rules))
-    sources = each_repodata(repodata, channel, subdirs, scan_repodata)
+    plan = None
+    sources: Iterable[tuple[str, Repodata]]
+    if channel is not None and wants_plan(rules, repodata, channel):
+        sources = list(each_repodata(None, channel, subdirs, read_repodata))
+        plan = project_plan(channel, dict(sources))
+        loaded = rules_of(plan)
+    else:
+        loaded = load_rules(rules_folder(rules))
+        sources = each_repodata(repodata, channel, subdirs, scan_repodata)
     if explain is not None:
         _print_explanations(explain_file(loaded, sources, explain), style, as_json)
         return
     groups = group_changes(
-        change for subdir, records in sources for change in changes(loaded, records, subdir)
+        change
+        for subdir, records in sources
+        for change in changes(loaded, records, subdir, plan.exempt_in(subdir) if plan else None)
     )
     if as_json:
         print_json({"groups": groups})

@@ -17,7 +17,8 @@ _OPTIONS = (
         "--rules",
         type=click.Path(path_type=Path),
         metavar="DIR",
-        help="A folder of rule files, or one file. Default: the project's patches/.",
+        help="A folder of rule files, or one file. Default: the project's patches/, "
+        "and with --channel what the evidence in its dependents adds.",
     ),
     click.option(
         "--repodata", type=FILE, help="Unpatched repodata: .json, .json.zst or .json.bz2."

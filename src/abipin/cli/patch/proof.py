@@ -8,6 +8,7 @@ import click
 
 from abipin.cli.options import Function
 from abipin.cli.output import progress
+from abipin.cli.patch.evidence import Breaks
 from abipin.cli.patch.inputs import each_repodata
 
 if TYPE_CHECKING:
@@ -28,11 +29,16 @@ _breaks_option = click.option(
     callback=lambda context, parameter, values: [_pair(value) for value in values],
     help="Two conda specs: packages, and the releases that break them. Repeatable.",
 )
+_audit_option = click.option(
+    "--no-audit",
+    is_flag=True,
+    help="Go by the rules and --breaks alone, without reading the channel's dependents.",
+)
 
 
 def proof_options(function: Function) -> Function:
-    """--with-channel (as `extra_channels`) and --breaks."""
-    return _with_channel_option(_breaks_option(function))
+    """--with-channel (as `extra_channels`), --breaks and --no-audit."""
+    return _with_channel_option(_breaks_option(_audit_option(function)))
 
 
 def whole_repodata(
@@ -50,23 +56,19 @@ def prove(
     instructions: "Mapping[str, Instructions]",
     extra_channels: Sequence[str],
     pairs: Sequence[tuple[str, str]],
+    audited: Breaks,
 ) -> "list[Finding]":
+    """`pairs` are the breaks that the user names, and `audited` those that the binaries show."""
+    from abipin.channel.breaks import declared_breaks
     from abipin.channel.verify import verify
 
     with progress() as show:
-        breaks = _known_breaks(repodata, extra_channels, pairs)
+        named = declared_breaks(pairs, repodata, extra_channels) if pairs else {}
+        breaks = {
+            file: list(dict.fromkeys([*audited.get(file, ()), *named.get(file, ())]))
+            for file in (*audited, *named)
+        }
         return verify(repodata, instructions, extra_channels, breaks, show)
-
-
-def _known_breaks(
-    repodata: "Mapping[str, Repodata]",
-    extra_channels: Sequence[str],
-    pairs: Sequence[tuple[str, str]],
-) -> dict[str, list[tuple[str, str]]]:
-    """From "subdir/filename" to the releases, as name and version, that break the file."""
-    from abipin.channel.breaks import declared_breaks
-
-    return declared_breaks(pairs, repodata, extra_channels) if pairs else {}
 
 
 def _pair(value: str) -> tuple[str, str]:

@@ -6,6 +6,7 @@ import click
 
 from abipin.cli.options import common_options
 from abipin.cli.output import finish, print_json, say
+from abipin.cli.patch.evidence import Breaks, audited_breaks, project_plan, wants_plan
 from abipin.cli.patch.inputs import input_options, rules_folder
 from abipin.cli.patch.proof import proof_options, prove, whole_repodata
 
@@ -30,12 +31,14 @@ def command(
     given: Path | None,
     extra_channels: tuple[str, ...],
     breaks: list[tuple[str, str]],
+    no_audit: bool,
     as_json: bool,
 ) -> None:
     """Prove a patch with the solver. Nothing is written.
 
     Exits 1 if a package becomes uninstallable or can still be installed with a release that
-    breaks it, and 2 if one could not be installed before either.
+    breaks it, and 2 if one could not be installed before either. Which releases break a
+    channel's files is read off their binaries; --breaks names more.
 
     \b
     Example:
@@ -50,13 +53,19 @@ def command(
 
     if rules is not None and given is not None:
         raise click.UsageError("Give either --rules or --instructions.")
-    loaded = [] if given else load_rules(rules_folder(rules))
     unpatched = whole_repodata(repodata, channel, subdirs)
-    if given:
-        instructions = read_outputs(given, list(unpatched))
+    audited: Breaks
+    if channel is not None and wants_plan(rules or given, repodata, channel) and not no_audit:
+        plan = project_plan(channel, unpatched)
+        instructions, audited = plan.instructions, plan.breaks
     else:
-        instructions = {name: generate(loaded, each, name) for name, each in unpatched.items()}
-    findings = prove(unpatched, instructions, extra_channels, breaks)
+        if given:
+            instructions = read_outputs(given, list(unpatched))
+        else:
+            loaded = load_rules(rules_folder(rules))
+            instructions = {name: generate(loaded, each, name) for name, each in unpatched.items()}
+        audited = audited_breaks(channel, unpatched) if channel and not no_audit else {}
+    findings = prove(unpatched, instructions, extra_channels, breaks, audited)
     if as_json:
         print_json({"findings": findings})
     else:

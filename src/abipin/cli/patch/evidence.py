@@ -1,0 +1,75 @@
+"""Where the patch commands meet the audit, which needs a channel to take the files from."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from abipin.cli.output import printable, progress
+
+if TYPE_CHECKING:
+    from abipin.audit.values import PatchPlan
+    from abipin.findings import Finding
+    from abipin.patches.repodata import Repodata
+    from abipin.patches.rules import Rule
+
+Breaks = Mapping[str, Sequence[tuple[str, str]]]
+
+DERIVED_SOURCE = "(evidence)"
+
+
+def wants_plan(rules: Path | None, repodata: Path | None, channel: str | None) -> bool:
+    return channel is not None and rules is None and repodata is None
+
+
+def project_plan(channel: str, unpatched: "Mapping[str, Repodata]") -> "PatchPlan":
+    """The patch that a release would give the channel."""
+    from abipin.audit.plan import plan_patches
+    from abipin.audit.targets import channel_locator
+    from abipin.config.load import load_project
+
+    with progress() as show:
+        plan = plan_patches(load_project(), unpatched, channel_locator(channel), progress=show)
+    for each in plan.exemptions:
+        _note(f"{each.file} is exempt from {each.rule}. {each.reason}")
+    _warn(plan.findings)
+    return plan
+
+
+def rules_of(plan: "PatchPlan") -> "list[Rule]":
+    from abipin.audit.derive import rules_text
+    from abipin.patches.rules import parse_rules
+
+    return [*plan.reviewed, *parse_rules(rules_text(plan.rules), DERIVED_SOURCE)]
+
+
+def audited_breaks(
+    channel: str, unpatched: "Mapping[str, Repodata]", names: set[str] | None = None
+) -> Breaks:
+    """What the binaries of the provider's dependents show, or of those with these `names`."""
+    from abipin.audit.dependents import channel_dependents
+    from abipin.audit.plan import breaks_of, warnings_of
+    from abipin.audit.targets import Target, audit_target, channel_locator
+    from abipin.config.load import load_project
+    from abipin.errors import NetworkError
+
+    project = load_project()
+    dependents = channel_dependents(unpatched, project.provider.names)
+    dependents = [each for each in dependents if names is None or each.name in names]
+    target = Target(dependents, channel_locator(channel), unpatched)
+    with progress() as show:
+        audit = audit_target(project, target, progress=show)
+    if audit.out_of_reach:
+        raise NetworkError(f"{audit.out_of_reach[0]}, or pass --no-audit")
+    _warn(warnings_of(audit))
+    return breaks_of(audit)
+
+
+def _warn(findings: "Iterable[Finding]") -> None:
+    for each in findings:
+        _note(f"{each.module}: {each.cause}")
+
+
+def _note(text: str) -> None:
+    click.echo(printable(f"abipin: warning: {text}"), err=True)
