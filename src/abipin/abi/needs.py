@@ -22,7 +22,7 @@ Kind = Literal["function", "variable", "type"]
 Check = Literal["error", "warn", "ignore"]
 
 # Raise it with every change to what the reader finds: it is part of the cache key.
-READER_VERSION = 2
+READER_VERSION = 3
 
 _PROTECTED = "it belongs to the configured provider, whose machine code is never decoded"
 

@@ -16,6 +16,7 @@ from abipin.abi.binary.machine import (
     Architecture,
     Condition,
     Convention,
+    Equality,
     Flags,
     Getter,
     Operand,
@@ -86,6 +87,14 @@ def _lift(name: str, text: str) -> Step | Transfer:
     return (
         _transfer(name, texts) or _move(name, texts) or _compute(name, texts) or _other(name, texts)
     )
+
+
+def _equality(text: str) -> Equality | None:
+    if zero := re.search(r"; cb(n?)z (\w+),", text):
+        return Equality(not zero[1], _operand(zero[2]), 0)
+    if compared := re.match(r"cmp (\w+), (#\w+); b\.(eq|ne) ", text):
+        return Equality(compared[3] == "eq", _operand(compared[1]), _immediate(compared[2]))
+    return None
 
 
 def _transfer(name: str, texts: list[str]) -> Transfer | None:
@@ -340,6 +349,7 @@ ARCHITECTURE = Architecture(
     capstone_mode=(capstone.CS_ARCH_ARM64, capstone.CS_MODE_ARM),
     conventions={"linux": _STANDARD, "macos": replace(_STANDARD, variadic_on_stack=True)},
     lift=lambda mnemonic, operands, next_address: _lift(mnemonic, operands),
+    equality=_equality,
     find_calls=_find_calls,
     find_stubs=_find_stubs,
     find_slot_uses=_find_slot_uses,

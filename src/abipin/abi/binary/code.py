@@ -6,6 +6,7 @@ to the function that was to be called. Here those are put back where they came f
 
 import bisect
 import importlib
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -13,13 +14,26 @@ from typing import NamedTuple
 import capstone
 
 from abipin.abi.binary.image import ARM64, X86_64, Image, Unreadable
-from abipin.abi.binary.machine import Architecture, Step, Transfer, advance, register
+from abipin.abi.binary.machine import (
+    Architecture,
+    Equality,
+    State,
+    Step,
+    Transfer,
+    advance,
+    register,
+)
+from abipin.abi.binary.memory import Memory, Value
 
 _ARCHITECTURES = {X86_64: "abipin.abi.binary.x86", ARM64: "abipin.abi.binary.arm64"}
 _DECODE_AHEAD_BYTES = 192
 _MAX_BLOCK_STEPS = 4096
 _MAX_OUTLINED_BYTES = 160
 _TRAP = Transfer("trap")
+NEVER_RETURNS = re.compile(
+    r"abort|__stack_chk_fail|__assert_(fail|rtn)|_Unwind_Resume|_?Py_FatalError(Func)?"
+    r"|__cxa_(re)?throw|_CxxThrowException|_ZSt9terminatev|_ZSt\d+__throw_.*"
+)
 # Two routines of Windows compilers keep the result register: the stack probe, whose call is
 # followed by `sub rsp, rax`, and the check of the stack cookie, which follows `xor rcx, rsp`.
 _AFTER_STACK_PROBE = (b"\x48\x2b\xe0", b"\x48\x29\xc4")
@@ -31,6 +45,7 @@ class Block(NamedTuple):
     transfer: Transfer
     sites: list[int]  # the address after each instruction
     end: int
+    equality: Equality | None = None
 
 
 class Code:
@@ -45,6 +60,7 @@ class Code:
         self.image = image
         self.convention = self._architecture.conventions[image.system]
         self.imports = image.imports()
+        self._at_start = State(Memory(image, self.imports), {})
         self._entries = image.functions()
         if not self._entries:
             raise Unreadable("it has no unwind tables, which tell where its functions start")
@@ -79,6 +95,12 @@ class Code:
 
     def is_entry(self, address: int) -> bool:
         return self._entries.get(address) == address
+
+    def imported(self, target: Value) -> str | None:
+        """The name of the imported function that a call of `target` comes to."""
+        if target is None:
+            return None
+        return self.stubs.get(target) or self._at_start.memory.symbols.get(target)
 
     def block(self, address: int) -> Block:
         if address not in self._blocks:
@@ -131,9 +153,15 @@ class Code:
 
     def _leaves(self, block: Block, function: int) -> bool:
         kind, _, test, target = block.transfer
+        if kind == "call":  # what GCC splits off for a failed assertion
+            return self._never_returns(block)
         if kind != "jump" or test:
             return kind == "return"
         return target is None or target in self.stubs or self.function_at(target + 1) != function
+
+    def _never_returns(self, block: Block) -> bool:
+        target = block.transfer.target(self._at_start)
+        return bool(NEVER_RETURNS.fullmatch(self.imported(target) or ""))
 
     def _with_outlined(self, block: Block) -> Block:
         target = block.transfer.fixed_target if block.transfer.kind == "call" else None
@@ -149,7 +177,7 @@ class Code:
 
     def _lift(self, address: int) -> Block:
         steps: list[Step] = []
-        sites = []
+        sites, previous = [], ""
         while len(steps) < _MAX_BLOCK_STEPS and (instruction := self._decode(address)):
             _, size, mnemonic, operands = instruction
             address += size
@@ -157,6 +185,10 @@ class Code:
             lifted = self._architecture.lift(mnemonic, operands, address)
             if not isinstance(lifted, Transfer):
                 steps.append(lifted)
+                previous = f"{mnemonic} {operands}"
+            elif lifted.condition:
+                equality = self._architecture.equality(f"{previous}; {mnemonic} {operands}")
+                return Block(steps, lifted, sites, address, equality)
             elif mnemonic != "call" or not self._is_stack_routine(address - size, address):
                 return Block(steps, lifted, sites, address)
         return Block(steps, Transfer.to(address) if instruction else _TRAP, sites, address)

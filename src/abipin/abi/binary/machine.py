@@ -59,6 +59,14 @@ class Transfer(NamedTuple):
         return cls("jump", lambda state: address, None, address)
 
 
+class Equality(NamedTuple):
+    """What one way out of a branch proves. Compilers reuse such a register as the constant."""
+
+    if_jumps: bool
+    operand: Operand
+    value: int
+
+
 @dataclass(frozen=True)
 class Convention:
     arguments: tuple[str, ...]
@@ -74,6 +82,7 @@ class Architecture:
     capstone_mode: tuple[int, int]
     conventions: Mapping[str, Convention]  # by system
     lift: Callable[[str, str, int], Step | Transfer]  # mnemonic, operands, next address
+    equality: Callable[[str], Equality | None]  # from two instructions, as "cmp eax, 1; jne 0x2f"
     # These search a segment's bytes. A site is the address that follows an instruction.
     find_calls: Callable[[int, bytes], Iterator[tuple[int, int]]]  # site, target
     find_stubs: Callable[[int, bytes], Iterator[tuple[int, int]]]  # start, slot jumped through

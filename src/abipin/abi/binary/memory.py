@@ -16,6 +16,7 @@ _STACK_BOTTOM = STACK_TOP - (1 << 30)
 _OBJECT_SPACING = 1 << 27
 
 MAX_COPY_BYTES = 1 << 20
+_MAX_VARIABLES_BYTES = 1 << 20
 
 
 class Memory:
@@ -68,6 +69,8 @@ class Memory:
         data = self.constant(address, size)
         if data is None and size >= 16 and len(self._image.read(address, size)) == size:
             return self._initializer(address, size)
+        if data is None and size == 8:
+            return self._pointer_to_variables(address)
         if data and size == 1 and self._measure_hidden and not self.is_object(address):
             self._hidden = range(address, address + self._measure_hidden(address))
             self._measure_hidden = None
@@ -114,6 +117,11 @@ class Memory:
         while len(self._undo) > mark:
             word, value = self._undo.pop()
             self._stack[word] = value
+
+    def _pointer_to_variables(self, address: int) -> Value:
+        """Cython 3.0 reaches its state through a variable, which it never changes."""
+        pointer = int.from_bytes(self._image.read(address, 8), "little")
+        return pointer if 0 < pointer - address < _MAX_VARIABLES_BYTES else None
 
     def _initializer(self, address: int, size: int) -> Value:
         """MinGW keeps the initial values of local arrays among the variables."""

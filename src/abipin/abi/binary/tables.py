@@ -25,9 +25,9 @@ class StringTable:
     the walk goes through the loop that cuts them apart.
     """
 
-    def __init__(self, walker: Walker, header: int) -> None:
+    def __init__(self, walker: Walker, header: int, bytes_type: int) -> None:
         self._walker, self._memory = walker, walker.memory
-        self._content_offset = header + _BYTES_FIELDS
+        self._head = bytes(header - 8) + bytes_type.to_bytes(8, "little") + bytes(_BYTES_FIELDS)
 
     def is_among(self, meanings: list[object]) -> bool:
         return any(each is _Unpacked or isinstance(each, bytes) for each in meanings)
@@ -42,7 +42,7 @@ class StringTable:
             content = self._memory.constant(first, second)
             return None if content is None else self._bytes(content, content)
         if name == "PyBytes_AsString" and first and self._memory.is_object(first):
-            return first + self._content_offset
+            return first + len(self._head)
         if name in ("strlen", "strchr") and first and self._memory.is_object(first):
             text = self._memory.string(first)  # the import loop steps from one NUL to the next
             return None if text is None else len(text.encode()) + (first if name == "strchr" else 0)
@@ -58,7 +58,7 @@ class StringTable:
         return self._memory.allocate(meaning, self._laid_out(content))
 
     def _laid_out(self, content: bytes) -> bytes:
-        return bytes(self._content_offset) + content + b"\0"
+        return self._head + content + b"\0"
 
     def _lzss_buffer(self, size: int) -> int:
         """Walking through the module's own decoder is slow, so ours fills the buffer.

@@ -4,22 +4,20 @@ Nothing is executed: a call of an imported function is only shown to an observer
 would return. A branch on an unknown value is followed both ways, once each.
 """
 
-import re
+import contextlib
 from collections import Counter
+from dataclasses import dataclass, field
 from typing import Protocol
 
-from abipin.abi.binary.code import Block, Code
+from abipin.abi.binary.code import NEVER_RETURNS, Block, Code
 from abipin.abi.binary.image import Unreadable
-from abipin.abi.binary.machine import ADDRESS_MASK, Condition, Saved, State
+from abipin.abi.binary.machine import ADDRESS_MASK, Saved, State
 from abipin.abi.binary.memory import MODULE_STATE, STACK_TOP, Memory, Value
 
 MAX_INSTRUCTIONS = 5_000_000  # for one module
 _MAX_LOOP_TURNS = 1 << 16
 _MAX_DEPTH = 5
-_NEVER_RETURNS = re.compile(
-    r"abort|__stack_chk_fail|__assert_(fail|rtn)|_Unwind_Resume|_?Py_FatalError(Func)?"
-    r"|__cxa_(re)?throw|_CxxThrowException|_ZSt9terminatev|_ZSt\d+__throw_.*"
-)
+_MINUS_ONE = (0xFFFF_FFFF, ADDRESS_MASK)
 
 
 class PathEnds(Exception):
@@ -38,6 +36,20 @@ class Observer(Protocol):
         """Whether a call of one of the library's own functions is worth following."""
 
 
+@dataclass
+class _Search:
+    """One walk through one function. An edge is a branch's site and where it goes."""
+
+    observer: Observer
+    until: set[int] | None
+    taken: Counter[tuple[int, int]] = field(default_factory=Counter)
+    postponed: list[tuple[tuple[int, int], Saved]] = field(default_factory=list)
+
+    @property
+    def is_over(self) -> bool:
+        return self.until is not None and not self.until
+
+
 class Walker:
     def __init__(self, code: Code) -> None:
         self.code = code
@@ -47,6 +59,7 @@ class Walker:
         self.entered: list[int] = []  # the functions that the current path is inside
         self.resume: int | None = None  # where the current call returns to
         self._convention = code.convention
+        self._statuses: dict[int, int] = {}
         self._budget = MAX_INSTRUCTIONS
 
     def walk_function(self, entry: int, observer: Observer, until: set[int]) -> None:
@@ -85,91 +98,77 @@ class Walker:
 
     def _walk(self, start: int, observer: Observer, until: set[int] | None = None) -> list[Value]:
         """The value that each returning path returns."""
-        taken: Counter[tuple[int, int]] = Counter()
-        postponed = [((0, start), self.state.save())]
+        search = _Search(observer, until)
+        search.postponed.append(((0, start), self.state.save()))
         returned = []
-        while postponed and until != set():
-            edge, saved = postponed.pop()
-            if not taken[edge]:
-                taken[edge] += 1
+        while search.postponed and not search.is_over:
+            edge, saved = search.postponed.pop()
+            if not search.taken[edge]:
+                search.taken[edge] += 1
                 self.state.restore(saved)
-                try:
-                    returned.append(self._follow(edge[1], observer, taken, postponed, until))
-                except PathEnds:
-                    continue
+                with contextlib.suppress(PathEnds):
+                    returned.append(self._follow(edge[1], search))
         return returned
 
-    def _follow(
-        self,
-        address: int,
-        observer: Observer,
-        taken: Counter[tuple[int, int]],
-        postponed: list[tuple[tuple[int, int], Saved]],
-        until: set[int] | None,
-    ) -> Value:
-        state = self.state
-        while until != set():
-            block = self._run(address, observer, until)
-            kind, target, test = (
-                block.transfer.kind,
-                block.transfer.target(state),
-                block.transfer.condition,
-            )
+    def _follow(self, address: int, search: _Search) -> Value:
+        while not search.is_over:
+            block = self._run(address, search)
+            kind, get_target, test, _ = block.transfer
+            target = get_target(self.state)
             if kind == "return":
-                return state.registers.get(self._convention.result)
+                return self.state.registers.get(self._convention.result)
             if kind == "call":
-                self._call(target, block.end, observer)
+                self._call(target, block.end, search.observer)
                 address = block.end
                 if self.code.is_entry(address):  # so the call does not return
                     break
             elif target is None:
                 break
             elif test:
-                address = self._branch(block.end, target, test, observer, taken, postponed)
-            elif name := self._imported(target):
+                address = self._branch(block, target, test(self.state), search)
+            elif name := self.code.imported(target):
                 self.resume = None
-                return observer.call(name)
+                return search.observer.call(name)
             else:
                 address = target
         raise PathEnds
 
-    def _run(self, address: int, observer: Observer, until: set[int] | None) -> Block:
-        block = self.code.block(address)
+    def _run(self, address: int, search: _Search) -> Block:
+        block, state = self.code.block(address), self.state
         self._budget -= len(block.sites) + 1
         if self._budget < 0:
             raise Unreadable(f"its import code is over the limit of {MAX_INSTRUCTIONS:,} steps")
         for step in block.steps:
-            step(self.state)
-        if observer.thorough:
+            step(state)
+        if search.observer.thorough:
             self.visited.update(block.sites)
-        if until:
+        if search.until:
             # Only calls count: an address that was loaded may be called anywhere further on.
-            until.discard(block.end)
+            search.until.discard(block.end)
         return block
 
-    def _branch(
-        self,
-        site: int,
-        target: int,
-        test: Condition,
-        observer: Observer,
-        taken: Counter[tuple[int, int]],
-        postponed: list[tuple[tuple[int, int], Saved]],
-    ) -> int:
-        holds = test(self.state)
-        jumps = bool(taken[site, site]) if holds is None else holds
-        edge, other = ((site, target), (site, site)) if jumps else ((site, site), (site, target))
+    def _branch(self, block: Block, target: int, holds: bool | None, search: _Search) -> int:
+        taken, onward, jump = search.taken, (block.end, block.end), (block.end, target)
+        jumps = bool(taken[onward]) if holds is None else holds
+        edge, other = (jump, onward) if jumps else (onward, jump)
         if taken[edge] >= (1 if holds is None else _MAX_LOOP_TURNS):
             raise PathEnds
-        if (holds is None or observer.thorough) and not taken[edge] and not taken[other]:
-            postponed.append((other, self.state.save()))
+        proof = block.equality if holds is None else None
+        if (holds is None or search.observer.thorough) and not taken[edge] and not taken[other]:
+            here = self.state.save()
+            if proof and proof.if_jumps != jumps:
+                proof.operand.set(self.state, proof.value)
+            search.postponed.append((other, self.state.save()))
+            self.state.restore(here)
+        if proof and proof.if_jumps == jumps:
+            proof.operand.set(self.state, proof.value)
         taken[edge] += 1
         return edge[1]
 
     def _call(self, target: Value, resume: int, observer: Observer) -> None:
         result = None
-        if name := self._imported(target):
-            if _NEVER_RETURNS.fullmatch(name):
+        if name := self.code.imported(target):
+            if NEVER_RETURNS.fullmatch(name):
                 raise PathEnds
             if "chkstk" in name:  # a stack probe keeps every register
                 return
@@ -179,6 +178,8 @@ class Walker:
                 self.state.registers[argument] = None
         elif target is not None and len(self.entered) < _MAX_DEPTH and observer.enters(target):
             result = self._enter(target, observer)
+        elif target is not None:
+            result = self._statuses.get(target)
         self.state.registers[self._convention.result] = result
         self.state.flags = None
 
@@ -194,11 +195,20 @@ class Walker:
         self.state.restore(saved)
         if not returned and not observer.thorough:
             raise PathEnds
-        # A function that gives an object on one path gives NULL on those that fail.
-        objects = [value for value in returned if self.memory.is_object(value)]
-        return objects[0] if objects else returned[0] if len(set(returned)) == 1 else None
+        if not observer.thorough:  # a probe may assume nothing
+            return returned[0] if len(set(returned)) == 1 else None
+        return self._on_success(function, returned)
 
-    def _imported(self, target: Value) -> str | None:
-        if target is None:
-            return None
-        return self.code.stubs.get(target) or self.memory.symbols.get(target)
+    def _on_success(self, function: int, returned: list[Value]) -> Value:
+        """Cython's helpers fail with NULL or with a lower status than they succeed with."""
+        if objects := [value for value in returned if self.memory.is_object(value)]:
+            return objects[0]
+        values = set(returned)
+        if len(values) == 1:
+            return returned[0]
+        # Compilers go on to use such a status as a constant, so it is kept for later calls.
+        if 1 in values and values <= {None, 0, 1, *_MINUS_ONE}:
+            return self._statuses.setdefault(function, 1)
+        if 0 in values and values <= {0, *_MINUS_ONE}:
+            return self._statuses.setdefault(function, 0)
+        return None

@@ -15,6 +15,7 @@ from abipin.abi.binary.machine import (
     Architecture,
     Condition,
     Convention,
+    Equality,
     Flags,
     Getter,
     Operand,
@@ -62,6 +63,9 @@ _ARITHMETIC: dict[str, Operation] = {
 }
 _MOVE = re.compile(r"mov(abs|zx)?|v?mov([au]p[sd]|dq[au]\d*|[dq]|s[sd])")
 _VECTOR_XOR = re.compile(r"v?(pxor|xorp[sd])")
+_EQUALITY = re.compile(
+    r"(test (?P<tested>\w+), (?P=tested)|cmp (?P<compared>\w+), (?P<value>\S+)); (?P<jump>jn?e) "
+)
 _RELATIVE = re.compile(r"rip(?: ([+-]) (\w+))?")
 
 _CALL = re.compile(rb"[\xe8\xe9](?=(...[\x00-\x07\xf8-\xff]))", re.S)
@@ -121,6 +125,15 @@ def _lift(mnemonic: str, text: str) -> Step | Transfer:
         clear = assign(operands[0], zero.get)
         return _arithmetic(operator.xor, operands[0], zero, zero) if name == "xor" else clear
     return _transfer(name, text) or _move(name, operands) or _compute(name, operands)
+
+
+def _equality(text: str) -> Equality | None:
+    match = _EQUALITY.match(text)
+    name = match and (match["tested"] or match["compared"])
+    value = number(match["value"] or "0") if match else None
+    if not match or name not in _REGISTERS or value is None:
+        return None
+    return Equality(match["jump"] == "je", _REGISTERS[name], value)
 
 
 def _transfer(name: str, text: str) -> Transfer | None:
@@ -306,6 +319,7 @@ ARCHITECTURE = Architecture(
     capstone_mode=(capstone.CS_ARCH_X86, capstone.CS_MODE_64),
     conventions={"linux": _SYSTEM_V, "macos": _SYSTEM_V, "windows": _MICROSOFT},
     lift=lift,
+    equality=_equality,
     find_calls=functools.partial(_relative, _CALL),
     find_stubs=_find_stubs,
     find_slot_uses=_find_slot_uses,

@@ -1,0 +1,139 @@
+"""`abipin needs` and `abipin check`: speed, memory, and the verdicts on every recorded pair.
+
+Whole processes, CPU time with children. The first run downloads about 2 GB and takes the
+providers' snapshots. Name `needs`, `check` or `pairs` to run only those parts.
+"""
+
+import compileall
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+from typing import NamedTuple
+
+from abipin.artifacts.refs import Selection, parse_ref, resolve
+from abipin.artifacts.releases import locate_binaries
+from abipin.process import network_jail
+from abipin.toolchain.pythons import find_python
+
+ROOT = Path(__file__).resolve().parent.parent
+TRUTH = ROOT.parent / "shared/truth"
+RMM, RMM_PYTHON, RMM_MODULE = "pypi:rmm-cu12==24.12.0", "3.10", "rmm.pylibrmm.device_buffer"
+LINE = "pypi:cuda-python>=12,<13"
+CONSUMERS = (
+    (RMM, RMM_PYTHON),
+    ("pypi:rmm-cu12==26.10.0", "3.11"),
+    ("pypi:scikit-learn==1.2.2", "3.10"),  # these two are the largest consumers in the pairs
+    ("pypi:scikit-learn==1.8.0", "3.12"),
+)
+ROUNDS = 5
+PAIRS_WITH_PIP = 4
+UNZIP = "import sys,zipfile; zipfile.ZipFile(sys.argv[1]).testzip()"
+
+
+class Cost(NamedTuple):
+    cpu: float
+    wall: float
+    mib: float
+    output: str
+
+    def __str__(self):
+        return f"{self.cpu:6.2f} s CPU {self.wall:6.2f} s wall {self.mib:4.0f} MiB"
+
+
+def cost_of(*command, env=None):
+    start = time.perf_counter()
+    with tempfile.TemporaryFile("w+") as output:
+        child = subprocess.Popen(command, stdout=output, stderr=subprocess.DEVNULL, env=env)
+        _, _, usage = os.wait4(child.pid, 0)
+        wall = time.perf_counter() - start
+        output.seek(0)
+        per_mib = 1 << (20 if sys.platform == "darwin" else 10)
+        return Cost(usage.ru_utime + usage.ru_stime, wall, usage.ru_maxrss / per_mib, output.read())
+
+
+def abipin(*arguments, env=None):
+    return cost_of(sys.executable, "-m", "abipin", *arguments, "--json", env=env)
+
+
+def median(measure):
+    return sorted(measure() for _ in range(ROUNDS))[ROUNDS // 2]
+
+
+def uncached_needs(wheel):
+    with tempfile.TemporaryDirectory() as cache:
+        cost = abipin("needs", wheel, env=os.environ | {"ABIPIN_CACHE_DIR": cache})
+    answer = json.loads(cost.output)
+    assert answer["needs"] and not answer["unknown"], answer
+    return cost
+
+
+def bench_needs():
+    print("needs, with an empty cache (targets: rmm 1 s; the largest 10 s and 500 MB)")
+    for ref, python in CONSUMERS:
+        wheel = resolve(ref, Selection(python)).path
+        ours = median(lambda wheel=wheel: uncached_needs(wheel))
+        floor = median(lambda wheel=wheel: cost_of(sys.executable, "-c", UNZIP, wheel))
+        print(f"  {ref:28}{ours}   only unzipping it: {floor.cpu:.2f} s CPU")
+
+
+def install_and_import(version):
+    """As one would by hand, with every download cached."""
+    selection = Selection(RMM_PYTHON)
+    consumer = resolve(RMM, selection).path
+    provider = locate_binaries(parse_ref(f"pypi:cuda-python=={version}"), selection).fetch().path
+    with tempfile.TemporaryDirectory() as folder:
+        python = f"{folder}/bin/python"
+        steps = (
+            [find_python(RMM_PYTHON).executable, "-m", "venv", folder],
+            [python, "-m", "pip", "install", provider, "numpy", "numba"],
+            [python, "-m", "pip", "install", "--no-deps", consumer],
+            [*network_jail(), python, "-c", f"import {RMM_MODULE}"],
+        )
+        return sum(cost_of(*step).cpu for step in steps)
+
+
+def bench_check():
+    command = ("check", RMM, "--python", RMM_PYTHON, "--against", LINE)
+    versions = [each["version"] for each in json.loads(abipin(*command).output)["results"]]
+    warm = median(lambda: abipin(*command))
+    print(f"check of {RMM} against {len(versions)} releases (targets: 1 s, 50 times faster)")
+    print(f"  warm cache                  {warm}")
+    confirmed = abipin(*command, "--confirm")
+    results = json.loads(confirmed.output)["results"]
+    on_paper = json.loads(warm.output)["results"]
+    agree = sum(a["confirmed"] == b["verdict"] for a, b in zip(results, on_paper, strict=True))
+    print(f"  --confirm (uv)              {confirmed}   {confirmed.cpu / warm.cpu:.0f} times ours")
+    print(f"  {agree} of {len(results)} real imports gave the same verdict")
+    sample = versions[:: len(versions) // PAIRS_WITH_PIP][:PAIRS_WITH_PIP]
+    by_pip = statistics.mean(map(install_and_import, sample)) * len(versions)
+    scaled = f"{by_pip / warm.cpu:.0f} times ours, scaled up from {len(sample)} pairs"
+    print(f"  venv, pip and import        {by_pip:6.2f} s CPU   {scaled}")
+
+
+def bench_pairs():
+    if not TRUTH.is_dir():
+        print("recorded pairs: skipped, because ../shared/truth is not beside this checkout")
+        return
+    tally = Counter()
+    for file in sorted(TRUTH.glob("*-pairs.json")):
+        for pair in json.loads(file.read_text()):
+            options = ("--against", pair["provider"], "--python", pair["python"])
+            answer = json.loads(abipin("check", pair["consumer"], *options).output)
+            verdict = answer["results"][0]["verdict"] if "results" in answer else answer["error"]
+            tally[verdict == pair["verdict"]] += 1
+            if verdict != pair["verdict"]:
+                print(f"  {pair['consumer']} {pair['provider']}: {verdict}, not {pair['verdict']}")
+    print(f"recorded pairs: {tally[True]} of {tally.total()} get the verdict of the real import")
+
+
+if __name__ == "__main__":
+    compileall.compile_dir(ROOT / "src", quiet=1)
+    parts = {"needs": bench_needs, "check": bench_check, "pairs": bench_pairs}
+    for name in sys.argv[1:] or parts:
+        parts[name]()
