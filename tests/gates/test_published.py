@@ -39,8 +39,7 @@ def test_diff_gives_the_breaks_that_real_imports_showed():
 )
 def test_each_incident_gives_its_rule(rule, bad, good):
     assert rule in {each["rule"] for each in breaks(gated(bad, "--no-accept"))}
-    findings = gated(good, "--no-accept")["findings"]
-    assert not {rule, "unknown"} & {each["rule"] for each in findings if each["severity"] != "info"}
+    assert not {rule, "unknown"} & {each["rule"] for each in gated(good, "--no-accept")["findings"]}
 
 
 @pytest.mark.parametrize("version", ["11.8.3", "11.8.4", "12.6.1"])

@@ -58,8 +58,8 @@ def colours(*members):
 
 
 F, G = "int f(int x)", "int g()"
-CALLS_F = "print(api.f(1))"
-MAKES_BOX = "cdef api.Box box = api.Box()\nprint(7)"
+CALLS_F = "print(lib.f(1))"
+MAKES_BOX = "cdef lib.Box box = lib.Box()\nprint(7)"
 # Label: old, new, the consumer, the finding, and what the consumer then prints or says.
 CASES = {
     "signature": (
@@ -72,7 +72,7 @@ CASES = {
     "variable": (
         Side("cdef int level", "level = 7"),
         Side("cdef long level", "level = 7"),
-        "print(api.level)",
+        "print(lib.level)",
         "signature-changed break level",
         "has wrong signature",
     ),
@@ -121,21 +121,21 @@ CASES = {
     "vtable": (
         box(methods=("seventh", "two")),
         box(methods=("two", "seventh")),
-        "print(api.Box().seventh())",
+        "print(lib.Box().seventh())",
         "vtable-changed break Box",
         "printed 3",
     ),
     "layout": (
         pair("left", "right"),
         pair("right", "left"),
-        "cdef api.Pair pair\napi.fill(&pair)\nprint(pair.left)",
+        "cdef lib.Pair pair\nlib.fill(&pair)\nprint(pair.left)",
         "layout-changed break Pair",
         "printed 8",
     ),
     "enum": (
         colours("RED", "GREEN"),
         colours("GREEN", "RED"),
-        "print(7 * (api.best() == api.GREEN))",
+        "print(7 * (lib.best() == lib.GREEN))",
         "enum-changed break Colour",
         "printed 0",
     ),
@@ -160,7 +160,7 @@ def test_the_finding_is_what_a_consumer_meets(label, sealed, tmp_path):
     old, new, body, finding, symptom = CASES[label]
     old_files, new_files = old.files(tmp_path / "old"), new.files(tmp_path / "new")
     source = translate(
-        tmp_path / "user", "user", f"cimport toy.api as api\n{body}\n", old.declarations
+        tmp_path / "user", "user", f"cimport toy.api as lib\n{body}\n", old.declarations
     )
     user = {f"user{SUFFIX}": compiled(source, "-O0")}
     assert outcome(tmp_path / "with old", old_files | user) == "printed 7"
@@ -219,7 +219,7 @@ def test_types_that_are_not_the_headers_own(sealed, tmp_path):
         for each in abipin_json("gate", good, expect=0)["findings"]
         if each["severity"] != "info"
     ]
-    assert (warning["rule"], warning["new"]) == ("native-interop", "FAST")
+    assert (warning["rule"], warning["new"]) == ("header-lacks", "FAST")
     refused = abipin_json("gate", wheel(tmp_path, "toy", "1.0", copies), expect=1)
     assert {"native-interop break Mode", "native-interop break Stream"} <= {*notable(refused)}
 

@@ -77,6 +77,7 @@ RuleId = Literal[
     "enum-changed",
     "wrong-soname",
     "native-interop",
+    "header-lacks",
     "import-cycle",
     "import-fails",
     "unknown",

@@ -14,7 +14,7 @@ from abipin.artifacts.platforms import host_python
 from abipin.artifacts.refs import PackageRef, Selection, release_files
 from abipin.errors import AbipinError, NotFoundError
 from abipin.files import scratch_folder
-from abipin.findings import Finding
+from abipin.findings import Finding, unknown
 from abipin.gates.candidate import Candidate
 from abipin.process import Finished
 from abipin.toolchain.compilers import compile_cxx, cythonize
@@ -22,9 +22,10 @@ from abipin.toolchain.headers import Headers, Which, header_wheels, headers_for
 from abipin.toolchain.pythons import find_python
 
 RULE = "native-interop"
+LACKING = "header-lacks"
 
 # Raise this when a change here outdates cached results.
-_GATE_VERSION = 1
+_GATE_VERSION = 2
 _HEADER_SETS: tuple[Which, ...] = ("matching", "oldest", "newest")
 _SYNTAX_ONLY = ("-fsyntax-only", "-w", "-fmax-errors=0")
 _NOTHING_TO_TRY = "None of the modules that [[interop]] names has a .pxd in this release."
@@ -35,7 +36,7 @@ def check(candidate: Candidate) -> list[Finding]:
     project, version = candidate.project, candidate.version
     subjects = list(_subjects(candidate))
     if not subjects:
-        return [Finding(RULE, "info", None, cause=_NOTHING_TO_TRY)] if project.interop else []
+        return [unknown(None, _NOTHING_TO_TRY, "Correct [[interop]].")] if project.interop else []
     wheels = [header_wheels(project, version, which) for which in _HEADER_SETS]
     hashes = [[file.sha256 or file.url for file in files] for files in wheels]
     key = cache_key(_GATE_VERSION, candidate.snapshot.sha256, project.interop, hashes)
@@ -189,7 +190,7 @@ def _errors(compiled: Finished, source: Path) -> dict[int, str]:
 def _lacking(module: str, headers: str, names: Sequence[str]) -> Finding:
     listed = ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
     return Finding(
-        RULE,
+        LACKING,
         "warning",
         module,
         new=listed,

@@ -7,6 +7,7 @@ from abipin.findings import Finding
 from abipin.gates.candidate import Candidate
 
 RULE = "wrong-soname"
+SEEN = "sonames-seen"
 
 
 def check(candidate: Candidate) -> Iterator[Finding]:
@@ -32,7 +33,7 @@ def check(candidate: Candidate) -> Iterator[Finding]:
                         fix="Load the line's own, or add this one to its sonames in abipin.toml.",
                     )
     names_seen = ", ".join(sorted(seen)) or "none; a name made at run time cannot be seen"
-    yield Finding(RULE, "info", None, cause=f"Library names of the line's table: {names_seen}.")
+    yield Finding(SEEN, "info", None, cause=f"Library names of the line's table: {names_seen}.")
 
 
 def _library_in(text: str, pattern: str) -> str | None:
