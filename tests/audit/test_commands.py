@@ -1,6 +1,7 @@
 """audit and patch derive, on a provider that no project describes, with real binaries."""
 
 import json
+import socket
 
 import pytest
 
@@ -102,5 +103,10 @@ def test_bad_input_gets_one_line(channel, tmp_path):
     target = ("audit", "--provider", "toy", "--channel", channel)
     assert "no such file" in error_line(*target, "--against", tmp_path / "absent.json")
     assert "check the name" in error_line("audit", "--provider", "tyo", "--channel", channel)
+    assert "--package" in error_line(*target, "--package", "absent")
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        address = f"tcp://127.0.0.1:{deaf.getsockname()[1]}"
+        assert "no Dask scheduler" in error_line(*target, "--scheduler", address)
     (channel / SUBDIR / "repodata.json").write_text("{")
     assert "damaged" in error_line(*target)

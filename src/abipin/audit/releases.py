@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from functools import cache, cached_property
 
 import msgspec
+from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from abipin.artifacts.indexes import list_wheels, wheels_on_page
@@ -124,7 +125,8 @@ class Releases:
             if (
                 version
                 and not is_pure_wheel
-                and file.name == self.project.binaries_package(version)
+                and canonicalize_name(file.name)
+                == canonicalize_name(self.project.binaries_package(version))
             ):
                 source[version].append(file)
         return dict(source)

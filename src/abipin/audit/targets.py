@@ -30,6 +30,7 @@ from abipin.patches.sources import channel_files
 
 @dataclass(frozen=True)
 class Target:
+    project: Project
     dependents: Sequence[Dependent]
     locate: Locate
     repodata: Mapping[str, Repodata] = field(default_factory=dict)
@@ -60,17 +61,22 @@ def channel_target(
         files[NOARCH] = noarch
     repodata = {subdir: read_repodata(path) for subdir, path in files.items()}
     dependents = channel_dependents(repodata, project.provider.names)
+    if not (dependents or project.lines):  # conda tells a_b from a-b, which users seldom do
+        respelt = project_for(canonicalize_name(project.provider.name))
+        if dependents := channel_dependents(repodata, respelt.provider.names):
+            project = respelt
     name = project.provider.name
     names = (record["name"] for records in repodata.values() for _, record in records_of(records))
     if not (dependents or project.lines or name in names):
         raise NotFoundError(f"{channel}: nothing in it is, or depends on, {name}; check the name")
-    return Target(dependents, channel_locator(channel), repodata)
+    return Target(project, dependents, channel_locator(channel), repodata)
 
 
 def wheels_target(
     project: Project, paths: Sequence[Path], *, only_dependents: bool = False
 ) -> Target:
-    names = tuple(map(canonicalize_name, project.provider.names))
+    project = project if project.lines else project_for(canonicalize_name(project.provider.name))
+    names = project.provider.names
     found: dict[Dependent, Path] = {}
     own = []
     for path in paths:
@@ -85,7 +91,7 @@ def wheels_target(
         elif dependent.depends or not only_dependents:
             found[dependent] = path
     places = {dependent.filename: path for dependent, path in found.items()}
-    return Target(list(found), lambda subdir, filename: places[filename], own_files=own)
+    return Target(project, list(found), lambda subdir, filename: places[filename], own_files=own)
 
 
 def wheel_paths(refs: Sequence[str], selection: Selection) -> list[Path]:
@@ -97,7 +103,6 @@ def wheel_paths(refs: Sequence[str], selection: Selection) -> list[Path]:
 
 
 def audit_target(
-    project: Project,
     target: Target,
     *,
     against: Sequence[str] = (),
@@ -107,6 +112,7 @@ def audit_target(
     progress: Progress = lambda activity: None,
 ) -> Audit:
     """`against` are refs that replace the usual releases; `packages` are globs on dependents."""
+    project = target.project
     dependents = [
         each
         for each in target.dependents
@@ -129,6 +135,7 @@ def _files_of(text: str, project: Project) -> Iterator[ListedFile]:
         files = [local_release(ref)]
     else:
         files = [file for release in releases(ref, selection) for file in release.files]
-    if not any(file.name in project.provider.names for file in files):
+    names = set(map(canonicalize_name, project.provider.names))
+    if not any(canonicalize_name(file.name) in names for file in files):
         raise NotFoundError(f"{text}: no release of {project.provider.name}; check --against")
     yield from files

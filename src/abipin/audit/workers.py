@@ -1,6 +1,7 @@
 """Running many jobs at once, on this machine's cores or on a Dask cluster."""
 
 import os
+import socket
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
@@ -70,12 +71,15 @@ def _threads() -> Iterator[Executor]:
 def _cluster(scheduler: str) -> Iterator[Executor]:
     try:
         from distributed import Client
+        from distributed.comm.addressing import get_address_host_port
     except ImportError:
         raise AbipinError("--scheduler needs Dask; run `pip install 'abipin[dask]'`") from None
     try:
+        # A Client that fails to connect hangs on its way out, so the address is tried first.
+        socket.create_connection(get_address_host_port(scheduler), _CONNECT_TIMEOUT).close()
         client = Client(scheduler, timeout=_CONNECT_TIMEOUT, set_as_default=False)
         client.wait_for_workers(1, timeout=_CONNECT_TIMEOUT)
-    except (OSError, ValueError):
+    except (OSError, ValueError, OverflowError):
         raise NetworkError(
             f"{scheduler}: no Dask scheduler with a worker answers there; check the address"
         ) from None

@@ -33,7 +33,7 @@ def command(html: Path | None, as_json: bool, **options: Any) -> None:
     from abipin.process import redact
 
     request = Request(**options)
-    _, _, audit = request.run(unpatched=False)
+    _, audit = request.run(unpatched=False)
     channel = redact(request.channel or "the given wheels")
     if html:
         from abipin.files import write_atomic

@@ -12,7 +12,6 @@ from abipin.cli.output import progress
 if TYPE_CHECKING:
     from abipin.audit.targets import Target
     from abipin.audit.values import Audit
-    from abipin.config.model import Project
 
 _OPTIONS = (
     click.argument("wheels", nargs=-1, metavar="[WHEEL]..."),
@@ -51,7 +50,7 @@ class Request:
     platform: str | None
     scheduler: str | None
 
-    def run(self, *, unpatched: bool) -> "tuple[Project, Target, Audit]":
+    def run(self, *, unpatched: bool) -> "tuple[Target, Audit]":
         from abipin.artifacts.refs import Selection
         from abipin.audit import targets
 
@@ -67,7 +66,6 @@ class Request:
             else:
                 target = targets.wheels_target(project, targets.wheel_paths(self.wheels, selection))
             audit = targets.audit_target(
-                project,
                 target,
                 against=self.against,
                 packages=self.packages,
@@ -75,4 +73,4 @@ class Request:
                 scheduler=self.scheduler,
                 progress=show,
             )
-        return project, target, audit
+        return target, audit

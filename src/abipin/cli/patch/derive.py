@@ -34,14 +34,14 @@ def command(output: Path | None, as_json: bool, **options: Any) -> None:
     from abipin.files import write_atomic
     from abipin.findings import exit_code
 
-    project, target, audit = Request(**options).run(unpatched=True)
+    target, audit = Request(**options).run(unpatched=True)
     if audit.out_of_reach:
         raise NetworkError(f"nothing was written: {audit.out_of_reach[0]}")
     rules = derive_rules(audit, target.repodata)
     if target.repodata:
         name, text = f"{audit.provider}-derived.yaml", rules_text(rules)
     else:
-        name, text = "constraints.txt", constraints_text(audit, project.provider.names)
+        name, text = "constraints.txt", constraints_text(audit, target.project.provider.names)
     text = text or "# No pin has to change.\n"
     if output:
         output = output / name if output.is_dir() or not output.suffix else output

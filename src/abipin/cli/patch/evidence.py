@@ -57,9 +57,9 @@ def audited_breaks(
     project = load_project()
     dependents = channel_dependents(unpatched, project.provider.names)
     dependents = [each for each in dependents if names is None or each.name in names]
-    target = Target(dependents, channel_locator(channel), unpatched)
+    target = Target(project, dependents, channel_locator(channel), unpatched)
     with progress() as show:
-        audit = audit_target(project, target, progress=show)
+        audit = audit_target(target, progress=show)
     if audit.out_of_reach:
         raise NetworkError(f"{audit.out_of_reach[0]}, or pass --no-audit")
     _warn(warnings_of(audit))
