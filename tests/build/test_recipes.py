@@ -1,4 +1,5 @@
 import dataclasses
+import functools
 import re
 
 import pytest
@@ -89,11 +90,17 @@ def test_requirements_solve_wherever_the_channel_has_them(platform):
         for section in ("build", "host", "run")
         if name == "cuda-bindings" and (specs := recipe["requirements"].get(section))
     }
-    offered = {spec for spec in {*sum(wanted, ())} if solver.solve([spec], platform).solved}
-    assert {"pip", "cython", "cuda-version 12.9.*"} <= offered
+    solve = functools.cache(lambda *specs: solver.solve(specs, platform))
+
+    def offered(specs, prefix):
+        """A channel may have a package for only some CUDA versions, or some Pythons."""
+        chosen = [spec for spec in specs if spec.startswith(prefix)]
+        return [spec for spec in specs if spec in chosen or solve(spec, *chosen).solved]
+
     for specs in sorted(wanted):
-        solution = solver.solve([spec for spec in specs if spec in offered], platform)
-        assert solution.solved, solution.conflict
+        for prefix in ("cuda-version ", "python "):
+            specs = specs if solve(*specs).solved else offered(specs, prefix)
+        assert solve(*specs).solved, solve(*specs).conflict
 
 
 @pytest.mark.slow

@@ -112,7 +112,7 @@ def _conda_build(build: CondaBuild, recipe: Path, output: Path) -> tuple[Command
 
 
 def _package_in(output: Path, wheel: Artifact, log: Path) -> Path:
-    found = sorted(output.glob(f"*/{wheel.name}-{wheel.version}-*.conda"))
+    found = sorted(output.glob(f"*/{wheel.name}-{Version(wheel.version)}-*.conda"))
     if len(found) != 1:
         raise AbipinError(
             f"the recipe made {len(found)} packages of {wheel.name} {wheel.version}, not one; "

@@ -43,6 +43,10 @@ class ListedWheels:
         here = {file.python for file in binaries if file.fits(host_platform(), None)}
         return sorted(filter(None, here), key=python_order)
 
+    def has(self, cell: Cell) -> bool:
+        selection = Selection(cell.python, cell.platform)
+        return all(choose_file(files, selection) for files in self.files.values())
+
     def require(self, cells: Sequence[Cell]) -> None:
         for cell in cells:
             for name in self.files:
@@ -92,8 +96,11 @@ def open_origin(project: Project, version: Version, source: str | Path, out: Pat
 
 def default_cell(project: Project, version: Version, origin: Origin) -> Cell:
     """This platform, and the Python nearest to the running one."""
+    running = Cell(host_platform(), host_python())
+    if isinstance(origin, ListedWheels) and origin.has(running):
+        return running
     pythons = project.line(version).pythons if isinstance(origin, Tree) else origin.pythons
-    return Cell(host_platform(), nearest_python(pythons) or host_python())
+    return Cell(running.platform, nearest_python(pythons) or running.python)
 
 
 def upstream_tarball(project: Project, version: Version) -> Path:

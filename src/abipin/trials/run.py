@@ -48,7 +48,8 @@ def try_package(
         except UnsolvableError as error:
             if len(packages) == 1:
                 message = f"{target.path.name} cannot be installed, so it cannot be tried: {error}"
-                raise AbipinError(message, error.detail) from None
+                fix = "; check provider.channels and build.conda_names" * (target.kind == "conda")
+                raise AbipinError(message + fix, error.detail) from None
             return [Check("installs", "warning", f"{error}; only {packages[0].name} was tried")]
         return checks if builds else [*checks, Check("consumers", "skipped", _why_none(history))]
 

@@ -31,7 +31,7 @@ def main():
     del buffer
     if allocated_bytes():
         sys.exit("the buffer was not freed")
-    print(f"{SIZE:,} bytes came back unchanged from the first of {device_count()} GPUs")
+    print(f"{SIZE:,} bytes came back unchanged from GPU 1 of {device_count()}")
 
 
 if __name__ == "__main__":
