@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 import sysconfig
 import zipfile
@@ -165,5 +166,6 @@ def real_import(folder, files, module):
     outcome = json.loads((folder / "outcome").read_text())
     grown = [text for text in outcome["warnings"] if "size changed" in text]
     if outcome["errors"]:
-        return "fails", outcome["errors"][0]
+        # Cython 3 gives the size of a type that may not grow as a range, such as 32-32.
+        return "fails", re.sub(r"\b(\d+)-\1\b", r"\1", outcome["errors"][0])
     return ("risky", grown[0]) if grown else ("ok", None)

@@ -57,6 +57,12 @@ def test_a_damaged_module_is_unknown_and_exits_2(consumer, user_binary, releases
     assert report.providers[0].range is None
 
 
+def test_a_module_for_another_python_than_cpython_is_unknown(tmp_path, user_binary, releases):
+    files = {"user.pypy310-pp73-x86_64-linux-gnu.so": user_binary}
+    path = wheel(tmp_path, "user", "1", files, tag="pp310-pypy310_pp73-linux_x86_64")
+    assert checked(path, releases[0]).results[0].verdict == "unknown"
+
+
 def test_check_gives_verdicts_a_range_and_the_pins_fault(consumer, releases):
     done = abipin("check", consumer("shapes>=1,<2"), *against(releases), "--json", expect=1)
     answer = json.loads(done.stdout)

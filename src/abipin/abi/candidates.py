@@ -11,7 +11,6 @@ from abipin.artifacts.listing import ListedFile
 from abipin.artifacts.platforms import host_python, python_fits
 from abipin.artifacts.refs import PackageRef, Selection, choose_file, parse_ref
 from abipin.artifacts.releases import locate_binaries, releases
-from abipin.config.load import provider_settings
 from abipin.errors import NotFoundError
 
 
@@ -48,7 +47,7 @@ def find_candidates(
     refs: Sequence[str], consumer: Artifact, selection: Selection
 ) -> tuple[list[Candidate], list[Skipped]]:
     found: list[Candidate | Skipped] = []
-    for text in refs:
+    for text in dict.fromkeys(refs):
         ref = parse_ref(text)
         if isinstance(ref, Path):
             found.append(_local(ref, consumer, selection))
@@ -105,4 +104,6 @@ def _identity(found: Candidate | Skipped) -> object:
     """Refs may overlap."""
     if isinstance(found, Skipped):
         return found
-    return provider_settings(found.provider).name, found.source.sha256 or found.source.filename
+    if isinstance(found.source, Snapshot):
+        return id(found.source)
+    return found.source.sha256 or found.source.url

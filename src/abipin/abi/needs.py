@@ -24,6 +24,7 @@ Check = Literal["error", "warn", "ignore"]
 # Raise it with every change to what the reader finds: it is part of the cache key.
 READER_VERSION = 3
 
+_NOT_CPYTHON = re.compile(r"([\w/]+)\.(?:pypy|graalpy|pyston)[\w-]*\.(?:so|pyd)$")
 _PROTECTED = "it belongs to the configured provider, whose machine code is never decoded"
 
 
@@ -95,6 +96,11 @@ def read_needs(artifact: Artifact, progress: Callable[[str], None] = lambda text
     modules = artifact.extension_modules
     if _is_protected(artifact.name):
         return Needs((), tuple(modules), tuple(Unread(name, _PROTECTED) for name in modules))
+    if foreign := [found[1] for path in artifact.site_files if (found := _NOT_CPYTHON.match(path))]:
+        names = tuple(stem.replace("/", ".") for stem in foreign)
+        return Needs(
+            (), names, tuple(Unread(name, "it is not built for CPython") for name in names)
+        )
     if not modules:
         return Needs()
     key = cache_key(READER_VERSION, artifact.sha256, artifact.platform)

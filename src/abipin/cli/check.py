@@ -1,4 +1,3 @@
-from itertools import pairwise
 from typing import TYPE_CHECKING
 
 import click
@@ -99,7 +98,7 @@ def _print(report: "Report", everything: bool) -> None:
     for index, provider in enumerate(report.providers):
         gap = "\n" if index else ""
         say(f"{gap}{consumer.name} {consumer.version} ({consumer.platform}) {_summary(provider)}\n")
-        for earlier, result in pairwise([None, *provider.results]):
+        for earlier, result in zip([None, *provider.results], provider.results, strict=False):
             _print_result(result, earlier, everything)
         say()
         if provider.range:

@@ -9,6 +9,7 @@ import importlib
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import filterfalse
 from typing import NamedTuple
 
 import capstone
@@ -108,20 +109,18 @@ class Code:
         return self._blocks[address]
 
     def _search(self) -> None:
-        search, stubbed = self._architecture, set()
+        search = self._architecture
         for base, code in self.image.code():
             for site, target in search.find_calls(base, code):
                 self._calls[target].append(site)
             for start, slot in search.find_stubs(base, code):
                 if slot in self.imports:
                     self.stubs[start] = self.imports[slot]
-                    stubbed.add(slot)
         for start, name in self.stubs.items():
             if name in self._uses:
                 self._uses[name].update(self._calls.get(start, ()))
         watched = {slot for slot, name in self.imports.items() if name in self._uses}
-        if self.image.architecture == ARM64:  # its linkers give a stub a slot of its own
-            watched -= stubbed
+        watched = set(filterfalse(self.image.is_for_a_stub, watched))
         for base, code in self.image.code() if watched else ():
             for site, slot in search.find_slot_uses(base, code, watched):
                 if not self._is_in_stub(site):

@@ -1,11 +1,11 @@
 """ELF, read by its program headers alone, which stripping leaves in place."""
 
+from functools import cached_property
 from itertools import takewhile
 
 from abipin.abi.binary.image import (
     ARM64,
     X86_64,
-    Damaged,
     Image,
     Segment,
     Unreadable,
@@ -43,21 +43,10 @@ class Elf(Image):
         super().__init__(data, _MACHINES.get(machine, f"ELF machine {machine}"), segments)
 
     def imports(self) -> dict[int, str]:
-        address, size = self._places.get(_PT_DYNAMIC, (0, 0))
-        entries = records("<QQ", self.data, self.offset_of(address), size // 16)
-        tags = dict(takewhile(lambda entry: entry[0], entries))
-        if _DT_SYMTAB not in tags or _DT_STRTAB not in tags:
-            raise Damaged("it has no dynamic symbols")
-        symbols, names = self.offset_of(tags[_DT_SYMTAB]), self.offset_of(tags[_DT_STRTAB])
-        found = {}
-        for table, length in ((_DT_RELA, _DT_RELASZ), (_DT_JMPREL, _DT_PLTRELSZ)):
-            if count := tags.get(length, 0) // _RELOCATION_BYTES:
-                offset = self.offset_of(tags.get(table, -1))
-                for slot, symbol in records("<Q4xI8x", self.data, offset, count):
-                    if symbol:
-                        (name,) = record("<I", self.data, symbols + symbol * _SYMBOL_BYTES)
-                        found[slot] = c_string(self.data, names + name) or ""
-        return found
+        return self._relocations(_DT_RELA, _DT_RELASZ) | self._jump_slots
+
+    def is_for_a_stub(self, slot: int) -> bool:
+        return slot in self._jump_slots
 
     def functions(self) -> dict[int, int]:
         address, _ = self._places.get(_PT_GNU_EH_FRAME, (-1, 0))
@@ -67,3 +56,24 @@ class Elf(Image):
         (count,) = record("<8xI", self.data, offset)
         starts = (address + start for (start,) in records("<i4x", self.data, offset + 12, count))
         return {start: start for start in starts}
+
+    @cached_property
+    def _jump_slots(self) -> dict[int, str]:
+        return self._relocations(_DT_JMPREL, _DT_PLTRELSZ)
+
+    def _relocations(self, table_tag: int, size_tag: int) -> dict[int, str]:
+        address, size = self._places.get(_PT_DYNAMIC, (0, 0))
+        entries = records("<QQ", self.data, self.offset_of(address), size // 16)
+        tags = dict(takewhile(lambda entry: entry[0], entries))
+        count = tags.get(size_tag, 0) // _RELOCATION_BYTES
+        if not count:
+            return {}
+        table, symbols, names = (
+            self.offset_of(tags.get(tag, -1)) for tag in (table_tag, _DT_SYMTAB, _DT_STRTAB)
+        )
+        found = {}
+        for slot, symbol in records("<Q4xI8x", self.data, table, count):
+            if symbol:
+                (name,) = record("<I", self.data, symbols + symbol * _SYMBOL_BYTES)
+                found[slot] = c_string(self.data, names + name) or ""
+        return found

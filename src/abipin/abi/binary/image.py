@@ -53,6 +53,10 @@ class Image(ABC):
     def imports(self) -> dict[int, str]:
         """The address of each pointer that the loader fills, with the name of its symbol."""
 
+    def is_for_a_stub(self, slot: int) -> bool:
+        """Whether code can use this pointer only by calling its stub."""
+        return False
+
     @abstractmethod
     def functions(self) -> dict[int, int]:
         """Where each piece of a function starts, with that function's entry point."""

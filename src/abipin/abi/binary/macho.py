@@ -64,6 +64,9 @@ class MachO(Image):
                     found[address + 8 * index] = text.removeprefix("_")
         return found
 
+    def is_for_a_stub(self, slot: int) -> bool:
+        return self.architecture == ARM64
+
     def functions(self) -> dict[int, int]:
         if _LC_FUNCTION_STARTS not in self._commands:
             return {}

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from abipin.abi.binary.image import Image, c_string
+from abipin.abi.binary.image import Image, Unreadable, c_string
 
 Value = int | None  # None is a value that is not known
 
@@ -15,7 +15,9 @@ STACK_TOP = 0x7000_0000_0000
 _STACK_BOTTOM = STACK_TOP - (1 << 30)
 _OBJECT_SPACING = 1 << 27
 
-MAX_COPY_BYTES = 1 << 20
+MAX_MEMORY_BYTES = 128 << 20  # for one module
+_MAX_COPY_BYTES = 1 << 20
+_COST_OF_A_STACK_BYTE = 32
 _MAX_VARIABLES_BYTES = 1 << 20
 
 
@@ -35,14 +37,17 @@ class Memory:
         # Words of four bytes. One never written is 0: compilers build bit fields on top of it.
         self._stack: dict[int, Value] = {}
         self._undo: list[tuple[int, Value]] = []
+        self._spent = 0
         self._hidden = range(0)
         self._measure_hidden: Callable[[int], int] | None = None
 
     def allocate(self, meaning: object = None, content: bytes = b"") -> int:
+        self._spend(len(content))
         self._objects.append((meaning, content))
         return _OBJECTS + (len(self._objects) - 1) * _OBJECT_SPACING
 
     def fill(self, address: int, content: bytes) -> None:
+        self._spend(len(content))
         self._objects[(address - _OBJECTS) // _OBJECT_SPACING] = (self.meaning(address), content)
 
     def hide_from_next_byte(self, measure: Callable[[int], int]) -> None:
@@ -85,7 +90,8 @@ class Memory:
             self._variables[address] = value
 
     def copy(self, target: Value, source: Value, size: Value) -> None:
-        if target is not None and size is not None and size <= MAX_COPY_BYTES:
+        if target is not None and size is not None and size <= _MAX_COPY_BYTES:
+            self._spend(size * _COST_OF_A_STACK_BYTE)
             for done in range(0, size, 64):
                 step = min(64, size - done)
                 self.store(target + done, step, source and self._initializer(source + done, step))
@@ -117,6 +123,11 @@ class Memory:
         while len(self._undo) > mark:
             word, value = self._undo.pop()
             self._stack[word] = value
+
+    def _spend(self, size: int) -> None:
+        self._spent += size
+        if self._spent > MAX_MEMORY_BYTES:
+            raise Unreadable(f"its import code is over the limit of {MAX_MEMORY_BYTES >> 20} MiB")
 
     def _pointer_to_variables(self, address: int) -> Value:
         """Cython 3.0 reaches its state through a variable, which it never changes."""

@@ -1,8 +1,10 @@
 """From the bytes of an extension module to its needs, or to the reason why they are not known."""
 
+import gc
 import re
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
 
 from msgspec.structs import replace
 
@@ -46,8 +48,21 @@ def _read(data: bytes, platform: str, own_modules: Collection[str]) -> list[Need
     checks = _checks_in(image.data)
     if not checks:
         return []
-    code = Code(image, (*_LANDMARKS, *_FOR_STRINGS))
-    return _Reading(code, own_modules).needs(checks)
+    with _collector_paused():
+        code = Code(image, (*_LANDMARKS, *_FOR_STRINGS))
+        return _Reading(code, own_modules).needs(checks)
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Decoding makes many small objects that all stay in use; looking them over takes a fifth."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 def _open(data: bytes, platform: str) -> Image:
