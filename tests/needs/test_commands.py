@@ -131,7 +131,7 @@ def test_wheels_are_imported_and_confirmed(consumer, tmp_path):
     changed = dataclasses.replace(BASE, functions=BASE.functions | {"area": "float"})
     good, bad = build_provider(tmp_path / "a", BASE), build_provider(tmp_path / "b", changed)
     contents = [
-        good,
+        good | {"shapes/__init__.py": "import packaging  # which it does not require"},
         bad,
         good | {"shapes/__init__.py": "raise RuntimeError('no driver')"},
         {"shapes/__init__.py": "", "shapes/core.py": "class Circle: pass\nclass Point: pass"},

@@ -1,7 +1,8 @@
 """The provider releases that a consumer is checked against, each with a file that suits it."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 from abipin.abi.providers import snapshot_of_file
@@ -11,7 +12,18 @@ from abipin.artifacts.listing import ListedFile
 from abipin.artifacts.platforms import host_python, python_fits
 from abipin.artifacts.refs import PackageRef, Selection, choose_file, parse_ref
 from abipin.artifacts.releases import locate_binaries, releases
+from abipin.config.load import provider_settings
 from abipin.errors import NotFoundError
+
+# Modules that releases import without requiring them, because nearly every environment had them.
+TAKEN_FOR_GRANTED = {
+    "distutils": "setuptools<81",
+    "pkg_resources": "setuptools<81",
+    "setuptools": "setuptools<81",
+    "packaging": "packaging",
+    "typing_extensions": "typing-extensions",
+    "numpy": "numpy",
+}
 
 
 @dataclass(frozen=True)
@@ -30,10 +42,16 @@ class Candidate:
         """A snapshot that has imported those of the `wanted` modules that the release ships."""
         if isinstance(self.source, Snapshot):
             return self.source
-        usual = snapshot_of_file(self.source, self.python, channels=self.channels)
-        if also := tuple(sorted(set(wanted).intersection(usual.other_modules))):
-            return snapshot_of_file(self.source, self.python, channels=self.channels, also=also)
-        return usual
+        take = partial(snapshot_of_file, self.source, self.python, channels=self.channels)
+        provider, wanted = provider_settings(self.source.name), set(wanted)
+        snapshot = take()
+        if also := tuple(sorted(wanted.intersection(snapshot.other_modules))):
+            snapshot = take(also=also)
+        while more := _undeclared(snapshot, wanted).difference(provider.import_requirements):
+            requirements = (*provider.import_requirements, *sorted(more))
+            provider = replace(provider, import_requirements=requirements)
+            snapshot = take(provider=provider, also=also)
+        return snapshot
 
 
 @dataclass(frozen=True)
@@ -58,6 +76,16 @@ def find_candidates(
         [each for each in unique if isinstance(each, Candidate)],
         [each for each in unique if isinstance(each, Skipped)],
     )
+
+
+def _undeclared(snapshot: Snapshot, wanted: set[str]) -> set[str]:
+    """The requirements for lack of which wanted modules could not be imported."""
+    errors = [module.error or "" for name, module in snapshot.modules.items() if name in wanted]
+    return {
+        requirement
+        for module, requirement in TAKEN_FOR_GRANTED.items()
+        if any(f"No module named '{module}'" in error for error in errors)
+    }
 
 
 def _local(path: Path, consumer: Artifact, selection: Selection) -> Candidate:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from abipin.abi.candidates import Candidate
+from abipin.abi.candidates import TAKEN_FOR_GRANTED, Candidate
 from abipin.abi.fit import Fit, verdict_of
 from abipin.abi.needs import Needs, is_under
 from abipin.abi.pins import declared_pins
@@ -26,6 +26,7 @@ from abipin.toolchain.environments import run_uv, throwaway_environment
 
 IMPORT_TIMEOUT = 300
 
+_USUALLY_THERE = (TAKEN_FOR_GRANTED["setuptools"], TAKEN_FOR_GRANTED["packaging"])
 _SCRIPT = Path(__file__).with_name("confirm_probe.py")
 _NAME = r"(?P<module>[\w.]+)"
 _DOTTED = rf"{_NAME}\.(?P<symbol>[^\s.]+)"
@@ -86,7 +87,7 @@ class _Pair:
     @contextlib.contextmanager
     def with_pip(self, published_before: str | None) -> Iterator[Path]:
         """The two are unpacked by hand, so that no pin on the provider can stop or replace it."""
-        wanted = [*self._settings.import_requirements]
+        wanted = [*self._settings.import_requirements, *filter(self._is_other, _USUALLY_THERE)]
         for artifact in (self._consumer, self._provider):
             wanted += [each for each in recorded_requirements(artifact) if self._is_other(each)]
         with throwaway_environment(self._python) as environment:
