@@ -203,7 +203,7 @@ def test_types_that_are_not_the_headers_own(sealed, tmp_path):
     )
     header = "enum Mode { SLOW, FAST };\nstruct Stream_st;\ntypedef Stream_st* Stream;\n"
     types = "cdef enum Mode:\n    SLOW, FAST\n"
-    types += "cdef struct Stream_st:\n    pass\nctypedef Stream_st* Stream\n"
+    types += "cdef struct Stream_st\nctypedef Stream_st* Stream\n"
     copies = Side(types).files(tmp_path / "copies")
     extern = Side('cdef extern from "toy.h":\n' + textwrap.indent(types, "    "))
     files = extern.files(tmp_path / "extern", {"toy.h": header})

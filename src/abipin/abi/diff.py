@@ -137,7 +137,7 @@ def _compare_types(old: Snapshot, new: Snapshot, name: str) -> Iterator[Finding]
         if old.python != new.python:
             growth -= after.inherited - before.inherited
         if growth:
-            severity, cause = _size_verdict(growth, declaration and declaration.check_size)
+            severity, cause = _size_verdict(growth, declaration.check_size if declaration else None)
             sizes = f"{before.size} bytes", f"{after.size} bytes"
             yield Finding("type-size-changed", severity, name, symbol, *sizes, cause, _RESTORE)
 

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import replace
+from packaging.version import Version
 
 from abipin.abi.diff import diff
 from abipin.abi.providers import snapshot_of_file
@@ -30,15 +31,16 @@ def published_neighbours(candidate: Candidate, extra_indexes: Sequence[str]) -> 
     project, snapshot = candidate.project, candidate.snapshot
     history = line_history(project, candidate.version, snapshot.platform, extra_indexes)
     selection = Selection(snapshot.python, snapshot.platform)
-    files = (
-        history.file_of(version, selection) if version else None
-        for version in (history.baseline(candidate.version), history.successor(candidate.version))
-    )
+
+    def snapshot_of(version: Version | None) -> Snapshot | None:
+        if version is None:
+            return None
+        file = history.file_of(version, selection)
+        return snapshot_of_file(file, snapshot.python, provider=project.provider)
+
     return Neighbours(
-        *(
-            file and snapshot_of_file(file, snapshot.python, provider=project.provider)
-            for file in files
-        )
+        snapshot_of(history.baseline(candidate.version)),
+        snapshot_of(history.successor(candidate.version)),
     )
 
 

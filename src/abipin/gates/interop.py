@@ -45,7 +45,10 @@ def check(candidate: Candidate) -> list[Finding]:
     headers = {which: headers_for(project, version, which) for which in _HEADER_SETS}
     with scratch_folder() as folder, ThreadPoolExecutor(2) as pool:
         archives.unpack_site(_artifact(candidate).path, folder / "site", is_cython_source)
-        results = pool.map(lambda subject: list(_try(*subject, headers, folder)), subjects)
+        trials = [
+            _try(module, header, types, headers, folder) for module, header, types in subjects
+        ]
+        results = pool.map(list, trials)  # each is a generator, so the pool does the work
         return remember("interop", key, [finding for result in results for finding in result])
 
 
@@ -164,8 +167,7 @@ def _consumer(module: str, header: str, names: Sequence[str]) -> str:
     return "\n".join(
         [
             f"cimport {module} as provider",
-            'cdef extern from *:\n    """',
-            f"    #include <{header}>",
+            f'cdef extern from "{header}":\n    """',
             *(f"    void abipin_take_{index}({name}*);" for index, name in numbered),
             '    """',
             *(f"    void abipin_take_{index}(provider.{name}*)" for index, name in numbered),
