@@ -77,8 +77,8 @@ jobs:
           persist-credentials: false
       - uses: ./.github/actions/setup
       - run: >-
-          abipin build "$VERSION" --from "$SOURCE" --platform "$CELL_PLATFORM"
-          --python "$CELL_PYTHON" ${NATIVE:+--native} --summary "$GITHUB_STEP_SUMMARY"
+          abipin build "$VERSION" --from "$SOURCE" --to "$DESTINATION" ${NATIVE:+--native}
+          --platform "$CELL_PLATFORM" --python "$CELL_PYTHON" --summary "$GITHUB_STEP_SUMMARY"
         env:
           CELL_PLATFORM: ${{ matrix.platform }}
           CELL_PYTHON: ${{ matrix.python }}

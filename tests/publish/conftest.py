@@ -6,7 +6,10 @@ import pytest
 import servers_support as servers
 from abipin.publish import retry
 from abipin.toolchain.conda import tool_environment
+from build_support import own_cache
 from publish_support import Demo
+
+__all__ = ["own_cache"]
 
 
 @pytest.fixture

@@ -26,7 +26,7 @@ def test_a_release_leaves_a_channel_an_index_and_a_manifest(demo):
     deployed = demo.release("1.1")
     order = [(entry.name, entry.kind) for entry in deployed.published]
     assert order == [
-        (name, kind) for name in ("demo-bindings", "demo") for kind in ("conda", "wheel")
+        (name, kind) for name in ("demo-bindings", "demo") for kind in ("wheel", "conda")
     ]
     assert set(read_manifest(demo.out / "manifest.json").entries) == set(deployed.published)
     assert solved(demo.channel, "demo") == {"demo": "1.1", "demo-bindings": "1.1"}

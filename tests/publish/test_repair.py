@@ -1,4 +1,6 @@
 import dataclasses
+import re
+import shutil
 
 import pytest
 from packaging.version import Version
@@ -11,7 +13,9 @@ from abipin.manifest import Check
 from abipin.publish.staging import stage
 from abipin.publish.withdraw import Request, withdraw
 from abipin.repair import repair
+from build_support import info
 from publish_support import HOST, make_conda, solved, state_of
+from replay_support import Replay
 from support import abipin, error_line
 
 
@@ -69,3 +73,44 @@ def test_it_needs_a_declared_break_and_a_release(demo):
     assert "declares no break at 1.1" in error_line("repair", "1.1", cwd=demo.root)
     with pytest.raises(AbipinError, match="has no release to repair"):
         planned(demo)
+
+
+def before_anyone_knew(replay):
+    """No boundary, and nothing that would notice one: no consumer is tried, no signature minded."""
+    overlooked = '[[accepted]]\nrule = "{}"\nversions = "11.7.1"\nreason = "Overlooked."'
+    rules = ("signature-changed", "function-removed", "type-missing", "type-size-changed")
+    rules += ("vtable-changed", "layout-changed", "enum-changed")
+    replay.declare_boundary(instead="\n\n".join(map(overlooked.format, rules)))
+    config = replay.root / "abipin.toml"
+    config.write_text(re.sub(r"\[\[lines.11.dependents]]\n(.+\n)+", "", config.read_text()))
+    shutil.rmtree(replay.root / "consumers")
+
+
+@pytest.mark.slow
+@pytest.mark.usefixtures("own_cache")
+def test_2022_replayed_with_the_boundary_declared_late(tmp_path):
+    replay = Replay.start(tmp_path / "project")
+    before_anyone_knew(replay)
+    replay.run("release", "11.7.0")
+    replay.run("release", "11.7.1")
+    replay.add_consumer("minimm-old", "11.7.0", as_rmm_did=True)
+    replay.add_consumer("minimm-new", "11.7.1", as_rmm_did=True)
+    version, imported = replay.install_and_import("minimm-old")
+    assert version == "11.7.1" and "has wrong signature" in imported.stderr
+
+    replay.declare_boundary()
+    replay.run("repair", "11.7.1")
+    for consumer, fitting in (("minimm-old", "11.7.0"), ("minimm-new", "11.7.1")):
+        version, imported = replay.install_and_import(consumer)
+        assert (version, imported.ok) == (fitting, True), imported.stderr
+    assert not solved(replay.channel, "minimm-new", "cuda-python ==11.7.0", also=["conda-forge"])
+    exports = [info(path, "run_exports") for path in sorted(replay.channel.glob("*/cuda-*.conda"))]
+    assert [each["weak"] for each in exports] == [
+        ["cuda-python >=11.7.0,<12.0a0"],
+        ["cuda-python >=11.7.0,<11.7.1a0"],
+        ["cuda-python >=11.7.1,<12.0a0"],
+    ]
+
+    repaired = state_of(replay.root)
+    assert "Nothing to repair" in replay.run("repair", "11.7.1").stdout
+    assert state_of(replay.root) == repaired

@@ -38,7 +38,7 @@ def test_folders_of_several_runners_merge(demo, tmp_path):
     for runner in ("a", "b"):
         shutil.copytree(tmp_path / runner / "staging", demo.out / "staging" / runner)
     checks = [[check.name for check in each.checks] for each in demo.deploy("1.1").published]
-    assert checks == [["a", "b"], ["a", "b"], ["a"], ["a", "b"]]
+    assert checks == [["a", "b"], ["a", "b"], ["a", "b"], ["a"]]
 
 
 def test_two_runners_may_not_disagree_on_a_wheel(demo, tmp_path):

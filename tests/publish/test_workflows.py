@@ -129,6 +129,11 @@ def test_the_release_workflow_from_a_tag_to_status(index, s3, tmp_path, monkeypa
     runners.run("publish")
     runners.run("status")
 
+    shutil.rmtree(runners.artifacts)  # a second run finds everything published
+    runners.run("build", cell)
+    for name in jobs[2:]:
+        runners.run(name)
+
     installed = pip_installs(f"{index}/simple", tiny.NAME, tmp_path / "pip")
     assert installed == {"abipin_tiny": "1.0.0", "abipin_tiny_bindings": "1.0.0"}
     assert solved(remote.channel, tiny.NAME, also=["conda-forge"])[tiny.BINARIES] == "1.0.0"

@@ -23,7 +23,8 @@ from abipin.versions import parse_version, same_version
 Waiver = Literal["incomplete", "warnings", "unpatched", "uninstallable"]
 Action = Literal["publish", "skip", "withdrawn"]
 
-KINDS: tuple[Kind, ...] = ("conda", "wheel")
+# Wheels first: a conda package that a cut-off run still owes can be rebuilt from its wheel.
+KINDS: tuple[Kind, ...] = ("wheel", "conda")
 MAX_NAMED = 4
 
 
