@@ -48,7 +48,7 @@ def check(candidate: Candidate) -> list[Finding]:
         trials = [
             _try(module, header, types, headers, folder) for module, header, types in subjects
         ]
-        results = pool.map(list, trials)  # each is a generator, so the pool does the work
+        results = pool.map(lambda trial: [*trial], trials)  # generators: the pool does the work
         return remember("interop", key, [finding for result in results for finding in result])
 
 
