@@ -195,11 +195,11 @@ def _fit_if_comparable(
 
 def _reconciled(on_paper: Fit, real: Fit) -> Fit:
     """A real import has the last word, but for a warning, which a package may filter out."""
-    if real.verdict == on_paper.verdict or (on_paper.verdict, real.verdict) == ("risky", "ok"):
-        return on_paper
     if real.verdict == "unknown":
         findings = (*on_paper.findings, *real.findings)
         return Fit(verdict_of(findings), findings)
+    if real.verdict == on_paper.verdict or (on_paper.verdict, real.verdict) == ("risky", "ok"):
+        return on_paper
     if on_paper.verdict == "unknown":
         return real
     cause = f"reading the binaries gave `{on_paper.verdict}`, and importing gave `{real.verdict}`"

@@ -13,6 +13,7 @@ from abipin.abi.needs import Needs, is_under
 from abipin.abi.pins import declared_pins
 from abipin.abi.snapshot import Snapshot
 from abipin.abi.take import era_of, recorded_requirements
+from abipin.abi.variants import imported_name, variant_packages
 from abipin.artifacts import archives
 from abipin.artifacts.artifact import Artifact
 from abipin.artifacts.cache import cache_root
@@ -55,7 +56,9 @@ def import_pair(
     if not consumer.runs_here:
         return _inconclusive(f"{consumer.name} is built for {consumer.platform}")
     users = {name for need in taken.needs for name in need.used_by}
-    modules = sorted(users | {each.module for each in taken.unread}) or _top_modules(consumer)
+    users |= {each.module for each in taken.unread}
+    variants = variant_packages(taken.modules)
+    modules = sorted({imported_name(name, variants) for name in users or _top_modules(consumer)})
     try:
         provider = candidate.source.fetch()
     except AbipinError as error:
@@ -145,7 +148,7 @@ def _judged(outcome: _Outcome, taken: Needs, provider: Artifact) -> Fit:
     packages = {name.partition(".")[0] for name in (*shipped, *(n.module for n in taken.needs))}
     errors = [found for text in outcome.errors if (found := _finding(text, taken, packages))]
     if outcome.errors and not errors:
-        return _inconclusive(outcome.errors[0])
+        return _inconclusive(re.sub(r"\S*site-packages[/\\]", "", outcome.errors[0]))
     warnings = [
         msgspec.structs.replace(found, severity="warning")
         for text in outcome.warnings

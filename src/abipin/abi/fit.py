@@ -6,6 +6,7 @@ from typing import Literal
 
 from abipin.abi.needs import Need, Needs, is_under
 from abipin.abi.snapshot import ExtensionType, Module, Snapshot
+from abipin.abi.variants import variant_packages
 from abipin.findings import UNKNOWN, Finding, Severity, unknown
 
 Verdict = Literal["ok", "risky", "fails", "unknown"]
@@ -32,7 +33,8 @@ def import_packages(snapshots: Iterable[Snapshot]) -> tuple[str, ...]:
 def fit(needs: Needs, snapshot: Snapshot, packages: Iterable[str] | None = None) -> Fit:
     """Judge the needs under the provider's import `packages`, by default the snapshot's."""
     taken = needs.taken_from(import_packages([snapshot]) if packages is None else packages)
-    findings = [finding for need in taken.needs for finding in _judge(need, snapshot)]
+    judged = [(need, finding) for need in taken.needs for finding in _judge(need, snapshot)]
+    findings = _of_any_variant(judged, needs.modules)
     findings += [
         unknown(each.module, f"cannot be read: {each.reason}", "try the pair with --confirm")
         for each in taken.unread
@@ -52,6 +54,17 @@ def verdict_of(findings: Iterable[Finding]) -> Verdict:
     if any(finding.rule == UNKNOWN for finding in findings):
         return "unknown"
     return "risky" if any(finding.severity == "warning" for finding in findings) else "ok"
+
+
+def _of_any_variant(judged: list[tuple[Need, Finding]], modules: Iterable[str]) -> list[Finding]:
+    """The findings, unless the consumer has a variant without any, which it may choose."""
+    variants = variant_packages(modules) if judged else []
+    for variant in variants:
+        others = [other for other in variants if other != variant]
+        if all(is_under(user, others) for need, _ in judged for user in need.used_by):
+            cause = f"this variant fits, but not {', '.join(others)}, and it chooses when imported"
+            return [unknown(variant, cause, "try the pair with --confirm")]
+    return [finding for _, finding in judged]
 
 
 def _judge(need: Need, snapshot: Snapshot) -> Iterator[Finding]:

@@ -10,6 +10,7 @@ from typing import Literal
 import msgspec
 from packaging.utils import canonicalize_name
 
+from abipin.abi.variants import imported_name, variant_packages
 from abipin.artifacts import archives
 from abipin.artifacts.artifact import Artifact
 from abipin.artifacts.cache import cache_key, recall, remember
@@ -157,8 +158,6 @@ def _read_package(artifact: Artifact, progress: Callable[[str], None]) -> Needs:
 
 
 def _own_modules(artifact: Artifact) -> set[str]:
-    """A package may hold variants, as `a.b.v1.c` and `a.b.v2.c`, and import one as `a.b.c`."""
-    own = {*artifact.extension_modules, *artifact.python_modules}
-    for parts in (name.split(".") for name in artifact.extension_modules):
-        own.update(".".join(parts[:cut] + parts[cut + 1 :]) for cut in range(2, len(parts) - 1))
-    return own
+    compiled = artifact.extension_modules
+    variants = variant_packages(compiled)
+    return {*compiled, *artifact.python_modules, *(imported_name(n, variants) for n in compiled)}

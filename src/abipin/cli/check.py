@@ -9,6 +9,7 @@ from abipin.cli.output import finish, print_json, progress, say
 if TYPE_CHECKING:
     from abipin.abi.check import ProviderReport, Report, Result
     from abipin.abi.range import Range
+    from abipin.findings import Finding
 
 _COLOURS = {"ok": "green", "risky": "yellow", "unknown": "yellow", "fails": "red"}
 _FINDINGS_SHOWN = 3
@@ -123,16 +124,16 @@ def _print_result(result: "Result", earlier: "Result | None", everything: bool) 
     if earlier and result.findings and result.findings == earlier.findings and not everything:
         say("          as above")
         return
-    lines = list(
-        dict.fromkeys(
-            f"{each.subject or each.rule}: {each.cause}; {each.fix}"
-            if each.rule == "unknown"
-            else each.cause
-            for each in result.findings
-        )
-    )
+    lines = list(dict.fromkeys(map(_line, result.findings)))
     shown = lines if everything else lines[:_FINDINGS_SHOWN]
     for line in shown:
         say(f"          {line}")
     if len(lines) > len(shown):
         say(f"          and {len(lines) - len(shown)} more (--all lists them)")
+
+
+def _line(finding: "Finding") -> str:
+    """An error names its own subject, and has the range for a fix."""
+    if finding.rule != "unknown":
+        return finding.cause
+    return f"{finding.subject}: {finding.cause}; {finding.fix}".removeprefix(": ")
