@@ -13,6 +13,7 @@ from abipin.artifacts.platforms import host_python, python_fits
 from abipin.artifacts.refs import PackageRef, Selection, choose_file, parse_ref
 from abipin.artifacts.releases import locate_binaries, releases
 from abipin.config.load import provider_settings
+from abipin.config.model import Provider
 from abipin.errors import NotFoundError
 
 # Modules that releases import without requiring them, because nearly every environment had them.
@@ -32,6 +33,7 @@ class Candidate:
     version: str
     source: ListedFile | Snapshot
     python: str
+    settings: Provider
     channels: tuple[str, ...] = ()
 
     @property
@@ -43,10 +45,10 @@ class Candidate:
         if isinstance(self.source, Snapshot):
             return self.source
         take = partial(snapshot_of_file, self.source, self.python, channels=self.channels)
-        provider, wanted = provider_settings(self.source.name), set(wanted)
-        snapshot = take()
+        provider, wanted = self.settings, set(wanted)
+        snapshot = take(provider=provider)
         if also := tuple(sorted(wanted.intersection(snapshot.other_modules))):
-            snapshot = take(also=also)
+            snapshot = take(provider=provider, also=also)
         while more := _undeclared(snapshot, wanted).difference(provider.import_requirements):
             requirements = (*provider.import_requirements, *sorted(more))
             provider = replace(provider, import_requirements=requirements)
@@ -91,10 +93,13 @@ def _undeclared(snapshot: Snapshot, wanted: set[str]) -> set[str]:
 def _local(path: Path, consumer: Artifact, selection: Selection) -> Candidate:
     if is_snapshot_file(path):
         saved = load_snapshot(path)
-        return Candidate(saved.name, saved.version, saved, saved.python)
+        return Candidate(
+            saved.name, saved.version, saved, saved.python, provider_settings(saved.name)
+        )
     file = locate_binaries(path, selection)
     python = _common_python(consumer, file, selection) or file.python or host_python()
-    return Candidate(open_artifact(path).name, file.version, file, python, selection.channels)
+    name = open_artifact(path).name
+    return Candidate(name, file.version, file, python, provider_settings(name), selection.channels)
 
 
 def _published(
@@ -103,11 +108,14 @@ def _published(
     pythons = f"Python {selection.python or f'{consumer.python or 3} or later'}"
     reason = f"no file for {pythons} on {selection.subdir}"
     found: list[Candidate | Skipped] = []
+    settings = provider_settings(ref.name)
     for release in releases(ref, selection):
         suitable = [file for file in release.files if _common_python(consumer, file, selection)]
         file = choose_file(suitable, selection)
         if file and (python := _common_python(consumer, file, selection)):
-            found.append(Candidate(ref.name, release.version, file, python, selection.channels))
+            found.append(
+                Candidate(ref.name, release.version, file, python, settings, selection.channels)
+            )
         else:
             found.append(Skipped(ref.name, release.version, reason))
     if not found:

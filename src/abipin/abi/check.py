@@ -15,7 +15,6 @@ from abipin.abi.snapshot import Snapshot
 from abipin.artifacts.artifact import Artifact
 from abipin.artifacts.platforms import NOARCH, python_fits
 from abipin.artifacts.refs import Selection, version_order
-from abipin.config.load import provider_settings
 from abipin.errors import AbipinError
 from abipin.findings import Finding, unknown
 
@@ -73,7 +72,7 @@ def check(
     needs = read_needs(consumer, progress)
     by_provider = defaultdict(list)
     for candidate in sorted(candidates, key=lambda each: version_order(each.version)):
-        by_provider[provider_settings(candidate.provider).name].append(candidate)
+        by_provider[candidate.settings.name].append(candidate)
     reports = (
         _check_provider(consumer, needs, name, releases, confirm, progress)
         for name, releases in by_provider.items()
@@ -103,7 +102,7 @@ def _check_provider(
     confirm: bool,
     progress: Progress,
 ) -> ProviderReport:
-    names = {*provider_settings(name).names, *(each.source.name for each in candidates)}
+    names = {*candidates[0].settings.names, *(each.source.name for each in candidates)}
     requirements = declared_pins(consumer, candidates[-1].python)
     pins = [pin for pin in requirements if pin.name in names]
     others = [pin for pin in requirements if pin.name not in names]

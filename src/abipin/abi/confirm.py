@@ -17,7 +17,6 @@ from abipin.abi.variants import imported_name, variant_packages
 from abipin.artifacts import archives
 from abipin.artifacts.artifact import Artifact
 from abipin.artifacts.cache import cache_root
-from abipin.config.load import provider_settings
 from abipin.errors import AbipinError
 from abipin.files import scratch_folder
 from abipin.findings import Finding, unknown
@@ -84,7 +83,7 @@ class _Pair:
     ) -> None:
         self._consumer, self._provider = consumer, provider
         self._python, self._channels = candidate.python, candidate.channels
-        self._settings = provider_settings(provider.name)
+        self._settings = candidate.settings
         self._left_out = {*names, consumer.name}
 
     @contextlib.contextmanager
