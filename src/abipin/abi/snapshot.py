@@ -14,8 +14,8 @@ MAX_SNAPSHOT_BYTES = 256 << 20
 NOT_IMPORTED = "not imported"
 
 
-class Stored(msgspec.Struct, frozen=True, omit_defaults=True):
-    pass
+class Stored(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+    """A snapshot has thousands of these and no cycles, so the garbage collector may skip them."""
 
 
 class ExtensionType(Stored, frozen=True):
