@@ -83,7 +83,7 @@ def command(
         )
     if as_json:
         print_json(_fields(released))
-    else:
+    elif released.prepared.gates or not released.refusal:
         _print_summary(released)
     if released.refusal:
         print_error(released.refusal)

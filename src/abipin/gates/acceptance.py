@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from packaging.version import Version
 
 from abipin.config.model import Acceptance, Break, Project
-from abipin.findings import Finding
+from abipin.findings import UNKNOWN, Finding
 from abipin.versions import reaches, version_or_none
 
 STALE = "stale-acceptance"
@@ -38,7 +38,8 @@ def accept(
         is_open = finding.severity == "info" or not reasons
         judged.append(finding if is_open else replace(finding, accepted=True, reason=reasons[0]))
     in_play = dict.fromkeys(each for entries in declared.values() for each in entries)
-    judged += _stale(list(in_play), acceptances, findings)
+    if not any(finding.rule == UNKNOWN for finding in findings):  # else it may only be unseen
+        judged += _stale(list(in_play), acceptances, findings)
     reason = project.line(version).broken.get(version)
     if reason and not any(finding.blocks for finding in judged):
         fix = "Release the repair under a new version, or take this one off the list."
