@@ -114,9 +114,7 @@ def test_both_builders_make_the_same_packages(released):
             if not name.startswith("info/")
         }
         index = info(package, "index")
-        depends = {
-            spec.split()[0] if spec.startswith("python ") else spec for spec in index["depends"]
-        }
+        depends = sorted(index["depends"])
         return files, depends, index.get("constrains"), info(package, "run_exports")
 
     theirs = [described(released.root / path) for path in result["staged"]]

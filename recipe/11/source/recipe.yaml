@@ -76,7 +76,7 @@ outputs:
         - pyclibrary
         - setuptools
       run:
-        - python
+        - ${{ pin_compatible("python", lower_bound="x.x", upper_bound="x.x") }}
         - if: win
           then: pywin32
         - cuda-version >=11,<12.0a0

@@ -43,7 +43,7 @@ outputs:
         - python
         - pip
       run:
-        - python
+        - ${{ pin_compatible("python", lower_bound="x.x", upper_bound="x.x") }}
         - if: win
           then: pywin32
       run_constraints:

@@ -87,7 +87,7 @@ outputs:
         - setuptools
         - setuptools-scm >=8
       run:
-        - python
+        - ${{ pin_compatible("python", lower_bound="x.x", upper_bound="x.x") }}
         - cuda-pathfinder >=1.1,<2.0a0
         - cuda-version >=12,<13.0a0
         - cuda-nvrtc >=12,<13.0a0

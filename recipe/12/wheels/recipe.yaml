@@ -43,7 +43,7 @@ outputs:
         - python
         - pip
       run:
-        - python
+        - ${{ pin_compatible("python", lower_bound="x.x", upper_bound="x.x") }}
         - cuda-pathfinder >=1.1,<2.0a0
       run_constraints:
         - cuda-python >=12.8.0

@@ -88,7 +88,7 @@ outputs:
         - setuptools
         - setuptools-scm >=8
       run:
-        - python
+        - ${{ pin_compatible("python", lower_bound="x.x", upper_bound="x.x") }}
         - cuda-pathfinder >=1.4.2
         - cuda-version >=13,<14.0a0
         - cuda-nvrtc >=13,<14.0a0

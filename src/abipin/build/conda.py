@@ -21,6 +21,8 @@ from abipin.process import Command, environment_without_secrets
 from abipin.toolchain.conda import python_in, tool_environment, trust_user_certificates
 from abipin.toolchain.trees import Tree
 
+Env = dict[str, str]
+
 
 @dataclass(frozen=True)
 class CondaBuild:
@@ -53,10 +55,10 @@ class CondaBuild:
         if self.source:
             env["SOURCE_DIR"] = str(self.source.copy_to(scratch / "source"))
         prepare = _rattler_build if self.builder == "rattler-build" else _conda_build
-        command, settings = prepare(self, recipe, output)
+        command, env = prepare(self, recipe, output, env)
         channels = self.project.provider.channels
         command = [*command, *(f"--channel={channel_url(channel)}" for channel in channels)]
-        run_logged(f"{self.builder} for {self.cell}", command, log, env | settings, scratch)
+        run_logged(f"{self.builder} for {self.cell}", command, log, env, scratch)
         return [_package_in(output, wheel, log) for wheel in self.wheels]
 
     def _write_recipe(self, folder: Path) -> None:
@@ -93,22 +95,25 @@ def conda_build_program() -> Command:
     return [python_in(prefix), "-m", "conda", "build"]
 
 
-def _rattler_build(build: CondaBuild, recipe: Path, output: Path) -> tuple[Command, dict[str, str]]:
+def _rattler_build(build: CondaBuild, recipe: Path, output: Path, env: Env) -> tuple[Command, Env]:
     command: Command = [
         *(sys.executable, "-P", "-m", "abipin.build.rattler_child", recipe),
         *(f"--platform={build.cell.platform}", f"--output={output}"),
         *(f"--package={wheel.name}" for wheel in build.wheels),
     ]
-    return command, {"RATTLER_CACHE_DIR": str(cache_root() / "rattler"), "PYTHONUNBUFFERED": "1"}
+    settings = {"RATTLER_CACHE_DIR": str(cache_root() / "rattler"), "PYTHONUNBUFFERED": "1"}
+    return command, env | settings
 
 
-def _conda_build(build: CondaBuild, recipe: Path, output: Path) -> tuple[Command, dict[str, str]]:
+def _conda_build(build: CondaBuild, recipe: Path, output: Path, env: Env) -> tuple[Command, Env]:
     command: Command = [
         *(*conda_build_program(), recipe, "--override-channels", "--no-test"),
         *("--no-anaconda-upload", "--no-include-recipe", "--zstd-compression-level=9"),
         *(f"--croot={output.with_name('work')}", f"--output-folder={output}"),
     ]
-    return command, {"CONDA_PKGS_DIRS": str(cache_root() / "conda-pkgs")}
+    # With PYTHONPYCACHEPREFIX, say, the .pyc files of pip end up in the package.
+    env = {name: value for name, value in env.items() if not name.startswith("PYTHON")}
+    return command, env | {"CONDA_PKGS_DIRS": str(cache_root() / "conda-pkgs")}
 
 
 def _package_in(output: Path, wheel: Artifact, log: Path) -> Path:

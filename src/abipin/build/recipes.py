@@ -160,7 +160,7 @@ def _binaries(
     project: Project, version: Version, metadata: Metadata, cells: Sequence[Cell], route: Route
 ) -> Output:
     line = project.line(version)
-    run = [Spec("python"), *conda_specs(metadata.requires, cells, project.build.conda_names)]
+    run = conda_specs(metadata.requires, cells, project.build.conda_names)
     # Before the split the other package held these files, so the two cannot be installed together.
     constrains = [Spec(f"{project.provider.name} >={line.split_at}")] * project.is_split(version)
     host: Sequence[Spec] = ()
