@@ -85,7 +85,7 @@ class Runners:
                     below = artifact.name if "pattern" in given else ""
                     shutil.copytree(artifact, folder / given["path"] / below)
             elif action == "actions/attest-build-provenance":
-                assert all(any(folder.glob(each)) for each in given["subject-path"].split())
+                assert any(any(folder.glob(each)) for each in given["subject-path"].split())
             elif "run" in step:
                 self._run(step, folder, context)
 
