@@ -52,6 +52,7 @@ class CondaBuild:
         self._write_recipe(recipe)
         trust_user_certificates()
         env = environment_without_secrets() | {"WHEEL_DIR": str(recipe / "wheels")}
+        env.pop("PYTHONPYCACHEPREFIX", None)  # it would change which .pyc files are packaged
         if self.source:
             env["SOURCE_DIR"] = str(self.source.copy_to(scratch / "source"))
         prepare = _rattler_build if self.builder == "rattler-build" else _conda_build
@@ -111,7 +112,7 @@ def _conda_build(build: CondaBuild, recipe: Path, output: Path, env: Env) -> tup
         *("--no-anaconda-upload", "--no-include-recipe", "--zstd-compression-level=9"),
         *(f"--croot={output.with_name('work')}", f"--output-folder={output}"),
     ]
-    # With PYTHONPYCACHEPREFIX, say, the .pyc files of pip end up in the package.
+    # The user's Python settings are not meant for conda-build's own Python.
     env = {name: value for name, value in env.items() if not name.startswith("PYTHON")}
     return command, env | {"CONDA_PKGS_DIRS": str(cache_root() / "conda-pkgs")}
 
