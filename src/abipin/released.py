@@ -63,11 +63,7 @@ class Released:
 
     def _last_stages(self) -> Iterator[Stage]:
         if self.patch:
-            findings = (*self.patch.plan.findings, *self.patch.findings)
-            status: Status = ("passed", "failed", "warning")[exit_code(findings)]
-            count = len(self.patch.plan.diff)
-            changed = f"{count} dependent{'s' * (count != 1)} patched, and checked by solver"
-            yield Stage("patch", status, changed if count else "no dependent needs a patch")
+            yield _patch_stage(self.patch)
         if self.deployed is None:
             is_to_blame = self.prepared.refusal is None
             yield Stage("publish", "failed" if is_to_blame else "skipped", "did not happen")
@@ -122,6 +118,18 @@ def _gate_stage(gate: GateResult) -> Stage:
     tally = verdict([each for each in gate.findings if each.severity != "info"]).partition(": ")[2]
     detail = f"{gate.platform}, Python {gate.python}, {against}: {tally}"
     return Stage("gates", "failed" if gate.exit_code else "passed", detail)
+
+
+def _patch_stage(patch: Patch) -> Stage:
+    count = len(patch.plan.diff)
+    changes = f"{count} dependent{'s' * (count != 1)} to patch" if count else "nothing to patch"
+    outcomes: tuple[tuple[Status, str], ...] = (
+        ("passed", ", proved by the solver" if count else ""),
+        ("failed", ", and the proof failed"),
+        ("warning", ", and some files could not be proved"),
+    )
+    status, proof = outcomes[exit_code((*patch.plan.findings, *patch.findings))]
+    return Stage("patch", status, changes + proof)
 
 
 def _files(deployed: Deployed) -> str:
