@@ -8,6 +8,7 @@ from pathlib import Path
 from packaging.version import Version
 
 from abipin.artifacts.cache import cache_key, recall, remember
+from abipin.artifacts.platforms import NOARCH
 from abipin.audit.plan import plan_patches
 from abipin.audit.values import PatchPlan
 from abipin.channel.verify import UNINSTALLABLE, verify
@@ -226,10 +227,14 @@ class _Run:
 
     def _commands(self, items: Sequence[Item]) -> dict[str, str]:
         provider = self.project.provider
-        spec = f"{provider.name}=={self.version}"
         commands = {}
+        # The metapackage comes last and so wins, unless it could not be installed in its trial.
         for item in (each for each in items if each.action != "withdrawn"):
-            if item.held.entry.kind == "conda":
+            entry = item.held.entry
+            is_doubtful = any(check.status == "warning" for check in entry.checks)
+            name = provider.names[-1] if is_doubtful and entry.platform == NOARCH else entry.name
+            spec = f"{name}=={self.version}"
+            if entry.kind == "conda":
                 channels = dict.fromkeys((item.target.url, *provider.channels))
                 options = [word for channel in channels for word in ("-c", channel)]
                 words = ["micromamba", "create", "-n", provider.name, *options, spec]

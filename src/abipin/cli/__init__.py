@@ -3,6 +3,7 @@
 Those modules import the library inside their functions, which keeps `--help` quick.
 """
 
+import contextlib
 import importlib
 import os
 import signal
@@ -53,32 +54,43 @@ def abipin() -> None:
 
 def main() -> NoReturn:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    code = _run()
+    if "rattler" not in sys.modules:
+        sys.exit(code)
+    # py-rattler's threads can crash an interpreter that is shutting down, and change the exit code.
+    for stream in (sys.stdout, sys.stderr):
+        with contextlib.suppress(OSError):
+            stream.flush()
+    os._exit(code)
+
+
+def _run() -> int:
     try:
-        sys.exit(abipin.main(prog_name="abipin", standalone_mode=False) or 0)
+        return int(abipin.main(prog_name="abipin", standalone_mode=False) or 0)
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
-        sys.exit(error.exit_code)
+        return error.exit_code
     except click.ClickException as error:
         context = getattr(error, "ctx", None)
         hint = f" See '{context.command_path} --help'." if context else ""
-        _fail(AbipinError(" ".join(error.format_message().split()) + hint))
+        return _fail(AbipinError(" ".join(error.format_message().split()) + hint))
     except AbipinError as error:
-        _fail(error)
+        return _fail(error)
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
-        _fail(AbipinError(f"{where}{error.strerror or error}; mend that and run the command again"))
+        return _fail(AbipinError(f"{where}{error.strerror or error}; mend that and run it again"))
     except (click.Abort, KeyboardInterrupt):
         from abipin.process import kill_children
 
         kill_children()
         click.echo("abipin: interrupted; run the command again to go on", err=True)
-        sys.exit(INTERRUPTED)
+        return INTERRUPTED
 
 
-def _fail(error: AbipinError) -> NoReturn:
+def _fail(error: AbipinError) -> int:
     if os.environ.get("ABIPIN_TRACEBACK"):
         raise error
     message = print_error(error)
     if "--json" in sys.argv:
         print_json({"error": message})
-    sys.exit(error.exit_code)
+    return error.exit_code

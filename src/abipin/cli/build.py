@@ -3,7 +3,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from abipin.cli.options import FILE, common_options, out_option, platform_option
+from abipin.cli.options import FILE, cell_options, common_options, out_option
 from abipin.cli.output import progress
 
 if TYPE_CHECKING:
@@ -13,22 +13,8 @@ if TYPE_CHECKING:
 
 @click.command("build")
 @click.argument("version")
-@click.option(
-    "--from",
-    "source",
-    default="index",
-    metavar="index|upstream|WHEEL_DIR|SOURCE",
-    help="Where the wheels come from. Default: the index.",
-)
-@click.option("--python", "pythons", multiple=True, metavar="X.Y|all", help="Repeatable.")
-@platform_option
+@cell_options
 @click.option("--kind", type=click.Choice(("wheel", "conda")), help="Stage only this kind.")
-@click.option(
-    "--builder",
-    type=click.Choice(("rattler-build", "conda-build")),
-    default="rattler-build",
-    help="Default: rattler-build.",
-)
 @click.option("--native", is_flag=True, help="Build wheels on this machine, without cibuildwheel.")
 @click.option(
     "--compile-conda", is_flag=True, help="Compile the conda package, by the source recipe."

@@ -63,3 +63,20 @@ def common_options(function: Function) -> Function:
 def selection_options(function: Function) -> Function:
     """--python, --platform and --channel (as `channels`), which choose among a ref's files."""
     return python_option(platform_option(channel_option(function)))
+
+
+def cell_options(function: Function) -> Function:
+    """--from (as `source`), --python (as `pythons`), --platform and --builder: what is built."""
+    source = click.option(
+        "--from",
+        "source",
+        default="index",
+        metavar="index|upstream|WHEEL_DIR|SOURCE",
+        help="Where the wheels come from. Default: the index.",
+    )
+    pythons = click.option(
+        "--python", "pythons", multiple=True, metavar="X.Y|all", help="Repeatable."
+    )
+    builders = click.Choice(("rattler-build", "conda-build"))
+    builder = click.option("--builder", type=builders, default="rattler-build", show_default=True)
+    return source(pythons(platform_option(builder(function))))

@@ -4,7 +4,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from abipin.cli.options import common_options, out_option, platform_option
+from abipin.cli.options import cell_options, common_options, out_option
 from abipin.cli.output import finish, print_error, print_json, progress, say
 from abipin.cli.publish import allow_option, deployed_fields, dry_run_option, print_patch, to_option
 
@@ -19,21 +19,7 @@ _COLOURS = {"failed": "red", "warning": "yellow"}
 
 @click.command("release")
 @click.argument("version")
-@click.option(
-    "--from",
-    "source",
-    default="index",
-    metavar="index|upstream|WHEEL_DIR|SOURCE",
-    help="Where the wheels come from. Default: the index.",
-)
-@click.option("--python", "pythons", multiple=True, metavar="X.Y|all", help="Repeatable.")
-@platform_option
-@click.option(
-    "--builder",
-    type=click.Choice(("rattler-build", "conda-build")),
-    default="rattler-build",
-    help="Default: rattler-build.",
-)
+@cell_options
 @out_option
 @to_option
 @dry_run_option

@@ -1,6 +1,7 @@
 """Finding and reading abipin.toml."""
 
 import dataclasses
+import functools
 import os
 import re
 import tomllib
@@ -33,6 +34,7 @@ def load_project(path: Path | None = None) -> Project:
     return parse_project(read_text(file, MAX_CONFIG_BYTES), file)
 
 
+@functools.lru_cache(maxsize=8)
 def parse_project(text: str, file: Path) -> Project:
     try:
         table = tomllib.loads(text)

@@ -32,14 +32,14 @@ def as_text(
 
 
 def as_markdown(title: str, findings: Sequence[Finding], advice: str | None = None) -> str:
-    blocks = [f"## {_escaped(title)}", f"**{verdict(findings)}**"]
+    blocks = [f"## {escaped(title)}", f"**{verdict(findings)}**"]
     groups = grouped(findings)
     brief = [group for group in groups if group.standing == "info" and group.first.module]
     for group in groups:
         if group not in brief:
             blocks += _markdown_of_group(group)
     if brief:
-        blocks.append(f"Also, as information: {_escaped(_info_summary(brief))}.")
+        blocks.append(f"Also, as information: {escaped(_info_summary(brief))}.")
     if advice:
         fence = "`" * max(3, _longest_backticks(advice) + 1)
         blocks += [_ADVICE_LEAD, f"{fence}toml\n{advice}\n{fence}"]
@@ -93,8 +93,8 @@ def _text_of_group(group: Group, examples: int) -> Iterator[str]:
 
 
 def _markdown_of_group(group: Group) -> Iterator[str]:
-    yield f"### {_escaped(_heading(group))}"
-    yield from map(_escaped, _notes(group))
+    yield f"### {escaped(_heading(group))}"
+    yield from map(escaped, _notes(group))
     if len(group.findings) > MARKDOWN_ROWS:
         counts = group.per_module.most_common(MAX_MODULES)
         yield "\n".join(f"- {_code(module)}: {count}" for module, count in counts)
@@ -123,7 +123,7 @@ def _one_line(text: str) -> str:
     return " ".join(text.split()).replace("##[", "## [")
 
 
-def _escaped(text: str) -> str:
+def escaped(text: str) -> str:
     return re.sub(r"([\\`*_\[\]<>|#@!&~$]|:(?=//))", r"\\\1", _one_line(text))
 
 

@@ -47,7 +47,7 @@ def run_recipe_tests(package: Artifact, environment: CondaEnvironment) -> Check:
                 return failure(NAME, done)
     if not tests:
         return Check(NAME, "skipped", "the recipe has none")
-    return Check(NAME, "passed", "; ".join(line for test in tests for line in test.commands))
+    return Check(NAME, "passed", f"{len(tests)} of {len(tests)}, in a fresh environment")
 
 
 def _rattler_tests(folder: Path) -> Iterator[_Test]:
