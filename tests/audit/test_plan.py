@@ -206,3 +206,11 @@ def test_without_compiled_dependents_no_index_is_needed(world, monkeypatch):
     )
     world.add("pure", {"pure.py": b""})
     assert [each.verdict for each in world.plan().audit.judgements] == ["ok"]
+
+
+def test_what_a_neighbour_in_the_namespace_provides_is_not_missing(world):
+    world.add(
+        "friend", uses("1.2", "common", module="lib.extra"), pin=["lib >=1.2,<1.4", "lib-extra"]
+    )
+    [judgement] = world.plan().audit.judgements
+    assert {cell.verdict for cell in judgement.cells} == {"ok"}

@@ -4,12 +4,10 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-import msgspec
-
 from abipin.abi.candidates import Candidate, Skipped, find_candidates
-from abipin.abi.fit import Fit, Verdict, fit, import_packages, verdict_of
-from abipin.abi.needs import Needs, is_under, open_consumer, read_needs
-from abipin.abi.pins import Pin, compare, declared_majors, declared_pins
+from abipin.abi.fit import Fit, Verdict, fit, import_packages, verdict_of, without_neighbours
+from abipin.abi.needs import Needs, open_consumer, read_needs
+from abipin.abi.pins import compare, declared_majors, declared_pins
 from abipin.abi.range import Range, fitting_range
 from abipin.abi.snapshot import Snapshot
 from abipin.artifacts.artifact import Artifact
@@ -105,7 +103,7 @@ def _check_provider(
     names = {*candidates[0].settings.names, *(each.source.name for each in candidates)}
     requirements = declared_pins(consumer, candidates[-1].python)
     pins = [pin for pin in requirements if pin.name in names]
-    others = [pin for pin in requirements if pin.name not in names]
+    others = [pin.name for pin in requirements if pin.name not in names]
     taken, fits = _judge(consumer, needs, candidates, others, progress)
     results = []
     for candidate, found in zip(candidates, fits, strict=True):
@@ -130,7 +128,7 @@ def _judge(
     consumer: Artifact,
     needs: Needs,
     candidates: Sequence[Candidate],
-    other_requirements: Sequence[Pin],
+    other_requirements: Sequence[str],
     progress: Progress,
 ) -> tuple[Needs | None, list[Fit]]:
     """What the consumer takes from this provider, and how each release fits that."""
@@ -139,7 +137,7 @@ def _judge(
     outcomes = [_snapshot(candidate, needs, progress) for candidate in candidates]
     snapshots = [each for each in outcomes if isinstance(each, Snapshot)]
     packages = import_packages(snapshots)
-    taken = _without_neighbours(needs.taken_from(packages), snapshots, other_requirements)
+    taken = without_neighbours(needs.taken_from(packages), snapshots, other_requirements)
     fits = [
         _fit_if_comparable(consumer, taken, each, packages)
         if isinstance(each, Snapshot)
@@ -159,22 +157,6 @@ def _snapshot(candidate: Candidate, needs: Needs, progress: Progress) -> Snapsho
     if not snapshot.modules and not snapshot.other_modules:
         return unknown(None, f"{label} holds no modules", "name the package that has the binaries")
     return snapshot
-
-
-def _without_neighbours(
-    taken: Needs, snapshots: Sequence[Snapshot], other_requirements: Sequence[Pin]
-) -> Needs:
-    """In a namespace package, `ns.extra` is not the provider's if `ns-extra` is required too."""
-    shipped = {name for each in snapshots for name in (*each.modules, *each.other_modules)}
-
-    def is_a_neighbours(module: str) -> bool:
-        package = ".".join(module.split(".")[:2])
-        named = package.replace(".", "-").replace("_", "-").lower()
-        is_required = any(f"{pin.name}-".startswith(f"{named}-") for pin in other_requirements)
-        return is_required and "." in package and not any(is_under(m, [package]) for m in shipped)
-
-    kept = tuple(need for need in taken.needs if not is_a_neighbours(need.module))
-    return msgspec.structs.replace(taken, needs=kept)
 
 
 def _fit_if_comparable(

@@ -1,8 +1,10 @@
 """Whether a consumer's needs fit one provider release: Cython's import checks, made on paper."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
+
+from msgspec.structs import replace
 
 from abipin.abi.needs import Need, Needs, is_under
 from abipin.abi.snapshot import ExtensionType, Module, Snapshot
@@ -28,6 +30,22 @@ def import_packages(snapshots: Iterable[Snapshot]) -> tuple[str, ...]:
         names |= {name.partition(".")[0] for name in (*each.modules, *each.other_modules)}
         names.add(each.name.replace("-", "_"))  # for a release that has renamed its package
     return tuple(sorted(names))
+
+
+def without_neighbours(
+    taken: Needs, snapshots: Sequence[Snapshot], other_requirements: Sequence[str]
+) -> Needs:
+    """In a namespace package, `ns.extra` is not the provider's if `ns-extra` is required too."""
+    shipped = {name for each in snapshots for name in (*each.modules, *each.other_modules)}
+
+    def is_a_neighbours(module: str) -> bool:
+        package = ".".join(module.split(".")[:2])
+        named = package.replace(".", "-").replace("_", "-").lower()
+        is_required = any(f"{name}-".startswith(f"{named}-") for name in other_requirements)
+        return is_required and "." in package and not any(is_under(m, [package]) for m in shipped)
+
+    kept = tuple(need for need in taken.needs if not is_a_neighbours(need.module))
+    return replace(taken, needs=kept)
 
 
 def fit(needs: Needs, snapshot: Snapshot, packages: Iterable[str] | None = None) -> Fit:

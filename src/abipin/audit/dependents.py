@@ -46,6 +46,9 @@ def as_dependent(subdir: str, filename: str, record: Record, names: Sequence[str
         constrains=constrains,
         sha256=sha256 if isinstance(sha256, str) else None,
         timestamp=int(timestamp) if isinstance(timestamp, int | float) else 0,
+        other_requirements=tuple(
+            name for name in map(name_of, _entries(record, "depends")) if name not in names
+        ),
     )
 
 
@@ -63,6 +66,7 @@ def wheel_dependent(wheel: Artifact, names: Sequence[str]) -> Dependent:
             f"{pin.name}{Requirement(pin.text).specifier}" for pin in pins if pin.name in names
         ),
         sha256=wheel.sha256,
+        other_requirements=tuple(pin.name for pin in pins if pin.name not in names),
     )
 
 

@@ -7,7 +7,7 @@ from functools import partial
 
 from packaging.version import Version
 
-from abipin.abi.fit import fit
+from abipin.abi.fit import fit, without_neighbours
 from abipin.abi.needs import Needs
 from abipin.abi.snapshot import Snapshot
 from abipin.artifacts.platforms import NOARCH
@@ -143,7 +143,10 @@ class _Survey:
         if isinstance(snapshot, Trouble):
             self.troubles.append(snapshot)
             return cell("unknown", (unknown(None, snapshot.cause, "Give a saved snapshot."),))
-        result = fit(case.reading.needs, snapshot, case.packages or None)
+        needs = without_neighbours(
+            case.reading.needs, [snapshot], case.dependent.other_requirements
+        )
+        result = fit(needs, snapshot, case.packages or None)
         platform = case.dependent.subdir
         if platform in (snapshot.platform, NOARCH):
             return cell(result.verdict, result.findings)

@@ -37,6 +37,7 @@ class Dependent:
     constrains: tuple[str, ...] = ()
     sha256: str | None = None
     timestamp: int = 0  # as the repodata has it
+    other_requirements: tuple[str, ...] = ()  # by name
 
     @property
     def key(self) -> str:
