@@ -4,25 +4,20 @@ Whole processes, CPU time with children. The first run downloads about 2 GB and 
 providers' snapshots. Name `needs`, `check` or `pairs` to run only those parts.
 """
 
-import compileall
 import json
-import os
 import statistics
-import subprocess
 import sys
 import tempfile
-import time
 from collections import Counter
-from pathlib import Path
-from typing import NamedTuple
 
+import measuring
 from abipin.artifacts.refs import Selection, parse_ref, resolve
 from abipin.artifacts.releases import locate_binaries
 from abipin.process import network_jail
 from abipin.toolchain.pythons import find_python
+from measuring import cost_of, median
 
-ROOT = Path(__file__).resolve().parent.parent
-TRUTH = ROOT.parent / "shared/truth"
+TRUTH = measuring.SHARED / "truth"
 RMM, RMM_PYTHON, RMM_MODULE = "pypi:rmm-cu12==24.12.0", "3.10", "rmm.pylibrmm.device_buffer"
 LINE = "pypi:cuda-python>=12,<13"
 CONSUMERS = (
@@ -31,43 +26,17 @@ CONSUMERS = (
     ("pypi:scikit-learn==1.2.2", "3.10"),  # these two are the largest consumers in the pairs
     ("pypi:scikit-learn==1.8.0", "3.12"),
 )
-ROUNDS = 5
 PAIRS_WITH_PIP = 4
 UNZIP = "import sys,zipfile; zipfile.ZipFile(sys.argv[1]).testzip()"
 
 
-class Cost(NamedTuple):
-    cpu: float
-    wall: float
-    mib: float
-    output: str
-
-    def __str__(self):
-        return f"{self.cpu:6.2f} s CPU {self.wall:6.2f} s wall {self.mib:4.0f} MiB"
-
-
-def cost_of(*command, env=None):
-    start = time.perf_counter()
-    with tempfile.TemporaryFile("w+") as output:
-        child = subprocess.Popen(command, stdout=output, stderr=subprocess.DEVNULL, env=env)
-        _, _, usage = os.wait4(child.pid, 0)
-        wall = time.perf_counter() - start
-        output.seek(0)
-        per_mib = 1 << (20 if sys.platform == "darwin" else 10)
-        return Cost(usage.ru_utime + usage.ru_stime, wall, usage.ru_maxrss / per_mib, output.read())
-
-
 def abipin(*arguments, env=None):
-    return cost_of(sys.executable, "-m", "abipin", *arguments, "--json", env=env)
-
-
-def median(measure):
-    return sorted(measure() for _ in range(ROUNDS))[ROUNDS // 2]
+    return measuring.abipin(*arguments, "--json", env=env)
 
 
 def uncached_needs(wheel):
     with tempfile.TemporaryDirectory() as cache:
-        cost = abipin("needs", wheel, env=os.environ | {"ABIPIN_CACHE_DIR": cache})
+        cost = abipin("needs", wheel, env={"ABIPIN_CACHE_DIR": cache})
     answer = json.loads(cost.output)
     assert answer["needs"] and not answer["unknown"], answer
     return cost
@@ -133,7 +102,6 @@ def bench_pairs():
 
 
 if __name__ == "__main__":
-    compileall.compile_dir(ROOT / "src", quiet=1)
     parts = {"needs": bench_needs, "check": bench_check, "pairs": bench_pairs}
     for name in sys.argv[1:] or parts:
         parts[name]()
