@@ -83,10 +83,9 @@ class Tally:
         self.outcomes.append(Outcome(cell, file.path.name, check))
         if breaks := [finding for finding in notable if finding.blocks]:
             more = f" and {len(breaks) - 1} more" if breaks[1:] else ""
-            raise RefusedError(
-                f"{result.title} is stopped by {breaks[0].rule} in {breaks[0].subject}{more}; "
-                f"mend that, or declare it in {config}"
-            )
+            where = f" in {breaks[0].subject}" if breaks[0].subject else ""
+            fix = f"mend that, or declare it in {config}" if result.advice else breaks[0].fix
+            raise RefusedError(f"{result.title} is stopped by {breaks[0].rule}{where}{more}; {fix}")
         if result.exit_code:
             blind = next(each for each in notable if each.rule == UNKNOWN and not each.accepted)
             raise AbipinError(f"{result.title} could not be gated. {blind.cause} {blind.fix}")

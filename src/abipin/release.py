@@ -8,7 +8,7 @@ from packaging.version import Version
 from abipin.build.cells import Cell
 from abipin.config.model import Project
 from abipin.deploy import PatchRefused, deploy
-from abipin.errors import AbipinError
+from abipin.errors import AbipinError, RefusedError
 from abipin.files import write_atomic
 from abipin.prepare import Options, prepare
 from abipin.publish.holdings import holdings
@@ -52,6 +52,9 @@ def release(
                 project, version, out, to, dry_run=dry_run, allow=allow, progress=progress
             )
             patch = deployed.patch
+            if {file.action for file in deployed.files} == {"withdrawn"}:
+                undo = f"release a new version, or run `abipin withdraw {version} --undo`"
+                deployed, refusal = None, RefusedError(f"{version} is withdrawn; {undo}")
         except AbipinError as error:
             patch, refusal = error.patch if isinstance(error, PatchRefused) else None, error
     released = Released(project, version, prepared, patch, deployed, refusal, out / REPORT_FILE)

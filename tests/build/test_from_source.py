@@ -197,3 +197,11 @@ def test_cibuildwheels_test_command_builds_and_imports_the_consumers(released, t
             [environment.python, script], env=os.environ | compiler_variables()
         )
     assert printed.splitlines()[-1] == b"tiny_user imports"
+
+
+def test_a_withdrawn_version_is_not_called_released(released):
+    released.run("withdraw", "1.0.0", "--reason", "It crashes.")
+    tarball = next(released.folder.glob("*.tar.gz"))
+    assert (
+        "1.0.0 is withdrawn" in released.run("release", "1.0.0", "--from", tarball, expect=1).stderr
+    )

@@ -50,6 +50,11 @@ def test_an_error_with_json_is_still_one_object():
     assert result["schema"] == 1
     assert "no such file" in result["error"]
     assert "--help" in error_line("diff", "--colour")
+    assert "Did you mean 'release'?" in error_line("relase")
+
+
+def test_no_pins_are_given_for_a_broken_release():
+    assert "listed as broken" in abipin("pins", "11.8.4", expect=1).stderr
 
 
 def test_a_snapshot_as_people_save_it(tmp_path):

@@ -119,7 +119,9 @@ def test_the_advice_accepts_what_it_was_given(count, pins):
     findings.append(Finding("import-cycle", "break", "m"))
     advice = advise(project(), Version("1.2"), findings)
     assert pins in advice
-    assert exit_code(accept(project(advice), Version("1.2"), ["1.1"], findings)) == 0
+    judged = accept(project(advice), Version("1.2"), ["1.1"], findings)
+    assert exit_code(judged) == 0
+    assert "SAY WHY" in judged[-1].cause
 
 
 def test_each_cycle_is_given_once_from_its_public_module():

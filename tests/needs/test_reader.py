@@ -11,7 +11,7 @@ import zstandard
 from abipin.abi.binary import tables, walk
 from abipin.abi.binary.image import Unreadable
 from abipin.abi.binary.reader import read_module
-from abipin.abi.needs import Need, read_file_needs
+from abipin.abi.needs import Need, Needs, read_file_needs
 from needs_support import compiled
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="the binaries made here are ELF")
@@ -62,8 +62,8 @@ def test_another_architecture_is_unknown_only_for_the_packages_that_it_names(use
     power_pc = user_binary[:18] + (21).to_bytes(2, "little") + user_binary[20:]
     needs = read_module(power_pc, "user")
     assert [each.reason for each in needs.unread] == ["code for ppc64le cannot be read"]
-    assert needs.takes_from(["shapes"])
-    assert not needs.takes_from(["sklearn"])
+    assert needs.taken_from(["shapes"]).needs
+    assert needs.taken_from(["sklearn"]) == Needs((), needs.modules)
 
 
 @pytest.mark.parametrize("hidden", [b"PyImport_ImportModule", b"PyCapsule_IsValid"])
@@ -82,7 +82,7 @@ def test_running_out_of_steps_is_unknown(user_binary, monkeypatch):
     "content", [b"", b"\x7fELF", b"MZ" + bytes(99), b"\xca\xfe\xba\xbe", b"text"]
 )
 def test_what_is_no_library_may_need_anything(content):
-    assert read_module(content, "user").takes_from(["anything"])
+    assert read_module(content, "user").taken_from(["anything"]).unread
 
 
 def test_a_truncated_module_is_read_whole_or_is_unknown(user_binary):

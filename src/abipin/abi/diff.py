@@ -85,12 +85,11 @@ def _compare_module(old: Snapshot, new: Snapshot, name: str) -> Iterator[Finding
 def _compare_capsules(name: str, before: Module, after: Module) -> Iterator[Finding]:
     old, new = before.capsules or {}, after.capsules or {}
     if old and after.capsules is None:
-        cause = (
-            f"It exported {len(old)} C symbols and now has no __pyx_capi__, so consumers fail "
-            "with AttributeError."
-        )
+        cause = "The module has no __pyx_capi__, so its consumers fail with AttributeError."
         fix = "Declare the functions in its .pxd again, or declare the break in abipin.toml."
-        yield Finding("capi-missing", "break", name, cause=cause, fix=fix)
+        yield Finding(
+            "capi-missing", "break", name, None, f"{len(old)} C symbols", "none", cause, fix
+        )
         return
     for symbol, signature in old.items():
         if symbol not in new:

@@ -74,11 +74,6 @@ class Needs(msgspec.Struct, frozen=True):
             tuple(each for each in self.unread if any(map(each.may_use, names))),
         )
 
-    def takes_from(self, packages: Iterable[str]) -> bool:
-        """Whether it cimports from these import packages, or may for all that could be read."""
-        part = self.taken_from(packages)
-        return bool(part.needs or part.unread)
-
 
 def is_under(module: str, packages: Iterable[str]) -> bool:
     return any(module == package or module.startswith(f"{package}.") for package in packages)

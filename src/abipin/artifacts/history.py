@@ -12,7 +12,6 @@ from abipin.artifacts.platforms import NOARCH, nearest_python
 from abipin.artifacts.refs import Selection, choose_file
 from abipin.artifacts.releases import Release
 from abipin.config.model import Project
-from abipin.config.promises import promise
 
 
 @dataclass(frozen=True)
@@ -39,11 +38,6 @@ class History:
         if candidate in self.releases:
             return None
         return min((version for version in self.sound() if version > candidate), default=None)
-
-    def oldest_promising(self, candidate: Version) -> Version | None:
-        """The oldest release whose promise covers the candidate."""
-        earlier = (version for version in self.sound() if version < candidate)
-        return next((each for each in earlier if candidate in promise(self.project, each)), None)
 
     def file_of(self, version: Version, selection: Selection) -> ListedFile:
         """The file for the selected Python, or where there is none, for the nearest one."""

@@ -47,6 +47,10 @@ def version_for(project: Project, text: str) -> Version:
 
 def line_pins(project: Project, version: Version) -> LinePins:
     """Both packages are named, since a metapackage admits later binaries."""
+    if reason := project.line(version).broken.get(version):
+        raise RefusedError(
+            f"{version} is listed as broken ({reason}); build against another release"
+        )
     names, span = project.packages(version), promise(project, version)
     variants = "".join(f'{name.replace("-", "_")}:\n  - "{version}"\n' for name in names)
     return LinePins(

@@ -8,6 +8,7 @@ import importlib
 import os
 import signal
 import sys
+from difflib import get_close_matches
 from typing import NoReturn
 
 import click
@@ -30,6 +31,8 @@ class LazyGroup(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
+            if not ctx.resilient_parsing and (close := get_close_matches(cmd_name, COMMANDS, 1)):
+                ctx.fail(f"No such command '{cmd_name}'. Did you mean '{close[0]}'?")
             return None
         command: click.Command = importlib.import_module(f"abipin.cli.{cmd_name}").command
         return command

@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from abipin.publish.parcel import Waiver
     from abipin.released import Released
 
-_WIDTH = 110
+_WIDTH = 170
 _COLOURS = {"failed": "red", "warning": "yellow"}
 
 

@@ -43,7 +43,7 @@ def parse_project(text: str, file: Path) -> Project:
     except RecursionError:
         raise AbipinError(f"{file}: nested too deeply to be an {CONFIG_NAME}") from None
     try:
-        if table.get("schema", SCHEMA) != SCHEMA:
+        if isinstance(schema := table.get("schema"), int) and schema != SCHEMA:
             raise BadValue(("schema",), f"is not {SCHEMA}, which this abipin reads; upgrade abipin")
         return dataclasses.replace(convert(Project, table), file=file)
     except BadValue as error:

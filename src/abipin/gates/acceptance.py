@@ -7,11 +7,12 @@ from msgspec.structs import replace
 from packaging.version import Version
 
 from abipin.config.model import Acceptance, Break, Project
-from abipin.findings import UNKNOWN, Finding
+from abipin.findings import UNKNOWN, Finding, Severity
 from abipin.versions import reaches, version_or_none
 
 STALE = "stale-acceptance"
 LISTED_BROKEN = "listed-broken"
+PLACEHOLDER_REASON = "SAY WHY"
 
 # What a declared break covers. The other rules are faults on either side of a boundary.
 ABI_RULES = frozenset(
@@ -40,10 +41,14 @@ def accept(
     in_play = dict.fromkeys(each for entries in declared.values() for each in entries)
     if not any(finding.rule == UNKNOWN for finding in findings):  # else it may only be unseen
         judged += _stale(list(in_play), acceptances, findings)
-    reason = project.line(version).broken.get(version)
-    if reason and not any(finding.blocks for finding in judged):
+    if any(finding.reason == PLACEHOLDER_REASON for finding in judged):
+        cause = f"An entry's reason is still '{PLACEHOLDER_REASON}', and the report will show that."
+        judged.append(Finding(STALE, "warning", None, cause=cause, fix="Write the reason."))
+    if reason := project.line(version).broken.get(version):
+        severity: Severity = "warning" if any(each.blocks for each in judged) else "break"
+        cause = f"abipin.toml lists it as broken, which no other entry overrides: {reason}"
         fix = "Release the repair under a new version, or take this one off the list."
-        judged.append(Finding(LISTED_BROKEN, "break", None, cause=reason, fix=fix))
+        judged.append(Finding(LISTED_BROKEN, severity, None, cause=cause, fix=fix))
     return judged
 
 

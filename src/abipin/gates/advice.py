@@ -9,12 +9,12 @@ from packaging.version import Version
 from abipin.config.model import Break, Project
 from abipin.config.promises import promise
 from abipin.findings import Finding
-from abipin.gates.acceptance import ABI_RULES, LISTED_BROKEN
+from abipin.gates.acceptance import ABI_RULES, LISTED_BROKEN, PLACEHOLDER_REASON
 from abipin.versions import version_or_none
 
 # With more symbols than this, nearly every consumer is hit, and a boundary is the honest entry.
 MAX_NARROW_SYMBOLS = 100
-_REASON = 'reason = "SAY WHY"'
+_REASON = f'reason = "{PLACEHOLDER_REASON}"'
 
 
 def advise(project: Project, version: Version, findings: Sequence[Finding]) -> str | None:
