@@ -62,7 +62,7 @@ def test_another_architecture_is_unknown_only_for_the_packages_that_it_names(use
     power_pc = user_binary[:18] + (21).to_bytes(2, "little") + user_binary[20:]
     needs = read_module(power_pc, "user")
     assert [each.reason for each in needs.unread] == ["code for ppc64le cannot be read"]
-    assert needs.taken_from(["shapes"]).needs
+    assert needs.taken_from(["shapes"]).unread
     assert needs.taken_from(["sklearn"]) == Needs((), needs.modules)
 
 

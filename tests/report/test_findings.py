@@ -13,7 +13,7 @@ HOSTILE = Finding(
 
 def test_hundreds_of_changes_read_as_a_few_lines():
     lines = as_text("title", MANY).splitlines()
-    assert {"  a: 387", "  b: 282", "  c: 17", "  Fix: How.", "Breaks: 686 breaks."} <= set(lines)
+    assert {"  a: 387", "  b: 282", "  c: 17", "  Fix: How.", "Fails: 686 breaks."} <= set(lines)
     assert len(lines) < 25
     assert as_text("title", MANY, everything=True).count("    - int ()") == 686
 

@@ -70,7 +70,9 @@ def _consumers(installation: Installation, names: Sequence[str]) -> list[Package
             if fnmatchcase(canonicalize_name(each.name), pattern)
         ]
         if not matching:
-            raise NotFoundError(f"{installation.prefix}: has no package {name}; check the name")
+            similar = [each.name for each in installation.packages if pattern in each.name.lower()]
+            fix = f"did you mean {similar[0]}?" if similar else "check the name"
+            raise NotFoundError(f"{installation.prefix}: has no package {name}; {fix}")
         chosen |= {each.name: each for each in matching}
     # A configured provider's machine code is never decoded.
     return [each for each in chosen.values() if each.extensions and project_of(each.name) is None]

@@ -137,5 +137,7 @@ def _files_of(text: str, project: Project) -> Iterator[ListedFile]:
         files = [file for release in releases(ref, selection) for file in release.files]
     names = set(map(canonicalize_name, project.provider.names))
     if not any(canonicalize_name(file.name) in names for file in files):
-        raise NotFoundError(f"{text}: no release of {project.provider.name}; check --against")
+        raise NotFoundError(
+            f"{text}: no release of {project.provider.name}; check --against and --provider"
+        )
     yield from files

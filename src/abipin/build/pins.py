@@ -75,8 +75,9 @@ def consumer_pins(
     """The range that the consumer's binaries fit, among `against` or else the lines' releases."""
     from abipin.abi.check import check
 
-    lines = line_names or _declared_lines(project, ref, selection)
-    against = against or [_releases_of(project, name) for name in lines]
+    if not against:
+        lines = line_names or _declared_lines(project, ref, selection)
+        against = [_releases_of(project, name) for name in lines]
     report = check(ref, against, selection, progress=progress)
     provider, name = report.providers[0], report.consumer.path.name
     if len(report.providers) > 1 or provider.name != project.provider.name:
@@ -110,6 +111,11 @@ def _declared_lines(project: Project, ref: str, selection: Selection) -> list[st
     consumer = open_consumer(ref, selection)
     pins = declared_pins(consumer, consumer.python or host_python())
     ours = [pin for pin in pins if pin.name in project.provider.names]
+    if not ours:
+        raise AbipinError(
+            f"{consumer.path.name} does not require {project.provider.name}, the project's "
+            "provider; name a --line to try it all the same, or use `check` for another provider"
+        )
     majors = declared_majors(ours, list(project.lines))
     return [name for name in project.lines if Version(name).major in majors] or list(project.lines)
 

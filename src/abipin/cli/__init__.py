@@ -75,8 +75,9 @@ def _run() -> int:
         return error.exit_code
     except click.ClickException as error:
         context = getattr(error, "ctx", None)
+        cause = " ".join(error.format_message().split())
         hint = f" See '{context.command_path} --help'." if context else ""
-        return _fail(AbipinError(" ".join(error.format_message().split()) + hint))
+        return _fail(AbipinError(f"{cause}{'' if cause.endswith(('.', '?')) else '.'}{hint}"))
     except AbipinError as error:
         return _fail(error)
     except OSError as error:

@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from abipin.findings import Finding
 
 _COLOURS = {
-    **dict.fromkeys(("break", "Breaks"), "red"),
+    **dict.fromkeys(("break", "Fails"), "red"),
     **dict.fromkeys(("unknown", "warning", "Could"), "yellow"),
     **dict.fromkeys(("accepted", "Clean"), "green"),
 }

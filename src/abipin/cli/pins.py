@@ -54,6 +54,8 @@ def command(
         with progress() as show:
             exact = pins.consumer_pins(project, consumer, names, against, selection, show)
         print_json(vars(exact)) if as_json else say(_for_consumer(exact, project.provider.name))
+        if against and exact.run and not as_json:
+            say("\n# Only the releases in --against were tried. Others in this range may break it.")
         return
     wanted = [version] if version else names or list(project.lines)
     found = [pins.line_pins(project, pins.version_for(project, text)) for text in wanted]

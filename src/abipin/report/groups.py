@@ -49,5 +49,5 @@ def verdict(findings: Sequence[Finding]) -> str:
     parts = [
         f"{counts[name]} {words.get(name, name)}{plural[name]}" for name in _ORDER if counts[name]
     ]
-    headline = ("Clean", "Breaks", "Could not tell")[exit_code(findings)]
+    headline = ("Clean", "Fails", "Could not tell")[exit_code(findings)]
     return f"{headline}: {', '.join(parts) or 'no findings'}."

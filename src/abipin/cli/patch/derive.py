@@ -42,7 +42,8 @@ def command(output: Path | None, as_json: bool, **options: Any) -> None:
         name, text = f"{audit.provider}-derived.yaml", rules_text(rules)
     else:
         name, text = "constraints.txt", constraints_text(audit, target.project.provider.names)
-    text = text or "# No pin has to change.\n"
+    why_empty = "No pin has to change" if audit.judgements else f"Nothing needs {audit.provider}"
+    text = text or f"# {why_empty}.\n"
     if output:
         output = output / name if output.is_dir() or not output.suffix else output
         write_atomic(output, text)

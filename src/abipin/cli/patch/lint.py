@@ -35,7 +35,10 @@ def command(
 
     has_records = repodata is not None or channel is not None or bool(subdirs)
     sources = each_repodata(repodata, channel, subdirs, scan_repodata) if has_records else ()
-    problems = lint(rules_folder(rules), sources)
+    folder = rules_folder(rules)
+    if rules is None and not folder.exists():
+        raise click.UsageError(f"The project has no {folder}; name the rules with --rules.")
+    problems = lint(folder, sources)
     errors = sum(problem.severity == "error" for problem in problems)
     if as_json:
         print_json({"problems": problems, "checked_on_repodata": has_records})
