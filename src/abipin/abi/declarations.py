@@ -1,5 +1,6 @@
 """Looking names up in a snapshot's .pxd files, through cimports and typedefs."""
 
+import functools
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -32,6 +33,7 @@ class Resolved:
 class Declarations:
     def __init__(self, snapshot: Snapshot) -> None:
         self.pxds = snapshot.pxds
+        self.resolve = functools.cache(self._resolve)  # the same few types come up again and again
 
     def offered(self, module: str, depth: int = 0) -> Iterator[Declared]:
         """What a module declares, and what it passes on with `cimport *`."""
@@ -56,7 +58,7 @@ class Declarations:
         found = (self.find(other, name, depth + 8) for other in pxd.star_cimports)
         return next(filter(None, found), None)
 
-    def resolve(self, module: str, text: str, depth: int = 0) -> Resolved:
+    def _resolve(self, module: str, text: str, depth: int = 0) -> Resolved:
         named: list[Declared] = []
 
         def write_out(match: re.Match[str]) -> str:

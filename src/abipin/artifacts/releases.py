@@ -18,9 +18,9 @@ from abipin.artifacts.refs import (
     release_files,
     version_order,
 )
-from abipin.config.load import provider_settings
+from abipin.config.load import project_of, provider_settings
 from abipin.errors import AbipinError, NotFoundError
-from abipin.versions import same_version
+from abipin.versions import same_version, version_or_none
 
 
 @dataclass(frozen=True)
@@ -73,17 +73,11 @@ def binaries_ref(ref: Ref, selection: Selection) -> Ref:
             return ref
         listed = PackageRef("pypi" if artifact.kind == "wheel" else "conda", name, artifact.version)
         return _beside(artifact, name, selection) or listed
-    provider = provider_settings(ref.name)
-    try:
-        files = release_files(ref, selection)
-    except NotFoundError as error:
-        if ref.name != provider.name or not provider.binaries:
-            raise
-        try:  # some binaries were released with no metapackage
-            release_files(replace(ref, name=provider.binaries), selection)
-        except NotFoundError:
-            raise error from None
-        return replace(ref, name=provider.binaries)
+    project, version = project_of(ref.name), version_or_none(ref.version or "")
+    if ref.source == "pypi" and project and version and project.is_split(version):
+        # Not by way of the metapackage: some binaries were released without one.
+        return replace(ref, name=project.binaries_package(version))
+    files = release_files(ref, selection)
     name = binaries_behind(files[0].fetch()) if _is_pure(files) else None
     return replace(ref, name=name, build=None) if name else ref
 
