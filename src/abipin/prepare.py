@@ -22,7 +22,8 @@ from abipin.errors import AbipinError, RefusedError
 from abipin.files import locked
 from abipin.findings import UNKNOWN
 from abipin.gates.run import GateResult, gate
-from abipin.manifest import Check, Entry, Kind, Manifest, Status
+from abipin.manifest import Check, Entry, Kind, Status
+from abipin.publish.holdings import Holdings
 from abipin.publish.layout import simple_folder
 from abipin.publish.shelf import Shelf
 from abipin.publish.staging import Held
@@ -113,14 +114,13 @@ def prepare(
     cells: Sequence[Cell] = (),
     *,
     options: Options | None = None,
-    destination: Manifest | None = None,
-    extra_indexes: Sequence[str] = (),
+    destination: Holdings | None = None,
     progress: Progress = lambda activity: None,
 ) -> Prepared:
     """Stage each cell's files under `out`; by default, this platform's for one Python.
 
-    `source` is as for --from. `destination` is what a remote destination has already, and
-    `extra_indexes` are where it serves wheels. What `out` has published always counts.
+    `source` is as for --from. `destination` is what a remote destination has already.
+    What `out` has published always counts.
     A source that does not exist or lacks a cell raises. What goes wrong later is the refusal.
     """
     progress(f"Looking for {project.provider.name} {version}")
@@ -131,10 +131,11 @@ def prepare(
         origin.require(cells)
         if options.compile_conda:
             raise AbipinError("--compile-conda needs a source to compile; name one with --from")
-    indexes = (simple_folder(out).absolute().as_uri(), *extra_indexes)
+    manifest, served = (destination.manifest, destination.indexes) if destination else (None, ())
+    indexes = (simple_folder(out).absolute().as_uri(), *served)
     tally = Tally()
     with locked(cache_root() / "locks" / cache_key(out.resolve())):
-        shelf = Shelf.read(out, version, project.record(version).build_number, destination)
+        shelf = Shelf.read(out, version, project.record(version).build_number, manifest)
         for cell in cells:
             run = _CellRun(project, origin, cell, options, shelf, indexes, tally, progress)
             try:

@@ -35,15 +35,7 @@ def release(
     """Raises if it cannot start. What stops it later is in the result, and in the report."""
     there = holdings(project, out, to) if to else None
     prepared = prepare(
-        project,
-        version,
-        source,
-        out,
-        cells,
-        options=options,
-        destination=there.manifest if there else None,
-        extra_indexes=there.indexes if there else (),
-        progress=progress,
+        project, version, source, out, cells, options=options, destination=there, progress=progress
     )
     deployed, patch, refusal = None, None, prepared.refusal
     if refusal is None:

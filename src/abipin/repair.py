@@ -158,8 +158,7 @@ def _stage(
             out,
             rebuild.cells,
             options=Options(kinds=("conda",)),
-            destination=there.manifest,
-            extra_indexes=there.indexes,
+            destination=there,
             progress=progress,
         )
     if prepared.refusal:

@@ -58,15 +58,7 @@ def command(
     with progress() as show:
         there = holdings(project, out, to) if to else None
         prepared = prepare(
-            project,
-            wanted,
-            source,
-            out,
-            cells,
-            options=options,
-            destination=there.manifest if there else None,
-            extra_indexes=there.indexes if there else (),
-            progress=show,
+            project, wanted, source, out, cells, options=options, destination=there, progress=show
         )
     if summary:
         append_summary(summary, prepared)
