@@ -1,9 +1,7 @@
 """Real Cython providers and consumers, compiled here and packed as conda packages and wheels."""
 
 import hashlib
-import io
 import json
-import tarfile
 import zipfile
 
 import yaml
@@ -12,7 +10,7 @@ import zstandard
 from abipin.artifacts.platforms import host_platform, host_python
 from abipin.toolchain.compilers import compile_cxx, cythonize
 from abipin.toolchain.pythons import find_python
-from channel_support import filename_of, record
+from channel_support import filename_of, record, tar_of
 
 SUBDIR = host_platform()
 
@@ -77,8 +75,8 @@ def add_conda(channel, name, version, depends=(), files=None, info=None, python=
     path.parent.mkdir(parents=True, exist_ok=True)
     with zipfile.ZipFile(path, "w") as archive:
         archive.writestr("metadata.json", '{"conda_pkg_format_version": 2}')
-        archive.writestr(f"pkg-{path.stem}.tar.zst", zstandard.compress(_tar(content), 1))
-        archive.writestr(f"info-{path.stem}.tar.zst", zstandard.compress(_tar(metadata), 1))
+        archive.writestr(f"pkg-{path.stem}.tar.zst", zstandard.compress(tar_of(content), 1))
+        archive.writestr(f"info-{path.stem}.tar.zst", zstandard.compress(tar_of(metadata), 1))
     return path
 
 
@@ -118,13 +116,3 @@ def _tag():
 
 def _sha256(data):
     return hashlib.sha256(data).hexdigest()
-
-
-def _tar(members):
-    buffer = io.BytesIO()
-    with tarfile.open(fileobj=buffer, mode="w") as archive:
-        for name, data in members.items():
-            member = tarfile.TarInfo(name)
-            member.size = len(data)
-            archive.addfile(member, io.BytesIO(data))
-    return buffer.getvalue()

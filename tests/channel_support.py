@@ -38,15 +38,19 @@ def instructions_for(changes=None, **lists):
     return instructions
 
 
-def _tar(members, mode="w"):
+def tar_of(members, mode="w"):
+    """`members` maps each name to its bytes."""
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode=mode) as archive:
-        for name, content in members.items():
-            data = json.dumps(content).encode()
+        for name, data in members.items():
             member = tarfile.TarInfo(name)
             member.size = len(data)
             archive.addfile(member, io.BytesIO(data))
     return buffer.getvalue()
+
+
+def _tar(documents, mode="w"):
+    return tar_of({name: json.dumps(each).encode() for name, each in documents.items()}, mode)
 
 
 def add_package(channel, record, ending=".conda", run_exports=None):

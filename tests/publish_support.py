@@ -1,13 +1,11 @@
 """A provider of stub packages, staged as if gated, and what its readers must always see."""
 
 import hashlib
-import io
 import json
 import os
 import subprocess
 import sys
 import sysconfig
-import tarfile
 import zipfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -26,7 +24,7 @@ from abipin.files import sha256_of
 from abipin.manifest import Check
 from abipin.publish.reading import sha256_at
 from abipin.publish.staging import stage
-from channel_support import filename_of, record
+from channel_support import filename_of, record, tar_of
 
 HOST = host_platform()
 PASSED = (Check("abi", "passed"),)
@@ -95,18 +93,10 @@ def make_conda(channel, name, version, depends=(), subdir=HOST, number=0):
     with zipfile.ZipFile(path, "w") as archive:
         archive.writestr(zipfile.ZipInfo("metadata.json"), '{"conda_pkg_format_version": 2}')
         for part, members in (("pkg", {member: data}), ("info", info)):
-            archive.writestr(zipfile.ZipInfo(f"{part}-{path.stem}.tar.zst"), _packed(members))
+            archive.writestr(
+                zipfile.ZipInfo(f"{part}-{path.stem}.tar.zst"), zstandard.compress(tar_of(members))
+            )
     return path
-
-
-def _packed(members):
-    buffer = io.BytesIO()
-    with tarfile.open(fileobj=buffer, mode="w") as archive:
-        for name, data in members.items():
-            member = tarfile.TarInfo(name)
-            member.size = len(data)
-            archive.addfile(member, io.BytesIO(data))
-    return zstandard.compress(buffer.getvalue())
 
 
 @dataclass
