@@ -1,0 +1,19 @@
+"""pytest passes over some folders and file names in silence."""
+
+import re
+import subprocess
+import sys
+
+from support import ROOT
+
+
+def test_every_file_that_defines_a_test_is_collected():
+    command = [sys.executable, "-m", "pytest", "--collect-only", "-q", "-p", "no:cacheprovider"]
+    listed = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True).stdout
+    collected = {line.partition("::")[0] for line in listed.splitlines()}
+    defining = {
+        path.relative_to(ROOT).as_posix()
+        for path in (ROOT / "tests").rglob("*.py")
+        if re.search(r"^(def test_|class Test)", path.read_text(), re.M)
+    }
+    assert defining - collected == set()
