@@ -48,7 +48,6 @@ outputs:
         - python -m pip install {{ offline }} cuda-bindings=={{ version }}
       run_exports:
         - cuda-bindings >=11.8.7,<12.0a0
-        - cuda-python >=11.8.7,<12.0a0
       ignore_run_exports_from:
         - nvcc_linux-64  # [linux and x86_64]
         - nvcc_linux-aarch64  # [linux and aarch64]
@@ -122,7 +121,6 @@ outputs:
         - python -m pip install {{ offline }} cuda-python=={{ version }}
       run_exports:
         - cuda-bindings >=11.8.7,<12.0a0
-        - cuda-python >=11.8.7,<12.0a0
     requirements:
       host:
         - python

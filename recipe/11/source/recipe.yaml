@@ -85,7 +85,6 @@ outputs:
         - cuda-python >=11.8.6
       run_exports:
         - cuda-bindings >=11.8.7,<12.0a0
-        - cuda-python >=11.8.7,<12.0a0
       ignore_run_exports:
         from_package:
           - if: linux and x86_64
@@ -149,7 +148,6 @@ outputs:
         - cuda-version >=11.0,<12.0a0
       run_exports:
         - cuda-bindings >=11.8.7,<12.0a0
-        - cuda-python >=11.8.7,<12.0a0
     tests:
       - python:
           imports:

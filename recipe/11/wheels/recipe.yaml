@@ -50,7 +50,6 @@ outputs:
         - cuda-python >=11.8.6
       run_exports:
         - cuda-bindings >=11.8.7,<12.0a0
-        - cuda-python >=11.8.7,<12.0a0
       # abipin: end requirements
     tests:
       # abipin: begin tests
@@ -102,7 +101,6 @@ outputs:
         - cuda-bindings >=11.8.7,<11.9a0
       run_exports:
         - cuda-bindings >=11.8.7,<12.0a0
-        - cuda-python >=11.8.7,<12.0a0
     tests:
       - python:
           imports:

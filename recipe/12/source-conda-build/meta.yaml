@@ -48,7 +48,6 @@ outputs:
         - python -m pip install {{ offline }} cuda-bindings=={{ version }}
       run_exports:
         - cuda-bindings >=12.9.7,<13.0a0
-        - cuda-python >=12.9.7,<13.0a0
       ignore_run_exports_from:
         - cuda-nvcc-impl
         - cuda-cudart-dev
@@ -137,7 +136,6 @@ outputs:
         - python -m pip install {{ offline }} cuda-python=={{ version }}
       run_exports:
         - cuda-bindings >=12.9.7,<13.0a0
-        - cuda-python >=12.9.7,<13.0a0
     requirements:
       host:
         - python

@@ -100,7 +100,6 @@ outputs:
         - cuda-cudart >=12,<13.0a0
       run_exports:
         - cuda-bindings >=12.9.7,<13.0a0
-        - cuda-python >=12.9.7,<13.0a0
       ignore_run_exports:
         from_package:
           - cuda-nvcc-impl
@@ -165,7 +164,6 @@ outputs:
         - cuda-version >=12.0,<13.0a0
       run_exports:
         - cuda-bindings >=12.9.7,<13.0a0
-        - cuda-python >=12.9.7,<13.0a0
     tests:
       - python:
           imports:

@@ -35,7 +35,6 @@ outputs:
         - python -m pip install {{ offline }} --target unpacked cuda-bindings=={{ version }}
       run_exports:
         - cuda-bindings >=12.9.7,<13.0a0
-        - cuda-python >=12.9.7,<13.0a0
       # abipin: end script
       binary_relocation: false  # the binaries stay the ones that were gated
       missing_dso_whitelist:
@@ -92,7 +91,6 @@ outputs:
         - python -m pip install {{ offline }} --target unpacked cuda-python=={{ version }}
       run_exports:
         - cuda-bindings >=12.9.7,<13.0a0
-        - cuda-python >=12.9.7,<13.0a0
     requirements:
       host:
         - python

@@ -49,7 +49,6 @@ outputs:
         - cuda-python >=12.8.0
       run_exports:
         - cuda-bindings >=12.9.7,<13.0a0
-        - cuda-python >=12.9.7,<13.0a0
       # abipin: end requirements
     tests:
       # abipin: begin tests
@@ -101,7 +100,6 @@ outputs:
         - cuda-bindings >=12.9.7,<12.10a0
       run_exports:
         - cuda-bindings >=12.9.7,<13.0a0
-        - cuda-python >=12.9.7,<13.0a0
     tests:
       - python:
           imports:

@@ -48,7 +48,6 @@ outputs:
         - python -m pip install {{ offline }} cuda-bindings=={{ version }}
       run_exports:
         - cuda-bindings >=13.3.1,<14.0a0
-        - cuda-python >=13.3.1,<14.0a0
       ignore_run_exports_from:
         - cuda-nvvm-impl
         - cuda-cudart-dev
@@ -134,7 +133,6 @@ outputs:
         - python -m pip install {{ offline }} cuda-python=={{ version }}
       run_exports:
         - cuda-bindings >=13.3.1,<14.0a0
-        - cuda-python >=13.3.1,<14.0a0
     requirements:
       host:
         - python

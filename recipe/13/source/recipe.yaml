@@ -104,7 +104,6 @@ outputs:
         - cuda-cudart >=13,<14.0a0
       run_exports:
         - cuda-bindings >=13.3.1,<14.0a0
-        - cuda-python >=13.3.1,<14.0a0
       ignore_run_exports:
         from_package:
           - cuda-nvvm-impl
@@ -165,7 +164,6 @@ outputs:
         - cuda-version >=13.0,<14.0a0
       run_exports:
         - cuda-bindings >=13.3.1,<14.0a0
-        - cuda-python >=13.3.1,<14.0a0
     tests:
       - python:
           imports:

@@ -35,7 +35,6 @@ outputs:
         - python -m pip install {{ offline }} --target unpacked cuda-bindings=={{ version }}
       run_exports:
         - cuda-bindings >=13.3.1,<14.0a0
-        - cuda-python >=13.3.1,<14.0a0
       # abipin: end script
       binary_relocation: false  # the binaries stay the ones that were gated
       missing_dso_whitelist:
@@ -86,7 +85,6 @@ outputs:
         - python -m pip install {{ offline }} --target unpacked cuda-python=={{ version }}
       run_exports:
         - cuda-bindings >=13.3.1,<14.0a0
-        - cuda-python >=13.3.1,<14.0a0
     requirements:
       host:
         - python

@@ -49,7 +49,6 @@ outputs:
         - cuda-python >=13.0.0
       run_exports:
         - cuda-bindings >=13.3.1,<14.0a0
-        - cuda-python >=13.3.1,<14.0a0
       # abipin: end requirements
     tests:
       # abipin: begin tests
@@ -97,7 +96,6 @@ outputs:
         - cuda-pathfinder >=1.1,<2.0a0
       run_exports:
         - cuda-bindings >=13.3.1,<14.0a0
-        - cuda-python >=13.3.1,<14.0a0
     tests:
       - python:
           imports:

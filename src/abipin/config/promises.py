@@ -27,8 +27,11 @@ def promise(project: Project, version: Version) -> Span:
 
 
 def run_exports(project: Project, version: Version) -> list[str]:
-    """The conda specs that a build against `version` inherits."""
-    return [f"{name} {promise(project, version).conda}" for name in project.packages(version)]
+    """The conda specs that a build against `version` inherits.
+
+    They name the binaries alone. A metapackage may not exist, and has requirements of its own.
+    """
+    return [f"{project.binaries_package(version)} {promise(project, version).conda}"]
 
 
 def boundary_between(project: Project, one: Version, other: Version) -> Version | None:
