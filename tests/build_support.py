@@ -11,8 +11,7 @@ import pytest
 
 import provider_support as provider
 from abipin.artifacts import archives
-from abipin.artifacts.platforms import host_platform, host_python
-from abipin.build.cells import Cell
+from abipin.artifacts.platforms import Cell, host_platform, host_python
 from abipin.config.load import load_project
 from abipin.files import locked
 from abipin.process import run

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -9,6 +10,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
+STAGE_LINE = re.compile(r"\[ *\d+ s\] ")
 
 
 def shared(relative):
@@ -29,7 +31,7 @@ def abipin(*arguments, cwd=None, env=None, expect=None, input=""):
         capture_output=True,
         text=True,
     )
-    assert not done.stderr.startswith("Traceback"), done.stderr
+    assert not re.search(r"^Traceback", done.stderr.partition("abipin: ")[0], re.M), done.stderr
     if expect is not None:
         assert done.returncode == expect, done.stdout + done.stderr
     return done
@@ -42,6 +44,7 @@ def abipin_json(*arguments, **options):
 def error_line(*arguments, **options):
     """The message of a command that must exit 2 with exactly one line."""
     lines = abipin(*arguments, expect=2, **options).stderr.splitlines()
+    lines = [line for line in lines if not STAGE_LINE.match(line)]  # a busy machine makes it long
     assert len(lines) == 1, lines
     return lines[0]
 

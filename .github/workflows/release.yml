@@ -56,7 +56,7 @@ jobs:
         run: |
           {
             echo "cells<<END"
-            abipin matrix "$VERSION" --kind wheel --json
+            abipin matrix "$VERSION" --from "$SOURCE" --kind wheel --json
             echo END
           } >>"$GITHUB_OUTPUT"
 

@@ -6,16 +6,17 @@ from packaging.version import Version
 
 from abipin.artifacts.artifact import Artifact
 from abipin.artifacts.history import History, line_history
-from abipin.artifacts.platforms import host_platform
+from abipin.artifacts.platforms import Cell, host_platform
 from abipin.artifacts.refs import Ref, Selection
-from abipin.build.cells import Cell, chosen_cells, require_line
-from abipin.build.origins import default_cell, open_origin
+from abipin.build.cells import chosen_cells, require_host, require_line
+from abipin.build.origins import default_cell, matrix_of, open_origin
 from abipin.build.store import log_file
 from abipin.build.wheels import WheelBuild
 from abipin.config.model import Project
 from abipin.errors import AbipinError
 from abipin.gates.run import gate
-from abipin.prepare import Prepared, Progress, Tally
+from abipin.prepare import Prepared, Tally
+from abipin.progress import Progress, silent
 from abipin.publish.layout import simple_folder
 from abipin.toolchain.trees import Tree
 from abipin.trials.dependents import check_dependents
@@ -32,7 +33,7 @@ def gate_checkout(
     baseline: Ref | None = None,
     accept: bool = True,
     private: bool = False,
-    progress: Progress = lambda activity: None,
+    progress: Progress = silent,
 ) -> Prepared:
     """Stages nothing. What `out` has published counts as history, and it takes the build's log."""
     indexes = [simple_folder(out).absolute().as_uri()]
@@ -43,10 +44,11 @@ def gate_checkout(
     if not isinstance(tree, Tree):
         raise AbipinError(f"{source}: holds wheels, not a source; gate one wheel, without --line")
     pythons = [selection.python] if selection.python else []
-    cells = chosen_cells(project, pretended, pythons, selection.platform)
-    cell = cells[0] if cells else default_cell(project, pretended, tree)
+    require_host(selection.platform)
+    matrix = matrix_of(project, pretended, tree)
+    cell = next(iter(chosen_cells(pythons, matrix)), default_cell(tree, matrix))
 
-    progress(f"Building the wheel for {cell}")
+    progress(f"Building the wheel for {cell}", stage=True)
     name = project.binaries_package(pretended)
     build = WheelBuild(project, pretended, name, cell, tree, native=True)
     wheel = build.run(log_file(out, pretended, cell, name))
@@ -68,7 +70,7 @@ def gate_checkout(
         tally.add_gate(cell, wheel, result, project.file)
         tally.add_checks(cell, wheel, check_dependents(project, wheel, cell.python))
         builds = planned_builds(wheel, cell.python, history, namesake)
-        tally.add_checks(cell, wheel, try_package([wheel], cell.python, history, builds, progress))
+        tally.add_checks(cell, wheel, try_package(project, [wheel], cell.python, builds, progress))
     except AbipinError as error:
         return tally.closed(error)
     return tally.closed()

@@ -1,14 +1,13 @@
 """From staged files to a destination: plan the patch, prove it, serve it, then publish."""
 
 import shlex
-from collections.abc import Callable, Collection, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 from packaging.version import Version
 
 from abipin.artifacts.cache import cache_key, recall, remember
-from abipin.artifacts.platforms import NOARCH
 from abipin.audit.plan import plan_patches
 from abipin.audit.values import PatchPlan
 from abipin.channel.verify import UNINSTALLABLE, verify
@@ -19,6 +18,7 @@ from abipin.files import write_atomic
 from abipin.findings import Finding
 from abipin.manifest import Entry, Manifest
 from abipin.patches.repodata import INSTRUCTIONS_FILE, Repodata, encode, records_of
+from abipin.progress import Progress, silent
 from abipin.publish import caps, parcel
 from abipin.publish.conda_server import ServerChannel
 from abipin.publish.parcel import Action, Item, Waiver
@@ -27,10 +27,9 @@ from abipin.publish.removals import patched, removals, with_removals
 from abipin.publish.site import Site, at_site, other_channels, platforms_of
 from abipin.publish.staging import Held
 from abipin.publish.targets import Channel
-from abipin.trials.contents import PINS, pins_text
+from abipin.trials.contents import pins_text
+from abipin.trials.installs import INSTALLS, install_command
 from abipin.versions import version_or_none
-
-Progress = Callable[[str], None]
 
 
 @dataclass(frozen=True)
@@ -82,7 +81,7 @@ def deploy(
     *,
     dry_run: bool = False,
     allow: Collection[Waiver] = (),
-    progress: Progress = lambda activity: None,
+    progress: Progress = silent,
 ) -> Deployed:
     """Publish the staged files of `version`, or with None only the patch, to the destination `to`.
 
@@ -120,6 +119,7 @@ class _Run:
         if not self.dry_run:
             for target in {item.target for item in items if item.action == "publish"}:
                 target.require_login()
+            self.progress(f"Publishing to {self.site.name}", stage=True)
             if patch:
                 self.progress("serving the patch")
                 for channel in self.site.owned_channels(self.version):
@@ -182,7 +182,7 @@ class _Run:
         manifest: Manifest,
     ) -> tuple[PatchPlan, dict[str, Repodata]]:
         """The patch, and the unpatched repodata that there will be, less what is withdrawn."""
-        self.progress("planning the patch")
+        self.progress("Planning and proving the patch", stage=True)
         held_by = [(each, each.unpatched(platforms_of(self.project))) for each in channels]
         arriving = {held.entry.key: held.path for held in new if held.entry.kind == "conda"}
         repodata = joined_by_subdir([*(records for _, records in held_by), _records(arriving)])
@@ -226,32 +226,35 @@ class _Run:
         return patch
 
     def _commands(self, items: Sequence[Item]) -> dict[str, str]:
-        provider = self.project.provider
+        """By installer, the command for those packages that their trials could install."""
         commands = {}
-        # The metapackage comes last and so wins, unless it could not be installed in its trial.
-        for item in (each for each in items if each.action != "withdrawn"):
-            entry = item.held.entry
-            is_doubtful = any(check.status == "warning" for check in entry.checks)
-            name = provider.names[-1] if is_doubtful and entry.platform == NOARCH else entry.name
-            spec = f"{name}=={self.version}"
-            if entry.kind == "conda":
-                channels = dict.fromkeys((item.target.url, *provider.channels))
-                options = [word for channel in channels for word in ("-c", channel)]
-                words = ["micromamba", "create", "-n", provider.name, *options, spec]
-                commands["conda"] = shlex.join(words)
-            else:
-                words = ["pip", "install", "--extra-index-url", item.target.url, spec]
-                commands["pip"] = shlex.join(words)
+        for kind, installer in zip(parcel.KINDS, ("pip", "conda"), strict=True):
+            offered = [
+                item
+                for item in items
+                if item.held.entry.kind == kind and item.action != "withdrawn"
+            ]
+            if offered and self.version:
+                usable = {item.held.entry.name for item in offered if _installs(item.held.entry)}
+                binaries, *metapackage = self.project.packages(self.version)
+                names = [binaries, *(name for name in metapackage if name in usable)]
+                url = offered[0].target.url
+                words = install_command(self.project, self.version, kind, url, names)
+                commands[installer] = shlex.join(words)
         return commands
+
+
+def _installs(entry: Entry) -> bool:
+    return all(check.status == "passed" for check in entry.checks if check.name == INSTALLS)
 
 
 def _require_current_pins(project: Project, entry: Entry) -> None:
     """A break may have been declared since the file was staged."""
-    promised = pins_text(run_exports(project, Version(entry.version)))
-    if entry.detail_of(PINS) not in (None, promised):
+    promised = run_exports(project, Version(entry.version))
+    if entry.lacks_exports(promised):
         raise RefusedError(
-            f"{entry.filename}: exports '{entry.detail_of(PINS)}', and {project.file.name} now "
-            f"promises '{promised}'; run abipin build again"
+            f"{entry.filename}: exports '{pins_text(entry.run_exports or ())}', and "
+            f"{project.file.name} now promises '{pins_text(promised)}'; run abipin build again"
         )
 
 

@@ -23,6 +23,10 @@ class NetworkError(AbipinError):
     """The source could not be asked, so whether it has the thing is not known."""
 
 
+class UnsolvableError(AbipinError):
+    """The indexes or channels answered, and have nothing that meets a requirement."""
+
+
 class RefusedError(AbipinError):
     """abipin looked, and going on would break something."""
 

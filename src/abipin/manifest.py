@@ -29,6 +29,7 @@ class Check(msgspec.Struct, frozen=True):
     status: Status
     detail: str = ""
     findings: tuple[Finding, ...] = ()
+    note: str = ""  # what a reader of the summary has to know, though the check passed
 
 
 class Entry(msgspec.Struct, frozen=True, kw_only=True):
@@ -45,6 +46,9 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
     build_number: int = 0
     requires_python: str | None = None  # of a wheel
     checks: tuple[Check, ...] = ()
+    run_exports: tuple[str, ...] | None = None  # of a conda package; None where not known
+    # The release's cells when it was built, as "platform/python"; "noarch/" is its metapackage.
+    matrix: tuple[str, ...] = ()
 
     @property
     def key(self) -> str:
@@ -55,8 +59,9 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
     def failed(self) -> tuple[Check, ...]:
         return tuple(check for check in self.checks if check.status == "failed")
 
-    def detail_of(self, check_name: str) -> str | None:
-        return next((check.detail for check in self.checks if check.name == check_name), None)
+    def lacks_exports(self, promised: Iterable[str]) -> bool:
+        """Whether its run_exports are known, and one of the `promised` is not among them."""
+        return self.run_exports is not None and not set(promised) <= set(self.run_exports)
 
 
 class PackageFile(Protocol):
@@ -117,9 +122,18 @@ def decode_manifest(data: bytes | str, where: object) -> Manifest:
         schema = msgspec.json.decode(data, type=_Versioned).schema
         if schema != SCHEMA:
             raise AbipinError(f"{where}: has schema {schema}, not {SCHEMA}; upgrade abipin")
-        return msgspec.json.decode(data, type=Manifest)
+        manifest = msgspec.json.decode(data, type=Manifest)
+        return msgspec.structs.replace(manifest, entries=tuple(map(_migrated, manifest.entries)))
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise AbipinError(f"{where}: not a valid manifest ({error}); restore the file") from None
+
+
+def _migrated(entry: Entry) -> Entry:
+    """The first manifests have a package's run_exports only in the text of a check."""
+    checked = [each for each in entry.checks if (each.name, each.status) == ("pins", "passed")]
+    if entry.run_exports is not None or not checked:
+        return entry
+    return msgspec.structs.replace(entry, run_exports=tuple(checked[0].detail.split("; ")))
 
 
 def encode_manifest(manifest: Manifest) -> bytes:

@@ -1,6 +1,6 @@
 """From wheels or source to staged files: for each cell get, gate, build, try and stage."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -9,10 +9,11 @@ from packaging.version import Version
 from abipin.artifacts.artifact import Artifact
 from abipin.artifacts.cache import cache_key, cache_root
 from abipin.artifacts.history import History, line_history
+from abipin.artifacts.platforms import NOARCH, Cell
 from abipin.artifacts.refs import Selection
-from abipin.build.cells import KINDS, Cell
+from abipin.build.cells import KINDS, chosen_cells
 from abipin.build.conda import plan_conda_build
-from abipin.build.origins import ListedWheels, Origin, default_cell, open_origin
+from abipin.build.origins import ListedWheels, Origin, default_cell, matrix_of, open_origin
 from abipin.build.recipes import Builder
 from abipin.build.store import has_other_inputs, log_file
 from abipin.build.wheels import WheelBuild
@@ -23,18 +24,18 @@ from abipin.files import locked
 from abipin.findings import UNKNOWN
 from abipin.gates.run import GateResult, gate
 from abipin.manifest import Check, Entry, Kind, Status
+from abipin.progress import Progress, silent
 from abipin.publish.holdings import Holdings
 from abipin.publish.layout import simple_folder
 from abipin.publish.shelf import Shelf
 from abipin.publish.staging import Held
+from abipin.rehearsal import Rehearsal, rehearse
 from abipin.report.groups import verdict
 from abipin.toolchain.trees import Tree
 from abipin.trials import contents
 from abipin.trials.dependents import check_dependents
 from abipin.trials.run import planned_builds, try_package
 from abipin.versions import same_version
-
-Progress = Callable[[str], None]
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ class Options:
     builder: Builder = "rattler-build"
     native: bool = True  # from source: `build` and auditwheel here, not cibuildwheel
     compile_conda: bool = False  # from source: the source recipe, not the wheel repackaged
+    rehearse: bool = False  # the patch, where the release brings a declared break
 
 
 @dataclass(frozen=True)
@@ -61,6 +63,7 @@ class Prepared:
     staged: tuple[Held, ...]
     notes: tuple[str, ...]  # what the user should know, though it stops nothing
     refusal: AbipinError | None  # why it stopped; the cells before that one are staged
+    rehearsal: Rehearsal | None = None
 
     @property
     def warnings(self) -> list[Outcome]:
@@ -75,6 +78,7 @@ class Tally:
     outcomes: list[Outcome] = field(default_factory=list)
     staged: list[Held] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
+    rehearsal: Rehearsal | None = None
 
     def add_gate(self, cell: Cell, file: Artifact, result: GateResult, config: Path) -> Check:
         notable = tuple(finding for finding in result.findings if finding.severity != "info")
@@ -95,6 +99,7 @@ class Tally:
     def add_checks(self, cell: Cell, file: Artifact, found: Iterable[Check]) -> list[Check]:
         checks = list(found)
         self.outcomes += [Outcome(cell, file.path.name, check) for check in checks]
+        self.notes += [check.note for check in checks if check.note]
         for check in checks:
             if check.status == "failed":
                 cause, _, log = check.detail.partition("\n")
@@ -103,7 +108,9 @@ class Tally:
 
     def closed(self, refusal: AbipinError | None = None) -> Prepared:
         notes = tuple(dict.fromkeys(self.notes))
-        return Prepared((*self.gates,), (*self.outcomes,), (*self.staged,), notes, refusal)
+        return Prepared(
+            (*self.gates,), (*self.outcomes,), (*self.staged,), notes, refusal, self.rehearsal
+        )
 
 
 def prepare(
@@ -111,13 +118,13 @@ def prepare(
     version: Version,
     source: str | Path,
     out: Path,
-    cells: Sequence[Cell] = (),
+    pythons: Sequence[str] = (),
     *,
     options: Options | None = None,
     destination: Holdings | None = None,
-    progress: Progress = lambda activity: None,
+    progress: Progress = silent,
 ) -> Prepared:
-    """Stage each cell's files under `out`; by default, this platform's for one Python.
+    """Stage this platform's files under `out`, for `pythons` or else for one Python.
 
     `source` is as for --from. `destination` is what a remote destination has already.
     What `out` has published always counts.
@@ -126,18 +133,27 @@ def prepare(
     progress(f"Looking for {project.provider.name} {version}")
     options = options or Options()
     origin = open_origin(project, version, source, out)
-    cells = cells or [default_cell(project, version, origin)]
+    matrix = matrix_of(project, version, origin)
+    cells = chosen_cells(pythons, matrix) or [default_cell(origin, matrix)]
+    lacks_metapackage = (
+        isinstance(origin, ListedWheels) and origin.is_whole and len(origin.files) < 2
+    )
+    if project.is_split(version) and not lacks_metapackage:
+        matrix.append(Cell(NOARCH, ""))
     if isinstance(origin, ListedWheels):
         origin.require(cells)
         if options.compile_conda:
             raise AbipinError("--compile-conda needs a source to compile; name one with --from")
     manifest, served = (destination.manifest, destination.indexes) if destination else (None, ())
     indexes = (simple_folder(out).absolute().as_uri(), *served)
-    tally = Tally()
+    # What goes to a real destination is tried with all that it requires, however large.
+    tally, in_full = Tally(), destination is not None
     with locked(cache_root() / "locks" / cache_key(out.resolve())):
         shelf = Shelf.read(out, version, project.record(version).build_number, manifest)
         for cell in cells:
-            run = _CellRun(project, origin, cell, options, shelf, indexes, tally, progress)
+            run = _CellRun(
+                project, origin, cell, matrix, options, shelf, indexes, tally, progress, in_full
+            )
             try:
                 run.run(metapackage=cell == cells[0])
             except AbipinError as error:
@@ -152,11 +168,13 @@ class _CellRun:
     project: Project
     origin: Origin
     cell: Cell
+    matrix: Sequence[Cell]
     options: Options
     shelf: Shelf
     indexes: Sequence[str]
     tally: Tally
     progress: Progress
+    in_full: bool
 
     @property
     def version(self) -> Version:
@@ -175,9 +193,23 @@ class _CellRun:
                 same = contents.check_binaries(packages[0], wheels[0])
                 gated = [*gated, *self.tally.add_checks(self.cell, packages[0], same)]
             tried += self._tried(packages, history, gated)
+        if metapackage and self.options.rehearse:
+            self._rehearse(wheels[0], history)
         for artifact, checks in tried:
-            if held := self.shelf.stage(artifact, checks, self.cell.platform, self.cell.python):
+            if held := self.shelf.stage(artifact, checks, self.cell, self.matrix):
                 self.tally.staged.append(held)
+
+    def _rehearse(self, binaries: Artifact, history: History) -> None:
+        if (baseline := history.baseline(self.version)) is None:
+            return
+        builds = planned_builds(binaries, self.cell.python, history)
+        rehearsal = rehearse(self.project, binaries, baseline, self.cell, builds, self.progress)
+        self.tally.rehearsal = rehearsal
+        if rehearsal and rehearsal.status == "failed":
+            raise RefusedError(
+                f"the patch would not mend {rehearsal.detail} Check the break's entry in "
+                f"{self.project.file}"
+            )
 
     def _wheels(self, names: Sequence[str]) -> list[Artifact]:
         self.progress(f"Getting the wheels for {self.cell}")
@@ -200,7 +232,7 @@ class _CellRun:
         if entry := self._published("wheel", name):
             self._note_if_changed(entry, build.key, "source", "release a new version")
             return self.shelf.wheel(entry, self.indexes)
-        self.progress(f"Building the wheel of {name} for {self.cell}")
+        self.progress(f"Building the wheel of {name} for {self.cell}", stage=True)
         wheel = build.run(log_file(self.shelf.out, self.version, self.cell, name))
         if not same_version(wheel.version, str(self.version)):
             raise AbipinError(
@@ -211,6 +243,7 @@ class _CellRun:
 
     def _gated(self, binaries: Artifact) -> list[Check]:
         project, cell = self.project, self.cell
+        self.progress(f"Gating {binaries.name} {binaries.version} for {cell}", stage=True)
         selection = Selection(cell.python, cell.platform, project.provider.channels)
         result = gate(
             project, binaries.path, selection, extra_indexes=self.indexes, progress=self.progress
@@ -238,7 +271,7 @@ class _CellRun:
         on_disk = [self.shelf.on_disk(entry) if entry else None for entry in entries]
         if all(entries):
             return [package for package in on_disk if package] if all(on_disk) else []
-        self.progress(f"Building the conda package for {self.cell}")
+        self.progress(f"Building the conda package for {self.cell}", stage=True)
         built = build.run(log_file(self.shelf.out, self.version, self.cell, "conda"))
         return [old or new for old, new in zip(on_disk, built, strict=True)]
 
@@ -250,18 +283,27 @@ class _CellRun:
         builds = planned_builds(packages[0], python, history)
         for count, package in enumerate(packages, start=1):
             checks = [contents.check_pins(self.project, package)] if package.kind == "conda" else []
-            checks += try_package(packages[:count], python, history, builds, self.progress)
+            checks += try_package(
+                self.project, packages[:count], python, builds, self.progress, in_full=self.in_full
+            )
             earlier = of_binaries if package is packages[0] else ()
-            tried.append((package, [*earlier, *self.tally.add_checks(self.cell, package, checks)]))
+            try:
+                self.tally.add_checks(self.cell, package, checks)
+            except RefusedError as error:
+                if package.kind == "wheel" or not self._published("conda", package.name):
+                    raise
+                fix = f"it is published, so to replace it {self._raise_the_build_number}"
+                raise RefusedError(f"{error}; {fix}", error.detail) from None
+            tried.append((package, [*earlier, *checks]))
         return tried
 
     def _published(self, kind: Kind, name: str) -> Entry | None:
         return self.shelf.published(kind, name, self.cell.platform, self.cell.python)
 
     def _require_same_pins(self, entry: Entry) -> None:
-        promised = contents.pins_text(run_exports(self.project, self.version))
-        recorded = next((each.detail for each in entry.checks if each.name == contents.PINS), None)
-        if recorded not in (None, promised):
+        specs = run_exports(self.project, self.version)
+        if entry.lacks_exports(specs):
+            recorded, promised = map(contents.pins_text, (entry.run_exports or (), specs))
             raise RefusedError(
                 f"{entry.filename} is published with the pins '{recorded}', and they would now be "
                 f"'{promised}'; {self._raise_the_build_number}"

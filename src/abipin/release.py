@@ -1,16 +1,17 @@
 """The pipeline: get, gate, build, try, stage; patch, verify, publish; report."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from packaging.version import Version
 
-from abipin.build.cells import Cell
 from abipin.config.model import Project
 from abipin.deploy import PatchRefused, deploy
 from abipin.errors import AbipinError, RefusedError
 from abipin.files import write_atomic
 from abipin.prepare import Options, prepare
+from abipin.progress import Progress, silent
 from abipin.publish.holdings import holdings
 from abipin.publish.parcel import Waiver
 from abipin.released import Released, release_page
@@ -26,16 +27,24 @@ def release(
     out: Path,
     to: str | None = None,
     *,
-    cells: Sequence[Cell] = (),
+    pythons: Sequence[str] = (),
     options: Options | None = None,
     dry_run: bool = False,
     allow: Collection[Waiver] = (),
-    progress: Callable[[str], None] = lambda activity: None,
+    progress: Progress = silent,
 ) -> Released:
     """Raises if it cannot start. What stops it later is in the result, and in the report."""
     there = holdings(project, out, to) if to else None
+    options = replace(options or Options(), rehearse=True)
     prepared = prepare(
-        project, version, source, out, cells, options=options, destination=there, progress=progress
+        project,
+        version,
+        source,
+        out,
+        pythons,
+        options=options,
+        destination=there,
+        progress=progress,
     )
     deployed, patch, refusal = None, None, prepared.refusal
     if refusal is None:

@@ -1,7 +1,7 @@
 """What became of a release, stage by stage, for the terminal and for the report."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -13,12 +13,13 @@ from abipin.deploy import Deployed, Patch
 from abipin.errors import AbipinError
 from abipin.findings import Finding, exit_code
 from abipin.gates.run import GateResult
-from abipin.manifest import Check
+from abipin.manifest import Check, Entry
 from abipin.pages import with_plan
 from abipin.prepare import Prepared
 from abipin.process import redact
+from abipin.rehearsal import NAME as REHEARSAL
 from abipin.report.groups import verdict
-from abipin.report.page_values import Command, Page, Pin, Stage, Status
+from abipin.report.page_values import Command, Page, PatchedFile, Pin, Stage, Status
 
 _GRAVEST_FIRST: tuple[Status, ...] = ("failed", "warning", "passed", "skipped")
 
@@ -41,7 +42,7 @@ class Released:
     def findings(self) -> list[Finding]:
         """Each once, though every cell finds it."""
         found = [finding for gate in self.prepared.gates for finding in gate.findings]
-        found += [finding for each in self._trials for finding in each.findings]
+        found += [finding for each in self.trials for finding in each.findings]
         if self.patch:
             found += [*self.patch.plan.findings, *self.patch.findings]
         return list(dict.fromkeys(found))
@@ -51,17 +52,20 @@ class Released:
         return [*map(_gate_stage, self.prepared.gates), *self._trial_stages(), *self._last_stages()]
 
     @property
-    def _trials(self) -> list[Check]:
+    def trials(self) -> list[Check]:
         return [each.check for each in self.prepared.outcomes if each.check.name != "gates"]
 
     def _trial_stages(self) -> Iterator[Stage]:
         """One for each check, as its gravest result over the files."""
-        for name in dict.fromkeys(check.name for check in self._trials):
-            checks = (check for check in self._trials if check.name == name)
-            gravest = min(checks, key=lambda check: _GRAVEST_FIRST.index(check.status))
-            yield Stage(name, gravest.status, redact(gravest.detail.partition("\n")[0]))
+        for name in dict.fromkeys(check.name for check in self.trials):
+            checks = [check for check in self.trials if check.name == name]
+            status = min((check.status for check in checks), key=_GRAVEST_FIRST.index)
+            details = (each.detail.partition("\n")[0] for each in checks if each.status == status)
+            yield Stage(name, status, redact("; ".join(dict.fromkeys(details))))
 
     def _last_stages(self) -> Iterator[Stage]:
+        if rehearsal := self.prepared.rehearsal:
+            yield Stage(REHEARSAL, rehearsal.status, redact(rehearsal.detail))
         if self.patch:
             yield _patch_stage(self.patch)
         if self.deployed is None:
@@ -70,9 +74,9 @@ class Released:
         elif self.deployed.dry_run:
             yield Stage("publish", "skipped", "a dry run")
         else:
-            yield Stage(
-                "publish", "passed", f"{_files(self.deployed)} at {self.deployed.destination}"
-            )
+            offered = (file.entry for file in self.deployed.files if file.action != "withdrawn")
+            where = self.deployed.destination
+            yield Stage("publish", "passed", f"{files_text(offered)} at {where}")
 
 
 def release_page(released: Released) -> Page:
@@ -88,9 +92,19 @@ def release_page(released: Released) -> Page:
         stages=tuple(released.stages),
         findings=tuple(released.findings) if released.prepared.gates else None,
         pins=_pins(released.project, released.version),
+        rehearsal=_rehearsed(released),
+        notes=tuple(dict.fromkeys(each.note for each in released.trials if each.note)),
         commands=tuple(Command(label, redact(text)) for label, text in commands.items()),
     )
     return with_plan(page, released.patch.plan) if released.patch else page
+
+
+def _rehearsed(released: Released) -> PatchedFile | None:
+    rehearsal = released.prepared.rehearsal
+    if rehearsal is None or rehearsal.before == rehearsal.after:
+        return None
+    pins = (rehearsal.before,), (rehearsal.after,)
+    return PatchedFile(rehearsal.consumer, *pins, rehearsal.outcome)
 
 
 def _outcome(released: Released) -> tuple[Status, str, str]:
@@ -132,8 +146,9 @@ def _patch_stage(patch: Patch) -> Stage:
     return Stage("patch", status, changes + proof)
 
 
-def _files(deployed: Deployed) -> str:
-    counts = Counter(file.entry.kind for file in deployed.files if file.action != "withdrawn")
+def files_text(entries: Iterable[Entry]) -> str:
+    """How many files there are of each kind."""
+    counts = Counter(entry.kind for entry in entries)
     nouns = {"wheel": "wheel", "conda": "conda package"}
     parts = [f"{count} {nouns[kind]}{'s' * (count != 1)}" for kind, count in sorted(counts.items())]
     return " and ".join(parts) or "no file"

@@ -1,7 +1,7 @@
 """After a break that was found late: patch the dependents, then rebuild with the right pins."""
 
 import shutil
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,10 +9,9 @@ from packaging.version import Version
 
 from abipin.artifacts.artifact import open_artifact
 from abipin.artifacts.download import download
-from abipin.artifacts.platforms import NOARCH, host_platform, host_python
+from abipin.artifacts.platforms import NOARCH, Cell, host_platform, host_python
 from abipin.artifacts.settings import as_url
 from abipin.build.bump import set_build_number
-from abipin.build.cells import Cell
 from abipin.build.origins import INDEX
 from abipin.config.load import load_project
 from abipin.config.model import Project
@@ -22,13 +21,11 @@ from abipin.errors import AbipinError
 from abipin.files import scratch_folder
 from abipin.manifest import Entry, Manifest
 from abipin.prepare import Options, prepare
+from abipin.progress import Progress, silent
 from abipin.publish.holdings import Holdings, holdings_of
 from abipin.publish.parcel import Waiver, latest_builds
 from abipin.publish.site import Site, at_site, open_site
-from abipin.trials.contents import PINS, exported_pins, pins_text
 from abipin.versions import same_version, version_or_none
-
-Progress = Callable[[str], None]
 
 
 @dataclass(frozen=True)
@@ -62,7 +59,7 @@ def repair(
     *,
     dry_run: bool = False,
     allow: Collection[Waiver] = (),
-    progress: Progress = lambda activity: None,
+    progress: Progress = silent,
 ) -> Repaired:
     """`version` is the release that broke. The patch is served first: it is what users need."""
     if not any(declared.version == version for declared in project.breaks):
@@ -114,13 +111,13 @@ def _rebuilds(
 
 def _exports(site: Site, entry: Entry, promised: Sequence[str]) -> bool:
     """By the manifest where it says, else by the package itself."""
-    if (recorded := entry.detail_of(PINS)) is not None:
-        return recorded == pins_text(promised)
+    if entry.run_exports is not None:
+        return not entry.lacks_exports(promised)
     channel = site.channel_for(entry.version)
     assert channel is not None
     url = as_url(str(channel.locate(entry.platform, entry.filename)))
     package = open_artifact(download(url, entry.filename, entry.sha256))
-    return set(promised) <= set(exported_pins(package))
+    return set(promised) <= set(package.run_exports())
 
 
 def _cells(wrong: Sequence[Entry], offered: Sequence[Entry]) -> list[Cell]:
@@ -156,7 +153,7 @@ def _stage(
             version,
             folder if wheels else INDEX,
             out,
-            rebuild.cells,
+            [cell.python for cell in rebuild.cells],
             options=Options(kinds=("conda",)),
             destination=there,
             progress=progress,

@@ -5,7 +5,7 @@ import pytest
 from packaging.version import Version
 
 import provider_support as provider
-from abipin.build.cells import Cell
+from abipin.artifacts.platforms import Cell
 from abipin.build.origins import default_cell, open_origin
 from abipin.build.store import built_once
 from abipin.errors import AbipinError

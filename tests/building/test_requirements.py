@@ -4,7 +4,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from packaging.specifiers import SpecifierSet
 
-from abipin.build.cells import Cell
+from abipin.artifacts.platforms import Cell
 from abipin.build.metadata import spdx
 from abipin.build.requirements import conda_range, conda_specs
 from abipin.config.building import Spec

@@ -6,7 +6,7 @@ import pytest
 from packaging.version import Version
 
 from abipin.artifacts.artifact import open_artifact
-from abipin.build.cells import Cell
+from abipin.artifacts.platforms import Cell
 from abipin.deploy import deploy
 from abipin.errors import AbipinError
 from abipin.manifest import Check

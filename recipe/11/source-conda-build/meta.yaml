@@ -41,9 +41,9 @@ outputs:
         - export CUDA_PATH="$PREFIX/targets/x86_64-linux"  # [linux and x86_64]
         - export CUDA_HOME="$PREFIX/targets/sbsa-linux"  # [linux and aarch64]
         - export CUDA_PATH="$PREFIX/targets/sbsa-linux"  # [linux and aarch64]
-        - set "CUDA_HOME=%PREFIX%\Library"  # [win]
-        - set "CUDA_PATH=%PREFIX%\Library"  # [win]
-        - set "LIB=%PREFIX%\Library\lib\x64;%LIB%"  # [win]
+        - set "CUDA_HOME=%PREFIX%\Library"  # [win and x86_64]
+        - set "CUDA_PATH=%PREFIX%\Library"  # [win and x86_64]
+        - set "LIB=%PREFIX%\Library\lib\x64;%LIB%"  # [win and x86_64]
         - python -m pip wheel --no-deps --no-build-isolation --wheel-dir wheels ./cuda_bindings
         - python -m pip install {{ offline }} cuda-bindings=={{ version }}
       run_exports:
@@ -72,7 +72,7 @@ outputs:
         - setuptools
       run:
         - python
-        - pywin32  # [win]
+        - pywin32  # [win and x86_64]
         - cuda-version >=11,<12.0a0
         - cudatoolkit
       run_constrained:

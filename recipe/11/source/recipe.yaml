@@ -45,7 +45,7 @@ outputs:
             then:
               - export CUDA_HOME="$PREFIX/targets/sbsa-linux"
               - export CUDA_PATH="$PREFIX/targets/sbsa-linux"
-          - if: win
+          - if: win and x86_64
             then:
               - set "CUDA_HOME=%PREFIX%\Library"
               - set "CUDA_PATH=%PREFIX%\Library"
@@ -77,7 +77,7 @@ outputs:
         - setuptools
       run:
         - ${{ pin_compatible("python", lower_bound="x.x", upper_bound="x.x") }}
-        - if: win
+        - if: win and x86_64
           then: pywin32
         - cuda-version >=11,<12.0a0
         - cudatoolkit

@@ -46,7 +46,9 @@ outputs:
         - pip
       run:
         - python
-        - pywin32  # [win]
+        - pywin32  # [win and x86_64]
+        - cuda-version >=11,<12.0a0
+        - cudatoolkit
       run_constrained:
         - cuda-python >=11.8.6
       # abipin: end requirements
@@ -98,6 +100,7 @@ outputs:
       run:
         - python
         - cuda-bindings >=11.8.7,<11.9a0
+        - cuda-version >=11.0,<12.0a0
     test:
       imports:
         - cuda.cuda

@@ -44,8 +44,10 @@ outputs:
         - pip
       run:
         - ${{ pin_compatible("python", lower_bound="x.x", upper_bound="x.x") }}
-        - if: win
+        - if: win and x86_64
           then: pywin32
+        - cuda-version >=11,<12.0a0
+        - cudatoolkit
       run_constraints:
         - cuda-python >=11.8.6
       run_exports:
@@ -99,6 +101,7 @@ outputs:
       run:
         - python
         - cuda-bindings >=11.8.7,<11.9a0
+        - cuda-version >=11.0,<12.0a0
       run_exports:
         - cuda-bindings >=11.8.7,<12.0a0
     tests:

@@ -2,7 +2,7 @@
 # version that abipin builds. Change them in abipin.toml and run `abipin bump`. The rest is yours.
 # To build a local checkout, set SOURCE_DIR to it.
 # abipin: begin release
-{% set version = "12.9.7" %}
+{% set version = "12.9.11" %}
 {% set build_number = 0 %}
 # abipin: end release
 # Installing by name, not by path, keeps the build folder out of direct_url.json.
@@ -14,12 +14,7 @@ package:
 
 source:
   # abipin: begin source
-  {% if environ.get("SOURCE_DIR") %}
-  path: {{ environ["SOURCE_DIR"] }}
-  {% else %}
-  url: "https://github.com/NVIDIA/cuda-python/releases/download/v12.9.7/cuda-python-v12.9.7.tar.gz"
-  sha256: "9df6ff7121e11b158730ef39350c111728c9d1a2450124f463f7f4026c89d42f"
-  {% endif %}
+  path: {{ environ.get("SOURCE_DIR", "source") }}
   # abipin: end source
 
 build:
@@ -41,13 +36,13 @@ outputs:
         - export CUDA_PATH="$PREFIX/targets/x86_64-linux"  # [linux and x86_64]
         - export CUDA_HOME="$PREFIX/targets/sbsa-linux"  # [linux and aarch64]
         - export CUDA_PATH="$PREFIX/targets/sbsa-linux"  # [linux and aarch64]
-        - set "CUDA_HOME=%PREFIX%\Library"  # [win]
-        - set "CUDA_PATH=%PREFIX%\Library"  # [win]
-        - set "LIB=%PREFIX%\Library\lib\x64;%LIB%"  # [win]
+        - set "CUDA_HOME=%PREFIX%\Library"  # [win and x86_64]
+        - set "CUDA_PATH=%PREFIX%\Library"  # [win and x86_64]
+        - set "LIB=%PREFIX%\Library\lib\x64;%LIB%"  # [win and x86_64]
         - python -m pip wheel --no-deps --no-build-isolation --wheel-dir wheels ./cuda_bindings
         - python -m pip install {{ offline }} cuda-bindings=={{ version }}
       run_exports:
-        - cuda-bindings >=12.9.7,<13.0a0
+        - cuda-bindings >=12.9.11,<13.0a0
       ignore_run_exports_from:
         - cuda-nvcc-impl
         - cuda-cudart-dev
@@ -119,7 +114,7 @@ outputs:
     about:
       summary: "Python bindings for CUDA"
       home: "https://nvidia.github.io/cuda-python/"
-      license: "LicenseRef-NVIDIA-SOFTWARE-LICENSE"
+      license: "Apache-2.0"
       license_file:
         - cuda_bindings/LICENSE
     # abipin: end about
@@ -135,7 +130,7 @@ outputs:
         - python -m pip wheel --no-deps --no-build-isolation --wheel-dir wheels ./cuda_python
         - python -m pip install {{ offline }} cuda-python=={{ version }}
       run_exports:
-        - cuda-bindings >=12.9.7,<13.0a0
+        - cuda-bindings >=12.9.11,<13.0a0
     requirements:
       host:
         - python
@@ -143,8 +138,8 @@ outputs:
         - setuptools
         - setuptools-scm >=8
       run:
-        - python
-        - cuda-bindings >=12.9.7,<12.10a0
+        - python >=3.11
+        - cuda-bindings >=12.9.11,<12.10a0
         - cuda-version >=12.0,<13.0a0
     test:
       imports:
@@ -169,7 +164,7 @@ outputs:
     about:
       summary: "Python bindings for CUDA"
       home: "https://nvidia.github.io/cuda-python/"
-      license: "LicenseRef-NVIDIA-SOFTWARE-LICENSE"
+      license: "Apache-2.0"
       license_file:
         - cuda_python/LICENSE
   # abipin: end metapackage

@@ -5,7 +5,7 @@ schema_version: 1
 
 context:
   # abipin: begin release
-  version: "12.9.7"
+  version: "12.9.11"
   build_number: 0
   # abipin: end release
   # Installing by name, not by path, keeps the build folder out of direct_url.json.
@@ -17,12 +17,7 @@ recipe:
 
 source:
   # abipin: begin source
-  - if: env.exists("SOURCE_DIR")
-    then:
-      path: ${{ env.get("SOURCE_DIR") }}
-    else:
-      url: "https://github.com/NVIDIA/cuda-python/releases/download/v12.9.7/cuda-python-v12.9.7.tar.gz"
-      sha256: "9df6ff7121e11b158730ef39350c111728c9d1a2450124f463f7f4026c89d42f"
+  - path: ${{ env.get("SOURCE_DIR", default="source") }}
   # abipin: end source
 
 outputs:
@@ -45,7 +40,7 @@ outputs:
             then:
               - export CUDA_HOME="$PREFIX/targets/sbsa-linux"
               - export CUDA_PATH="$PREFIX/targets/sbsa-linux"
-          - if: win
+          - if: win and x86_64
             then:
               - set "CUDA_HOME=%PREFIX%\Library"
               - set "CUDA_PATH=%PREFIX%\Library"
@@ -99,7 +94,7 @@ outputs:
         - cuda-python >=12.8.0
         - cuda-cudart >=12,<13.0a0
       run_exports:
-        - cuda-bindings >=12.9.7,<13.0a0
+        - cuda-bindings >=12.9.11,<13.0a0
       ignore_run_exports:
         from_package:
           - cuda-nvcc-impl
@@ -135,7 +130,7 @@ outputs:
     about:
       summary: "Python bindings for CUDA"
       homepage: "https://nvidia.github.io/cuda-python/"
-      license: "LicenseRef-NVIDIA-SOFTWARE-LICENSE"
+      license: "Apache-2.0"
       license_file:
         - cuda_bindings/LICENSE
     # abipin: end about
@@ -159,11 +154,11 @@ outputs:
         - setuptools
         - setuptools-scm >=8
       run:
-        - python
-        - cuda-bindings >=12.9.7,<12.10a0
+        - python >=3.11
+        - cuda-bindings >=12.9.11,<12.10a0
         - cuda-version >=12.0,<13.0a0
       run_exports:
-        - cuda-bindings >=12.9.7,<13.0a0
+        - cuda-bindings >=12.9.11,<13.0a0
     tests:
       - python:
           imports:
@@ -187,7 +182,7 @@ outputs:
     about:
       summary: "Python bindings for CUDA"
       homepage: "https://nvidia.github.io/cuda-python/"
-      license: "LicenseRef-NVIDIA-SOFTWARE-LICENSE"
+      license: "Apache-2.0"
       license_file:
         - cuda_python/LICENSE
   # abipin: end metapackage

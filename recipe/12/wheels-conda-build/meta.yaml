@@ -2,7 +2,7 @@
 # version that abipin builds. Change them in abipin.toml and run `abipin bump`. The rest is yours.
 # Set WHEEL_DIR to the folder of the wheels, or put them in wheels/ beside this file.
 # abipin: begin release
-{% set version = "12.9.7" %}
+{% set version = "12.9.11" %}
 {% set build_number = 0 %}
 # abipin: end release
 # Installing by name, not by path, keeps the build folder out of direct_url.json.
@@ -34,7 +34,7 @@ outputs:
         - python -m pip install {{ offline }} cuda-bindings=={{ version }}
         - python -m pip install {{ offline }} --target unpacked cuda-bindings=={{ version }}
       run_exports:
-        - cuda-bindings >=12.9.7,<13.0a0
+        - cuda-bindings >=12.9.11,<13.0a0
       # abipin: end script
       binary_relocation: false  # the binaries stay the ones that were gated
       missing_dso_whitelist:
@@ -47,8 +47,14 @@ outputs:
       run:
         - python
         - cuda-pathfinder >=1.1,<2.0a0
+        - cuda-version >=12,<13.0a0
+        - cuda-nvrtc >=12,<13.0a0
+        - cuda-nvcc-impl >=12,<13.0a0
+        - libnvjitlink >=12.3,<13.0a0
+        - libcufile >=1,<2.0a0  # [linux]
       run_constrained:
         - cuda-python >=12.8.0
+        - cuda-cudart >=12,<13.0a0
       # abipin: end requirements
     test:
       # abipin: begin tests
@@ -76,9 +82,9 @@ outputs:
     about:
       summary: "Python bindings for CUDA"
       home: "https://nvidia.github.io/cuda-python/"
-      license: "LicenseRef-NVIDIA-SOFTWARE-LICENSE"
+      license: "Apache-2.0"
       license_file:
-        - unpacked/cuda_bindings-12.9.7.dist-info/licenses/LICENSE
+        - unpacked/cuda_bindings-12.9.11.dist-info/licenses/LICENSE
     # abipin: end about
 
   # abipin: begin metapackage
@@ -90,14 +96,15 @@ outputs:
         - python -m pip install {{ offline }} cuda-python=={{ version }}
         - python -m pip install {{ offline }} --target unpacked cuda-python=={{ version }}
       run_exports:
-        - cuda-bindings >=12.9.7,<13.0a0
+        - cuda-bindings >=12.9.11,<13.0a0
     requirements:
       host:
         - python
         - pip
       run:
-        - python
-        - cuda-bindings >=12.9.7,<12.10a0
+        - python >=3.11
+        - cuda-bindings >=12.9.11,<12.10a0
+        - cuda-version >=12.0,<13.0a0
     test:
       imports:
         - cuda.cuda
@@ -121,7 +128,7 @@ outputs:
     about:
       summary: "Python bindings for CUDA"
       home: "https://nvidia.github.io/cuda-python/"
-      license: "LicenseRef-NVIDIA-SOFTWARE-LICENSE"
+      license: "Apache-2.0"
       license_file:
-        - unpacked/cuda_python-12.9.7.dist-info/licenses/LICENSE
+        - unpacked/cuda_python-12.9.11.dist-info/licenses/LICENSE
   # abipin: end metapackage

@@ -5,7 +5,7 @@ schema_version: 1
 
 context:
   # abipin: begin release
-  version: "12.9.7"
+  version: "12.9.11"
   build_number: 0
   # abipin: end release
   # Installing by name, not by path, keeps the build folder out of direct_url.json.
@@ -45,10 +45,17 @@ outputs:
       run:
         - ${{ pin_compatible("python", lower_bound="x.x", upper_bound="x.x") }}
         - cuda-pathfinder >=1.1,<2.0a0
+        - cuda-version >=12,<13.0a0
+        - cuda-nvrtc >=12,<13.0a0
+        - cuda-nvcc-impl >=12,<13.0a0
+        - libnvjitlink >=12.3,<13.0a0
+        - if: linux
+          then: libcufile >=1,<2.0a0
       run_constraints:
         - cuda-python >=12.8.0
+        - cuda-cudart >=12,<13.0a0
       run_exports:
-        - cuda-bindings >=12.9.7,<13.0a0
+        - cuda-bindings >=12.9.11,<13.0a0
       # abipin: end requirements
     tests:
       # abipin: begin tests
@@ -76,9 +83,9 @@ outputs:
     about:
       summary: "Python bindings for CUDA"
       homepage: "https://nvidia.github.io/cuda-python/"
-      license: "LicenseRef-NVIDIA-SOFTWARE-LICENSE"
+      license: "Apache-2.0"
       license_file:
-        - unpacked/cuda_bindings-12.9.7.dist-info/licenses/LICENSE
+        - unpacked/cuda_bindings-12.9.11.dist-info/licenses/LICENSE
     # abipin: end about
 
   # abipin: begin metapackage
@@ -96,10 +103,11 @@ outputs:
         - python
         - pip
       run:
-        - python
-        - cuda-bindings >=12.9.7,<12.10a0
+        - python >=3.11
+        - cuda-bindings >=12.9.11,<12.10a0
+        - cuda-version >=12.0,<13.0a0
       run_exports:
-        - cuda-bindings >=12.9.7,<13.0a0
+        - cuda-bindings >=12.9.11,<13.0a0
     tests:
       - python:
           imports:
@@ -123,7 +131,7 @@ outputs:
     about:
       summary: "Python bindings for CUDA"
       homepage: "https://nvidia.github.io/cuda-python/"
-      license: "LicenseRef-NVIDIA-SOFTWARE-LICENSE"
+      license: "Apache-2.0"
       license_file:
-        - unpacked/cuda_python-12.9.7.dist-info/licenses/LICENSE
+        - unpacked/cuda_python-12.9.11.dist-info/licenses/LICENSE
   # abipin: end metapackage

@@ -2,7 +2,7 @@
 # version that abipin builds. Change them in abipin.toml and run `abipin bump`. The rest is yours.
 # To build a local checkout, set SOURCE_DIR to it.
 # abipin: begin release
-{% set version = "13.3.1" %}
+{% set version = "13.5.1" %}
 {% set build_number = 0 %}
 # abipin: end release
 # Installing by name, not by path, keeps the build folder out of direct_url.json.
@@ -14,12 +14,7 @@ package:
 
 source:
   # abipin: begin source
-  {% if environ.get("SOURCE_DIR") %}
-  path: {{ environ["SOURCE_DIR"] }}
-  {% else %}
-  url: "https://github.com/NVIDIA/cuda-python/releases/download/v13.3.1/cuda-python-v13.3.1.tar.gz"
-  sha256: "5d21c94fb373c9dc5c71f922a4356bb0e292b85c1a3c04930a37834f5201a00d"
-  {% endif %}
+  path: {{ environ.get("SOURCE_DIR", "source") }}
   # abipin: end source
 
 build:
@@ -41,13 +36,16 @@ outputs:
         - export CUDA_PATH="$PREFIX/targets/x86_64-linux"  # [linux and x86_64]
         - export CUDA_HOME="$PREFIX/targets/sbsa-linux"  # [linux and aarch64]
         - export CUDA_PATH="$PREFIX/targets/sbsa-linux"  # [linux and aarch64]
-        - set "CUDA_HOME=%PREFIX%\Library"  # [win]
-        - set "CUDA_PATH=%PREFIX%\Library"  # [win]
-        - set "LIB=%PREFIX%\Library\lib\x64;%LIB%"  # [win]
+        - set "CUDA_HOME=%PREFIX%\Library"  # [win and x86_64]
+        - set "CUDA_PATH=%PREFIX%\Library"  # [win and x86_64]
+        - set "LIB=%PREFIX%\Library\lib\x64;%LIB%"  # [win and x86_64]
+        - set "CUDA_HOME=%PREFIX%\Library"  # [win and arm64]
+        - set "CUDA_PATH=%PREFIX%\Library"  # [win and arm64]
+        - set "LIB=%PREFIX%\Library\lib\x64;%LIB%"  # [win and arm64]
         - python -m pip wheel --no-deps --no-build-isolation --wheel-dir wheels ./cuda_bindings
         - python -m pip install {{ offline }} cuda-bindings=={{ version }}
       run_exports:
-        - cuda-bindings >=13.3.1,<14.0a0
+        - cuda-bindings >=13.5.1,<14.0a0
       ignore_run_exports_from:
         - cuda-nvvm-impl
         - cuda-cudart-dev
@@ -64,10 +62,11 @@ outputs:
       host:
         - python
         - pip
-        - cuda-version 13.3.*
+        - cuda-version 13.5.*
         - cuda-crt-dev_linux-64  # [linux and x86_64]
         - cuda-crt-dev_linux-aarch64  # [linux and aarch64]
-        - cuda-crt-dev_win-64  # [win]
+        - cuda-crt-dev_win-64  # [win and x86_64]
+        - cuda-crt-dev_win-arm64  # [win and arm64]
         - cuda-cudart
         - cuda-cudart-dev
         - cuda-cudart-static
@@ -116,7 +115,7 @@ outputs:
     about:
       summary: "Python bindings for CUDA"
       home: "https://nvidia.github.io/cuda-python/"
-      license: "LicenseRef-NVIDIA-SOFTWARE-LICENSE"
+      license: "Apache-2.0"
       license_file:
         - cuda_bindings/LICENSE
     # abipin: end about
@@ -132,7 +131,7 @@ outputs:
         - python -m pip wheel --no-deps --no-build-isolation --wheel-dir wheels ./cuda_python
         - python -m pip install {{ offline }} cuda-python=={{ version }}
       run_exports:
-        - cuda-bindings >=13.3.1,<14.0a0
+        - cuda-bindings >=13.5.1,<14.0a0
     requirements:
       host:
         - python
@@ -140,9 +139,9 @@ outputs:
         - setuptools
         - setuptools-scm >=8
       run:
-        - python
-        - cuda-bindings >=13.3.1,<13.4a0
-        - cuda-core >=1.0.0,<1.1a0
+        - python >=3.11
+        - cuda-bindings >=13.5.1,<13.6a0
+        - cuda-core >=1.3.0,<1.4a0
         - cuda-pathfinder >=1.1,<2.0a0
         - cuda-version >=13.0,<14.0a0
     test:
@@ -162,7 +161,7 @@ outputs:
     about:
       summary: "Python bindings for CUDA"
       home: "https://nvidia.github.io/cuda-python/"
-      license: "LicenseRef-NVIDIA-SOFTWARE-LICENSE"
+      license: "Apache-2.0"
       license_file:
         - cuda_python/LICENSE
   # abipin: end metapackage

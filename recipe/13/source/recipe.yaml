@@ -5,7 +5,7 @@ schema_version: 1
 
 context:
   # abipin: begin release
-  version: "13.3.1"
+  version: "13.5.1"
   build_number: 0
   # abipin: end release
   # Installing by name, not by path, keeps the build folder out of direct_url.json.
@@ -17,12 +17,7 @@ recipe:
 
 source:
   # abipin: begin source
-  - if: env.exists("SOURCE_DIR")
-    then:
-      path: ${{ env.get("SOURCE_DIR") }}
-    else:
-      url: "https://github.com/NVIDIA/cuda-python/releases/download/v13.3.1/cuda-python-v13.3.1.tar.gz"
-      sha256: "5d21c94fb373c9dc5c71f922a4356bb0e292b85c1a3c04930a37834f5201a00d"
+  - path: ${{ env.get("SOURCE_DIR", default="source") }}
   # abipin: end source
 
 outputs:
@@ -45,7 +40,12 @@ outputs:
             then:
               - export CUDA_HOME="$PREFIX/targets/sbsa-linux"
               - export CUDA_PATH="$PREFIX/targets/sbsa-linux"
-          - if: win
+          - if: win and x86_64
+            then:
+              - set "CUDA_HOME=%PREFIX%\Library"
+              - set "CUDA_PATH=%PREFIX%\Library"
+              - set "LIB=%PREFIX%\Library\lib\x64;%LIB%"
+          - if: win and arm64
             then:
               - set "CUDA_HOME=%PREFIX%\Library"
               - set "CUDA_PATH=%PREFIX%\Library"
@@ -64,13 +64,15 @@ outputs:
       host:
         - python
         - pip
-        - cuda-version 13.3.*
+        - cuda-version 13.5.*
         - if: linux and x86_64
           then: cuda-crt-dev_linux-64
         - if: linux and aarch64
           then: cuda-crt-dev_linux-aarch64
-        - if: win
+        - if: win and x86_64
           then: cuda-crt-dev_win-64
+        - if: win and arm64
+          then: cuda-crt-dev_win-arm64
         - cuda-cudart
         - cuda-cudart-dev
         - cuda-cudart-static
@@ -103,7 +105,7 @@ outputs:
         - cuda-python >=13.0.0
         - cuda-cudart >=13,<14.0a0
       run_exports:
-        - cuda-bindings >=13.3.1,<14.0a0
+        - cuda-bindings >=13.5.1,<14.0a0
       ignore_run_exports:
         from_package:
           - cuda-nvvm-impl
@@ -133,7 +135,7 @@ outputs:
     about:
       summary: "Python bindings for CUDA"
       homepage: "https://nvidia.github.io/cuda-python/"
-      license: "LicenseRef-NVIDIA-SOFTWARE-LICENSE"
+      license: "Apache-2.0"
       license_file:
         - cuda_bindings/LICENSE
     # abipin: end about
@@ -157,13 +159,13 @@ outputs:
         - setuptools
         - setuptools-scm >=8
       run:
-        - python
-        - cuda-bindings >=13.3.1,<13.4a0
-        - cuda-core >=1.0.0,<1.1a0
+        - python >=3.11
+        - cuda-bindings >=13.5.1,<13.6a0
+        - cuda-core >=1.3.0,<1.4a0
         - cuda-pathfinder >=1.1,<2.0a0
         - cuda-version >=13.0,<14.0a0
       run_exports:
-        - cuda-bindings >=13.3.1,<14.0a0
+        - cuda-bindings >=13.5.1,<14.0a0
     tests:
       - python:
           imports:
@@ -181,7 +183,7 @@ outputs:
     about:
       summary: "Python bindings for CUDA"
       homepage: "https://nvidia.github.io/cuda-python/"
-      license: "LicenseRef-NVIDIA-SOFTWARE-LICENSE"
+      license: "Apache-2.0"
       license_file:
         - cuda_python/LICENSE
   # abipin: end metapackage

@@ -2,7 +2,7 @@
 # version that abipin builds. Change them in abipin.toml and run `abipin bump`. The rest is yours.
 # Set WHEEL_DIR to the folder of the wheels, or put them in wheels/ beside this file.
 # abipin: begin release
-{% set version = "13.3.1" %}
+{% set version = "13.5.1" %}
 {% set build_number = 0 %}
 # abipin: end release
 # Installing by name, not by path, keeps the build folder out of direct_url.json.
@@ -34,7 +34,7 @@ outputs:
         - python -m pip install {{ offline }} cuda-bindings=={{ version }}
         - python -m pip install {{ offline }} --target unpacked cuda-bindings=={{ version }}
       run_exports:
-        - cuda-bindings >=13.3.1,<14.0a0
+        - cuda-bindings >=13.5.1,<14.0a0
       # abipin: end script
       binary_relocation: false  # the binaries stay the ones that were gated
       missing_dso_whitelist:
@@ -47,8 +47,16 @@ outputs:
       run:
         - python
         - cuda-pathfinder >=1.4.2
+        - cuda-version >=13,<14.0a0
+        - cuda-nvrtc >=13,<14.0a0
+        - cuda-nvvm-impl >=13,<14.0a0
+        - libnvjitlink >=13.0,<14.0a0
+        - libnvfatbin >=13.0,<14.0a0
+        - libcudla >=13.0,<14.0a0  # [linux and aarch64]
+        - libcufile >=1,<2.0a0  # [linux]
       run_constrained:
         - cuda-python >=13.0.0
+        - cuda-cudart >=13,<14.0a0
       # abipin: end requirements
     test:
       # abipin: begin tests
@@ -70,9 +78,9 @@ outputs:
     about:
       summary: "Python bindings for CUDA"
       home: "https://nvidia.github.io/cuda-python/"
-      license: "LicenseRef-NVIDIA-SOFTWARE-LICENSE"
+      license: "Apache-2.0"
       license_file:
-        - unpacked/cuda_bindings-13.3.1.dist-info/licenses/LICENSE
+        - unpacked/cuda_bindings-13.5.1.dist-info/licenses/LICENSE
     # abipin: end about
 
   # abipin: begin metapackage
@@ -84,16 +92,17 @@ outputs:
         - python -m pip install {{ offline }} cuda-python=={{ version }}
         - python -m pip install {{ offline }} --target unpacked cuda-python=={{ version }}
       run_exports:
-        - cuda-bindings >=13.3.1,<14.0a0
+        - cuda-bindings >=13.5.1,<14.0a0
     requirements:
       host:
         - python
         - pip
       run:
-        - python
-        - cuda-bindings >=13.3.1,<13.4a0
-        - cuda-core >=1.0.0,<1.1a0
+        - python >=3.11
+        - cuda-bindings >=13.5.1,<13.6a0
+        - cuda-core >=1.3.0,<1.4a0
         - cuda-pathfinder >=1.1,<2.0a0
+        - cuda-version >=13.0,<14.0a0
     test:
       imports:
         - cuda.bindings.driver
@@ -111,7 +120,7 @@ outputs:
     about:
       summary: "Python bindings for CUDA"
       home: "https://nvidia.github.io/cuda-python/"
-      license: "LicenseRef-NVIDIA-SOFTWARE-LICENSE"
+      license: "Apache-2.0"
       license_file:
-        - unpacked/cuda_python-13.3.1.dist-info/licenses/LICENSE
+        - unpacked/cuda_python-13.5.1.dist-info/licenses/LICENSE
   # abipin: end metapackage

@@ -5,7 +5,7 @@ schema_version: 1
 
 context:
   # abipin: begin release
-  version: "13.3.1"
+  version: "13.5.1"
   build_number: 0
   # abipin: end release
   # Installing by name, not by path, keeps the build folder out of direct_url.json.
@@ -45,10 +45,20 @@ outputs:
       run:
         - ${{ pin_compatible("python", lower_bound="x.x", upper_bound="x.x") }}
         - cuda-pathfinder >=1.4.2
+        - cuda-version >=13,<14.0a0
+        - cuda-nvrtc >=13,<14.0a0
+        - cuda-nvvm-impl >=13,<14.0a0
+        - libnvjitlink >=13.0,<14.0a0
+        - libnvfatbin >=13.0,<14.0a0
+        - if: linux and aarch64
+          then: libcudla >=13.0,<14.0a0
+        - if: linux
+          then: libcufile >=1,<2.0a0
       run_constraints:
         - cuda-python >=13.0.0
+        - cuda-cudart >=13,<14.0a0
       run_exports:
-        - cuda-bindings >=13.3.1,<14.0a0
+        - cuda-bindings >=13.5.1,<14.0a0
       # abipin: end requirements
     tests:
       # abipin: begin tests
@@ -70,9 +80,9 @@ outputs:
     about:
       summary: "Python bindings for CUDA"
       homepage: "https://nvidia.github.io/cuda-python/"
-      license: "LicenseRef-NVIDIA-SOFTWARE-LICENSE"
+      license: "Apache-2.0"
       license_file:
-        - unpacked/cuda_bindings-13.3.1.dist-info/licenses/LICENSE
+        - unpacked/cuda_bindings-13.5.1.dist-info/licenses/LICENSE
     # abipin: end about
 
   # abipin: begin metapackage
@@ -90,12 +100,13 @@ outputs:
         - python
         - pip
       run:
-        - python
-        - cuda-bindings >=13.3.1,<13.4a0
-        - cuda-core >=1.0.0,<1.1a0
+        - python >=3.11
+        - cuda-bindings >=13.5.1,<13.6a0
+        - cuda-core >=1.3.0,<1.4a0
         - cuda-pathfinder >=1.1,<2.0a0
+        - cuda-version >=13.0,<14.0a0
       run_exports:
-        - cuda-bindings >=13.3.1,<14.0a0
+        - cuda-bindings >=13.5.1,<14.0a0
     tests:
       - python:
           imports:
@@ -113,7 +124,7 @@ outputs:
     about:
       summary: "Python bindings for CUDA"
       homepage: "https://nvidia.github.io/cuda-python/"
-      license: "LicenseRef-NVIDIA-SOFTWARE-LICENSE"
+      license: "Apache-2.0"
       license_file:
-        - unpacked/cuda_python-13.3.1.dist-info/licenses/LICENSE
+        - unpacked/cuda_python-13.5.1.dist-info/licenses/LICENSE
   # abipin: end metapackage

@@ -88,6 +88,16 @@ class Artifact:
     def runs_here(self) -> bool:
         return self.platform in (NOARCH, host_platform())
 
+    def run_exports(self, *, constraints: bool = True) -> tuple[str, ...]:
+        """The specs that a conda package exports, with or without those that only constrain."""
+        text = archives.read_info(self.path, "info/run_exports.json") or b"{}"
+        try:
+            kinds = msgspec.json.decode(text, type=dict[str, list[str]])
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            raise AbipinError(f"{self.path}: bad run_exports ({error}); build it again") from None
+        wanted = [kinds[kind] for kind in kinds if constraints or not kind.endswith("constrains")]
+        return tuple(sorted({" ".join(spec.split()) for specs in wanted for spec in specs}))
+
     def requirements(self) -> list[Requirement]:
         """A wheel's requirements, markers and extras included."""
         try:

@@ -5,23 +5,100 @@ import platform
 import re
 import sys
 from collections.abc import Iterable
+from dataclasses import dataclass
 
+from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
+from packaging.requirements import Requirement
 from packaging.tags import Tag
 
 from abipin.errors import AbipinError
 
 NOARCH = "noarch"
-_WHEEL_PLATFORMS = {
-    "linux-64": r"(many)?linux.*_x86_64",
-    "linux-aarch64": r"(many)?linux.*_aarch64",
-    "linux-ppc64le": r"(many)?linux.*_ppc64le",
-    "win-64": r"win_amd64",
-    "win-arm64": r"win_arm64",
-    "osx-arm64": r"macosx_.*_(arm64|universal2)",
-    "osx-64": r"macosx_.*_(x86_64|universal2|intel)",
-    NOARCH: r"any",
+
+
+@dataclass(frozen=True)
+class Platform:
+    """A conda subdir, by the names that other tools have for it."""
+
+    wheel_tags: str  # a pattern
+    identifier: str  # as in cibuildwheel's identifiers
+    runner: str  # GitHub's
+    selector: str  # in a recipe
+    machine: str  # as environment markers have it
+
+
+PLATFORMS = {
+    "linux-64": Platform(
+        r"(many)?linux.*_x86_64", "manylinux_x86_64", "ubuntu-24.04", "linux and x86_64", "x86_64"
+    ),
+    "linux-aarch64": Platform(
+        r"(many)?linux.*_aarch64",
+        "manylinux_aarch64",
+        "ubuntu-24.04-arm",
+        "linux and aarch64",
+        "aarch64",
+    ),
+    "linux-ppc64le": Platform(
+        r"(many)?linux.*_ppc64le",
+        "manylinux_ppc64le",
+        "self-hosted",
+        "linux and ppc64le",
+        "ppc64le",
+    ),
+    "win-64": Platform(r"win_amd64", "win_amd64", "windows-2022", "win and x86_64", "AMD64"),
+    "win-arm64": Platform(r"win_arm64", "win_arm64", "windows-11-arm", "win and arm64", "ARM64"),
+    "osx-arm64": Platform(
+        r"macosx_.*_(arm64|universal2)", "macosx_arm64", "macos-15", "osx and arm64", "arm64"
+    ),
+    "osx-64": Platform(
+        r"macosx_.*_(x86_64|universal2|intel)",
+        "macosx_x86_64",
+        "macos-15-intel",
+        "osx and x86_64",
+        "x86_64",
+    ),
 }
-SUBDIRS = tuple(_WHEEL_PLATFORMS)
+SUBDIRS = (*PLATFORMS, NOARCH)
+# What environment markers see, by the first half of a subdir.
+_SYSTEMS = {
+    "linux": {"sys_platform": "linux", "platform_system": "Linux", "os_name": "posix"},
+    "osx": {"sys_platform": "darwin", "platform_system": "Darwin", "os_name": "posix"},
+    "win": {"sys_platform": "win32", "platform_system": "Windows", "os_name": "nt"},
+}
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One platform and one Python of a build matrix."""
+
+    platform: str
+    python: str
+
+    def __str__(self) -> str:
+        return f"{self.platform}, Python {self.python}"
+
+    @property
+    def identifier(self) -> str:
+        """cibuildwheel's name for the cell."""
+        return f"cp{self.python.replace('.', '')}-{PLATFORMS[self.platform].identifier}"
+
+    def requires(self, requirement: Requirement) -> bool:
+        """Whether a requirement's marker holds here, with no extra asked for."""
+        version = self.python.removesuffix("t")
+        environment = {
+            "extra": "",
+            "python_version": version,
+            "python_full_version": f"{version}.0",
+            "implementation_name": "cpython",
+            "platform_python_implementation": "CPython",
+        }
+        if self.platform in PLATFORMS:
+            environment |= _SYSTEMS[self.platform.partition("-")[0]]
+            environment["platform_machine"] = PLATFORMS[self.platform].machine
+        try:
+            return requirement.marker is None or requirement.marker.evaluate(environment)
+        except (UndefinedComparison, UndefinedEnvironmentName):
+            return False
 
 
 @functools.cache
@@ -65,9 +142,10 @@ def nearest_python(pythons: Iterable[str], wanted: str | None = None) -> str | N
 
 def wheel_platforms(tags: Iterable[Tag]) -> tuple[str, ...]:
     names = {tag.platform for tag in tags}
+    patterns = {subdir: each.wheel_tags for subdir, each in PLATFORMS.items()} | {NOARCH: "any"}
     return tuple(
         subdir
-        for subdir, pattern in _WHEEL_PLATFORMS.items()
+        for subdir, pattern in patterns.items()
         if any(re.fullmatch(pattern, name) for name in names)
     )
 

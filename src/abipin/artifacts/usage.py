@@ -15,7 +15,7 @@ _OF_SEPARATE_ENTRIES = (
     *("builds", "built", "built-from", "consumers", "trials"),
 )
 # Other programs' caches, whose files refer to each other.
-_WHOLE = ("uv", "rattler", "conda-pkgs", "import-packages")
+_WHOLE = ("uv", "pip", "micromamba", "rattler", "conda-pkgs", "import-packages")
 AREAS = sorted((*_OF_SEPARATE_ENTRIES, *_WHOLE))
 
 

@@ -52,13 +52,15 @@ def plan_patches(
     *,
     extra_indexes: Sequence[str] = (),
     local_files: Sequence[Path] = (),
+    only_local: bool = False,
     progress: Progress = lambda activity: None,
 ) -> PatchPlan:
     """Plan the patch of `repodata`, which is unpatched and keyed by subdir.
 
     `locate(subdir, filename)` gives the path or URL of a file that `repodata` lists. The provider's
     releases are `local_files` (staged wheels or snapshots), the wheels on `extra_indexes` (simple
-    index URLs), its packages in `repodata`, and the wheels on the user's indexes.
+    index URLs), its packages in `repodata`, and the wheels on the user's indexes. With
+    `only_local` they are `local_files` alone.
 
     Evidence that is out of reach is a NetworkError: a patch without it could undo a served one.
     """
@@ -66,7 +68,7 @@ def plan_patches(
     reviewed = load_rules(folder) if folder.is_dir() else []
     dependents = channel_dependents(repodata, project.provider.names)
     given = [local_release(path) for path in local_files] if dependents else []
-    releases = Releases(project, repodata, locate, given, extra_indexes)
+    releases = Releases(project, repodata, locate, given, extra_indexes, only_given=only_local)
     with start_workers(progress) as workers:
         found = audit(dependents, locate, releases, workers)
     if found.out_of_reach:

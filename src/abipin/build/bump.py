@@ -1,8 +1,7 @@
 """Recording a version in abipin.toml, and bringing recipe/ up to date with that file."""
 
 import contextlib
-import tomllib
-from collections.abc import Mapping, MutableMapping
+from collections.abc import Iterator, Mapping, MutableMapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -12,9 +11,11 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 from abipin.artifacts.download import download
+from abipin.artifacts.matrix import published_wheels, release_cells
+from abipin.artifacts.platforms import PLATFORMS, python_order
 from abipin.artifacts.refs import PackageRef, Selection, resolve
-from abipin.build.metadata import Metadata, spdx, wheel_metadata
-from abipin.build.origins import unpacked
+from abipin.build.metadata import Metadata, project_table, spdx, wheel_metadata
+from abipin.build.origins import INDEX, unpacked
 from abipin.build.recipes import source_folder, source_url, stale_recipes
 from abipin.config.load import MAX_CONFIG_BYTES, parse_project
 from abipin.config.model import Project
@@ -26,7 +27,7 @@ _INSTALLED_PACKAGE = Path(__file__).resolve().parent.parent
 
 @dataclass(frozen=True)
 class Change:
-    """A requirement, or the licence, that differs from the line's previous version."""
+    """A requirement, the licence or the cells, where they differ from the previous version's."""
 
     package: str
     old: str | None
@@ -37,6 +38,7 @@ class Change:
 class Bumped:
     files: tuple[Path, ...]  # those that were written
     changes: tuple[Change, ...] = ()
+    notes: tuple[str, ...] = ()  # what is left to do by hand
 
 
 def regenerate(project: Project) -> Bumped:
@@ -54,10 +56,11 @@ def bump(project: Project, version: Version, source: str | None, sha256: str | N
     """Make `version` the one that its line's recipes build.
 
     Its tarball is at `source`, or else at build.source_url. Given its `sha256`, that is not
-    downloaded, and the wheels on the index supply the licence and the requirements.
+    downloaded, and the wheels on the index supply the licence and the requirements. So they do
+    for the source `index`, which records no tarball.
     """
     line_name = project.line_name(version)
-    tarball = _tarball(project, version, source, sha256)
+    tarball = None if source == INDEX else _tarball(project, version, source, sha256)
     tree = unpacked(tarball) if tarball else None
     packages = [_metadata(project, version, name, tree) for name in project.packages(version)]
     document = _document(project)
@@ -66,13 +69,22 @@ def bump(project: Project, version: Version, source: str | None, sha256: str | N
         "sha256": sha256_of(tarball) if tarball else sha256,
         "license": packages[0].license,
         "license_files": [path.partition("/")[2] for path in packages[0].license_files],
+        "requires_python": packages[0].requires_python,
     }
     record.update({key: value for key, value in found.items() if value})
     requires = _table_in(record, "requires")
     requires.update({each.name: list(filter(_is_required, each.requires)) for each in packages})
+    notes = []
+    try:
+        if cells := _published_cells(project, version):
+            _table_in(record, "cells").update(cells)
+    except NetworkError:
+        notes.append("The index is out of reach, so the cells follow Requires-Python alone.")
     _table_in(document["lines"], line_name, "recipe")["version"] = str(version)
     bumped, files = _save(project, document)
-    return Bumped(files, _changes(project, bumped, version))
+    previous = project.lines[line_name].recipe.version or version
+    notes += _left_behind(bumped, previous, version)
+    return Bumped(files, tuple(_changes(project, bumped, previous, version)), tuple(notes))
 
 
 def _tarball(
@@ -93,7 +105,7 @@ def _tarball(
 
 def _metadata(project: Project, version: Version, name: str, tree: Path | None) -> Metadata:
     """What the source states outright, and for the rest, what the published wheel says."""
-    stated = _project_table(tree / source_folder(project, version, name)) if tree else {}
+    stated = project_table(tree / source_folder(project, version, name)) if tree else {}
     metadata = Metadata(name)
     unneeded = (NotFoundError, NetworkError) if "dependencies" in stated else (NotFoundError,)
     with contextlib.suppress(*unneeded if tree else ()):
@@ -105,39 +117,72 @@ def _metadata(project: Project, version: Version, name: str, tree: Path | None) 
     return replace(
         metadata,
         license=spdx(str(named)) or metadata.license,
+        requires_python=str(stated.get("requires-python", metadata.requires_python)),
         requires=tuple(map(str, stated.get("dependencies", metadata.requires))),
     )
-
-
-def _project_table(folder: Path) -> Mapping[str, Any]:
-    file = folder / "pyproject.toml"
-    if not file.is_file() and not (folder / "setup.py").is_file():
-        raise AbipinError(f"the source has no {folder.name}/pyproject.toml; check build.folders")
-    try:
-        table = tomllib.loads(read_text(file, MAX_CONFIG_BYTES)) if file.is_file() else {}
-        for text in table.get("project", {}).get("dependencies", ()):
-            Requirement(text)
-        return dict(table.get("project", {}))
-    except (ValueError, AttributeError, TypeError) as error:
-        cause = str(error).splitlines()[0]
-        raise AbipinError(f"{file}: not a valid pyproject.toml ({cause}); mend it") from None
 
 
 def _is_required(requirement: str) -> bool:
     return "extra" not in str(Requirement(requirement).marker)
 
 
-def _changes(before: Project, after: Project, version: Version) -> tuple[Change, ...]:
-    old, new = before.record(before.line(version).recipe.version or version), after.record(version)
-    changes = []
+def _published_cells(project: Project, version: Version) -> dict[str, list[str]]:
+    """By platform, the Pythons that have a wheel. A wheel for many gives those of the line."""
+    wheels = published_wheels(project, version)
+    pythons = {*project.line(version).pythons, *filter(None, (file.python for file in wheels))}
+    cells = {
+        platform: [
+            python
+            for python in sorted(pythons, key=python_order)
+            if any(file.fits(platform, python) for file in wheels)
+        ]
+        for platform in PLATFORMS
+    }
+    return {platform: filled for platform, filled in cells.items() if filled}
+
+
+def _changes(
+    before: Project, after: Project, previous: Version, version: Version
+) -> Iterator[Change]:
+    old, new = before.record(previous), after.record(version)
     if old.license != new.license:
-        changes.append(Change("licence", old.license, new.license))
+        yield Change("licence", old.license, new.license)
     for package in {**old.requires, **new.requires}:
         was, now = (set(each.requires.get(package, ())) for each in (old, new))
         gone = {Requirement(text).name: text for text in was - now}
         come = {Requirement(text).name: text for text in now - was}
-        changes += [Change(package, gone.get(name), come.get(name)) for name in sorted(gone | come)]
-    return tuple(changes)
+        yield from (Change(package, gone.get(name), come.get(name)) for name in sorted(gone | come))
+    old_specs, new_specs = before.recipe(previous).specs, after.recipe(version).specs
+    for key in old_specs:
+        for one, other in zip(old_specs[key], new_specs[key], strict=True):
+            if one != other:
+                yield Change(f"recipe.{key}", one.text, other.text)
+    matrices = release_cells(before, previous), release_cells(after, version)
+    for axis in ("python", "platform"):
+        had, has = (" ".join(dict.fromkeys(getattr(c, axis) for c in each)) for each in matrices)
+        if had != has:
+            yield Change(f"{axis}s", had, has)
+
+
+def _left_behind(project: Project, previous: Version, version: Version) -> Iterator[str]:
+    """Notes on what the line's keys do not follow by themselves."""
+    line, key = project.line(version), f"lines.{project.line_name(version)}"
+    old_series = f" {previous.major}.{previous.minor}.*"
+    if previous.release[:2] != version.release[:2]:
+        for spec in dict.fromkeys(each for specs in line.recipe.specs.values() for each in specs):
+            if spec.text.endswith(old_series):
+                yield (
+                    f"{key}.recipe still has '{spec.text}'. To keep it in step with each release, "
+                    f"write '{spec.name} {{major}}.{{minor}}.*'."
+                )
+    cells = project.record(version).cells
+    pythons = dict.fromkeys(python for each in cells.values() for python in each)
+    for axis, published, allowed in (
+        ("pythons", pythons, line.pythons),
+        ("platforms", cells, line.platforms),
+    ):
+        if extra := [each for each in published if each not in allowed]:
+            yield f"{version} has wheels for {', '.join(extra)}, which {key}.{axis} leaves out."
 
 
 def _document(project: Project) -> tomlkit.TOMLDocument:

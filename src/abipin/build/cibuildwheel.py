@@ -7,7 +7,7 @@ import shutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from abipin.build.cells import Cell
+from abipin.artifacts.platforms import Cell
 from abipin.config.consumers import LAYOUT_VARIABLE, NO_DEVICE, Consumer
 from abipin.config.model import Project
 from abipin.errors import AbipinError

@@ -11,7 +11,7 @@ from packaging.version import Version
 from abipin.artifacts.artifact import Artifact
 from abipin.artifacts.cache import cache_key, cache_root
 from abipin.artifacts.channels import channel_url
-from abipin.build.cells import Cell
+from abipin.artifacts.platforms import Cell
 from abipin.build.metadata import wheel_metadata
 from abipin.build.recipes import Builder, Route, line_recipe, recipe_files, recipe_folder, stale
 from abipin.build.store import built_once, run_logged

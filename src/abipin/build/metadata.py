@@ -2,16 +2,24 @@
 
 import email.parser
 import re
+import tomllib
+from collections.abc import Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import Any
 
 from packaging.licenses import InvalidLicenseExpression, canonicalize_license_expression
+from packaging.requirements import Requirement
 from packaging.version import Version
 
 from abipin.abi.snapshot import is_private
 from abipin.artifacts import archives
 from abipin.artifacts.artifact import Artifact
+from abipin.config.load import MAX_CONFIG_BYTES
 from abipin.config.model import Project
+from abipin.errors import AbipinError
+from abipin.files import read_text
 
 _LICENSE_FILE = re.compile(r"licenses/[\w./-]+|(LICEN[CS]E|COPYING|NOTICE)[\w.-]*", re.I)
 _MAX_LICENSE_NAME = 80
@@ -35,6 +43,7 @@ def recorded_metadata(project: Project, version: Version, name: str) -> Metadata
     return Metadata(
         name,
         record.requires.get(name, ()),
+        record.requires_python or "",
         license=record.license,
         license_files=tuple(f"{folder}/{path}" for path in record.license_files),
         imports=recipe.imports,
@@ -90,3 +99,18 @@ def spdx(text: str) -> str | None:
     except InvalidLicenseExpression:
         words = re.findall(r"[A-Za-z0-9.]+", name)
         return "-".join(["LicenseRef", *words]) if words else None
+
+
+def project_table(folder: Path) -> Mapping[str, Any]:
+    """The [project] table of a source folder; empty where it has only a setup.py."""
+    file = folder / "pyproject.toml"
+    if not file.is_file() and not (folder / "setup.py").is_file():
+        raise AbipinError(f"the source has no {folder.name}/pyproject.toml; check build.folders")
+    try:
+        table = tomllib.loads(read_text(file, MAX_CONFIG_BYTES)) if file.is_file() else {}
+        for text in table.get("project", {}).get("dependencies", ()):
+            Requirement(text)
+        return dict(table.get("project", {}))
+    except (ValueError, AttributeError, TypeError) as error:
+        cause = str(error).splitlines()[0]
+        raise AbipinError(f"{file}: not a valid pyproject.toml ({cause}); mend it") from None

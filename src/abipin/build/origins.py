@@ -13,9 +13,16 @@ from abipin.artifacts.cache import cache_root
 from abipin.artifacts.download import download
 from abipin.artifacts.indexes import wheels_on_page
 from abipin.artifacts.listing import ListedFile
-from abipin.artifacts.platforms import host_platform, host_python, nearest_python, python_order
+from abipin.artifacts.matrix import published_wheels, release_cells
+from abipin.artifacts.platforms import (
+    Cell,
+    host_platform,
+    host_python,
+    nearest_python,
+    python_order,
+)
 from abipin.artifacts.refs import PackageRef, Selection, choose_file, release_files
-from abipin.build.cells import Cell
+from abipin.build.metadata import project_table, wheel_metadata
 from abipin.build.recipes import source_folder, source_url
 from abipin.config.model import Project
 from abipin.errors import AbipinError, NotFoundError
@@ -36,11 +43,15 @@ class ListedWheels:
 
     where: str
     files: dict[str, Sequence[ListedFile]]
+    is_whole: bool  # whether these are all of the release's wheels, which a folder's need not be
+
+    @property
+    def binaries(self) -> Sequence[ListedFile]:
+        return next(iter(self.files.values()))
 
     @property
     def pythons(self) -> list[str]:
-        binaries = next(iter(self.files.values()))
-        here = {file.python for file in binaries if file.fits(host_platform(), None)}
+        here = {file.python for file in self.binaries if file.fits(host_platform(), None)}
         return sorted(filter(None, here), key=python_order)
 
     def has(self, cell: Cell) -> bool:
@@ -94,12 +105,31 @@ def open_origin(project: Project, version: Version, source: str | Path, out: Pat
     raise NotFoundError(f"{source}: holds neither wheels nor {wanted}; check the path")
 
 
-def default_cell(project: Project, version: Version, origin: Origin) -> Cell:
+def matrix_of(project: Project, version: Version, origin: Origin) -> list[Cell]:
+    """The cells of the release that `origin` gives."""
+    if isinstance(origin, Tree):
+        folder = source_folder(project, version, project.binaries_package(version))
+        stated = project_table(origin.root / folder).get("requires-python", "")
+        return release_cells(project, version, requires_python=str(stated))
+    if origin.is_whole:
+        return release_cells(project, version, wheels=origin.binaries)
+    stated = wheel_metadata(project, origin.binaries[0].fetch()).requires_python
+    return release_cells(project, version, requires_python=stated)
+
+
+def matrix_from(project: Project, version: Version, source: str, out: Path) -> list[Cell]:
+    """The cells that `build --from source` would have. A release that is not out has its line's."""
+    if source == INDEX:
+        return release_cells(project, version, wheels=published_wheels(project, version))
+    return matrix_of(project, version, open_origin(project, version, source, out))
+
+
+def default_cell(origin: Origin, matrix: Sequence[Cell]) -> Cell:
     """This platform, and the Python nearest to the running one."""
     running = Cell(host_platform(), host_python())
     if isinstance(origin, ListedWheels) and origin.has(running):
         return running
-    pythons = project.line(version).pythons if isinstance(origin, Tree) else origin.pythons
+    pythons = [cell.python for cell in matrix] if isinstance(origin, Tree) else origin.pythons
     return Cell(running.platform, nearest_python(pythons) or running.python)
 
 
@@ -162,7 +192,7 @@ def _on_index(project: Project, version: Version) -> ListedWheels:
             files[name] = release_files(PackageRef("pypi", name, str(version)), Selection())
         except NotFoundError:  # some binaries are released with no metapackage
             continue
-    return ListedWheels(f"version {version} on the index", files)
+    return ListedWheels(f"version {version} on the index", files, is_whole=True)
 
 
 def _in_folder(project: Project, version: Version, folder: Path) -> ListedWheels:
@@ -173,4 +203,4 @@ def _in_folder(project: Project, version: Version, folder: Path) -> ListedWheels
             files[name] = matching
         elif not files:
             raise NotFoundError(f"{folder}: holds no wheel of {name} {version}; check the version")
-    return ListedWheels(str(folder), files)
+    return ListedWheels(str(folder), files, is_whole=False)

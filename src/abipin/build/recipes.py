@@ -17,7 +17,8 @@ import jinja2
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import Version
 
-from abipin.build.cells import MACHINES, Cell, cells_of
+from abipin.artifacts.matrix import release_cells
+from abipin.artifacts.platforms import PLATFORMS, Cell
 from abipin.build.metadata import Metadata, recorded_metadata
 from abipin.build.requirements import conda_range, conda_specs
 from abipin.config.building import Spec
@@ -78,10 +79,11 @@ def line_recipe(
     project: Project, line_name: str, route: Route, builder: Builder
 ) -> dict[Path, str]:
     """The files of one folder in recipe/, with the text that they should have."""
-    version, cells = project.lines[line_name].recipe.version, cells_of(project, line_name)
+    version = project.lines[line_name].recipe.version
     if version is None:
         return {}
-    if not cells or project.line_name_or_none(version) != line_name:
+    cells = project.line_name_or_none(version) == line_name and release_cells(project, version)
+    if not cells:
         raise AbipinError(
             f"{project.file}: lines.{line_name} needs pythons, and a recipe.version that is "
             "in the line; mend them"
@@ -147,36 +149,34 @@ def _values(
         "from_source": route == "source",
         "source_url": source_url(project, version),
         "building": building,
-        "recipe": line.recipe,
+        "recipe": project.recipe(version),
         "binaries": _binaries(project, version, packages[0], everywhere, route),
         "metapackage": metapackage[0] if metapackage else None,
         "run_exports": [Spec(text) for text in run_exports(project, version)],
         "pythons": [python_variant(python) for python in pythons],
-        "toolkit_folders": {MACHINES[name].selector: folders.get(name, ".") for name in platforms},
+        "toolkit_folders": {PLATFORMS[name].selector: folders.get(name, ".") for name in platforms},
     }
 
 
 def _binaries(
     project: Project, version: Version, metadata: Metadata, cells: Sequence[Cell], route: Route
 ) -> Output:
-    line = project.line(version)
-    run = conda_specs(metadata.requires, cells, project.build.conda_names)
-    # Before the split the other package held these files, so the two cannot be installed together.
-    constrains = [Spec(f"{project.provider.name} >={line.split_at}")] * project.is_split(version)
-    host: Sequence[Spec] = ()
-    if route == "source":
-        host = line.recipe.host
-        run += line.recipe.run
-        constrains += line.recipe.constrains
-    elif metadata.glibc and metadata.glibc > _CONDA_FORGE_GLIBC:
+    recipe = project.recipe(version)
+    run = [*conda_specs(metadata.requires, cells, project.build.conda_names), *recipe.run]
+    constrains = list(recipe.constrains)
+    if project.is_split(version):
+        # Before the split the other package held these files, so the two exclude each other.
+        constrains.insert(0, Spec(f"{project.provider.name} >={project.line(version).split_at}"))
+    if route == "wheels" and metadata.glibc and metadata.glibc > _CONDA_FORGE_GLIBC:
         run.append(Spec(f"__glibc >={metadata.glibc}", "linux"))
+    host = recipe.host if route == "source" else ()
     return _output(project, version, metadata, route, host, run, constrains)
 
 
 def _metapackage(
     project: Project, version: Version, metadata: Metadata, cells: Sequence[Cell], route: Route
 ) -> Output:
-    recipe, binaries = project.line(version).recipe, project.binaries_package(version)
+    recipe, binaries = project.recipe(version), project.binaries_package(version)
     try:
         python = conda_range(SpecifierSet(metadata.requires_python))
     except InvalidSpecifier:
@@ -184,12 +184,10 @@ def _metapackage(
     required = conda_specs(metadata.requires, cells, project.build.conda_names)
     # A noarch package is one file for every platform.
     run = [Spec(f"python {python}".strip()), *(spec for spec in required if not spec.selector)]
-    if not any(spec.text.split()[0] == binaries for spec in run):
+    if not any(spec.name == binaries for spec in run):
         run.append(Spec(f"{binaries} =={version}"))
-    if route == "wheels":
-        return _output(project, version, metadata, route, (), run, ())
-    run += recipe.metapackage_run
-    return _output(project, version, metadata, route, recipe.metapackage_host, run, ())
+    host = recipe.metapackage_host if route == "source" else ()
+    return _output(project, version, metadata, route, host, [*run, *recipe.metapackage_run], ())
 
 
 def _output(

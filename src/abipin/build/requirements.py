@@ -7,7 +7,7 @@ from packaging.specifiers import Specifier, SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from abipin.build.cells import MACHINES, Cell
+from abipin.artifacts.platforms import PLATFORMS, Cell
 from abipin.config.building import Spec
 from abipin.errors import AbipinError
 from abipin.versions import conda_cap
@@ -20,32 +20,16 @@ def conda_specs(
     platforms = dict.fromkeys(cell.platform for cell in cells)
     specs = []
     for requirement in map(Requirement, requirements):
-        needing = dict.fromkeys(cell.platform for cell in cells if applies(requirement, cell))
+        needing = dict.fromkeys(cell.platform for cell in cells if cell.requires(requirement))
         if not needing:
             continue
         if requirement.url:
             raise AbipinError(f"conda cannot require '{requirement}'; require a version instead")
         name = canonicalize_name(requirement.name)
         text = f"{names.get(name, name)} {conda_range(requirement.specifier)}".strip()
-        selector = " or ".join(MACHINES[platform].selector for platform in needing)
+        selector = " or ".join(PLATFORMS[platform].selector for platform in needing)
         specs.append(Spec(text, "" if needing == platforms else selector))
     return specs
-
-
-def applies(requirement: Requirement, cell: Cell) -> bool:
-    machine, python = MACHINES[cell.platform], cell.python.removesuffix("t")
-    environment = {
-        "extra": "",
-        "os_name": "nt" if machine.system == "Windows" else "posix",
-        "sys_platform": machine.sys_platform,
-        "platform_system": machine.system,
-        "platform_machine": machine.processor,
-        "python_version": python,
-        "python_full_version": f"{python}.0",
-        "implementation_name": "cpython",
-        "platform_python_implementation": "CPython",
-    }
-    return requirement.marker is None or requirement.marker.evaluate(environment)
 
 
 def conda_range(specifiers: SpecifierSet) -> str:

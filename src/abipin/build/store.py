@@ -8,7 +8,7 @@ from packaging.version import Version
 
 from abipin.artifacts.artifact import Artifact, open_artifact
 from abipin.artifacts.cache import cache_root, recall, remember
-from abipin.build.cells import Cell
+from abipin.artifacts.platforms import Cell
 from abipin.errors import AbipinError
 from abipin.files import locked, scratch_folder, sha256_of, write_atomic
 from abipin.process import Command, redact, run

@@ -15,8 +15,8 @@ from packaging.version import Version
 from abipin.artifacts.artifact import Artifact, open_artifact
 from abipin.artifacts.cache import cache_key
 from abipin.artifacts.listing import ListedFile
+from abipin.artifacts.platforms import Cell
 from abipin.build import cibuildwheel
-from abipin.build.cells import Cell
 from abipin.build.recipes import source_folder
 from abipin.build.store import built_once, run_logged
 from abipin.build.toolkit import toolkit_wheels, unpack_toolkit

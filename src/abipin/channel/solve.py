@@ -46,6 +46,12 @@ class Solution:
         return self.conflict is None
 
     @property
+    def first_cause(self) -> str:
+        """The line of the solver's tree that names what is missing, else its last."""
+        lines = [line.strip(" │└├─.") for line in (self.conflict or "").split("\n")]
+        return next((line for line in lines if "candidates" in line.lower()), lines[-1])
+
+    @property
     def versions(self) -> dict[str, str]:
         return {record.name.normalized: str(record.version) for record in self.records}
 

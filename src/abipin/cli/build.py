@@ -45,7 +45,7 @@ def command(
     Example:
       abipin build 12.9.10 --python 3.12 --python 3.13
     """
-    from abipin.build.cells import KINDS, chosen_cells
+    from abipin.build.cells import KINDS, require_host
     from abipin.cli.prepared import append_summary, print_prepared
     from abipin.config.load import load_project
     from abipin.prepare import Options, prepare
@@ -53,12 +53,12 @@ def command(
     from abipin.versions import parse_version
 
     project, wanted = load_project(), parse_version(version)
-    cells = chosen_cells(project, wanted, pythons, platform)
+    require_host(platform)
     options = Options((kind,) if kind else KINDS, builder, native, compile_conda)
     with progress() as show:
         there = holdings(project, out, to) if to else None
         prepared = prepare(
-            project, wanted, source, out, cells, options=options, destination=there, progress=show
+            project, wanted, source, out, pythons, options=options, destination=there, progress=show
         )
     if summary:
         append_summary(summary, prepared)

@@ -6,7 +6,11 @@ from abipin.cli.output import finish, print_json, say
 
 @click.command("bump")
 @click.argument("version", required=False)
-@click.option("--source", metavar="FILE|URL", help="The tarball. Default: build.source_url.")
+@click.option(
+    "--source",
+    metavar="FILE|URL|index",
+    help="The tarball, or `index` to go by the published wheels alone. Default: build.source_url.",
+)
 @click.option("--sha256", metavar="HEX", help="The tarball's hash, which saves downloading it.")
 @click.option(
     "--build-number", type=click.IntRange(min=0), metavar="N", help="Set only VERSION's number."
@@ -23,7 +27,7 @@ def command(
 ) -> None:
     """Record a version's source, and regenerate recipe/.
 
-    Shows the requirements that changed. Without VERSION, only regenerates.
+    Shows the requirements and cells that changed. Without VERSION, only regenerates.
 
     \b
     Example:
@@ -58,6 +62,8 @@ def command(
         return
     for change in bumped.changes:
         say(f"{change.package}: {change.old or '(none)'} -> {change.new or '(none)'}")
+    for note in bumped.notes:
+        say(note, "yellow")
     for file in bumped.files:
         say(f"Wrote {file.relative_to(project.root)}")
     if not bumped.files:

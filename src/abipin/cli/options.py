@@ -50,6 +50,13 @@ channel_option = click.option(
     metavar="NAME|PATH|URL",
     help="Where conda: refs are looked up. Repeatable.",
 )
+from_option = click.option(
+    "--from",
+    "source",
+    default="index",
+    metavar="index|upstream|WHEEL_DIR|SOURCE",
+    help="Where the wheels come from. Default: the index.",
+)
 out_option = click.option(
     "--out", type=FOLDER, default="dist", show_default=True, help="The staging folder."
 )
@@ -67,16 +74,9 @@ def selection_options(function: Function) -> Function:
 
 def cell_options(function: Function) -> Function:
     """--from (as `source`), --python (as `pythons`), --platform and --builder: what is built."""
-    source = click.option(
-        "--from",
-        "source",
-        default="index",
-        metavar="index|upstream|WHEEL_DIR|SOURCE",
-        help="Where the wheels come from. Default: the index.",
-    )
     pythons = click.option(
         "--python", "pythons", multiple=True, metavar="X.Y|all", help="Repeatable."
     )
     builders = click.Choice(("rattler-build", "conda-build"))
     builder = click.option("--builder", type=builders, default="rattler-build", show_default=True)
-    return source(pythons(platform_option(builder(function))))
+    return from_option(pythons(platform_option(builder(function))))

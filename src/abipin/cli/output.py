@@ -1,17 +1,21 @@
-"""What commands print: results on stdout, progress on stderr and only on a terminal."""
+"""What commands print: results on stdout, progress and warnings on stderr."""
 
 import os
 import re
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+import threading
+import time
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import closing, contextmanager
 from typing import NoReturn
 
 import click
 
 from abipin.errors import AbipinError
+from abipin.progress import Progress
 
 SCHEMA = 1
+QUIET_SECONDS = 5.0
 
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -44,6 +48,10 @@ def print_error(error: AbipinError) -> str:
     return message
 
 
+def warn(text: str) -> None:
+    click.echo(printable(f"abipin: warning: {text}"), err=True)
+
+
 def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
     for row in (header, *rows):
@@ -55,13 +63,45 @@ def finish(exit_code: int) -> NoReturn:
 
 
 @contextmanager
-def progress() -> Iterator[Callable[[str], None]]:
-    """A function that shows what is going on now."""
+def progress() -> Iterator[Progress]:
+    """Show what is going on: a live line on a terminal, and elsewhere a log of the stages."""
     if not sys.stderr.isatty():
-        yield lambda activity: None
+        with closing(_StageLog()) as log:
+            yield log
         return
     from rich.console import Console
     from rich.text import Text
 
     with Console(stderr=True).status("") as status:
-        yield lambda activity: status.update(Text(printable(activity)))
+        yield lambda activity, stage=False: status.update(Text(printable(activity)))
+
+
+class _StageLog:
+    """One line on stderr for each stage. A run that ends soon has none."""
+
+    def __init__(self) -> None:
+        self._started = time.monotonic()
+        self._lock = threading.Lock()
+        self._held: list[str] | None = []
+        self._timer = threading.Timer(QUIET_SECONDS, self._release)
+        self._timer.daemon = True
+        self._timer.start()
+
+    def __call__(self, activity: str, *, stage: bool = False) -> None:
+        if stage:
+            line = f"[{time.monotonic() - self._started:4.0f} s] {printable(activity)}"
+            with self._lock:
+                if self._held is None:
+                    click.echo(line, err=True)
+                else:
+                    self._held.append(line)
+
+    def close(self) -> None:
+        self._timer.cancel()
+        self._timer.join()
+
+    def _release(self) -> None:
+        with self._lock:
+            for line in self._held or ():
+                click.echo(line, err=True)
+            self._held = None

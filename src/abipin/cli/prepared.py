@@ -1,7 +1,6 @@
 """How `build` and `gate SOURCE_DIR` show what became of their cells."""
 
 import itertools
-import textwrap
 from pathlib import Path
 from typing import NoReturn
 
@@ -12,7 +11,6 @@ from abipin.process import redact
 from abipin.report.checks import checks_as_markdown
 from abipin.report.findings import as_markdown
 
-MAX_DETAIL = 160
 _COLOURS = {"failed": "red", "warning": "yellow"}
 
 
@@ -27,25 +25,26 @@ def print_prepared(prepared: Prepared, style: str, *, everything: bool = False) 
             print_findings(
                 style, gate.title, gate.findings, {}, advice=gate.advice, everything=everything
             )
-        _print_checks(prepared)
+        print_checks(prepared)
+        if prepared.notes or prepared.staged:
+            say()
+        for note in prepared.notes:
+            say(note, "yellow")
+        for held in prepared.staged:
+            say(f"Staged {held.path}")
     # Not raised: with --json that would print a second object.
     if refusal := prepared.refusal:
         print_error(refusal)
     finish(refusal.exit_code if refusal else 0)
 
 
-def _print_checks(prepared: Prepared) -> None:
+def print_checks(prepared: Prepared) -> None:
+    """Each file with the result of each of its checks."""
     for filename, outcomes in itertools.groupby(prepared.outcomes, lambda each: each.filename):
         say(f"\n{filename}")
         for check in (outcome.check for outcome in outcomes):
-            cause = textwrap.shorten(check.detail.partition("\n")[0], MAX_DETAIL)
+            cause = check.detail.partition("\n")[0]
             say(f"  {check.status:8}{check.name}: {cause}", _COLOURS.get(check.status))
-    if prepared.notes or prepared.staged:
-        say()
-    for note in prepared.notes:
-        say(note, "yellow")
-    for held in prepared.staged:
-        say(f"Staged {held.path}")
 
 
 def as_summary(prepared: Prepared) -> str:

@@ -115,7 +115,8 @@ def print_patch(patch: "Patch | None") -> None:
                 say(f"{sign:>12} {entry}")
     for finding in (*patch.plan.findings, *patch.findings):
         if finding.severity != "info":
-            say(f"warning    {finding.subject} {finding.cause}", "yellow")
+            colour = "red" if finding.blocks else "yellow"
+            say(f"{finding.severity:<9}  {finding.subject}: {finding.cause}", colour)
     if patch.unserved:
         say(
             f"The channel does not serve this patch for {len(patch.unserved)} of the files. "

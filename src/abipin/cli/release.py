@@ -1,4 +1,3 @@
-import textwrap
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -6,14 +5,13 @@ import click
 
 from abipin.cli.options import cell_options, common_options, out_option
 from abipin.cli.output import finish, print_error, print_json, progress, say
-from abipin.cli.publish import allow_option, deployed_fields, dry_run_option, print_patch, to_option
+from abipin.cli.publish import allow_option, deployed_fields, dry_run_option, to_option
 
 if TYPE_CHECKING:
     from abipin.build.recipes import Builder
     from abipin.publish.parcel import Waiver
     from abipin.released import Released
 
-_WIDTH = 170
 _COLOURS = {"failed": "red", "warning": "yellow"}
 
 
@@ -24,6 +22,7 @@ _COLOURS = {"failed": "red", "warning": "yellow"}
 @to_option
 @dry_run_option
 @allow_option
+@click.option("--verbose", "-v", is_flag=True, help="List every finding's group and check.")
 @common_options
 def command(
     version: str,
@@ -35,6 +34,7 @@ def command(
     to: str | None,
     dry_run: bool,
     allow: "tuple[Waiver, ...]",
+    verbose: bool,
     as_json: bool,
 ) -> None:
     """Gate, build, try, patch and publish one version.
@@ -46,14 +46,14 @@ def command(
     Example:
       abipin release 11.7.1
     """
-    from abipin.build.cells import chosen_cells
+    from abipin.build.cells import require_host
     from abipin.config.load import load_project
     from abipin.prepare import Options
     from abipin.release import release
     from abipin.versions import parse_version
 
     project, wanted = load_project(), parse_version(version)
-    cells = chosen_cells(project, wanted, pythons, platform)
+    require_host(platform)
     with progress() as show:
         released = release(
             project,
@@ -61,7 +61,7 @@ def command(
             source,
             out,
             to,
-            cells=cells,
+            pythons=pythons,
             options=Options(builder=builder),
             dry_run=dry_run,
             allow=allow,
@@ -70,7 +70,7 @@ def command(
     if as_json:
         print_json(_fields(released))
     elif released.prepared.gates or not released.refusal:
-        _print_summary(released)
+        _print_summary(released, verbose)
     if released.refusal:
         print_error(released.refusal)
     finish(released.refusal.exit_code if released.refusal else 0)
@@ -93,25 +93,21 @@ def _fields(released: "Released") -> dict[str, object]:
     }
 
 
-def _print_summary(released: "Released") -> None:
+def _print_summary(released: "Released", verbose: bool) -> None:
     from abipin.cli.findings import say_findings
+    from abipin.cli.prepared import print_checks
+    from abipin.process import redact
     from abipin.report.findings import as_text
+    from abipin.summary import headline, summary_rows
 
     for gate in released.prepared.gates:
-        if gate.exit_code:
+        if gate.exit_code or verbose:
             say_findings(as_text(gate.title, gate.findings, gate.advice) + "\n")
-    say(released.title)
-    for stage in released.stages:
-        line = f"{stage.name}: {stage.detail}"
-        brief = (
-            line if stage.status in _COLOURS else textwrap.shorten(line, _WIDTH, placeholder=" ...")
-        )
-        say(f"  {stage.status:8}{brief}", _COLOURS.get(stage.status))
-    for note in released.prepared.notes:
-        say(note, "yellow")
-    print_patch(released.patch)
-    if (deployed := released.deployed) and not deployed.dry_run:
-        say(f"\n{'Published' if deployed.changed else 'Already published'}. Install it with:")
-        for install in deployed.commands.values():
-            say(f"  {install}")
-    say(f"Report: {released.report}")
+    if verbose:
+        print_checks(released.prepared)
+        say()
+    say(headline(released))
+    previous = None
+    for label, text, status in summary_rows(released):
+        say(f"{'' if label == previous else label:9}{redact(text)}", _COLOURS.get(status))
+        previous = label

@@ -2,12 +2,16 @@
 
 import dataclasses
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from abipin.cli.options import common_options, out_option
 from abipin.cli.output import finish, print_json, print_table, progress, say
 from abipin.cli.publish import to_option
+
+if TYPE_CHECKING:
+    from abipin.publish.status import Row
 
 HEADER = ("version", "package", "platform", "python", "tag", "index", "channel")
 
@@ -39,12 +43,23 @@ def command(version: str | None, out: Path, to: str | None, as_json: bool) -> No
         print_json({"ok": not behind, "cells": cells})
     else:
         table = [
-            [*(str(getattr(row, name) or "-") for name in HEADER), "" if row.ok else "<-"]
+            [
+                *(str(getattr(row, name) or "-") for name in HEADER),
+                _build(row),
+                "" if row.ok else "<-",
+            ]
             for row in rows
         ]
-        print_table((*HEADER, ""), table)
+        print_table((*HEADER, "build", ""), table)
         if behind:
             say(f"Lagging or different: {behind} of {len(rows)}.", "red")
         else:
             say("All agree.", "green")
     finish(1 if behind else 0)
+
+
+def _build(row: "Row") -> str:
+    if row.build is None:
+        return "-"
+    is_behind = row.build < (row.expected_build or 0)
+    return f"{row.build}, not {row.expected_build}" if is_behind else str(row.build)

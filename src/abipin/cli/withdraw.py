@@ -80,6 +80,8 @@ def _print_files(seen: "Preview", verb: str) -> None:
         say(f"{verb:<8}  {name}")
     for name in seen.stranded:
         say(f"stranded  {name}", "yellow")
+    for cell in seen.emptied:
+        say(f"No other build is left for {cell}.", "yellow")
     if seen.unchecked:
         say(f"The dependents were not checked: {seen.unchecked}", "yellow")
 

@@ -2,13 +2,16 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Annotated, NamedTuple
+from dataclasses import dataclass, field, replace
+from typing import Annotated, Any, NamedTuple
+
+from packaging.version import Version
 
 from abipin.config.schema import BadValue
-from abipin.config.values import PackageName, PipRequirement, Platform, ReleaseVersion
+from abipin.config.values import PackageName, PipRequirement, Platform, PythonName, ReleaseVersion
 
 _SELECTOR_WORDS = ("linux", "win", "osx", "unix", "x86_64", "aarch64", "arm64", "ppc64le")
+_VERSIONS = r"(?:[\w.*,|<>=!~+ ]|\{major\}|\{minor\})+?"
 
 
 class Spec(NamedTuple):
@@ -17,9 +20,17 @@ class Spec(NamedTuple):
     text: str
     selector: str = ""
 
+    @property
+    def name(self) -> str:
+        return self.text.split()[0]
+
+    def for_release(self, version: Version) -> "Spec":
+        """The spec with the release's numbers in place of {major} and {minor}."""
+        return Spec(self.text.format(major=version.major, minor=version.minor), self.selector)
+
 
 def _spec(text: str) -> Spec:
-    match = re.fullmatch(r"(\w[\w.-]*(?: [\w.*,|<>=!~+ ]+?)?) *(?:# *\[([\w ]+)\])?", text)
+    match = re.fullmatch(rf"(\w[\w.-]*(?: {_VERSIONS})?) *(?:# *\[([\w ]+)\])?", text)
     if not match:
         raise ValueError(f"'{text}' is not a conda spec; write it like name >=1.2  # [linux]")
     selector = match[2] or ""
@@ -63,7 +74,7 @@ class Building:
 
 @dataclass(frozen=True)
 class Recipe:
-    """One line's recipes. The requirements are those of a build from source."""
+    """One line's recipes. `build` and `host` are for builds from source."""
 
     version: ReleaseVersion | None = None  # what the files in recipe/ build
     imports: tuple[ModuleName, ...] = ()
@@ -77,6 +88,34 @@ class Recipe:
     ignore_run_exports: tuple[CondaSpec, ...] = ()
     metapackage_host: tuple[CondaSpec, ...] = (Spec("setuptools"),)
     metapackage_run: tuple[CondaSpec, ...] = ()
+
+    def for_release(self, version: Version) -> "Recipe":
+        """The recipe with the release's numbers filled into its specs."""
+        filled: dict[str, Any] = {
+            key: tuple(spec.for_release(version) for spec in specs)
+            for key, specs in self.specs.items()
+        }
+        return replace(self, **filled)
+
+    @property
+    def specs(self) -> dict[str, tuple[Spec, ...]]:
+        """By key, each list of conda specs."""
+        keys = ("build", "host", "run", "constrains", "ignore_run_exports")
+        return {key: getattr(self, key) for key in (*keys, "metapackage_host", "metapackage_run")}
+
+
+@dataclass(frozen=True)
+class SmokeTest:
+    """One real use of the installed package, which needs no device."""
+
+    code: str  # Python; it fails by raising
+    libraries: tuple[str, ...] = ()  # globs: it has to load one, and from its own environment
+
+    def __post_init__(self) -> None:
+        try:
+            compile(self.code, "smoke_test.code", "exec")
+        except (SyntaxError, ValueError) as error:
+            raise BadValue(("code",), f"is not Python ({error}); correct it") from None
 
 
 @dataclass(frozen=True)
@@ -96,6 +135,8 @@ class ReleaseRecord:
     license: str | None = None
     license_files: tuple[RelativePath, ...] = ()  # below a wheel's .dist-info
     requires: Mapping[PackageName, tuple[PipRequirement, ...]] = field(default_factory=dict)
+    requires_python: str | None = None
+    cells: Mapping[Platform, tuple[PythonName, ...]] = field(default_factory=dict)  # of its wheels
 
     def __post_init__(self) -> None:
         if self.build_number < 0:

@@ -7,10 +7,11 @@ from typing import Literal
 
 from packaging.version import Version
 
-from abipin.config.building import Building, Dependent, Recipe, ReleaseRecord
+from abipin.config.building import Building, Dependent, Recipe, ReleaseRecord, SmokeTest
 from abipin.config.destinations import Destination, DestinationName, Tags
 from abipin.config.schema import BadValue
 from abipin.config.values import (
+    FloorAndCap,
     LineName,
     PackageName,
     PipRequirement,
@@ -64,6 +65,10 @@ class Line:
     broken: Mapping[ReleaseVersion, Reason] = field(default_factory=dict)
     sonames: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # glob: allowed names
     headers: tuple[PackageName, ...] = ()  # wheels that hold the native headers
+    library_wheels: tuple[PipRequirement, ...] = ()  # what pip users install for its libraries
+    # Conda packages that a local release solves for, and replaces with `library_wheels`.
+    large_requirements: tuple[PackageName, ...] = ()
+    loose_pin: FloorAndCap | None = None  # what its consumers commonly declare
     recipe: Recipe = field(default_factory=Recipe)
     dependents: tuple[Dependent, ...] = ()
 
@@ -99,6 +104,7 @@ class Project:
     breaks: tuple[Break, ...] = ()
     accepted: tuple[Acceptance, ...] = ()
     build: Building = field(default_factory=Building)
+    smoke_test: SmokeTest | None = None
     releases: Mapping[ReleaseVersion, ReleaseRecord] = field(default_factory=dict)
     destinations: Mapping[DestinationName, Destination] = field(default_factory=dict)
     tags: Tags = field(default_factory=Tags)
@@ -139,6 +145,10 @@ class Project:
 
     def line(self, version: Version) -> Line:
         return self.lines[self.line_name(version)]
+
+    def recipe(self, version: Version) -> Recipe:
+        """The line's recipe, with this release's numbers in its specs."""
+        return self.line(version).recipe.for_release(version)
 
     def record(self, version: Version) -> ReleaseRecord:
         return self.releases.get(version, ReleaseRecord())

@@ -2,7 +2,7 @@
 
 from packaging.version import Version
 
-from abipin.config.model import Project
+from abipin.config.model import Break, Project
 from abipin.versions import Span, reaches
 
 
@@ -40,3 +40,12 @@ def boundary_between(project: Project, one: Version, other: Version) -> Version 
         if reaches(one, boundary) != reaches(other, boundary):
             return boundary
     return None
+
+
+def breaks_between(project: Project, one: Version, other: Version) -> list[Break]:
+    """The declared breaks that have the two releases on different sides."""
+    return [
+        each
+        for each in project.breaks
+        if reaches(one, each.version) != reaches(other, each.version)
+    ]

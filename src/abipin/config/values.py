@@ -39,6 +39,12 @@ def _requirement(text: str) -> str:
     return text
 
 
+def _pin(text: str) -> str:
+    if not re.fullmatch(r">=\d[\w.]*(,<\d[\w.]*)?", text.replace(" ", "")):
+        raise ValueError(f"'{text}' is not a floor and a cap; write it like >=1.2,<2")
+    return text.replace(" ", "")
+
+
 def _python(text: str) -> str:
     if not re.fullmatch(r"3\.\d{1,2}t?", text):
         raise ValueError(f"'{text}' is not a Python; write it like 3.12 or 3.14t")
@@ -61,10 +67,13 @@ ReleaseVersion = Annotated[Version, _version]
 VersionRange = Annotated[SpecifierSet, _versions]
 PackageName = Annotated[str, _package_name]
 PipRequirement = Annotated[str, _requirement]
+FloorAndCap = Annotated[str, _pin]
 PythonName = Annotated[str, _python]
 LineName = Annotated[str, _line_name]
 Reason = Annotated[str, _reason]
-Platform = Literal["linux-64", "linux-aarch64", "linux-ppc64le", "win-64", "osx-64", "osx-arm64"]
+Platform = Literal[
+    "linux-64", "linux-aarch64", "linux-ppc64le", "win-64", "win-arm64", "osx-64", "osx-arm64"
+]
 RuleId = Literal[
     "signature-changed",
     "function-removed",

@@ -7,8 +7,9 @@ from msgspec.structs import replace
 from packaging.version import Version
 
 from abipin.config.model import Acceptance, Break, Project
+from abipin.config.promises import breaks_between
 from abipin.findings import UNKNOWN, Finding, Severity
-from abipin.versions import reaches, version_or_none
+from abipin.versions import version_or_none
 
 STALE = "stale-acceptance"
 LISTED_BROKEN = "listed-broken"
@@ -27,7 +28,10 @@ def accept(
     project: Project, version: Version, compared_with: Sequence[str], findings: Sequence[Finding]
 ) -> list[Finding]:
     """`findings` with the accepted ones marked, and a warning for each entry that is stale."""
-    declared = {other: _breaks_between(project, version, other) for other in compared_with}
+    declared = {
+        other: breaks_between(project, version, version_or_none(other) or version)
+        for other in compared_with
+    }
     acceptances = [each for each in project.accepted if version in each.versions]
     judged = []
     for finding in findings:
@@ -50,15 +54,6 @@ def accept(
         fix = "Release the repair under a new version, or take this one off the list."
         judged.append(Finding(LISTED_BROKEN, severity, None, cause=cause, fix=fix))
     return judged
-
-
-def _breaks_between(project: Project, version: Version, other_text: str) -> list[Break]:
-    other = version_or_none(other_text) or version
-    return [
-        each
-        for each in project.breaks
-        if reaches(version, each.version) != reaches(other, each.version)
-    ]
 
 
 def _covers(declared: Break, finding: Finding) -> bool:

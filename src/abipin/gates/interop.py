@@ -25,7 +25,7 @@ RULE = "native-interop"
 LACKING = "header-lacks"
 
 # Raise this when a change here outdates cached results.
-_GATE_VERSION = 2
+_GATE_VERSION = 3
 _HEADER_SETS: tuple[Which, ...] = ("matching", "oldest", "newest")
 _SYNTAX_ONLY = ("-fsyntax-only", "-w", "-fmax-errors=0")
 _NOTHING_TO_TRY = "None of the modules that [[interop]] names has a .pxd in this release."
@@ -193,7 +193,7 @@ def _lacking(module: str, headers: str, names: Sequence[str]) -> Finding:
     listed = ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
     return Finding(
         LACKING,
-        "warning",
+        "info",
         module,
         new=listed,
         cause=f"{headers} lacks {len(names)} of the names that the .pxd declares.",

@@ -110,7 +110,7 @@ def require_fit_to_leave(out: Path, items: Sequence[Item], allow: Collection[Wai
 
 def require_complete(project: Project, version: Version, site: Site, items: Sequence[Item]) -> None:
     """Every cell is in this run, or at the destination already."""
-    slots = slots_of(project, version)
+    slots = slots_of(project, version, (item.held.entry for item in items))
     missing = []
     for kind in KINDS:
         target = site.target_for(kind, version)

@@ -1,6 +1,6 @@
 """What is published or staged of one version, cell by cell, and staging in its place."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,6 +8,7 @@ from packaging.version import Version
 
 from abipin.artifacts.artifact import Artifact
 from abipin.artifacts.indexes import wheels_on_page
+from abipin.artifacts.platforms import Cell
 from abipin.errors import NotFoundError
 from abipin.manifest import Check, Entry, Kind, Manifest, read_manifest
 from abipin.publish import staging
@@ -53,22 +54,17 @@ class Shelf:
         raise NotFoundError(f"{entry.filename}: is published but cannot be had; restore the file")
 
     def stage(
-        self, artifact: Artifact, checks: Sequence[Check], platform: str, python: str
+        self, artifact: Artifact, checks: Sequence[Check], cell: Cell, matrix: Sequence[Cell]
     ) -> Held | None:
         """Make `artifact` the cell's only staged file, unless another one is published."""
-        place = (artifact.kind, artifact.name, platform, python)
-        kept = None
+        place = (artifact.kind, artifact.name, cell.platform, cell.python)
         for held in self._staged():
-            if _fills(held.entry, *place):
-                is_same = held.entry.sha256 == artifact.sha256 and held.is_intact
-                if is_same and _statuses(held.entry.checks) == _statuses(checks):
-                    kept = held
-                else:
-                    staging.unstage(held)
+            if _fills(held.entry, *place) and held.entry.sha256 != artifact.sha256:
+                staging.unstage(held)
         published = self.published(*place)
         if published and published.sha256 != artifact.sha256:
             return None
-        return kept or staging.stage(self.out, artifact, checks)
+        return staging.stage(self.out, artifact, checks, matrix)
 
     def unstage(self, platform: str, python: str, *, metapackage: bool) -> None:
         for held in self._staged():
@@ -82,7 +78,3 @@ class Shelf:
 
 def _fills(entry: Entry, kind: Kind, name: str, platform: str, python: str) -> bool:
     return (entry.kind, entry.name) == (kind, name) and staging.fits(entry, platform, python)
-
-
-def _statuses(checks: Iterable[Check]) -> list[tuple[str, str]]:
-    return [(check.name, check.status) for check in checks]

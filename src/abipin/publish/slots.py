@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from packaging.version import Version
 
 from abipin.artifacts.listing import ListedFile
+from abipin.artifacts.matrix import known_cells, line_cells
 from abipin.artifacts.platforms import NOARCH, python_fits
 from abipin.config.model import Project
 from abipin.manifest import Entry
@@ -28,9 +29,19 @@ class Slot:
         return file.name == self.name and self.platform in platforms and fits
 
 
-def slots_of(project: Project, version: Version) -> list[Slot]:
+def slots_of(project: Project, version: Version, entries: Iterable[Entry]) -> list[Slot]:
+    """The release's slots, by the matrix that its `entries` were built with, where they tell."""
     line = project.line(version)
     binaries, *metapackage = project.packages(version)
-    pythons: Iterable[str | None] = line.pythons or (None,)
-    slots = [Slot(binaries, platform, python) for platform in line.platforms for python in pythons]
+    built = {cell for entry in entries for cell in entry.matrix}
+    if built and f"{NOARCH}/" not in built:
+        metapackage = []  # some binaries are released without one
+    if not line.pythons:
+        slots = [Slot(binaries, platform, None) for platform in line.platforms]
+    else:
+        cells = [cell for cell in line_cells(line) if f"{cell.platform}/{cell.python}" in built]
+        slots = [
+            Slot(binaries, cell.platform, cell.python)
+            for cell in cells or known_cells(project, version)
+        ]
     return slots + [Slot(name, NOARCH, None) for name in metapackage]

@@ -14,7 +14,7 @@ import msgspec
 
 from abipin.artifacts import archives
 from abipin.artifacts.artifact import Artifact, open_artifact
-from abipin.artifacts.platforms import NOARCH, python_fits
+from abipin.artifacts.platforms import NOARCH, Cell, python_fits
 from abipin.errors import AbipinError, RefusedError
 from abipin.files import copy_atomic, sha256_of
 from abipin.manifest import Check, Entry, Kind, Manifest, read_manifest, write_manifest
@@ -39,9 +39,11 @@ class Held:
         return open_artifact(self.path)
 
 
-def stage(out: Path, artifact: Artifact, checks: Iterable[Check]) -> Held:
+def stage(
+    out: Path, artifact: Artifact, checks: Iterable[Check], matrix: Iterable[Cell] = ()
+) -> Held:
     """Copy a file into staging with its checks, in place of any staged file of that name."""
-    entry = entry_of(artifact, checks)
+    entry = entry_of(artifact, checks, matrix)
     held = Held(entry, staging_folder(out) / entry.kind / entry.key)
     if not held.is_intact:
         copy_atomic(artifact.path, held.path)
@@ -106,7 +108,9 @@ def strays(out: Path) -> list[Path]:
     return sorted(path for path in packages if not _record_of(path).is_file())
 
 
-def entry_of(artifact: Artifact, checks: Iterable[Check] = ()) -> Entry:
+def entry_of(
+    artifact: Artifact, checks: Iterable[Check] = (), matrix: Iterable[Cell] = ()
+) -> Entry:
     is_conda = artifact.kind == "conda"
     entry = Entry(
         filename=artifact.path.name,
@@ -122,6 +126,8 @@ def entry_of(artifact: Artifact, checks: Iterable[Check] = ()) -> Entry:
         build_number=(_conda_build_number if is_conda else _wheel_build_number)(artifact.path),
         requires_python=None if is_conda else _requires_python(artifact.path),
         checks=tuple(checks),
+        run_exports=artifact.run_exports() if is_conda else None,
+        matrix=tuple(f"{cell.platform}/{cell.python}" for cell in matrix),
     )
     try:
         return msgspec.json.decode(msgspec.json.encode(entry), type=Entry)

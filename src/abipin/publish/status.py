@@ -35,6 +35,8 @@ class Row:
     tag: str | None  # its name or "missing"; None where no release is tagged
     index: State | None  # None where the destination has none
     channel: State | None
+    build: int | None  # the highest build number that the channel offers
+    expected_build: int | None  # abipin.toml's; None where others number the builds
 
     @property
     def ok(self) -> bool:
@@ -91,15 +93,27 @@ class _Survey:
             index, channel = (self._state(kind, version, slot) for kind in ("wheel", "conda"))
             if index == "withdrawn" and channel == "missing":
                 channel = "withdrawn"  # a channel shows no difference
-            rows.append(Row(version, slot.name, slot.platform, slot.python, tag, index, channel))
+            build, expected = self._builds(version, slot)
+            if channel == "published" and (build or 0) < (expected or 0):
+                channel = "missing"
+            place = (version, slot.name, slot.platform, slot.python)
+            rows.append(Row(*place, tag, index, channel, build, expected))
         return rows
+
+    def _builds(self, version: Version, slot: Slot) -> tuple[int | None, int | None]:
+        """The highest build number that the channel offers, and the one that it should."""
+        channel = self._site.channel_for(version)
+        offered = (file for file in _of(version, self._listing(channel)) if slot.takes(file))
+        is_ours = channel is not None and channel.takes_uploads
+        expected = self._project.record(version).build_number if is_ours else None
+        return max((file.build_number for file in offered), default=None), expected
 
     def _slots(self, version: Version) -> list[Slot]:
         """The matrix, and what is there beyond it. A local trial need not fill the matrix."""
         channel = self._site.channel_for(version)
         listed = _of(version, (*self._listing(self._site.index), *self._listing(channel)))
         known: list[Entry | ListedFile] = [*listed, *self._expected.of_version(version)]
-        slots = slots_of(self._project, version)
+        slots = slots_of(self._project, version, self._expected.of_version(version))
         if self._site.is_embedded and known:
             slots = [slot for slot in slots if any(map(slot.takes, known))]
         for file in known:

@@ -6,11 +6,12 @@ from pathlib import Path
 
 from packaging.version import Version
 
+from abipin.artifacts.platforms import conda_python
 from abipin.channel.verify import UNINSTALLABLE, verify
 from abipin.config.model import Project
 from abipin.errors import AbipinError, NetworkError, NotFoundError
 from abipin.manifest import Manifest, Withdrawal
-from abipin.patches.repodata import Instructions, Repodata
+from abipin.patches.repodata import Instructions, Repodata, records_of
 from abipin.process import redact
 from abipin.publish.conda_server import ServerChannel
 from abipin.publish.manual import manual_steps
@@ -49,6 +50,7 @@ class Preview:
     packages: tuple[str, ...]  # as "subdir/filename"
     stranded: tuple[str, ...]  # the dependents that could no longer be installed
     unchecked: str | None = None  # why those are not known
+    emptied: tuple[str, ...] = ()  # the cells that withdrawing one build would leave without any
 
 
 def preview(
@@ -70,12 +72,13 @@ def preview(
         if request.undo:
             return Preview(wheels, _keys(gone), ())
         served, others = patched(repodata, in_force), other_channels(project, site)
+        emptied = _emptied(request, served, gone) if request.build else ()
         try:
             findings = verify(served, with_removals({}, gone), others, progress=progress)
         except NetworkError as error:
-            return Preview(wheels, _keys(gone), (), redact(str(error)))
+            return Preview(wheels, _keys(gone), (), redact(str(error)), emptied)
         stranded = {str(each.module) for each in findings if each.rule == UNINSTALLABLE}
-        return Preview(wheels, _keys(gone), tuple(sorted(stranded)))
+        return Preview(wheels, _keys(gone), tuple(sorted(stranded)), None, emptied)
 
     return at_site(project, out, to, work, writes=False)
 
@@ -104,6 +107,18 @@ def withdraw(project: Project, request: Request, out: Path, to: str | None = Non
 
 def _only(request: Request) -> Manifest:
     return Manifest(withdrawals=(request.withdrawal,))
+
+
+def _emptied(request: Request, served: Mapping[str, Repodata], gone: Removals) -> tuple[str, ...]:
+    """The release's cells whose every served build is among the removals."""
+    is_emptied: dict[str, bool] = {}
+    for subdir, records in served.items():
+        for filename, record in records_of(records):
+            if same_version(record["version"], str(request.version)):
+                python = conda_python(record.get("depends", ()), record["build"])[0]
+                cell = " ".join(filter(None, (record["name"], subdir, python)))
+                is_emptied[cell] = is_emptied.get(cell, True) and filename in gone.get(subdir, ())
+    return tuple(sorted(cell for cell in is_emptied if is_emptied[cell]))
 
 
 def _keys(gone: Removals) -> tuple[str, ...]:

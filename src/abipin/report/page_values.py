@@ -75,6 +75,8 @@ class Page:
     findings: tuple[Finding, ...] | None = None  # an empty tuple is shown as "none"
     pins: tuple[Pin, ...] = ()
     patches: tuple[PatchedFile, ...] | None = None  # an empty tuple is shown as "none"
+    rehearsal: PatchedFile | None = None  # a patch that was only tried
+    notes: tuple[str, ...] = ()  # on how the packages were installed
     exemptions: tuple[Exempted, ...] = ()
     grid: Grid | None = None
     commands: tuple[Command, ...] = ()  # how to install what was published

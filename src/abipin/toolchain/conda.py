@@ -30,7 +30,8 @@ def create_environment(
 ) -> dict[str, str]:
     """Solve and install; returns each installed package's version.
 
-    Pass a fresh `package_cache` to test a package that may have a namesake in the shared one.
+    Packages from folders go through `package_cache`, if one is given: in the shared cache they
+    could be mistaken for others of the same name, version and build.
     """
     import rattler
     from rattler.exceptions import SolverError
@@ -50,13 +51,13 @@ def create_environment(
             virtual_packages=rattler.VirtualPackage.detect(),
             channel_priority=rattler.ChannelPriority.Strict,
         )
-        await rattler.install(
-            records,
-            prefix,
-            cache_dir=package_cache or cache_root() / "rattler/pkgs",
-            show_progress=False,
-            client=client,
-        )
+        shared = cache_root() / "rattler/pkgs"
+        steps = [(records, shared)]
+        if package_cache:
+            remote = [record for record in records if not str(record.url).startswith("file:")]
+            steps = [(remote, shared), (records, package_cache)]
+        for chosen, cache in steps:
+            await rattler.install(chosen, prefix, cache, show_progress=False, client=client)
         return {record.name.normalized: str(record.version) for record in records}
 
     try:

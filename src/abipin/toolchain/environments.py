@@ -1,8 +1,9 @@
 """Throwaway virtual environments, filled by uv from where the user's pip would look."""
 
 import os
+import re
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -10,10 +11,12 @@ from pathlib import Path
 from abipin.artifacts import http
 from abipin.artifacts.cache import cache_root, is_offline
 from abipin.artifacts.settings import ca_bundle, pip_settings
-from abipin.errors import AbipinError, NetworkError
+from abipin.errors import AbipinError, NetworkError, UnsolvableError
 from abipin.files import scratch_folder
-from abipin.process import Finished, run
+from abipin.process import Command, Finished, run
 from abipin.toolchain.pythons import Interpreter, find_python
+
+INSTALL_TIMEOUT = 3600
 
 _NETWORK_SIGNS = ("Failed to fetch", "Failed to download", "network was disabled")
 
@@ -53,7 +56,27 @@ class Environment:
             if any(sign in done.stderr for sign in _NETWORK_SIGNS):
                 fix = "run once without --offline" if is_offline() else "check the network"
                 raise NetworkError(f"cannot fetch what {names} needs; {fix}")
-            raise AbipinError(f"cannot install {names}: {' '.join(done.stderr.split())[-400:]}")
+            error = UnsolvableError if "unsatisfiable" in done.stderr else AbipinError
+            raise error(f"cannot install {names}: {' '.join(done.stderr.split())[-400:]}")
+
+    def uninstall(self, names: Iterable[str]) -> None:
+        run_uv(["pip", "uninstall", "--python", self.python, *names])
+
+    def pip_install(self, arguments: Sequence[str]) -> None:
+        """Run the real `pip install`, which has to be in the environment, on wheels only."""
+        env = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
+        env |= {"PIP_CACHE_DIR": str(cache_root() / "pip"), "PIP_ONLY_BINARY": ":all:"}
+        env |= dict.fromkeys(("PIP_DISABLE_PIP_VERSION_CHECK", "PIP_NO_INPUT"), "1")
+        command: Command = [self.python, "-I", "-m", "pip", "install", "--no-compile", *arguments]
+        done = run(command, env=env, timeout=INSTALL_TIMEOUT)
+        # pip says "No matching distribution" of an index that it could not reach, too.
+        if not done.ok and re.search(r"Retrying \(|Could not fetch URL", done.stderr):
+            raise NetworkError("pip cannot reach an index; check the network", done.log_tail())
+        if lacking := re.search(r"No matching distribution found for (.+)", done.stderr):
+            raise UnsolvableError(f"the indexes have no {lacking[1]}", done.log_tail())
+        if "ResolutionImpossible" in done.stderr:
+            raise UnsolvableError("pip finds the requirements in conflict", done.log_tail())
+        done.require("pip install")
 
 
 @contextmanager
@@ -66,6 +89,14 @@ def throwaway_environment(python: str) -> Iterator[Environment]:
             "making an environment"
         )
         yield Environment(prefix, interpreter)
+
+
+def install_into(folder: Path, python: Path, requirements: Sequence[str]) -> None:
+    """Install wheels for the interpreter `python` into a plain folder."""
+    if requirements:
+        options = ["--only-binary", ":all:", "--python", str(python), "--target", str(folder)]
+        done = run_uv(["pip", "install", *options, "--", *requirements], from_indexes=True)
+        done.require(f"installing {', '.join(requirements)}")
 
 
 def run_uv(arguments: Sequence[str | Path], *, from_indexes: bool = False) -> Finished:

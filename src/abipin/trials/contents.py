@@ -1,7 +1,6 @@
 """What a conda package must hold: the promised pins, and the binaries that were gated."""
 
 import hashlib
-import json
 from collections.abc import Sequence
 
 from packaging.version import Version
@@ -16,17 +15,12 @@ from abipin.trials.outcomes import tried_once
 PINS = "pins"
 
 
-def exported_pins(package: Artifact) -> list[str]:
-    exports = json.loads(archives.read_info(package.path, "info/run_exports.json") or b"{}")
-    return sorted({" ".join(spec.split()) for specs in exports.values() for spec in specs})
-
-
 def pins_text(specs: Sequence[str]) -> str:
     return "; ".join(sorted(specs))
 
 
 def check_pins(project: Project, package: Artifact) -> Check:
-    promised, exported = run_exports(project, Version(package.version)), exported_pins(package)
+    promised, exported = run_exports(project, Version(package.version)), package.run_exports()
     if lacking := set(promised) - set(exported):
         return Check(PINS, "failed", f"its run_exports lack {pins_text(list(lacking))}")
     return Check(PINS, "passed", pins_text(promised))

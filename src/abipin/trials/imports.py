@@ -13,7 +13,7 @@ from abipin.config.promises import boundary_between, promise, run_exports
 from abipin.files import scratch_folder
 from abipin.manifest import Check
 from abipin.process import Finished, run_foreign
-from abipin.toolchain.environments import run_uv
+from abipin.toolchain.environments import install_into
 from abipin.trials.consumers import CompileError, ConsumerBuild
 from abipin.trials.declared import narrow_breaks
 from abipin.trials.outcomes import failure
@@ -43,10 +43,9 @@ def try_consumer(
         return
     with scratch_folder() as site:
         archives.unpack_site(wheel.path, site)
-        _install_requirements(build, python, site)
-        modules = ", ".join(wheel.extension_modules or wheel.python_modules)
-        env, timeout = {"PYTHONPATH": str(site)}, build.project.provider.import_timeout
-        done = run_foreign([python, "-s", "-c", f"import {modules}"], timeout=timeout, env=env)
+        install_into(site, python, build.consumer.requires)
+        env = {"PYTHONPATH": str(site)}
+        done = _import(build, python, env)
         if boundary:
             outcome = "would import" if done.ok else f"would fail with {done.last_line}"
             yield _kept_apart(name, build, candidate, outcome)
@@ -59,11 +58,28 @@ def try_consumer(
             yield _on_device(name + ON_DEVICE, tested)
 
 
+def import_consumer(build: ConsumerBuild, python: Path) -> str | None:
+    """Import a consumer that is installed for `python`; returns the error, if there is one."""
+    return _error_of(_import(build, python, {}))
+
+
+def _import(build: ConsumerBuild, python: Path, env: dict[str, str]) -> Finished:
+    wheel, timeout = build.wheel(), build.project.provider.import_timeout
+    modules = ", ".join(wheel.extension_modules or wheel.python_modules)
+    return run_foreign([python, "-s", "-c", f"import {modules}"], timeout=timeout, env=env)
+
+
+def _error_of(done: Finished) -> str | None:
+    if not done.ok:
+        return done.last_line
+    grown = re.search(rf"\w+Warning: .*{_GROWN_TYPE}.*", done.stderr)
+    return grown[0] if grown else None
+
+
 def _judged(name: str, build: ConsumerBuild, candidate: Version, done: Finished) -> Check:
-    grown = [line for line in done.stderr.splitlines() if _GROWN_TYPE in line]
-    if done.ok and not grown:
+    cause = _error_of(done)
+    if cause is None:
         return Check(name, "passed", f"imports with {candidate}")
-    cause = grown[0].partition("Warning: ")[2] if done.ok else done.last_line
     for symbol in narrow_breaks(build.project, build.against, candidate):
         if _names(cause, symbol):
             return Check(name, "skipped", f"it uses {symbol}, a declared narrow break: {cause}")
@@ -94,10 +110,3 @@ def _on_device(name: str, done: Finished) -> Check:
         said = done.stdout.strip().rpartition("\n")[2]
         return Check(name, "passed" if done.ok else "skipped", said)
     return failure(name, done)
-
-
-def _install_requirements(build: ConsumerBuild, python: Path, site: Path) -> None:
-    if build.consumer.requires:
-        options = ["--only-binary", ":all:", "--python", str(python), "--target", str(site)]
-        installing = ["pip", "install", *options, "--", *build.consumer.requires]
-        run_uv(installing, from_indexes=True).require(f"installing what {build.label} requires")

@@ -1,105 +1,236 @@
-"""Throwaway environments that hold the very files under trial."""
+"""Installing the files under trial with the commands that their users are given."""
 
-import asyncio
+import json
+import os
 import shutil
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import dataclass, field
 from pathlib import Path
+from urllib.parse import quote
 
+from packaging.version import Version
+
+from abipin.artifacts import archives
 from abipin.artifacts.artifact import Artifact
-from abipin.artifacts.cache import cache_root
-from abipin.artifacts.channels import channel_url
-from abipin.errors import AbipinError, NetworkError
+from abipin.artifacts.cache import cache_root, is_offline
+from abipin.artifacts.settings import pip_settings
+from abipin.config.model import Project
+from abipin.errors import UnsolvableError
 from abipin.files import scratch_folder
-from abipin.toolchain.conda import python_in, python_specs, trust_user_certificates
-from abipin.toolchain.environments import throwaway_environment
+from abipin.manifest import Check, Kind
+from abipin.toolchain.conda import python_in
+from abipin.toolchain.environments import Environment, install_into, throwaway_environment
+from abipin.toolchain.micromamba import Micromamba, SolvedPackage
+
+INSTALLS = "installs"
 
 
-class UnsolvableError(AbipinError):
-    """The indexes or channels answered, and have nothing that meets a requirement."""
+def install_command(
+    project: Project, version: Version, kind: Kind, url: str, names: Sequence[str]
+) -> list[str]:
+    """The command that installs a release's packages from the index or channel at `url`.
+
+    Each is named, since a metapackage admits later binaries.
+    """
+    specs = [f"{name}=={version}" for name in reversed(names)]
+    if kind == "wheel":
+        libraries = project.line(version).library_wheels
+        return ["pip", "install", "--extra-index-url", url, *specs, *libraries]
+    channels = dict.fromkeys((url, *project.provider.channels))
+    options = [word for channel in channels for word in ("-c", channel)]
+    return ["micromamba", "create", "-n", project.provider.name, *options, *specs]
+
+
+@dataclass
+class Installed:
+    """An environment that holds the packages under trial, and how it got them."""
+
+    prefix: Path
+    python: Path
+    check: Check
+    variables: dict[str, str] = field(default_factory=dict)  # as activating it would set them
+    has_libraries: bool = True  # False where the channels or indexes lack them
+
+
+@contextmanager
+def wheel_environment(
+    project: Project, wheels: Sequence[Artifact], python: str
+) -> Iterator[Installed]:
+    """Install `wheels`, binaries first, with pip."""
+    version, paths = Version(wheels[0].version), [wheel.path for wheel in wheels]
+    with throwaway_environment(python) as environment:
+        installed = Installed(environment.prefix, environment.python, Check(INSTALLS, "passed"))
+        try:
+            how = _install_wheels(project, version, wheels, environment)
+            installed.check = Check(INSTALLS, "passed", f"{how}, on Python {python}")
+        except UnsolvableError as error:
+            environment.install(paths)  # raises again unless only the library wheels are lacking
+            installed.check, installed.has_libraries = _without_libraries(error), False
+        if not _holds(environment, wheels[0]):
+            installed.check = _taken_elsewhere("pip", wheels[0])
+            environment.uninstall([wheels[0].name])
+            environment.install(paths[:1])
+        yield installed
 
 
 class CondaEnvironment:
-    """Packages and what they require.
+    """Packages, binaries first, and what they require, installed with micromamba.
 
-    The packages never pass through a shared cache, where an earlier build of the same name,
-    version and build string would be installed in their place.
+    The line's `large_requirements` are solved for. Unless `in_full`, its `library_wheels` then
+    take their place.
     """
 
     def __init__(
-        self, folder: Path, packages: Sequence[Artifact], python: str, channels: Sequence[str]
+        self, folder: Path, project: Project, packages: Sequence[Artifact], *, in_full: bool
     ) -> None:
-        from abipin.channel.index import index_channel  # slow to import, and a rerun needs neither
-        from abipin.channel.solve import Solver
-
-        self.prefix, self._private_cache = folder / "env", folder / "packages"
-        self._names = [package.name for package in packages]
-        self._platform = packages[0].platform
-        self._specs = [*self._names, *python_specs(python)]
-        for package in packages:
-            (folder / "channel" / package.platform).mkdir(parents=True, exist_ok=True)
-            shutil.copyfile(package.path, folder / "channel" / package.platform / package.path.name)
-        index_channel(folder / "channel")
-        trust_user_certificates()
-        self._solver = Solver([folder / "channel", *map(channel_url, channels)])
-        self._is_installed = False
-        self.add()
-
-    @property
-    def python(self) -> Path:
-        return python_in(self.prefix)
-
-    @property
-    def program_folders(self) -> list[Path]:
-        names = (".", "Library/bin", "Scripts") if sys.platform == "win32" else ("bin",)
-        return [self.prefix / name for name in names]
+        self._project, self._packages = project, packages
+        self._version = Version(packages[0].version)
+        self._line = project.line(self._version)
+        self._large = () if in_full else self._line.large_requirements
+        self._micromamba = Micromamba(folder, [package.path.name for package in packages])
+        self.channel = scratch_channel(folder / "channel", packages)
+        names = [package.name for package in packages]
+        self._command = install_command(
+            project, self._version, "conda", self.channel.as_uri(), names
+        )[1:]
+        prefix = folder / "envs" / project.provider.name
+        check = Check(INSTALLS, "passed", f"with micromamba, on Python {packages[0].python}")
+        self.installed = Installed(prefix, python_in(prefix), check, _activation(prefix))
+        self._install()
 
     def add(self, *specs: str) -> None:
-        import rattler
-
-        if self._is_installed and set(specs) <= set(self._specs):
+        """Install more packages beside those under trial."""
+        if set(specs) <= set(self._command):
             return
-        self._specs += specs
-        solution = self._solver.solve(self._specs, self._platform)
-        if solution.conflict is not None:
-            raise UnsolvableError(_first_cause(solution.conflict), solution.conflict)
-        records = list(solution.records)
-        others = [record for record in records if record.name.normalized not in self._names]
-        steps = [(records, cache_root() / "rattler/pkgs")]
-        if not self._is_installed:
-            steps = [(others, cache_root() / "rattler/pkgs"), (records, self._private_cache)]
+        self._command += specs
+        # Under another name, so that the solution is whole though the environment may not be.
+        solution = self._micromamba.solve([*self._command[:2], "solving", *self._command[3:]])
+        present = {*self._hashes().values()}
+        left_out = {*self._large, *(package.name for package in self._packages)}
+        new = [each for each in solution if each.sha256 not in present]
+        if new := [each for each in new if each.name not in left_out]:
+            self._micromamba.link(self.installed.prefix, new)
+
+    def _install(self) -> None:
+        installed, binaries = self.installed, self._packages[0]
         try:
-            for wanted, cache in steps:
-                asyncio.run(rattler.install(wanted, self.prefix, cache, show_progress=False))
-        except Exception as error:  # rattler's errors share no base class
-            cause = " ".join(str(error).split())
-            raise NetworkError(f"cannot install {self._names[-1]} ({cause}); try again") from None
-        self._is_installed = True
+            solution = self._micromamba.solve(self._command) if self._large else []
+            if large := [each.name for each in solution if each.name in self._large]:
+                self._install_without(large, solution)
+            else:
+                self._micromamba.run(self._command)
+        except UnsolvableError as error:
+            if len(self._packages) > 1:
+                raise
+            # What the wheel itself requires has to be there, or nothing can be tried.
+            libraries = {spec.name for spec in self._project.recipe(self._version).run}
+            own = [text for text in binaries.requires if text.split()[0] not in libraries]
+            self._command[-1:] = [text for text in own if not text.startswith("__")]
+            self._micromamba.run(self._command)
+            self._link_binaries()
+            installed.check, installed.has_libraries = _without_libraries(error), False
+        if self._hashes().get(binaries.name) != binaries.sha256:
+            installed.check = _taken_elsewhere("micromamba", binaries)
+            self._link_binaries()
+
+    def _install_without(self, large: Sequence[str], solution: Sequence[SolvedPackage]) -> None:
+        """Put the wheels' libraries where the large packages would have put theirs."""
+        installed, wheels = self.installed, self._line.library_wheels
+        self._micromamba.link(installed.prefix, [p for p in solution if p.name not in large])
+        target = installed.prefix / ("Library/bin" if sys.platform == "win32" else "lib")
+        with scratch_folder(cache_root() / "scratch") as folder:
+            install_into(folder, installed.python, wheels)
+            for library in library_files(folder):
+                shutil.move(library, target / library.name)
+        note = (
+            f"{', '.join(large)} was solved for and not installed; the libraries for the smoke "
+            f"test came from {', '.join(wheels) or 'no wheel'}. A build with --to installs it."
+        )
+        installed.check = Check(INSTALLS, "passed", installed.check.detail, note=note)
+
+    def _link_binaries(self) -> None:
+        binaries = self._packages[0]
+        url = (self.channel / binaries.platform / binaries.path.name).as_uri()
+        package = SolvedPackage(binaries.name, url, binaries.sha256)
+        self._micromamba.link(self.installed.prefix, [package])
+
+    def _hashes(self) -> dict[str, str]:
+        """By name, the sha256 of each installed package."""
+        files = self.installed.prefix.glob("conda-meta/*.json")
+        records = (json.loads(file.read_bytes()) for file in files)
+        return {record["name"]: record.get("sha256", "") for record in records}
 
 
 @contextmanager
 def conda_environment(
-    packages: Sequence[Artifact], python: str, channels: Sequence[str]
+    project: Project, packages: Sequence[Artifact], *, in_full: bool
 ) -> Iterator[CondaEnvironment]:
     with scratch_folder(cache_root() / "scratch") as folder:
-        yield CondaEnvironment(folder, packages, python, channels)
+        yield CondaEnvironment(folder, project, packages, in_full=in_full)
 
 
-@contextmanager
-def wheel_environment(wheels: Sequence[Artifact], python: str) -> Iterator[Path]:
-    """The interpreter of an environment with the wheels and what they require."""
-    with throwaway_environment(python) as environment:
-        try:
-            environment.install([wheel.path for wheel in wheels])
-        except AbipinError as error:
-            if isinstance(error, NetworkError) or "unsatisfiable" not in str(error):
-                raise
-            raise UnsolvableError(str(error)) from None
-        yield environment.python
+def scratch_channel(folder: Path, packages: Sequence[Artifact]) -> Path:
+    """An indexed channel that holds only `packages`."""
+    from abipin.channel.index import index_channel  # slow to import, and a rerun has no use for it
+
+    for package in packages:
+        (folder / package.platform).mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(package.path, folder / package.platform / package.path.name)
+    index_channel(folder)
+    return folder
 
 
-def _first_cause(conflict: str) -> str:
-    """The line of the solver's tree that names what is missing, else its last."""
-    lines = [line.strip(" │└├─.") for line in conflict.splitlines()]
-    return next((line for line in lines if "no candidates" in line), lines[-1])
+def library_files(folder: Path) -> list[Path]:
+    """The shared libraries below a folder that wheels were installed into."""
+    patterns = ("*.dll",) if sys.platform == "win32" else ("lib*.so*", "lib*.dylib")
+    return sorted(path for pattern in patterns for path in folder.rglob(pattern))
+
+
+def _install_wheels(
+    project: Project, version: Version, wheels: Sequence[Artifact], environment: Environment
+) -> str:
+    """Run the printed command on an index of `wheels`; returns how it was done."""
+    if is_offline() or not pip_settings().indexes:
+        environment.install([*(w.path for w in wheels), *project.line(version).library_wheels])
+        return "with uv, since pip is given no index here"
+    index = environment.prefix.with_name("simple")
+    for wheel in wheels:
+        (index / wheel.name).mkdir(parents=True)
+        shutil.copyfile(wheel.path, index / wheel.name / wheel.path.name)
+        link = f'<a href="{quote(wheel.path.name)}">{wheel.path.name}</a>'
+        (index / wheel.name / "index.html").write_text(f"<!DOCTYPE html>{link}", encoding="utf-8")
+    names = [wheel.name for wheel in wheels]
+    environment.install(["pip"])
+    environment.pip_install(install_command(project, version, "wheel", index.as_uri(), names)[2:])
+    return "with pip"
+
+
+def _holds(environment: Environment, wheel: Artifact) -> bool:
+    """Whether the installed files are the wheel's own."""
+    for member in archives.members(wheel.path):
+        if member.site_path and ".dist-info/" not in member.site_path:
+            file = environment.site_packages / member.site_path
+            if not file.is_file() or file.read_bytes() != member.read():
+                return False
+    return True
+
+
+def _without_libraries(error: UnsolvableError) -> Check:
+    return Check(INSTALLS, "warning", f"{error}, so it was tried without the line's libraries")
+
+
+def _taken_elsewhere(installer: str, package: Artifact) -> Check:
+    return Check(
+        INSTALLS,
+        "warning",
+        f"{installer} prefers another source's {package.name} {package.version} to this file, "
+        "which was then installed by its path",
+    )
+
+
+def _activation(prefix: Path) -> dict[str, str]:
+    names = (".", "Library/bin", "Scripts") if sys.platform == "win32" else ("bin",)
+    path = os.pathsep.join([*(str(prefix / name) for name in names), os.environ.get("PATH", "")])
+    return {"PATH": path, "PREFIX": str(prefix), "CONDA_PREFIX": str(prefix)}

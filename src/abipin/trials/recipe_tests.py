@@ -4,7 +4,6 @@ The builders would run them with the network open, and rattler-build against a c
 """
 
 import json
-import os
 import shlex
 import sys
 from collections.abc import Iterator
@@ -86,9 +85,7 @@ def _conda_build_tests(folder: Path) -> Iterator[_Test]:
 
 def _run(test: _Test, environment: CondaEnvironment) -> Finished:
     test.folder.mkdir(parents=True, exist_ok=True)
-    path = os.pathsep.join([*map(str, environment.program_folders), os.environ.get("PATH", "")])
-    prefix = str(environment.prefix)
-    env = {"PATH": path, "PREFIX": prefix, "CONDA_PREFIX": prefix}
+    env = environment.installed.variables
     if sys.platform == "win32":
         checked = (f"{line}\nif errorlevel 1 exit /b 1" for line in test.commands)
         script = test.folder / "abipin-test.bat"

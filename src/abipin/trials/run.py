@@ -1,7 +1,7 @@
-"""All trials of one package: its recipe's tests, and each consumer in each layout."""
+"""All trials of one package: its install, smoke test, exports, consumers and recipe tests."""
 
 import platform
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 from packaging.version import Version
@@ -9,15 +9,17 @@ from packaging.version import Version
 from abipin.artifacts.artifact import Artifact
 from abipin.artifacts.history import History
 from abipin.config.consumers import load_consumers
-from abipin.errors import AbipinError
+from abipin.config.model import Project
+from abipin.errors import AbipinError, UnsolvableError
 from abipin.manifest import Check
+from abipin.progress import Progress, silent
 from abipin.trials.consumers import ConsumerBuild, consumer_builds
+from abipin.trials.exports import check_exports
 from abipin.trials.imports import ON_DEVICE, try_consumer
-from abipin.trials.installs import UnsolvableError, conda_environment, wheel_environment
+from abipin.trials.installs import INSTALLS, conda_environment, wheel_environment
 from abipin.trials.outcomes import tried_once
 from abipin.trials.recipe_tests import run_recipe_tests
-
-Progress = Callable[[str], None]
+from abipin.trials.smoke import run_smoke_test
 
 
 def planned_builds(
@@ -32,52 +34,75 @@ def planned_builds(
 
 
 def try_package(
+    project: Project,
     packages: Sequence[Artifact],
     python: str,
-    history: History,
     builds: Sequence[ConsumerBuild],
-    progress: Progress,
+    progress: Progress = silent,
+    *,
+    in_full: bool = False,
 ) -> list[Check]:
-    """Try the last of `packages`: the binaries alone, or the metapackage after its binaries."""
-    project, target = history.project, packages[-1]
+    """Try the last of `packages`: the binaries alone, or the metapackage after its binaries.
+
+    `in_full` installs the line's large requirements too.
+    """
+    target, line = packages[-1], project.line(Version(packages[0].version))
 
     def trial() -> list[Check]:
-        progress(f"installing {target.path.name}")
+        progress(f"Installing and trying {target.path.name}", stage=True)
         try:
-            checks = list(_in_environment(packages, python, history, builds, progress))
+            if target.kind == "wheel":
+                checks = list(_try_wheels(project, packages, python, builds, progress))
+            else:
+                checks = list(_try_conda_packages(project, packages, builds, progress, in_full))
         except UnsolvableError as error:
-            if len(packages) == 1:
-                message = f"{target.path.name} cannot be installed, so it cannot be tried: {error}"
-                fix = "; check provider.channels and build.conda_names" * (target.kind == "conda")
-                raise AbipinError(message + fix, error.detail) from None
-            return [Check("installs", "warning", f"{error}; only {packages[0].name} was tried")]
-        return checks if builds else [*checks, Check("consumers", "skipped", _why_none(history))]
+            if len(packages) > 1:
+                return [Check(INSTALLS, "warning", f"{error}; only {packages[0].name} was tried")]
+            message = f"{target.path.name} cannot be installed, so it cannot be tried: {error}"
+            if target.kind == "conda":
+                message += "; check provider.channels and build.conda_names"
+            raise AbipinError(message, error.detail) from None
+        return checks if builds else [*checks, Check("consumers", "skipped", _why_none(project))]
 
-    # Whether there is a device depends on the machine, and caches travel between CI machines.
     inputs = ([each.sha256 for each in packages], python, [build.key for build in builds])
-    return tried_once((inputs, project.breaks, project.provider, platform.node()), trial)
+    settings = (project.breaks, project.provider, project.smoke_test, line.library_wheels)
+    left_out = () if in_full or target.kind == "wheel" else line.large_requirements
+    # Whether there is a device depends on the machine, and caches travel between CI machines.
+    return tried_once((inputs, settings, left_out, platform.node()), trial)
 
 
-def _in_environment(
-    packages: Sequence[Artifact],
+def _try_wheels(
+    project: Project,
+    wheels: Sequence[Artifact],
     python: str,
-    history: History,
     builds: Sequence[ConsumerBuild],
     progress: Progress,
 ) -> Iterator[Check]:
-    target = packages[-1]
-    installs = Check("installs", "passed", f"with what it requires, on Python {python}")
-    if target.kind == "wheel":
-        with wheel_environment(packages, python) as interpreter:
-            yield installs
-            yield from _consumers(builds, target, interpreter, progress)
-        return
-    with conda_environment(packages, python, history.project.provider.channels) as environment:
-        yield installs
-        # First, since the recipe's tests add packages that could hide a missing requirement.
-        yield from _consumers(builds, target, environment.python, progress)
-        progress(f"running the recipe's tests on {target.path.name}")
-        yield run_recipe_tests(target, environment)
+    with wheel_environment(project, wheels, python) as installed:
+        yield installed.check
+        if project.smoke_test:
+            yield run_smoke_test(project.smoke_test, installed, from_wheels=True)
+        yield from _consumers(builds, wheels[-1], installed.python, progress)
+
+
+def _try_conda_packages(
+    project: Project,
+    packages: Sequence[Artifact],
+    builds: Sequence[ConsumerBuild],
+    progress: Progress,
+    in_full: bool,
+) -> Iterator[Check]:
+    with conda_environment(project, packages, in_full=in_full) as environment:
+        installed = environment.installed
+        yield installed.check
+        if project.smoke_test:
+            yield run_smoke_test(project.smoke_test, installed, from_wheels=False)
+        channels: list[str | Path] = [environment.channel, *project.provider.channels]
+        yield check_exports(packages, channels, is_installable=installed.has_libraries)
+        yield from _consumers(builds, packages[-1], installed.python, progress)
+        # Last, since the recipe's tests add packages that could hide a missing requirement.
+        progress(f"running the recipe's tests on {packages[-1].path.name}")
+        yield run_recipe_tests(packages[-1], environment)
 
 
 def _consumers(
@@ -93,7 +118,7 @@ def _consumers(
             yield check
 
 
-def _why_none(history: History) -> str:
-    if load_consumers(history.project):
+def _why_none(project: Project) -> str:
+    if load_consumers(project):
         return "no project in consumers/ is for the modules and version of this release"
     return "the project has none in consumers/"

@@ -1,0 +1,55 @@
+"""Packing a wheel as a conda package without a builder, for a channel that is thrown away."""
+
+import hashlib
+import io
+import json
+import tarfile
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+from abipin.artifacts import archives
+from abipin.artifacts.artifact import Artifact
+from abipin.artifacts.platforms import Cell
+
+
+def pack_wheel(wheel: Artifact, cell: Cell, depends: Sequence[str], channel: Path) -> Path:
+    """Write the package into the cell's subdir of `channel`, and return its path."""
+    library = "Lib" if cell.platform.startswith("win") else f"lib/python{cell.python}"
+    files = (
+        (f"{library}/site-packages/{member.site_path}", member.read())
+        for member in archives.members(wheel.path)
+        if member.site_path
+    )
+    return pack_files(wheel.name, wheel.version, cell, depends, channel, files)
+
+
+def pack_files(
+    name: str,
+    version: str,
+    cell: Cell,
+    depends: Sequence[str],
+    channel: Path,
+    files: Iterable[tuple[str, bytes]] = (),
+) -> Path:
+    """As `pack_wheel`, from paths in a prefix with their bytes. A metapackage has none."""
+    from conda_package_streaming.create import conda_builder
+
+    build = f"py{cell.python.replace('.', '')}_0"
+    index = {"name": name, "version": version, "build": build, "build_number": 0}
+    index |= {"depends": depends, "subdir": cell.platform}
+    stem, paths = f"{name}-{version}-{build}", []
+    (channel / cell.platform).mkdir(parents=True, exist_ok=True)
+    with conda_builder(stem, channel / cell.platform, compression_level=1) as tar:
+        for path, data in files:
+            _add(tar, path, data)
+            about = {"sha256": hashlib.sha256(data).hexdigest(), "size_in_bytes": len(data)}
+            paths.append({"_path": path, "path_type": "hardlink", **about})
+        _add(tar, "info/index.json", json.dumps(index).encode())
+        _add(tar, "info/paths.json", json.dumps({"paths": paths, "paths_version": 1}).encode())
+    return channel / cell.platform / f"{stem}.conda"
+
+
+def _add(tar: tarfile.TarFile, name: str, data: bytes) -> None:
+    entry = tarfile.TarInfo(name)
+    entry.size = len(data)
+    tar.addfile(entry, io.BytesIO(data))

@@ -1,0 +1,106 @@
+"""micromamba, run as a user would run it: the machine's, or else conda-forge's."""
+
+import functools
+import os
+import shutil
+import sys
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import msgspec
+
+from abipin.artifacts.cache import cache_root, is_offline
+from abipin.artifacts.settings import ca_bundle
+from abipin.errors import NetworkError, UnsolvableError
+from abipin.files import locked
+from abipin.process import Finished, environment_without_secrets, run
+from abipin.toolchain.conda import tool_environment
+from abipin.toolchain.environments import INSTALL_TIMEOUT
+
+_UNSOLVABLE = "Could not solve for environment specs"
+_NETWORK_SIGNS = ("Download error", "Transfer finalized", "not loaded", "Could not resolve")
+
+
+class SolvedPackage(msgspec.Struct, frozen=True):
+    name: str
+    url: str
+    sha256: str = ""
+
+
+class _Actions(msgspec.Struct):
+    link: list[SolvedPackage] = msgspec.field(default_factory=list, name="LINK")
+
+
+class _Transaction(msgspec.Struct):
+    actions: _Actions = msgspec.field(default_factory=_Actions)
+
+
+@dataclass(frozen=True)
+class Micromamba:
+    root: Path  # its environments are made in envs/ below this
+    # Packages that are never taken from the cache, where a build of the same name may lie.
+    uncached: Collection[str] = ()
+
+    def run(self, arguments: Sequence[str | Path]) -> Finished:
+        """Run a command without questions. Raises if it fails."""
+        cache = cache_root() / "micromamba"
+        env = environment_without_secrets() | {
+            "MAMBA_ROOT_PREFIX": str(self.root),
+            "CONDA_PKGS_DIRS": str(cache),
+            "MAMBA_REGISTER_ENVS": "false",
+            "NO_COLOR": "1",
+        }
+        if bundle := ca_bundle():
+            env.setdefault("MAMBA_SSL_VERIFY", bundle)
+        flags = ["--yes", "--no-pyc", *(["--offline"] if is_offline() else [])]
+        with locked(cache_root() / "locks/micromamba"):
+            try:
+                self._forget(cache)
+                done = run([_program(), *arguments, *flags], env=env, timeout=INSTALL_TIMEOUT)
+            finally:
+                self._forget(cache)
+        if done.ok:
+            return done
+        output = done.stdout + done.stderr
+        if is_offline() or any(sign in output for sign in _NETWORK_SIGNS):
+            fix = "run once without --offline" if is_offline() else "check the network"
+            raise NetworkError(f"micromamba cannot fetch the packages; {fix}", done.log_tail())
+        if _UNSOLVABLE in output:
+            raise UnsolvableError(_first_cause(output.replace("\\n", "\n")), done.log_tail())
+        return done.require("micromamba")
+
+    def solve(self, arguments: Sequence[str | Path]) -> list[SolvedPackage]:
+        """The packages that a command would install."""
+        done = self.run([*arguments, "--dry-run", "--json"])
+        return msgspec.json.decode(done.stdout, type=_Transaction).actions.link
+
+    def link(self, prefix: Path, packages: Sequence[SolvedPackage]) -> None:
+        """Put exactly these packages into an environment, whatever they require."""
+        listed = self.root / "explicit.txt"
+        listed.parent.mkdir(parents=True, exist_ok=True)
+        lines = [f"{each.url}#{each.sha256}".removesuffix("#") for each in packages]
+        listed.write_text("\n".join(["@EXPLICIT", *lines, ""]), encoding="utf-8")
+        self.run(["install" if prefix.is_dir() else "create", "-p", prefix, "--file", listed])
+
+    def _forget(self, cache: Path) -> None:
+        for filename in self.uncached:
+            for archive in cache.glob(f"**/{filename}") if cache.is_dir() else ():
+                shutil.rmtree(archive.with_suffix(""), ignore_errors=True)
+                archive.unlink()
+
+
+@functools.cache
+def _program() -> Path:
+    if os.environ.get("ABIPIN_TOOLS") != "conda" and (found := shutil.which("micromamba")):
+        return Path(found)
+    relative = "Library/bin/micromamba.exe" if sys.platform == "win32" else "bin/micromamba"
+    return tool_environment("micromamba") / relative
+
+
+def _first_cause(output: str) -> str:
+    """The line of the solver's tree that names what is missing, else its last."""
+    tree = [line.strip(" │└├─") for line in output.splitlines() if "─" in line]
+    missing = (line for line in tree if "does not exist" in line)
+    cause = next(missing, tree[-1] if tree else _UNSOLVABLE)
+    return cause.partition(" (perhaps")[0].replace(" *,", ",").replace(" * ", " ").rstrip('.;", ')
