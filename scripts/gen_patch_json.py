@@ -1,5 +1,8 @@
 #!/usr/bin/env python3
-"""`abipin patch generate`, from a fresh clone and with any python3. Takes the same options."""
+"""Write the project's whole patch to dist/patches/SUBDIR/patch_instructions.json.
+
+This is `abipin patch generate`, from a fresh clone and with any python3. It takes the same options.
+"""
 
 import os
 import sys

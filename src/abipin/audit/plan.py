@@ -1,6 +1,6 @@
 """A channel's whole patch: the project's reviewed rules, then what the evidence adds."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -35,10 +35,11 @@ from abipin.patches.repodata import (
     Repodata,
     changed_keys,
     no_instructions,
+    only_named,
     records_of,
     section_of,
 )
-from abipin.patches.rules import Rule, load_rules
+from abipin.patches.rules import Rule, load_rules, parse_rules
 
 RULES_FOLDER = "patches"
 
@@ -74,6 +75,39 @@ def plan_patches(
     if found.out_of_reach:
         raise NetworkError(f"the patch cannot be planned: {found.out_of_reach[0]}")
     return _plan(found, reviewed, repodata, releases)
+
+
+def plan_packages(
+    project: Project,
+    repodata: Mapping[str, Repodata],
+    locate: Locate,
+    names: Collection[str] | None,
+    progress: Progress,
+) -> PatchPlan:
+    """Plan the patch of the packages with these names, or with None, of all."""
+    if names is None:
+        return plan_patches(project, repodata, locate, progress=progress)
+    # The provider's records stay in view, since they are the releases to judge against.
+    in_view = {*names, *project.provider.names}
+    repodata = {subdir: only_named(records, in_view) for subdir, records in repodata.items()}
+    plan = plan_patches(project, repodata, locate, progress=progress)
+    unwanted = set()
+    for subdir, records in repodata.items():
+        for filename, record in records_of(records):
+            if record["name"] not in names:
+                unwanted.add(f"{subdir}/{filename}")
+                plan.instructions[subdir][section_of(filename)].pop(filename, None)
+    return replace(plan, diff=tuple(each for each in plan.diff if each.file not in unwanted))
+
+
+def rules_of(plan: PatchPlan) -> list[Rule]:
+    """The reviewed rules, and then the derived ones, each labelled with its evidence."""
+    sources = {"binary": "the binaries", "host": "the host environment", "date": "the build date"}
+    rules = list(plan.reviewed)
+    for number, derived in enumerate(plan.rules, 1):
+        label = f"derived rule {number} (from {sources[derived.evidence]})"
+        rules += [replace(rule, label=label) for rule in parse_rules(derived.text, label)]
+    return rules
 
 
 def breaks_of(found: Audit) -> dict[str, tuple[tuple[str, str], ...]]:

@@ -24,8 +24,8 @@ from abipin.audit.workers import start_workers
 from abipin.config.load import load_project, project_of
 from abipin.config.model import Project, Provider
 from abipin.errors import AbipinError, NotFoundError
-from abipin.patches.repodata import Repodata, read_repodata, records_of
-from abipin.patches.sources import channel_files
+from abipin.patches.repodata import SECTIONS, Repodata, read_repodata, records_of
+from abipin.patches.sources import channel_files, checked_subdir
 
 
 @dataclass(frozen=True)
@@ -70,6 +70,34 @@ def channel_target(
     if not (dependents or project.lines or name in names):
         raise NotFoundError(f"{channel}: nothing in it is, or depends on, {name}; check the name")
     return Target(project, dependents, channel_locator(channel), repodata)
+
+
+def project_channels(
+    project: Project, subdirs: Sequence[str] = ()
+) -> tuple[dict[str, Repodata], Locate]:
+    """The unpatched repodata of the provider's channels taken as one, and where its files are.
+
+    The subdirs are by default the lines' platforms and noarch, empty where no channel has one.
+    Of two files with one name, the earlier channel's counts.
+    """
+    if not (channels := project.provider.channels):
+        raise AbipinError(f"{project.file}: provider.channels is empty; give --channel")
+    platforms = (each for line in project.lines.values() for each in line.platforms)
+    wanted = sorted({*map(checked_subdir, subdirs)} or {*platforms, NOARCH})
+    repodata: dict[str, Repodata] = {name: {key: {} for key in SECTIONS} for name in wanted}
+    homes: dict[str, dict[str, Locate]] = {}
+    for channel in reversed(channels):
+        files = {name: path for name in wanted if (path := fetch_repodata(channel, name))}
+        if not (files or subdirs):
+            raise NotFoundError(f"{channel}: not a conda channel (no repodata); check the name")
+        for name, path in files.items():
+            records, home = read_repodata(path), homes.setdefault(name, {})
+            for key in SECTIONS:
+                repodata[name][key] |= records.get(key, {})
+                home |= dict.fromkeys(records.get(key, ()), channel_locator(channel))
+    if missing := [name for name in subdirs if name not in homes]:
+        raise NotFoundError(f"{', '.join(channels)}: no repodata for {missing[0]}; check --subdir")
+    return repodata, lambda subdir, filename: homes[subdir][filename](subdir, filename)
 
 
 def wheels_target(

@@ -62,7 +62,8 @@ def explain(rules: Sequence[Rule], record: Record, subdir: str, filename: str) -
         if failed := program.failed_condition(current, filename):
             if len(rules) <= _FEW_RULES or _concerns(program, current, filename):
                 fact = _fact(failed, current, subdir, filename)
-                reason = f"'{failed}' (line {failed.line}) does not hold: {fact}"
+                where = "" if rule.label else f" (line {failed.line})"
+                reason = f"'{failed}'{where} does not hold: {fact}"
                 outcomes.append(Outcome(rule.id, "skipped", reason))
         elif (after := program.edited(current, filename)) != current:
             outcomes.append(Outcome(rule.id, "changed", "", *entry_changes(current, after)))

@@ -35,11 +35,12 @@ class Rule:
     conditions: tuple[Clause, ...]
     actions: tuple[Clause, ...]
     strays: tuple[Clause, ...] = ()  # keys beside `if` and `then`, which have no effect
+    label: str = ""  # for a rule that is in no file
 
     @property
     def id(self) -> str:
-        """`file.yaml:line`, which is the same wherever the folder lies."""
-        return f"{Path(self.source).name}:{self.line}"
+        """Its label, or `file.yaml:line`, which is the same wherever the folder lies."""
+        return self.label or f"{Path(self.source).name}:{self.line}"
 
 
 def rule_files(folder: Path) -> list[Path]:

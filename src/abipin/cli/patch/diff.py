@@ -8,7 +8,7 @@ import click
 
 from abipin.cli.options import common_options
 from abipin.cli.output import print_json, say
-from abipin.cli.patch.evidence import project_plan, rules_of, wants_plan
+from abipin.cli.patch.evidence import project_plan, wants_plan
 from abipin.cli.patch.inputs import each_repodata, input_options, rules_folder
 
 if TYPE_CHECKING:
@@ -51,6 +51,8 @@ def command(
     plan = None
     sources: Iterable[tuple[str, Repodata]]
     if channel is not None and wants_plan(rules, repodata, channel):
+        from abipin.audit.plan import rules_of
+
         sources = list(each_repodata(None, channel, subdirs, read_repodata))
         plan = project_plan(channel, dict(sources))
         loaded = rules_of(plan)

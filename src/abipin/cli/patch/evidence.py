@@ -1,6 +1,6 @@
 """Where the patch commands meet the audit, which needs a channel to take the files from."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -9,14 +9,12 @@ import click
 from abipin.cli.output import printable, progress
 
 if TYPE_CHECKING:
-    from abipin.audit.values import PatchPlan
+    from abipin.audit.values import Locate, PatchPlan
+    from abipin.config.model import Project
     from abipin.findings import Finding
     from abipin.patches.repodata import Repodata
-    from abipin.patches.rules import Rule
 
 Breaks = Mapping[str, Sequence[tuple[str, str]]]
-
-DERIVED_SOURCE = "(evidence)"
 
 
 def wants_plan(rules: Path | None, repodata: Path | None, channel: str | None) -> bool:
@@ -25,23 +23,27 @@ def wants_plan(rules: Path | None, repodata: Path | None, channel: str | None) -
 
 def project_plan(channel: str, unpatched: "Mapping[str, Repodata]") -> "PatchPlan":
     """The patch that a release would give the channel."""
-    from abipin.audit.plan import plan_patches
     from abipin.audit.targets import channel_locator
     from abipin.config.load import load_project
 
+    return noted_plan(load_project(), unpatched, channel_locator(channel))
+
+
+def noted_plan(
+    project: "Project",
+    unpatched: "Mapping[str, Repodata]",
+    locate: "Locate",
+    names: Collection[str] | None = None,
+) -> "PatchPlan":
+    """Plan the patch, or that of the packages with these `names`, and print its warnings."""
+    from abipin.audit.plan import plan_packages
+
     with progress() as show:
-        plan = plan_patches(load_project(), unpatched, channel_locator(channel), progress=show)
+        plan = plan_packages(project, unpatched, locate, names, show)
     for each in plan.exemptions:
         _note(f"{each.file} is exempt from {each.rule}. {each.reason}")
     _warn(plan.findings)
     return plan
-
-
-def rules_of(plan: "PatchPlan") -> "list[Rule]":
-    from abipin.audit.derive import rules_text
-    from abipin.patches.rules import parse_rules
-
-    return [*plan.reviewed, *parse_rules(rules_text(plan.rules), DERIVED_SOURCE)]
 
 
 def audited_breaks(

@@ -29,7 +29,7 @@ _OPTIONS = (
         "subdirs",
         multiple=True,
         metavar="SUBDIR",
-        help="The subdir of --repodata (default: the one it names), or those of --channel "
+        help="The subdir of --repodata (default: the one it names), or those of a channel "
         "(repeatable; default: all).",
     ),
 )

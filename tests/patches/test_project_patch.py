@@ -1,0 +1,85 @@
+"""`patch generate` with no arguments: the project's whole patch for its channels."""
+
+import shutil
+
+import pytest
+
+from abipin.channel.index import index_channel
+from abipin.patches.repodata import read_instructions, records_of
+from audit_support import SUBDIR, add_conda, compiled
+from channel_support import add_package, record
+from support import abipin, abipin_json, error_line, sealed
+
+__all__ = ["sealed"]
+
+CONFIG = f"""\
+[provider]
+name = "toy"
+channels = ["./first", "./second"]
+
+[lines.1]
+platforms = ["{SUBDIR}", "win-64"]
+
+[lines.2]
+platforms = ["{SUBDIR}"]
+"""
+RULE = "if: {name_in: [app, toy], timestamp_lt: 1700000000000}\nthen: [add_constrains: x <2]\n"
+
+
+@pytest.fixture(autouse=True)
+def project(sealed, tmp_path):
+    (tmp_path / "abipin.toml").write_text(CONFIG)
+    (tmp_path / "patches").mkdir()
+    (tmp_path / "patches/app.yaml").write_text(RULE)
+    add_package(tmp_path / "first", record("other", subdir=SUBDIR))
+    add_package(tmp_path / "second", record("app", subdir="noarch"))
+    for channel in ("first", "second"):
+        index_channel(tmp_path / channel)
+    return tmp_path
+
+
+def written(project):
+    files = (project / "dist/patches").glob("*/patch_instructions.json")
+    return {path.parent.name: dict(records_of(read_instructions(path))) for path in files}
+
+
+def test_every_subdir_of_the_lines_gets_a_file(project):
+    text = abipin("patch", "generate", expect=0).stdout
+    patched = {"app-1.0-0.conda": {"constrains": ["x <2"]}}
+    assert written(project) == {SUBDIR: {}, "win-64": {}, "noarch": patched}
+    assert "noarch/app-1.0-0.conda\n  + constrains: x <2\nPatched 1 file." in text
+    text = abipin("patch", "generate", env={"CF_PKGS": "other"}, expect=0).stdout
+    assert "No file needs a patch. Looked at 0 dependents of toy." in text
+    assert not any(written(project).values())
+    abipin("patch", "generate", "--rules", "patches", expect=0)
+    assert written(project)["noarch"] == patched
+
+
+def test_a_missing_channel_or_subdir_writes_nothing(project):
+    assert "no repodata for osx-64" in error_line("patch", "generate", "--subdir", "osx-64")
+    shutil.rmtree(project / "first")
+    assert "no such channel" in error_line("patch", "generate")
+    assert not (project / "dist").exists()
+
+
+@pytest.mark.slow
+def test_a_dependent_is_judged_against_another_channels_releases(project):
+    for version, kind in (("2.0", "long"), ("1.0", "int")):
+        declared = f"cdef {kind} twice({kind} value)"
+        source = f"{declared}:\n    return 2 * value\n"
+        files = compiled(project / "src", "toy.api", source, declarations=f"{declared}\n")
+        add_conda(project / "first", "toy", version, files=files)
+    user = compiled(project / "src", "user", "from toy.api cimport twice\nn = twice(2)\n")
+    filename = add_conda(project / "second", "user", "1.0", ["toy"], user).name
+    for channel in ("first", "second"):
+        index_channel(project / channel)
+
+    result = abipin_json("patch", "generate", env={"CF_PKGS": "user"}, expect=0)
+    assert written(project)[SUBDIR] == {filename: {"depends": ["toy <2.0a0"]}}
+    change = {"removed": ["depends: toy"], "added": ["depends: toy <2.0a0"]}
+    assert result["changes"] == [{"file": f"{SUBDIR}/{filename}", **change}]
+
+    shutil.copy(project / "second" / SUBDIR / filename, project / "first" / SUBDIR)
+    index_channel(project / "first")
+    groups = abipin_json("patch", "diff", "--channel", "./first", expect=0)["groups"]
+    assert ["derived rule 1 (from the binaries)"] in [each["rules"] for each in groups]
