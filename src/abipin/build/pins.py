@@ -3,14 +3,23 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from abipin.artifacts.history import line_history
+from abipin.abi.range import Range
 from abipin.artifacts.refs import Selection
-from abipin.config.model import Project
+from abipin.build.offered import ChannelExports, Offered
+from abipin.config.model import Break, Project
 from abipin.config.promises import line_end, promise, run_exports
-from abipin.errors import AbipinError, NotFoundError, RefusedError
-from abipin.versions import parse_version
+from abipin.errors import AbipinError, RefusedError
+from abipin.patches.specs import name_of
+from abipin.versions import Span, parse_version, reaches
+
+
+@dataclass(frozen=True)
+class Broken:
+    version: Version
+    reason: str
 
 
 @dataclass(frozen=True)
@@ -22,45 +31,47 @@ class LinePins:
     conda_build_config: str
     build_requires: Sequence[str]  # PEP 508, like the next
     dependencies: Sequence[str]
+    breaks: Sequence[Break]  # the narrow ones that the range lets in
+    broken: Sequence[Broken]  # the releases that it lets in, though they are listed as broken
+    channels: Sequence[ChannelExports]
+    notes: Sequence[str]  # what could not be checked
 
 
 @dataclass(frozen=True)
 class ConsumerPins:
     consumer: str
+    declared: Sequence[str]
     run: Sequence[str] = ()
     run_constraints: Sequence[str] = ()
     dependencies: Sequence[str] = ()  # PEP 508, like the next
     constraints: Sequence[str] = ()
+    breaks: Sequence[Break] = ()  # the narrow ones in the range, after the last release tried
+    broken: Sequence[Broken] = ()  # kept out of the range because they are listed as broken
 
 
-def version_for(project: Project, text: str) -> Version:
-    """`text` as a version; or for a line's name, its recipe's version or else its newest."""
-    if text not in project.lines:
-        return parse_version(text)
-    line = project.lines[text]
-    if line.recipe.version:
-        return line.recipe.version
-    if released := line_history(project, Version(text), line.platforms[0]).sound():
-        return released[-1]
-    raise NotFoundError(f"line {text} has no release on the index; name a version")
-
-
-def line_pins(project: Project, version: Version) -> LinePins:
-    """Both packages are named, since a metapackage admits later binaries."""
+def line_pins(offered: Offered, text: str) -> LinePins:
+    """The pins for building against a version, or against the newest release of a line."""
+    project = offered.project
+    version, notes = offered.newest(text) if text in project.lines else (parse_version(text), [])
     if reason := project.line(version).broken.get(version):
         raise RefusedError(
             f"{version} is listed as broken ({reason}); build against another release"
         )
-    names, span = project.packages(version), promise(project, version)
-    variants = "".join(f'{name.replace("-", "_")}:\n  - "{version}"\n' for name in names)
+    if text not in project.lines:
+        notes = offered.require(version)
+    name, span = project.binaries_package(version), promise(project, version)
     return LinePins(
         line=project.line_name(version),
         version=str(version),
-        host=[f"{name} =={version}" for name in names],
+        host=[f"{name} =={version}"],
         run=run_exports(project, version),
-        conda_build_config=variants,
-        build_requires=[f"{name}=={version}" for name in names],
-        dependencies=[f"{name}{span.pep440}" for name in names],
+        conda_build_config=f'{name.replace("-", "_")}:\n  - "{version}"\n',
+        build_requires=[f"{name}=={version}"],
+        dependencies=[f"{name}{span.pep440}"],
+        breaks=_narrow_breaks(project, span),
+        broken=[each for each in _broken(project) if each.version in span],
+        channels=offered.exports(version),
+        notes=notes,
     )
 
 
@@ -82,24 +93,56 @@ def consumer_pins(
     provider, name = report.providers[0], report.consumer.path.name
     if len(report.providers) > 1 or provider.name != project.provider.name:
         raise AbipinError(f"--against must name {project.provider.name}; use `check` for others")
-    if blind := next((each for each in report.results if each.verdict == "unknown"), None):
+    declared = {canonicalize_name(name_of(pin)) for pin in provider.declared}
+    binaries = project.provider.binaries
+    keeps_binaries = binaries is not None and declared == {canonicalize_name(binaries)}
+    broken = [each.version for each in _broken(project)]
+    usable = {
+        version: each
+        for each in provider.results
+        if (version := Version(each.version)) not in broken
+        and (project.is_split(version) or not keeps_binaries)
+    }
+    if blind := next((each for each in usable.values() if each.verdict == "unknown"), None):
         cause = blind.findings[0].cause if blind.findings else "see `abipin check`"
         raise AbipinError(f"{name} could not be checked against {blind.version}: {cause}")
-    if not (provider.taken and provider.taken.needs):
-        return ConsumerPins(name)
-    if (fitting := provider.range) is None:
-        raise RefusedError(f"{name} fits no release of {provider.name} that was tried; rebuild it")
-    # Where the range starts before the split, the binaries' package need not be installed.
-    required = project.packages(fitting.span.floor)
-    fits = [Version(each.version) for each in report.results if Version(each.version) in fitting]
-    optional = [each for each in project.packages(max(fits)) if each not in required]
+    if provider.taken and not provider.taken.needs:
+        return ConsumerPins(name, provider.declared)
+    found = provider.range
+    fits = [version for version in usable if found and version in found]
+    if not (found and fits):
+        package = binaries if keeps_binaries else provider.name
+        raise RefusedError(f"{name} fits no sound release of {package} that was tried; rebuild it")
+    span = Span(min(fits), found.span.cap)
+    fitting = Range(span, tuple(sorted({each for each in (*found.holes, *broken) if each in span})))
+    # Before the split there is no package of binaries to require. It still needs the cap, since
+    # a metapackage admits later binaries.
+    required = project.binaries_package(span.floor)
+    optional = sorted({*map(project.binaries_package, fits)} - {required, provider.name})
     return ConsumerPins(
         name,
-        run=[f"{each} {fitting.conda}" for each in required],
+        provider.declared,
+        run=[f"{required} {fitting.conda}"],
         run_constraints=[f"{each} {fitting.conda}" for each in optional],
-        dependencies=[f"{each}{fitting.pep440}" for each in required],
+        dependencies=[f"{required}{fitting.pep440}"],
         constraints=[f"{each}{fitting.pep440}" for each in optional],
+        breaks=_narrow_breaks(project, Span(max(fits), span.cap)),
+        broken=[each for each in _broken(project) if each.version in fitting.holes],
     )
+
+
+def _narrow_breaks(project: Project, span: Span) -> list[Break]:
+    """Those that something built against the span's first release meets within the span."""
+    return [
+        each
+        for each in sorted(project.breaks, key=lambda each: each.version)
+        if each.kind == "narrow" and each.version in span and not reaches(span.floor, each.version)
+    ]
+
+
+def _broken(project: Project) -> list[Broken]:
+    listed = (each for line in project.lines.values() for each in line.broken.items())
+    return [Broken(version, reason) for version, reason in sorted(listed)]
 
 
 def _declared_lines(project: Project, ref: str, selection: Selection) -> list[str]:
