@@ -66,7 +66,7 @@ def _as_fields(report: "Report") -> dict[str, object]:
         {
             "name": each.name,
             "cimports": None if each.taken is None else len(each.taken.needs),
-            "summary": _summary(each),
+            "summary": _summary(each, each.name),
             "declared": each.declared,
             "range": _range_fields(each.range),
         }
@@ -86,25 +86,28 @@ def _range_fields(fitting: "Range | None") -> dict[str, str] | None:
     return {"conda": fitting.conda, "pep440": fitting.pep440} if fitting else None
 
 
-def _summary(provider: "ProviderReport") -> str:
+def _summary(provider: "ProviderReport", name: str) -> str:
     if provider.taken is None or provider.taken.unread:
-        return f"may cimport from {provider.name}"
+        return f"may cimport from {name}"
     count = len({(need.module, need.symbol) for need in provider.taken.needs})
     amount = f"{count} symbol{'s' if count > 1 else ''}" if count else "nothing"
-    return f"cimports {amount} from {provider.name}"
+    return f"cimports {amount} from {name}"
 
 
 def _print(report: "Report", everything: bool) -> None:
     consumer = report.consumer
     for index, provider in enumerate(report.providers):
         gap = "\n" if index else ""
-        say(f"{gap}{consumer.name} {consumer.version} ({consumer.platform}) {_summary(provider)}\n")
+        given = {result.provider for result in provider.results}
+        name = given.pop() if len(given) == 1 else provider.name
+        summary = _summary(provider, name)
+        say(f"{gap}{consumer.name} {consumer.version} ({consumer.platform}) {summary}\n")
         for earlier, result in zip([None, *provider.results], provider.results, strict=False):
             _print_result(result, earlier, everything)
         say()
         if provider.range:
-            say(f"conda     {provider.name} {provider.range.conda}")
-            say(f"PEP 440   {provider.name}{provider.range.pep440}")
+            say(f"conda     {name} {provider.range.conda}")
+            say(f"PEP 440   {name}{provider.range.pep440}")
         else:
             line = " in the declared major line" if provider.declared else ""
             say(f"No range: no release that was checked{line} is known to fit.")
