@@ -4,8 +4,18 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from abipin.abi.candidates import Candidate, Skipped, find_candidates
-from abipin.abi.fit import Fit, Verdict, fit, import_packages, verdict_of, without_neighbours
+from abipin.abi.fit import (
+    TRY_CONFIRM,
+    Fit,
+    Verdict,
+    fit,
+    import_packages,
+    verdict_of,
+    without_neighbours,
+)
 from abipin.abi.needs import Needs, open_consumer, read_needs
 from abipin.abi.pins import compare, declared_majors, declared_pins
 from abipin.abi.range import Range, fitting_range
@@ -177,12 +187,18 @@ def _fit_if_comparable(
 def _reconciled(on_paper: Fit, real: Fit) -> Fit:
     """A real import has the last word, but for a warning, which a package may filter out."""
     if real.verdict == "unknown":
-        findings = (*on_paper.findings, *real.findings)
+        findings = (*map(_after_confirming, on_paper.findings), *real.findings)
         return Fit(verdict_of(findings), findings)
     if real.verdict == on_paper.verdict or (on_paper.verdict, real.verdict) == ("risky", "ok"):
-        return on_paper
+        notes = (finding for finding in real.findings if finding.severity == "info")
+        return Fit(on_paper.verdict, (*on_paper.findings, *notes))
     if on_paper.verdict == "unknown":
         return real
     cause = f"reading the binaries gave `{on_paper.verdict}`, and importing gave `{real.verdict}`"
     note = Finding("verdict-differs", "info", None, cause=cause, fix="report this pair to abipin")
     return Fit(real.verdict, (*real.findings, note))
+
+
+def _after_confirming(finding: Finding) -> Finding:
+    fix = "import it where it is used, to see whether it works"
+    return replace(finding, fix=fix) if finding.fix == TRY_CONFIRM else finding

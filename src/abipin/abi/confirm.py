@@ -11,9 +11,10 @@ from abipin.abi.candidates import TAKEN_FOR_GRANTED, Candidate
 from abipin.abi.fit import Fit, verdict_of
 from abipin.abi.needs import Needs, is_under
 from abipin.abi.pins import declared_pins
+from abipin.abi.shipped import library_names
 from abipin.abi.snapshot import Snapshot
 from abipin.abi.take import era_of, recorded_requirements
-from abipin.abi.variants import imported_name, variant_packages
+from abipin.abi.variants import families, imported_name, variant_of
 from abipin.artifacts import archives
 from abipin.artifacts.artifact import Artifact
 from abipin.artifacts.cache import cache_root
@@ -39,11 +40,15 @@ _RULES = {
     "type-size-changed": rf"{_DOTTED} size changed, may indicate binary incompatibility",
     "module-missing": rf"No module named '{_NAME}'",
 }
+_ABSENT_MODULE = re.compile(rf"ModuleNotFoundError: No module named '{_NAME}'")
+_ABSENT_SYMBOL = re.compile(r"ImportError: (?P<path>.+): undefined symbol: (?P<symbol>\w+)")
+_RUNTIME_LIBRARY = re.compile(r"lib(c|m|dl|rt|pthread|gcc_s|stdc\+\+)\.so")
 
 
 class _Outcome(msgspec.Struct):
     errors: list[str]  # each failure's exception, and those that led to it
     warnings: list[str]
+    failed: dict[str, list[str]] = {}  # the same errors, by the module that was being imported
 
 
 def import_pair(
@@ -54,10 +59,10 @@ def import_pair(
         return _inconclusive("a snapshot cannot be installed")
     if not consumer.runs_here:
         return _inconclusive(f"{consumer.name} is built for {consumer.platform}")
-    users = {name for need in taken.needs for name in need.used_by}
-    users |= {each.module for each in taken.unread}
-    variants = variant_packages(taken.modules)
-    modules = sorted({imported_name(name, variants) for name in users or _top_modules(consumer)})
+    variants = [package for family in families(taken.variants) for package in family]
+    taken = taken.loaded_with(candidate.version)
+    users = taken.users or _top_modules(consumer)
+    modules = sorted({imported_name(name, variants) for name in users})
     try:
         provider = candidate.source.fetch()
     except AbipinError as error:
@@ -69,7 +74,8 @@ def import_pair(
     for way in ways:
         try:
             with way as python:
-                found = _judged(_import(python, modules), taken, provider)
+                outcome = _import(python, modules)
+            found = _judged(outcome, taken, variants, consumer, provider)
         except AbipinError as error:
             found = _inconclusive(str(error))
         if found.verdict != "unknown":
@@ -142,19 +148,64 @@ def _import(python: Path, modules: Sequence[str]) -> _Outcome:
             return _Outcome([f"the importing process {done.ending}"], [])
 
 
-def _judged(outcome: _Outcome, taken: Needs, provider: Artifact) -> Fit:
+def _judged(
+    outcome: _Outcome, taken: Needs, variants: Sequence[str], consumer: Artifact, provider: Artifact
+) -> Fit:
     shipped = (*provider.extension_modules, *provider.python_modules)
     packages = {name.partition(".")[0] for name in (*shipped, *(n.module for n in taken.needs))}
     errors = [found for text in outcome.errors if (found := _finding(text, taken, packages))]
+    notes = []
     if outcome.errors and not errors:
-        return _inconclusive(re.sub(r"\S*site-packages[/\\]", "", outcome.errors[0]))
+        if not outcome.failed:
+            return _inconclusive(outcome.errors[0])
+        for module, chain in outcome.failed.items():
+            cause = re.sub(r"\S*site-packages[/\\]", "", chain[0])
+            is_covered = _is_covered(module, outcome.failed, taken, variants)
+            if not (is_covered and all(_is_unrelated(text, consumer, packages) for text in chain)):
+                return _inconclusive(cause)
+            cause = f"{module} did not import, but modules that did have all its needs: {cause}"
+            fix = "install or import what it lacks, if you use it"
+            notes.append(Finding("module-not-imported", "info", module, cause=cause, fix=fix))
     warnings = [
         msgspec.structs.replace(found, severity="warning")
         for text in outcome.warnings
         if (found := _finding(text, taken, packages)) and found.rule == "type-size-changed"
     ]
-    findings = tuple(dict.fromkeys((*errors, *warnings)))
+    findings = tuple(dict.fromkeys((*errors, *warnings, *notes)))
     return Fit(verdict_of(findings), findings)
+
+
+def _is_covered(
+    module: str, failed: Collection[str], taken: Needs, variants: Sequence[str]
+) -> bool:
+    """Whether the module has needs on the provider, and modules that did import have them all."""
+    builds = {name for name in taken.users if imported_name(name, variants) == module}
+    if not builds or any(each.module in builds for each in taken.unread):
+        return False
+    return all(
+        any(
+            imported_name(other, variants) not in failed
+            and variant_of(other, variants) in (None, variant_of(build, variants))
+            for other in need.used_by
+        )
+        for need in taken.needs
+        for build in builds.intersection(need.used_by)
+    )
+
+
+def _is_unrelated(error: str, consumer: Artifact, packages: Collection[str]) -> bool:
+    """Whether the error is known not to be the provider's doing. Most errors do not tell."""
+    if absent := _ABSENT_MODULE.fullmatch(error):
+        return not is_under(absent["module"], packages)
+    absent = _ABSENT_SYMBOL.fullmatch(error)
+    if not absent or any(name.lower() in absent["symbol"].lower() for name in packages):
+        return False
+    # Any library that the module links to may be the provider's, or come with it. One that links
+    # to none expects the symbol of whatever has been loaded before it.
+    for member in archives.members(consumer.path):
+        if member.site_path and absent["path"].endswith(f"site-packages/{member.site_path}"):
+            return all(map(_RUNTIME_LIBRARY.match, library_names(member.read())))
+    return False
 
 
 def _finding(text: str, taken: Needs, packages: Collection[str]) -> Finding | None:

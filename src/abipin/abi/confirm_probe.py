@@ -23,16 +23,18 @@ def chain(error: BaseException | None) -> list[str]:
 
 
 def main() -> None:
-    errors = []
+    failed = {}
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         for name in sys.argv[2:]:
             try:
                 importlib.import_module(name)
             except BaseException as error:
-                errors += chain(error)
+                failed[name] = chain(error)
     warned = [f"{each.category.__name__}: {each.message}" for each in caught]
-    Path(sys.argv[1]).write_text(json.dumps({"errors": errors, "warnings": warned}))
+    errors = [line for lines in failed.values() for line in lines]
+    outcome = {"errors": errors, "warnings": warned, "failed": failed}
+    Path(sys.argv[1]).write_text(json.dumps(outcome))
     os._exit(0)  # threads and exit handlers that the packages started could hang
 
 

@@ -8,10 +8,12 @@ from msgspec.structs import replace
 
 from abipin.abi.needs import Need, Needs, is_under
 from abipin.abi.snapshot import ExtensionType, Module, Snapshot
-from abipin.abi.variants import variant_packages
+from abipin.abi.variants import families, unmet_extras
 from abipin.findings import UNKNOWN, Finding, Severity, unknown
 
 Verdict = Literal["ok", "risky", "fails", "unknown"]
+
+TRY_CONFIRM = "try the pair with `abipin check --confirm`"
 
 _REBUILD = "use a release in the range that fits, or rebuild the consumer against this one"
 _SIZE_CHANGED = "size changed, may indicate binary incompatibility"
@@ -50,13 +52,15 @@ def without_neighbours(
 
 def fit(needs: Needs, snapshot: Snapshot, packages: Iterable[str] | None = None) -> Fit:
     """Judge the needs under the provider's import `packages`, by default the snapshot's."""
-    taken = needs.taken_from(import_packages([snapshot]) if packages is None else packages)
+    held = needs.taken_from(import_packages([snapshot]) if packages is None else packages)
+    taken = held.loaded_with(snapshot.version)
     judged = [(need, finding) for need in taken.needs for finding in _judge(need, snapshot)]
-    findings = _of_any_variant(judged, needs.modules)
+    findings = _of_any_variant(judged, taken.variants)
     findings += [
-        unknown(each.module, f"cannot be read: {each.reason}", "try the pair with --confirm")
-        for each in taken.unread
+        unknown(each.module, f"cannot be read: {each.reason}", TRY_CONFIRM) for each in taken.unread
     ]
+    if taken.variants != held.variants and verdict_of(findings) == "ok":
+        findings += _refusal(taken, snapshot)
     # Two of the consumer's modules may want different things of one symbol; the worst is kept.
     by_symbol: dict[tuple[str | None, str | None], Finding] = {}
     for finding in sorted(findings, key=lambda finding: not finding.blocks):
@@ -74,15 +78,26 @@ def verdict_of(findings: Iterable[Finding]) -> Verdict:
     return "risky" if any(finding.severity == "warning" for finding in findings) else "ok"
 
 
-def _of_any_variant(judged: list[tuple[Need, Finding]], modules: Iterable[str]) -> list[Finding]:
+def _of_any_variant(judged: list[tuple[Need, Finding]], variants: Iterable[str]) -> list[Finding]:
     """The findings, unless the consumer has a variant without any, which it may choose."""
-    variants = variant_packages(modules) if judged else []
-    for variant in variants:
-        others = [other for other in variants if other != variant]
-        if all(is_under(user, others) for need, _ in judged for user in need.used_by):
-            cause = f"this variant fits, but not {', '.join(others)}, and it chooses when imported"
-            return [unknown(variant, cause, "try the pair with --confirm")]
+    users = {user for need, _ in judged for user in need.used_by}
+    for family in families(variants) if users else ():
+        for variant in family:
+            others = [other for other in family if other != variant]
+            if all(is_under(user, others) for user in users):
+                cause = f"this variant fits, but not {', '.join(others)}"
+                return [unknown(variant, f"{cause}, and it chooses when imported", TRY_CONFIRM)]
     return [finding for _, finding in judged]
+
+
+def _refusal(taken: Needs, snapshot: Snapshot) -> Iterator[Finding]:
+    """A package that chooses by version may enforce its extras' ranges, which no installer did."""
+    if ranges := unmet_extras(taken.requires, snapshot.name, snapshot.version):
+        cause = (
+            f"its binaries fit, but it may refuse {snapshot.label} when it chooses a variant: "
+            f"its extras ask for {' or '.join(ranges)}"
+        )
+        yield unknown(taken.variants[0], cause, TRY_CONFIRM)
 
 
 def _judge(need: Need, snapshot: Snapshot) -> Iterator[Finding]:
@@ -104,7 +119,7 @@ def _judge(need: Need, snapshot: Snapshot) -> Iterator[Finding]:
 def _not_in_snapshot(need: Need, snapshot: Snapshot) -> Finding:
     if snapshot.has_module(need.module):
         cause = f"{snapshot.label} has it, but it was not imported for the snapshot"
-        return unknown(need.module, cause, "try the pair with --confirm")
+        return unknown(need.module, cause, TRY_CONFIRM)
     shipped = (*snapshot.modules, *snapshot.other_modules)
     parts = need.module.split(".")
     parents = (".".join(parts[:count]) for count in range(1, len(parts)))

@@ -3,14 +3,14 @@
 import dataclasses
 import re
 from collections import defaultdict
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from pathlib import Path
 from typing import Literal
 
 import msgspec
 from packaging.utils import canonicalize_name
 
-from abipin.abi.variants import imported_name, variant_packages
+from abipin.abi.variants import families, imported_name, named_for, variant_of
 from abipin.artifacts import archives
 from abipin.artifacts.artifact import Artifact
 from abipin.artifacts.cache import cache_key, recall, remember
@@ -23,7 +23,7 @@ Kind = Literal["function", "variable", "type"]
 Check = Literal["error", "warn", "ignore"]
 
 # Raise it with every change to what the reader finds: it is part of the cache key.
-READER_VERSION = 3
+READER_VERSION = 4
 
 _NOT_CPYTHON = re.compile(r"([\w/]+)\.(?:pypy|graalpy|pyston)[\w-]*\.(?:so|pyd)$")
 _PROTECTED = "it belongs to the configured provider, whose machine code is never decoded"
@@ -64,14 +64,50 @@ class Needs(msgspec.Struct, frozen=True):
     needs: tuple[Need, ...] = ()  # from other packages; Python's own built-in types are left out
     modules: tuple[str, ...] = ()  # the extension modules that were looked at
     unread: tuple[Unread, ...] = ()
+    variants: tuple[str, ...] = ()  # packages whose modules were compiled under the parent's name
+    requires: tuple[str, ...] = ()  # a wheel's requirements, extras included, if it has variants
+
+    @property
+    def users(self) -> set[str]:
+        """The modules that have one of the needs, or may."""
+        known = {name for need in self.needs for name in need.used_by}
+        return known | {each.module for each in self.unread}
 
     def taken_from(self, packages: Iterable[str]) -> "Needs":
         """The part that concerns these import packages, such as `sklearn` or `cuda.bindings`."""
         names = tuple(packages)
+        return msgspec.structs.replace(
+            self,
+            needs=tuple(need for need in self.needs if is_under(need.module, names)),
+            unread=tuple(each for each in self.unread if any(map(each.may_use, names))),
+        )
+
+    def loaded_with(self, version: str) -> "Needs":
+        """Of the needs on one provider, those of the variants that this release would load."""
+        # A variant that takes nothing from the provider is not named after its version.
+        taking = {variant_of(name, self.variants) for name in self.users}
+        idle = [
+            package
+            for family in families(self.variants)
+            if (chosen := named_for(family, version)) and chosen in taking
+            for package in family
+            if package != chosen
+        ]
+        return self.without(idle)
+
+    def without(self, variants: Collection[str]) -> "Needs":
+        """As if the consumer did not hold these variants."""
+        needs = []
+        for need in self.needs:
+            users = tuple(name for name in need.used_by if not is_under(name, variants))
+            if users or not need.used_by:
+                needs.append(msgspec.structs.replace(need, used_by=users))
         return Needs(
-            tuple(need for need in self.needs if is_under(need.module, names)),
-            self.modules,
-            tuple(each for each in self.unread if any(map(each.may_use, names))),
+            tuple(needs),
+            tuple(name for name in self.modules if not is_under(name, variants)),
+            tuple(each for each in self.unread if not is_under(each.module, variants)),
+            tuple(package for package in self.variants if package not in variants),
+            self.requires,
         )
 
 
@@ -122,8 +158,10 @@ def read_file_needs(path: Path, module: str, distribution: str) -> Needs:
 
 
 def merge(parts: Iterable[Needs], own_modules: Iterable[str] = ()) -> Needs:
-    """Several modules' needs as one, without the needs on `own_modules`."""
-    parts, own = list(parts), set(own_modules)
+    """Several modules' needs as one, without the needs on `own_modules`, under either name."""
+    parts = list(parts)
+    variants = sorted({package for part in parts for package in part.variants})
+    own = {each for name in own_modules for each in (name, imported_name(name, variants))}
     users: dict[Need, set[str]] = defaultdict(set)
     for need in (need for part in parts for need in part.needs if need.module not in own):
         users[msgspec.structs.replace(need, used_by=())].update(need.used_by)
@@ -132,6 +170,7 @@ def merge(parts: Iterable[Needs], own_modules: Iterable[str] = ()) -> Needs:
         tuple(sorted(needs, key=lambda need: (need.module, need.symbol, need.used_by))),
         tuple(sorted({module for part in parts for module in part.modules})),
         tuple(sorted((each for part in parts for each in part.unread), key=lambda u: u.module)),
+        tuple(variants),
     )
 
 
@@ -143,16 +182,11 @@ def _read_package(artifact: Artifact, progress: Callable[[str], None]) -> Needs:
     from abipin.abi.binary.reader import read_module
 
     names = {path: name for name, path in artifact.extension_modules.items()}
-    own = _own_modules(artifact)
+    own = {*artifact.extension_modules, *artifact.python_modules}
     parts = []
     for member in archives.members(artifact.path):
         if name := names.get(member.site_path or ""):
             progress(f"reading {name}")
             parts.append(read_module(member.read(), name, artifact.platform, own))
-    return merge(parts)
-
-
-def _own_modules(artifact: Artifact) -> set[str]:
-    compiled = artifact.extension_modules
-    variants = variant_packages(compiled)
-    return {*compiled, *artifact.python_modules, *(imported_name(n, variants) for n in compiled)}
+    needs = merge(parts, own)
+    return msgspec.structs.replace(needs, requires=artifact.requires) if needs.variants else needs

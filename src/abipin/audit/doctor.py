@@ -1,5 +1,6 @@
 """Finding the consumer and provider pairs in an installed environment that do not fit."""
 
+import importlib.metadata
 import sys
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
@@ -89,7 +90,15 @@ def _binaries(package: Package) -> list[Binary]:
 def _on_others(package: Package, parts: Iterable[Needs]) -> Needs:
     needs = merge(parts, package.modules)
     foreign = (need for need in needs.needs if not is_under(need.module, sys.stdlib_module_names))
-    return Needs(tuple(foreign), needs.modules, needs.unread)
+    requires = _all_requirements(package) if needs.variants else ()
+    return msgspec.structs.replace(needs, needs=tuple(foreign), requires=requires)
+
+
+def _all_requirements(package: Package) -> tuple[str, ...]:
+    """Those of its extras too."""
+    folders = [str(folder) for folder in next(iter(package.extensions.values())).parents]
+    found = next(iter(importlib.metadata.distributions(name=package.name, path=folders)), None)
+    return tuple(found.requires or ()) if found else ()
 
 
 def _snapshot(installation: Installation, modules: set[str]) -> Snapshot:
@@ -118,15 +127,22 @@ def _pairs(
     by_owner: dict[str, list[Need]] = defaultdict(list)
     for need in needs.needs:
         by_owner[owners[need.module]].append(need)
+    chosen: set[str] = set()
+    idle: set[str] = set()
     for owner, wanted in sorted(by_owner.items()):
-        part, provider = Needs(tuple(wanted), needs.modules), others.get(owner)
+        part = msgspec.structs.replace(needs, needs=tuple(wanted), unread=())
+        provider = others.get(owner)
         name, version = (provider.name, provider.version) if provider else ("its", "provider")
         named = msgspec.structs.replace(snapshot, name=name, version=version)
         result = fit(part, named, {need.module for need in wanted})
+        loaded = part.loaded_with(version).variants
+        if loaded != part.variants:
+            chosen.update(loaded)
+            idle.update(set(part.variants).difference(loaded))
         if owner or _lacks_a_requirement(consumer, others) or result.verdict != "fails":
             yield Pair(consumer, provider, part, result.verdict, result.findings)
     tops = {name.partition(".")[0] for each in others.values() for name in each.extensions}
-    if unread := needs.taken_from(tops).unread:
+    if unread := needs.without(idle - chosen).taken_from(tops).unread:
         fix = "Import it to see whether it works."
         findings = (unknown(each.module, f"cannot be read: {each.reason}", fix) for each in unread)
         yield Pair(consumer, None, Needs(unread=unread), "unknown", tuple(findings))

@@ -10,7 +10,6 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from abipin.abi.fit import fit
-from abipin.abi.needs import merge
 from abipin.abi.providers import snapshot_of_file
 from abipin.artifacts.listing import ListedFile
 from abipin.artifacts.refs import PackageRef, Selection
@@ -74,8 +73,7 @@ class _Search:
         return Remedy(provider.name, self._command(fitting), True, note)
 
     def _fitting_release(self, installed: Version, progress: Progress) -> Version | None:
-        needs = merge(pair.needs for pair in self._pairs)
-        modules = {need.module for need in needs.needs}
+        modules = {need.module for pair in self._pairs for need in pair.needs.needs}
         files, selection = self._files()
         for version in islice(_search_order(list(files), installed), MAX_RELEASES_TRIED):
             progress(f"trying {self._provider.name} {version}")
@@ -87,7 +85,7 @@ class _Search:
                 raise
             except AbipinError:
                 continue
-            if fit(needs, snapshot, modules).verdict == "ok":
+            if all(fit(pair.needs, snapshot, modules).verdict == "ok" for pair in self._pairs):
                 return version
         return None
 

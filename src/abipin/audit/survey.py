@@ -21,6 +21,8 @@ from abipin.audit.workers import Trouble, Workers, attempt
 from abipin.errors import AbipinError
 from abipin.findings import unknown
 
+_TRY_CONFIRM = "Try `abipin check --confirm`."
+
 
 @dataclass
 class _Case:
@@ -164,7 +166,7 @@ class _Survey:
             return unaffected(case.dependent, case.reading, cells, self._project)
         if not case.needs.needs:
             unread = tuple(
-                unknown(each.module, f"cannot be read: {each.reason}", "Try `check --confirm`.")
+                unknown(each.module, f"cannot be read: {each.reason}", _TRY_CONFIRM)
                 for each in case.needs.unread
             )
             case.cells = [Cell(package(each), each, "unknown", unread) for each in case.admitted]

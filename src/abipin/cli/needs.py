@@ -42,6 +42,7 @@ def command(
                 "consumer": identity(consumer),
                 "needs": needs.needs,
                 "modules": needs.modules,
+                "variants": needs.variants,
                 "unknown": [{"module": u.module, "reason": u.reason} for u in needs.unread],
             }
         )

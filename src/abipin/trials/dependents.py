@@ -19,6 +19,8 @@ from abipin.findings import Finding
 from abipin.manifest import Check
 from abipin.trials.declared import narrow_breaks
 
+_SYMBOLS_NAMED = 10
+
 
 def check_dependents(project: Project, candidate: Artifact, python: str) -> Iterator[Check]:
     dependents = project.line(Version(candidate.version)).dependents
@@ -39,8 +41,9 @@ def _check(project: Project, dependent: Dependent, snapshot: Snapshot) -> Check:
     needs = read_needs(consumer).taken_from(import_packages([snapshot]))
     judged = fit(needs, snapshot)
     if judged.verdict == "ok":
-        taken = ", ".join(need.symbol for need in needs.needs) or "nothing"
-        return Check(name, "passed", f"fits {version}; it takes {taken}")
+        symbols = [need.symbol for need in needs.loaded_with(snapshot.version).needs]
+        taken = ", ".join(symbols) if len(symbols) <= _SYMBOLS_NAMED else f"{len(symbols)} symbols"
+        return Check(name, "passed", f"fits {version}; it takes {taken or 'nothing'}")
     if judged.verdict == "unknown":
         raise AbipinError(f"{name} could not be checked: {judged.findings[0].cause}")
     declared = set(narrow_breaks(project, dependent.built_against, version))

@@ -14,6 +14,7 @@ from abipin.abi.binary.image import ARM64, X86_64, Damaged, Image, Unreadable
 from abipin.abi.binary.imports import NOT_A_TYPE, NOT_EXPORTED, ImportObserver
 from abipin.abi.binary.walk import Walker
 from abipin.abi.needs import Need, Needs, Unread, merge
+from abipin.abi.variants import imported_name, variant_compiled_in
 from abipin.artifacts.platforms import host_platform
 
 _IMPORT, _GET_ATTRIBUTE = "PyImport_ImportModule", "PyObject_GetAttrString"
@@ -31,8 +32,15 @@ def read_module(
     data: bytes, module: str, platform: str | None = None, own_modules: Collection[str] = ()
 ) -> Needs:
     """Needs on `own_modules` are left out. `platform` chooses the part of a universal binary."""
+    variant = variant_compiled_in(data, module)
+    variants = (variant,) if variant else ()
+    own = {*own_modules, *(imported_name(name, variants) for name in own_modules)}
+    return replace(_needs(data, module, platform or host_platform(), own), variants=variants)
+
+
+def _needs(data: bytes, module: str, platform: str, own_modules: Collection[str]) -> Needs:
     try:
-        found = _read(data, platform or host_platform(), own_modules)
+        found = _read(data, platform, own_modules)
     except Damaged as problem:
         return Needs((), (module,), (Unread(module, str(problem)),))
     except Unreadable as problem:
