@@ -92,6 +92,16 @@ def test_bad_input_gets_one_line(prefix, tmp_path):
     assert "has no package" in error_line("doctor", prefix, "--package", "absent")
 
 
+@pytest.mark.parametrize(("bindings", "code"), [("13.5.1", 0), ("13.4.4", 2), ("13.3.1", 1)])
+def test_cuda_core_passes_only_where_it_imports(bindings, code):
+    with throwaway_environment("3.11") as environment:
+        environment.install(["cuda-core==1.3.1", f"cuda-bindings=={bindings}"])
+        real = run_foreign([environment.python, "-c", "import cuda.core"], timeout=60)
+        printed = abipin("doctor", environment.prefix, expect=code).stdout
+    assert real.ok == (code == 0)
+    assert "cuda-bindings==13.4" not in printed
+
+
 def test_rmm_with_the_release_that_lost_its_functions():
     with throwaway_environment("3.10") as environment:
         environment.install(["rmm-cu12==24.12.0", "cuda-python==12.6.1"], dependencies=False)

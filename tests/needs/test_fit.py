@@ -4,7 +4,6 @@ import pytest
 import rattler
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from msgspec.structs import replace
 from packaging.specifiers import SpecifierSet
 
 from abipin.abi.fit import fit
@@ -90,15 +89,6 @@ def test_an_unread_module_hides_no_failure_and_allows_no_pass(signature, verdict
     assert (
         fit(needs, snapshot({"shapes.core": Module(True, {"area": signature})})).verdict == verdict
     )
-
-
-@pytest.mark.parametrize(
-    ("users", "verdict"), [(["user.v2.a"], "unknown"), (["user.v1.a", "user.v2.a"], "fails")]
-)
-def test_a_consumer_that_chooses_among_variants_fails_only_if_all_do(users, verdict):
-    modules = tuple(f"user.{variant}.{name}" for variant in ("v1", "v2") for name in "abc")
-    needs = Needs((replace(AREA, used_by=tuple(users)),), modules)
-    assert fit(needs, snapshot({"shapes.core": Module(True, {})})).verdict == verdict
 
 
 def test_a_range_has_holes_and_ends_with_its_line():

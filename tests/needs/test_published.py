@@ -46,6 +46,29 @@ def test_recorded_pairs(consumer):
         assert "rule" not in pair or pair["rule"] in {each.rule for each in result.findings}, pair
 
 
+@pytest.mark.parametrize("confirm", [False, True])
+def test_cuda_core_is_judged_by_the_build_for_each_line(confirm):
+    # 13.4.4 passes Cython's checks, and cuda.core refuses it for its version.
+    expected = {"12.9.4": "fails", "12.9.11": "ok", "13.4.4": "unknown", "13.5.1": "ok"}
+    against = [f"pypi:cuda-bindings=={version}" for version in expected]
+    results = check("pypi:cuda-core==1.3.1", against, Selection("3.11"), confirm=confirm).results
+    assert {each.version: each.verdict for each in results} == expected
+    assert not any(each.rule == "signature-changed" for each in results[0].findings)
+    noted = [each.module for each in results[-1].findings]
+    assert noted == ["cuda.core._tensor_bridge"] * confirm
+
+
+def test_the_text_names_the_provider_as_it_was_given():
+    words = ("check", "pypi:cuda-core==1.3.1", "--against", "pypi:cuda-bindings==13.5.1")
+    text = abipin(*words, "--python", "3.11", expect=0).stdout
+    assert "PEP 440   cuda-bindings>=13.5.1" in text and "cuda-python" not in text
+    assert abipin_json(*words, "--python", "3.11")["providers"][0]["name"] == "cuda-python"
+
+
+def test_subpackages_with_the_same_module_names_are_no_variants():
+    assert needs_of("pypi:cherab==1.5.0", "3.9", "linux-64").variants == ()
+
+
 def test_the_range_of_an_old_conda_build():
     answer = abipin_json("check", RMM_2022, "--against", "pypi:cuda-python>=11.6.1,<11.8")
     assert answer["range"] == {"conda": ">=11.6.1,<11.7.1a0", "pep440": ">=11.6.1,<11.7.1"}
