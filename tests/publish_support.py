@@ -19,6 +19,7 @@ from abipin.artifacts.indexes import wheels_on_page
 from abipin.artifacts.platforms import host_platform
 from abipin.channel.solve import solve
 from abipin.config.load import load_project
+from abipin.config.promises import run_exports
 from abipin.deploy import deploy
 from abipin.files import sha256_of
 from abipin.manifest import Check
@@ -74,7 +75,7 @@ def make_wheel(folder, name, version, requires=(), pure=False, content=""):
     return folder / f"{stem}-{tag}.whl"
 
 
-def make_conda(channel, name, version, depends=(), subdir=HOST, number=0):
+def make_conda(channel, name, version, depends=(), subdir=HOST, number=0, exports=()):
     """A package that servers accept and clients install: it holds share/NAME.txt."""
     index = record(name, version, depends, f"h_{number}", subdir) | {"build_number": number}
     index |= {"noarch": "generic"} if subdir == "noarch" else {}
@@ -85,6 +86,7 @@ def make_conda(channel, name, version, depends=(), subdir=HOST, number=0):
     info = {
         "info/index.json": json.dumps(index).encode(),
         "info/about.json": b"{}",
+        "info/run_exports.json": json.dumps({"weak": list(exports)}).encode(),
         "info/files": member.encode(),
         "info/paths.json": json.dumps({"paths": [listed], "paths_version": 1}).encode(),
     }
@@ -118,19 +120,20 @@ class Demo:
         with (self.root / "abipin.toml").open("a") as stream:
             stream.write(f"\n{text}\n")
 
-    def build(self, version, number=0):
+    def build(self, version, number=0, exports=None):
         built = self.root / "built"
+        exports = exports or run_exports(self.project, Version(version))
         pin = f"demo-bindings =={version}"
         return [
             make_wheel(built, "demo-bindings", version),
             make_wheel(built, "demo", version, [pin], pure=True),
-            make_conda(built, "demo-bindings", version, number=number),
-            make_conda(built, "demo", version, [pin], "noarch", number),
+            make_conda(built, "demo-bindings", version, number=number, exports=exports),
+            make_conda(built, "demo", version, [pin], "noarch", number, exports),
         ]
 
-    def stage(self, version, checks=PASSED, number=0, out=None):
-        files = self.build(version, number)
-        return [stage(out or self.out, open_artifact(path), checks) for path in files]
+    def stage(self, version, checks=PASSED, number=0, out=None, exports=None, matrix=()):
+        files = self.build(version, number, exports)
+        return [stage(out or self.out, open_artifact(path), checks, matrix) for path in files]
 
     def deploy(self, version, to=None, **options):
         return deploy(self.project, version and Version(version), self.out, to, **options)

@@ -27,7 +27,7 @@ def test_bump_records_the_source_and_shows_what_changed(workshop):
     assert result.changes == (Change(provider.NAME, old, new),)
     assert "# A comment that stays." in workshop.project.file.read_text()
     assert (
-        f"{provider.NAME} >=1.1.0,<2.0a0"
+        f"{provider.BINARIES} >=1.1.0,<2.0a0"
         in (workshop.root / "recipe/1/source-conda-build/meta.yaml").read_text()
     )
     assert not bump(workshop.project, Version("1.1.0"), str(tarball), None).files
@@ -70,3 +70,23 @@ def test_a_bad_bump_writes_nothing(workshop, fault):
             workshop.project, Version(version), str(tarball), "0" * 64 if fault == "hash" else None
         )
     assert file_states(workshop.root) == before
+
+
+def test_bump_keeps_a_spec_in_step_and_names_one_that_cannot_follow(workshop):
+    workshop.configure('[lines.1.recipe]\nhost = ["kit {major}.{minor}.*", "other 1.0.*"]\n')
+    bumped(workshop, "1.0.0")
+    result, _ = bumped(workshop, "1.1.0")
+    assert Change("recipe.host", "kit 1.0.*", "kit 1.1.*") in result.changes
+    assert "- kit 1.1.*\n" in (workshop.root / "recipe/1/source/recipe.yaml").read_text()
+    [note] = result.notes
+    assert "'other 1.0.*'" in note and "'other {major}.{minor}.*'" in note
+
+
+def test_bump_records_the_cells_of_the_published_wheels(workshop, sealed):
+    provider.write_wheel(sealed, provider.NAME, "1.0.0")
+    for python in ("cp312", "cp314"):
+        provider.write_wheel(sealed, provider.BINARIES, "1.0.0", f"{python}-{python}-linux_x86_64")
+    result = bump(workshop.project, Version("1.0.0"), "index", None)
+    assert workshop.project.record(Version("1.0.0")).cells == {"linux-64": ("3.12", "3.14")}
+    assert result.changes[-1] == Change("pythons", "3.11 3.12 3.13", "3.12")
+    assert result.notes == ("1.0.0 has wheels for 3.14, which lines.1.pythons leaves out.",)

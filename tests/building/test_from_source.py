@@ -20,7 +20,7 @@ from build_support import CELL, contents, file_states, info, rattler_build, stat
 pytestmark = pytest.mark.slow
 
 TRIAL = f"tiny_user ({provider.MODULE}) built against"
-PINS = [f"{name} >=1.0.0,<2.0a0" for name in (provider.BINARIES, provider.NAME)]
+PINS = [f"{provider.BINARIES} >=1.0.0,<2.0a0"]
 
 
 def downstream_recipe(folder, name, host):

@@ -7,8 +7,11 @@ import pytest
 from cibuildwheel.options import CommandLineArguments, Options
 from packaging.version import Version
 
+import provider_support as provider
+from abipin.artifacts.matrix import line_cells, release_cells
+from abipin.artifacts.platforms import Cell
 from abipin.build import cibuildwheel
-from abipin.build.cells import Cell, chosen_cells, matrix
+from abipin.build.cells import chosen_cells, require_host
 from abipin.config.consumers import load_consumers
 from abipin.config.load import load_project
 from abipin.errors import AbipinError
@@ -20,6 +23,7 @@ ARCHITECTURES = {
     "linux-64": ("linux", "x86_64"),
     "linux-aarch64": ("linux", "aarch64"),
     "win-64": ("windows", "AMD64"),
+    "win-arm64": ("windows", "ARM64"),
 }
 
 
@@ -31,25 +35,65 @@ def package(tmp_path):
 
 @pytest.mark.parametrize("platform", ARCHITECTURES)
 def test_the_matrix_equals_cibuildwheels_identifiers(platform, package):
-    pythons = {python for line in PROJECT.lines.values() for python in line.pythons}
+    cells = [
+        c for line in PROJECT.lines.values() for c in line_cells(line) if c.platform == platform
+    ]
+    pythons = {cell.python for cell in cells}
     system, architecture = ARCHITECTURES[platform]
     selection = {
         "CIBW_BUILD": " ".join(f"cp{python.replace('.', '')}-*" for python in pythons),
         "CIBW_SKIP": "*musllinux*",
+        "CIBW_ENABLE": "cpython-prerelease",
     }
     options = ["--print-build-identifiers", "--platform", system, "--archs", architecture]
     printed = subprocess.check_output(
         [sys.executable, "-m", "cibuildwheel", *options], cwd=package, env=os.environ | selection
     )
-    ours = {job["identifier"] for job in matrix(PROJECT) if job["platform"] == platform}
-    assert ours == set(printed.decode().split())
+    assert {cell.identifier for cell in cells} == set(printed.decode().split())
 
 
 def test_every_cell_is_listed_once_in_each_kind():
     jobs = abipin_json("matrix", cwd=ROOT)["include"]
     listed = [(job["line"], job["platform"], job["python"], job["kind"]) for job in jobs]
-    assert len(set(listed)) == len(listed) == 3 * (5 + 6 + 6) * 2
+    cells = sum(len(line.pythons) * len(line.platforms) for line in PROJECT.lines.values())
+    assert len(set(listed)) == len(listed) == 2 * cells
     assert ("13", "win-64", "3.14t", "conda") in listed
+
+
+def cells_in(workshop, *arguments):
+    jobs = json.loads(workshop.run("matrix", *arguments, "--kind", "wheel", "--json").stdout)
+    return [job["python"] for job in jobs["include"]]
+
+
+def test_a_releases_matrix_is_its_published_wheels_within_its_line(workshop, sealed):
+    for python in ("cp312", "cp313", "cp314"):
+        provider.write_wheel(sealed, provider.BINARIES, "1.0.0", f"{python}-{python}-linux_x86_64")
+    assert cells_in(workshop, "1.0.0") == ["3.12", "3.13"]
+    assert cells_in(workshop, "1.0.1") == ["3.11", "3.12", "3.13"]
+
+
+def test_a_sources_matrix_is_its_requires_python_within_its_line(workshop, sealed):
+    file = workshop.source("1.0.0") / "tiny_bindings/pyproject.toml"
+    file.write_text(
+        file.read_text().replace("[project]", '[project]\nrequires-python = ">=3.12.4"')
+    )
+    assert cells_in(workshop, "1.0.0", "--from", file.parent.parent) == ["3.12", "3.13"]
+
+
+def test_a_folder_of_some_wheels_does_not_narrow_the_matrix(workshop, sealed, tmp_path):
+    tag, headers = "cp313-cp313-linux_x86_64", ["Requires-Python: >=3.12"]
+    provider.write_wheel(tmp_path / "one", provider.BINARIES, "1.0.0", tag, headers)
+    assert cells_in(workshop, "1.0.0", "--from", tmp_path / "one") == ["3.12", "3.13"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("version", ["12.9.11", "13.5.1"])
+def test_the_newest_releases_have_their_own_cells(version):
+    jobs = abipin_json("matrix", version, "--kind", "wheel", cwd=ROOT)["include"]
+    cells = [Cell(job["platform"], job["python"]) for job in jobs]
+    assert cells == release_cells(PROJECT, Version(version))  # as bump recorded them
+    assert {cell.python for cell in cells} & {"3.10", "3.15", "3.15t"} == {"3.15", "3.15t"}
+    assert (Cell("win-arm64", "3.12") in cells) == (version == "13.5.1")
 
 
 def test_an_unknown_line_is_named():
@@ -60,12 +104,20 @@ def test_an_unknown_line_is_named():
 
 def test_a_cell_of_another_platform_is_refused():
     with pytest.raises(AbipinError, match="on a osx-64 machine"):
-        chosen_cells(PROJECT, Version("12.9.7"), [], "osx-64")
+        require_host("osx-64")
 
 
-def test_all_pythons_are_the_lines():
-    cells = chosen_cells(PROJECT, Version("11.8.7"), ["cp310", "all"])
-    assert [cell.python for cell in cells] == ["3.10", "3.9", "3.11", "3.12", "3.13"]
+def test_all_pythons_are_the_releases():
+    cells = chosen_cells(["cp312", "all"], release_cells(PROJECT, Version("12.9.11")))
+    assert [each.python for each in cells] == [
+        "3.12",
+        "3.11",
+        "3.13",
+        "3.14",
+        "3.14t",
+        "3.15",
+        "3.15t",
+    ]
 
 
 @pytest.mark.parametrize("platform", ["linux-64", "win-64"])

@@ -40,7 +40,7 @@ def test_only_source_files_count(workshop):
 def test_a_wheel_folder_gives_the_nearest_python_and_names_the_others(workshop):
     provider.write_wheel(workshop.folder / "wheels", provider.BINARIES, "1.0.0", TAG)
     wheels = origin(workshop, workshop.folder / "wheels")
-    assert default_cell(workshop.project, Version("1.0.0"), wheels) == Cell(CELL.platform, "3.9")
+    assert default_cell(wheels, []) == Cell(CELL.platform, "3.9")
     with pytest.raises(AbipinError, match=r"Python 3\.12; choose among 3\.9 with --python"):
         wheels.require([Cell(CELL.platform, "3.12")])
     with pytest.raises(AbipinError, match=r"holds no wheel of \S+ 1\.0\.1"):

@@ -8,8 +8,8 @@ from packaging.version import Version
 
 import provider_support as provider
 from abipin.artifacts.artifact import open_artifact
+from abipin.artifacts.matrix import release_cells
 from abipin.build.bump import regenerate
-from abipin.build.cells import cells_of
 from abipin.build.conda import conda_build_program, plan_conda_build
 from abipin.build.rattler_child import render
 from abipin.build.recipes import ROUTES, python_variant, recipe_folder, stale_recipes
@@ -33,6 +33,10 @@ def rendered(line, route, platform):
         (each.recipe.package.name, each.variant.get("python")): each.recipe.to_dict()
         for each in variants
     }
+
+
+def own_cells(line):
+    return release_cells(PROJECT, PROJECT.lines[line].recipe.version)
 
 
 def is_python(spec):
@@ -64,22 +68,25 @@ def test_the_text_outside_the_regions_is_the_templates_too(tmp_path):
 @pytest.mark.parametrize(("line", "route"), RECIPES)
 def test_every_cell_renders_with_the_pin_on_both_packages(line, route):
     version = PROJECT.lines[line].recipe.version
-    pins = [f"cuda-{name} >={version},<{int(line) + 1}.0a0" for name in ("bindings", "python")]
-    recipes = {platform: rendered(line, route, platform) for platform in PLATFORMS}
-    for cell in cells_of(PROJECT, line):
+    pins = [f"cuda-bindings >={version},<{int(line) + 1}.0a0"]
+    recipes = {name: rendered(line, route, name) for name in PROJECT.lines[line].platforms}
+    for cell in own_cells(line):
         recipe = recipes[cell.platform]["cuda-bindings", python_variant(cell.python)]
         needs_pywin32 = (line, cell.platform) == ("11", "win-64")
         assert ("pywin32" in recipe["requirements"]["run"]) == needs_pywin32
+        assert f"cuda-version >={line},<{int(line) + 1}.0a0" in recipe["requirements"]["run"]
+        if route == "source":
+            assert f"cuda-version {line}.{version.minor}.*" in recipe["requirements"]["host"]
     for outputs in recipes.values():
         assert {name for name, _ in outputs} == {"cuda-bindings", "cuda-python"}
         assert all(each["requirements"]["run_exports"]["weak"] == pins for each in outputs.values())
 
 
 def test_the_source_is_the_pinned_tarball_or_a_checkout(monkeypatch, tmp_path):
-    source = next(iter(rendered("12", "source", "linux-64").values()))["source"][0]
-    assert source["sha256"] == PROJECT.record(PROJECT.lines["12"].recipe.version).sha256
+    source = next(iter(rendered("11", "source", "linux-64").values()))["source"][0]
+    assert source["sha256"] == PROJECT.record(PROJECT.lines["11"].recipe.version).sha256
     monkeypatch.setenv("SOURCE_DIR", str(tmp_path))
-    source = next(iter(rendered("12", "source", "linux-64").values()))["source"][0]
+    source = next(iter(rendered("11", "source", "linux-64").values()))["source"][0]
     assert source["path"] == str(tmp_path)
 
 
@@ -114,8 +121,8 @@ def test_conda_build_renders_every_meta_yaml_for_every_cell(own_cache):
         from conda_build.config import Config
         from conda_build.metadata import MetaData
         from conda_build.variants import get_package_variants
-        for folder in sys.argv[1:]:
-            for platform, arch in (("linux", "64"), ("linux", "aarch64"), ("win", "64")):
+        for folder, *subdirs in (each.split("|") for each in sys.argv[1:]):
+            for platform, arch in (subdir.split("-") for subdir in subdirs):
                 config = Config(platform=platform, arch=arch)
                 for variant in get_package_variants(folder, config):
                     recipe = MetaData(folder, config=config, variant=variant)
@@ -126,12 +133,13 @@ def test_conda_build_renders_every_meta_yaml_for_every_cell(own_cache):
     folders = {
         str(recipe_folder(PROJECT, line, route, "conda-build")): line for line, route in RECIPES
     }
-    done = run([conda_build_program()[0], "-c", script, *folders])
+    jobs = ["|".join([folder, *PROJECT.lines[line].platforms]) for folder, line in folders.items()]
+    done = run([conda_build_program()[0], "-c", script, *jobs])
     assert done.ok, done.log_tail()
     assert {line for line in done.stdout.splitlines() if "|" in line} == {
-        f"{folder}|{cell.platform}|{python_variant(cell.python)}|2|2"
+        f"{folder}|{cell.platform}|{python_variant(cell.python)}|1|1"
         for folder, line in folders.items()
-        for cell in cells_of(PROJECT, line)
+        for cell in own_cells(line)
     }
 
 
@@ -150,7 +158,6 @@ def test_a_boundary_ahead_caps_the_pins(workshop):
     build = planned(workshop.configure(provider.declared("1.0.2")))
     assert binaries_of(build)["requirements"]["run_exports"] == [
         f"{provider.BINARIES} >=1.0.1,<1.0.2a0",
-        f"{provider.NAME} >=1.0.1,<1.0.2a0",
     ]
     assert build.key != before
 

@@ -37,7 +37,7 @@ def test_a_cap_excludes_the_next_pre_release(pep440):
     [
         ("Path_Finder~=1.1", [Spec("path-finder >=1.1,<2.0a0")]),
         ("torch>=2", [Spec("pytorch >=2")]),
-        ('pywin32; sys_platform == "win32"', [Spec("pywin32", "win")]),
+        ('pywin32; sys_platform == "win32"', [Spec("pywin32", "win and x86_64")]),
         ('dla; platform_machine == "aarch64"', [Spec("dla", "linux and aarch64")]),
         ('numpy; extra == "test"', []),
         ('tomli; python_version < "3.11"', []),

@@ -27,7 +27,9 @@ def commands(group=cli.abipin):
 def test_each_command_has_an_example_and_is_in_the_manual():
     manual = (ROOT / "docs/commands.md").read_text()
     for command in commands():
-        assert re.search(rf"Examples?:\n\s+abipin .*\b{command.name}\b", command.help), command.name
+        assert re.search(rf"Examples?:\n\s+(\w+=\w+ )?abipin .*\b{command.name}\b", command.help), (
+            command.name
+        )
         assert re.search(rf"`(patch )?{command.name}\b", manual), command.name
 
 

@@ -67,7 +67,7 @@ def test_a_file_as_people_save_it(encoding, tmp_path):
         ("11.7.0", ["cuda-python >=11.7.0,<11.7.1a0"]),
         ("11.7.1rc1", ["cuda-python >=11.7.1rc1,<12.0a0"]),
         ("11.7.1", ["cuda-python >=11.7.1,<12.0a0"]),
-        ("12.8.0", ["cuda-bindings >=12.8.0,<13.0a0", "cuda-python >=12.8.0,<13.0a0"]),
+        ("12.8.0", ["cuda-bindings >=12.8.0,<13.0a0"]),
     ],
 )
 def test_run_exports_follow_the_boundaries(version, exported):

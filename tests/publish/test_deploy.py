@@ -31,7 +31,7 @@ def test_a_release_leaves_a_channel_an_index_and_a_manifest(demo):
     assert set(read_manifest(demo.out / "manifest.json").entries) == set(deployed.published)
     assert solved(demo.channel, "demo") == {"demo": "1.1", "demo-bindings": "1.1"}
     assert 'data-requires-python="&gt;=3.8"' in (demo.simple / "demo/index.html").read_text()
-    assert deployed.commands["pip"].endswith(f"{demo.simple.as_uri()} demo==1.1")
+    assert deployed.commands["pip"].endswith(f"{demo.simple.as_uri()} demo==1.1 demo-bindings==1.1")
     assert_whole_for_readers(demo)
 
 

@@ -1,4 +1,5 @@
 import dataclasses
+import json
 import re
 import shutil
 
@@ -9,27 +10,33 @@ from abipin.artifacts.artifact import open_artifact
 from abipin.artifacts.platforms import Cell
 from abipin.deploy import deploy
 from abipin.errors import AbipinError
-from abipin.manifest import Check
-from abipin.publish.staging import stage
+from abipin.publish.staging import stage, staged, unstage
 from abipin.publish.withdraw import Request, withdraw
 from abipin.repair import repair
 from build_support import info
-from publish_support import HOST, make_conda, solved, state_of
+from publish_support import HOST, PASSED, make_conda, solved, state_of
 from replay_support import Replay
 from support import abipin, error_line
 
 
 def pins(floor, cap):
-    specs = f"demo >={floor},<{cap}; demo-bindings >={floor},<{cap}"
-    return [Check("pins", "passed", specs)]
+    return [f"demo-bindings >={floor},<{cap}"]
 
 
-def publish(demo, version, checks, number=0):
+def publish(demo, version, exports, number=0):
     """As it was done then: wide pins are from before the boundary was declared."""
-    demo.stage(version, checks, number)
-    deploy(
-        demo.project if "<1.2" in checks[0].detail else undeclared(demo), Version(version), demo.out
-    )
+    demo.stage(version, number=number, exports=exports)
+    deploy(demo.project if "<1.2" in exports[0] else undeclared(demo), Version(version), demo.out)
+
+
+def forget_exports(demo, version):
+    """As if someone else had published it."""
+    file = demo.out / "manifest.json"
+    manifest = json.loads(file.read_text())
+    for entry in manifest["entries"]:
+        if entry["version"] == version:
+            del entry["run_exports"]
+    file.write_text(json.dumps(manifest))
 
 
 def undeclared(demo):
@@ -47,7 +54,8 @@ def test_only_releases_on_offer_with_wrong_pins_are_rebuilt(demo):
     publish(demo, "1.0.1", pins("1.0.1", "2.0a0"))
     withdraw(demo.project, Request(Version("1.0.1"), "It crashes."), demo.out)
     publish(demo, "1.0.2", pins("1.0.2", "1.2a0"))
-    demo.release("1.1")  # no record of its pins, so its package is read
+    publish(demo, "1.1", pins("1.1", "2.0a0"))
+    forget_exports(demo, "1.1")  # so its package is read
     publish(demo, "1.2", pins("1.2", "2.0a0"))
     before = state_of(demo.root)
     assert planned(demo) == {"1.0": 2, "1.1": 1}
@@ -57,10 +65,15 @@ def test_only_releases_on_offer_with_wrong_pins_are_rebuilt(demo):
 def test_another_platform_is_left_to_its_own_machine_after_the_patch(demo, tmp_path):
     other = "win-64" if HOST != "win-64" else "linux-64"
     publish(demo, "1.1", pins("1.1", "1.2a0"), number=1)
-    foreign = make_conda(tmp_path, "demo-bindings", "1.1", ["python 3.12.*"], other)
-    stage(demo.out, open_artifact(foreign), pins("1.1", "2.0a0"))
-    with pytest.raises(AbipinError, match=r"now promises 'demo >=1.1,<1.2a0"):
+    foreign = make_conda(
+        tmp_path, "demo-bindings", "1.1", ["python 3.12.*"], other, exports=pins("1.1", "2.0a0")
+    )
+    stage(demo.out, open_artifact(foreign), PASSED)
+    with pytest.raises(AbipinError, match=r"now promises 'demo-bindings >=1.1,<1.2a0"):
         demo.deploy("1.1")
+    for held in staged(demo.out):
+        if held.entry.platform != other:
+            unstage(held)
     deploy(undeclared(demo), Version("1.1"), demo.out)
     publish(demo, "1.2", pins("1.2", "2.0a0"))
     demo.add_user()

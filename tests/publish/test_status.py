@@ -1,9 +1,13 @@
 import subprocess
 
+import pytest
 from packaging.version import Version
 
+from abipin.artifacts.platforms import Cell
+from abipin.errors import RefusedError
 from abipin.publish.status import release_status
 from abipin.publish.withdraw import Request, withdraw
+from publish_support import HOST
 from support import abipin
 
 
@@ -39,6 +43,7 @@ def test_a_fix_that_is_tagged_and_not_published_lags(demo):
         "v1.1.1",
         "missing",
         "missing",
+        "-",
         "<-",
     ]
 
@@ -76,3 +81,31 @@ def test_a_named_destination_is_held_to_the_whole_matrix(demo):
     demo.deploy("1.1", "site", allow=["incomplete"])
     assert all(ok for *_, ok in states(demo))
     assert ("1.1", None, "missing", "missing", False) in states(demo, to="site")
+
+
+def test_a_cell_that_lacks_the_current_build_lags(demo):
+    demo.release("1.1")
+    assert abipin("status", cwd=demo.root, expect=0).stdout.splitlines()[1].split()[-1] == "0"
+    demo.configure('[releases."1.1"]\nbuild_number = 1')
+    assert "missing  0, not 1" in abipin("status", cwd=demo.root, expect=1).stdout
+    demo.stage("1.1", number=1)
+    demo.deploy("1.1")
+    assert {row.build for row in release_status(demo.project, None, demo.out)} == {1}
+    shown = abipin("withdraw", "1.1", "--build", "1", "--reason", "x", "--dry-run", cwd=demo.root)
+    assert "No other build" not in shown.stdout
+    withdraw(demo.project, Request(Version("1.1"), "It crashes.", "0"), demo.out)
+    shown = abipin("withdraw", "1.1", "--build", "1", "--reason", "x", "--dry-run", cwd=demo.root)
+    assert f"No other build is left for demo-bindings {HOST}." in shown.stdout
+
+
+def test_publish_and_status_go_by_the_matrix_that_the_files_were_built_with(demo):
+    config = demo.root / "abipin.toml"
+    platforms = f'platforms = ["{HOST}", "win-arm64"]\npythons = ["3.11"]'
+    config.write_text(config.read_text().replace(f'platforms = ["{HOST}"]', platforms))
+    demo.configure("[destinations.site]\nfolder = 'site'")
+    demo.stage("1.0")
+    with pytest.raises(RefusedError, match="lacks demo-bindings win-arm64"):
+        demo.deploy("1.0", "site")
+    demo.stage("1.0", matrix=[Cell(HOST, "3.11"), Cell("noarch", "")])
+    demo.deploy("1.0", "site")
+    assert states(demo, "1.0", "site") == {("1.0", None, "published", "published", True)}

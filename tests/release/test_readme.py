@@ -1,5 +1,8 @@
+import json
+import os
 import re
 import shlex
+import subprocess
 
 import pytest
 
@@ -20,8 +23,17 @@ def test_the_commands_work_as_shown(own_cache, tmp_path):
     commands = list(shown_commands())
     assert commands[0] == (["release", "11.7.1"], 0)
     printed = "".join(abipin(*words, cwd=tmp_path, expect=code).stdout for words, code in commands)
-    sample = re.search(r"```console\n\$ .*\n((?:.*\n)*?)```", README)[1]
+    sample = "".join(re.findall(r"```(?:console\n\$ .*|text)\n((?:.*\n)*?)```", README))
     assert [line for line in sample.splitlines() if line != "..." and line not in printed] == []
+
+
+@pytest.mark.slow
+def test_the_patch_script_needs_no_arguments(own_cache, tmp_path):
+    assert "\nCF_PKGS=rmm scripts/gen_patch_json.py\n" in README
+    script, env = ROOT / "scripts/gen_patch_json.py", os.environ | {"CF_PKGS": "rmm"}
+    subprocess.run([script], cwd=tmp_path, env=env, check=True)
+    written = json.loads((tmp_path / "dist/patches/linux-64/patch_instructions.json").read_text())
+    assert written["patch_instructions_version"] == 1
 
 
 def test_every_page_is_listed_and_every_link_leads_somewhere():

@@ -1,6 +1,7 @@
 """Recording a version in abipin.toml, and bringing recipe/ up to date with that file."""
 
 import contextlib
+import re
 from collections.abc import Iterator, Mapping, MutableMapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -202,7 +203,8 @@ def _table_in(table: Any, *keys: str) -> Any:
 
 def _save(project: Project, document: MutableMapping[str, Any]) -> tuple[Project, tuple[Path, ...]]:
     """Nothing is written until the new text is known to be valid and to give recipes."""
-    text = tomlkit.dumps(document)
+    # tomlkit leaves no empty line after a table that it has added.
+    text = re.sub(r'(?<=[\]"]\n)(?=\[\[?(releases|breaks)\b)', "\n", tomlkit.dumps(document))
     bumped = parse_project(text, project.file)
     return bumped, _write(project, {project.file: text, **stale_recipes(bumped)})
 

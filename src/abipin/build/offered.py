@@ -9,7 +9,6 @@ from typing import Literal
 
 from packaging.version import Version
 
-from abipin.artifacts.artifact import Artifact
 from abipin.artifacts.channels import list_packages
 from abipin.artifacts.history import line_history
 from abipin.artifacts.indexes import list_wheels, wheels_on_page
@@ -43,7 +42,6 @@ class Offered:
     selection: Selection
     own_index: Path
     own_channel: Path
-    read_exports: Callable[[Artifact], Sequence[str]]
 
     def newest(self, line_name: str) -> tuple[Version, list[str]]:
         """The line's newest sound release, or else its recipe's version with a note."""
@@ -97,7 +95,7 @@ class Offered:
             built = version if version in builds else max(builds)
             platform = self._platform(version)
             file = choose_file(builds[built], Selection(self.selection.python, platform))
-            exported = self.read_exports((file or builds[built][-1]).fetch())
+            exported = (file or builds[built][-1]).fetch().run_exports()
         except AbipinError as error:
             if isinstance(error, NotFoundError) and self.selection.channels:
                 raise  # the user has named a channel that is not there

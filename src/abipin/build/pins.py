@@ -47,6 +47,7 @@ class ConsumerPins:
     constraints: Sequence[str] = ()
     breaks: Sequence[Break] = ()  # the narrow ones in the range, after the last release tried
     broken: Sequence[Broken] = ()  # kept out of the range because they are listed as broken
+    notes: Sequence[str] = ()  # what could not be checked
 
 
 def line_pins(offered: Offered, text: str) -> LinePins:
@@ -103,7 +104,11 @@ def consumer_pins(
         if (version := Version(each.version)) not in broken
         and (project.is_split(version) or not keeps_binaries)
     }
-    if blind := next((each for each in usable.values() if each.verdict == "unknown"), None):
+    oldest_fit = min((each for each in usable if usable[each].verdict == "ok"), default=None)
+    unknown = [each for each in usable if usable[each].verdict == "unknown"]
+    # A release below the floor does no harm, whatever its verdict.
+    if undecided := [each for each in unknown if oldest_fit is None or each > oldest_fit]:
+        blind = usable[undecided[0]]
         cause = blind.findings[0].cause if blind.findings else "see `abipin check`"
         raise AbipinError(f"{name} could not be checked against {blind.version}: {cause}")
     if provider.taken and not provider.taken.needs:
@@ -128,6 +133,9 @@ def consumer_pins(
         constraints=[f"{each}{fitting.pep440}" for each in optional],
         breaks=_narrow_breaks(project, Span(max(fits), span.cap)),
         broken=[each for each in _broken(project) if each.version in fitting.holes],
+        notes=[f"Not known to fit, and so below the floor: {', '.join(map(str, unknown))}."]
+        if unknown
+        else [],
     )
 
 

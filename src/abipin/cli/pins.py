@@ -55,7 +55,6 @@ def command(
     from abipin.build.offered import Offered
     from abipin.config.load import load_project
     from abipin.publish.layout import channel_folder, simple_folder
-    from abipin.trials.contents import exported_pins
 
     if version and (consumer or lines):
         raise click.UsageError("VERSION goes with neither --for nor --line.")
@@ -72,7 +71,7 @@ def command(
             say("\n# Only the releases in --against were tried. Others in this range may break it.")
         return
     wanted = [version] if version else names or list(project.lines)
-    offered = Offered(project, selection, simple_folder(out), channel_folder(out), exported_pins)
+    offered = Offered(project, selection, simple_folder(out), channel_folder(out))
     with progress() as show:
         show("looking at the index and the channels")
         found = [pins.line_pins(offered, text) for text in wanted]
@@ -122,6 +121,7 @@ def _for_consumer(pins: "ConsumerPins", provider: str) -> str:
         return f"{pins.consumer} cimports nothing from {provider}, so its binaries need no pin."
     remarks = [
         *_broken("Listed as broken, and so left out:", pins.broken),
+        *map(_comment, pins.notes),
         *_breaks("Narrow breaks in this range, after the last release tried:", pins.breaks),
     ]
     return "\n".join(
