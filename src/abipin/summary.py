@@ -1,7 +1,7 @@
 """A release in a few lines: the breaks, the pins and the patch first, then one row a cell."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from packaging.version import Version
@@ -32,7 +32,7 @@ def summary_rows(released: Released) -> list[SummaryRow]:
         *_patch_rows(released),
         *_check_rows(released),
         *(SummaryRow("Note", note) for note in released.prepared.notes),
-        *(SummaryRow("Install", command) for command in commands.values()),
+        *_install_rows(commands),
         SummaryRow("Report", f"{released.report} (--verbose lists every check here)"),
     ]
 
@@ -48,6 +48,15 @@ def headline(released: Released) -> str:
     return (
         f"Published {released.title} to {deployed.destination}: {files_text(deployed.published)}."
     )
+
+
+def _install_rows(commands: Mapping[str, str]) -> Iterator[SummaryRow]:
+    yield from (SummaryRow("Install", command) for command in commands.values())
+    if "%20" in commands.get("conda", ""):
+        text = (
+            "micromamba cannot read a channel whose path has a space. Use conda, or another --out."
+        )
+        yield SummaryRow("Install", text, "warning")
 
 
 def _break_rows(released: Released) -> Iterator[SummaryRow]:

@@ -83,19 +83,25 @@ class CondaEnvironment:
     """
 
     def __init__(
-        self, folder: Path, project: Project, packages: Sequence[Artifact], *, in_full: bool
+        self,
+        root: Path,
+        channel: Path,
+        project: Project,
+        packages: Sequence[Artifact],
+        *,
+        in_full: bool,
     ) -> None:
         self._project, self._packages = project, packages
         self._version = Version(packages[0].version)
         self._line = project.line(self._version)
         self._large = () if in_full else self._line.large_requirements
-        self._micromamba = Micromamba(folder, [package.path.name for package in packages])
-        self.channel = scratch_channel(folder / "channel", packages)
+        self._micromamba = Micromamba(root, [package.path.name for package in packages])
+        self.channel = channel
         names = [package.name for package in packages]
         self._command = install_command(
             project, self._version, "conda", self.channel.as_uri(), names
         )[1:]
-        prefix = folder / "envs" / project.provider.name
+        prefix = root / "envs" / project.provider.name
         check = Check(INSTALLS, "passed", f"with micromamba, on Python {packages[0].python}")
         self.installed = Installed(prefix, python_in(prefix), check, _activation(prefix))
         self._install()
@@ -167,11 +173,13 @@ class CondaEnvironment:
 def conda_environment(
     project: Project, packages: Sequence[Artifact], *, in_full: bool
 ) -> Iterator[CondaEnvironment]:
-    with scratch_folder(cache_root() / "scratch") as folder:
-        yield CondaEnvironment(folder, project, packages, in_full=in_full)
+    # micromamba cannot read a channel whose path has a space, as a home folder's may.
+    with scratch_folder(cache_root() / "scratch") as root, scratch_folder() as folder:
+        channel = _scratch_channel(folder, packages)
+        yield CondaEnvironment(root, channel, project, packages, in_full=in_full)
 
 
-def scratch_channel(folder: Path, packages: Sequence[Artifact]) -> Path:
+def _scratch_channel(folder: Path, packages: Sequence[Artifact]) -> Path:
     """An indexed channel that holds only `packages`."""
     from abipin.channel.index import index_channel  # slow to import, and a rerun has no use for it
 
