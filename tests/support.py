@@ -60,3 +60,12 @@ def sealed(tmp_path, monkeypatch):
     monkeypatch.setenv("PIP_NO_INDEX", "1")
     monkeypatch.setenv("PIP_FIND_LINKS", str(wheels))
     return wheels
+
+
+def only_recorded_keys(found, recorded):
+    """`found` without the fields that were added since `recorded` was written."""
+    if isinstance(found, dict) and isinstance(recorded, dict):
+        return {k: only_recorded_keys(found[k], recorded[k]) for k in recorded if k in found}
+    if isinstance(found, list) and isinstance(recorded, list) and len(found) == len(recorded):
+        return list(map(only_recorded_keys, found, recorded))
+    return found

@@ -1,10 +1,14 @@
 """What users have stored has to open in every later release. The samples are never edited."""
 
+import json
 from pathlib import Path
+
+import pytest
 
 from abipin.abi.snapshot import encode_snapshot, load_snapshot
 from abipin.config.load import load_project
-from abipin.manifest import encode_manifest, read_manifest
+from abipin.manifest import decode_manifest, encode_manifest, read_manifest
+from support import only_recorded_keys
 
 HERE = Path(__file__).parent
 
@@ -30,7 +34,27 @@ def test_a_manifest_of_schema_1_loses_nothing():
     assert_holds(encode_manifest(read_manifest(sample)), sample)
 
 
+def test_a_manifest_of_schema_1_gives_its_packages_run_exports():
+    manifest = json.loads((HERE / "manifest-1.json").read_text())
+    pins = {"name": "pins", "status": "passed", "detail": "lib >=1,<2.0a0; lib-core >=1,<2.0a0"}
+    manifest["entries"][0]["checks"].append(pins)
+    [entry, *_] = decode_manifest(json.dumps(manifest), "sample").entries
+    assert entry.run_exports == ("lib >=1,<2.0a0", "lib-core >=1,<2.0a0")
+    assert not entry.lacks_exports(["lib-core >=1,<2.0a0"])
+    assert entry.lacks_exports(["lib-core >=1,<1.2a0"])
+
+
+def test_the_comparison_notices_swapped_modules():
+    sample = HERE / "snapshot-1.json"
+    snapshot = json.loads(sample.read_text())
+    snapshot["modules"] = dict(
+        zip(snapshot["modules"], reversed(snapshot["modules"].values()), strict=True)
+    )
+    with pytest.raises(AssertionError):
+        assert_holds(json.dumps(snapshot), sample)
+
+
 def assert_holds(written, sample):
-    """A later release may write more, but not less."""
-    lines = {line.removesuffix(",") for line in written.decode().splitlines()}
-    assert {line.removesuffix(",") for line in sample.read_text().splitlines()} <= lines
+    """A later release may write more fields, but each of the sample's in its place."""
+    stored = json.loads(sample.read_text())
+    assert only_recorded_keys(json.loads(written), stored) == stored
