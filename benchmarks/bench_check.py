@@ -13,6 +13,7 @@ from collections import Counter
 import measuring
 from abipin.artifacts.refs import Selection, parse_ref, resolve
 from abipin.artifacts.releases import locate_binaries
+from abipin.config.load import load_project
 from abipin.process import network_jail
 from abipin.toolchain.pythons import find_python
 from measuring import cost_of, median
@@ -45,7 +46,7 @@ def uncached_needs(wheel):
 def bench_needs():
     print("needs, with an empty cache (targets: rmm 1 s; the largest 10 s and 500 MB)")
     for ref, python in CONSUMERS:
-        wheel = resolve(ref, Selection(python)).path
+        wheel = resolve(ref, Selection(python, project=load_project())).path
         ours = median(lambda wheel=wheel: uncached_needs(wheel))
         floor = median(lambda wheel=wheel: cost_of(sys.executable, "-c", UNZIP, wheel))
         print(f"  {ref:28}{ours}   only unzipping it: {floor.cpu:.2f} s CPU")
@@ -53,7 +54,7 @@ def bench_needs():
 
 def install_and_import(version):
     """As one would by hand, with every download cached."""
-    selection = Selection(RMM_PYTHON)
+    selection = Selection(RMM_PYTHON, project=load_project())
     consumer = resolve(RMM, selection).path
     provider = locate_binaries(parse_ref(f"pypi:cuda-python=={version}"), selection).fetch().path
     with tempfile.TemporaryDirectory() as folder:

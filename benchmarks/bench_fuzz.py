@@ -9,8 +9,8 @@ from measuring import ROOT
 
 sys.path.insert(0, str(ROOT / "tests"))
 
-from fuzz_support import fuzz_packages
-from patches_support import fuzz_rule_files
+from support.fuzz import fuzz_packages
+from support.patches import fuzz_rule_files
 
 ROUNDS = 1000
 

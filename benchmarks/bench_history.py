@@ -5,10 +5,10 @@ from collections import Counter
 from packaging.version import Version
 
 from abipin.artifacts.history import line_history
-from abipin.artifacts.platforms import host_platform
 from abipin.artifacts.refs import PackageRef, Selection
 from abipin.config.load import load_project
 from abipin.gates.run import gate
+from abipin.platforms import host_platform
 from measuring import ROOT
 
 PYTHON = "3.10"
@@ -23,7 +23,9 @@ def tally(findings):
 def row(project, history, version):
     release = history.releases[version]
     python = history.file_of(version, Selection(PYTHON)).python
-    result = gate(project, PackageRef("pypi", release.name, release.version), Selection(python))
+    result = gate(
+        PackageRef("pypi", release.name, release.version), Selection(python, project=project)
+    )
     breaks = [each for each in result.findings if each.severity == "break"]
     warnings = [each for each in result.findings if each.severity == "warning"]
     cells = (

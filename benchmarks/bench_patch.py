@@ -16,8 +16,8 @@ from measuring import ROOT, SHARED, abipin, cost_of, middle
 
 sys.path.insert(0, str(ROOT / "tests"))
 
-from abipin.patches.repodata import SECTIONS, read_instructions, read_repodata
-from patches_support import unpack_rules
+from abipin.channel.repodata import SECTIONS, read_instructions, read_repodata
+from support.patches import unpack_rules
 
 ORACLE = SHARED / "patch-oracle"
 REPODATA = ORACLE / "linux-64/repodata.json.zst"

@@ -1,6 +1,26 @@
+"""The fixtures of every test."""
+
+import os
+import shutil
+from pathlib import Path
+
+import msgspec
 import pytest
 
+from abipin.artifacts import archives, http
+from abipin.auditing import evidence as readings
+from abipin.contracts.needs import Needs, Unread
 from abipin.errors import AbipinError
+from abipin.files import locked
+from abipin.toolchain.conda import tool_environment
+from support import provider, servers
+from support.building import BuildProject
+from support.cython import BASE, compiled, consumer_source, extension_module, translate
+from support.fake_channel import FakeChannel
+from support.publishing import StubProject
+
+# Long and repetitive, so that Cython finds the string table worth compressing.
+PADDING = f"TEXT = '{' '.join(f'word{index % 37} and more' for index in range(200))}'\n"
 
 
 @pytest.hookimpl(wrapper=True)
@@ -11,3 +31,152 @@ def pytest_runtest_call():
     except AbipinError as error:
         error.add_note(error.detail)
         raise
+
+
+@pytest.fixture
+def isolated_env(tmp_path, monkeypatch):
+    """An empty cache, and for an index only the folder that this returns."""
+    wheels = tmp_path / "wheels"
+    wheels.mkdir()
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("ABIPIN_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+    monkeypatch.setenv("PIP_FIND_LINKS", str(wheels))
+    return wheels
+
+
+def run_folder(tmp_path_factory):
+    """A folder that lasts for this run of the tests, and that xdist's workers share."""
+    base = tmp_path_factory.getbasetemp()
+    return base.parent if "PYTEST_XDIST_WORKER" in os.environ else base
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    """One cache for this run, so that what an earlier run built cannot pass for a build."""
+    os.environ.setdefault("ABIPIN_CACHE_DIR", str(run_folder(tmp_path_factory) / "cache"))
+
+
+@pytest.fixture
+def offline(isolated_env, monkeypatch):
+    """As `isolated_env`, and with no network but loopback."""
+    monkeypatch.setenv("ABIPIN_OFFLINE", "1")
+
+
+@pytest.fixture
+def no_index(monkeypatch):
+    monkeypatch.setenv("PIP_CONFIG_FILE", os.devnull)
+    monkeypatch.setenv("PIP_NO_INDEX", "1")
+    monkeypatch.setenv("ABIPIN_OFFLINE", "1")
+
+
+@pytest.fixture
+def build_project(tmp_path):
+    return BuildProject(tmp_path / "wörk shop").configure()
+
+
+@pytest.fixture
+def released(tmp_path_factory, tmp_path):
+    """A build_project whose dist/ has 1.0.0, released from its tarball."""
+    template = BuildProject(run_folder(tmp_path_factory) / "released")
+    with locked(template.folder.with_suffix(".lock")):
+        if not template.published("*.conda"):
+            tarball = provider.write_tarball(template.source("1.0.0"))
+            template.configure().run("release", "1.0.0", "--from", tarball)
+    return BuildProject(shutil.copytree(template.folder, tmp_path / "released"))
+
+
+@pytest.fixture
+def fake_channel(offline, tmp_path, monkeypatch):
+    """Its extension modules spell out their needs. The slow tests compile real ones."""
+
+    def read_spelt_out(binaries):
+        members = archives.members(Path(binaries[0].path))
+        text = next(member.read() for member in members if member.name.endswith(".so"))
+        try:
+            return [msgspec.json.decode(text, type=Needs)]
+        except msgspec.DecodeError:
+            return [Needs((), ("ext",), (Unread("ext", "it is packed"),))]
+
+    monkeypatch.setattr(readings, "read_apart", read_spelt_out)
+    return FakeChannel(tmp_path / "my wörld")
+
+
+@pytest.fixture(scope="session")
+def toy(tmp_path_factory):
+    """The files of two releases of a provider, and of a consumer built against each."""
+    built = {}
+    for version, kind in (("1.0", "int"), ("2.0", "long")):
+        folder = tmp_path_factory.mktemp("toy")
+        declared = f"cdef {kind} twice({kind} value)"
+        source = f"{declared}:\n    return 2 * value\n"
+        built["toy", version] = extension_module(
+            folder, "toy.api", source, declarations=f"{declared}\n"
+        )
+        built["user", version] = extension_module(
+            folder, "user", "from toy.api cimport twice\nn = twice(2)\n"
+        )
+    return built
+
+
+@pytest.fixture(scope="session")
+def user_source(tmp_path_factory):
+    """The C++ of a module `user` that calls two functions and subclasses Circle."""
+    source = consumer_source(["area", "count"], subclassed="Circle") + PADDING
+    return translate(tmp_path_factory.mktemp("user"), "user", source, BASE.declarations())
+
+
+@pytest.fixture(scope="session")
+def user_binary(user_source):
+    return compiled(user_source, "-O0")
+
+
+@pytest.fixture
+def demo(offline, tmp_path, monkeypatch):
+    """A project that sees no index, no cache and no credentials but its own."""
+    for name in list(os.environ):
+        if name.startswith(("TWINE_", "AWS_", "ACTIONS_ID_")) or name.endswith("_API_KEY"):
+            monkeypatch.delenv(name)
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setattr(http, "RETRY_DELAYS", (0.01,) * len(http.RETRY_DELAYS))
+    return StubProject(tmp_path / "dé mo")
+
+
+@pytest.fixture(scope="session")
+def pypiserver_program():
+    return servers.installed("pypi-server")
+
+
+@pytest.fixture(scope="session")
+def s3(tmp_path_factory):
+    with servers.s3_server(servers.installed("moto_server"), tmp_path_factory.mktemp("s3")) as url:
+        yield url
+
+
+@pytest.fixture(scope="session")
+def quetz_program():
+    return servers.installed("quetz")
+
+
+@pytest.fixture(scope="session")
+def micromamba():
+    return shutil.which("micromamba") or tool_environment("micromamba") / "bin/micromamba"
+
+
+@pytest.fixture
+def index(pypiserver_program, tmp_path):
+    with servers.pypiserver(pypiserver_program, tmp_path / "pypiserver") as url:
+        yield url
+
+
+@pytest.fixture
+def remote(demo, index, s3, monkeypatch):
+    """The destination `remote`: pypiserver and a bucket, each behind a proxy."""
+    faults = servers.Faults()
+    with servers.proxy(index, faults) as to_index, servers.proxy(s3, faults) as to_s3:
+        for name, value in servers.LOGINS.items():
+            monkeypatch.setenv(name, value)
+        place = servers.Remote(index, s3, faults, to_index, to_s3)
+        demo.configure(place.new_destination("remote"))
+        yield place

@@ -4,15 +4,18 @@
 class AbipinError(Exception):
     """abipin could not run, or could not tell.
 
-    The message is one line: the file, the cause and the fix. `detail` is for the rare case that
-    needs more, such as the end of a failed build's log.
+    `cause` names the file and what is wrong with it, and `fix` says what to do. Together they make
+    one line. `detail` is for the rare case that needs more, such as the end of a build's log.
     """
 
     exit_code = 2
 
-    def __init__(self, message: str, detail: str = "") -> None:
-        super().__init__(message)
-        self.detail = detail
+    def __init__(self, cause: str, fix: str = "", *, detail: str = "") -> None:
+        super().__init__(cause, fix)
+        self.cause, self.fix, self.detail = cause, fix, detail
+
+    def __str__(self) -> str:
+        return f"{self.cause}; {self.fix}" if self.fix else self.cause
 
 
 class NotFoundError(AbipinError):

@@ -9,6 +9,23 @@ Severity = Literal["break", "warning", "info"]
 
 # The rule of a check that could not look. It is a warning, and it makes the exit code 2.
 UNKNOWN = "unknown"
+# A warning that leaves the verdict as it is: the snapshot is older than a kind of contract.
+NOT_CHECKED = "not-checked"
+
+Verdict = Literal["ok", "risky", "fails", "unknown"]
+BREAKING: tuple[Verdict, ...] = ("fails", "risky")
+
+# Changes of the binary interface, which a declared break covers.
+ABI_RULES = (
+    *("signature-changed", "function-removed", "capi-missing", "module-missing"),
+    *("type-missing", "type-size-changed", "vtable-changed", "layout-changed", "enum-changed"),
+)
+# What [[accepted]] may name. The others are faults on either side of a boundary.
+RULES = (
+    *ABI_RULES,
+    *("wrong-soname", "native-interop", "header-lacks", "import-cycle", "import-fails", UNKNOWN),
+)
+TRY_CONFIRM = "try the pair with `abipin check --confirm`"
 
 
 class Finding(msgspec.Struct, frozen=True):
@@ -23,6 +40,13 @@ class Finding(msgspec.Struct, frozen=True):
     accepted: bool = False
     reason: str | None = None  # why it is accepted
     baseline: str | None = None  # the release that it was compared with
+
+    @property
+    def standing(self) -> str:
+        """Its severity, unless it is accepted or says that a check could not look."""
+        if self.accepted:
+            return "accepted"
+        return UNKNOWN if self.rule == UNKNOWN else self.severity
 
     @property
     def subject(self) -> str:
@@ -43,3 +67,21 @@ def exit_code(findings: Iterable[Finding]) -> int:
     if any(finding.blocks for finding in open_findings):
         return 1
     return 2 if any(finding.rule == UNKNOWN for finding in open_findings) else 0
+
+
+def verdict_of(findings: Iterable[Finding]) -> Verdict:
+    """The verdict on a pair. What was not seen may hide a failure, so it outweighs a warning."""
+    findings = [finding for finding in findings if finding.rule != NOT_CHECKED]
+    if any(finding.blocks for finding in findings):
+        return "fails"
+    if any(finding.rule == UNKNOWN for finding in findings):
+        return "unknown"
+    return "risky" if any(finding.severity == "warning" for finding in findings) else "ok"
+
+
+def exit_code_of(verdicts: Iterable[Verdict]) -> int:
+    """As `exit_code`, from verdicts."""
+    found = set(verdicts)
+    if found.intersection(BREAKING):
+        return 1
+    return 2 if "unknown" in found else 0

@@ -9,6 +9,7 @@ import msgspec
 from abipin.errors import AbipinError
 from abipin.files import read_text, write_atomic
 from abipin.findings import Finding
+from abipin.platforms import NOARCH, Cell, file_key, python_fits
 from abipin.versions import same_version
 
 MANIFEST_FILE = "manifest.json"
@@ -19,7 +20,9 @@ Kind = Literal["wheel", "conda"]
 Status = Literal["passed", "failed", "skipped", "warning"]
 # These become parts of paths and URLs, so they can hold no separator.
 PathPart = Annotated[str, msgspec.Meta(pattern=r"^\w[\w.+!-]*\Z")]
-Sha256 = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{64}\Z")]
+_HexDigest = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{64}\Z")]
+# Wheels first: a conda package that a cut-off run still owes can be rebuilt from its wheel.
+KINDS: tuple[Kind, ...] = ("wheel", "conda")
 
 
 class Check(msgspec.Struct, frozen=True):
@@ -31,10 +34,15 @@ class Check(msgspec.Struct, frozen=True):
     findings: tuple[Finding, ...] = ()
     note: str = ""  # what a reader of the summary has to know, though the check passed
 
+    @property
+    def cause(self) -> str:
+        """The first line of the detail. A log may follow it."""
+        return self.detail.partition("\n")[0]
+
 
 class Entry(msgspec.Struct, frozen=True, kw_only=True):
     filename: PathPart
-    sha256: Sha256
+    sha256: _HexDigest
     size: int
     kind: Kind
     name: PathPart
@@ -53,11 +61,16 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
     @property
     def key(self) -> str:
         """What names the file at a destination: conda file names repeat between subdirs."""
-        return f"{self.platform}/{self.filename}" if self.kind == "conda" else self.filename
+        return file_key(self.platform, self.filename) if self.kind == "conda" else self.filename
 
     @property
     def failed(self) -> tuple[Check, ...]:
         return tuple(check for check in self.checks if check.status == "failed")
+
+    def serves(self, cell: Cell) -> bool:
+        """Whether the file can be installed in the cell."""
+        on_platform = self.platform in (cell.platform, NOARCH)
+        return on_platform and python_fits(cell.python, self.python, self.or_later)
 
     def lacks_exports(self, promised: Iterable[str]) -> bool:
         """Whether its run_exports are known, and one of the `promised` is not among them."""
@@ -113,19 +126,19 @@ class Manifest(msgspec.Struct, frozen=True):
         return msgspec.structs.replace(self, withdrawals=tuple(ordered))
 
 
-class _Versioned(msgspec.Struct):
+class Versioned(msgspec.Struct):
     schema: int
 
 
 def decode_manifest(data: bytes | str, where: object) -> Manifest:
     try:
-        schema = msgspec.json.decode(data, type=_Versioned).schema
+        schema = msgspec.json.decode(data, type=Versioned).schema
         if schema != SCHEMA:
-            raise AbipinError(f"{where}: has schema {schema}, not {SCHEMA}; upgrade abipin")
+            raise AbipinError(f"{where}: has schema {schema}, not {SCHEMA}", "upgrade abipin")
         manifest = msgspec.json.decode(data, type=Manifest)
         return msgspec.structs.replace(manifest, entries=tuple(map(_migrated, manifest.entries)))
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
-        raise AbipinError(f"{where}: not a valid manifest ({error}); restore the file") from None
+        raise AbipinError(f"{where}: not a valid manifest ({error})", "restore the file") from None
 
 
 def _migrated(entry: Entry) -> Entry:

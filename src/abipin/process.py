@@ -72,7 +72,7 @@ class Finished:
     def require(self, what: str) -> "Finished":
         """Raise unless the program succeeded; `what` names the job, as in "building x"."""
         if not self.ok:
-            raise AbipinError(f"{what} failed: the command {self.ending}", self.log_tail())
+            raise AbipinError(f"{what} failed: the command {self.ending}", detail=self.log_tail())
         return self
 
 
@@ -115,8 +115,8 @@ def run(
                 start_new_session=True,
             )
         except OSError as error:
-            message = f"{words[0]}: cannot be started ({error.strerror}); is it installed?"
-            raise AbipinError(message) from None
+            cause = f"{words[0]}: cannot be started ({error.strerror})"
+            raise AbipinError(cause, "is it installed?") from None
         _running.add(child)
         timed_out = False
         try:

@@ -1,5 +1,6 @@
 """Versions, and ranges of them in conda's and pip's spelling."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 
 from packaging.version import InvalidVersion, Version
@@ -11,7 +12,7 @@ def parse_version(text: str) -> Version:
     try:
         return Version(text)
     except InvalidVersion:
-        raise AbipinError(f"'{text}' is not a version; write it like 1.2.3") from None
+        raise AbipinError(f"'{text}' is not a version", "write it like 1.2.3") from None
 
 
 def version_or_none(text: str) -> Version | None:
@@ -41,19 +42,64 @@ def conda_cap(version: Version) -> str:
 
 
 @dataclass(frozen=True)
-class Span:
-    """The versions from `floor` up to, and not including, `cap`."""
+class VersionRange:
+    """The versions from `floor` up to `cap`, but for the `holes`. Either end may be open."""
 
-    floor: Version
-    cap: Version
+    floor: Version | None = None
+    cap: Version | None = None  # excluded, with its pre-releases
+    holes: tuple[Version, ...] = ()
+
+    @classmethod
+    def around(
+        cls,
+        fitting: Collection[Version],
+        breaking: Collection[Version],
+        declared: Collection[Version] = (),
+    ) -> "VersionRange":
+        """The widest range that keeps `breaking` out and `fitting`, which is not empty, in.
+
+        A `declared` break ends it too, unless something beyond that break is known to fit.
+        """
+        oldest, newest = min(fitting), max(fitting)
+        floors = [each for each in declared if reaches(oldest, each)]
+        if below := [each for each in breaking if each < oldest]:
+            floors = [each for each in floors if each > max(below)] or [oldest]
+        # A cap shuts out its own pre-releases, so a release whose candidate fits is only a hole.
+        beyond = [each for each in breaking if not reaches(newest, each)]
+        caps = []
+        for each in beyond:  # a pre-release that breaks stands for its final release
+            final = Version(each.base_version)
+            caps.append(final if each.is_prerelease and not reaches(newest, final) else each)
+        caps += [each for each in declared if not reaches(newest, each)]
+        holes = sorted(each for each in breaking if each > oldest and each not in beyond)
+        floor = min(max(floors), oldest) if floors else None
+        return cls(floor, min(caps, default=None), tuple(holes))
 
     def __contains__(self, version: Version) -> bool:
-        return self.floor <= version and not reaches(version, self.cap)
+        too_old = self.floor is not None and version < self.floor
+        too_new = self.cap is not None and reaches(version, self.cap)
+        return not (too_old or too_new or version in self.holes)
+
+    def capped(self, cap: Version) -> "VersionRange":
+        """The range, ending at `cap` at the latest."""
+        return VersionRange(self.floor, min(self.cap or cap, cap), self.holes)
 
     @property
     def conda(self) -> str:
-        return f">={self.floor},{conda_cap(self.cap)}"
+        return self._spelt(conda_cap(self.cap) if self.cap else "")
 
     @property
     def pep440(self) -> str:
-        return f">={self.floor},<{self.cap}"
+        return self._spelt(f"<{self.cap}" if self.cap else "")
+
+    def _spelt(self, cap: str) -> str:
+        terms = (
+            f">={self.floor}" if self.floor else "",
+            cap,
+            *(f"!={hole}" for hole in self.holes),
+        )
+        return ",".join(filter(None, terms))
+
+
+def version_order(text: str) -> tuple[Version, str]:
+    return version_or_none(text) or Version("0"), text

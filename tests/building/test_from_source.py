@@ -7,15 +7,16 @@ import sys
 
 import pytest
 
-import provider_support as provider
-from abipin.build import cibuildwheel
+from abipin.building import cibuildwheel
 from abipin.channel.index import index_channel
-from abipin.channel.solve import solve
+from abipin.channel.solve import Solver
 from abipin.config.consumers import load_consumers
+from abipin.toolchain.compilers import compiler_variables
 from abipin.toolchain.conda import create_environment, python_in
 from abipin.toolchain.environments import throwaway_environment
-from abipin.toolchain.setuptools import compiler_variables
-from build_support import CELL, contents, file_states, info, rattler_build, statuses
+from support import provider
+from support.building import CELL, contents, file_states, info, rattler_build, statuses
+from support.packages import write_files
 
 pytestmark = pytest.mark.slow
 
@@ -42,7 +43,7 @@ def downstream_recipe(folder, name, host):
           run: [python]
     """
     files = {"recipe.yaml": recipe, "variants.yaml": f'python: ["{CELL.python}.*"]'}
-    return provider.write_files(folder, files)
+    return write_files(folder, files)
 
 
 def test_both_kinds_are_published_and_a_second_run_changes_nothing(released):
@@ -73,8 +74,14 @@ def test_a_changed_signature_is_stopped_until_it_is_a_boundary(released, tmp_pat
 
     released.configure(provider.declared("1.0.1")).run("release", "1.0.1", "--from", source)
     channels = [channel, "conda-forge"]
-    assert solve([provider.NAME], channels, CELL.platform).versions[provider.BINARIES] == "1.0.1"
-    assert solve(["by-binaries"], channels, CELL.platform).versions[provider.BINARIES] == "1.0.0"
+    assert (
+        Solver(channels).solve([provider.NAME], CELL.platform).versions[provider.BINARIES]
+        == "1.0.1"
+    )
+    assert (
+        Solver(channels).solve(["by-binaries"], CELL.platform).versions[provider.BINARIES]
+        == "1.0.0"
+    )
     create_environment(tmp_path / "env", ["by-metapackage"], channels, tmp_path / "packages")
     call = "import tiny_user; print(tiny_user.call(7))"
     assert subprocess.check_output([python_in(tmp_path / "env"), "-c", call]).strip() == b"7"
@@ -93,7 +100,7 @@ def test_a_published_cell_is_rebuilt_only_under_a_new_build_number(released):
     released.run("bump", "1.0.0", "--build-number", "1")
     released.run("release", "1.0.0", "--from", source)
     (rebuilt,) = released.published(f"{provider.BINARIES}-*_1.conda")
-    assert f"{provider.NAME} >=1.0.0,<1.1.0a0" in info(rebuilt, "run_exports")["weak"]
+    assert f"{provider.BINARIES} >=1.0.0,<1.1.0a0" in info(rebuilt, "run_exports")["weak"]
     assert len(released.published("*.conda")) == 4
     assert {path: path.read_bytes() for path in released.published("*.whl")} == wheels
 
@@ -121,24 +128,24 @@ def test_both_builders_make_the_same_packages(released):
     assert theirs == [described(package) for package in released.published("*.conda")]
 
 
-def test_the_source_recipe_compiles_the_pinned_tarball(workshop):
-    tarball = provider.write_tarball(workshop.source("1.0.0"))
-    config = workshop.configure(
+def test_the_source_recipe_compiles_the_pinned_tarball(build_project):
+    tarball = provider.write_tarball(build_project.source("1.0.0"))
+    config = build_project.configure(
         '[lines.1.recipe]\nlicense_file = "{folder}/LICENSE"\n'
     ).project.file
     url = f'[build]\nsource_url = "{tarball.as_uri()}"'
     config.write_text(config.read_text().replace("[build]", url))
-    workshop.run("bump", "1.0.0")
-    result = workshop.build("1.0.0", "upstream", "--compile-conda", "--kind", "conda")
+    build_project.run("bump", "1.0.0")
+    result = build_project.build("1.0.0", "upstream", "--compile-conda", "--kind", "conda")
     assert set(statuses(result, ".conda").values()) == {"passed"}
     assert "gates" in statuses(result, ".conda")
-    package = workshop.root / result["staged"][0]
+    package = build_project.root / result["staged"][0]
     assert any(spec.startswith("libgcc") for spec in info(package, "index")["depends"])
     assert not [name for name in contents(package) if name.endswith("direct_url.json")]
 
 
-def test_a_failed_cell_shows_its_log_and_a_rerun_builds_only_the_rest(workshop):
-    source, flag = workshop.source("1.0.0"), workshop.folder / "broken"
+def test_a_failed_cell_shows_its_log_and_a_rerun_builds_only_the_rest(build_project):
+    source, flag = build_project.source("1.0.0"), build_project.folder / "broken"
     other = "3.12" if CELL.python == "3.11" else "3.11"
     with (source / "tiny_bindings/setup.py").open("a") as setup:
         setup.write(f"import os, sys\nif sys.version.startswith({other!r}):\n")
@@ -146,20 +153,20 @@ def test_a_failed_cell_shows_its_log_and_a_rerun_builds_only_the_rest(workshop):
     flag.touch()
     command = ("build", "1.0.0", "--from", source, "--native", "--kind", "wheel")
     command += ("--python", CELL.python, "--python", other)
-    failed = workshop.run(*command, "--summary", "summary.md", expect=2)
-    assert f"Python {other} failed" in failed.stderr.splitlines()[0]
+    failed = build_project.run(*command, "--summary", "summary.md", expect=2)
+    assert f"Python {other} failed" in failed.stderr.partition("abipin: ")[2].splitlines()[0]
     assert failed.stderr.splitlines()[1].startswith("$ ") and "the disk is on fire" in failed.stderr
-    assert "Stopped: building" in (workshop.root / "summary.md").read_text()
+    assert "Stopped: building" in (build_project.root / "summary.md").read_text()
     finished = {
         path: state
-        for path, state in file_states(workshop.dist).items()
+        for path, state in file_states(build_project.dist).items()
         if f"py{other}" not in path.name
     }
     assert len([path for path in finished if path.suffix == ".whl"]) == 2
 
     flag.unlink()
-    assert workshop.run(*command).stdout.count("Staged ") == 3
-    assert finished.items() <= file_states(workshop.dist).items()
+    assert build_project.run(*command).stdout.count("Staged ") == 3
+    assert finished.items() <= file_states(build_project.dist).items()
 
 
 def test_a_checkout_is_held_to_the_release_whose_version_it_still_has(released):
@@ -175,17 +182,17 @@ def test_a_checkout_is_held_to_the_release_whose_version_it_still_has(released):
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux wheels are built in a container")
-def test_cibuildwheel_is_driven_for_the_cell(workshop):
-    engine = provider.write_files(
-        workshop.folder, {"bin/docker": "#!/bin/sh\necho none >&2; exit 1"}
-    )
+def test_cibuildwheel_is_driven_for_the_cell(build_project):
+    engine = write_files(build_project.folder, {"bin/docker": "#!/bin/sh\necho none >&2; exit 1"})
     (engine / "bin/docker").chmod(0o755)
     env = {"PATH": f"{engine / 'bin'}{os.pathsep}{os.environ['PATH']}"}
     env["CIBW_CONTAINER_ENGINE"] = "docker"
-    failed = workshop.run("build", "1.0.0", "--from", workshop.source("1.0.0"), env=env, expect=2)
-    assert "--native" in failed.stderr.splitlines()[0]
+    failed = build_project.run(
+        "build", "1.0.0", "--from", build_project.source("1.0.0"), env=env, expect=2
+    )
+    assert "--native" in failed.stderr.partition("abipin: ")[2].splitlines()[0]
     assert f"cibuildwheel --only {CELL.identifier}" in failed.stderr.splitlines()[1]
-    assert "consumers/consumer_test.py" in next(workshop.dist.glob("logs/*.log")).read_text()
+    assert "consumers/consumer_test.py" in next(build_project.dist.glob("logs/*.log")).read_text()
 
 
 def test_cibuildwheels_test_command_builds_and_imports_the_consumers(released, tmp_path):

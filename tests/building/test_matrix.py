@@ -7,16 +7,16 @@ import pytest
 from cibuildwheel.options import CommandLineArguments, Options
 from packaging.version import Version
 
-import provider_support as provider
 from abipin.artifacts.matrix import line_cells, release_cells
-from abipin.artifacts.platforms import Cell
-from abipin.build import cibuildwheel
-from abipin.build.cells import chosen_cells, require_host
+from abipin.building import cibuildwheel
+from abipin.building.cells import chosen_cells, require_host
 from abipin.config.consumers import load_consumers
 from abipin.config.load import load_project
 from abipin.errors import AbipinError
-from build_support import CELL
-from support import ROOT, abipin_json, error_line
+from abipin.platforms import Cell
+from support import ROOT, abipin_json, error_line, provider
+from support.building import CELL
+from support.packages import build_wheel
 
 PROJECT = load_project(ROOT)
 ARCHITECTURES = {
@@ -60,30 +60,30 @@ def test_every_cell_is_listed_once_in_each_kind():
     assert ("13", "win-64", "3.14t", "conda") in listed
 
 
-def cells_in(workshop, *arguments):
-    jobs = json.loads(workshop.run("matrix", *arguments, "--kind", "wheel", "--json").stdout)
+def cells_in(build_project, *arguments):
+    jobs = json.loads(build_project.run("matrix", *arguments, "--kind", "wheel", "--json").stdout)
     return [job["python"] for job in jobs["include"]]
 
 
-def test_a_releases_matrix_is_its_published_wheels_within_its_line(workshop, sealed):
+def test_a_releases_matrix_is_its_published_wheels_within_its_line(build_project, isolated_env):
     for python in ("cp312", "cp313", "cp314"):
-        provider.write_wheel(sealed, provider.BINARIES, "1.0.0", f"{python}-{python}-linux_x86_64")
-    assert cells_in(workshop, "1.0.0") == ["3.12", "3.13"]
-    assert cells_in(workshop, "1.0.1") == ["3.11", "3.12", "3.13"]
+        build_wheel(isolated_env, provider.BINARIES, "1.0.0", tag=f"{python}-{python}-linux_x86_64")
+    assert cells_in(build_project, "1.0.0") == ["3.12", "3.13"]
+    assert cells_in(build_project, "1.0.1") == ["3.11", "3.12", "3.13"]
 
 
-def test_a_sources_matrix_is_its_requires_python_within_its_line(workshop, sealed):
-    file = workshop.source("1.0.0") / "tiny_bindings/pyproject.toml"
+def test_a_sources_matrix_is_its_requires_python_within_its_line(build_project, isolated_env):
+    file = build_project.source("1.0.0") / "tiny_bindings/pyproject.toml"
     file.write_text(
         file.read_text().replace("[project]", '[project]\nrequires-python = ">=3.12.4"')
     )
-    assert cells_in(workshop, "1.0.0", "--from", file.parent.parent) == ["3.12", "3.13"]
+    assert cells_in(build_project, "1.0.0", "--from", file.parent.parent) == ["3.12", "3.13"]
 
 
-def test_a_folder_of_some_wheels_does_not_narrow_the_matrix(workshop, sealed, tmp_path):
+def test_a_folder_of_some_wheels_does_not_narrow_the_matrix(build_project, isolated_env, tmp_path):
     tag, headers = "cp313-cp313-linux_x86_64", ["Requires-Python: >=3.12"]
-    provider.write_wheel(tmp_path / "one", provider.BINARIES, "1.0.0", tag, headers)
-    assert cells_in(workshop, "1.0.0", "--from", tmp_path / "one") == ["3.12", "3.13"]
+    build_wheel(tmp_path / "one", provider.BINARIES, "1.0.0", tag=tag, headers=headers)
+    assert cells_in(build_project, "1.0.0", "--from", tmp_path / "one") == ["3.12", "3.13"]
 
 
 @pytest.mark.slow

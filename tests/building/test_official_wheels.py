@@ -5,9 +5,9 @@ import zipfile
 
 import pytest
 
-from abipin.artifacts.cache import cache_root
-from build_support import contents, file_states, info, statuses
+from abipin.cache import cache_root
 from support import abipin, error_line
+from support.building import contents, file_states, info, statuses
 
 pytestmark = pytest.mark.slow
 

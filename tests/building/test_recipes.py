@@ -6,19 +6,19 @@ import pytest
 import yaml
 from packaging.version import Version
 
-import provider_support as provider
 from abipin.artifacts.artifact import open_artifact
 from abipin.artifacts.matrix import release_cells
-from abipin.build.bump import regenerate
-from abipin.build.conda import conda_build_program, plan_conda_build
-from abipin.build.rattler_child import render
-from abipin.build.recipes import ROUTES, python_variant, recipe_folder, stale_recipes
+from abipin.building.bump import regenerate
+from abipin.building.conda import conda_build_program, plan_conda_build
+from abipin.building.rattler_child import render
+from abipin.building.recipes import ROUTES, python_variant, recipe_folder, stale_recipes
 from abipin.channel.solve import Solver
 from abipin.config.load import load_project
 from abipin.errors import AbipinError
 from abipin.process import run
-from build_support import CELL
-from support import ROOT
+from support import ROOT, provider
+from support.building import CELL
+from support.packages import PURE, build_wheel
 
 PROJECT = load_project(ROOT)
 PLATFORMS = ("linux-64", "linux-aarch64", "win-64")
@@ -43,10 +43,12 @@ def is_python(spec):
     return spec == "python" or "pin_compatible" in spec
 
 
-def planned(workshop, version="1.0.1", headers=(), tag="py3-none-any"):
+def planned(build_project, version="1.0.1", headers=(), tag="py3-none-any"):
     files = {"tiny/__init__.py": ""}
-    wheel = provider.write_wheel(workshop.folder, provider.BINARIES, version, tag, headers, files)
-    return plan_conda_build(workshop.project, CELL, [open_artifact(wheel)], "rattler-build")
+    wheel = build_wheel(
+        build_project.folder, provider.BINARIES, version, files, tag=tag, headers=headers
+    )
+    return plan_conda_build(build_project.project, CELL, [open_artifact(wheel)], "rattler-build")
 
 
 def binaries_of(build):
@@ -115,7 +117,7 @@ def test_requirements_solve_wherever_the_channel_has_them(platform):
 
 
 @pytest.mark.slow
-def test_conda_build_renders_every_meta_yaml_for_every_cell(own_cache):
+def test_conda_build_renders_every_meta_yaml_for_every_cell():
     script = """if True:
         import sys
         from conda_build.config import Config
@@ -143,59 +145,59 @@ def test_conda_build_renders_every_meta_yaml_for_every_cell(own_cache):
     }
 
 
-def test_a_package_takes_its_requirements_and_licence_from_the_wheel(workshop):
+def test_a_package_takes_its_requirements_and_licence_from_the_wheel(build_project):
     headers = ["Requires-Dist: numpy<3,>=1.2", 'Requires-Dist: pytest; extra == "test"']
     tag = "py3-none-manylinux_2_28_x86_64"
-    output = binaries_of(planned(workshop, headers=[*headers, "License: MIT"], tag=tag))
+    output = binaries_of(planned(build_project, headers=[*headers, "License: MIT"], tag=tag))
     glibc = {"if": "linux", "then": "__glibc >=2.28"}
     assert output["requirements"]["run"][1:] == ["numpy >=1.2,<3.0a0", glibc]
     assert output["about"]["license"] == "MIT"
     assert output["about"]["license_file"][0].endswith(".dist-info/licenses/LICENSE")
 
 
-def test_a_boundary_ahead_caps_the_pins(workshop):
-    before = planned(workshop).key
-    build = planned(workshop.configure(provider.declared("1.0.2")))
+def test_a_boundary_ahead_caps_the_pins(build_project):
+    before = planned(build_project).key
+    build = planned(build_project.configure(provider.declared("1.0.2")))
     assert binaries_of(build)["requirements"]["run_exports"] == [
         f"{provider.BINARIES} >=1.0.1,<1.0.2a0",
     ]
     assert build.key != before
 
 
-def test_text_outside_the_regions_is_built_and_kept(workshop):
-    regenerate(workshop.configure(WITH_RECIPE).project)
-    before, file = planned(workshop), workshop.root / "recipe/1/wheels/recipe.yaml"
+def test_text_outside_the_regions_is_built_and_kept(build_project):
+    regenerate(build_project.configure(WITH_RECIPE).project)
+    before, file = planned(build_project), build_project.root / "recipe/1/wheels/recipe.yaml"
     marker = "      # abipin: end tests\n"
     file.write_text(file.read_text().replace(marker, f"{marker}      - script: [exit 1]\n"))
-    after = planned(workshop)
+    after = planned(build_project)
     assert binaries_of(after)["tests"][-1] == {"script": ["exit 1"]}
     assert 'version: "1.0.1"' in after.files["recipe.yaml"]
     assert after.key != before.key
-    assert not after.overridden and not stale_recipes(workshop.project)
+    assert not after.overridden and not stale_recipes(build_project.project)
 
 
-def test_an_edit_inside_a_region_is_pointed_out_and_not_built(workshop):
-    regenerate(workshop.configure(WITH_RECIPE).project)
-    file = workshop.root / "recipe/1/wheels/recipe.yaml"
+def test_an_edit_inside_a_region_is_pointed_out_and_not_built(build_project):
+    regenerate(build_project.configure(WITH_RECIPE).project)
+    file = build_project.root / "recipe/1/wheels/recipe.yaml"
     file.write_text(file.read_text().replace("<2.0a0", "<9"))
-    build = planned(workshop)
-    assert build.overridden == [file] == list(stale_recipes(workshop.project))
+    build = planned(build_project)
+    assert build.overridden == [file] == list(stale_recipes(build_project.project))
     assert "<9" not in build.files["recipe.yaml"]
 
 
-def test_a_lost_region_is_named(workshop):
-    regenerate(workshop.configure(WITH_RECIPE).project)
-    file = workshop.root / "recipe/1/wheels/recipe.yaml"
+def test_a_lost_region_is_named(build_project):
+    regenerate(build_project.configure(WITH_RECIPE).project)
+    file = build_project.root / "recipe/1/wheels/recipe.yaml"
     file.write_text(file.read_text().replace("# abipin: end requirements", ""))
     with pytest.raises(AbipinError, match=r"recipe\.yaml: .*begin requirements"):
-        planned(workshop)
+        planned(build_project)
 
 
-def test_a_summary_stays_text(workshop):
+def test_a_summary_stays_text(build_project):
     summary = "a: \"b\" ${{ env.get('HOME') }} {% if %} # [win]"
-    config = workshop.root / "abipin.toml"
+    config = build_project.root / "abipin.toml"
     config.write_text(provider.CONFIG.replace("[build]", f"[build]\nsummary = '''{summary}'''"))
-    written = binaries_of(planned(workshop))["about"]["summary"]
+    written = binaries_of(planned(build_project))["about"]["summary"]
     assert written.startswith('a: "b" $') and not re.search(r"[{}]|# \[", written)
 
 
@@ -208,14 +210,14 @@ def test_a_summary_stays_text(workshop):
         ('license_file = "../LICENSE"', "is not a path below the source"),
     ],
 )
-def test_a_bad_recipe_key_is_named(workshop, line, problem):
+def test_a_bad_recipe_key_is_named(build_project, line, problem):
     with pytest.raises(AbipinError, match=rf"abipin\.toml:13: lines\.1\.recipe\.\S+ .*{problem}"):
-        load_project(workshop.configure(f"[lines.1.recipe]\n{line}").root)
+        load_project(build_project.configure(f"[lines.1.recipe]\n{line}").root)
 
 
 def test_a_release_before_the_split_has_one_output(tmp_path):
     files = {"cuda/__init__.py": "", "cuda/ccudart.pxd": "", "cuda/cudart.py": ""}
-    wheel = open_artifact(provider.write_wheel(tmp_path, "cuda-python", "11.7.0", files=files))
+    wheel = open_artifact(build_wheel(tmp_path, "cuda-python", "11.7.0", files, tag=PURE))
     recipe = plan_conda_build(PROJECT, CELL, [wheel], "rattler-build").files["recipe.yaml"]
     (output,) = yaml.safe_load(recipe)["outputs"]
     assert not PROJECT.is_split(Version(wheel.version))

@@ -4,11 +4,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from packaging.specifiers import SpecifierSet
 
-from abipin.artifacts.platforms import Cell
-from abipin.build.metadata import spdx
-from abipin.build.requirements import conda_range, conda_specs
+from abipin.building.metadata import conda_range, conda_specs, spdx
 from abipin.config.building import Spec
 from abipin.errors import AbipinError
+from abipin.platforms import Cell
 
 CELLS = [Cell(platform, "3.12") for platform in ("linux-64", "linux-aarch64", "win-64")]
 VERSIONS = st.lists(st.integers(0, 2), min_size=2, max_size=3).map(lambda n: ".".join(map(str, n)))

@@ -6,10 +6,10 @@ import subprocess
 import pytest
 
 from abipin.channel.apply import apply_instructions
+from abipin.channel.repodata import read_repodata
 from abipin.errors import AbipinError
-from abipin.patches.repodata import read_repodata
 from abipin.toolchain.conda import python_in, tool_environment
-from channel_support import add_package, instructions_for, record
+from support.packages import add_package, instructions_for, record
 
 OLD, NEW = "a-1.0-0.tar.bz2", "a-1.0-0.conda"
 TWINS = {

@@ -11,10 +11,10 @@ import rattler.index
 
 from abipin.channel import records
 from abipin.channel.index import index_channel, stored_instructions, unpatched_repodata
-from abipin.channel.solve import solve
+from abipin.channel.repodata import no_instructions, read_repodata, records_of
+from abipin.channel.solve import Solver
 from abipin.errors import AbipinError
-from abipin.patches.repodata import no_instructions, read_repodata, records_of
-from channel_support import add_package, instructions_for, record
+from support.packages import add_package, instructions_for, record
 
 APP = "app-1.0-0.conda"
 CAP = {"noarch": instructions_for({APP: {"depends": ["lib <2"]}})}
@@ -30,7 +30,7 @@ def channel(tmp_path):
 
 
 def chosen(channel):
-    return solve(["app"], [channel], "linux-64").versions["lib"]
+    return Solver([channel]).solve(["app"], "linux-64").versions["lib"]
 
 
 def state(folder):

@@ -3,11 +3,11 @@ import socket
 import pytest
 
 from abipin.channel.index import index_channel
-from abipin.channel.solve import solve
+from abipin.channel.solve import Solver
 from abipin.channel.verify import verify
 from abipin.errors import AbipinError, NetworkError
 from abipin.findings import exit_code
-from channel_support import add_package, instructions_for, record, repodata_of
+from support.packages import add_package, instructions_for, record, repodata_of
 
 APP = "app-1.0-0.conda"
 KEY = f"linux-64/{APP}"
@@ -113,13 +113,13 @@ def test_other_platforms_have_their_virtual_packages(subdir, system):
 
 def test_unsolvable_is_a_result_and_unreachable_an_error(tmp_path):
     index_channel(tmp_path)
-    solution = solve(["absent"], [tmp_path], "linux-64")
+    solution = Solver([tmp_path]).solve(["absent"], "linux-64")
     assert not solution.solved
     assert "absent" in solution.conflict
     with pytest.raises(AbipinError, match="cannot solve"):
-        solve(["a >=,"], [tmp_path], "linux-64")
+        Solver([tmp_path]).solve(["a >=,"], "linux-64")
     with pytest.raises(NetworkError):
-        solve(["absent"], [tmp_path / "nowhere"], "linux-64")
+        Solver([tmp_path / "nowhere"]).solve(["absent"], "linux-64")
 
 
 @pytest.mark.slow  # waits for the retries
@@ -127,4 +127,4 @@ def test_a_server_that_refuses_is_an_error():
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))
         with pytest.raises(NetworkError):
-            solve(["absent"], [f"http://127.0.0.1:{deaf.getsockname()[1]}/c"], "linux-64")
+            Solver([f"http://127.0.0.1:{deaf.getsockname()[1]}/c"]).solve(["absent"], "linux-64")

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from abipin.abi.snapshot import encode_snapshot, load_snapshot
 from abipin.config.load import load_project
+from abipin.contracts.snapshot import encode_snapshot, load_snapshot
 from abipin.manifest import decode_manifest, encode_manifest, read_manifest
 from support import only_recorded_keys
 

@@ -6,15 +6,15 @@ import pytest
 from packaging.version import Version
 
 from abipin.artifacts.history import line_history
-from abipin.artifacts.platforms import host_platform
 from abipin.artifacts.refs import Selection
 from abipin.config.load import parse_project
 from abipin.findings import Finding, exit_code
-from abipin.gates.acceptance import accept
-from abipin.gates.advice import advise
+from abipin.gates.acceptance import accept, advise
 from abipin.gates.cycles import cycles
-from needs_support import saved_snapshot, wheel
+from abipin.platforms import host_platform
 from support import abipin, abipin_json
+from support.cython import saved_snapshot
+from support.packages import build_wheel
 
 BASE = '[provider]\nname = "shapes"\n[lines.1]\nbroken = { "1.3" = "It is." }\n[lines.2]\n'
 
@@ -33,10 +33,11 @@ def changed(symbol, baseline="1.1", rule="signature-changed"):
 
 
 @pytest.fixture
-def history(sealed, tmp_path, monkeypatch):
+def history(isolated_env, tmp_path, monkeypatch):
     versions = ("1.0", "1.1", "1.1.post1", "1.2rc1", "1.3", "1.4", "1.6", "2.0")
     files = {
-        version: wheel(tmp_path / "index/shapes", "shapes", version, {}) for version in versions
+        version: build_wheel(tmp_path / "index/shapes", "shapes", version, {})
+        for version in versions
     }
     links = (
         f'<a href="{file.name}"{" data-yanked" * (version == "1.4")}>x</a>'
@@ -129,7 +130,7 @@ def test_each_cycle_is_given_once_from_its_public_module():
     assert cycles(graph) == [["a", "_b"], ["a", "c", "d"]]
 
 
-def test_snapshots_are_gated_and_no_accept_ignores_the_project(sealed, tmp_path):
+def test_snapshots_are_gated_and_no_accept_ignores_the_project(isolated_env, tmp_path):
     (tmp_path / "abipin.toml").write_text(BASE + declared("1.2"))
     old, new = saved_snapshot(tmp_path, "1.1"), saved_snapshot(tmp_path, "1.2", {"area": "void ()"})
     [finding] = abipin_json("gate", new, "--baseline", old, expect=0)["findings"]
@@ -137,7 +138,7 @@ def test_snapshots_are_gated_and_no_accept_ignores_the_project(sealed, tmp_path)
     abipin("gate", new, "--baseline", old, "--no-accept", expect=1)
 
 
-def test_a_baseline_that_cannot_be_had_is_not_a_pass(sealed, tmp_path):
-    wheel(sealed, "shapes", "1.1", {}).write_bytes(b"PK truncated")
+def test_a_baseline_that_cannot_be_had_is_not_a_pass(isolated_env, tmp_path):
+    build_wheel(isolated_env, "shapes", "1.1", {}).write_bytes(b"PK truncated")
     [finding] = abipin_json("gate", saved_snapshot(tmp_path, "1.2"), expect=2)["findings"]
     assert "baseline could not run" in finding["cause"]

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 import pytest
 
 from abipin.process import run_foreign
-from needs_support import SUFFIX, compiled, translate, wheel, write
 from support import abipin_json
+from support.cython import SUFFIX, compiled, translate
+from support.packages import build_wheel, write_files
 
 pytestmark = pytest.mark.slow
 
@@ -143,7 +144,7 @@ CASES = {
 
 
 def outcome(folder, files, code="import user"):
-    write(folder, files)
+    write_files(folder, files)
     done = run_foreign(
         [sys.executable, "-S", "-c", code], timeout=60, env={"PYTHONPATH": str(folder)}
     )
@@ -156,7 +157,7 @@ def notable(result):
 
 
 @pytest.mark.parametrize("label", CASES)
-def test_the_finding_is_what_a_consumer_meets(label, sealed, tmp_path):
+def test_the_finding_is_what_a_consumer_meets(label, isolated_env, tmp_path):
     old, new, body, finding, symptom = CASES[label]
     old_files, new_files = old.files(tmp_path / "old"), new.files(tmp_path / "new")
     source = translate(
@@ -166,12 +167,15 @@ def test_the_finding_is_what_a_consumer_meets(label, sealed, tmp_path):
     assert outcome(tmp_path / "with old", old_files | user) == "printed 7"
     assert symptom in outcome(tmp_path / "with new", new_files | user)
 
-    first, second = wheel(sealed, "toy", "1.0", old_files), wheel(sealed, "toy", "1.1", new_files)
+    first, second = (
+        build_wheel(isolated_env, "toy", "1.0", old_files),
+        build_wheel(isolated_env, "toy", "1.1", new_files),
+    )
     assert finding in notable(abipin_json("gate", second, expect=int("break" in finding)))
     assert abipin_json("diff", first, first, expect=0)["findings"] == []
 
 
-def test_a_library_of_another_line(sealed, tmp_path):
+def test_a_library_of_another_line(isolated_env, tmp_path):
     (tmp_path / "abipin.toml").write_text(
         '[provider]\nname = "toy"\n[lines.1.sonames]\n"libm.so*" = ["libm.so.6"]\n'
         '"toy*.dll" = ["toy1.dll"]\n'
@@ -188,7 +192,7 @@ def test_a_library_of_another_line(sealed, tmp_path):
             """
         files = Side("", loads).files(tmp_path / version)
         loaded = outcome(tmp_path / "site", files, "import toy.api; print(toy.api.load())")
-        result = abipin_json("gate", wheel(sealed, "toy", version, files))
+        result = abipin_json("gate", build_wheel(isolated_env, "toy", version, files))
         wrong = [f"wrong-soname break {name}" for name in (library, dll)]
         assert (loaded, notable(result)) == (
             ("printed True", []) if version == "1.0" else ("printed False", wrong)
@@ -196,7 +200,7 @@ def test_a_library_of_another_line(sealed, tmp_path):
         assert any(library in each["cause"] for each in result["findings"])
 
 
-def test_types_that_are_not_the_headers_own(sealed, tmp_path):
+def test_types_that_are_not_the_headers_own(isolated_env, tmp_path):
     (tmp_path / "abipin.toml").write_text(
         '[provider]\nname = "toy"\n[lines.1]\nheaders = ["toy-headers"]\n'
         '[[interop]]\nmodules = ["toy.api"]\nheader = "toy.h"\n'
@@ -208,23 +212,25 @@ def test_types_that_are_not_the_headers_own(sealed, tmp_path):
     extern = Side('cdef extern from "toy.h":\n' + textwrap.indent(types, "    "))
     files = extern.files(tmp_path / "extern", {"toy.h": header})
     del files["toy.h"]
-    good = wheel(tmp_path, "toy", "1.1", files)
+    good = build_wheel(tmp_path, "toy", "1.1", files)
     blind = abipin_json("gate", good, expect=2)
     assert notable(blind) == ["unknown warning None"]
 
     for version, text in (("1.0", header.replace(", FAST", "")), ("1.1", header)):
-        wheel(sealed, "toy-headers", version, {"toy/include/toy.h": text}, tag="py3-none-any")
+        build_wheel(
+            isolated_env, "toy-headers", version, {"toy/include/toy.h": text}, tag="py3-none-any"
+        )
     [warning] = [
         each
         for each in abipin_json("gate", good, expect=0)["findings"]
-        if each["severity"] != "info"
+        if each["rule"] == "header-lacks"
     ]
-    assert (warning["rule"], warning["new"]) == ("header-lacks", "FAST")
-    refused = abipin_json("gate", wheel(tmp_path, "toy", "1.0", copies), expect=1)
+    assert (warning["severity"], warning["new"]) == ("info", "FAST")
+    refused = abipin_json("gate", build_wheel(tmp_path, "toy", "1.0", copies), expect=1)
     assert {"native-interop break Mode", "native-interop break Stream"} <= {*notable(refused)}
 
 
-def test_modules_that_cimport_each_other(sealed, tmp_path):
+def test_modules_that_cimport_each_other(isolated_env, tmp_path):
     inner = Side(
         "cdef int g()", "from toy.api cimport f\ncdef int g():\n    return f(0)\n", "toy._inner"
     )
@@ -234,7 +240,9 @@ def test_modules_that_cimport_each_other(sealed, tmp_path):
     )
     [cycle] = [
         each
-        for each in abipin_json("gate", wheel(sealed, "toy", "1.0", files), expect=1)["findings"]
+        for each in abipin_json("gate", build_wheel(isolated_env, "toy", "1.0", files), expect=1)[
+            "findings"
+        ]
         if each["severity"] == "break"
     ]
     assert (cycle["rule"], cycle["new"]) == ("import-cycle", "toy.api -> toy._inner -> toy.api")
@@ -248,13 +256,15 @@ def test_modules_that_cimport_each_other(sealed, tmp_path):
         ("while True:\n    pass", "did not finish in 3 s"),
     ],
 )
-def test_a_module_that_does_not_import_has_not_lost_its_functions(code, error, sealed, tmp_path):
+def test_a_module_that_does_not_import_has_not_lost_its_functions(
+    code, error, isolated_env, tmp_path
+):
     (tmp_path / "abipin.toml").write_text(
         '[provider]\nname = "toy"\nimport_timeout = 3\n[lines.1]\n'
     )
     sound = functions(F)
-    wheel(sealed, "toy", "1.0", sound.files(tmp_path / "old"))
+    build_wheel(isolated_env, "toy", "1.0", sound.files(tmp_path / "old"))
     files = Side(sound.pxd, sound.pyx + code).files(tmp_path / "new")
-    result = abipin_json("gate", wheel(sealed, "toy", "1.1", files), expect=1)
+    result = abipin_json("gate", build_wheel(isolated_env, "toy", "1.1", files), expect=1)
     assert notable(result) == ["unknown warning None", "import-fails break None"]
     assert any(error in (each["new"] or "") for each in result["findings"])

@@ -13,17 +13,14 @@ from pathlib import Path
 import click
 import pytest
 
-import provider_support as provider
 from abipin import cli
-from abipin.artifacts.platforms import host_platform, host_python
 from abipin.channel.index import index_channel
+from abipin.platforms import host_platform, host_python
 from abipin.process import run
-from audit_support import add_conda, add_wheel, compiled, distribution, unpack
-from build_support import own_cache, released, workshop
-from publish_support import Demo
-from support import abipin, only_recorded_keys, sealed
-
-__all__ = ["own_cache", "released", "sealed", "workshop"]
+from support import abipin, commands, only_recorded_keys, provider
+from support.cython import extension_module
+from support.packages import add_conda, build_wheel, distribution, write_files
+from support.publishing import StubProject
 
 HERE = Path(__file__).parent
 PROSE = {"cause", "fix", "detail", "error", "reason", "note", "message", "advice", "summary"}
@@ -90,16 +87,6 @@ def assert_as_recorded(name, found):
     assert only_recorded_keys(found, recorded) == recorded
 
 
-def commands(group=cli.abipin, prefix=""):
-    context = click.Context(group)
-    for name in group.list_commands(context):
-        command = group.get_command(context, name)
-        if isinstance(command, click.Group):
-            yield from commands(command, f"{name} ")
-        else:
-            yield prefix + name, command
-
-
 def described(parameter):
     default = parameter.default if isinstance(parameter.default, str | int) else None
     words = [
@@ -140,16 +127,20 @@ def built(tmp_path_factory):
     for version, kind in (("1.1", "long"), ("1.0", "int")):
         folder, declared = tmp_path_factory.mktemp("toy"), f"cdef {kind} twice({kind} value)"
         source = f"{declared}:\n    return 2 * value\n"
-        files[version] = compiled(folder, "toy.api", source, declarations=f"{declared}\n")
-    return files | {"user": compiled(folder, "user", "from toy.api cimport twice\nn = twice(2)\n")}
+        files[version] = extension_module(folder, "toy.api", source, declarations=f"{declared}\n")
+    return files | {
+        "user": extension_module(folder, "user", "from toy.api cimport twice\nn = twice(2)\n")
+    }
 
 
-def test_reading_and_judging(built, sealed, tmp_path):
-    old, new = (add_wheel(sealed, "toy", version, built[version]) for version in ("1.0", "1.1"))
-    user = add_wheel(tmp_path / "user", "user", "1.0", built["user"], ["toy>=1.0,<2"])
+def test_reading_and_judging(built, isolated_env, tmp_path):
+    old, new = (
+        build_wheel(isolated_env, "toy", version, built[version]) for version in ("1.0", "1.1")
+    )
+    user = build_wheel(tmp_path / "user", "user", "1.0", built["user"], ["toy>=1.0,<2"])
     (tmp_path / "abipin.toml").write_text(PROJECT)
     for name in ("setuptools", "packaging"):  # which --confirm gives every pair
-        add_wheel(sealed, name, "1", {})
+        build_wheel(isolated_env, name, "1", {})
     session = Session(tmp_path)
     session.run("inspect", old)
     session.run("diff", old, new)
@@ -169,22 +160,22 @@ def test_reading_and_judging(built, sealed, tmp_path):
     session.run("init", "new", "--provider", "toy")
     run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "env"]).require("venv")
     [site] = tmp_path.glob("env/lib/*/site-packages")
-    unpack(distribution("toy", "1.1", built["1.1"]), site)
-    unpack(distribution("user", "1.0", built["user"], ["toy>=1.0,<2"]), site)
+    write_files(site, distribution("toy", "1.1", built["1.1"]))
+    write_files(site, distribution("user", "1.0", built["user"], ["toy>=1.0,<2"]))
     session.run("doctor", tmp_path / "env")
     session.run("cache", "prune", "--all")
     session.results["cache prune --all"]["json"] |= {"freed": 0, "areas": []}
     assert_as_recorded("reading", session.results)
 
 
-def test_auditing_and_patching(built, sealed, tmp_path):
+def test_auditing_and_patching(built, isolated_env, tmp_path):
     channel = tmp_path / "channel"
     for version in ("1.0", "1.1"):
         add_conda(channel, "toy", version, files=built[version])
     user = add_conda(channel, "user", "1.0", ["toy >=1.0,<2"], built["user"])
     index_channel(channel)
-    unpack({"abipin.toml": PROJECT.encode(), "rules/user.yaml": RULE.encode()}, tmp_path)
-    unpack({"bad.yaml": RULE.replace("1700000000000", "1700000000").encode()}, tmp_path)
+    write_files(tmp_path, {"abipin.toml": PROJECT.encode(), "rules/user.yaml": RULE.encode()})
+    write_files(tmp_path, {"bad.yaml": RULE.replace("1700000000000", "1700000000").encode()})
     session = Session(tmp_path)
     session.run("audit", "--channel", channel)
     session.run("patch", "derive", "--channel", channel)
@@ -197,8 +188,8 @@ def test_auditing_and_patching(built, sealed, tmp_path):
     assert_as_recorded("patching", session.results)
 
 
-def test_publishing(sealed, tmp_path):
-    demo = Demo(tmp_path / "demo")
+def test_publishing(isolated_env, tmp_path):
+    demo = StubProject(tmp_path / "demo")
     demo.configure("[destinations.site]\nfolder = 'site'")
     demo.release("1.1")
     demo.add_user()

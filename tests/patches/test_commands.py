@@ -6,13 +6,13 @@ import pytest
 from click.testing import CliRunner
 
 from abipin.channel.index import index_channel
+from abipin.channel.repodata import read_instructions
 from abipin.cli.patch import command
 from abipin.errors import AbipinError, RefusedError
-from abipin.patches.diff import Group, as_markdown
-from abipin.patches.repodata import read_instructions
+from abipin.patches.diff import ChangeGroup, diff_markdown
 from abipin.patches.rules import load_rules
-from channel_support import add_package, instructions_for, record
 from support import ROOT, abipin, error_line
+from support.packages import add_package, instructions_for, record
 
 RULE = """\
 # app 1 was built against lib 1.
@@ -119,7 +119,7 @@ def test_diff_groups_identical_changes():
 
 
 def test_names_cannot_leave_their_markdown_block():
-    text = as_markdown([Group((), ("a\n```\n<b>",), ("`r`.yaml:1",), ("f",))])
+    text = diff_markdown([ChangeGroup((), ("a\n```\n<b>",), ("`r`.yaml:1",), ("f",))])
     assert "````diff\n+ a ``` <b>\n````" in text
     assert "`` `r`.yaml:1 ``" in text
 

@@ -1,8 +1,8 @@
 import pytest
 
 from abipin.patches.lint import lint
-from abipin.patches.specs import can_be_met
-from channel_support import record, repodata_of
+from abipin.specs import can_be_met
+from support.packages import record, repodata_of
 
 
 def problems_of(tmp_path, condition="build: '*'", action="add_depends: x", repodata=None):

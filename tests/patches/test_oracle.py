@@ -5,13 +5,13 @@ import re
 
 import pytest
 
+from abipin.channel.repodata import read_instructions, records_of, scan_repodata, section_of
 from abipin.patches.engine import generate
 from abipin.patches.errors import RuleError
 from abipin.patches.lint import lint
-from abipin.patches.repodata import read_instructions, records_of, scan_repodata, section_of
 from abipin.patches.rules import load_rules, parse_rules
-from patches_support import unpack_rules
 from support import shared
+from support.patches import unpack_rules
 
 
 @pytest.fixture(scope="module")

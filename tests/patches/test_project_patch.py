@@ -5,12 +5,10 @@ import shutil
 import pytest
 
 from abipin.channel.index import index_channel
-from abipin.patches.repodata import read_instructions, records_of
-from audit_support import SUBDIR, add_conda, compiled
-from channel_support import add_package, record
-from support import abipin, abipin_json, error_line, sealed
-
-__all__ = ["sealed"]
+from abipin.channel.repodata import read_instructions, records_of
+from support import abipin, abipin_json, error_line
+from support.cython import extension_module
+from support.packages import HOST, add_conda, add_package, record
 
 CONFIG = f"""\
 [provider]
@@ -18,20 +16,20 @@ name = "toy"
 channels = ["./first", "./second"]
 
 [lines.1]
-platforms = ["{SUBDIR}", "win-64"]
+platforms = ["{HOST}", "win-64"]
 
 [lines.2]
-platforms = ["{SUBDIR}"]
+platforms = ["{HOST}"]
 """
 RULE = "if: {name_in: [app, toy], timestamp_lt: 1700000000000}\nthen: [add_constrains: x <2]\n"
 
 
 @pytest.fixture(autouse=True)
-def project(sealed, tmp_path):
+def project(isolated_env, tmp_path):
     (tmp_path / "abipin.toml").write_text(CONFIG)
     (tmp_path / "patches").mkdir()
     (tmp_path / "patches/app.yaml").write_text(RULE)
-    add_package(tmp_path / "first", record("other", subdir=SUBDIR))
+    add_package(tmp_path / "first", record("other", subdir=HOST))
     add_package(tmp_path / "second", record("app", subdir="noarch"))
     for channel in ("first", "second"):
         index_channel(tmp_path / channel)
@@ -46,7 +44,7 @@ def written(project):
 def test_every_subdir_of_the_lines_gets_a_file(project):
     text = abipin("patch", "generate", expect=0).stdout
     patched = {"app-1.0-0.conda": {"constrains": ["x <2"]}}
-    assert written(project) == {SUBDIR: {}, "win-64": {}, "noarch": patched}
+    assert written(project) == {HOST: {}, "win-64": {}, "noarch": patched}
     assert "noarch/app-1.0-0.conda\n  + constrains: x <2\nPatched 1 file." in text
     text = abipin("patch", "generate", env={"CF_PKGS": "other"}, expect=0).stdout
     assert "No file needs a patch. Looked at 0 dependents of toy." in text
@@ -67,19 +65,19 @@ def test_a_dependent_is_judged_against_another_channels_releases(project):
     for version, kind in (("2.0", "long"), ("1.0", "int")):
         declared = f"cdef {kind} twice({kind} value)"
         source = f"{declared}:\n    return 2 * value\n"
-        files = compiled(project / "src", "toy.api", source, declarations=f"{declared}\n")
+        files = extension_module(project / "src", "toy.api", source, declarations=f"{declared}\n")
         add_conda(project / "first", "toy", version, files=files)
-    user = compiled(project / "src", "user", "from toy.api cimport twice\nn = twice(2)\n")
+    user = extension_module(project / "src", "user", "from toy.api cimport twice\nn = twice(2)\n")
     filename = add_conda(project / "second", "user", "1.0", ["toy"], user).name
     for channel in ("first", "second"):
         index_channel(project / channel)
 
     result = abipin_json("patch", "generate", env={"CF_PKGS": "user"}, expect=0)
-    assert written(project)[SUBDIR] == {filename: {"depends": ["toy <2.0a0"]}}
+    assert written(project)[HOST] == {filename: {"depends": ["toy <2.0a0"]}}
     change = {"removed": ["depends: toy"], "added": ["depends: toy <2.0a0"]}
-    assert result["changes"] == [{"file": f"{SUBDIR}/{filename}", **change}]
+    assert result["changes"] == [{"file": f"{HOST}/{filename}", **change}]
 
-    shutil.copy(project / "second" / SUBDIR / filename, project / "first" / SUBDIR)
+    shutil.copy(project / "second" / HOST / filename, project / "first" / HOST)
     index_channel(project / "first")
     groups = abipin_json("patch", "diff", "--channel", "./first", expect=0)["groups"]
     assert ["derived rule 1 (from the binaries)"] in [each["rules"] for each in groups]

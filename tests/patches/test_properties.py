@@ -6,14 +6,14 @@ import yaml
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-import patches_naive
+from abipin.channel.repodata import changed_keys
+from abipin.patches.bounds import tightened
 from abipin.patches.engine import Engine, generate
 from abipin.patches.errors import RuleError
-from abipin.patches.pins import tightened
-from abipin.patches.repodata import changed_keys
 from abipin.patches.rules import parse_rules
-from abipin.patches.specs import admits
-from channel_support import record, repodata_of
+from abipin.specs import admits
+from support import naive_engine
+from support.packages import record, repodata_of
 
 # A small vocabulary, so that rules hit records and see each other's edits.
 NAMES = ["a", "ab", "libfoo", "libfoo-dev"]
@@ -100,7 +100,7 @@ def test_the_indexed_engine_equals_a_naive_one():
         engine = Engine(parse_rules(text, "rules.yaml"), "linux-64")
         for fields in (random_record(*draws) for _ in range(15)):
             filename = f"{fields['name']}-{fields['version']}-0.conda"
-            naive = outcome(Exception, patches_naive.patch, documents, fields, "linux-64", filename)
+            naive = outcome(Exception, naive_engine.patch, documents, fields, "linux-64", filename)
             assert outcome(RuleError, patch_with, engine, fields, filename) == naive, (text, fields)
             outcomes.append("changed" if naive and naive != "aborts" else naive or "same")
     assert min(map(outcomes.count, ["changed", "same", "aborts"])) > 500

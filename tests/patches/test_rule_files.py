@@ -5,8 +5,8 @@ from abipin.errors import AbipinError
 from abipin.patches.documents import read_documents
 from abipin.patches.engine import generate
 from abipin.patches.rules import load_rules, parse_rules
-from channel_support import instructions_for, record, repodata_of
-from patches_support import EVERY_FEATURE, fuzz_rule_files
+from support.packages import instructions_for, record, repodata_of
+from support.patches import EVERY_FEATURE, fuzz_rule_files
 
 CLEAN = "if:\n  name: app\n  version: '1.0'\nthen:\n  - add_depends: extra\n"
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" for n in range(12))

@@ -7,13 +7,13 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from abipin.channel.apply import apply_instructions
+from abipin.channel.repodata import records_of
 from abipin.patches.engine import Engine, generate
 from abipin.patches.lint import lint
-from abipin.patches.repodata import records_of
 from abipin.patches.rules import load_rules
-from abipin.patches.specs import admits
-from channel_support import record, repodata_of
+from abipin.specs import admits
 from support import ROOT
+from support.packages import record, repodata_of
 
 RULES = load_rules(ROOT / "patches")
 RELEASES = "11.5.0 11.7.0 11.7.1rc1 11.7.1 11.8.3 11.8.4 11.8.5 12.6.0 12.6.1 12.6.2".split()  # noqa: SIM905

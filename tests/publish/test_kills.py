@@ -10,13 +10,10 @@ import pytest
 from packaging.version import Version
 
 from abipin.manifest import read_manifest
+from abipin.publish.destination import Destination
+from abipin.publish.outdir import OutputDir
 from abipin.publish.status import release_status
-from publish_support import (
-    NAMES,
-    assert_whole_for_readers,
-    assert_whole_on_servers,
-    solved,
-)
+from support.publishing import NAMES, assert_whole_for_readers, assert_whole_on_servers, solved
 
 pytestmark = pytest.mark.slow
 
@@ -119,4 +116,9 @@ def test_a_run_that_is_overtaken_in_the_bucket_starts_again(demo, remote, tmp_pa
         demo.deploy("1.1", name)
         assert len(assert_whole_on_servers(remote)[0]) == 4
         for version in (Version("1.0"), Version("1.1")):
-            assert all(row.ok for row in release_status(demo.project, version, tmp_path, name))
+            assert all(
+                row.ok
+                for row in release_status(
+                    Destination(demo.project, OutputDir(tmp_path), name), version
+                )
+            )

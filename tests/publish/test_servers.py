@@ -5,13 +5,13 @@ import shutil
 import pytest
 import requests
 
-import servers_support as servers
 from abipin.artifacts.artifact import open_artifact
-from abipin.deploy import PatchRefused
 from abipin.errors import AbipinError, NetworkError, RefusedError
-from abipin.publish.staging import stage
-from publish_support import (
-    HOST,
+from abipin.pipeline.deploy import PatchRefused
+from abipin.publish.outdir import OutputDir
+from support import abipin, error_line, servers
+from support.packages import HOST
+from support.publishing import (
     PASSED,
     assert_whole_on_servers,
     make_wheel,
@@ -19,7 +19,6 @@ from publish_support import (
     pip_installs,
     solved,
 )
-from support import abipin, error_line
 
 pytestmark = pytest.mark.slow
 
@@ -67,7 +66,7 @@ def test_other_bytes_on_the_index_stop_the_channel_too(demo, remote, tmp_path):
     shutil.rmtree(demo.out)
     demo.stage("1.1", number=1)
     other = make_wheel(tmp_path, "demo", "1.1", pure=True, content="# other")
-    stage(demo.out, open_artifact(other), PASSED)
+    OutputDir(demo.out).stage(open_artifact(other), PASSED)
     remote.faults.seen.clear()
     with pytest.raises(RefusedError, match="with other bytes"):
         demo.deploy("1.1", "remote")

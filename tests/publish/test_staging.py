@@ -6,8 +6,8 @@ import pytest
 from abipin.artifacts.artifact import open_artifact
 from abipin.errors import AbipinError, RefusedError
 from abipin.manifest import Check, read_manifest
-from abipin.publish import staging
-from publish_support import HOST, PASSED, make_conda, make_wheel
+from abipin.publish.outdir import OutputDir
+from support.publishing import PASSED, make_conda, make_wheel
 
 
 def test_staging_shows_nothing_to_readers(demo):
@@ -15,26 +15,24 @@ def test_staging_shows_nothing_to_readers(demo):
     assert [path.name for path in demo.out.iterdir()] == ["staging"]
 
 
-def test_find_gives_the_latest_intact_build(demo):
-    demo.stage("1.1")
-    demo.stage("1.1", number=1)
-    found = staging.find(demo.out, "conda", "demo-bindings", "v1.1.0", HOST)
-    assert (found.entry.build_number, found.entry.checks) == (1, PASSED)
-    found.path.write_bytes(b"cut")
-    assert staging.find(demo.out, "conda", "demo-bindings", "1.1", HOST).entry.build_number == 0
+def test_a_file_that_is_not_intact_is_not_taken(demo):
+    file = demo.stage("1.1")[2]
+    assert OutputDir(demo.out).copy_of(file.entry).path == file.path
+    file.path.write_bytes(b"cut")
+    assert OutputDir(demo.out).copy_of(file.entry) is None
 
 
 def test_published_files_are_found_without_staging(demo):
-    demo.release("1.1")
+    wheel = demo.release("1.1").published[0]
     shutil.rmtree(demo.out / "staging")
-    assert staging.find(demo.out, "wheel", "demo", "1.1", HOST).path.is_relative_to(demo.simple)
+    assert OutputDir(demo.out).copy_of(wheel).path.is_relative_to(demo.simple)
 
 
 def test_folders_of_several_runners_merge(demo, tmp_path):
     for runner in ("a", "b"):
         demo.stage("1.1", [Check(runner, "passed")], out=tmp_path / runner)
     rebuilt = make_conda(tmp_path, "demo", "1.1", ["demo-bindings 1.1"], "noarch")
-    staging.stage(tmp_path / "b", open_artifact(rebuilt), PASSED)
+    OutputDir(tmp_path / "b").stage(open_artifact(rebuilt), PASSED)
     for runner in ("a", "b"):
         shutil.copytree(tmp_path / runner / "staging", demo.out / "staging" / runner)
     checks = [[check.name for check in each.checks] for each in demo.deploy("1.1").published]
@@ -44,10 +42,10 @@ def test_folders_of_several_runners_merge(demo, tmp_path):
 def test_two_runners_may_not_disagree_on_a_wheel(demo, tmp_path):
     for runner in ("a", "b"):
         wheel = make_wheel(tmp_path, "demo-bindings", "1.1", content=f"# {runner}")
-        staging.stage(tmp_path / runner, open_artifact(wheel), PASSED)
+        OutputDir(tmp_path / runner).stage(open_artifact(wheel), PASSED)
         shutil.copytree(tmp_path / runner / "staging", demo.out / "staging" / runner)
     with pytest.raises(RefusedError, match="differ; remove one"):
-        staging.staged(demo.out)
+        OutputDir(demo.out).staged()
 
 
 @pytest.mark.parametrize(

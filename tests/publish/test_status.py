@@ -3,16 +3,16 @@ import subprocess
 import pytest
 from packaging.version import Version
 
-from abipin.artifacts.platforms import Cell
 from abipin.errors import RefusedError
+from abipin.platforms import Cell
 from abipin.publish.status import release_status
-from abipin.publish.withdraw import Request, withdraw
-from publish_support import HOST
+from abipin.publish.withdraw import WithdrawalRequest, withdraw
 from support import abipin
+from support.packages import HOST
 
 
 def states(demo, version=None, to=None):
-    rows = release_status(demo.project, version and Version(version), demo.out, to)
+    rows = release_status(demo.destination(to), version and Version(version))
     return {(str(row.version), row.tag, row.index, row.channel, row.ok) for row in rows}
 
 
@@ -69,7 +69,7 @@ def test_a_rebuild_that_is_only_staged_lags(demo):
 
 def test_a_withdrawal_on_both_sides_agrees(demo):
     demo.release("1.1")
-    withdraw(demo.project, Request(Version("1.1"), "It crashes."), demo.out)
+    withdraw(demo.destination(), WithdrawalRequest(Version("1.1"), "It crashes."), force=True)
     assert states(demo) == {("1.1", None, "withdrawn", "withdrawn", True)}
 
 
@@ -90,10 +90,10 @@ def test_a_cell_that_lacks_the_current_build_lags(demo):
     assert "missing  0, not 1" in abipin("status", cwd=demo.root, expect=1).stdout
     demo.stage("1.1", number=1)
     demo.deploy("1.1")
-    assert {row.build for row in release_status(demo.project, None, demo.out)} == {1}
+    assert {row.build for row in release_status(demo.destination(), None)} == {1}
     shown = abipin("withdraw", "1.1", "--build", "1", "--reason", "x", "--dry-run", cwd=demo.root)
     assert "No other build" not in shown.stdout
-    withdraw(demo.project, Request(Version("1.1"), "It crashes.", "0"), demo.out)
+    withdraw(demo.destination(), WithdrawalRequest(Version("1.1"), "It crashes.", "0"), force=True)
     shown = abipin("withdraw", "1.1", "--build", "1", "--reason", "x", "--dry-run", cwd=demo.root)
     assert f"No other build is left for demo-bindings {HOST}." in shown.stdout
 

@@ -5,15 +5,15 @@ from packaging.version import Version
 
 from abipin.artifacts.indexes import wheels_on_page
 from abipin.errors import AbipinError, RefusedError
-from abipin.publish.withdraw import Request, preview, withdraw
-from publish_support import HOST, make_conda, micromamba_installs, pip_installs, solved
+from abipin.publish.withdraw import WithdrawalRequest, withdraw
 from support import abipin, abipin_json, error_line
+from support.packages import HOST
+from support.publishing import make_conda, micromamba_installs, pip_installs, solved
 
 
 def take(demo, version, reason="It crashes.", to=None, **options):
-    request = Request(Version(version), reason, **options)
-    preview(demo.project, request, demo.out, to)
-    return withdraw(demo.project, request, demo.out, to)
+    request = WithdrawalRequest(Version(version), reason, **options)
+    return withdraw(demo.destination(to), request, force=True).steps
 
 
 def yanked(demo, name):

@@ -1,5 +1,5 @@
 from abipin.findings import Finding
-from abipin.report.findings import as_annotations, as_markdown, as_text
+from abipin.report.findings import as_annotations, as_markdown, text_lines
 
 MANY = [
     Finding("signature-changed", "break", module, f"f{index}", "int ()", "long ()", "Why.", "How.")
@@ -12,10 +12,15 @@ HOSTILE = Finding(
 
 
 def test_hundreds_of_changes_read_as_a_few_lines():
-    lines = as_text("title", MANY).splitlines()
+    lines = "\n".join(line for line, _ in text_lines("title", MANY)).splitlines()
     assert {"  a: 387", "  b: 282", "  c: 17", "  Fix: How.", "Fails: 686 breaks."} <= set(lines)
     assert len(lines) < 25
-    assert as_text("title", MANY, everything=True).count("    - int ()") == 686
+    assert (
+        "\n".join(line for line, _ in text_lines("title", MANY, everything=True)).count(
+            "    - int ()"
+        )
+        == 686
+    )
 
 
 def test_markdown_fits_a_comment_and_keeps_names_as_text():

@@ -8,20 +8,20 @@ from html.parser import HTMLParser
 
 import pytest
 
+from abipin.auditing.model import Exemption
+from abipin.compat.pair import Fit
 from abipin.findings import Finding
+from abipin.patches.diff import FileDiff
 from abipin.process import run
-from abipin.report.page import render_page
-from abipin.report.page_findings import marked_pair
-from abipin.report.page_values import (
-    Command,
-    Exempted,
+from abipin.report.page import (
     Grid,
-    GridCell,
     GridRow,
+    InstallCommand,
     Page,
-    PatchedFile,
-    Pin,
+    ShownPin,
     Stage,
+    marked_pair,
+    render_page,
 )
 
 MODULES = {"lib.driver": 387, "lib.runtime": 282, "lib.compiler": 17}
@@ -42,7 +42,9 @@ onload = () => {
 
 def page_saying(text):
     releases = (text, *(f"1.{minor}" for minor in range(20)))
-    cells = dict.fromkeys(releases[:-1], GridCell("fails", (text,)))
+    cells = dict.fromkeys(
+        releases[:-1], Fit("lib", "1", "fails", (Finding("signature-changed", "break", text),))
+    )
     return Page(
         text,
         "failed",
@@ -52,11 +54,11 @@ def page_saying(text):
         findings=(
             Finding(text, "break", text, text, text, f"{text}!", text, text, True, text, text),
         ),
-        pins=(Pin(text, text, text),),
-        patches=(PatchedFile(text, (text,), (text,), text),),
-        exemptions=(Exempted(text, text, text),),
+        pins=(ShownPin(text, text, text),),
+        patches=(FileDiff(text, (text,), (text,), text),),
+        exemptions=(Exemption(text, text, text),),
         grid=Grid(text, releases, (GridRow(text, text, text, cells),)),
-        commands=(Command(text, text),),
+        commands=(InstallCommand(text, text),),
     )
 
 

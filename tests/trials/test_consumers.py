@@ -3,59 +3,64 @@ import shutil
 import pytest
 from packaging.version import Version
 
-import provider_support as provider
 from abipin.artifacts.artifact import open_artifact
 from abipin.artifacts.history import line_history
 from abipin.config.consumers import load_consumers
 from abipin.errors import AbipinError
 from abipin.trials.run import planned_builds
-from build_support import CELL, statuses
+from support import provider
+from support.building import CELL, statuses
+from support.packages import build_wheel
 
 TAG = "py3-none-manylinux_2_17_x86_64.manylinux_2_17_aarch64"
 TRIAL = f"({provider.MODULE}) built against"
 
 
-def set_options(workshop, text):
-    file = workshop.root / "consumers/tiny_user/pyproject.toml"
+def set_options(build_project, text):
+    file = build_project.root / "consumers/tiny_user/pyproject.toml"
     file.write_text(f"{file.read_text().partition('[tool.abipin]')[0]}[tool.abipin]\n{text}")
 
 
-def built_against(workshop, releases, candidate):
+def built_against(build_project, releases, candidate):
     """`releases` maps each version to the layouts that it ships."""
-    index = workshop.folder / "index"
+    index = build_project.folder / "index"
     for version, layouts in releases.items():
         files = {f"tiny/{layout}.pxd": "" for layout in layouts.split()}
-        wheel = provider.write_wheel(
-            index / provider.BINARIES, provider.BINARIES, version, TAG, files=files
-        )
+        wheel = build_wheel(index / provider.BINARIES, provider.BINARIES, version, files, tag=TAG)
         if version == candidate:
             artifact = open_artifact(wheel)
-    history = line_history(workshop.project, Version(candidate), CELL.platform, [index.as_uri()])
+    history = line_history(
+        build_project.project, Version(candidate), CELL.platform, [index.as_uri()]
+    )
     builds = planned_builds(artifact, CELL.python, history)
     return [f"{build.layout} {build.against}" for build in builds]
 
 
-def test_each_shipped_layout_is_built_against_the_oldest_promise_that_has_it(workshop, no_index):
-    set_options(workshop.configure(provider.declared("1.1")), 'layouts = ["tiny.old", "tiny.new"]')
+def test_each_shipped_layout_is_built_against_the_oldest_promise_that_has_it(
+    build_project, no_index
+):
+    set_options(
+        build_project.configure(provider.declared("1.1")), 'layouts = ["tiny.old", "tiny.new"]'
+    )
     releases = dict.fromkeys(("1.0", "1.1", "1.2"), "old")
     releases |= dict.fromkeys(("1.3", "1.4", "1.5", "1.6"), "old new") | {"1.7": "new"}
-    assert built_against(workshop, releases, "1.6") == [
+    assert built_against(build_project, releases, "1.6") == [
         *("tiny.old 1.1", "tiny.old 1.5", "tiny.old 1.6"),
         *("tiny.new 1.3", "tiny.new 1.5", "tiny.new 1.6"),
     ]
-    assert built_against(workshop, releases, "1.7") == [f"tiny.new 1.{n}" for n in (3, 6, 7)]
-    assert built_against(workshop, releases, "1.1") == ["tiny.old 1.0", "tiny.old 1.1"]
+    assert built_against(build_project, releases, "1.7") == [f"tiny.new 1.{n}" for n in (3, 6, 7)]
+    assert built_against(build_project, releases, "1.1") == ["tiny.old 1.0", "tiny.old 1.1"]
 
 
-def test_a_consumer_is_not_built_against_releases_before_its_own_first(workshop, no_index):
-    set_options(workshop, 'since = "1.2"')
+def test_a_consumer_is_not_built_against_releases_before_its_own_first(build_project, no_index):
+    set_options(build_project, 'since = "1.2"')
     releases = dict.fromkeys(("1.0", "1.1", "1.2", "1.3"), "")
-    assert built_against(workshop, releases, "1.3") == ["None 1.2", "None 1.3"]
-    assert built_against(workshop, releases, "1.1") == []
+    assert built_against(build_project, releases, "1.3") == ["None 1.2", "None 1.3"]
+    assert built_against(build_project, releases, "1.1") == []
 
 
-def test_a_consumers_requirements_leave_out_the_provider(workshop):
-    (consumer,) = load_consumers(workshop.project)
+def test_a_consumers_requirements_leave_out_the_provider(build_project):
+    (consumer,) = load_consumers(build_project.project)
     assert (consumer.build_requires, consumer.requires) == (("cython>=3", "setuptools>=77"), ())
 
 
@@ -69,10 +74,10 @@ def test_a_consumers_requirements_leave_out_the_provider(workshop):
         ("layouts = [", "not a valid pyproject.toml"),
     ],
 )
-def test_a_bad_consumer_is_named(workshop, text, message):
-    set_options(workshop, text)
+def test_a_bad_consumer_is_named(build_project, text, message):
+    set_options(build_project, text)
     with pytest.raises(AbipinError, match=message):
-        load_consumers(workshop.project)
+        load_consumers(build_project.project)
 
 
 @pytest.mark.slow

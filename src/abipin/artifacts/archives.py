@@ -83,8 +83,8 @@ def members(archive: Path, *, info_only: bool = False) -> Iterator[Member]:
                 raise _over_limit(archive, limits)
             if re.search(r"^[/\\]|^\w:|(^|[/\\])\.\.([/\\]|$)|\x00", member.name):
                 raise AbipinError(
-                    f"{archive}: the member {member.name!r} would land outside its folder; "
-                    "do not install this file"
+                    f"{archive}: the member {member.name!r} would land outside its folder",
+                    "do not install this file",
                 )
             if is_file and (not info_only or member.name.startswith("info/")):
                 yield member
@@ -137,15 +137,17 @@ def _reading(archive: Path) -> Iterator[None]:
     try:
         yield
     except (FileNotFoundError, PermissionError, IsADirectoryError) as error:
-        raise AbipinError(f"{archive}: cannot be read ({error.strerror}); check the path") from None
+        raise AbipinError(
+            f"{archive}: cannot be read ({error.strerror})", "check the path"
+        ) from None
     except Exception as error:
         # The zstd reader is one of two modules, depending on the Python, each with its own error.
         if not isinstance(error, _DAMAGE + _MISREAD) and type(error).__name__ != "ZstdError":
             raise
         raise AbipinError(
-            f"{archive}: truncated or damaged ({error}); download or build it again"
+            f"{archive}: truncated or damaged ({error})", "download or build it again"
         ) from None
 
 
 def _over_limit(archive: Path, limit: str) -> AbipinError:
-    return AbipinError(f"{archive}: over the limit of {limit}; check where the file came from")
+    return AbipinError(f"{archive}: over the limit of {limit}", "check where the file came from")

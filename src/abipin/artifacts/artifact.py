@@ -1,11 +1,10 @@
 """A wheel or conda package on disk, with its metadata."""
 
-import email.parser
 import re
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Literal
 
 import msgspec
 from packaging.requirements import InvalidRequirement, Requirement
@@ -13,24 +12,30 @@ from packaging.tags import parse_tag
 from packaging.utils import canonicalize_name
 
 from abipin.artifacts import archives
-from abipin.artifacts.cache import cache_key, recall, remember
-from abipin.artifacts.platforms import (
-    NOARCH,
-    conda_python,
-    host_platform,
-    wheel_platforms,
-    wheel_python,
-)
+from abipin.cache import cache_get, cache_key, cache_put
 from abipin.errors import AbipinError, NotFoundError
 from abipin.files import sha256_of
+from abipin.manifest import Kind
+from abipin.platforms import NOARCH, conda_python, host_platform, wheel_platforms, wheel_python
 
-Kind = Literal["wheel", "conda"]
-
-_METADATA_FORMAT = 1
+_LICENSE_FILE = re.compile(
+    r"[\w.+!-]+\.dist-info/(licenses/[\w./-]+|(LICEN[CS]E|COPYING|NOTICE)[\w.-]*)", re.I
+)
+_METADATA_FORMAT = 2
 _EXTENSION = re.compile(r"(?P<stem>[\w/]+)(?:\.(?:cpython-|cp3|abi3)[\w-]*)?\.(?:so|pyd)")
 
 
-class _Metadata(msgspec.Struct, frozen=True):
+class CoreMetadata(msgspec.Struct, frozen=True):
+    """What a wheel's METADATA says. A conda package that pip built has that file too."""
+
+    name: str = ""
+    version: str = ""
+    requires: tuple[str, ...] = ()
+    requires_python: str = ""
+    license: str = ""
+
+
+class _Identity(msgspec.Struct, frozen=True):
     name: str
     version: str
     platforms: tuple[str, ...]
@@ -39,13 +44,16 @@ class _Metadata(msgspec.Struct, frozen=True):
     requires: tuple[str, ...]
     constrains: tuple[str, ...]
     build: str
+    build_number: int
     site_files: tuple[str, ...]
+    core: CoreMetadata
 
 
 class _CondaIndex(msgspec.Struct):
     name: str
     version: str
     build: str
+    build_number: int = 0
     subdir: str = NOARCH
     depends: tuple[str, ...] = ()
     constrains: tuple[str, ...] = ()
@@ -73,20 +81,36 @@ class Artifact:
     requires: tuple[str, ...]  # PEP 508 for a wheel, match specs for a conda package
     constrains: tuple[str, ...]
     build: str
+    build_number: int
     site_files: tuple[str, ...]  # paths below site-packages
+    core: CoreMetadata
 
-    @property
+    @cached_property
     def extension_modules(self) -> dict[str, str]:
         """Module name to path below site-packages."""
         return extension_modules(self.site_files)
 
-    @property
+    @cached_property
     def python_modules(self) -> tuple[str, ...]:
         return python_modules(self.site_files)
 
     @property
+    def filename(self) -> str:
+        return self.path.name
+
+    @property
     def runs_here(self) -> bool:
         return self.platform in (NOARCH, host_platform())
+
+    @property
+    def license_files(self) -> list[str]:
+        return sorted(filter(_LICENSE_FILE.fullmatch, self.site_files))
+
+    def read_files(self, wanted: Callable[[str], object]) -> Iterator[tuple[str, bytes]]:
+        """The wanted files below site-packages, each with its path there."""
+        for member in archives.members(self.path):
+            if member.site_path and wanted(member.site_path):
+                yield member.site_path, member.read()
 
     def run_exports(self, *, constraints: bool = True) -> tuple[str, ...]:
         """The specs that a conda package exports, with or without those that only constrain."""
@@ -94,7 +118,7 @@ class Artifact:
         try:
             kinds = msgspec.json.decode(text, type=dict[str, list[str]])
         except (msgspec.DecodeError, UnicodeDecodeError) as error:
-            raise AbipinError(f"{self.path}: bad run_exports ({error}); build it again") from None
+            raise AbipinError(f"{self.path}: bad run_exports ({error})", "build it again") from None
         wanted = [kinds[kind] for kind in kinds if constraints or not kind.endswith("constrains")]
         return tuple(sorted({" ".join(spec.split()) for specs in wanted for spec in specs}))
 
@@ -104,7 +128,7 @@ class Artifact:
             return [Requirement(text) for text in self.requires]
         except InvalidRequirement as error:
             cause = str(error).splitlines()[0]
-            raise AbipinError(f"{self.path}: a bad Requires-Dist ({cause}); rebuild it") from None
+            raise AbipinError(f"{self.path}: a bad Requires-Dist ({cause})", "rebuild it") from None
 
 
 def extension_modules(site_files: Iterable[str]) -> dict[str, str]:
@@ -124,15 +148,15 @@ def python_modules(site_files: Iterable[str]) -> tuple[str, ...]:
 
 def open_artifact(path: Path) -> Artifact:
     if not path.is_file():
-        raise NotFoundError(f"{path}: no such file; give a path, pypi:NAME==V or conda:NAME=V")
+        raise NotFoundError(f"{path}: no such file", "give a path, pypi:NAME==V or conda:NAME=V")
     if not path.name.endswith((".whl", *archives.CONDA_SUFFIXES)):
-        raise AbipinError(f"{path}: not a package; give a .whl, .conda or .tar.bz2 file")
+        raise AbipinError(f"{path}: not a package", "give a .whl, .conda or .tar.bz2 file")
     kind: Kind = "wheel" if path.name.endswith(".whl") else "conda"
     sha256 = sha256_of(path)
     key = cache_key(_METADATA_FORMAT, sha256, path.name)
-    metadata = recall("metadata", key, _Metadata)
+    metadata = cache_get("metadata", key, _Identity)
     if metadata is None:
-        metadata = remember(
+        metadata = cache_put(
             "metadata", key, (_read_wheel if kind == "wheel" else _read_conda)(path)
         )
     fields = msgspec.structs.asdict(metadata)
@@ -145,7 +169,7 @@ def _module_name(stem: str) -> str:
     return stem.removesuffix("/__init__").replace("/", ".")
 
 
-def _read_wheel(path: Path) -> _Metadata:
+def _read_wheel(path: Path) -> _Identity:
     site_files, texts = [], {}
     for member in archives.members(path):
         if match := re.fullmatch(r"[^/]+\.dist-info/(METADATA|WHEEL|RECORD)", member.name):
@@ -154,54 +178,72 @@ def _read_wheel(path: Path) -> _Metadata:
             )
         if member.site_path:
             site_files.append(member.site_path)
-    headers = email.parser.HeaderParser().parsestr(texts.get("METADATA", ""))
+    core = _core_metadata(texts.get("METADATA", ""))
     tag_texts = re.findall(r"^Tag: *([\w.]+-[\w.]+-[\w.]+)", texts.get("WHEEL", ""), re.M)
     if named := re.search(r"-((?:cp|py)\d[\w.]*-[\w.]+-[\w.]+)\.whl$", path.name):
         tag_texts = [named[1]]  # installers go by the name
-    if not (headers["Name"] and headers["Version"] and tag_texts):
-        raise AbipinError(f"{path}: its .dist-info lacks a name, version or tag; build it again")
+    if not (core.name and core.version and tag_texts):
+        raise AbipinError(f"{path}: its .dist-info lacks a name, version or tag", "build it again")
     recorded = (line.split(",")[0] for line in texts.get("RECORD", "").splitlines())
     _require_modules(path, recorded, site_files)
     try:
         tags = {tag for text in tag_texts for tag in parse_tag(text)}
     except ValueError:
-        raise AbipinError(f"{path}: its tags are not valid; build it again") from None
+        raise AbipinError(f"{path}: its tags are not valid", "build it again") from None
     python, or_later = wheel_python(tags) or (None, False)
-    return _Metadata(
-        name=canonicalize_name(str(headers["Name"]).strip()),
-        version=str(headers["Version"]).strip(),
+    numbered = re.fullmatch(r"[^-]+-[^-]+-(\d+)[^-]*(-[^-]+){3}", path.name)
+    return _Identity(
+        name=canonicalize_name(core.name),
+        version=core.version,
         platforms=wheel_platforms(tags) or (min(tag.platform for tag in tags),),
         python=python,
         or_later=or_later,
-        requires=tuple(str(text).strip() for text in headers.get_all("Requires-Dist", [])),
+        requires=core.requires,
         constrains=(),
         build="",
+        build_number=int(numbered[1]) if numbered else 0,
         site_files=tuple(site_files),
+        core=core,
+    )
+
+
+def _core_metadata(text: str | bytes) -> CoreMetadata:
+    from packaging.metadata import parse_email
+
+    fields = parse_email(text)[0]
+    return CoreMetadata(
+        fields.get("name", "").strip(),
+        fields.get("version", "").strip(),
+        tuple(each.strip() for each in fields.get("requires_dist", ())),
+        fields.get("requires_python", ""),
+        fields.get("license_expression") or fields.get("license", ""),
     )
 
 
 def _require_modules(path: Path, recorded: Iterable[str], present: Iterable[str]) -> None:
     """Damage to an archive's directory can hide a module, and with it what that module needs."""
     if lost := sorted(set(extension_modules(recorded).values()).difference(present)):
-        raise AbipinError(f"{path}: lacks {lost[0]}, which it lists; download or build it again")
+        raise AbipinError(f"{path}: lacks {lost[0]}, which it lists", "download or build it again")
 
 
-def _read_conda(path: Path) -> _Metadata:
+def _read_conda(path: Path) -> _Identity:
     site_files, texts = [], {}
     for member in archives.members(path):
         if member.name in ("info/index.json", "info/paths.json"):
             texts[member.name] = member.read(archives.MAX_INFO_BYTES)
         elif member.site_path:
             site_files.append(member.site_path)
+            if member.site_path.endswith(".dist-info/METADATA"):
+                texts.setdefault("METADATA", member.read(archives.MAX_INFO_BYTES))
     try:
         index = msgspec.json.decode(texts.get("info/index.json", b""), type=_CondaIndex)
         listed = msgspec.json.decode(texts.get("info/paths.json", b"{}"), type=_CondaPaths).paths
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise AbipinError(f"{path}: its info/ is not valid ({error}); build it again") from None
+        raise AbipinError(f"{path}: its info/ is not valid ({error})", "build it again") from None
     regular = (each.path for each in listed if each.path_type == "hardlink")
     _require_modules(path, (name.partition("site-packages/")[2] for name in regular), site_files)
     python, or_later = conda_python(index.depends, index.build)
-    return _Metadata(
+    return _Identity(
         name=index.name,
         version=index.version,
         platforms=(index.subdir,),
@@ -210,5 +252,7 @@ def _read_conda(path: Path) -> _Metadata:
         requires=index.depends,
         constrains=index.constrains,
         build=index.build,
+        build_number=index.build_number,
         site_files=tuple(site_files),
+        core=_core_metadata(texts.get("METADATA", b"").decode(errors="replace")),
     )

@@ -10,17 +10,17 @@ from urllib.parse import quote
 import msgspec
 
 from abipin.artifacts import http
-from abipin.artifacts.cache import cache_key, cache_root, is_offline, recall, remember
 from abipin.artifacts.compressed import read_json_text
-from abipin.artifacts.download import save
+from abipin.artifacts.http import save
 from abipin.artifacts.listing import LISTING_MAX_AGE, ListedFile
-from abipin.artifacts.platforms import NOARCH, conda_python
 from abipin.artifacts.settings import as_url, conda_settings
+from abipin.cache import cache_get, cache_key, cache_put, cache_root, is_offline
 from abipin.errors import AbipinError, NotFoundError
 from abipin.files import sha256_of
+from abipin.platforms import NOARCH, conda_python
 
 
-class _Record(msgspec.Struct):
+class _ListedRecord(msgspec.Struct):
     name: str
     version: str
     build: str
@@ -30,9 +30,9 @@ class _Record(msgspec.Struct):
     timestamp: float | None = None
 
 
-class _Repodata(msgspec.Struct):
-    packages: dict[str, _Record] = {}
-    conda: dict[str, _Record] = msgspec.field(default_factory=dict, name="packages.conda")
+class _ListedSubdir(msgspec.Struct):
+    packages: dict[str, _ListedRecord] = {}
+    conda: dict[str, _ListedRecord] = msgspec.field(default_factory=dict, name="packages.conda")
 
 
 def channel_url(channel: str | Path) -> str:
@@ -40,17 +40,23 @@ def channel_url(channel: str | Path) -> str:
     text = str(channel)
     if "://" in text:
         return text.rstrip("/")
-    if isinstance(channel, Path) or Path(text).is_dir() or re.match(r"[./~\\]|\w:", text):
+    is_channel_folder = any(Path(text).glob("*/repodata*.json*"))
+    if isinstance(channel, Path) or is_channel_folder or re.match(r"[./~\\]|\w:", text):
         return as_url(text)
+    return named_channel_url(text)
+
+
+def named_channel_url(name: str) -> str:
+    """The base URL of the channel that the user's conda settings know by this name."""
     settings = conda_settings()
-    if mirrors := (settings.get("mirrored_channels") or {}).get(text):
+    if mirrors := settings.get("mirrored_channels", {}).get(name):
         return str(mirrors[0]).rstrip("/")
-    custom = (settings.get("custom_channels") or {}).get(text.split("/")[0])
+    custom = settings.get("custom_channels", {}).get(name.split("/")[0])
     if base := custom or settings.get("channel_alias"):
-        return f"{str(base).rstrip('/')}/{text}"
+        return f"{str(base).rstrip('/')}/{name}"
     import rattler
 
-    return str(rattler.Channel(text).base_url).rstrip("/")
+    return str(rattler.Channel(name).base_url).rstrip("/")
 
 
 def fetch_repodata(
@@ -67,7 +73,7 @@ def fetch_repodata(
     stems = ["repodata_from_packages", "repodata"] if unpatched else ["repodata"]
     if (folder := http.local_path(url)) is not None:
         if not folder.parent.is_dir():
-            raise NotFoundError(f"{folder.parent}: no such channel folder; check the path")
+            raise NotFoundError(f"{folder.parent}: no such channel folder", "check the path")
         names = [f"{stem}.json{ending}" for stem in stems for ending in ("", ".zst", ".bz2")]
         return next(filter(Path.is_file, (folder / name for name in names)), None)
     folder = cache_root() / "repodata" / cache_key(url, unpatched)
@@ -92,30 +98,30 @@ def list_packages(
         if path := fetch_repodata(channel, subdir, unpatched=False, max_age=max_age):
             found_any = True
             key = cache_key(base, subdir, name, path.stat().st_mtime_ns, path.stat().st_size)
-            known = recall("listings", key, list[ListedFile])
+            known = cache_get("listings", key, list[ListedFile])
             if known is None:
-                known = remember("listings", key, _listed(path, subdir, name))
+                known = cache_put("listings", key, _listed(path, subdir, name))
             files += [msgspec.structs.replace(file, url=f"{base}/{file.url}") for file in known]
     if not found_any:
-        raise NotFoundError(f"{channel}: not a conda channel (no repodata); check the name")
+        raise NotFoundError(f"{channel}: not a conda channel (no repodata)", "check the name")
     return files
 
 
 def _download(url: str, path: Path) -> Path:
     http.get(url, lambda response: save(response, path))
-    remember("listings", cache_key(path), sha256_of(path))
+    cache_put("listings", cache_key(path), sha256_of(path))
     return path
 
 
 def _is_whole(path: Path) -> bool:
-    return recall("listings", cache_key(path), str) == sha256_of(path)
+    return cache_get("listings", cache_key(path), str) == sha256_of(path)
 
 
 def _listed(path: Path, subdir: str, name: str) -> list[ListedFile]:
     try:
-        repodata = msgspec.json.decode(read_json_text(path), type=_Repodata)
+        repodata = msgspec.json.decode(read_json_text(path), type=_ListedSubdir)
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
-        raise AbipinError(f"{path}: not valid repodata ({error}); index it again") from None
+        raise AbipinError(f"{path}: not valid repodata ({error})", "index it again") from None
     return [
         ListedFile(
             "conda",

@@ -1,16 +1,13 @@
 """The published releases of a line, and which of them a candidate has to be compared with."""
 
-from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from packaging.version import Version
 
-from abipin.artifacts.indexes import list_wheels, wheels_on_page
 from abipin.artifacts.listing import ListedFile
-from abipin.artifacts.platforms import NOARCH, nearest_python
-from abipin.artifacts.refs import Selection, choose_file
-from abipin.artifacts.releases import Release
+from abipin.artifacts.refs import Selection, nearest_file
+from abipin.artifacts.releases import Release, provider_releases
 from abipin.config.model import Project
 
 
@@ -42,34 +39,21 @@ class History:
     def file_of(self, version: Version, selection: Selection) -> ListedFile:
         """The file for the selected Python, or where there is none, for the nearest one."""
         files = self.releases[version].files
-        exact = choose_file(files, selection)
-        return exact or _nearest(files, selection)
+        return nearest_file(files, selection) or files[0]
 
 
 def line_history(
     project: Project, version: Version, platform: str, extra_indexes: Sequence[str] = ()
 ) -> History:
-    """From the user's pip indexes and `extra_indexes`, such as a destination's. Always fresh."""
-    line_name = project.line_name(version)
-    first = project.lines[line_name].first
-    files: dict[Version, dict[str, ListedFile]] = defaultdict(dict)
-    for name in project.provider.names:
-        listed = list_wheels(name, max_age=0)
-        for index in extra_indexes:
-            listed += wheels_on_page(f"{index.rstrip('/')}/{name}/", name)
-        for file in listed:
-            released = Version(file.version)
-            in_line = project.line_name_or_none(released) == line_name
-            has_binaries = file.fits(platform, None) and NOARCH not in file.platforms
-            if in_line and has_binaries and (first is None or released >= first):
-                files[released][file.filename] = file
-    releases = {
-        released: Release(project.binaries_package(released), str(released), (*found.values(),))
-        for released, found in sorted(files.items())
-    }
-    return History(project, releases)
-
-
-def _nearest(files: Sequence[ListedFile], selection: Selection) -> ListedFile:
-    python = nearest_python(filter(None, (file.python for file in files)), selection.python)
-    return next(file for file in files if file.python == python)
+    """The line of `version`, as the user's indexes and `extra_indexes` list it now."""
+    line_name, first = project.line_name(version), project.line(version).first
+    found = {}
+    for release in provider_releases(project, indexes=extra_indexes, max_age=0):
+        released = Version(release.version)
+        in_line = project.line_name_or_none(released) == line_name and released >= (
+            first or released
+        )
+        files = tuple(file for file in release.files if platform in file.platforms)
+        if in_line and files:
+            found[released] = replace(release, files=files)
+    return History(project, found)

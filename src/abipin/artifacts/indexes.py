@@ -11,11 +11,11 @@ import msgspec
 from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 
 from abipin.artifacts import http
-from abipin.artifacts.cache import cache_key, is_offline, recall, remember
 from abipin.artifacts.listing import LISTING_MAX_AGE, ListedFile
-from abipin.artifacts.platforms import wheel_platforms, wheel_python
 from abipin.artifacts.settings import pip_settings
+from abipin.cache import cache_get, cache_key, cache_put, is_offline
 from abipin.errors import AbipinError, NotFoundError
+from abipin.platforms import wheel_platforms, wheel_python
 
 _ACCEPT = {"Accept": "application/vnd.pypi.simple.v1+json, text/html;q=0.1"}
 
@@ -28,7 +28,7 @@ class _Link(msgspec.Struct, rename="kebab"):
     upload_time: str | None = None
 
 
-class _Page(msgspec.Struct):
+class _ProjectPage(msgspec.Struct):
     files: list[_Link]
 
 
@@ -66,13 +66,13 @@ def wheels_on_page(url: str, name: str, max_age: float | None = 0) -> list[Liste
         return list(_wheels(_local_links(folder), url.rstrip("/") + "/", name))
     key = cache_key(url, name)
     age = 0 if http.is_local(url) else None if is_offline() else max_age
-    if (known := recall("listings", key, list[ListedFile], age)) is not None:
+    if (known := cache_get("listings", key, list[ListedFile], age)) is not None:
         return [msgspec.structs.replace(file, url=_with_login(file.url, url)) for file in known]
     files = []
     with contextlib.suppress(NotFoundError):
         base, text = http.get(url, lambda response: (response.url, response.content), _ACCEPT)
         files = list(_wheels(_parse_page(text, url), re.sub(r"(?<=://)[^/]*@", "", base), name))
-    remember("listings", key, files)
+    cache_put("listings", key, files)
     return [msgspec.structs.replace(file, url=_with_login(file.url, url)) for file in files]
 
 
@@ -94,9 +94,9 @@ def _local_links(folder: Path) -> list[_Link]:
 def _parse_page(text: bytes, where: str) -> list[_Link]:
     if text.lstrip().startswith(b"{"):
         try:
-            return msgspec.json.decode(text, type=_Page).files
+            return msgspec.json.decode(text, type=_ProjectPage).files
         except msgspec.DecodeError as error:
-            raise AbipinError(f"{where}: not a simple index ({error}); check index-url") from None
+            raise AbipinError(f"{where}: not a simple index ({error})", "check index-url") from None
     anchors = _Anchors()
     anchors.feed(text.decode(errors="replace"))
     return anchors.links

@@ -2,9 +2,10 @@
 
 import msgspec
 
-from abipin.artifacts.artifact import Artifact, Kind, open_artifact
-from abipin.artifacts.download import download
-from abipin.artifacts.platforms import NOARCH, python_fits
+from abipin.artifacts.artifact import Artifact, open_artifact
+from abipin.artifacts.http import download
+from abipin.manifest import Kind
+from abipin.platforms import NOARCH, file_key, python_fits
 
 # How long a listing is trusted without asking again.
 LISTING_MAX_AGE = 600.0
@@ -24,6 +25,11 @@ class ListedFile(msgspec.Struct, frozen=True):
     build_number: int = 0
     yanked: bool = False
     uploaded: str | None = None  # ISO 8601
+
+    @property
+    def key(self) -> str:
+        """What names the file at a destination, as `Entry.key` does."""
+        return file_key(self.platforms[0], self.filename) if self.kind == "conda" else self.filename
 
     def fits(self, platform: str, python: str | None) -> bool:
         on_platform = platform in self.platforms or NOARCH in self.platforms
@@ -45,4 +51,5 @@ def as_listed(artifact: Artifact) -> ListedFile:
         python=artifact.python,
         or_later=artifact.or_later,
         build=artifact.build,
+        build_number=artifact.build_number,
     )

@@ -5,11 +5,11 @@ from collections.abc import Iterable, Sequence
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import Version
 
-from abipin.artifacts.indexes import list_wheels
 from abipin.artifacts.listing import ListedFile
-from abipin.artifacts.platforms import Cell
+from abipin.artifacts.releases import provider_releases
 from abipin.config.model import Line, Project
 from abipin.errors import AbipinError
+from abipin.platforms import Cell
 from abipin.versions import same_version
 
 
@@ -33,15 +33,15 @@ def release_cells(
     if wheels:
         return [c for c in allowed if any(file.fits(c.platform, c.python) for file in wheels)]
     if record.cells:
-        recorded = {str(platform): pythons for platform, pythons in record.cells.items()}
+        recorded = record.cells
         allowed = [cell for cell in allowed if cell.python in recorded.get(cell.platform, ())]
     return list(_supported(allowed, requires_python or record.requires_python or ""))
 
 
-def published_wheels(project: Project, version: Version) -> list[ListedFile]:
+def published_wheels(project: Project, version: Version) -> Sequence[ListedFile]:
     """The release's wheels of binaries on the user's indexes; none if it is not there."""
-    listed = list_wheels(project.binaries_package(version))
-    return [file for file in listed if same_version(file.version, str(version))]
+    listed = provider_releases(project)
+    return next((each.files for each in listed if same_version(each.version, str(version))), ())
 
 
 def known_cells(project: Project, version: Version) -> list[Cell]:
@@ -56,7 +56,7 @@ def _supported(cells: Iterable[Cell], requires_python: str) -> Iterable[Cell]:
         supported = SpecifierSet(requires_python)
     except InvalidSpecifier:
         raise AbipinError(
-            f"'{requires_python}' is not a Requires-Python; write it like >=3.11"
+            f"'{requires_python}' is not a Requires-Python", "write it like >=3.11"
         ) from None
     # A bound may lie inside a series, as in >=3.10.2.
     return (

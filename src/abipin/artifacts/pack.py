@@ -7,19 +7,14 @@ import tarfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from abipin.artifacts import archives
 from abipin.artifacts.artifact import Artifact
-from abipin.artifacts.platforms import Cell
+from abipin.platforms import Cell
 
 
 def pack_wheel(wheel: Artifact, cell: Cell, depends: Sequence[str], channel: Path) -> Path:
     """Write the package into the cell's subdir of `channel`, and return its path."""
     library = "Lib" if cell.platform.startswith("win") else f"lib/python{cell.python}"
-    files = (
-        (f"{library}/site-packages/{member.site_path}", member.read())
-        for member in archives.members(wheel.path)
-        if member.site_path
-    )
+    files = ((f"{library}/site-packages/{path}", data) for path, data in wheel.read_files(bool))
     return pack_files(wheel.name, wheel.version, cell, depends, channel, files)
 
 

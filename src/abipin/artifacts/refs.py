@@ -2,46 +2,52 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Literal
 
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
-from packaging.version import Version
 
 from abipin.artifacts.artifact import Artifact, open_artifact
 from abipin.artifacts.channels import list_packages
 from abipin.artifacts.indexes import list_wheels
 from abipin.artifacts.listing import LISTING_MAX_AGE, ListedFile, as_listed
-from abipin.artifacts.platforms import (
+from abipin.config.model import NO_PROJECT, Project
+from abipin.errors import AbipinError, NotFoundError
+from abipin.platforms import (
     host_platform,
     nearest_python,
     parse_platform,
     parse_python,
     python_order,
 )
-from abipin.config.load import load_project
-from abipin.errors import AbipinError, NotFoundError
-from abipin.versions import same_version, version_or_none
+from abipin.specs import admits, why_invalid
+from abipin.versions import same_version, version_or_none, version_order
 
 
 @dataclass(frozen=True)
 class Selection:
-    """What chooses among the files of a release. With no Python, the nearest to ours is taken."""
+    """How a ref is turned into a file. With no Python, the nearest to ours is taken."""
 
     python: str | None = None
     platform: str | None = None
     channels: tuple[str, ...] = ()
+    # Has the default channels, and knows which package holds a provider's binaries.
+    project: Project = field(default=NO_PROJECT, compare=False, repr=False)
 
     @classmethod
     def parse(
-        cls, python: str | None, platform: str | None, channels: Iterable[str] = ()
+        cls,
+        project: Project,
+        python: str | None,
+        platform: str | None,
+        channels: Iterable[str] = (),
     ) -> "Selection":
-        return cls(
-            python and parse_python(python), platform and parse_platform(platform), (*channels,)
-        )
+        """From the texts that a user typed."""
+        python, platform = python and parse_python(python), platform and parse_platform(platform)
+        return cls(python, platform, tuple(channels), project)
 
     @property
     def subdir(self) -> str:
@@ -68,9 +74,7 @@ class PackageRef:
             return same_version(file.version, self.version)
         if self.source == "pypi" or not self.versions:
             return SpecifierSet(self.versions).contains(file.version, True) or not self.versions
-        import rattler
-
-        return rattler.VersionSpec(self.versions).matches(rattler.Version(file.version))
+        return admits(f"{self.name} {self.versions}", file.version)
 
 
 Ref = Path | PackageRef
@@ -85,8 +89,9 @@ def parse_ref(text: str) -> Ref:
     ref = parse(match[1], match[2]) if match else None
     if ref is None:
         raise AbipinError(
-            f"'{text}' is not a ref; write pypi:NAME==VERSION, conda:NAME=VERSION[=BUILD], "
-            "a range such as 'pypi:NAME>=1,<2', or a path"
+            f"'{text}' is not a ref",
+            "write pypi:NAME==VERSION, conda:NAME=VERSION[=BUILD], a range such as "
+            "'pypi:NAME>=1,<2', or a path",
         )
     return ref
 
@@ -97,7 +102,7 @@ def list_files(
     """Every file of the ref's package, of any version."""
     if ref.source == "pypi":
         return list_wheels(ref.name, max_age)
-    channels = selection.channels or load_project().provider.channels
+    channels = selection.channels or selection.project.provider.channels
     return [
         file
         for channel in channels
@@ -110,7 +115,7 @@ def release_files(ref: Ref, selection: Selection) -> list[ListedFile]:
     if isinstance(ref, Path):
         return [as_listed(open_artifact(ref))]
     if not ref.version:
-        raise AbipinError(f"{ref} may be many releases; name one version, as in NAME==1.2.3")
+        raise AbipinError(f"{ref} may be many releases", "name one version, as in NAME==1.2.3")
     # A published wheel never changes, so an old listing serves if it has the file.
     for max_age in (None if ref.source == "pypi" else LISTING_MAX_AGE, 0):
         listed = list_files(ref, selection, max_age)
@@ -118,7 +123,7 @@ def release_files(ref: Ref, selection: Selection) -> list[ListedFile]:
         if choose_file(files, selection):
             break
     if not files:
-        raise NotFoundError(f"{ref} was not found; {_hint(ref, listed)}")
+        raise NotFoundError(f"{ref} was not found", f"{_hint(ref, listed)}")
     return files
 
 
@@ -143,19 +148,17 @@ def locate(ref: Ref, selection: Selection) -> ListedFile:
     if here:
         pythons = ", ".join(sorted(here, key=python_order))
         raise NotFoundError(
-            f"{ref} has no file for Python {selection.python}; use one of {pythons}"
+            f"{ref} has no file for Python {selection.python}", f"use one of {pythons}"
         )
     platforms = ", ".join(sorted({name for file in files for name in file.platforms}))
-    raise NotFoundError(f"{ref} has no file for {selection.subdir}; use --platform ({platforms})")
+    raise NotFoundError(
+        f"{ref} has no file for {selection.subdir}", f"use --platform ({platforms})"
+    )
 
 
 def resolve(ref: Ref | str, selection: Selection) -> Artifact:
     ref = parse_ref(ref) if isinstance(ref, str) else ref
     return open_artifact(ref) if isinstance(ref, Path) else locate(ref, selection).fetch()
-
-
-def version_order(text: str) -> tuple[Version, str]:
-    return version_or_none(text) or Version("0"), text
 
 
 def _pypi_ref(name: str, rest: str) -> PackageRef | None:
@@ -173,14 +176,8 @@ def _pypi_ref(name: str, rest: str) -> PackageRef | None:
 def _conda_ref(name: str, rest: str) -> PackageRef | None:
     if exact := re.fullmatch(r"={0,2}\s*v?(\d[\w.!+]*)(?:[= ]([\w.*+]+))?", rest):
         return PackageRef("conda", name.lower(), exact[1], build=exact[2])
-    if rest:
-        import rattler
-        from rattler.exceptions import InvalidVersionSpecError
-
-        try:
-            rattler.VersionSpec(rest)
-        except InvalidVersionSpecError:
-            return None
+    if rest and why_invalid(f"{name} {rest}"):
+        return None
     return PackageRef("conda", name.lower(), versions=rest)
 
 
@@ -193,3 +190,10 @@ def _hint(ref: PackageRef, listed: Sequence[ListedFile]) -> str:
     versions = sorted({file.version for file in listed}, key=version_order)
     below = sum(version_order(each) < version_order(ref.version or "") for each in versions)
     return f"the nearest versions are {', '.join(versions[max(0, below - 2) : below + 2])}"
+
+
+def nearest_file(files: Sequence[ListedFile], selection: Selection) -> ListedFile | None:
+    """The file for the selected Python, or where there is none, for the nearest one."""
+    here = [file for file in files if file.fits(selection.subdir, None)]
+    nearest = nearest_python(filter(None, (file.python for file in here)), selection.python)
+    return choose_file(here, selection) or choose_file(here, replace(selection, python=nearest))

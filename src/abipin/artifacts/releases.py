@@ -2,12 +2,16 @@
 
 import contextlib
 from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from packaging.utils import canonicalize_name
+
 from abipin.artifacts.artifact import Artifact, open_artifact
+from abipin.artifacts.channels import list_packages
+from abipin.artifacts.indexes import list_wheels, wheels_on_page
 from abipin.artifacts.listing import LISTING_MAX_AGE, ListedFile
-from abipin.artifacts.platforms import NOARCH, nearest_python
 from abipin.artifacts.refs import (
     PackageRef,
     Ref,
@@ -16,15 +20,18 @@ from abipin.artifacts.refs import (
     list_files,
     locate,
     release_files,
-    version_order,
 )
-from abipin.config.load import project_of, provider_settings
+from abipin.config.model import Project
 from abipin.errors import AbipinError, NotFoundError
-from abipin.versions import same_version, version_or_none
+from abipin.platforms import NOARCH, host_platform, nearest_python
+from abipin.specs import name_of
+from abipin.versions import same_version, version_or_none, version_order
 
 
 @dataclass(frozen=True)
 class Release:
+    """One version of a provider, with its files for every platform and Python."""
+
     name: str  # of the package that holds the binaries
     version: str
     files: tuple[ListedFile, ...]
@@ -37,9 +44,47 @@ class Release:
         return choose_file(self.files, selection)
 
 
-def releases(
-    ref: PackageRef, selection: Selection, max_age: float | None = LISTING_MAX_AGE
+def group_releases(project: Project, files: Iterable[ListedFile]) -> list[Release]:
+    """Sort the provider's files, from any source, into releases of its binaries, oldest first."""
+    names = [canonicalize_name(name) for name in project.provider.names]
+    by_version: dict[object, list[ListedFile]] = defaultdict(list)
+    for file in files:
+        version, name = version_or_none(file.version), canonicalize_name(file.name)
+        is_metapackage = version and project.is_split(version) and name != names[-1]
+        if name in names and not is_metapackage:
+            by_version[version or file.version].append(file)
+    found = []
+    for listed in by_version.values():
+        # Where no line says that the binaries have moved, the files themselves tell.
+        binaries = max(
+            listed, key=lambda f: (not _is_pure([f]), names.index(canonicalize_name(f.name)))
+        )
+        own = dict.fromkeys(file for file in listed if file.name == binaries.name)
+        found.append(Release(binaries.name, binaries.version, tuple(own)))
+    return sorted(found, key=lambda release: version_order(release.version))
+
+
+def provider_releases(
+    project: Project,
+    *,
+    indexes: Sequence[str] = (),
+    users_indexes: bool = True,
+    channels: Sequence[str | Path] = (),
+    platform: str | None = None,
+    max_age: float | None = LISTING_MAX_AGE,
 ) -> list[Release]:
+    """The provider's releases on the user's indexes, on `indexes` and in `channels`."""
+    files = []
+    for name in project.provider.names:
+        files += list_wheels(name, max_age) if users_indexes else []
+        for index in indexes:
+            files += wheels_on_page(f"{index.rstrip('/')}/{name}/", name)
+        for channel in channels:
+            files += list_packages(channel, name, platform or host_platform(), max_age)
+    return group_releases(project, files)
+
+
+def releases(ref: PackageRef, selection: Selection) -> list[Release]:
     """Every release in the ref's range, yanked ones too, oldest first.
 
     The history of a provider whose binaries moved to another package is both packages' history.
@@ -47,20 +92,14 @@ def releases(
     if ref.version:
         files = release_files(binaries_ref(ref, selection), selection)
         return [Release(files[0].name, files[0].version, tuple(files))]
-    provider = provider_settings(ref.name)
-    names = provider.names if ref.name == provider.name else (ref.name,)
-    by_version: dict[str, dict[str, list[ListedFile]]] = defaultdict(dict)
-    for name in names:
-        for file in filter(ref.admits, list_files(replace(ref, name=name), selection, max_age)):
-            by_version[file.version].setdefault(file.name, []).append(file)
-    found = []
-    for version in sorted(by_version, key=version_order):
-        name, files = list(by_version[version].items())[-1]
-        if not provider.binaries and _is_pure(files):
+    project = selection.project.for_provider(ref.name)
+    names = project.provider.names if ref.name == project.provider.name else (ref.name,)
+    listed = (file for name in names for file in list_files(replace(ref, name=name), selection))
+    found = group_releases(project, filter(ref.admits, listed))
+    for place, release in enumerate(found):
+        if not project.provider.binaries and _is_pure(release.files):  # perhaps a metapackage
             with contextlib.suppress(NotFoundError):
-                one = binaries_ref(PackageRef(ref.source, name, version), selection)
-                files = release_files(one, selection)
-        found.append(Release(files[0].name, version, tuple(files)))
+                [found[place]] = releases(replace(ref, version=release.version), selection)
     return found
 
 
@@ -68,17 +107,17 @@ def binaries_ref(ref: Ref, selection: Selection) -> Ref:
     """`ref` itself, or for a metapackage the ref of its binaries."""
     if isinstance(ref, Path):
         artifact = open_artifact(ref)
-        name = binaries_behind(artifact)
+        name = _binaries_behind(artifact, selection)
         if name is None:
             return ref
         listed = PackageRef("pypi" if artifact.kind == "wheel" else "conda", name, artifact.version)
         return _beside(artifact, name, selection) or listed
-    project, version = project_of(ref.name), version_or_none(ref.version or "")
-    if ref.source == "pypi" and project and version and project.is_split(version):
+    project, version = selection.project.for_provider(ref.name), version_or_none(ref.version or "")
+    if ref.source == "pypi" and version and project.is_split(version):
         # Not by way of the metapackage: some binaries were released without one.
         return replace(ref, name=project.binaries_package(version))
     files = release_files(ref, selection)
-    name = binaries_behind(files[0].fetch()) if _is_pure(files) else None
+    name = _binaries_behind(files[0].fetch(), selection) if _is_pure(files) else None
     return replace(ref, name=name, build=None) if name else ref
 
 
@@ -98,7 +137,7 @@ def python_offered(ref: Ref, selection: Selection) -> str | None:
     return nearest_python(offered, selection.python)
 
 
-def binaries_behind(artifact: Artifact) -> str | None:
+def _binaries_behind(artifact: Artifact, selection: Selection) -> str | None:
     """The package that holds the binaries, if `artifact` is a metapackage."""
     if artifact.extension_modules:
         return None
@@ -109,8 +148,8 @@ def binaries_behind(artifact: Artifact) -> str | None:
             if not each.marker
         ]
     else:
-        required = [(text.partition(" ")[0], text.partition(" ")[2]) for text in artifact.requires]
-    configured = provider_settings(artifact.name).binaries
+        required = [(name_of(text), text) for text in artifact.requires]
+    configured = selection.project.for_provider(artifact.name).provider.binaries
     if configured in dict(required):
         return configured
     if artifact.python_modules:
@@ -118,7 +157,7 @@ def binaries_behind(artifact: Artifact) -> str | None:
     return next((name for name, pin in required if artifact.version in pin), None)
 
 
-def _is_pure(files: list[ListedFile]) -> bool:
+def _is_pure(files: Sequence[ListedFile]) -> bool:
     return all(file.platforms == (NOARCH,) for file in files)
 
 

@@ -1,12 +1,15 @@
 """The user's pip and conda settings: where packages come from, and whom to trust."""
 
 import configparser
+import contextlib
 import os
 import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+from urllib.parse import urljoin
 
+from abipin.cache import cache_get, cache_put
 from abipin.errors import AbipinError
 from abipin.files import read_text
 
@@ -27,16 +30,24 @@ def as_url(location: str) -> str:
     return location if "://" in location else Path(location).expanduser().resolve().as_uri()
 
 
-def default_index() -> str:
-    from pip._internal.models.index import PyPI
+def simple_url(repository: str = "pypi") -> str:
+    """The simple index of `pypi` or `testpypi`, from twine's addresses for them."""
+    # Importing twine would double the time of a command that has all else in the cache.
+    if known := cache_get("listings", f"index-{repository}", str):
+        return known
+    from twine.utils import DEFAULT_REPOSITORY, TEST_REPOSITORY
 
-    return str(PyPI.simple_url)
+    upload = DEFAULT_REPOSITORY if repository == "pypi" else TEST_REPOSITORY
+    url = urljoin(upload.replace("//upload.", "//"), "/simple")
+    with contextlib.suppress(OSError):  # a cache that is read-only is no reason to stop
+        cache_put("listings", f"index-{repository}", url)
+    return url
 
 
 def pip_settings() -> PipSettings:
     values = _pip_values()
     indexes = [
-        values.get("index-url") or default_index(),
+        values.get("index-url") or simple_url(),
         *values.get("extra-index-url", "").split(),
     ]
     no_index = values.get("no-index", "").lower() in ("1", "true", "yes", "on")
@@ -60,9 +71,15 @@ def conda_settings() -> dict[str, Any]:
     values: dict[str, Any] = {}
     for file in filter(Path.is_file, files):
         try:
-            values |= yaml.safe_load(read_text(file, MAX_SETTINGS_BYTES)) or {}
+            loaded = dict(yaml.safe_load(read_text(file, MAX_SETTINGS_BYTES)) or {})
         except (yaml.YAMLError, TypeError, ValueError):
-            raise AbipinError(f"{file}: not a YAML mapping; mend the file") from None
+            raise AbipinError(f"{file}: not a YAML mapping", "fix the file") from None
+        values |= {key: value for key, value in loaded.items() if value is not None}
+        for key in ("custom_channels", "mirrored_channels", "proxy_servers"):
+            if not isinstance(values.get(key, {}), dict):
+                raise AbipinError(
+                    f"{file}: {key} is not a mapping", "write it as NAME: VALUE lines"
+                )
     for key in ("channel_alias", "ssl_verify"):
         if value := os.environ.get(f"CONDA_{key.upper()}"):
             values[key] = value
@@ -101,8 +118,14 @@ def _pip_values() -> dict[str, str]:
         try:
             parser.read_string(read_text(file, MAX_SETTINGS_BYTES))
         except configparser.Error:
-            raise AbipinError(f"{file}: not a valid pip configuration; mend the file") from None
+            raise AbipinError(f"{file}: not a valid pip configuration", "mend the file") from None
     sections = filter(parser.has_section, ("global", "install"))
     pairs = [pair for section in sections for pair in parser.items(section)]
     pairs += [(name[4:], value) for name, value in os.environ.items() if name.startswith("PIP_")]
     return {name.lower().replace("_", "-"): value for name, value in pairs if value}
+
+
+def trust_user_certificates() -> None:
+    """rattler, rattler-build and uv read the CA bundle from this variable alone."""
+    if bundle := ca_bundle():
+        os.environ.setdefault("SSL_CERT_FILE", bundle)

@@ -1,1 +1,1 @@
-"""Local conda channels: indexing, applying patches, solving."""
+"""Conda repodata: reading, patching, indexing and solving it."""

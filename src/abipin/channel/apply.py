@@ -4,8 +4,14 @@ import copy
 from collections.abc import Iterator, Mapping
 from typing import Any
 
+from abipin.channel.repodata import (
+    INSTRUCTIONS_VERSION,
+    SECTIONS,
+    Instructions,
+    Record,
+    Repodata,
+)
 from abipin.errors import AbipinError
-from abipin.patches.repodata import INSTRUCTIONS_VERSION, SECTIONS, Instructions, Record, Repodata
 
 REVOKED_MARKER = "package_has_been_revoked"
 
@@ -14,7 +20,7 @@ def apply_instructions(repodata: Repodata, instructions: Instructions) -> Repoda
     """The patched repodata. Neither argument changes; untouched records are shared, not copied."""
     version = instructions.get("patch_instructions_version", INSTRUCTIONS_VERSION)
     if version > INSTRUCTIONS_VERSION:
-        raise AbipinError(f"patch instructions of version {version} are too new; upgrade abipin")
+        raise AbipinError(f"patch instructions of version {version} are too new", "upgrade abipin")
     # One copy for both twins: conda-index lets them share lists, which shows when both are revoked.
     instructions = copy.deepcopy(instructions)
     patched = {**repodata, **{name: dict(repodata[name]) for name in SECTIONS if name in repodata}}
@@ -60,3 +66,12 @@ def _merge(target: dict[str, Any], changes: Mapping[str, Any]) -> None:
             del target[key]
         else:
             target[key] = value
+
+
+def apply_by_subdir(
+    repodata: Mapping[str, Repodata], instructions: Mapping[str, Instructions]
+) -> dict[str, Repodata]:
+    return {
+        subdir: apply_instructions(records, instructions.get(subdir, {}))
+        for subdir, records in repodata.items()
+    }

@@ -1,64 +1,128 @@
-"""Indexing a local channel so that its readers never see a wrong state.
+"""Indexing a channel so that its readers never see a wrong state.
 
 rattler's own indexer serves unpatched repodata before it patches, takes patches only from a
 package in the channel, and can drop them. So rattler reads the records, and this writes the files.
 """
 
+import re
 import stat
-from collections.abc import Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
+from typing import Protocol
 
-import zstandard
-
-from abipin.artifacts.compressed import read_json_text
+from abipin.artifacts.compressed import compress, read_json_text
 from abipin.channel.apply import apply_instructions
 from abipin.channel.records import (
     RUN_EXPORTS_FILE,
     UNPATCHED_FILE,
+    Listing,
     list_subdir,
     package_files,
-    stored_records,
+    records_in,
 )
-from abipin.errors import AbipinError
-from abipin.files import locked, replacing
-from abipin.patches.repodata import (
+from abipin.channel.repodata import (
     INSTRUCTIONS_FILE,
-    SECTIONS,
     Instructions,
     Repodata,
     encode,
     no_instructions,
+    only_files,
     read_instructions,
     read_repodata,
     records_of,
     section_of,
 )
+from abipin.errors import AbipinError
+from abipin.files import locked, replacing
+from abipin.platforms import NOARCH
 
 SERVED_FILE = "repodata.json"
 COMPRESSED_FILE = "repodata.json.zst"
 LOCK_FILE = ".index.lock"
-# Other indexers write these. Clients prefer some of them, and they would go stale.
-_FOREIGN_FILES = (
-    *("repodata_shards.msgpack.zst", "repodata.json.bz2", "repodata.jlap"),
-    *("current_repodata.json", "current_repodata.json.zst", "current_repodata.json.bz2"),
-    *(name + ending for name in (UNPATCHED_FILE, RUN_EXPORTS_FILE) for ending in (".zst", ".bz2")),
+# What other indexers write. Clients prefer some of these, and they would go stale.
+_OTHER_INDEXES = re.compile(
+    r"(current_)?repodata[\w.]*\.(zst|bz2|jlap)|current_repodata\.json|run_exports\.json\.(zst|bz2)"
 )
 _PATCHED_KEYS = ("depends", "constrains", "track_features", "revoked")
 
 
+class IndexStore(Protocol):
+    """Where a channel's index files are kept: a folder, or a bucket."""
+
+    keeps_compressed: bool  # whether repodata.json.zst is served too
+
+    def names(self, subdir: str) -> Iterable[str]: ...
+    def read(self, subdir: str, name: str) -> bytes | None:
+        """A file's JSON text; None if it is missing or damaged."""
+
+    def write(self, subdir: str, name: str, text: bytes) -> None: ...
+    def delete(self, subdir: str, name: str) -> None: ...
+
+
 @dataclass(frozen=True)
-class _Plan:
-    """What one subdir should hold."""
+class SubdirIndex:
+    """What one subdir should serve, and what that is made from."""
 
-    folder: Path
-    sources: dict[str, bytes]  # by file name: what the served repodata is made from
-    served: Repodata
+    subdir: str
+    listing: Listing
+    instructions: Instructions
 
-    def is_done(self) -> bool:
-        return all(
-            _holds(self.folder / name, data) for name, data in self.sources.items()
-        ) and _serves(self.folder, encode(self.served))
+    @cached_property
+    def sources(self) -> dict[str, bytes]:
+        # Instructions first: a run that is killed after them is completed by any later run.
+        return {
+            INSTRUCTIONS_FILE: encode({**no_instructions(), **self.instructions}),
+            RUN_EXPORTS_FILE: encode(self.listing.run_exports),
+            UNPATCHED_FILE: encode(self.listing.repodata),
+        }
+
+    @cached_property
+    def served(self) -> Repodata:
+        return apply_instructions(self.listing.repodata, self.instructions)
+
+    def is_in(self, store: IndexStore) -> bool:
+        held = (store.read(self.subdir, name) == text for name, text in self.sources.items())
+        return all(held) and _serves(store, self.subdir, encode(self.served))
+
+
+def write_index(store: IndexStore, indexes: Iterable[SubdirIndex]) -> bool:
+    """Bring the store up to date, in an order that is safe to stop at; say whether it changed."""
+    pending = [each for each in indexes if not each.is_in(store)]
+    pending.sort(key=lambda each: (each.subdir == NOARCH, each.subdir))
+    for name in pending[0].sources if pending else ():
+        for each in pending:
+            if store.read(each.subdir, name) != each.sources[name]:
+                store.write(each.subdir, name, each.sources[name])
+    if len(pending) > 1:
+        # Subdirs cannot change together, so all are patched before any lists a new package.
+        for each in reversed(pending):
+            live = records_in(store.read(each.subdir, SERVED_FILE))
+            _serve(store, each.subdir, each.served | only_files(each.served, live))
+    for each in pending:
+        _serve(store, each.subdir, each.served)
+    return bool(pending)
+
+
+def _serve(store: IndexStore, subdir: str, repodata: Repodata) -> None:
+    """Replace the repodata. Its variants never disagree, as clients fall back on the plain file."""
+    text = encode(repodata)
+    if not _serves(store, subdir, text):
+        for name in list(filter(_OTHER_INDEXES.fullmatch, store.names(subdir))):
+            store.delete(subdir, name)
+        for name in _served_files(store):
+            store.write(subdir, name, text)
+
+
+def _serves(store: IndexStore, subdir: str, text: bytes) -> bool:
+    own = _served_files(store)
+    others = {*filter(_OTHER_INDEXES.fullmatch, store.names(subdir))} - {*own}
+    return not others and all(store.read(subdir, name) == text for name in own)
+
+
+def _served_files(store: IndexStore) -> list[str]:
+    return [SERVED_FILE, COMPRESSED_FILE] if store.keeps_compressed else [SERVED_FILE]
 
 
 def index_channel(folder: Path, instructions: Mapping[str, Instructions] | None = None) -> bool:
@@ -67,14 +131,48 @@ def index_channel(folder: Path, instructions: Mapping[str, Instructions] | None 
     A subdir that `instructions` does not name keeps its stored ones. To undo a patch, pass
     `no_instructions()` for its subdir.
     """
-    subdirs = sorted({*_subdirs(folder), *(instructions or ())}, key=_noarch_last)
-    opened = [_open_to_all(path) for path in _public_paths(folder, subdirs)]
-    if not _pending(folder, subdirs, instructions or {}):
+    given, store = instructions or {}, _FolderStore(folder)
+
+    def indexes() -> Iterator[SubdirIndex]:
+        for subdir in {*_subdirs(folder), *given}:
+            listing = list_subdir(folder / subdir)
+            patch = (
+                given[subdir]
+                if subdir in given
+                else _kept_instructions(folder / subdir, listing.repodata)
+            )
+            yield SubdirIndex(subdir, listing, patch)
+
+    opened = [_open_to_all(path) for path in _public_paths(folder, _subdirs(folder))]
+    if all(each.is_in(store) for each in indexes()):
         return any(opened)
     with locked(folder / LOCK_FILE):
-        subdirs = sorted({*_subdirs(folder), *subdirs}, key=_noarch_last)
-        _carry_out(_pending(folder, subdirs, instructions or {}))
+        write_index(store, indexes())
     return True
+
+
+@dataclass
+class _FolderStore:
+    folder: Path
+    keeps_compressed = True
+
+    def names(self, subdir: str) -> list[str]:
+        return [path.name for path in (self.folder / subdir).glob("*")]
+
+    def read(self, subdir: str, name: str) -> bytes | None:
+        try:
+            return bytes(read_json_text(self.folder / subdir / name))
+        except AbipinError:
+            return None
+
+    def write(self, subdir: str, name: str, text: bytes) -> None:
+        with replacing(self.folder / subdir / name) as stream:
+            stream.write(compress(text) if name == COMPRESSED_FILE else text)
+            for public in (self.folder, self.folder / subdir, Path(stream.name)):
+                _open_to_all(public)
+
+    def delete(self, subdir: str, name: str) -> None:
+        (self.folder / subdir / name).unlink(missing_ok=True)
 
 
 def unpatched_repodata(folder: Path) -> dict[str, Repodata]:
@@ -97,27 +195,6 @@ def _subdirs(folder: Path) -> list[str]:
     return sorted(present | {"noarch"})
 
 
-def _noarch_last(subdir: str) -> tuple[bool, str]:
-    return subdir == "noarch", subdir
-
-
-def _pending(folder: Path, subdirs: list[str], given: Mapping[str, Instructions]) -> list[_Plan]:
-    plans = (_plan(folder / subdir, given.get(subdir)) for subdir in subdirs)
-    return [plan for plan in plans if not plan.is_done()]
-
-
-def _plan(folder: Path, instructions: Instructions | None) -> _Plan:
-    listing = list_subdir(folder)
-    if instructions is None:
-        instructions = _kept_instructions(folder, listing.repodata)
-    sources = {
-        INSTRUCTIONS_FILE: encode({**no_instructions(), **instructions}),
-        RUN_EXPORTS_FILE: encode(listing.run_exports),
-        UNPATCHED_FILE: encode(listing.repodata),
-    }
-    return _Plan(folder, sources, apply_instructions(listing.repodata, instructions))
-
-
 def _kept_instructions(folder: Path, unpatched: Repodata) -> Instructions:
     if (folder / INSTRUCTIONS_FILE).exists():
         return read_instructions(folder / INSTRUCTIONS_FILE)
@@ -137,61 +214,6 @@ def _instructions_behind(served: Repodata, unpatched: Repodata) -> Instructions:
             if changes:
                 instructions[section_of(filename)][filename] = changes
     return instructions
-
-
-def _carry_out(plans: list[_Plan]) -> None:
-    # Instructions first: a run that is killed after them is completed by any later run.
-    for name in (INSTRUCTIONS_FILE, RUN_EXPORTS_FILE, UNPATCHED_FILE):
-        for plan in plans:
-            _write(plan.folder / name, plan.sources[name])
-    if len(plans) > 1:
-        # Subdirs cannot change together, so all are patched before any lists a new package.
-        for plan in reversed(plans):
-            _serve(plan.folder, _without_new_files(plan))
-    for plan in plans:
-        _serve(plan.folder, plan.served)
-
-
-def _without_new_files(plan: _Plan) -> Repodata:
-    live = stored_records(plan.folder / SERVED_FILE)
-    return plan.served | {
-        section: {name: record for name, record in plan.served[section].items() if name in live}
-        for section in SECTIONS
-    }
-
-
-def _serve(folder: Path, repodata: Repodata) -> None:
-    """Every variant that exists agrees at every moment: clients fall back on the plain file."""
-    data = encode(repodata)
-    if _serves(folder, data):
-        return
-    for name in (*_FOREIGN_FILES, COMPRESSED_FILE):
-        (folder / name).unlink(missing_ok=True)
-    _write(folder / SERVED_FILE, data)
-    _write(folder / COMPRESSED_FILE, zstandard.compress(data))
-
-
-def _serves(folder: Path, data: bytes) -> bool:
-    return (
-        _holds(folder / SERVED_FILE, data)
-        and _holds(folder / COMPRESSED_FILE, data)
-        and not any((folder / name).exists() for name in _FOREIGN_FILES)
-    )
-
-
-def _holds(path: Path, data: bytes) -> bool:
-    try:
-        return read_json_text(path) == data
-    except AbipinError:
-        return False
-
-
-def _write(path: Path, data: bytes) -> None:
-    if not _holds(path, data):
-        with replacing(path) as stream:
-            stream.write(data)
-            for public in (path.parent.parent, path.parent, Path(stream.name)):
-                _open_to_all(public)
 
 
 def _public_paths(folder: Path, subdirs: list[str]) -> list[Path]:

@@ -4,8 +4,10 @@ import asyncio
 import bz2
 import functools
 import hashlib
+import shutil
 import zipfile
 import zlib
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,14 +15,9 @@ from typing import Any
 import msgspec
 
 from abipin.artifacts.compressed import read_json_text
+from abipin.channel.repodata import SECTIONS, Record, Repodata, records_of, section_of
 from abipin.errors import AbipinError
-from abipin.patches.repodata import (
-    SECTIONS,
-    Record,
-    Repodata,
-    records_of,
-    section_of,
-)
+from abipin.files import scratch_folder
 
 UNPATCHED_FILE = "repodata_from_packages.json"
 RUN_EXPORTS_FILE = "run_exports.json"
@@ -63,10 +60,17 @@ def list_subdir(folder: Path) -> Listing:
 def stored_records(path: Path) -> dict[str, Record]:
     """The records of an index file; none if it is missing or damaged, so that it heals."""
     try:
+        return records_in(read_json_text(path))
+    except AbipinError:
+        return {}
+
+
+def records_in(text: bytes | bytearray | None) -> dict[str, Record]:
+    try:
         return msgspec.convert(
-            dict(records_of(msgspec.json.decode(read_json_text(path)))), dict[str, Record]
+            dict(records_of(msgspec.json.decode(text or b"{}"))), dict[str, Record]
         )
-    except (AbipinError, AttributeError, ValueError, msgspec.DecodeError):
+    except (AttributeError, ValueError, msgspec.DecodeError):
         return {}
 
 
@@ -85,7 +89,7 @@ def _read(path: Path, inode: int, changed_at: int) -> bytes:
     except (ExtractError, IoError, OSError, EOFError, zipfile.BadZipFile, zlib.error) as error:
         cause = str(error).partition("\n")[0]
         raise AbipinError(
-            f"{path}: not a readable conda package ({cause}); replace or remove the file"
+            f"{path}: not a readable conda package ({cause})", "replace or remove the file"
         ) from None
     for key in ("fn", "url", "channel"):
         record.pop(key, None)
@@ -117,3 +121,12 @@ def _run_exports(path: Path) -> Any:
         if "is missing" in str(error):
             return {}
         raise
+
+
+def listing_of(subdir: str, packages: Iterable[Path]) -> Listing:
+    """What an index would say about a subdir that holds only these packages."""
+    with scratch_folder() as scratch:
+        (scratch / subdir).mkdir()
+        for path in packages:
+            shutil.copyfile(path, scratch / subdir / path.name)
+        return list_subdir(scratch / subdir)

@@ -18,11 +18,11 @@ from rattler.exceptions import (
     SolverError,
 )
 
-from abipin.artifacts.cache import cache_root, is_offline
 from abipin.artifacts.channels import channel_url
+from abipin.artifacts.settings import trust_user_certificates
+from abipin.cache import cache_root, is_offline
+from abipin.channel.repodata import Repodata
 from abipin.errors import AbipinError, NetworkError
-from abipin.patches.repodata import Repodata
-from abipin.toolchain.conda import trust_user_certificates
 
 # A machine that is new enough for anything, so that a result does not depend on where it is run.
 _NEWEST = "99"
@@ -60,7 +60,8 @@ class Solver:
     """Many solves over one reading of the channels. Make a new one after a channel changes.
 
     `staged` is repodata by subdir, taken as a first channel. Unless `strict`, every channel's
-    builds are candidates, as with conda's default settings.
+    builds are candidates, as with conda's default settings. `for_host` solves for this very
+    machine, and not for one that is new enough for anything.
     """
 
     def __init__(
@@ -69,7 +70,9 @@ class Solver:
         staged: Mapping[str, Repodata] | None = None,
         *,
         strict: bool = True,
+        for_host: bool = False,
     ) -> None:
+        self._detected = rattler.VirtualPackage.detect() if for_host else None
         with _plain_errors("any package"):
             self._channels = [rattler.Channel(channel_url(channel)) for channel in channels]
             self._staged = {
@@ -84,8 +87,9 @@ class Solver:
         config = rattler.SourceConfig(
             cache_action="force-cache-only" if is_offline() else "cache-or-fetch"
         )
+        self.client = rattler.Client.default_client()
         self._gateway = rattler.Gateway(
-            cache_root() / "rattler/repodata", config, client=rattler.Client.default_client()
+            cache_root() / "rattler/repodata", config, client=self.client
         )
 
     def solve(
@@ -107,7 +111,7 @@ class Solver:
                         gateway=self._gateway,
                         platforms=[rattler.Subdir(name) for name in subdirs],
                         pinned_packages=list(pinned),
-                        virtual_packages=virtual_packages(platform),
+                        virtual_packages=self._detected or virtual_packages(platform),
                         channel_priority=self._priority,
                     )
                 )
@@ -136,13 +140,6 @@ class Solver:
         return [record for records in found for record in records]
 
 
-def solve(
-    specs: Sequence[str], channels: Sequence[str | Path], platform: str, *, strict: bool = True
-) -> Solution:
-    """Solve against the channels as they are now. Raises NetworkError if one cannot be read."""
-    return Solver(channels, strict=strict).solve(specs, platform)
-
-
 def virtual_packages(platform: str) -> list[rattler.GenericVirtualPackage]:
     system = _SYSTEMS.get(platform.partition("-")[0], {"__unix": "0"})
     builds = [(name, version, "0") for name, version in system.items()]
@@ -162,7 +159,7 @@ def _plain_errors(wanted: str) -> Iterator[None]:
         yield
     except (GatewayError, FetchRepoDataError) as error:
         fix = "check its address and the network"
-        raise NetworkError(f"cannot read a channel ({_one_line(error)}); {fix}") from None
+        raise NetworkError(f"cannot read a channel ({_one_line(error)})", fix) from None
     except (
         InvalidChannelError,
         InvalidMatchSpecError,
@@ -171,7 +168,7 @@ def _plain_errors(wanted: str) -> Iterator[None]:
         OSError,
     ) as error:
         fix = "check the specs and the repodata"
-        raise AbipinError(f"cannot solve for {wanted} ({_one_line(error)}); {fix}") from None
+        raise AbipinError(f"cannot solve for {wanted} ({_one_line(error)})", fix) from None
 
 
 def _one_line(error: Exception) -> str:

@@ -1,20 +1,22 @@
 """Proving a patch with the solver, before it is served."""
 
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from rattler import RepoDataRecord
 
-from abipin.artifacts.platforms import host_platform
-from abipin.channel.apply import apply_instructions
+from abipin.channel.apply import apply_by_subdir
+from abipin.channel.repodata import Instructions, Record, Repodata, records_of, section_of
 from abipin.channel.solve import Solution, Solver
+from abipin.errors import AbipinError
 from abipin.findings import Finding, unknown
-from abipin.patches.repodata import Instructions, Record, Repodata, records_of, section_of
-from abipin.patches.specs import admits, name_of
+from abipin.platforms import file_key, host_platform
+from abipin.progress import Progress, silent
+from abipin.specs import admits, name_of, why_invalid
 
-Release = tuple[str, str]  # name and version
+NameAndVersion = tuple[str, str]  # name and version
 
 UNINSTALLABLE = "uninstallable"
 BROKEN_PAIR = "broken-pair"
@@ -25,22 +27,22 @@ _MAX_CONFLICT_CHARACTERS = 400
 _NAME_CHANNELS = "Name the channels that hold the dependencies."
 
 
-class _File(NamedTuple):
+class _ListedPackage(NamedTuple):
     subdir: str
     filename: str
     name: str
 
     @property
     def key(self) -> str:
-        return f"{self.subdir}/{self.filename}"
+        return file_key(self.subdir, self.filename)
 
 
 def verify(
     repodata: Mapping[str, Repodata],
     instructions: Mapping[str, Instructions],
     channels: Sequence[str | Path] = (),
-    breaks: Mapping[str, Sequence[Release]] | None = None,
-    progress: Callable[[str], None] = lambda activity: None,
+    breaks: Mapping[str, Sequence[NameAndVersion]] | None = None,
+    progress: Progress = silent,
 ) -> list[Finding]:
     """Solve, before and after, for each file that is patched or that some release breaks.
 
@@ -49,10 +51,7 @@ def verify(
     module is such a key. Files that depend on a patched or removed one must stay installable too.
     """
     breaks = {key: releases for key, releases in (breaks or {}).items() if releases}
-    patched = {
-        subdir: apply_instructions(records, instructions.get(subdir, {}))
-        for subdir, records in repodata.items()
-    }
+    patched = apply_by_subdir(repodata, instructions)
     files = {file.key: file for file in _files(repodata)}
     touched = {file for file in files.values() if _listed(file, repodata) != _listed(file, patched)}
     subjects = touched | {files[key] for key in breaks if key in files}
@@ -63,7 +62,7 @@ def verify(
     findings += _ignored(instructions, files)
     if not subjects:
         return findings
-    proof = _Proof(repodata, patched, channels)
+    proof = _Verifier(repodata, patched, channels)
     for file in sorted(subjects):
         progress(f"solving for {file.key}")
         if _listed(file, patched) is None:
@@ -76,22 +75,13 @@ def verify(
     return findings
 
 
-def platforms_of(repodata: Mapping[str, Repodata]) -> list[str]:
+def filled_platforms(repodata: Mapping[str, Repodata]) -> list[str]:
     """Where noarch packages are solved for: on each platform that has records, else on this one."""
     filled = {subdir for subdir, records in repodata.items() if any(records_of(records))}
     return sorted(filled - {"noarch"}) or [host_platform()]
 
 
-def summary(findings: Sequence[Finding]) -> str:
-    if not findings:
-        return "Nothing to prove: no record changes, and no release is known to break one."
-    proved = sum(finding.rule == PATCH_PROVED for finding in findings)
-    failed = {finding.module for finding in findings if finding.blocks}
-    unproved = {finding.module for finding in findings if finding.severity == "warning"} - failed
-    return f"Files proved: {proved:,}; failed: {len(failed):,}; not proved: {len(unproved):,}."
-
-
-class _Proof:
+class _Verifier:
     def __init__(
         self,
         unpatched: Mapping[str, Repodata],
@@ -100,9 +90,9 @@ class _Proof:
     ) -> None:
         self._before = Solver(channels, unpatched, strict=False)
         self._after = Solver(channels, patched, strict=False)
-        self._platforms = platforms_of(unpatched)
+        self._platforms = filled_platforms(unpatched)
 
-    def of_subject(self, file: _File, releases: Sequence[Release]) -> list[Finding]:
+    def of_subject(self, file: _ListedPackage, releases: Sequence[NameAndVersion]) -> list[Finding]:
         record = _record(self._after, file)
         if record is None:
             cause = "is named otherwise than its record says, so the solver does not list it"
@@ -116,17 +106,17 @@ class _Proof:
             findings += self._pairing(file, record, name, version, platforms)
         return findings or [_proved(file, releases)]
 
-    def of_dependent(self, file: _File) -> list[Finding]:
+    def of_dependent(self, file: _ListedPackage) -> list[Finding]:
         return self._lost(file, self._solutions(self._after, file))
 
-    def _solutions(self, solver: Solver, file: _File) -> dict[str, Solution]:
+    def _solutions(self, solver: Solver, file: _ListedPackage) -> dict[str, Solution]:
         record = _record(solver, file)
         platforms = self._platforms if file.subdir == "noarch" else [file.subdir]
         if record is None:
             return dict.fromkeys(platforms, Solution(conflict="the solver does not list the file"))
         return {name: solver.solve([file.name], name, pinned=[record]) for name in platforms}
 
-    def _lost(self, file: _File, after: Mapping[str, Solution]) -> list[Finding]:
+    def _lost(self, file: _ListedPackage, after: Mapping[str, Solution]) -> list[Finding]:
         if all(solution.solved for solution in after.values()):
             return []
         before = self._solutions(self._before, file)
@@ -143,7 +133,12 @@ class _Proof:
         ]
 
     def _pairing(
-        self, file: _File, record: RepoDataRecord, name: str, version: str, platforms: list[str]
+        self,
+        file: _ListedPackage,
+        record: RepoDataRecord,
+        name: str,
+        version: str,
+        platforms: list[str],
     ) -> list[Finding]:
         release, spec = f"{name} {version}", f"{name} =={version}"
         fix = f"Add a rule that keeps {release} from this file."
@@ -154,7 +149,7 @@ class _Proof:
             return [Finding(BROKEN_PAIR, "break", file.key, new=release, cause=cause, fix=fix)]
         # The solver's "no" proves nothing if it is only for want of the release.
         pins = [entry for entry in (*record.depends, *record.constrains) if name_of(entry) == name]
-        is_open = pins and all(admits(pin, version) for pin in pins)
+        is_open = pins and all(not why_invalid(pin) and admits(pin, version) for pin in pins)
         if not is_open or any(self._after.solve([spec], on).solved for on in platforms):
             return []
         if self._after.available(spec, platforms):
@@ -164,18 +159,18 @@ class _Proof:
         return [Finding(BROKEN_PAIR, "warning", file.key, new=release, cause=cause, fix=fix)]
 
 
-def _record(solver: Solver, file: _File) -> RepoDataRecord | None:
+def _record(solver: Solver, file: _ListedPackage) -> RepoDataRecord | None:
     records = solver.staged_records(file.subdir, file.name)
     return next((record for record in records if record.file_name == file.filename), None)
 
 
-def _files(repodata: Mapping[str, Repodata]) -> Iterator[_File]:
+def _files(repodata: Mapping[str, Repodata]) -> Iterator[_ListedPackage]:
     for subdir, records in repodata.items():
         for filename, record in records_of(records):
-            yield _File(subdir, filename, record["name"])
+            yield _ListedPackage(subdir, filename, record["name"])
 
 
-def _listed(file: _File, repodata: Mapping[str, Repodata]) -> Record | None:
+def _listed(file: _ListedPackage, repodata: Mapping[str, Repodata]) -> Record | None:
     records: Mapping[str, Record] = repodata[file.subdir].get(section_of(file.filename), {})
     return records.get(file.filename)
 
@@ -186,19 +181,19 @@ def _ignored(instructions: Mapping[str, Instructions], listed: Container[str]) -
         Finding(PATCH_IGNORED, "warning", key, cause=cause, fix="Check the file name and subdir.")
         for subdir, each in instructions.items()
         for filename, _ in records_of(each)
-        if (key := f"{subdir}/{filename}") not in listed
+        if (key := file_key(subdir, filename)) not in listed
     ]
 
 
-def _dependents(names: set[str], repodata: Mapping[str, Repodata]) -> set[_File]:
+def _dependents(names: set[str], repodata: Mapping[str, Repodata]) -> set[_ListedPackage]:
     """The files that need a package of one of these names, directly or through others."""
     users = defaultdict(list)
     for subdir, records in repodata.items():
         for filename, record in records_of(records):
-            file = _File(subdir, filename, record["name"])
+            file = _ListedPackage(subdir, filename, record["name"])
             for entry in record.get("depends") or ():
                 users[name_of(entry)].append(file)
-    found: set[_File] = set()
+    found: set[_ListedPackage] = set()
     waiting = list(names)
     while waiting:
         for file in users.pop(waiting.pop(), ()):
@@ -207,13 +202,13 @@ def _dependents(names: set[str], repodata: Mapping[str, Repodata]) -> set[_File]
     return found
 
 
-def _proved(file: _File, releases: Sequence[Release]) -> Finding:
+def _proved(file: _ListedPackage, releases: Sequence[NameAndVersion]) -> Finding:
     kept_out = ", ".join(" ".join(release) for release in releases)
     cause = f"can be installed, and not with {kept_out}" if releases else "can be installed"
     return Finding(PATCH_PROVED, "info", file.key, cause=cause)
 
 
-def _unprovable(file: _File, solution: Solution) -> Finding:
+def _unprovable(file: _ListedPackage, solution: Solution) -> Finding:
     cause = f"cannot be installed even without the patch, so nothing is proved: {_why(solution)}"
     return unknown(file.key, cause, _NAME_CHANNELS)
 
@@ -221,3 +216,36 @@ def _unprovable(file: _File, solution: Solution) -> Finding:
 def _why(solution: Solution) -> str:
     words = (word.strip("│├└─") for word in (solution.conflict or "").split())
     return " ".join(filter(None, words))[:_MAX_CONFLICT_CHARACTERS].rstrip(".")
+
+
+def declared_breaks(
+    pairs: Sequence[tuple[str, str]],
+    repodata: Mapping[str, Repodata],
+    channels: Sequence[str | Path] = (),
+) -> dict[str, list[NameAndVersion]]:
+    """`pairs` are a consumer's and a provider's spec. One that matches nothing is an error."""
+    solver = Solver(channels, repodata)
+    platforms = filled_platforms(repodata)
+    breaks: dict[str, list[NameAndVersion]] = {}
+    for consumer, provider in pairs:
+        files = [
+            file_key(subdir, record.file_name)
+            for subdir in repodata
+            for record in solver.staged_records(subdir, _checked(consumer))
+        ]
+        releases = {
+            (record.name.normalized, str(record.version))
+            for record in solver.available(_checked(provider), platforms)
+        }
+        if not files or not releases:
+            spec = provider if files else consumer
+            raise AbipinError(f"no package matches '{spec}'", "check the spec and the channels")
+        for file in files:
+            breaks[file] = sorted(releases.union(breaks.get(file, ())))
+    return breaks
+
+
+def _checked(text: str) -> str:
+    if reason := why_invalid(text):
+        raise AbipinError(f"'{text}' is not a conda spec ({reason})", "write it like 'name >=1.2'")
+    return text

@@ -1,11 +1,9 @@
-"""The command line. Each command is a module here that defines `command`.
-
-Those modules import the library inside their functions, which keeps `--help` quick.
-"""
+"""The command line: parse, call, print. Each command is a module here that defines `command`."""
 
 import contextlib
 import importlib
 import os
+import re
 import signal
 import sys
 from difflib import get_close_matches
@@ -13,21 +11,43 @@ from typing import NoReturn
 
 import click
 
+from abipin import __version__
 from abipin.cli.options import offline_option, project_option
-from abipin.cli.output import print_error, print_json
+from abipin.cli.output import closing_notes, print_error, print_json
 from abipin.errors import AbipinError
 
-COMMANDS = (
-    *("release", "inspect", "diff", "gate", "needs", "check", "audit", "doctor", "patch"),
-    *("bump", "matrix", "build", "publish", "status", "withdraw", "repair", "pins"),
-    *("init", "cache"),
-)
+# With their summaries, so that --help does not have to import them.
+COMMANDS = {
+    "release": "Gate, build, try, patch and publish one version.",
+    "inspect": "Show what a provider offers to its consumers.",
+    "diff": "Compare the binary interfaces of two releases.",
+    "gate": "Run every gate on one release.",
+    "needs": "Show what a consumer takes from whom.",
+    "check": "Say which provider releases a built consumer fits.",
+    "audit": "Check every dependent in a channel.",
+    "doctor": "Find the installed packages whose binaries do not fit.",
+    "patch": "Write, check and prove repodata patches.",
+    "bump": "Record a version's source, and regenerate recipe/.",
+    "matrix": "List the build matrix.",
+    "build": "Build, gate, try and stage cells of a release.",
+    "publish": "Publish what was built and gated.",
+    "status": "Compare the git tag, the index and the channel.",
+    "withdraw": "Yank a release and remove it from the repodata.",
+    "repair": "Fix the pins after a break that was found late.",
+    "pins": "Print the pins that a downstream package needs.",
+    "init": "Write a new project.",
+    "cache": "Show what the cache holds, or prune it.",
+}
 INTERRUPTED = 130
 
 
 class LazyGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Commands"):
+            formatter.write_dl(list(COMMANDS.items()))
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
@@ -39,7 +59,7 @@ class LazyGroup(click.Group):
 
 
 @click.group(cls=LazyGroup, context_settings={"help_option_names": ["-h", "--help"]})
-@click.version_option(package_name="abipin", message="abipin %(version)s")
+@click.version_option(__version__, message="abipin %(version)s")
 @project_option
 @offline_option
 def abipin() -> None:
@@ -58,6 +78,8 @@ def abipin() -> None:
 def main() -> NoReturn:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     code = _run()
+    for note in closing_notes:
+        click.echo(f"abipin: {note}", err=True)
     if "rattler" not in sys.modules:
         sys.exit(code)
     # py-rattler's threads can crash an interpreter that is shutting down, and change the exit code.
@@ -82,19 +104,32 @@ def _run() -> int:
         return _fail(error)
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
-        return _fail(AbipinError(f"{where}{error.strerror or error}; mend that and run it again"))
+        return _fail(
+            AbipinError(
+                f"{where}{error.strerror or error}",
+                "check the path, its permissions and the free space",
+            )
+        )
     except (click.Abort, KeyboardInterrupt):
         from abipin.process import kill_children
 
         kill_children()
         click.echo("abipin: interrupted; run the command again to go on", err=True)
         return INTERRUPTED
+    except Exception as error:  # Python would exit with 1, which means that something breaks
+        if os.environ.get("ABIPIN_TRACEBACK"):
+            raise
+        cause = f"an unexpected error stopped it ({type(error).__name__}: {error})"
+        return _fail(AbipinError(cause, "report this, with the output of ABIPIN_TRACEBACK=1"))
 
 
 def _fail(error: AbipinError) -> int:
     if os.environ.get("ABIPIN_TRACEBACK"):
         raise error
     message = print_error(error)
-    if "--json" in sys.argv:
-        print_json({"error": message})
+    # From the words themselves, since the error may be that they could not be parsed.
+    if re.search(r"\0(--json|--format[=\0]json)\0", "\0".join([*sys.argv, ""])):
+        from abipin.cli.outputs import ErrorJson
+
+        print_json(ErrorJson, error=message)
     return error.exit_code

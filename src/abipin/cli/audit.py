@@ -1,18 +1,47 @@
 """abipin audit"""
 
+from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import click
 
-from abipin.cli.auditing import Request, audit_options
-from abipin.cli.options import FILE, common_options
-from abipin.cli.output import finish, print_json, say
+from abipin.artifacts.refs import Selection
+from abipin.auditing.model import Audit, Judgement
+from abipin.auditing.run import AuditTarget, audit_target, find_target
+from abipin.cli import outputs
+from abipin.cli.options import (
+    FILE,
+    common_options,
+    current_project,
+    joined_options,
+    platform_option,
+    python_option,
+)
+from abipin.cli.output import BY_EXIT_CODE, fields_of, finish, print_json, progress, say
+from abipin.files import write_atomic
+from abipin.findings import UNKNOWN
+from abipin.process import redact
+from abipin.report.audit import audit_page, audit_summary
+from abipin.report.page import render_page
 
-if TYPE_CHECKING:
-    from abipin.audit.values import Judgement
-
-_COLOURS = {"ok": "green", "fails": "red", "risky": "red", "unknown": "yellow"}
+audit_options = joined_options(
+    click.argument("wheels", nargs=-1, metavar="[WHEEL]..."),
+    click.option("--provider", metavar="NAME", help="Default: the project's."),
+    click.option("--channel", metavar="NAME|PATH|URL", help="A channel, or a folder of wheels."),
+    click.option(
+        "--against",
+        multiple=True,
+        metavar="REF",
+        help="The provider's releases, in place of the channel's and the index's. Repeatable.",
+    ),
+    click.option(
+        "--package", "packages", multiple=True, metavar="GLOB", help="Only these dependents."
+    ),
+    python_option,
+    platform_option,
+    click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster."),
+)
 
 
 @click.command("audit")
@@ -28,69 +57,57 @@ def command(html: Path | None, as_json: bool, **options: Any) -> None:
     Example:
       abipin audit --provider cuda-python --channel dist/channel --html audit.html
     """
-    from abipin.findings import exit_code
-    from abipin.pages import audit_page, audit_summary
-    from abipin.process import redact
-
-    request = Request(**options)
-    _, audit = request.run(unpatched=False)
-    channel = redact(request.channel or "the given wheels")
+    _, audit = run_audit(**options)
+    channel = redact(options["channel"] or "the given wheels")
     if html:
-        from abipin.files import write_atomic
-        from abipin.report.page import render_page
-
         write_atomic(html, render_page(audit_page(audit, channel)))
-    code = exit_code(audit.findings)
     if as_json:
-        dependents = [_as_json(each) for each in audit.judgements]
-        print_json(
-            {"provider": audit.provider, "dependents": dependents, "findings": audit.findings}
-        )
+        print_json(outputs.AuditJson, audit, dependents=list(map(_fields, audit.judgements)))
     else:
         for judgement in audit.judgements:
             _show(judgement)
-        say(audit_summary(audit, channel), ("green", "red", "yellow")[code])
-    finish(code)
+        say(audit_summary(audit, channel), BY_EXIT_CODE[audit.exit_code])
+    finish(audit.exit_code)
 
 
-def _show(judgement: "Judgement") -> None:
-    from abipin.findings import UNKNOWN
+def run_audit(
+    wheels: Sequence[str],
+    provider: str | None,
+    channel: str | None,
+    python: str | None,
+    platform: str | None,
+    unpatched: bool = False,
+    **options: Any,
+) -> tuple[AuditTarget, Audit]:
+    """Audit what the values of `audit_options` name."""
+    if bool(wheels) == bool(channel):
+        raise click.UsageError("Give either --channel or wheels.")
+    selection = Selection.parse(current_project(announce=not provider), python, platform)
+    with progress() as show:
+        show("listing the dependents")
+        target = find_target(selection, provider, channel, wheels, unpatched=unpatched)
+        python = selection.python if channel else None
+        return target, audit_target(target, python=python, progress=show, **options)
 
+
+def _fields(judgement: Judgement) -> dict[str, object]:
     dependent = judgement.dependent
-    say(f"{judgement.verdict:8}{dependent.key}  ({dependent.pin})", _COLOURS[judgement.verdict])
+    return fields_of(
+        outputs.JudgementJson,
+        judgement,
+        **{name: getattr(dependent, name) for name in ("subdir", "name", "version", "python")},
+        file=dependent.filename,
+        declared=[*dependent.depends, *dependent.constrains],
+        results=list(judgement.fits.values()),
+    )
+
+
+def _show(judgement: Judgement) -> None:
+    dependent = judgement.dependent
+    say(f"{judgement.verdict:8}{dependent.key}  ({dependent.pin})", judgement.verdict)
     say(f"        {judgement.reason}")
     for finding in judgement.findings:
         if finding.new:
             say(f"        Pin: {finding.new}")
         elif judgement.cimports:
             say(f"        {finding.cause + '. ' if finding.rule == UNKNOWN else ''}{finding.fix}")
-
-
-def _as_json(judgement: "Judgement") -> dict[str, object]:
-    from abipin.abi.range import fitting_range
-
-    dependent = judgement.dependent
-    fitting = fitting_range((str(cell.version), cell.verdict) for cell in judgement.cells)
-    return {
-        "file": dependent.filename,
-        "subdir": dependent.subdir,
-        "name": dependent.name,
-        "version": dependent.version,
-        "python": dependent.python,
-        "declared": [*dependent.depends, *dependent.constrains],
-        "verdict": judgement.verdict,
-        "evidence": judgement.evidence,
-        "reason": judgement.reason,
-        "built_against": judgement.built_against,
-        "results": [
-            {
-                "provider": cell.package,
-                "version": cell.version,
-                "verdict": cell.verdict,
-                "findings": cell.findings,
-            }
-            for cell in judgement.cells
-        ],
-        "range": fitting and {"conda": fitting.conda, "pep440": fitting.pep440},
-        "edits": judgement.edits,
-    }

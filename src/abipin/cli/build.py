@@ -1,14 +1,20 @@
+"""abipin build"""
+
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
-from abipin.cli.options import FILE, cell_options, common_options, out_option
+from abipin.building.cells import require_host
+from abipin.building.recipes import Builder
+from abipin.cli.findings import all_option
+from abipin.cli.options import FILE, common_options
 from abipin.cli.output import progress
-
-if TYPE_CHECKING:
-    from abipin.build.recipes import Builder
-    from abipin.manifest import Kind
+from abipin.cli.releasing import cell_options, destination_options, print_prepared
+from abipin.manifest import KINDS, Kind
+from abipin.pipeline.prepare import BuildOptions, prepare
+from abipin.pipeline.summary import build_markdown
+from abipin.publish.destination import Destination
+from abipin.versions import parse_version
 
 
 @click.command("build")
@@ -19,47 +25,38 @@ if TYPE_CHECKING:
 @click.option(
     "--compile-conda", is_flag=True, help="Compile the conda package, by the source recipe."
 )
-@click.option("--to", metavar="NAME", help="A destination: what it has already is not rebuilt.")
+@destination_options
 @click.option("--summary", type=FILE, metavar="FILE", help="Append the results as Markdown.")
-@out_option
+@all_option
 @common_options
 def command(
     version: str,
     source: str,
     pythons: tuple[str, ...],
     platform: str | None,
-    kind: "Kind | None",
-    builder: "Builder",
+    kind: Kind | None,
+    builder: Builder,
     native: bool,
     compile_conda: bool,
-    to: str | None,
+    destination: Destination,
     summary: Path | None,
-    out: Path,
+    everything: bool,
     as_json: bool,
 ) -> None:
     """Build, gate, try and stage cells of a release.
 
-    Publishes nothing. Finished cells are kept, so a rerun builds only the rest.
+    Publishes nothing. Finished cells are kept, so a rerun builds only the rest, and with --to,
+    what that destination has already is not built again.
 
     \b
     Example:
       abipin build 12.9.10 --python 3.12 --python 3.13
     """
-    from abipin.build.cells import KINDS, require_host
-    from abipin.cli.prepared import append_summary, print_prepared
-    from abipin.config.load import load_project
-    from abipin.prepare import Options, prepare
-    from abipin.publish.holdings import holdings
-    from abipin.versions import parse_version
-
-    project, wanted = load_project(), parse_version(version)
     require_host(platform)
-    options = Options((kind,) if kind else KINDS, builder, native, compile_conda)
+    options = BuildOptions((kind,) if kind else KINDS, builder, native, compile_conda)
     with progress() as show:
-        there = holdings(project, out, to) if to else None
-        prepared = prepare(
-            project, wanted, source, out, pythons, options=options, destination=there, progress=show
-        )
+        prepared = prepare(destination, parse_version(version), source, pythons, options, show)
     if summary:
-        append_summary(summary, prepared)
-    print_prepared(prepared, "json" if as_json else "text")
+        with summary.open("a", encoding="utf-8") as stream:
+            stream.write(build_markdown(prepared) + "\n")
+    print_prepared(prepared, "json" if as_json else "text", everything=everything)

@@ -1,7 +1,15 @@
+"""abipin bump"""
+
+import re
+
 import click
 
-from abipin.cli.options import common_options
+from abipin.building.bump import bump, regenerate, set_build_number
+from abipin.building.recipes import stale_recipes
+from abipin.cli import outputs
+from abipin.cli.options import common_options, current_project
 from abipin.cli.output import finish, print_json, say
+from abipin.versions import parse_version
 
 
 @click.command("bump")
@@ -33,13 +41,6 @@ def command(
     Example:
       abipin bump 12.9.10
     """
-    import re
-
-    from abipin.build import bump
-    from abipin.build.recipes import stale_recipes
-    from abipin.config.load import load_project
-    from abipin.versions import parse_version
-
     if check and version:
         raise click.UsageError("--check takes no VERSION.")
     if not version and (source or sha256 or build_number is not None):
@@ -48,32 +49,29 @@ def command(
         raise click.UsageError("--build-number goes with neither --source nor --sha256.")
     if sha256 and not re.fullmatch(r"[0-9a-fA-F]{64}", sha256):
         raise click.UsageError("--sha256 takes 64 hexadecimal digits.")
-    project = load_project()
+    project = current_project()
     if check:
-        _print_stale(list(map(str, stale_recipes(project))), as_json)
+        stale = list(stale_recipes(project))
+        if as_json:
+            print_json(outputs.StaleJson, stale=stale)
+        else:
+            lines = [f"{file}: out of date; run abipin bump" for file in stale]
+            say("\n".join(lines) or "recipe/ is up to date.")
+        finish(1 if stale else 0)
     if version is None:
-        bumped = bump.regenerate(project)
+        bumped = regenerate(project)
     elif build_number is not None:
-        bumped = bump.set_build_number(project, parse_version(version), build_number)
+        bumped = set_build_number(project, parse_version(version), build_number)
     else:
-        bumped = bump.bump(project, parse_version(version), source, sha256 and sha256.lower())
+        bumped = bump(project, parse_version(version), source, sha256 and sha256.lower())
     if as_json:
-        print_json(vars(bumped))
+        print_json(outputs.BumpJson, bumped)
         return
     for change in bumped.changes:
         say(f"{change.package}: {change.old or '(none)'} -> {change.new or '(none)'}")
     for note in bumped.notes:
-        say(note, "yellow")
+        say(note, "warning")
     for file in bumped.files:
         say(f"Wrote {file.relative_to(project.root)}")
     if not bumped.files:
         say("Nothing changed.")
-
-
-def _print_stale(files: list[str], as_json: bool) -> None:
-    if as_json:
-        print_json({"stale": files})
-    else:
-        lines = [f"{file}: out of date; run abipin bump" for file in files]
-        say("\n".join(lines) or "recipe/ is up to date.")
-    finish(1 if files else 0)

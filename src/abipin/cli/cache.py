@@ -1,5 +1,9 @@
+"""abipin cache"""
+
 import click
 
+from abipin.cache import cache_root, prune, usage
+from abipin.cli import outputs
 from abipin.cli.options import json_option
 from abipin.cli.output import print_json, print_table, say
 
@@ -24,13 +28,10 @@ def command(action: str, older_than: float, everything: bool, as_json: bool) -> 
     Example:
       abipin cache prune --older-than 7
     """
-    from abipin.artifacts.cache import cache_root
-    from abipin.artifacts.usage import prune, usage
-
     freed = prune(0 if everything else older_than) if action == "prune" else 0
     areas = usage()
     if as_json:
-        print_json({"folder": cache_root(), "areas": areas, "freed": freed})
+        print_json(outputs.CacheJson, folder=cache_root(), areas=areas, freed=freed)
         return
     say(f"{cache_root()}: {_size(sum(area.bytes for area in areas))}")
     if action == "prune":

@@ -1,17 +1,17 @@
-from typing import TYPE_CHECKING
+"""abipin check"""
 
 import click
 
-from abipin.cli.needs import identity
+from abipin.artifacts.refs import Selection
+from abipin.cli import outputs
+from abipin.cli.findings import all_option
 from abipin.cli.options import common_options, selection_options
-from abipin.cli.output import finish, print_json, progress, say
+from abipin.cli.output import fields_of, finish, print_json, progress, say
+from abipin.compat.check import CheckReport, ProviderReport, check
+from abipin.compat.pair import Fit
+from abipin.findings import Finding
+from abipin.text import and_more, counted
 
-if TYPE_CHECKING:
-    from abipin.abi.check import ProviderReport, Report, Result
-    from abipin.abi.range import Range
-    from abipin.findings import Finding
-
-_COLOURS = {"ok": "green", "risky": "yellow", "unknown": "yellow", "fails": "red"}
 _FINDINGS_SHOWN = 3
 
 
@@ -25,7 +25,7 @@ _FINDINGS_SHOWN = 3
     help="A provider release, a range of them, or a bare name for all. Repeatable.",
 )
 @click.option("--confirm", is_flag=True, help="Also import each pair in a throwaway environment.")
-@click.option("--all", "everything", is_flag=True, help="List every finding in the text.")
+@all_option
 @selection_options
 @common_options
 def command(
@@ -33,9 +33,7 @@ def command(
     against: tuple[str, ...],
     confirm: bool,
     everything: bool,
-    python: str | None,
-    platform: str | None,
-    channels: tuple[str, ...],
+    selection: Selection,
     as_json: bool,
 ) -> None:
     """Say which provider releases a built consumer fits.
@@ -48,53 +46,33 @@ def command(
     Example:
       abipin check pypi:rmm-cu12==24.12.0 --against "pypi:cuda-python>=12,<13"
     """
-    from abipin.abi.check import check
-    from abipin.artifacts.refs import Selection
-
-    selection = Selection.parse(python, platform, channels)
     with progress() as show:
         report = check(consumer, against, selection, confirm=confirm, progress=show)
     if as_json:
-        print_json(_as_fields(report))
+        providers = [
+            fields_of(
+                outputs.ProviderJson,
+                each,
+                cimports=None if each.taken is None else len(each.taken.needs),
+                summary=_summary(each, each.name),
+            )
+            for each in report.providers
+        ]
+        print_json(outputs.CheckJson, report, providers=providers)
     else:
         _print(report, everything)
     finish(report.exit_code)
 
 
-def _as_fields(report: "Report") -> dict[str, object]:
-    providers = [
-        {
-            "name": each.name,
-            "cimports": None if each.taken is None else len(each.taken.needs),
-            "summary": _summary(each, each.name),
-            "declared": each.declared,
-            "range": _range_fields(each.range),
-        }
-        for each in report.providers
-    ]
-    return {
-        "consumer": identity(report.consumer),
-        "results": report.results,
-        "range": providers[0]["range"] if len(providers) == 1 else None,
-        "findings": [finding for each in report.providers for finding in each.findings],
-        "providers": providers,
-        "skipped": report.skipped,
-    }
-
-
-def _range_fields(fitting: "Range | None") -> dict[str, str] | None:
-    return {"conda": fitting.conda, "pep440": fitting.pep440} if fitting else None
-
-
-def _summary(provider: "ProviderReport", name: str) -> str:
+def _summary(provider: ProviderReport, name: str) -> str:
     if provider.taken is None or provider.taken.unread:
         return f"may cimport from {name}"
     count = len({(need.module, need.symbol) for need in provider.taken.needs})
-    amount = f"{count} symbol{'s' if count > 1 else ''}" if count else "nothing"
+    amount = counted(count, "symbol") if count else "nothing"
     return f"cimports {amount} from {name}"
 
 
-def _print(report: "Report", everything: bool) -> None:
+def _print(report: CheckReport, everything: bool) -> None:
     consumer = report.consumer
     for index, provider in enumerate(report.providers):
         gap = "\n" if index else ""
@@ -114,29 +92,27 @@ def _print(report: "Report", everything: bool) -> None:
         say(f"Declared  {', '.join(provider.declared) or 'no pin'}")
         for finding in provider.findings:
             text = f"{finding.severity}: {finding.rule}: {finding.cause}; {finding.fix}"
-            say(text, "red" if finding.blocks else None)
+            say(text, finding.severity)
     for reason in dict.fromkeys(each.reason for each in report.skipped):
         skipped = (f"{e.provider} {e.version}" for e in report.skipped if e.reason == reason)
         say(f"Skipped ({reason}): {', '.join(skipped)}")
 
 
-def _print_result(result: "Result", earlier: "Result | None", everything: bool) -> None:
+def _print_result(result: Fit, earlier: Fit | None, everything: bool) -> None:
     notes = " (yanked)" if result.yanked else ""
     notes += f" (a real import: {result.confirmed})" if result.confirmed else ""
-    say(f"{result.verdict:<8}{result.provider} {result.version}{notes}", _COLOURS[result.verdict])
+    say(f"{result.verdict:<8}{result.provider} {result.version}{notes}", result.verdict)
     if earlier and result.findings and result.findings == earlier.findings and not everything:
         say("          as above")
         return
     lines = list(dict.fromkeys(map(_line, result.findings)))
-    shown = lines if everything else lines[:_FINDINGS_SHOWN]
-    for line in shown:
+    limit = len(lines) if everything else _FINDINGS_SHOWN
+    for line in (*lines[:limit], *and_more(lines, limit, "(--all lists them)")):
         say(f"          {line}")
-    if len(lines) > len(shown):
-        say(f"          and {len(lines) - len(shown)} more (--all lists them)")
 
 
-def _line(finding: "Finding") -> str:
-    """An error names its own subject, and has the range for a fix."""
+def _line(finding: Finding) -> str:
+    """A finding in one line. An error names its own subject, and has the range for a fix."""
     if finding.rule != "unknown":
         return finding.cause
     return f"{finding.subject}: {finding.cause}; {finding.fix}".removeprefix(": ")

@@ -1,8 +1,13 @@
+"""abipin diff"""
+
 import click
 
+from abipin.artifacts.refs import Selection
+from abipin.cli import outputs
 from abipin.cli.findings import findings_options, print_findings
 from abipin.cli.options import common_options, selection_options
-from abipin.cli.output import finish, progress
+from abipin.cli.output import finish, print_json, progress
+from abipin.compat.diff import diff_refs
 
 
 @click.command("diff")
@@ -17,9 +22,7 @@ def command(
     private: bool,
     style: str,
     everything: bool,
-    python: str | None,
-    platform: str | None,
-    channels: tuple[str, ...],
+    selection: Selection,
     as_json: bool,
 ) -> None:
     """Compare the binary interfaces of two releases.
@@ -30,17 +33,13 @@ def command(
     Example:
       abipin diff pypi:scikit-learn==1.2.2 pypi:scikit-learn==1.3.0 --private
     """
-    from abipin.abi.diff import diff
-    from abipin.abi.providers import snapshot_pair
-    from abipin.artifacts.refs import Selection, parse_ref
-    from abipin.findings import exit_code
-
-    selection = Selection.parse(python, platform, channels)
     with progress() as show:
-        show("Reading both releases")
-        before, after = snapshot_pair(parse_ref(old), parse_ref(new), selection)
-    findings = diff(before, after, private=private)
-    title = f"{before.label} -> {after.label} ({after.platform}, Python {after.python})"
-    fields = {"old": before.identity, "new": after.identity}
-    print_findings("json" if as_json else style, title, findings, fields, everything=everything)
-    finish(exit_code(findings))
+        show("Reading both releases", stage=True)
+        found = diff_refs(old, new, selection, private=private)
+    if as_json or style == "json":
+        print_json(outputs.DiffJson, found)
+    else:
+        after = found.new
+        title = f"{found.old.label} -> {after.label} ({after.platform}, Python {after.python})"
+        print_findings(style, title, found.findings, everything=everything)
+    finish(found.exit_code)

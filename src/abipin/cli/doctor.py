@@ -1,15 +1,16 @@
 """abipin doctor"""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
-from abipin.cli.options import common_options
-from abipin.cli.output import finish, print_json, progress, say
-
-if TYPE_CHECKING:
-    from abipin.audit.doctor import Pair
+from abipin.cli import outputs
+from abipin.cli.options import common_options, current_project
+from abipin.cli.output import BY_EXIT_CODE, fields_of, finish, print_json, progress, say
+from abipin.doctor.diagnose import Pair, diagnose
+from abipin.doctor.environment import find_interpreter, read_installation
+from abipin.doctor.remedy import remedies
+from abipin.text import and_more
 
 _ERRORS_SHOWN = 3
 
@@ -28,49 +29,53 @@ def command(env: Path | None, names: tuple[str, ...], as_json: bool) -> None:
     Example:
       abipin doctor .venv
     """
-    from abipin.audit.doctor import examine
-    from abipin.audit.installed import find_interpreter, read_installation
-    from abipin.audit.remedy import remedies
-
+    project = current_project(announce=False)
     with progress() as show:
-        installation = read_installation(find_interpreter(env))
-        pairs = examine(installation, names, show)
-        mends = remedies(installation, pairs, show)
-    faulty = [pair for pair in pairs if pair.verdict != "ok"]
-    code = 1 if any(pair.breaks for pair in pairs) else 2 if faulty else 0
+        environment = read_installation(find_interpreter(env))
+        diagnosis = diagnose(project, environment, names, show)
+        fixes = remedies(project, environment, diagnosis.pairs, show)
+    pairs, skipped = diagnosis.pairs, [each.label for each in diagnosis.skipped]
+    faulty = [pair for pair in pairs if pair.fit.verdict != "ok"]
     if as_json:
-        findings = [finding for pair in faulty for finding in pair.findings]
-        fields = {"pairs": [_as_json(pair) for pair in pairs], "findings": findings}
-        print_json({"environment": installation.prefix, **fields, "remedies": mends})
-        finish(code)
+        print_json(
+            outputs.DoctorJson,
+            environment=environment.prefix,
+            pairs=list(map(_fields, pairs)),
+            findings=[finding for pair in faulty for finding in pair.fit.findings],
+            remedies=fixes,
+            skipped=skipped,
+        )
+        finish(diagnosis.exit_code)
     for pair in faulty:
         _show(pair)
-    for remedy in mends:
-        say(f"To mend it:\n  {remedy.command}\n  {remedy.note}\n")
+    for remedy in fixes:
+        say(f"To fix it:\n  {remedy.command}\n  {remedy.note}\n")
+    if skipped:
+        say(f"Not read as a consumer, since provider.decode is false: {', '.join(skipped)}.")
     fitting = f"{len(pairs) - len(faulty)} of {len(pairs)} consumer and provider pairs fit"
     summary = fitting if pairs else "no package cimports from another"
-    say(f"{installation.prefix}: {summary}.", ("green", "red", "yellow")[code])
-    finish(code)
+    say(f"{environment.prefix}: {summary}.", BY_EXIT_CODE[diagnosis.exit_code])
+    finish(diagnosis.exit_code)
 
 
-def _show(pair: "Pair") -> None:
-    verb = {"fails": "does not import", "risky": "may crash"}.get(pair.verdict, "cannot be checked")
+def _show(pair: Pair) -> None:
+    fit = pair.fit
+    verb = {"fails": "does not import", "risky": "may crash"}.get(fit.verdict, "cannot be checked")
     beside = f" with {pair.provider.label}" if pair.provider else ""
-    say(f"{pair.consumer.label} {verb}{beside}", "red" if pair.breaks else "yellow")
-    gravest_first = sorted(pair.findings, key=lambda each: not each.blocks)
-    for each in gravest_first[:_ERRORS_SHOWN]:
-        say(f"  {each.cause}" if pair.breaks else f"  {each.module}: {each.cause}")
-    if len(pair.findings) > _ERRORS_SHOWN:
-        say(f"  and {len(pair.findings) - _ERRORS_SHOWN} more, which --json lists")
+    say(f"{pair.package.label} {verb}{beside}", fit.verdict)
+    gravest_first = sorted(fit.findings, key=lambda each: not each.blocks)
+    lines = [each.cause if fit.breaks else f"{each.module}: {each.cause}" for each in gravest_first]
+    for line in (*lines[:_ERRORS_SHOWN], *and_more(lines, _ERRORS_SHOWN, "(--json lists them)")):
+        say(f"  {line}")
     say()
 
 
-def _as_json(pair: "Pair") -> dict[str, object]:
-    return {
-        "consumer": pair.consumer.name,
-        "consumer_version": pair.consumer.version,
-        "provider": pair.provider and pair.provider.name,
-        "version": pair.provider and pair.provider.version,
-        "verdict": pair.verdict,
-        "findings": pair.findings,
-    }
+def _fields(pair: Pair) -> dict[str, object]:
+    return fields_of(
+        outputs.PairJson,
+        pair.fit,
+        consumer=pair.package.name,
+        consumer_version=pair.package.version,
+        provider=pair.provider and pair.provider.name,
+        version=pair.provider and pair.provider.version,
+    )

@@ -1,10 +1,17 @@
+"""abipin gate"""
+
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import click
 
+from abipin.artifacts.refs import Selection, parse_ref
+from abipin.cli import outputs
 from abipin.cli.findings import findings_options, print_findings
-from abipin.cli.options import common_options, out_option, selection_options
-from abipin.cli.output import finish, progress
+from abipin.cli.options import FOLDER, common_options, current_project, selection_options
+from abipin.cli.output import finish, print_json, progress
+from abipin.gates.run import gate
 
 
 @click.command("gate")
@@ -12,7 +19,9 @@ from abipin.cli.output import finish, progress
 @click.option("--baseline", metavar="REF", help="Default: the line's last sound release.")
 @click.option("--no-accept", is_flag=True, help="Ignore what abipin.toml accepts.")
 @click.option("--line", metavar="N", help="REF is a checkout of this line: build it first.")
-@out_option
+@click.option(
+    "--out", "folder", type=FOLDER, default="dist", show_default=True, help="The staging folder."
+)
 @findings_options
 @selection_options
 @common_options
@@ -21,13 +30,11 @@ def command(
     baseline: str | None,
     no_accept: bool,
     line: str | None,
-    out: Path,
+    folder: Path,
     private: bool,
     style: str,
     everything: bool,
-    python: str | None,
-    platform: str | None,
-    channels: tuple[str, ...],
+    selection: Selection,
     as_json: bool,
 ) -> None:
     """Run every gate on one release.
@@ -39,45 +46,24 @@ def command(
     Example:
       abipin gate pypi:cuda-python==11.8.3
     """
-    from abipin.artifacts.refs import Selection, parse_ref
-    from abipin.gates.run import gate
-
+    style, against = "json" if as_json else style, parse_ref(baseline) if baseline else None
+    options: dict[str, Any] = {"baseline": against, "accept": not no_accept, "private": private}
     if line:
-        from abipin.checkout import gate_checkout
-        from abipin.cli.prepared import print_prepared
-        from abipin.config.load import load_project
+        # These are slow to import, and gating a file needs none of them.
+        from abipin.cli.releasing import print_prepared
+        from abipin.pipeline.checkout import gate_checkout
+        from abipin.publish.outdir import OutputDir
 
+        selection, out = replace(selection, project=current_project()), OutputDir(folder)
         with progress() as show:
-            prepared = gate_checkout(
-                load_project(),
-                Path(ref),
-                line,
-                Selection.parse(python, platform, channels),
-                out,
-                baseline=parse_ref(baseline) if baseline else None,
-                accept=not no_accept,
-                private=private,
-                progress=show,
-            )
-        print_prepared(prepared, "json" if as_json else style, everything=everything)
+            prepared = gate_checkout(Path(ref), line, selection, out, progress=show, **options)
+        print_prepared(prepared, style, everything=everything)
     if Path(ref).is_dir():
         raise click.UsageError(f"{ref} is a folder; to build and gate it, name its --line.")
     with progress() as show:
-        result = gate(
-            None,
-            parse_ref(ref),
-            Selection.parse(python, platform, channels),
-            baseline=parse_ref(baseline) if baseline else None,
-            accept=not no_accept,
-            private=private,
-            progress=show,
-        )
-    print_findings(
-        "json" if as_json else style,
-        result.title,
-        result.findings,
-        vars(result),
-        advice=result.advice,
-        everything=everything,
-    )
+        result = gate(parse_ref(ref), selection, progress=show, **options)
+    if style == "json":
+        print_json(outputs.GateJson, result)
+    else:
+        print_findings(style, result.title, result.findings, result.advice, everything=everything)
     finish(result.exit_code)

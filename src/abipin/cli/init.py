@@ -1,9 +1,15 @@
+"""abipin init"""
+
 from pathlib import Path
 
 import click
 
+from abipin.cli import outputs
 from abipin.cli.options import FOLDER, json_option, offline_option
 from abipin.cli.output import print_json, say
+from abipin.config.load import load_project
+from abipin.pipeline.init import write_project
+from abipin.text import and_more
 
 
 @click.command("init")
@@ -21,11 +27,9 @@ def command(folder: Path, provider: str | None, line: str | None, as_json: bool)
     Example:
       abipin init --provider cymem
     """
-    from abipin.scaffold import write_project
-
-    written = write_project(folder, provider, line)
+    written = write_project(load_project(), folder, provider, line)
     if as_json:
-        print_json({"files": written})
-        return
-    more = f" and {len(written) - 1} more files" if written[1:] else ""
-    say(f"Wrote {written[0]}{more}. From its folder, run: abipin release VERSION")
+        print_json(outputs.InitJson, files=written)
+    else:
+        files = " ".join([str(written[0]), *and_more(written, 1, "files")])
+        say(f"Wrote {files}. From its folder, run: abipin release VERSION")

@@ -1,9 +1,15 @@
+"""abipin inspect"""
+
 from pathlib import Path
 
 import click
 
+from abipin.artifacts.refs import Selection
 from abipin.cli.options import FILE, common_options, selection_options
 from abipin.cli.output import finish, print_table, progress, say
+from abipin.compat.snapshots import snapshot_of
+from abipin.contracts.snapshot import encode_snapshot
+from abipin.files import write_atomic
 
 
 @click.command("inspect")
@@ -14,9 +20,7 @@ from abipin.cli.output import finish, print_table, progress, say
 def command(
     ref: str,
     output: Path | None,
-    python: str | None,
-    platform: str | None,
-    channels: tuple[str, ...],
+    selection: Selection,
     as_json: bool,
 ) -> None:
     """Show what a provider offers to its consumers.
@@ -27,14 +31,9 @@ def command(
     Example:
       abipin inspect pypi:cuda-python==11.7.1 --output snapshot.json
     """
-    from abipin.abi.providers import snapshot_of
-    from abipin.abi.snapshot import encode_snapshot, is_private
-    from abipin.artifacts.refs import Selection
-    from abipin.files import write_atomic
-
     with progress() as show:
         show(f"Importing {ref}")
-        snapshot = snapshot_of(ref, Selection.parse(python, platform, channels), every_module=True)
+        snapshot = snapshot_of(ref, selection, every_module=True)
     if output:
         write_atomic(output, encode_snapshot(snapshot))
     if as_json:
@@ -49,5 +48,5 @@ def command(
                 rows.append([name, *(str(len(each)) for each in counts)])
         print_table(("Module", "C symbols", "Types", "In .pxd"), rows)
         for name, error in snapshot.failures.items():
-            say(f"{name} could not be read: {error}", "yellow")
-    finish(2 if any(not is_private(name) for name in snapshot.failures) else 0)
+            say(f"{name} could not be read: {error}", "warning")
+    finish(snapshot.exit_code)

@@ -1,9 +1,17 @@
-from pathlib import Path
+"""abipin matrix"""
 
 import click
 
-from abipin.cli.options import common_options, from_option
+from abipin.artifacts.matrix import line_cells
+from abipin.building.cells import jobs, require_line
+from abipin.building.origins import matrix_from
+from abipin.cli import outputs
+from abipin.cli.options import common_options, current_project
 from abipin.cli.output import print_json, print_table, warn
+from abipin.cli.releasing import from_option
+from abipin.errors import NotFoundError
+from abipin.platforms import parse_platform, parse_python
+from abipin.versions import parse_version
 
 
 @click.command("matrix")
@@ -32,41 +40,19 @@ def command(
     Example:
       abipin matrix 12.9.11 --json
     """
-    from abipin.artifacts.cache import is_offline
-    from abipin.artifacts.matrix import line_cells, release_cells
-    from abipin.artifacts.platforms import parse_platform, parse_python
-    from abipin.build.cells import jobs, require_line
-    from abipin.build.origins import matrix_from
-    from abipin.config.load import load_project
-    from abipin.errors import NetworkError, NotFoundError
-    from abipin.versions import parse_version
-
-    project = load_project()
+    project = current_project()
     names = lines if lines or version else project.lines
     cells = {name: line_cells(project.lines[require_line(project, name)]) for name in names}
     if version:
         release = parse_version(version)
-        try:
-            cells[project.line_name(release)] = matrix_from(project, release, source, Path("dist"))
-        except NetworkError:
-            if not is_offline():
-                raise
-            warn(f"the wheels of {release} are not known offline, so this goes by abipin.toml")
-            cells[project.line_name(release)] = release_cells(project, release)
-    wanted = {
-        "platform": platform and parse_platform(platform),
-        "python": python and parse_python(python),
-        "kind": kind,
-    }
-    chosen = [
-        job
-        for name in cells
-        for job in jobs(name, cells[name])
-        if all(job[key] == value for key, value in wanted.items() if value)
-    ]
+        cells[project.line_name(release)] = matrix_from(project, release, source, warn)
+    chosen = jobs(
+        cells, platform and parse_platform(platform), python and parse_python(python), kind
+    )
     if not chosen:
-        raise NotFoundError(f"{project.file}: has no such cell; see its pythons and platforms")
+        fix = "see the line's pythons and platforms, and the release's cells"
+        raise NotFoundError(f"{project.file}: has no such cell", fix)
     if as_json:
-        print_json({"include": chosen})
+        print_json(outputs.MatrixJson, include=chosen)
     else:
         print_table(list(chosen[0]), [list(job.values()) for job in chosen])

@@ -1,14 +1,15 @@
+"""abipin needs"""
+
 from itertools import groupby
-from typing import TYPE_CHECKING
 
 import click
 
+from abipin.artifacts.refs import Selection
+from abipin.cli import outputs
 from abipin.cli.options import common_options, selection_options
 from abipin.cli.output import finish, print_json, progress, say
-
-if TYPE_CHECKING:
-    from abipin.abi.needs import Need, Needs
-    from abipin.artifacts.artifact import Artifact
+from abipin.compat.needs import open_consumer, read_needs
+from abipin.contracts.needs import Need, Needs
 
 _IF_GROWN = {"error": "an error", "warn": "a warning", "ignore": "allowed"}
 
@@ -17,9 +18,7 @@ _IF_GROWN = {"error": "an error", "warn": "a warning", "ignore": "allowed"}
 @click.argument("ref")
 @selection_options
 @common_options
-def command(
-    ref: str, python: str | None, platform: str | None, channels: tuple[str, ...], as_json: bool
-) -> None:
+def command(ref: str, selection: Selection, as_json: bool) -> None:
     """Show what a consumer takes from whom.
 
     Reads the binaries, for any platform; none of their code runs. Exits 2 if a module could not
@@ -29,34 +28,18 @@ def command(
     Example:
       abipin needs pypi:scikit-survival==0.25.0
     """
-    from abipin.abi.needs import open_consumer, read_needs
-    from abipin.artifacts.refs import Selection
-
     with progress() as show:
-        show(f"Reading {ref}")
-        consumer = open_consumer(ref, Selection.parse(python, platform, channels))
-        needs = read_needs(consumer, show)
+        show(f"Reading {ref}", stage=True)
+        consumer = open_consumer(ref, selection)
+        needs = read_needs(consumer, selection.project, show)
     if as_json:
-        print_json(
-            {
-                "consumer": identity(consumer),
-                "needs": needs.needs,
-                "modules": needs.modules,
-                "variants": needs.variants,
-                "unknown": [{"module": u.module, "reason": u.reason} for u in needs.unread],
-            }
-        )
+        print_json(outputs.NeedsJson, needs, consumer=consumer, unknown=needs.unread)
     else:
         _print(f"{consumer.name} {consumer.version} ({consumer.platform})", needs)
     finish(2 if needs.unread else 0)
 
 
-def identity(consumer: "Artifact") -> dict[str, object]:
-    fields = {name: getattr(consumer, name) for name in ("name", "version", "python", "platform")}
-    return {**fields, "filename": consumer.path.name, "sha256": consumer.sha256}
-
-
-def _print(label: str, needs: "Needs") -> None:
+def _print(label: str, needs: Needs) -> None:
     read = (
         f"{len(needs.modules) - len(needs.unread)} of {len(needs.modules)} extension modules read"
     )
@@ -69,10 +52,10 @@ def _print(label: str, needs: "Needs") -> None:
     if needs.unread:
         say()
     for unread in needs.unread:
-        say(f"unknown  {unread.module}: {unread.reason}", "yellow")
+        say(f"unknown  {unread.module}: {unread.reason}", "unknown")
 
 
-def _expectation(need: "Need") -> str:
+def _expectation(need: Need) -> str:
     if need.check:
         return f"{need.size} bytes; larger is {_IF_GROWN[need.check]}"
     return need.signature or ""

@@ -5,36 +5,62 @@ import re
 import sys
 import threading
 import time
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 import click
 
 from abipin.errors import AbipinError
 from abipin.progress import Progress
 
+if TYPE_CHECKING:
+    from msgspec import Struct
+
 SCHEMA = 1
 QUIET_SECONDS = 5.0
 
+BY_EXIT_CODE = ("ok", "fails", "unknown")
+
+_COLOURS = {
+    **dict.fromkeys(("ok", "accepted"), "green"),
+    **dict.fromkeys(("unknown", "warning"), "yellow"),
+    **dict.fromkeys(("fails", "risky", "break", "failed", "error"), "red"),
+}
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+# Said on stderr at the end, so that a failure still takes one line.
+closing_notes: list[str] = []
 
 
 def printable(text: str) -> str:
-    """Names come from packages, and must not be able to steer the terminal."""
+    """The text without control characters, with which a package could steer the terminal."""
     return _CONTROL_CHARACTERS.sub("?", text)
 
 
-def say(text: str = "", colour: str | None = None) -> None:
-    text = printable(text)
-    click.echo(click.style(text, fg=colour) if colour and not os.environ.get("NO_COLOR") else text)
+def say(text: str = "", state: str = "") -> None:
+    """Print on stdout, in the colour of a verdict, a status or a severity."""
+    text, colour = printable(text), None if os.environ.get("NO_COLOR") else _COLOURS.get(state)
+    click.echo(click.style(text, fg=colour) if colour else text)
 
 
-def print_json(fields: Mapping[str, object]) -> None:
+def fields_of(
+    shape: "type[Struct]", source: object = None, /, **given: object
+) -> dict[str, object]:
+    """The fields of `shape`: those that are `given`, and the other required ones from `source`."""
+    from msgspec.structs import fields
+
+    wanted = (each.name for each in fields(shape) if each.required and each.name not in given)
+    return {name: getattr(source, name) for name in wanted} | given
+
+
+def print_json(shape: "type[Struct]", source: object = None, /, **given: object) -> None:
+    """Print one of the types of `outputs`, filled as by `fields_of`."""
     import msgspec
 
-    encoded = msgspec.json.encode({"schema": SCHEMA, **fields}, enc_hook=str)
-    click.echo(msgspec.json.format(encoded, indent=2))
+    filled = msgspec.convert(fields_of(shape, source, **given), shape, from_attributes=True)
+    document = {"schema": SCHEMA, **msgspec.to_builtins(filled, enc_hook=str)}
+    click.echo(msgspec.json.format(msgspec.json.encode(document), indent=2))
 
 
 def print_error(error: AbipinError) -> str:
@@ -42,7 +68,8 @@ def print_error(error: AbipinError) -> str:
     from abipin.process import redact
 
     message = printable(redact(" ".join(str(error).splitlines())))
-    click.echo(f"abipin: {message}", err=True)
+    aside = f" ({closing_notes.pop()})" if closing_notes else ""
+    click.echo(f"abipin: {message}{aside}", err=True)
     if error.detail:
         click.echo(printable(redact(error.detail)), err=True)
     return message
@@ -67,6 +94,8 @@ def progress() -> Iterator[Progress]:
     """Show what is going on: a live line on a terminal, and elsewhere a log of the stages."""
     if not sys.stderr.isatty():
         with closing(_StageLog()) as log:
+            for note in closing_notes:
+                log(note, stage=True)
             yield log
         return
     from rich.console import Console

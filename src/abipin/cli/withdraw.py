@@ -1,20 +1,17 @@
 """abipin withdraw"""
 
-import dataclasses
 import sys
 from collections.abc import Sequence
-from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
-from abipin.cli.options import common_options, out_option
-from abipin.cli.output import print_json, printable, progress, say
-from abipin.cli.publish import dry_run_option, to_option
-from abipin.errors import AbipinError, RefusedError
-
-if TYPE_CHECKING:
-    from abipin.publish.withdraw import Preview
+from abipin.cli import outputs
+from abipin.cli.options import common_options
+from abipin.cli.output import print_json, printable, say
+from abipin.cli.releasing import destination_options, dry_run_option
+from abipin.publish.destination import Destination
+from abipin.publish.withdraw import WithdrawalRequest, Withdrawn, withdraw
+from abipin.versions import parse_version
 
 
 @click.command("withdraw")
@@ -23,8 +20,7 @@ if TYPE_CHECKING:
 @click.option("--build", metavar="BUILD", help="Only a conda build number or string, or one file.")
 @click.option("--undo", is_flag=True, help="Put it back on offer.")
 @click.option("--yes", "-y", is_flag=True, help="Go on even if dependents become uninstallable.")
-@out_option
-@to_option
+@destination_options
 @dry_run_option
 @common_options
 def command(
@@ -33,8 +29,7 @@ def command(
     build: str | None,
     undo: bool,
     yes: bool,
-    out: Path,
-    to: str | None,
+    destination: Destination,
     dry_run: bool,
     as_json: bool,
 ) -> None:
@@ -44,52 +39,41 @@ def command(
     Example:
       abipin withdraw 12.6.1 --reason "cuda.ccudart exports no C functions"
     """
-    from abipin.config.load import load_project
-    from abipin.publish.withdraw import Request, preview, withdraw
-    from abipin.versions import parse_version
-
     if not (undo or reason.strip()):
         raise click.UsageError("Say why with --reason.")
-    project = load_project()
-    request = Request(parse_version(version), reason, build, undo)
-    with progress() as show:
-        seen = preview(project, request, out, to, show)
-    if seen.unchecked and not yes:
-        raise AbipinError(f"the dependents cannot be checked: {seen.unchecked}, or pass --yes")
-    if seen.stranded and not (yes or dry_run):
-        _confirm(seen.stranded)
-    steps = [] if dry_run else withdraw(project, request, out, to)
+    request = WithdrawalRequest(parse_version(version), reason, build, undo)
+    seen = withdraw(destination, request, dry_run=dry_run, force=yes, confirm=_confirm)
     if as_json:
         asked = {"version": request.version, "build": build, "undo": undo, "dry_run": dry_run}
-        print_json({**asked, **dataclasses.asdict(seen), "steps": steps})
+        print_json(outputs.WithdrawJson, seen, **asked)
         return
     _print_files(seen, "restore" if undo else "withdraw")
-    if steps:
+    if seen.steps:
         say("Left for you to do:")
-        for number, step in enumerate(steps, start=1):
+        for number, step in enumerate(seen.steps, start=1):
             say(f"  {number}. {step}")
-        say(f"Then confirm it with: abipin status {request.version} --to {to}")
+        say(f"Then confirm it with: abipin status {request.version} --to {destination.name}")
     elif dry_run:
         say("Dry run: nothing was changed.")
     else:
-        say(f"{'Restored' if undo else 'Withdrew'} {project.provider.name} {request.version}.")
+        verb = "Restored" if undo else "Withdrew"
+        say(f"{verb} {destination.project.provider.name} {request.version}.")
 
 
-def _print_files(seen: "Preview", verb: str) -> None:
+def _print_files(seen: Withdrawn, verb: str) -> None:
     for name in (*seen.wheels, *seen.packages):
         say(f"{verb:<8}  {name}")
     for name in seen.stranded:
-        say(f"stranded  {name}", "yellow")
+        say(f"stranded  {name}", "warning")
     for cell in seen.emptied:
-        say(f"No other build is left for {cell}.", "yellow")
+        say(f"No other build is left for {cell}.", "warning")
     if seen.unchecked:
-        say(f"The dependents were not checked: {seen.unchecked}", "yellow")
+        say(f"The dependents were not checked: {seen.unchecked}", "warning")
 
 
-def _confirm(stranded: Sequence[str]) -> None:
-    """On stderr, which leaves stdout to --json. No answer is a no."""
+def _confirm(stranded: Sequence[str]) -> bool:
+    """Ask on stderr, which leaves stdout to --json. No answer is a no."""
     names = "\n".join(f"  {printable(name)}" for name in stranded)
     click.echo(f"These could no longer be installed:\n{names}", err=True)
     click.echo("Withdraw all the same? [y/N] ", err=True, nl=not sys.stdin.isatty())
-    if sys.stdin.readline().strip().lower() not in ("y", "yes"):
-        raise RefusedError("nothing was withdrawn; release a fix first, or pass --yes")
+    return sys.stdin.readline().strip().lower() in ("y", "yes")

@@ -8,7 +8,13 @@ from typing import Annotated, Any, NamedTuple
 from packaging.version import Version
 
 from abipin.config.schema import BadValue
-from abipin.config.values import PackageName, PipRequirement, Platform, PythonName, ReleaseVersion
+from abipin.config.values import (
+    PackageName,
+    PipRequirement,
+    PlatformName,
+    PythonName,
+    ReleaseVersion,
+)
 
 _SELECTOR_WORDS = ("linux", "win", "osx", "unix", "x86_64", "aarch64", "arm64", "ppc64le")
 _VERSIONS = r"(?:[\w.*,|<>=!~+ ]|\{major\}|\{minor\})+?"
@@ -68,7 +74,9 @@ class Building:
     folders: Mapping[PackageName, RelativePath] = field(default_factory=dict)  # in the source
     conda_names: Mapping[PackageName, PackageName] = field(default_factory=dict)
     toolkit_variables: tuple[Variable, ...] = ()  # tell a source build where the headers are
-    toolkit_folders: Mapping[Platform, RelativePath] = field(default_factory=dict)  # in a prefix
+    toolkit_folders: Mapping[PlatformName, RelativePath] = field(
+        default_factory=dict
+    )  # in a prefix
     windows_repair_options: tuple[str, ...] = ()  # for delvewheel
 
 
@@ -119,7 +127,7 @@ class SmokeTest:
 
 
 @dataclass(frozen=True)
-class Dependent:
+class PublishedConsumer:
     """A published consumer that each release of a line is checked against."""
 
     ref: str
@@ -136,7 +144,9 @@ class ReleaseRecord:
     license_files: tuple[RelativePath, ...] = ()  # below a wheel's .dist-info
     requires: Mapping[PackageName, tuple[PipRequirement, ...]] = field(default_factory=dict)
     requires_python: str | None = None
-    cells: Mapping[Platform, tuple[PythonName, ...]] = field(default_factory=dict)  # of its wheels
+    cells: Mapping[PlatformName, tuple[PythonName, ...]] = field(
+        default_factory=dict
+    )  # of its wheels
 
     def __post_init__(self) -> None:
         if self.build_number < 0:

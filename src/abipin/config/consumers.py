@@ -21,7 +21,7 @@ NO_DEVICE = 77  # the exit code of a device test that found no device
 
 
 @dataclass(frozen=True)
-class Consumer:
+class ConsumerProject:
     # Modules that offer the same functions. It is built once for each that a release ships.
     layouts: tuple[ModuleName, ...] = ()
     device_test: ModuleName | None = None  # run with `python -m`
@@ -36,16 +36,16 @@ class Consumer:
         return self.folder.name
 
 
-def load_consumers(project: Project) -> list[Consumer]:
+def load_consumers(project: Project) -> list[ConsumerProject]:
     files = sorted((project.root / "consumers").glob("*/pyproject.toml"))
     return [_load(file, project) for file in files]
 
 
-def _load(file: Path, project: Project) -> Consumer:
+def _load(file: Path, project: Project) -> ConsumerProject:
     text = read_text(file, MAX_CONFIG_BYTES)
     try:
         table = tomllib.loads(text)
-        consumer = convert(Consumer, table.get("tool", {}).get("abipin", {}))
+        consumer = convert(ConsumerProject, table.get("tool", {}).get("abipin", {}))
         build_requires = table.get("build-system", {}).get("requires", ["setuptools"])
         return dataclasses.replace(
             consumer,
@@ -58,7 +58,7 @@ def _load(file: Path, project: Project) -> Consumer:
         raise AbipinError(f"{file}:{line_of(text, key)}: {key_text(key)} {error}") from None
     except (tomllib.TOMLDecodeError, InvalidRequirement, AttributeError, TypeError) as error:
         cause = str(error).splitlines()[0]
-        raise AbipinError(f"{file}: not a valid pyproject.toml ({cause}); mend it") from None
+        raise AbipinError(f"{file}: not a valid pyproject.toml ({cause})", "mend it") from None
 
 
 def _others(requirements: list[str], project: Project) -> tuple[str, ...]:

@@ -78,7 +78,7 @@ class ChannelSettings:
 
 
 @dataclass(frozen=True)
-class Destination:
+class DestinationSettings:
     folder: str | None = None  # laid out like the embedded one; relative to abipin.toml
     index: IndexSettings | None = None
     channel: ChannelSettings | None = None

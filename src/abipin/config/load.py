@@ -2,14 +2,11 @@
 
 import dataclasses
 import functools
-import os
 import re
 import tomllib
 from pathlib import Path
 
-from packaging.utils import canonicalize_name
-
-from abipin.config.model import CONFIG_NAME, SCHEMA, Project, Provider
+from abipin.config.model import CONFIG_NAME, SCHEMA, Project
 from abipin.config.schema import BadValue, convert, key_text, line_of
 from abipin.errors import AbipinError
 from abipin.files import read_text
@@ -24,12 +21,20 @@ def builtin_root() -> Path:
     return packaged if (packaged / CONFIG_NAME).is_file() else package.parent.parent
 
 
+def find_project(folder: Path) -> Path | None:
+    """The abipin.toml in `folder`, or in the nearest folder above it."""
+    files = (each / CONFIG_NAME for each in (folder.absolute(), *folder.absolute().parents))
+    return next(filter(Path.exists, files), None)
+
+
 def load_project(path: Path | None = None) -> Project:
-    """The project at `path`, else at --project, else in the current folder, else the built-in."""
-    if path is None and (chosen := os.environ.get("ABIPIN_PROJECT")):
-        path = Path(chosen)
+    """Read the abipin.toml at or in `path`; by default, the built-in project."""
     if path is None:
-        path = Path.cwd() if Path(CONFIG_NAME).exists() else builtin_root()
+        return _read(builtin_root())
+    return dataclasses.replace(_read(path), builtin=_read(builtin_root()))
+
+
+def _read(path: Path) -> Project:
     file = (path / CONFIG_NAME if path.is_dir() else path).absolute()
     return parse_project(read_text(file, MAX_CONFIG_BYTES), file)
 
@@ -51,24 +56,10 @@ def parse_project(text: str, file: Path) -> Project:
         raise AbipinError(f"{where}: {key_text(error.key)} {error}") from None
 
 
-def project_of(package: str) -> Project | None:
-    """The project that describes `package`: the user's, else the built-in one."""
-    for path in (None, builtin_root()):
-        project = load_project(path)
-        if canonicalize_name(package) in project.provider.names:
-            return project
-    return None
-
-
-def provider_settings(package: str) -> Provider:
-    project = project_of(package)
-    return project.provider if project else Provider(canonicalize_name(package))
-
-
 def _syntax_error(text: str, file: Path, message: str) -> AbipinError:
     lines = text.rstrip("\n").split("\n")
     position = re.search(r" \(at line (\d+), column \d+\)| \(at end of document\)", message)
     number = min(int(position[1]), len(lines)) if position and position[1] else len(lines)
     cause = message[: position.start()] if position else message
     quoted = lines[number - 1].strip()[:60]
-    return AbipinError(f"{file}:{number}: not valid TOML ({cause}) at `{quoted}`; mend that line")
+    return AbipinError(f"{file}:{number}: not valid TOML ({cause}) at `{quoted}`", "mend that line")

@@ -2,25 +2,27 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Literal
 
+from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from abipin.config.building import Building, Dependent, Recipe, ReleaseRecord, SmokeTest
-from abipin.config.destinations import Destination, DestinationName, Tags
+from abipin.config.building import Building, PublishedConsumer, Recipe, ReleaseRecord, SmokeTest
+from abipin.config.destinations import DestinationName, DestinationSettings, Tags
 from abipin.config.schema import BadValue
 from abipin.config.values import (
     FloorAndCap,
     LineName,
     PackageName,
     PipRequirement,
-    Platform,
+    PlatformName,
     PythonName,
     Reason,
     ReleaseVersion,
     RuleId,
-    VersionRange,
+    VersionSpecifier,
 )
 from abipin.errors import AbipinError
 from abipin.versions import reaches
@@ -38,6 +40,7 @@ class Provider:
     import_requirements: tuple[PipRequirement, ...] = ()
     ignored_modules: tuple[str, ...] = ("*.tests.*",)
     import_timeout: int = 60
+    decode: bool = True  # whether its machine code may be decoded, as a consumer's is
 
     def __post_init__(self) -> None:
         if self.import_timeout < 1:
@@ -46,6 +49,11 @@ class Provider:
     @property
     def names(self) -> tuple[str, ...]:
         return (self.name, self.binaries) if self.binaries else (self.name,)
+
+    def ignores(self, module: str) -> bool:
+        """Whether a module is among `ignored_modules`, where `*.tests.*` covers `tests` itself."""
+        names = (module, f"{module}.")
+        return any(fnmatchcase(name, glob) for glob in self.ignored_modules for name in names)
 
 
 @dataclass(frozen=True)
@@ -59,7 +67,7 @@ class Interop:
 @dataclass(frozen=True)
 class Line:
     pythons: tuple[PythonName, ...] = ()
-    platforms: tuple[Platform, ...] = ("linux-64",)
+    platforms: tuple[PlatformName, ...] = ("linux-64",)
     first: ReleaseVersion | None = None  # earlier releases are nobody's baseline
     split_at: ReleaseVersion | None = None
     broken: Mapping[ReleaseVersion, Reason] = field(default_factory=dict)
@@ -70,7 +78,7 @@ class Line:
     large_requirements: tuple[PackageName, ...] = ()
     loose_pin: FloorAndCap | None = None  # what its consumers commonly declare
     recipe: Recipe = field(default_factory=Recipe)
-    dependents: tuple[Dependent, ...] = ()
+    dependents: tuple[PublishedConsumer, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -90,7 +98,7 @@ class Break:
 @dataclass(frozen=True)
 class Acceptance:
     rule: RuleId
-    versions: VersionRange
+    versions: VersionSpecifier
     reason: Reason
     symbols: tuple[str, ...] = ()  # globs on module.symbol; none means all
 
@@ -106,10 +114,11 @@ class Project:
     build: Building = field(default_factory=Building)
     smoke_test: SmokeTest | None = None
     releases: Mapping[ReleaseVersion, ReleaseRecord] = field(default_factory=dict)
-    destinations: Mapping[DestinationName, Destination] = field(default_factory=dict)
+    destinations: Mapping[DestinationName, DestinationSettings] = field(default_factory=dict)
     tags: Tags = field(default_factory=Tags)
     # Keyword-only fields are not keys of the file.
     file: Path = field(default=Path(CONFIG_NAME), kw_only=True)
+    builtin: "Project | None" = field(default=None, kw_only=True, repr=False, compare=False)
 
     def __post_init__(self) -> None:
         for name, line in self.lines.items():
@@ -125,6 +134,23 @@ class Project:
     def root(self) -> Path:
         return self.file.parent
 
+    def for_provider(self, package: str) -> "Project":
+        """The project that describes `package`: this, the built-in, or one with no lines."""
+        for project in (self, self.builtin):
+            if project and canonicalize_name(package) in project.provider.names:
+                return project
+        return Project(Provider(package.strip().lower()), {}, builtin=self.builtin or self)
+
+    def may_decode(self, package: str) -> bool:
+        """Whether no project forbids decoding the machine code of `package`."""
+        providers = (each.provider for each in (self, self.builtin) if each)
+        return all(
+            each.decode or canonicalize_name(package) not in each.names for each in providers
+        )
+
+    def is_broken(self, version: Version | None) -> bool:
+        return any(version in line.broken for line in self.lines.values())
+
     def line_name_or_none(self, version: Version) -> str | None:
         padded = (*version.release, 0, 0, 0)
         matching = [
@@ -139,7 +165,8 @@ class Project:
         if name is None:
             raise AbipinError(
                 f"{self.file}: {self.provider.name} {version} is in none of the lines "
-                f"{', '.join(self.lines)}; check the version, or add [lines.{version.major}]"
+                f"{', '.join(self.lines)}",
+                f"check the version, or add [lines.{version.major}]",
             )
         return name
 
@@ -165,3 +192,6 @@ class Project:
     def packages(self, version: Version) -> tuple[str, ...]:
         """A release's packages, binaries first."""
         return self.provider.names[::-1] if self.is_split(version) else (self.provider.name,)
+
+
+NO_PROJECT = Project(Provider(""), {})

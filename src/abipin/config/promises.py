@@ -3,7 +3,7 @@
 from packaging.version import Version
 
 from abipin.config.model import Break, Project
-from abipin.versions import Span, reaches
+from abipin.versions import VersionRange, reaches
 
 
 def boundaries(project: Project, line_name: str) -> list[Version]:
@@ -19,11 +19,11 @@ def line_end(line_name: str) -> Version:
     return Version(".".join([*leading, str(int(last) + 1)]))
 
 
-def promise(project: Project, version: Version) -> Span:
+def promise(project: Project, version: Version) -> VersionRange:
     """From `version` to the next boundary, or to the end of its line."""
     line_name = project.line_name(version)
     ahead = (each for each in boundaries(project, line_name) if not reaches(version, each))
-    return Span(version, next(ahead, line_end(line_name)))
+    return VersionRange(version, next(ahead, line_end(line_name)))
 
 
 def run_exports(project: Project, version: Version) -> list[str]:
@@ -48,4 +48,14 @@ def breaks_between(project: Project, one: Version, other: Version) -> list[Break
         each
         for each in project.breaks
         if reaches(one, each.version) != reaches(other, each.version)
+    ]
+
+
+def narrow_breaks(project: Project, built_against: Version, candidate: Version) -> list[str]:
+    """The symbols declared broken after the one release, up to the other."""
+    return [
+        symbol
+        for declared in project.breaks
+        if reaches(candidate, declared.version) and not reaches(built_against, declared.version)
+        for symbol in declared.symbols
     ]

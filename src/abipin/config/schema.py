@@ -12,7 +12,7 @@ import typing
 from collections.abc import Iterable, Mapping
 from typing import Annotated, Any, Literal, TypeVar
 
-Key = tuple[str | int, ...]
+KeyPath = tuple[str | int, ...]
 Model = TypeVar("Model")
 
 _TYPE_NAMES = {
@@ -25,7 +25,7 @@ _TYPE_NAMES = {
 
 
 class BadValue(Exception):
-    def __init__(self, key: Key, problem: str) -> None:
+    def __init__(self, key: KeyPath, problem: str) -> None:
         super().__init__(problem)
         self.key = key
 
@@ -34,17 +34,26 @@ def convert(model: type[Model], table: object) -> Model:
     return typing.cast(Model, _convert(model, table, ()))
 
 
+def keys_of(model: Any) -> dict[str, bool]:
+    """A dataclass's keys, each with whether it is required. Keyword-only fields are no keys."""
+    return {
+        field.name: field.default is field.default_factory is dataclasses.MISSING
+        for field in dataclasses.fields(model)
+        if not field.kw_only
+    }
+
+
 def suggest(word: str, known: Iterable[str]) -> str:
     choices = sorted(known)
     close = difflib.get_close_matches(word, choices, n=1)
     return f"did you mean '{close[0]}'?" if close else f"use one of {', '.join(choices)}"
 
 
-def key_text(key: Key) -> str:
+def key_text(key: KeyPath) -> str:
     return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in key).lstrip(".")
 
 
-def line_of(text: str, key: Key) -> int:
+def line_of(text: str, key: KeyPath) -> int:
     """The line of the statement that defines `key`. tomllib keeps no positions, so bisect."""
     lines = text.split("\n")
 
@@ -65,7 +74,7 @@ def line_of(text: str, key: Key) -> int:
     return parsed_before(low)[0] + 1
 
 
-def _holds(value: Any, key: Key) -> bool:
+def _holds(value: Any, key: KeyPath) -> bool:
     try:
         for part in key:
             value = value[part]
@@ -74,13 +83,13 @@ def _holds(value: Any, key: Key) -> bool:
     return True
 
 
-def _expect(kind: type, value: Any, key: Key) -> Any:
+def _expect(kind: type, value: Any, key: KeyPath) -> Any:
     if type(value) is not kind:
         raise BadValue(key, f"is {_TYPE_NAMES.get(type(value), value)}; write {_TYPE_NAMES[kind]}")
     return value
 
 
-def _convert(hint: Any, value: Any, key: Key) -> Any:
+def _convert(hint: Any, value: Any, key: KeyPath) -> Any:
     origin, arguments = typing.get_origin(hint), typing.get_args(hint)
     if origin is Annotated:
         try:
@@ -106,14 +115,14 @@ def _convert(hint: Any, value: Any, key: Key) -> Any:
     return _expect(hint, value, key)
 
 
-def _convert_table(model: Any, table: dict[str, Any], key: Key) -> Any:
+def _convert_table(model: Any, table: dict[str, Any], key: KeyPath) -> Any:
     hints = typing.get_type_hints(model, include_extras=True)
-    fields = {field.name: field for field in dataclasses.fields(model) if not field.kw_only}
+    keys = keys_of(model)
     for name in table:
-        if name not in fields:
-            raise BadValue((*key, name), f"is not a known key; {suggest(name, fields)}")
-    for name, field in fields.items():
-        if name not in table and field.default is field.default_factory is dataclasses.MISSING:
+        if name not in keys:
+            raise BadValue((*key, name), f"is not a known key; {suggest(name, keys)}")
+    for name, is_required in keys.items():
+        if is_required and name not in table:
             raise BadValue((*key, name), "is missing; add it")
     values = {name: _convert(hints[name], item, (*key, name)) for name, item in table.items()}
     try:

@@ -1,12 +1,17 @@
 """The kinds of string that abipin.toml holds, each checked and normalised as it is read."""
 
 import re
-from typing import Annotated, Literal
+from collections.abc import Callable, Collection
+from typing import Annotated
 
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import InvalidName, canonicalize_name
 from packaging.version import InvalidVersion, Version
+
+from abipin.config.schema import suggest
+from abipin.findings import RULES
+from abipin.platforms import PLATFORMS
 
 
 def _version(text: str) -> Version:
@@ -57,6 +62,16 @@ def _line_name(text: str) -> str:
     return text
 
 
+def _one_of(choices: Collection[str]) -> Callable[[str], str]:
+    def parse(text: str) -> str:
+        if text not in choices:
+            raise ValueError(f"cannot be {text!r}; {suggest(text, choices)}")
+        return text
+
+    parse.choices = list(choices)  # type: ignore[attr-defined]  # for the JSON Schema
+    return parse
+
+
 def _reason(text: str) -> str:
     if not text.strip():
         raise ValueError("is empty; say why")
@@ -64,30 +79,12 @@ def _reason(text: str) -> str:
 
 
 ReleaseVersion = Annotated[Version, _version]
-VersionRange = Annotated[SpecifierSet, _versions]
+VersionSpecifier = Annotated[SpecifierSet, _versions]
 PackageName = Annotated[str, _package_name]
 PipRequirement = Annotated[str, _requirement]
 FloorAndCap = Annotated[str, _pin]
 PythonName = Annotated[str, _python]
 LineName = Annotated[str, _line_name]
 Reason = Annotated[str, _reason]
-Platform = Literal[
-    "linux-64", "linux-aarch64", "linux-ppc64le", "win-64", "win-arm64", "osx-64", "osx-arm64"
-]
-RuleId = Literal[
-    "signature-changed",
-    "function-removed",
-    "capi-missing",
-    "module-missing",
-    "type-missing",
-    "type-size-changed",
-    "vtable-changed",
-    "layout-changed",
-    "enum-changed",
-    "wrong-soname",
-    "native-interop",
-    "header-lacks",
-    "import-cycle",
-    "import-fails",
-    "unknown",
-]
+PlatformName = Annotated[str, _one_of(PLATFORMS)]
+RuleId = Annotated[str, _one_of(RULES)]

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 from packaging.version import Version
 
-from abipin.abi.diff import diff
-from abipin.abi.providers import snapshot_of_file
-from abipin.abi.snapshot import Snapshot
 from abipin.artifacts.history import line_history
 from abipin.artifacts.refs import Selection
+from abipin.compat.diff import diff
+from abipin.compat.snapshots import snapshot_of_file
+from abipin.contracts.snapshot import Snapshot
 from abipin.findings import Finding
-from abipin.gates.candidate import Candidate
+from abipin.gates.candidate import GateInput
 
 NO_BASELINE = "no-baseline"
 
@@ -27,16 +27,16 @@ class Neighbours:
         return [each.version for each in (self.baseline, self.successor) if each]
 
 
-def published_neighbours(candidate: Candidate, extra_indexes: Sequence[str]) -> Neighbours:
+def published_neighbours(candidate: GateInput, extra_indexes: Sequence[str]) -> Neighbours:
     project, snapshot = candidate.project, candidate.snapshot
     history = line_history(project, candidate.version, snapshot.platform, extra_indexes)
-    selection = Selection(snapshot.python, snapshot.platform)
+    selection = Selection(snapshot.python, snapshot.platform, project=project)
 
     def snapshot_of(version: Version | None) -> Snapshot | None:
         if version is None:
             return None
         file = history.file_of(version, selection)
-        return snapshot_of_file(file, snapshot.python, provider=project.provider)
+        return snapshot_of_file(file, selection)
 
     return Neighbours(
         snapshot_of(history.baseline(candidate.version)),
@@ -44,7 +44,7 @@ def published_neighbours(candidate: Candidate, extra_indexes: Sequence[str]) -> 
     )
 
 
-def check(candidate: Candidate, neighbours: Neighbours, private: bool) -> list[Finding]:
+def check(candidate: GateInput, neighbours: Neighbours, private: bool) -> list[Finding]:
     findings = []
     if before := neighbours.baseline:
         changes = diff(before, candidate.snapshot, private=private)

@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 from packaging.version import Version
 
-from abipin.abi.snapshot import Snapshot
 from abipin.artifacts.listing import ListedFile
 from abipin.config.model import Line, Project
+from abipin.contracts.snapshot import Snapshot
 
 
 @dataclass(frozen=True)
-class Candidate:
+class GateInput:
     project: Project
     version: Version
     snapshot: Snapshot

@@ -3,14 +3,14 @@
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 
-from abipin.abi.snapshot import is_private
+from abipin.contracts.snapshot import is_private
 from abipin.findings import Finding
-from abipin.gates.candidate import Candidate
+from abipin.gates.candidate import GateInput
 
 RULE = "import-cycle"
 
 
-def check(candidate: Candidate) -> Iterator[Finding]:
+def check(candidate: GateInput) -> Iterator[Finding]:
     # A Python package and its submodules refer to each other as a matter of course.
     compiled = {name: each for name, each in candidate.snapshot.modules.items() if each.compiled}
     graph = {name: [to for to in each.imports if to in compiled] for name, each in compiled.items()}

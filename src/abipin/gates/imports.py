@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 
-from abipin.abi.snapshot import NOT_IMPORTED, is_private
+from abipin.contracts.snapshot import NOT_IMPORTED, is_private
 from abipin.findings import Finding, unknown
-from abipin.gates.candidate import Candidate
+from abipin.gates.candidate import GateInput
 
 RULE = "import-fails"
 
 
-def check(candidate: Candidate) -> Iterator[Finding]:
+def check(candidate: GateInput) -> Iterator[Finding]:
     failed = {name: each.error for name, each in candidate.snapshot.modules.items() if each.error}
     if untried := [error for error in failed.values() if error.startswith(NOT_IMPORTED)]:
         fix = "Gate it on its own platform, or gate a snapshot that was saved there."

@@ -5,18 +5,19 @@ from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from abipin.abi.declarations import Declarations, Declared
-from abipin.abi.shipped import is_cython_source
 from abipin.artifacts import archives
 from abipin.artifacts.artifact import Artifact
-from abipin.artifacts.cache import cache_key, recall, remember
-from abipin.artifacts.platforms import host_python
 from abipin.artifacts.refs import PackageRef, Selection, release_files
+from abipin.cache import cache_get, cache_key, cache_put
+from abipin.contracts.cython.declarations import Declarations, Declared
+from abipin.contracts.cython.offers import is_cython_source
 from abipin.errors import AbipinError, NotFoundError
 from abipin.files import scratch_folder
 from abipin.findings import Finding, unknown
-from abipin.gates.candidate import Candidate
+from abipin.gates.candidate import GateInput
+from abipin.platforms import host_python
 from abipin.process import Finished
+from abipin.text import some_of
 from abipin.toolchain.compilers import compile_cxx, cythonize
 from abipin.toolchain.headers import Headers, Which, header_wheels, headers_for
 from abipin.toolchain.pythons import find_python
@@ -32,7 +33,7 @@ _NOTHING_TO_TRY = "None of the modules that [[interop]] names has a .pxd in this
 _FIX = "Declare the type in a `cdef extern from` block, so that it is the header's own."
 
 
-def check(candidate: Candidate) -> list[Finding]:
+def check(candidate: GateInput) -> list[Finding]:
     project, version = candidate.project, candidate.version
     subjects = list(_subjects(candidate))
     if not subjects:
@@ -40,7 +41,7 @@ def check(candidate: Candidate) -> list[Finding]:
     wheels = [header_wheels(project, version, which) for which in _HEADER_SETS]
     hashes = [[file.sha256 or file.url for file in files] for files in wheels]
     key = cache_key(_GATE_VERSION, candidate.snapshot.sha256, project.interop, hashes)
-    if (known := recall("interop", key, list[Finding])) is not None:
+    if (known := cache_get("interop", key, list[Finding])) is not None:
         return known
     headers = {which: headers_for(project, version, which) for which in _HEADER_SETS}
     with scratch_folder() as folder, ThreadPoolExecutor(2) as pool:
@@ -49,10 +50,10 @@ def check(candidate: Candidate) -> list[Finding]:
             _try(module, header, types, headers, folder) for module, header, types in subjects
         ]
         results = pool.map(lambda trial: [*trial], trials)  # generators: the pool does the work
-        return remember("interop", key, [finding for result in results for finding in result])
+        return cache_put("interop", key, [finding for result in results for finding in result])
 
 
-def _artifact(candidate: Candidate) -> Artifact:
+def _artifact(candidate: GateInput) -> Artifact:
     """A saved snapshot has no .pxd text, so its file has to be found again."""
     if candidate.file:
         return candidate.file.fetch()
@@ -61,7 +62,7 @@ def _artifact(candidate: Candidate) -> Artifact:
         "pypi" if snapshot.filename.endswith(".whl") else "conda", snapshot.name, snapshot.version
     )
     try:
-        listed = release_files(source, Selection(platform=snapshot.platform))
+        listed = release_files(source, Selection(None, snapshot.platform, (), candidate.project))
     except NotFoundError:
         listed = []
     for file in listed:
@@ -70,14 +71,14 @@ def _artifact(candidate: Candidate) -> Artifact:
     raise AbipinError(f"{snapshot.filename} is not published, so gate it and not its snapshot")
 
 
-def _subjects(candidate: Candidate) -> Iterator[tuple[str, str, list[Declared]]]:
+def _subjects(candidate: GateInput) -> Iterator[tuple[str, str, list[Declared]]]:
     """Each module to try, its header, and its enums, structs and handles."""
     declarations = Declarations(candidate.snapshot)
     for interop in candidate.project.interop:
         offered = {module: list(declarations.offered(module)) for module in interop.modules}
         for module, declared in offered.items():
             if (pxd := candidate.snapshot.pxds.get(module)) and pxd.error:
-                raise AbipinError(f"{pxd.error}; mend that file")
+                raise AbipinError(f"{pxd.error}", "mend that file")
             types = [
                 each
                 for each in declared
@@ -104,7 +105,7 @@ def _try(
     known = _known_to(header, names, constants, includes["matching"], folder)
     native = [name for name in names if name in known]
     if not native:
-        raise AbipinError(f"{header} declares none of the types of {module}; check [[interop]]")
+        raise AbipinError(f"{header} declares none of the types of {module}", "check [[interop]]")
     yield from _pass_types(module, header, native, [site, *includes["matching"]], folder)
     tried = {headers["matching"]}
     for which, other in headers.items():
@@ -132,7 +133,7 @@ def _known_to(
     source.write_text("\n".join([f"#include <{header}>", *lines, ""]))
     rejected = _errors(compile_cxx([*_SYNTAX_ONLY, source], includes), source)
     if problem := rejected.get(0) or rejected.get(1):
-        raise AbipinError(f"{header} does not compile ({problem}); check the line's headers")
+        raise AbipinError(f"{header} does not compile ({problem})", "check the line's headers")
     return {name for line, name in enumerate([*types, *constants], start=2) if line not in rejected}
 
 
@@ -154,7 +155,9 @@ def _pass_types(
     lines = ["", *generated.read_text().split("\n")]
     for line, message in errors.items():
         if "No such file" in message or "file not found" in message:
-            raise AbipinError(f"{module} lacks a header ({message}); add it to the line's headers")
+            raise AbipinError(
+                f"{module} lacks a header ({message})", "add it to the line's headers"
+            )
         call = re.search(r"abipin_take_(\d+)", lines[line])
         symbol = names[int(call[1])] if call else None
         cause = f"C++ code that is declared with {header} does not accept what is cimported."
@@ -185,17 +188,16 @@ def _errors(compiled: Finished, source: Path) -> dict[int, str]:
     for file, line, message in re.findall(pattern, compiled.stderr, re.M):
         errors.setdefault(int(line) if Path(file).name == source.name else 0, message)
     if not compiled.ok and not errors:
-        raise AbipinError(f"the C++ compiler failed ({compiled.last_line}); check it, or set CXX")
+        raise AbipinError(f"the C++ compiler failed ({compiled.last_line})", "check it, or set CXX")
     return errors
 
 
 def _lacking(module: str, headers: str, names: Sequence[str]) -> Finding:
-    listed = ", ".join(names[:5]) + (f" and {len(names) - 5} more" if len(names) > 5 else "")
     return Finding(
         LACKING,
         "info",
         module,
-        new=listed,
+        new=some_of(names, 5),
         cause=f"{headers} lacks {len(names)} of the names that the .pxd declares.",
         fix="A consumer that uses one of them has to build with headers that have it.",
     )

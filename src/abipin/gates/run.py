@@ -1,25 +1,25 @@
 """All gates on one file of one release."""
 
+import dataclasses
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from abipin.abi.providers import snapshot_like, snapshot_of_file
-from abipin.abi.snapshot import is_snapshot_file, load_snapshot
 from abipin.artifacts.refs import Ref, Selection
-from abipin.artifacts.releases import locate_binaries
-from abipin.config.load import project_of
-from abipin.config.model import Line, Project, Provider
+from abipin.compat.snapshots import locate_release, saved_path, snapshot_like, snapshot_of_file
+from abipin.config.model import Line
 from abipin.errors import AbipinError
 from abipin.findings import Finding, exit_code, unknown
 from abipin.gates import acceptance, baselines, cycles, imports, interop, sonames
-from abipin.gates.advice import advise
-from abipin.gates.candidate import Candidate
+from abipin.gates.acceptance import advise
+from abipin.gates.candidate import GateInput
 from abipin.process import redact
+from abipin.progress import Progress, silent
+from abipin.text import sentence
 from abipin.versions import parse_version
 
 # The gates that need no baseline. To add one, write its file and list it here.
-GATES: dict[str, Callable[[Candidate], Iterable[Finding]]] = {
+GATES: dict[str, Callable[[GateInput], Iterable[Finding]]] = {
     gate.RULE: gate.check for gate in (imports, cycles, sonames, interop)
 }
 
@@ -48,7 +48,6 @@ class GateResult:
 
 
 def gate(
-    project: Project | None,
     candidate: Ref,
     selection: Selection,
     *,
@@ -56,11 +55,11 @@ def gate(
     accept: bool = True,
     private: bool = False,
     extra_indexes: Sequence[str] = (),
-    progress: Callable[[str], None] = lambda activity: None,
+    progress: Progress = silent,
 ) -> GateResult:
-    """With no `project`, the one that describes the package is used, or else defaults."""
+    """Run every gate on a release, by the project that describes it or else by defaults."""
     progress(f"Importing {candidate.name if isinstance(candidate, Path) else candidate}")
-    subject = _candidate(project, candidate, selection)
+    subject = _gate_input(candidate, selection)
     findings: list[Finding] = []
     progress("Comparing with the baseline")
     neighbours = baselines.Neighbours()
@@ -96,27 +95,18 @@ def gate(
     )
 
 
-def _candidate(project: Project | None, ref: Ref, selection: Selection) -> Candidate:
-    if isinstance(ref, Path) and is_snapshot_file(ref):
-        file, snapshot = None, load_snapshot(ref)
-    else:
-        file = locate_binaries(ref, selection)
-        snapshot = snapshot_of_file(
-            file,
-            selection.python,
-            provider=project.provider if project else None,
-            channels=selection.channels,
-            every_module=True,
-        )
-    version = parse_version(snapshot.version)
-    project = project or project_of(snapshot.name)
-    project = project or Project(Provider(snapshot.name), {str(version.major): Line()})
+def _gate_input(ref: Ref, selection: Selection) -> GateInput:
+    file = locate_release(ref, selection)
+    snapshot = snapshot_of_file(file, selection, every_module=True)
+    version, project = (
+        parse_version(snapshot.version),
+        selection.project.for_provider(snapshot.name),
+    )
+    if not project.lines:
+        project = dataclasses.replace(project, lines={str(version.major): Line()})
     project.line(version)  # raises for a version that is in no line
-    return Candidate(project, version, snapshot, file)
+    return GateInput(project, version, snapshot, None if saved_path(file) else file)
 
 
 def _could_not_run(what: str, error: AbipinError) -> Finding:
-    cause, _, fix = redact(str(error)).partition("; ")
-    return unknown(
-        None, f"{what} could not run: {cause}.", f"{fix[:1].upper()}{fix[1:]}." if fix else ""
-    )
+    return unknown(None, f"{what} could not run: {redact(error.cause)}.", sentence(error.fix))

@@ -4,13 +4,13 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
 from abipin.findings import Finding
-from abipin.gates.candidate import Candidate
+from abipin.gates.candidate import GateInput
 
 RULE = "wrong-soname"
 SEEN = "sonames-seen"
 
 
-def check(candidate: Candidate) -> Iterator[Finding]:
+def check(candidate: GateInput) -> Iterator[Finding]:
     table = candidate.line.sonames
     if not table:
         return

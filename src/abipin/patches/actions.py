@@ -4,23 +4,61 @@ Each one edits a draft of the record by setting keys. It never changes a list in
 is a shallow copy.
 """
 
+import string
 from collections.abc import Callable
 from typing import Any
 
-from abipin.patches import pins
+from abipin.channel.repodata import Record
+from abipin.patches import bounds
+from abipin.patches.bounds import successor
 from abipin.patches.conditions import features_of
 from abipin.patches.errors import ClauseError
 from abipin.patches.globs import any_matcher, globs_of, listed, literal_prefix, matcher
-from abipin.patches.repodata import Record
 from abipin.patches.rules import Clause, did_you_mean
-from abipin.patches.templates import expand
 
-Edit = Callable[[Record, str], None]  # takes the draft and the subdir
+_FIELDS = ("name", "version", "build", "build_number")
+_VERSION_PIECES = ("major_version", "minor_version", "patch_version")
+VARIABLES = (*_FIELDS, "subdir", *_VERSION_PIECES, "next_version")
+
+RecordEdit = Callable[[Record, str], None]  # takes the draft and the subdir
 
 MAX_ENTRY_CHARACTERS = 10_000  # "${old}${old}" doubles an entry each time
 
 
-def compile_action(clause: Clause) -> Edit:
+def expand(text: str, record: Record, subdir: str, old: str | None = None) -> str:
+    """A text that mentions no variable is used as it is, even with a stray `$`."""
+    if "$" not in text:
+        return text
+    given = {"subdir": subdir} if old is None else {"subdir": subdir, "old": old}
+    mentioned = [name for name in (*VARIABLES, *given) if mentions(text, name)]
+    if not mentioned:
+        return text
+    values = {name: given[name] if name in given else _value(name, record) for name in mentioned}
+    try:
+        return string.Template(text).substitute(values)
+    except KeyError as error:
+        raise ClauseError(f"'{text}' has the unknown variable {error}; write $$ for a $") from None
+    except ValueError:
+        raise ClauseError(f"'{text}' has a malformed variable; write $$ for a $") from None
+
+
+def mentions(text: str, name: str) -> bool:
+    return f"${name}" in text or f"${{{name}}}" in text
+
+
+def _value(name: str, record: Record) -> str:
+    field = name if name in _FIELDS else "version"
+    if field not in record:
+        raise ClauseError(f"${name} needs the record's {field}, which is missing; index it again")
+    if name in _FIELDS:
+        return str(record[name])
+    pieces = str(record["version"]).split(".")
+    if name in _VERSION_PIECES:
+        return [*pieces, "0", "0"][_VERSION_PIECES.index(name)]
+    return ".".join([*pieces[:-1], successor(pieces[-1], record["version"])])
+
+
+def compile_action(clause: Clause) -> RecordEdit:
     if clause.key not in ACTIONS:
         raise ClauseError(f"unknown action '{clause.key}'; {did_you_mean(clause.key, ACTIONS)}")
     compile_edit, field = ACTIONS[clause.key]
@@ -38,7 +76,7 @@ def pin_arguments(value: Any) -> tuple[str, str | None, str | None]:
     )
 
 
-def _add(field: str, value: Any) -> Edit:
+def _add(field: str, value: Any) -> RecordEdit:
     additions = _texts(value)
 
     def add(draft: Record, subdir: str) -> None:
@@ -51,7 +89,7 @@ def _add(field: str, value: Any) -> Edit:
     return add
 
 
-def _remove(field: str, value: Any) -> Edit:
+def _remove(field: str, value: Any) -> RecordEdit:
     matches = any_matcher(globs_of(value))
 
     def remove(draft: Record, subdir: str) -> None:
@@ -63,7 +101,7 @@ def _remove(field: str, value: Any) -> Edit:
     return remove
 
 
-def _reset(field: str, value: Any) -> Edit:
+def _reset(field: str, value: Any) -> RecordEdit:
     texts = _texts(value)
 
     def reset(draft: Record, subdir: str) -> None:
@@ -72,7 +110,7 @@ def _reset(field: str, value: Any) -> Edit:
     return reset
 
 
-def _replace(field: str, value: Any) -> Edit:
+def _replace(field: str, value: Any) -> RecordEdit:
     old, new = _argument(value, "old"), _argument(value, "new")
 
     def replace(draft: Record, subdir: str) -> None:
@@ -92,7 +130,7 @@ def _replace(field: str, value: Any) -> Edit:
     return replace
 
 
-def _rename(field: str, value: Any) -> Edit:
+def _rename(field: str, value: Any) -> RecordEdit:
     old, new = _argument(value, "old"), _argument(value, "new")
 
     def rename(draft: Record, subdir: str) -> None:
@@ -102,18 +140,20 @@ def _rename(field: str, value: Any) -> Edit:
     return rename
 
 
-def _relax(field: str, value: Any) -> Edit:
+def _relax(field: str, value: Any) -> RecordEdit:
     name, max_pin, _ = pin_arguments(value)
 
     def relax(draft: Record, subdir: str) -> None:
         wanted = expand(name, draft, subdir)
-        _edit_first(draft, field, wanted, lambda entry: pins.relaxed(entry, max_pin))
+        _edit_first(draft, field, wanted, lambda entry: bounds.relaxed(entry, max_pin))
 
     return relax
 
 
-def _repin(change: Callable[[str, str | None, str | None], str]) -> Callable[[str, Any], Edit]:
-    def compile_edit(field: str, value: Any) -> Edit:
+def _repin(
+    change: Callable[[str, str | None, str | None], str],
+) -> Callable[[str, Any], RecordEdit]:
+    def compile_edit(field: str, value: Any) -> RecordEdit:
         name, max_pin, upper_bound = pin_arguments(value)
 
         def repin(draft: Record, subdir: str) -> None:
@@ -122,7 +162,7 @@ def _repin(change: Callable[[str, str | None, str | None], str]) -> Callable[[st
             bound = upper_bound and expand(upper_bound, draft, subdir)
             entries = list(draft.get(field) or ())
             named = [
-                (position, pins.first_field(entry))
+                (position, bounds.first_field(entry))
                 for position, entry in enumerate(entries)
                 if entry.startswith(prefix)
             ]
@@ -137,7 +177,7 @@ def _repin(change: Callable[[str, str | None, str | None], str]) -> Callable[[st
     return compile_edit
 
 
-def _add_features(field: str, value: Any) -> Edit:
+def _add_features(field: str, value: Any) -> RecordEdit:
     words = [word for text in _texts(value) for word in text.split()]
 
     def add_features(draft: Record, subdir: str) -> None:
@@ -147,7 +187,7 @@ def _add_features(field: str, value: Any) -> Edit:
     return add_features
 
 
-def _remove_features(field: str, value: Any) -> Edit:
+def _remove_features(field: str, value: Any) -> RecordEdit:
     matches = any_matcher(globs_of(value))
 
     def remove_features(draft: Record, subdir: str) -> None:
@@ -162,7 +202,7 @@ def _remove_features(field: str, value: Any) -> Edit:
 def _edit_first(draft: Record, field: str, name: str, change: Callable[[str], str]) -> None:
     entries = draft.get(field) or []
     for position, entry in enumerate(entries):
-        if pins.first_field(entry) == name:
+        if bounds.first_field(entry) == name:
             draft[field] = [*entries[:position], change(entry), *entries[position + 1 :]]
             return
 
@@ -189,7 +229,7 @@ _LIST_VERBS = {
     "rename": _rename,
 }
 # By key: how to compile the action, and the field that it edits.
-ACTIONS: dict[str, tuple[Callable[[str, Any], Edit], str]] = {
+ACTIONS: dict[str, tuple[Callable[[str, Any], RecordEdit], str]] = {
     **{
         f"{verb}_{field}": (compile_edit, field)
         for verb, compile_edit in _LIST_VERBS.items()
@@ -198,6 +238,6 @@ ACTIONS: dict[str, tuple[Callable[[str, Any], Edit], str]] = {
     "add_track_features": (_add_features, "track_features"),
     "remove_track_features": (_remove_features, "track_features"),
     "relax_exact_depends": (_relax, "depends"),
-    "tighten_depends": (_repin(pins.tightened), "depends"),
-    "loosen_depends": (_repin(pins.loosened), "depends"),
+    "tighten_depends": (_repin(bounds.tightened), "depends"),
+    "loosen_depends": (_repin(bounds.loosened), "depends"),
 }

@@ -4,10 +4,10 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+from abipin.channel.repodata import Record
+from abipin.patches.bounds import pep440
 from abipin.patches.errors import ClauseError
 from abipin.patches.globs import any_matcher, globs_of, matcher
-from abipin.patches.pins import pep440
-from abipin.patches.repodata import Record
 from abipin.patches.rules import Clause, did_you_mean
 
 Test = Callable[[Record, str], object]

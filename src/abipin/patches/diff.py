@@ -5,14 +5,16 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from abipin.patches.engine import Change
-from abipin.patches.repodata import Record, changed_keys
+from abipin.channel.repodata import Record, changed_keys
+from abipin.patches.engine import RecordChange
+from abipin.platforms import file_key
+from abipin.text import counted
 
 NO_CHANGES = "No record changes."
 
 
 @dataclass(frozen=True)
-class Group:
+class ChangeGroup:
     """Files that the same rules change in the same way."""
 
     removed: tuple[str, ...]  # each as "depends: name >=1"
@@ -21,14 +23,14 @@ class Group:
     files: tuple[str, ...]  # each as "subdir/filename"
 
 
-def group_changes(changes: Iterable[Change]) -> list[Group]:
+def group_changes(changes: Iterable[RecordChange]) -> list[ChangeGroup]:
     """The largest group first."""
     files = defaultdict(list)
     for change in changes:
         rules = tuple(step.rule.id for step in change.steps)
         key = (*entry_changes(change.before, change.after), rules)
-        files[key].append(f"{change.subdir}/{change.filename}")
-    groups = [Group(*key, tuple(sorted(names))) for key, names in files.items()]
+        files[key].append(file_key(change.subdir, change.filename))
+    groups = [ChangeGroup(*key, tuple(sorted(names))) for key, names in files.items()]
     return sorted(groups, key=lambda group: (-len(group.files), group.files))
 
 
@@ -48,35 +50,31 @@ def signed_lines(removed: Iterable[str], added: Iterable[str]) -> list[str]:
     return [*(f"- {line}" for line in removed), *(f"+ {line}" for line in added)]
 
 
-def as_text(groups: Sequence[Group]) -> str:
+def diff_text(groups: Sequence[ChangeGroup]) -> str:
     blocks = []
     for group in groups:
         lines = [*signed_lines(group.removed, group.added), *(f"  {name}" for name in group.files)]
         heading = f"{counted(len(group.files), 'file')}, by {', '.join(group.rules)}"
         blocks.append("\n".join(map(_one_line, [heading, *lines])))
-    return "\n\n".join([*blocks, summary(groups)])
+    return "\n\n".join([*blocks, diff_summary(groups)])
 
 
-def as_markdown(groups: Sequence[Group]) -> str:
-    blocks = [summary(groups)]
+def diff_markdown(groups: Sequence[ChangeGroup]) -> str:
+    blocks = [diff_summary(groups)]
     for group in groups:
         blocks += [
             f"**{counted(len(group.files), 'file')}**, by {', '.join(map(code_span, group.rules))}",
             fenced(signed_lines(group.removed, group.added), "diff"),
-            f"<details><summary>Files</summary>\n\n{fenced(group.files)}\n\n</details>",
+            f"<details><diff_summary>Files</diff_summary>\n\n{fenced(group.files)}\n\n</details>",
         ]
     return "\n\n".join(blocks)
 
 
-def summary(groups: Sequence[Group]) -> str:
+def diff_summary(groups: Sequence[ChangeGroup]) -> str:
     files = sum(len(group.files) for group in groups)
     if not files:
         return NO_CHANGES
     return f"Changes {counted(files, 'file')}, in {counted(len(groups), 'way')}."
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def code_span(text: str) -> str:
@@ -102,3 +100,13 @@ def _one_line(text: str) -> str:
 
 def _items(value: list[str] | str | None) -> Counter[str]:
     return Counter(value.split() if isinstance(value, str) else value or ())
+
+
+@dataclass(frozen=True)
+class FileDiff:
+    """What a patch does to one record."""
+
+    file: str  # "subdir/filename"
+    removed: tuple[str, ...]  # each as "depends: name >=1"
+    added: tuple[str, ...]
+    why: str = ""

@@ -35,7 +35,7 @@ def read_documents(text: str, source: str) -> list[tuple[int, Any]]:
     try:
         # The C parser takes tabs in places where conda-forge's pure Python one does not.
         loader = yaml.SafeLoader(text) if "\t" in text else _FastLoader(text)
-        return list(_Builder(loader, source).documents())
+        return list(_DocumentReader(loader, source).documents())
     except yaml.MarkedYAMLError as error:
         raise _syntax_error(error, text, source) from None
     except yaml.reader.ReaderError as error:
@@ -52,7 +52,7 @@ def _syntax_error(error: yaml.MarkedYAMLError, text: str, source: str) -> RuleEr
     return RuleError(source, number, f"not valid YAML ({error.problem}); mend the line")
 
 
-class _Builder:
+class _DocumentReader:
     def __init__(self, loader: Any, source: str) -> None:
         self._next = loader.get_event
         self._source = source

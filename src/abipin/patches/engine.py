@@ -4,8 +4,7 @@ from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from abipin.patches.program import Program
-from abipin.patches.repodata import (
+from abipin.channel.repodata import (
     SECTIONS,
     Instructions,
     Record,
@@ -13,6 +12,7 @@ from abipin.patches.repodata import (
     check_record,
     no_instructions,
 )
+from abipin.patches.program import Program
 from abipin.patches.rules import Rule
 from abipin.patches.shortlist import Shortlist
 
@@ -20,7 +20,7 @@ Exemptions = Mapping[str, Collection[str]]  # file name -> ids of the rules that
 
 
 @dataclass(frozen=True, slots=True)
-class Step:
+class RuleStep:
     """What one rule did to a record."""
 
     rule: Rule
@@ -29,13 +29,13 @@ class Step:
 
 
 @dataclass(frozen=True, slots=True)
-class Change:
+class RecordChange:
     """A record that the rules change."""
 
     subdir: str
     section: str
     filename: str
-    steps: tuple[Step, ...]
+    steps: tuple[RuleStep, ...]
 
     @property
     def before(self) -> Record:
@@ -58,7 +58,7 @@ class Engine:
         self._programs = [Program(rule, subdir) for rule in rules]
         self._shortlist = Shortlist(self._programs, idle)
 
-    def steps(self, filename: str, record: Record, exempt: Collection[str] = ()) -> list[Step]:
+    def steps(self, filename: str, record: Record, exempt: Collection[str] = ()) -> list[RuleStep]:
         """Each rule sees the edits of those before it. `record` itself is not changed."""
         try:
             found = self._shortlist.candidates(record, filename)
@@ -79,12 +79,12 @@ class Engine:
                 continue
             after = program.edited(record, filename)
             if after != record:
-                steps.append(Step(program.rule, record, after))
+                steps.append(RuleStep(program.rule, record, after))
                 record = after
                 woken = (n for n in self._shortlist.candidates(after, filename) if n > number)
                 waiting = sorted({*waiting, *woken}, reverse=True)
             elif self._idle:
-                steps.append(Step(program.rule, record, record))
+                steps.append(RuleStep(program.rule, record, record))
         return steps
 
 
@@ -93,7 +93,7 @@ def changes(
     repodata: Mapping[str, Any],
     subdir: str,
     exempt: Exemptions | None = None,
-) -> Iterator[Change]:
+) -> Iterator[RecordChange]:
     """Each record that ends up different, with the rules that changed it."""
     engine = Engine(rules, subdir)
     exempt = exempt or {}
@@ -101,10 +101,10 @@ def changes(
         for filename, record in repodata.get(section, {}).items():
             steps = engine.steps(filename, record, exempt.get(filename, ()))
             if steps and steps[-1].after != record:
-                yield Change(subdir, section, filename, tuple(steps))
+                yield RecordChange(subdir, section, filename, tuple(steps))
 
 
-def instructions_from(found: Iterable[Change]) -> Instructions:
+def instructions_from(found: Iterable[RecordChange]) -> Instructions:
     """For the changes of one subdir."""
     instructions = no_instructions()
     for change in found:

@@ -5,14 +5,16 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from abipin.channel.repodata import SECTIONS, Record, Repodata, check_record
 from abipin.errors import NotFoundError
 from abipin.patches.conditions import COMPARISONS, HAS_KEYS
-from abipin.patches.diff import counted, entry_changes, signed_lines
+from abipin.patches.diff import entry_changes, signed_lines
 from abipin.patches.globs import globs_of, literal_prefix
 from abipin.patches.program import Program
-from abipin.patches.repodata import SECTIONS, Record, Repodata, check_record
 from abipin.patches.rules import Clause, Rule
-from abipin.patches.specs import name_of
+from abipin.platforms import file_key
+from abipin.specs import name_of
+from abipin.text import counted
 
 # A rule that fails one of these is about other packages altogether.
 _SELECTING_KEYS = ("name", "name_in", "artifact_in", *HAS_KEYS)
@@ -20,7 +22,7 @@ _FEW_RULES = 20  # up to here every rule is listed
 
 
 @dataclass(frozen=True)
-class Outcome:
+class RuleOutcome:
     rule: str
     result: Literal["changed", "unchanged", "skipped"]
     reason: str = ""
@@ -32,7 +34,7 @@ class Outcome:
 class Explanation:
     file: str  # "subdir/filename"
     changed: bool
-    outcomes: tuple[Outcome, ...]
+    outcomes: tuple[RuleOutcome, ...]
     other_rules: int  # those about other packages, which are left out if they are many
 
 
@@ -50,12 +52,12 @@ def explain_file(
     if not found:
         close = difflib.get_close_matches(filename, namesakes, n=1)
         hint = f"did you mean {close[0]}?" if close else "check the name and the subdir"
-        raise NotFoundError(f"{file}: not in the repodata; {hint}")
+        raise NotFoundError(f"{file}: not in the repodata", hint)
     return found
 
 
 def explain(rules: Sequence[Rule], record: Record, subdir: str, filename: str) -> Explanation:
-    check_record(record, f"{subdir}/{filename}")
+    check_record(record, file_key(subdir, filename))
     outcomes, current = [], record
     for rule in rules:
         program = Program(rule, subdir)
@@ -64,15 +66,15 @@ def explain(rules: Sequence[Rule], record: Record, subdir: str, filename: str) -
                 fact = _fact(failed, current, subdir, filename)
                 where = "" if rule.label else f" (line {failed.line})"
                 reason = f"'{failed}'{where} does not hold: {fact}"
-                outcomes.append(Outcome(rule.id, "skipped", reason))
+                outcomes.append(RuleOutcome(rule.id, "skipped", reason))
         elif (after := program.edited(current, filename)) != current:
-            outcomes.append(Outcome(rule.id, "changed", "", *entry_changes(current, after)))
+            outcomes.append(RuleOutcome(rule.id, "changed", "", *entry_changes(current, after)))
             current = after
         else:
             reason = "every condition holds, but the actions find nothing to change"
-            outcomes.append(Outcome(rule.id, "unchanged", reason))
+            outcomes.append(RuleOutcome(rule.id, "unchanged", reason))
     return Explanation(
-        f"{subdir}/{filename}", current != record, tuple(outcomes), len(rules) - len(outcomes)
+        file_key(subdir, filename), current != record, tuple(outcomes), len(rules) - len(outcomes)
     )
 
 

@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from abipin.channel.repodata import INSTRUCTIONS_FILE, Instructions, encode, read_instructions
 from abipin.errors import AbipinError
 from abipin.files import write_atomic
-from abipin.patches.repodata import INSTRUCTIONS_FILE, Instructions, encode, read_instructions
 
 
 def instruction_paths(
@@ -16,13 +16,13 @@ def instruction_paths(
         path = output or Path()
         path = path / INSTRUCTIONS_FILE if path.is_dir() else path
         if path.exists() and path.samefile(repodata):
-            raise AbipinError(f"{path}: is the repodata itself; give another --output")
+            raise AbipinError(f"{path}: is the repodata itself", "give another --output")
         return {subdirs[0]: path}
     folder = output or Path(Path(INSTRUCTIONS_FILE).stem)
     if folder.suffix != ".json":
         return {subdir: folder / subdir / INSTRUCTIONS_FILE for subdir in subdirs}
     if len(subdirs) > 1:
-        raise AbipinError(f"{folder}: one file holds one subdir; give --subdir, or name a folder")
+        raise AbipinError(f"{folder}: one file holds one subdir", "give --subdir, or name a folder")
     return {subdirs[0]: folder}
 
 
@@ -42,10 +42,12 @@ def read_outputs(path: Path, subdirs: Sequence[str]) -> dict[str, Instructions]:
     """What `patch generate` wrote, by subdir: one file, or a folder."""
     if not path.is_dir():
         if len(subdirs) > 1:
-            raise AbipinError(f"{path}: one file holds one subdir; give --subdir, or name a folder")
+            raise AbipinError(
+                f"{path}: one file holds one subdir", "give --subdir, or name a folder"
+            )
         return {subdirs[0]: read_instructions(path)}
     files = {subdir: path / subdir / INSTRUCTIONS_FILE for subdir in subdirs}
     found = {subdir: read_instructions(file) for subdir, file in files.items() if file.exists()}
     if not found:
-        raise AbipinError(f"{path}: holds no SUBDIR/{INSTRUCTIONS_FILE}; check the path")
+        raise AbipinError(f"{path}: holds no SUBDIR/{INSTRUCTIONS_FILE}", "check the path")
     return found

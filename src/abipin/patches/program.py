@@ -4,10 +4,10 @@ import re
 from collections.abc import Callable
 from typing import Any, NoReturn, TypeVar
 
+from abipin.channel.repodata import Record
 from abipin.patches.actions import compile_action
 from abipin.patches.conditions import compile_condition, compile_for
 from abipin.patches.errors import ClauseError, RuleError
-from abipin.patches.repodata import Record
 from abipin.patches.rules import Clause, Rule
 
 Compiled = TypeVar("Compiled")

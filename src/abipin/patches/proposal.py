@@ -10,7 +10,7 @@ from pathlib import Path
 from abipin.errors import AbipinError
 from abipin.files import read_text, write_atomic
 from abipin.findings import Finding
-from abipin.patches.diff import Group, as_markdown, code_span, fenced
+from abipin.patches.diff import ChangeGroup, code_span, diff_markdown, fenced
 from abipin.patches.rules import MAX_RULE_FILE_BYTES, load_file, rule_files
 
 REQUEST_FILE = "pull-request.md"
@@ -43,7 +43,7 @@ def merged_rules(folder: Path | None, stem: str | None = None, derived: str = ""
     return RuleFile(f"{stem or 'rules'}-{hashlib.sha256(text.encode()).hexdigest()[:8]}.yaml", text)
 
 
-def request_text(rules: RuleFile, groups: Sequence[Group], proof: Sequence[Finding]) -> str:
+def request_text(rules: RuleFile, groups: Sequence[ChangeGroup], proof: Sequence[Finding]) -> str:
     """The evidence is what the rules' comments say, and what the solver found."""
     comments = [line.lstrip("# ") for line in rules.text.splitlines() if line.startswith("#")]
     solved = [f"{finding.module} {finding.cause}" for finding in proof]
@@ -52,7 +52,7 @@ def request_text(rules: RuleFile, groups: Sequence[Group], proof: Sequence[Findi
         f"A new file in `{THEIR_FOLDER}/`. No other file changes.",
         *(["## Why", fenced(comments)] if comments else []),
         "## What changes",
-        as_markdown(groups),
+        diff_markdown(groups),
         "## Evidence from the solver",
         "Each file was solved for with the patch applied, as conda-index applies it.",
         fenced(solved),
@@ -64,7 +64,7 @@ def write_proposal(folder: Path, rules: RuleFile, request: str) -> tuple[Path, P
     """`folder` is laid out as their repository is, and may be a clone of it."""
     target = folder / THEIR_FOLDER / rules.name
     if target.exists() and target.read_bytes() != rules.text.encode():
-        raise AbipinError(f"{target}: exists and holds other rules; give another --name")
+        raise AbipinError(f"{target}: exists and holds other rules", "give another --name")
     write_atomic(target, rules.text)
     write_atomic(folder / REQUEST_FILE, request)
     return target, folder / REQUEST_FILE

@@ -51,7 +51,9 @@ def rule_files(folder: Path) -> list[Path]:
         with os.scandir(folder) as entries:
             names = sorted(entry.name for entry in entries if not entry.is_dir())
     except OSError as error:
-        raise AbipinError(f"{folder}: cannot be read ({error.strerror}); check the path") from None
+        raise AbipinError(
+            f"{folder}: cannot be read ({error.strerror})", "check the path"
+        ) from None
     return [folder / name for name in names if name.endswith(RULE_FILE_ENDINGS) and name[0] != "."]
 
 

@@ -9,11 +9,11 @@ import sys
 from collections import defaultdict
 from collections.abc import Sequence
 
+from abipin.channel.repodata import Record
 from abipin.patches.actions import ACTIONS
 from abipin.patches.conditions import COMPARISONS, INTEGER_FIELDS, is_version_glob
 from abipin.patches.globs import OPTIONAL_TAIL, GlobIndex, globs_of, literal_prefix
 from abipin.patches.program import Program
-from abipin.patches.repodata import Record
 from abipin.patches.rules import Clause
 
 Trigger = tuple[str, str]  # what is looked at, and the glob

@@ -2,13 +2,18 @@
 
 from collections.abc import Iterable, Mapping
 
-import rattler
 from packaging.version import Version
-from rattler.exceptions import InvalidMatchSpecError
 
+from abipin.channel.repodata import (
+    Instructions,
+    Record,
+    Repodata,
+    records_of,
+    section_of,
+)
 from abipin.config.model import Project
-from abipin.patches.repodata import Instructions, Record, Repodata, records_of, section_of
-from abipin.patches.specs import name_of
+from abipin.platforms import file_key
+from abipin.specs import admits, name_of, why_invalid
 from abipin.versions import reaches
 
 
@@ -40,18 +45,13 @@ def uncapped(
                 _excludes(wanted, *release) and not _excludes(live, *release)
                 for release in releases
             ):
-                found.append(f"{subdir}/{filename}")
+                found.append(file_key(subdir, filename))
     return tuple(found)
 
 
 def _excludes(record: Record, name: str, version: Version) -> bool:
     entries = (*(record.get("depends") or ()), *(record.get("constrains") or ()))
-    return any(name_of(entry) == name and not _admits(entry, version) for entry in entries)
-
-
-def _admits(entry: str, version: Version) -> bool:
-    try:
-        allowed = rattler.MatchSpec(entry).version
-    except InvalidMatchSpecError:
-        return False
-    return allowed is None or rattler.VersionSpec(allowed).matches(rattler.Version(str(version)))
+    return any(
+        name_of(entry) == name and (why_invalid(entry) or not admits(entry, version))
+        for entry in entries
+    )

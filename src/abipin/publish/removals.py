@@ -3,9 +3,8 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
-from abipin.channel.apply import apply_instructions
+from abipin.channel.repodata import Instructions, Repodata, no_instructions, records_of
 from abipin.manifest import Kind, Manifest
-from abipin.patches.repodata import Instructions, Repodata, no_instructions, records_of
 
 Removals = dict[str, set[str]]  # file names by subdir
 
@@ -43,12 +42,3 @@ def with_removals(
         kept = set(patch["remove"]) - (restored or {}).get(subdir, set())
         changed[subdir] = patch | {"remove": sorted(kept | added.get(subdir, set()))}
     return changed
-
-
-def patched(
-    repodata: Mapping[str, Repodata], instructions: Mapping[str, Instructions]
-) -> dict[str, Repodata]:
-    return {
-        subdir: apply_instructions(records, instructions.get(subdir, {}))
-        for subdir, records in repodata.items()
-    }

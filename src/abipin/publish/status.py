@@ -1,40 +1,40 @@
 """Whether the tag, the index and the channel agree about a release, cell by cell."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+import os
+import shutil
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Literal
 
 from packaging.version import Version
 
 from abipin.artifacts.listing import ListedFile
 from abipin.config.model import Project
-from abipin.errors import NotFoundError
-from abipin.files import sha256_of
+from abipin.errors import NetworkError, NotFoundError
 from abipin.manifest import Entry, Kind, Manifest
-from abipin.publish import staging
-from abipin.publish.folder import FolderTarget
-from abipin.publish.layout import published_path
-from abipin.publish.reading import key_of
-from abipin.publish.site import Site, at_site, platforms_of
-from abipin.publish.slots import Slot, slots_of
-from abipin.publish.tags import release_tags
-from abipin.publish.targets import Target
+from abipin.process import run
+from abipin.progress import Progress, silent
+from abipin.publish.backends.base import Target
+from abipin.publish.backends.hosted import require_online
+from abipin.publish.destination import Destination
+from abipin.publish.upload import ExpectedFile, expected_files
 from abipin.versions import same_version, version_or_none
 
 # "live" is a file that was withdrawn here and is still on offer there.
-State = Literal["published", "missing", "differs", "withdrawn", "live"]
+FileState = Literal["published", "missing", "differs", "withdrawn", "live"]
+
+GIT_TIMEOUT_SECONDS = 120
 
 
 @dataclass(frozen=True)
-class Row:
+class StatusRow:
     version: Version
     package: str
     platform: str
     python: str | None
     tag: str | None  # its name or "missing"; None where no release is tagged
-    index: State | None  # None where the destination has none
-    channel: State | None
+    index: FileState | None  # None where the destination has none
+    channel: FileState | None
     build: int | None  # the highest build number that the channel offers
     expected_build: int | None  # abipin.toml's; None where others number the builds
 
@@ -45,39 +45,36 @@ class Row:
 
 
 def release_status(
-    project: Project,
-    version: Version | None,
-    out: Path,
-    to: str | None = None,
-    progress: Callable[[str], None] = lambda activity: None,
-) -> list[Row]:
-    """Of one release, or of each line's latest, be that only tagged or only on one side."""
+    destination: Destination, version: Version | None, progress: Progress = silent
+) -> list[StatusRow]:
+    """The rows of one release, or of each line's latest, be that only tagged or on one side."""
     progress("reading the tags")
-    tags = release_tags(project)
+    tags = release_tags(destination.project)
 
-    def work(site: Site) -> list[Row]:
-        progress(f"reading the destination {site.name}")
-        survey = _Survey(project, site, out, tags)
-        versions = [version] if version else survey.latest_versions()
+    def work() -> list[StatusRow]:
+        progress(f"reading the destination {destination.name}")
+        reader = _StatusReader(destination, tags)
+        versions = [version] if version else reader.latest_versions()
         if not versions:
-            raise NotFoundError(f"{site.home}: no release is tagged or published; check --out")
-        return [row for each in versions for row in survey.rows(each)]
+            raise NotFoundError(
+                f"{destination.home}: no release is tagged or published",
+                "name a version, or check --out and --to",
+            )
+        return [row for each in versions for row in reader.rows(each)]
 
-    return at_site(project, out, to, work, writes=False)
+    return destination.run(work, writes=False)
 
 
-class _Survey:
-    def __init__(
-        self, project: Project, site: Site, out: Path, tags: Mapping[Version, str]
-    ) -> None:
-        self._project, self._site, self._tags = project, site, tags
-        self._manifest: Manifest = site.ledger.read()
-        waiting = (held.entry for held in staging.staged(out))
+class _StatusReader:
+    def __init__(self, destination: Destination, tags: Mapping[Version, str]) -> None:
+        self._project, self._destination, self._tags = destination.project, destination, tags
+        self._manifest: Manifest = destination.manifests.read()
+        waiting = (staged_file.entry for staged_file in destination.out.staged())
         self._expected = self._manifest.with_entries(waiting)
         self._listings: dict[Target, list[ListedFile]] = {}
 
     def latest_versions(self) -> list[Version]:
-        files = (*self._listing(self._site.index), *self._listing(self._site.channel))
+        files = (*self._listing(self._destination.index), *self._listing(self._destination.channel))
         named = {file.version for file in files} | {each.version for each in self._manifest.entries}
         versions = {*filter(None, map(version_or_none, named)), *self._tags}
         latest = {
@@ -86,52 +83,52 @@ class _Survey:
         }
         return sorted(version for line, version in latest.items() if line)
 
-    def rows(self, version: Version) -> list[Row]:
+    def rows(self, version: Version) -> list[StatusRow]:
         tag = self._tags.get(version, "missing") if self._tags else None
         rows = []
-        for slot in self._slots(version):
-            index, channel = (self._state(kind, version, slot) for kind in ("wheel", "conda"))
+        for cell in self._cells(version):
+            index, channel = (self._state(kind, version, cell) for kind in ("wheel", "conda"))
             if index == "withdrawn" and channel == "missing":
                 channel = "withdrawn"  # a channel shows no difference
-            build, expected = self._builds(version, slot)
+            build, expected = self._builds(version, cell)
             if channel == "published" and (build or 0) < (expected or 0):
                 channel = "missing"
-            place = (version, slot.name, slot.platform, slot.python)
-            rows.append(Row(*place, tag, index, channel, build, expected))
+            place = (version, cell.name, cell.platform, cell.python)
+            rows.append(StatusRow(*place, tag, index, channel, build, expected))
         return rows
 
-    def _builds(self, version: Version, slot: Slot) -> tuple[int | None, int | None]:
+    def _builds(self, version: Version, cell: ExpectedFile) -> tuple[int | None, int | None]:
         """The highest build number that the channel offers, and the one that it should."""
-        channel = self._site.channel_for(version)
-        offered = (file for file in _of(version, self._listing(channel)) if slot.takes(file))
+        channel = self._destination.channel_for(version)
+        offered = (file for file in _of(version, self._listing(channel)) if cell.matches(file))
         is_ours = channel is not None and channel.takes_uploads
         expected = self._project.record(version).build_number if is_ours else None
         return max((file.build_number for file in offered), default=None), expected
 
-    def _slots(self, version: Version) -> list[Slot]:
+    def _cells(self, version: Version) -> list[ExpectedFile]:
         """The matrix, and what is there beyond it. A local trial need not fill the matrix."""
-        channel = self._site.channel_for(version)
-        listed = _of(version, (*self._listing(self._site.index), *self._listing(channel)))
+        channel = self._destination.channel_for(version)
+        listed = _of(version, (*self._listing(self._destination.index), *self._listing(channel)))
         known: list[Entry | ListedFile] = [*listed, *self._expected.of_version(version)]
-        slots = slots_of(self._project, version, self._expected.of_version(version))
-        if self._site.is_embedded and known:
-            slots = [slot for slot in slots if any(map(slot.takes, known))]
+        cells = expected_files(self._project, version, self._expected.of_version(version))
+        if self._destination.is_embedded and known:
+            cells = [cell for cell in cells if any(map(cell.matches, known))]
         for file in known:
             platforms = (file.platform,) if isinstance(file, Entry) else file.platforms
-            if platforms and not any(slot.takes(file) for slot in slots):
-                slots.append(Slot(file.name, platforms[0], file.python))
-        return slots
+            if platforms and not any(cell.matches(file) for cell in cells):
+                cells.append(ExpectedFile(file.name, platforms[0], file.python))
+        return cells
 
-    def _state(self, kind: Kind, version: Version, slot: Slot) -> State | None:
-        target = self._site.target_for(kind, version)
+    def _state(self, kind: Kind, version: Version, cell: ExpectedFile) -> FileState | None:
+        target = self._destination.target_for(kind, version)
         if target is None:
             return None
-        listed = [file for file in _of(version, self._listing(target)) if slot.takes(file)]
+        listed = [file for file in _of(version, self._listing(target)) if cell.matches(file)]
         offered = [file for file in listed if not file.yanked]
         expected = [
             entry
             for entry in self._expected.of_version(version)
-            if entry.kind == kind and slot.takes(entry) and target.takes_uploads
+            if entry.kind == kind and cell.matches(entry) and target.takes_uploads
         ]
         if any(self._differs(target, file, expected) for file in listed):
             return "differs"
@@ -146,14 +143,10 @@ class _Survey:
         return "withdrawn" if listed or expected or self._is_withdrawn(version) else "missing"
 
     def _differs(self, target: Target, file: ListedFile, expected: Sequence[Entry]) -> bool:
-        entry = next((each for each in expected if each.key == key_of(file)), None)
+        entry = next((each for each in expected if each.key == file.key), None)
         if entry is None:
             return False
-        if isinstance(target, FolderTarget):
-            path = published_path(self._site.home, entry)
-            if not path.is_file() or sha256_of(path) != entry.sha256:
-                return True
-        return (file.sha256 or target.read_back(entry)) != entry.sha256
+        return target.is_damaged(entry) or (file.sha256 or target.read_back(entry)) != entry.sha256
 
     def _is_withdrawn(self, version: Version) -> bool:
         withdrawals = (each for each in self._manifest.withdrawals if each.build is None)
@@ -164,10 +157,40 @@ class _Survey:
             return []
         if target not in self._listings:
             platforms = {entry.platform for entry in self._expected.entries}
-            wanted = sorted({*platforms_of(self._project), *platforms})
-            self._listings[target] = target.listing(self._project.provider.names, wanted)
+            self._listings[target] = self._destination.listing(target, platforms)
         return self._listings[target]
 
 
 def _of(version: Version, files: Iterable[ListedFile]) -> list[ListedFile]:
     return [file for file in files if same_version(file.version, str(version))]
+
+
+def release_tags(project: Project) -> dict[Version, str]:
+    """By version, the tags that fit the pattern. None for a project outside a git checkout."""
+    before, _, after = project.tags.pattern.partition("{version}")
+    found = {}
+    for tag in _all_tags(project):
+        if tag.startswith(before) and tag.endswith(after):
+            version = version_or_none(tag.removeprefix(before).removesuffix(after))
+            if version is not None and project.line_name_or_none(version):
+                found[version] = tag
+    return found
+
+
+def _all_tags(project: Project) -> list[str]:
+    repository = project.tags.repository
+    if repository is None:
+        listed = run(["git", "tag", "--list"], cwd=project.root) if shutil.which("git") else None
+        return listed.stdout.split() if listed and listed.ok else []
+    if (project.root / repository).exists():
+        repository = str(project.root / repository)
+    else:
+        require_online(repository)
+    listed = run(
+        ["git", "ls-remote", "--tags", "--refs", "--", repository],
+        env={**os.environ, "GIT_TERMINAL_PROMPT": "0"},
+        timeout=GIT_TIMEOUT_SECONDS,
+    )
+    if not listed.ok:
+        raise NetworkError(f"cannot list the tags of {repository}", "check tags.repository")
+    return [line.partition("refs/tags/")[2] for line in listed.stdout.splitlines()]

@@ -1,30 +1,26 @@
 """Taking a release off offer, and putting it back. No file is ever deleted."""
 
-from collections.abc import Callable, Mapping
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
 from packaging.version import Version
 
-from abipin.artifacts.platforms import conda_python
+from abipin.channel.repodata import Repodata, records_of
 from abipin.channel.verify import UNINSTALLABLE, verify
-from abipin.config.model import Project
-from abipin.errors import AbipinError, NetworkError, NotFoundError
+from abipin.errors import AbipinError, NetworkError, NotFoundError, RefusedError
 from abipin.manifest import Manifest, Withdrawal
-from abipin.patches.repodata import Instructions, Repodata, records_of
+from abipin.platforms import conda_python, file_key
 from abipin.process import redact
-from abipin.publish.conda_server import ServerChannel
+from abipin.progress import Progress, silent
+from abipin.publish.destination import Destination
 from abipin.publish.manual import manual_steps
-from abipin.publish.removals import Removals, patched, removals, with_removals
-from abipin.publish.site import Site, at_site, other_channels, platforms_of
-from abipin.publish.targets import OwnedChannel
+from abipin.publish.removals import Removals, removals, with_removals
 from abipin.versions import same_version
-
-Progress = Callable[[str], None]
 
 
 @dataclass(frozen=True)
-class Request:
+class WithdrawalRequest:
     version: Version
     reason: str = ""
     build: str | None = None
@@ -45,71 +41,88 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Preview:
+class Withdrawn:
+    """What a request touches."""
+
     wheels: tuple[str, ...]
     packages: tuple[str, ...]  # as "subdir/filename"
-    stranded: tuple[str, ...]  # the dependents that could no longer be installed
+    stranded: tuple[str, ...] = ()  # the dependents that could no longer be installed
     unchecked: str | None = None  # why those are not known
     emptied: tuple[str, ...] = ()  # the cells that withdrawing one build would leave without any
+    steps: tuple[str, ...] = ()  # what is left for a person to do
 
 
-def preview(
-    project: Project,
-    request: Request,
-    out: Path,
-    to: str | None = None,
-    progress: Progress = lambda activity: None,
-) -> Preview:
-    """What a request would touch. Changes nothing."""
+def withdraw(
+    destination: Destination,
+    request: WithdrawalRequest,
+    *,
+    dry_run: bool = False,
+    force: bool = False,
+    confirm: Callable[[Sequence[str]], bool] = lambda stranded: False,
+    progress: Progress = silent,
+) -> Withdrawn:
+    """Carry out a request, unless dependents could then no longer be installed.
 
-    def work(site: Site) -> Preview:
-        progress(f"reading the destination {site.name}")
-        listed = site.index.listing(project.provider.names, ()) if site.index else []
-        wheels = tuple(sorted(file.filename for file in listed if request.withdrawal.covers(file)))
-        repodata, in_force = _channel_state(project, site, request.version)
-        gone = removals(project.provider.names, repodata, _only(request))
-        _require_sense(site, request, found=bool(wheels or _keys(gone)))
-        if request.undo:
-            return Preview(wheels, _keys(gone), ())
-        served, others = patched(repodata, in_force), other_channels(project, site)
-        emptied = _emptied(request, served, gone) if request.build else ()
-        try:
-            findings = verify(served, with_removals({}, gone), others, progress=progress)
-        except NetworkError as error:
-            return Preview(wheels, _keys(gone), (), redact(str(error)), emptied)
-        stranded = {str(each.module) for each in findings if each.rule == UNINSTALLABLE}
-        return Preview(wheels, _keys(gone), tuple(sorted(stranded)), None, emptied)
-
-    return at_site(project, out, to, work, writes=False)
-
-
-def withdraw(project: Project, request: Request, out: Path, to: str | None = None) -> list[str]:
-    """Carry out a request; returns the steps that only a person can take.
-
-    The patch in force is edited, not planned anew: a withdrawal must not wait for an audit.
+    `confirm` is asked about those. `force` goes on without asking, also where they are not known.
     """
-
-    def work(site: Site) -> list[str]:
-        names = project.provider.names
-        owned = {each: each.instructions() for each in site.owned_channels()}
-        # The manifest first: from then on, every patch run keeps the files out.
-        manifest = site.ledger.update(request.applied_to)
-        for channel, in_force in owned.items():
-            repodata = channel.unpatched(())
-            restored = removals(names, repodata, _only(request))
-            channel.serve(with_removals(in_force, removals(names, repodata, manifest), restored))
-        if site.index:
-            site.index.refresh(manifest)
-        return manual_steps(project, site, request.withdrawal, request.undo)
-
-    return at_site(project, out, to, work, writes=True)
+    seen = destination.run(partial(_preview, destination, request, progress), writes=False)
+    if seen.unchecked and not force:
+        raise AbipinError(f"the dependents cannot be checked: {seen.unchecked}", "or pass --yes")
+    if dry_run:
+        return seen
+    if seen.stranded and not (force or confirm(seen.stranded)):
+        raise RefusedError("nothing was withdrawn", "release a fix first, or pass --yes")
+    steps = destination.run(partial(_carry_out, destination, request), writes=True)
+    return replace(seen, steps=tuple(steps))
 
 
-def _only(request: Request) -> Manifest:
+def _preview(destination: Destination, request: WithdrawalRequest, progress: Progress) -> Withdrawn:
+    progress(f"reading the destination {destination.name}")
+    listed = filter(request.withdrawal.covers, destination.listing(destination.index))
+    wheels = tuple(sorted(file.filename for file in listed))
+    channel = destination.channel_for(request.version)
+    served = channel.served(destination.platforms) if channel else {}
+    # A channel that abipin indexes still has the records of what is withdrawn.
+    known = channel.unpatched(()) if channel and channel.can_patch else served
+    gone = removals(destination.project.provider.names, known, _only(request))
+    _validate(destination, request, found=bool(wheels or _keys(gone)))
+    if request.undo:
+        return Withdrawn(wheels, _keys(gone))
+    seen = Withdrawn(
+        wheels, _keys(gone), emptied=_emptied(request, served, gone) if request.build else ()
+    )
+    try:
+        findings = verify(
+            served, with_removals({}, gone), destination.other_channels(), progress=progress
+        )
+    except NetworkError as error:
+        return replace(seen, unchecked=redact(str(error)))
+    stranded = {str(each.module) for each in findings if each.rule == UNINSTALLABLE}
+    return replace(seen, stranded=tuple(sorted(stranded)))
+
+
+def _carry_out(destination: Destination, request: WithdrawalRequest) -> list[str]:
+    """Edit the patch in force. It is not planned anew: a withdrawal must not wait for an audit."""
+    names = destination.project.provider.names
+    owned = {each: each.instructions() for each in destination.owned_channels()}
+    # The manifest first: from then on, every patch run keeps the files out.
+    manifest = destination.manifests.update(request.applied_to)
+    for channel, in_force in owned.items():
+        repodata = channel.unpatched(())
+        restored = removals(names, repodata, _only(request))
+        channel.serve(with_removals(in_force, removals(names, repodata, manifest), restored))
+    if destination.index:
+        destination.index.refresh(manifest)
+    return manual_steps(destination, request.withdrawal, request.undo)
+
+
+def _only(request: WithdrawalRequest) -> Manifest:
     return Manifest(withdrawals=(request.withdrawal,))
 
 
-def _emptied(request: Request, served: Mapping[str, Repodata], gone: Removals) -> tuple[str, ...]:
+def _emptied(
+    request: WithdrawalRequest, served: Mapping[str, Repodata], gone: Removals
+) -> tuple[str, ...]:
     """The release's cells whose every served build is among the removals."""
     is_emptied: dict[str, bool] = {}
     for subdir, records in served.items():
@@ -122,29 +135,23 @@ def _emptied(request: Request, served: Mapping[str, Repodata], gone: Removals) -
 
 
 def _keys(gone: Removals) -> tuple[str, ...]:
-    return tuple(sorted(f"{subdir}/{name}" for subdir, names in gone.items() for name in names))
+    return tuple(sorted(file_key(subdir, name) for subdir, names in gone.items() for name in names))
 
 
-def _channel_state(
-    project: Project, site: Site, version: Version
-) -> tuple[dict[str, Repodata], Mapping[str, Instructions]]:
-    """Repodata that lists withdrawn files too where it can, and the patch on top of it."""
-    channel = site.channel_for(version)
-    if isinstance(channel, OwnedChannel):
-        return channel.unpatched(()), channel.instructions()
-    return channel.served(platforms_of(project)) if isinstance(channel, ServerChannel) else {}, {}
-
-
-def _require_sense(site: Site, request: Request, found: bool) -> None:
+def _validate(destination: Destination, request: WithdrawalRequest, found: bool) -> None:
     what = f"{request.version} build {request.build}" if request.build else request.version
     recorded = {
         each.build
-        for each in site.ledger.read().withdrawals
+        for each in destination.manifests.read().withdrawals
         if same_version(each.version, str(request.version))
     }
     # A server's channel no longer lists what was withdrawn from it.
-    is_hidden = request.undo and isinstance(site.channel, ServerChannel)
+    is_hidden = request.undo and destination.channel and not destination.channel.can_withdraw
     if not (found or is_hidden or request.build in recorded):
-        raise NotFoundError(f"the destination {site.name} has no {what}; check --out and --to")
+        raise NotFoundError(
+            f"the destination {destination.name} has no {what}", "check --out and --to"
+        )
     if request.undo and request.build and None in recorded:
-        raise AbipinError(f"{request.version} is withdrawn as a whole; undo that, without --build")
+        raise AbipinError(
+            f"{request.version} is withdrawn as a whole", "undo that, without --build"
+        )

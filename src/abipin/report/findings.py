@@ -1,11 +1,17 @@
-"""Findings as terminal text, as Markdown for a pull request, and as GitHub annotations."""
+"""Findings and checks in groups: as terminal text, as Markdown, and as GitHub annotations."""
 
 import re
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 
-from abipin.findings import Finding
-from abipin.report.groups import Group, grouped, verdict
+from abipin.findings import UNKNOWN, Finding, exit_code
+from abipin.manifest import Check
+from abipin.text import and_more, counted
 
+_ORDER = ("break", "unknown", "warning", "accepted", "info")
+
+HEADLINES = ("Clean", "Fails", "Could not tell")  # by exit code
 EXAMPLES = 3
 MAX_MODULES = 8
 MARKDOWN_ROWS = 25  # a comment on GitHub holds 65,536 characters
@@ -13,22 +19,68 @@ _ANNOTATIONS = {"break": "error", "unknown": "error", "warning": "warning", "acc
 _ADVICE_LEAD = "If this is intended, add to abipin.toml:"
 
 
-def as_text(
+@dataclass(frozen=True)
+class FindingGroup:
+    """Findings of one standing, rule and cause."""
+
+    standing: str
+    rule: str
+    findings: tuple[Finding, ...]
+
+    @property
+    def first(self) -> Finding:
+        return self.findings[0]
+
+    @property
+    def per_module(self) -> Counter[str]:
+        return Counter(each.module for each in self.findings if each.module)
+
+
+def grouped(findings: Sequence[Finding]) -> list[FindingGroup]:
+    groups = defaultdict(list)
+    for each in findings:
+        groups[each.standing, each.rule, each.cause, each.reason].append(each)
+    ordered = sorted(groups.items(), key=lambda item: _ORDER.index(item[0][0]))
+    return [FindingGroup(key[0], key[1], tuple(members)) for key, members in ordered]
+
+
+def verdict(findings: Sequence[Finding]) -> str:
+    return f"{HEADLINES[exit_code(findings)]}: {tally_of(findings)}."
+
+
+def tally_of(findings: Sequence[Finding]) -> str:
+    """How many findings there are of each standing."""
+    counts, parts = Counter(each.standing for each in findings), []
+    for name in filter(counts.get, _ORDER):
+        word = "unchecked" if name == UNKNOWN else name
+        parts.append(
+            counted(counts[name], word)
+            if word in ("break", "warning")
+            else f"{counts[name]} {word}"
+        )
+    return ", ".join(parts) or "no findings"
+
+
+def text_lines(
     title: str, findings: Sequence[Finding], advice: str | None = None, *, everything: bool = False
-) -> str:
-    """`everything` lists each finding, where the default gives counts and a few examples."""
-    lines = [title]
+) -> Iterator[tuple[str, str]]:
+    """The lines for a terminal, each with the standing that it announces, if any.
+
+    `everything` lists each finding, where the default gives counts and a few examples.
+    """
+    yield title, ""
     groups = grouped(findings)
     brief = [] if everything else [g for g in groups if g.standing == "info" and g.first.module]
     for group in groups:
         if group not in brief:
             examples = 1 if group.standing == "accepted" else EXAMPLES
-            lines += ["", *_text_of_group(group, len(group.findings) if everything else examples)]
-    if brief:
-        lines += ["", f"info: {_info_summary(brief)} (--all lists them)"]
+            heading, *body = _text_of_group(group, len(group.findings) if everything else examples)
+            yield from (("", ""), (heading, group.standing), *((line, "") for line in body))
+    ending = ["", f"info: {_info_summary(brief)} (--all lists them)"] if brief else []
     if advice:
-        lines += ["", _ADVICE_LEAD, "", *(f"    {line}".rstrip() for line in advice.split("\n"))]
-    return "\n".join([*lines, "", verdict(findings)])
+        ending += ["", _ADVICE_LEAD, "", *(f"    {line}".rstrip() for line in advice.split("\n"))]
+    yield from ((line, "") for line in (*ending, ""))
+    yield verdict(findings), ("ok", "break", "unknown")[exit_code(findings)]
 
 
 def as_markdown(title: str, findings: Sequence[Finding], advice: str | None = None) -> str:
@@ -58,13 +110,13 @@ def as_annotations(title: str, findings: Sequence[Finding]) -> str:
     return "\n".join([*lines, verdict(findings)])
 
 
-def _heading(group: Group) -> str:
+def _heading(group: FindingGroup) -> str:
     count = f" ({len(group.findings)})" if len(group.findings) > 1 else ""
     rule = "" if group.rule == group.standing else f": {group.rule}"
     return f"{group.standing}{rule}{count}"
 
 
-def _notes(group: Group) -> Iterator[str]:
+def _notes(group: FindingGroup) -> Iterator[str]:
     if group.first.cause:
         yield group.first.cause
     if group.first.reason:
@@ -73,13 +125,12 @@ def _notes(group: Group) -> Iterator[str]:
         yield f"Fix: {group.first.fix}"
 
 
-def _text_of_group(group: Group, examples: int) -> Iterator[str]:
+def _text_of_group(group: FindingGroup, examples: int) -> Iterator[str]:
     yield _heading(group)
     if len(group.findings) > examples and group.first.symbol:
         counts = group.per_module.most_common()
         yield from (f"  {module}: {count}" for module, count in counts[:MAX_MODULES])
-        if len(counts) > MAX_MODULES:
-            yield f"  and {len(counts) - MAX_MODULES} more modules"
+        yield from (f"  {line}" for line in and_more(counts, MAX_MODULES, "modules"))
     if len(group.findings) > examples:
         yield "  For example:"
     for finding in group.findings[:examples]:
@@ -92,7 +143,7 @@ def _text_of_group(group: Group, examples: int) -> Iterator[str]:
     yield from (f"  {_one_line(note)}" for note in _notes(group))
 
 
-def _markdown_of_group(group: Group) -> Iterator[str]:
+def _markdown_of_group(group: FindingGroup) -> Iterator[str]:
     yield f"### {escaped(_heading(group))}"
     yield from map(escaped, _notes(group))
     if len(group.findings) > MARKDOWN_ROWS:
@@ -111,7 +162,7 @@ def _markdown_of_group(group: Group) -> Iterator[str]:
         yield table
 
 
-def _info_summary(groups: Sequence[Group]) -> str:
+def _info_summary(groups: Sequence[FindingGroup]) -> str:
     counts: dict[str, int] = {}
     for group in groups:
         counts[group.rule] = counts.get(group.rule, 0) + len(group.findings)
@@ -141,3 +192,12 @@ def _longest_backticks(text: str) -> int:
 
 def _for_workflow(text: str) -> str:
     return text.replace("%", "%25").replace("\r", "%0D").replace("\n", "%0A")
+
+
+def checks_as_markdown(rows: Sequence[tuple[str, Check]], notes: Sequence[str]) -> str:
+    """`rows` are file names with their checks."""
+    table = ["| File | Check | Result | Detail |", "|---|---|---|---|"]
+    for filename, check in rows:
+        cells = (filename, check.name, check.status, check.cause)
+        table.append(f"| {' | '.join(map(escaped, cells))} |")
+    return "\n\n".join(["### Checks", *(["\n".join(table)] if rows else []), *map(escaped, notes)])

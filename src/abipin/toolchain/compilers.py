@@ -8,9 +8,9 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from abipin.artifacts.platforms import host_platform
 from abipin.errors import AbipinError
 from abipin.files import scratch_folder
+from abipin.platforms import host_platform
 from abipin.process import Finished, environment_without_secrets, run
 from abipin.toolchain.conda import tool_environment
 
@@ -30,7 +30,7 @@ def find_cxx() -> tuple[str, ...]:
     for pattern in ("bin/*-g++", "bin/clang++", "Library/bin/*g++.exe"):
         if found := sorted(prefix.glob(pattern)):
             return (str(found[0]),)
-    raise AbipinError("no C++ compiler could be had; install g++, or set CXX")
+    raise AbipinError("no C++ compiler could be had", "install g++, or set CXX")
 
 
 def cythonize(source: Path, include_folders: Sequence[Path]) -> Finished:
@@ -54,3 +54,12 @@ def _compiles(command: tuple[str, ...]) -> bool:
         source = folder / "probe.cpp"
         source.write_text("#include <cstddef>\n")
         return run([*command, "-fsyntax-only", source], timeout=120).ok
+
+
+def compiler_variables() -> dict[str, str]:
+    """On Linux a Python names the compiler that built it, which this machine may lack."""
+    if sys.platform != "linux":
+        return {}
+    cxx = shlex.join(find_cxx())
+    cc = cxx.replace("clang++", "clang").replace("g++", "gcc").replace("c++", "cc")
+    return {"CC": cc, "CXX": cxx, "LDSHARED": f"{cc} -shared", "LDCXXSHARED": f"{cxx} -shared"}

@@ -1,25 +1,18 @@
 """Conda environments, made with py-rattler: the user needs no conda."""
 
 import asyncio
-import os
 import shutil
 import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from abipin.artifacts.cache import cache_key, cache_root, is_offline
-from abipin.artifacts.channels import channel_url
-from abipin.artifacts.settings import ca_bundle
-from abipin.errors import AbipinError, NetworkError
+from abipin.artifacts.channels import named_channel_url
+from abipin.cache import cache_key, cache_root
+from abipin.errors import NetworkError, UnsolvableError
 from abipin.files import locked
+from abipin.platforms import host_platform
 
 TOOL_CHANNEL = "conda-forge"
-
-
-def trust_user_certificates() -> None:
-    """rattler, rattler-build and uv read the CA bundle from this variable alone."""
-    if bundle := ca_bundle():
-        os.environ.setdefault("SSL_CERT_FILE", bundle)
 
 
 def create_environment(
@@ -34,39 +27,27 @@ def create_environment(
     could be mistaken for others of the same name, version and build.
     """
     import rattler
-    from rattler.exceptions import SolverError
 
-    trust_user_certificates()
-    wanted = ", ".join(specs)
+    from abipin.channel.solve import Solver
 
-    async def solve_and_install() -> dict[str, str]:
-        action = rattler.SourceConfig(
-            cache_action="force-cache-only" if is_offline() else "cache-or-fetch"
-        )
-        client = rattler.Client.default_client()
-        records = await rattler.solve(
-            [channel_url(channel) for channel in channels],
-            specs,
-            gateway=rattler.Gateway(cache_root() / "rattler/repodata", action, client=client),
-            virtual_packages=rattler.VirtualPackage.detect(),
-            channel_priority=rattler.ChannelPriority.Strict,
-        )
-        shared = cache_root() / "rattler/pkgs"
-        steps = [(records, shared)]
-        if package_cache:
-            remote = [record for record in records if not str(record.url).startswith("file:")]
-            steps = [(remote, shared), (records, package_cache)]
-        for chosen, cache in steps:
-            await rattler.install(chosen, prefix, cache, show_progress=False, client=client)
-        return {record.name.normalized: str(record.version) for record in records}
-
+    solver, wanted = Solver(channels, for_host=True), ", ".join(specs)
+    solution = solver.solve(specs, host_platform())
+    if solution.conflict is not None:
+        cause = f"no conda environment has {wanted} ({solution.first_cause})"
+        raise UnsolvableError(cause, "check the channels", detail=solution.conflict)
+    records, shared = list(solution.records), cache_root() / "rattler/pkgs"
+    steps = [(records, shared)]
+    if package_cache:
+        remote = [record for record in records if not str(record.url).startswith("file:")]
+        steps = [(remote, shared), (records, package_cache)]
     try:
-        return asyncio.run(solve_and_install())
-    except SolverError as error:
-        raise AbipinError(f"no conda environment has {wanted}; see why below", str(error)) from None
+        for chosen, cache in steps:
+            job = rattler.install(chosen, prefix, cache, show_progress=False, client=solver.client)
+            asyncio.run(job)
     except Exception as error:  # rattler's errors share no base class
-        cause = str(error).strip().splitlines()[0] if str(error).strip() else type(error).__name__
-        raise NetworkError(f"cannot install {wanted} ({cause}); check the network") from None
+        cause = str(error).strip().partition("\n")[0] or type(error).__name__
+        raise NetworkError(f"cannot install {wanted} ({cause})", "check the network") from None
+    return solution.versions
 
 
 def tool_environment(*specs: str) -> Path:
@@ -76,7 +57,7 @@ def tool_environment(*specs: str) -> Path:
     with locked(prefix.with_suffix(".lock")):
         if not finished.exists():
             shutil.rmtree(prefix, ignore_errors=True)
-            create_environment(prefix, specs, [TOOL_CHANNEL])
+            create_environment(prefix, specs, [named_channel_url(TOOL_CHANNEL)])
             finished.touch()
     return prefix
 

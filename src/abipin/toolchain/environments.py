@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from abipin.artifacts import http
-from abipin.artifacts.cache import cache_root, is_offline
 from abipin.artifacts.settings import ca_bundle, pip_settings
+from abipin.cache import cache_root, is_offline
 from abipin.errors import AbipinError, NetworkError, UnsolvableError
 from abipin.files import scratch_folder
 from abipin.process import Command, Finished, run
@@ -55,7 +55,7 @@ class Environment:
             )
             if any(sign in done.stderr for sign in _NETWORK_SIGNS):
                 fix = "run once without --offline" if is_offline() else "check the network"
-                raise NetworkError(f"cannot fetch what {names} needs; {fix}")
+                raise NetworkError(f"cannot fetch what {names} needs", fix)
             error = UnsolvableError if "unsatisfiable" in done.stderr else AbipinError
             raise error(f"cannot install {names}: {' '.join(done.stderr.split())[-400:]}")
 
@@ -71,11 +71,13 @@ class Environment:
         done = run(command, env=env, timeout=INSTALL_TIMEOUT)
         # pip says "No matching distribution" of an index that it could not reach, too.
         if not done.ok and re.search(r"Retrying \(|Could not fetch URL", done.stderr):
-            raise NetworkError("pip cannot reach an index; check the network", done.log_tail())
+            raise NetworkError(
+                "pip cannot reach an index", "check the network", detail=done.log_tail()
+            )
         if lacking := re.search(r"No matching distribution found for (.+)", done.stderr):
-            raise UnsolvableError(f"the indexes have no {lacking[1]}", done.log_tail())
+            raise UnsolvableError(f"the indexes have no {lacking[1]}", detail=done.log_tail())
         if "ResolutionImpossible" in done.stderr:
-            raise UnsolvableError("pip finds the requirements in conflict", done.log_tail())
+            raise UnsolvableError("pip finds the requirements in conflict", detail=done.log_tail())
         done.require("pip install")
 
 

@@ -8,10 +8,10 @@ from typing import Literal
 from packaging.version import Version
 
 from abipin.artifacts import archives
-from abipin.artifacts.cache import cache_key, cache_root
 from abipin.artifacts.listing import ListedFile
 from abipin.artifacts.refs import PackageRef, Selection
 from abipin.artifacts.releases import releases
+from abipin.cache import cache_key, cache_root
 from abipin.config.model import Project
 from abipin.errors import NotFoundError
 from abipin.files import locked, scratch_folder
@@ -52,7 +52,9 @@ def _choose(name: str, version: Version, which: Which, selection: Selection) -> 
     # Header packages that are numbered like the provider are held to its major version.
     offered = [each for each in final if each.major == version.major] or final
     if not offered:
-        raise NotFoundError(f"{name} has no wheel for {selection.subdir}; check the line's headers")
+        raise NotFoundError(
+            f"{name} has no wheel for {selection.subdir}", "check the line's headers"
+        )
     if which == "matching":
         not_newer = [each for each in offered if each.release[:2] <= version.release[:2]]
         return files[max(not_newer, default=min(offered))]

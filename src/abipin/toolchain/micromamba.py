@@ -10,8 +10,8 @@ from pathlib import Path
 
 import msgspec
 
-from abipin.artifacts.cache import cache_root, is_offline
 from abipin.artifacts.settings import ca_bundle
+from abipin.cache import cache_root, is_offline
 from abipin.errors import NetworkError, UnsolvableError
 from abipin.files import locked
 from abipin.process import Finished, environment_without_secrets, run
@@ -65,9 +65,9 @@ class Micromamba:
         output = done.stdout + done.stderr
         if is_offline() or any(sign in output for sign in _NETWORK_SIGNS):
             fix = "run once without --offline" if is_offline() else "check the network"
-            raise NetworkError(f"micromamba cannot fetch the packages; {fix}", done.log_tail())
+            raise NetworkError("micromamba cannot fetch the packages", fix, detail=done.log_tail())
         if _UNSOLVABLE in output:
-            raise UnsolvableError(_first_cause(output.replace("\\n", "\n")), done.log_tail())
+            raise UnsolvableError(_first_cause(output.replace("\\n", "\n")), detail=done.log_tail())
         return done.require("micromamba")
 
     def solve(self, arguments: Sequence[str | Path]) -> list[SolvedPackage]:

@@ -38,7 +38,7 @@ def find_python(python: str) -> Interpreter:
     if found := _describe(python_in(prefix), python):
         return found
     raise AbipinError(
-        f"{prefix}: its Python {python} does not start; run `abipin cache prune --all`"
+        f"{prefix}: its Python {python} does not start", "run `abipin cache prune --all`"
     )
 
 

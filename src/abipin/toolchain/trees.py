@@ -30,7 +30,7 @@ class Tree:
         for path in _walk(root, {(root / each).resolve() for each in leave_out}):
             files.append(path.relative_to(root))
             if len(files) > MAX_FILES:
-                raise AbipinError(f"{root}: holds over {MAX_FILES:,} files; check the path")
+                raise AbipinError(f"{root}: holds over {MAX_FILES:,} files", "check the path")
             content = path.readlink() if path.is_symlink() else sha256_of(path)
             digest.update(os.fsencode(f"{files[-1].as_posix()}\0{content}\0"))
         return cls(root, tuple(files), digest.hexdigest())

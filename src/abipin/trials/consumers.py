@@ -1,30 +1,39 @@
-"""Building the project's consumers against the releases that a candidate has to serve."""
+"""Building the project's consumers against earlier releases, and trying them with a new one."""
 
 import bisect
 import os
+import re
 import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from abipin.artifacts import archives
 from abipin.artifacts.artifact import Artifact, open_artifact
-from abipin.artifacts.cache import cache_key, cache_root
 from abipin.artifacts.history import History
 from abipin.artifacts.refs import Selection
-from abipin.config.consumers import LAYOUT_VARIABLE, Consumer
+from abipin.cache import cache_key, cache_root
+from abipin.config.consumers import LAYOUT_VARIABLE, NO_DEVICE, ConsumerProject
 from abipin.config.model import Project
-from abipin.config.promises import promise
+from abipin.config.promises import boundary_between, narrow_breaks, promise, run_exports
 from abipin.errors import AbipinError
-from abipin.files import copy_atomic, locked
-from abipin.process import environment_without_secrets, run_foreign
-from abipin.toolchain.compilers import COMPILE_TIMEOUT
-from abipin.toolchain.environments import throwaway_environment
+from abipin.files import copy_atomic, locked, scratch_folder
+from abipin.manifest import Check
+from abipin.process import Finished, environment_without_secrets, run_foreign
+from abipin.specs import admits
+from abipin.toolchain.compilers import COMPILE_TIMEOUT, compiler_variables
+from abipin.toolchain.environments import install_into, throwaway_environment
 from abipin.toolchain.headers import headers_for
-from abipin.toolchain.setuptools import compiler_variables
 from abipin.toolchain.trees import Tree
+from abipin.trials.outcomes import failure
+
+DEVICE_TIMEOUT = 300
+ON_DEVICE = ", on a device"
+# Cython only warns of a type that has grown, and the consumer then reads past what it knows.
+_GROWN_TYPE = "may indicate binary incompatibility"
 
 
 class CompileError(AbipinError):
@@ -36,7 +45,7 @@ class ConsumerBuild:
     """A consumer in one layout, built against one release."""
 
     project: Project
-    consumer: Consumer
+    consumer: ConsumerProject
     source: Tree
     layout: str | None
     provider: Artifact
@@ -81,13 +90,17 @@ class ConsumerBuild:
             done = run_foreign([*command, source], timeout=COMPILE_TIMEOUT, env=env)
             if not done.ok:
                 message = f"{self.label} does not compile against {self.against}"
-                raise CompileError(message, done.log_tail())
+                raise CompileError(message, detail=done.log_tail())
             for wheel in (source / "built").glob("*.whl"):
                 copy_atomic(wheel, folder / wheel.name)
 
 
 def consumer_builds(
-    consumer: Consumer, candidate: Artifact, python: str, history: History, also: Artifact | None
+    consumer: ConsumerProject,
+    candidate: Artifact,
+    python: str,
+    history: History,
+    also: Artifact | None,
 ) -> Iterator[ConsumerBuild]:
     """In each layout that the candidate ships: the oldest that it serves, the baseline, itself."""
     version, source = Version(candidate.version), Tree.of_folder(consumer.folder)
@@ -103,7 +116,11 @@ def consumer_builds(
 
 
 def _earlier(
-    consumer: Consumer, layout: str | None, candidate: Artifact, python: str, history: History
+    consumer: ConsumerProject,
+    layout: str | None,
+    candidate: Artifact,
+    python: str,
+    history: History,
 ) -> list[Artifact]:
     def fetch(release: Version) -> Artifact:
         return history.file_of(release, Selection(python, candidate.platform)).fetch()
@@ -134,3 +151,90 @@ def _build_variables(includes: Sequence[Path]) -> dict[str, str]:
         return environment_without_secrets() | {"INCLUDE": folders}
     unoptimised = dict.fromkeys(("CFLAGS", "CXXFLAGS"), "-O0 -g0")
     return compiler_variables() | unoptimised | ({"CPATH": folders} if folders else {})
+
+
+def try_consumer(
+    build: ConsumerBuild, candidate: Version, python: Path, *, on_device: bool
+) -> Iterator[Check]:
+    """`python` is the interpreter of an environment that holds the candidate."""
+    name = f"{build.label} built against {build.against}"
+    boundary = boundary_between(build.project, build.against, candidate)
+    try:
+        wheel = build.wheel()
+    except CompileError as error:
+        if boundary:
+            yield _kept_apart(name, build, candidate, "no longer compiles against it")
+        elif build.against == candidate:
+            yield Check(name, "failed", f"{error}\n{error.detail}")
+        else:
+            fix = f"mend it, or set tool.abipin.since in {build.consumer.folder / 'pyproject.toml'}"
+            raise CompileError(f"{error}", fix, detail=error.detail) from None
+        return
+    with scratch_folder() as site:
+        archives.unpack_site(wheel.path, site)
+        install_into(site, python, build.consumer.requires)
+        env = {"PYTHONPATH": str(site)}
+        done = _import(build, python, env)
+        if boundary:
+            outcome = "would import" if done.ok else f"would fail with {done.last_line}"
+            yield _kept_apart(name, build, candidate, outcome)
+            return
+        check = _judged(name, build, candidate, done)
+        yield check
+        if on_device and build.consumer.device_test and check.status == "passed":
+            command = [str(python), "-s", "-m", build.consumer.device_test]
+            tested = run_foreign(command, timeout=DEVICE_TIMEOUT, env=env)
+            yield _on_device(name + ON_DEVICE, tested)
+
+
+def import_consumer(build: ConsumerBuild, python: Path) -> str | None:
+    """Import a consumer that is installed for `python`; returns the error, if there is one."""
+    return _error_of(_import(build, python, {}))
+
+
+def _import(build: ConsumerBuild, python: Path, env: dict[str, str]) -> Finished:
+    wheel, timeout = build.wheel(), build.project.provider.import_timeout
+    modules = ", ".join(wheel.extension_modules or wheel.python_modules)
+    return run_foreign([python, "-s", "-c", f"import {modules}"], timeout=timeout, env=env)
+
+
+def _error_of(done: Finished) -> str | None:
+    if not done.ok:
+        return done.last_line
+    grown = re.search(rf"\w+Warning: .*{_GROWN_TYPE}.*", done.stderr)
+    return grown[0] if grown else None
+
+
+def _judged(name: str, build: ConsumerBuild, candidate: Version, done: Finished) -> Check:
+    cause = _error_of(done)
+    if cause is None:
+        return Check(name, "passed", f"imports with {candidate}")
+    for symbol in narrow_breaks(build.project, build.against, candidate):
+        if _names(cause, symbol):
+            return Check(name, "skipped", f"it uses {symbol}, a declared narrow break: {cause}")
+    return Check(name, "failed", cause) if done.ok else failure(name, done)
+
+
+def _names(message: str, symbol: str) -> bool:
+    """Cython's errors give a module and a name, with a dot or with words between them."""
+    module, _, name = symbol.rpartition(".")
+    words = re.findall(r"\w+(?:\.\w+)*", message)
+    is_named = any(word == symbol or word.startswith(f"{symbol}.") for word in words)
+    return is_named or (module in words and name in words)
+
+
+def _kept_apart(name: str, build: ConsumerBuild, candidate: Version, outcome: str) -> Check:
+    """Across a boundary the pins, in conda's spelling and in pip's, have to refuse the pair."""
+    pins, span = run_exports(build.project, build.against), promise(build.project, build.against)
+    if admits(pins[0], candidate) or SpecifierSet(span.pep440).contains(
+        candidate, prereleases=True
+    ):
+        return Check(name, "failed", f"its pin {pins[0]} admits {candidate}, across a boundary")
+    return Check(name, "passed", f"its pin {pins[0]} excludes {candidate}; it {outcome}")
+
+
+def _on_device(name: str, done: Finished) -> Check:
+    if done.ok or done.returncode == NO_DEVICE:
+        said = done.stdout.strip().rpartition("\n")[2]
+        return Check(name, "passed" if done.ok else "skipped", said)
+    return failure(name, done)

@@ -4,62 +4,65 @@ from collections.abc import Iterator
 
 from packaging.version import Version
 
-from abipin.abi.fit import fit, import_packages
-from abipin.abi.needs import read_needs
-from abipin.abi.providers import snapshot_of_file
-from abipin.abi.snapshot import Snapshot
 from abipin.artifacts.artifact import Artifact
 from abipin.artifacts.listing import as_listed
-from abipin.artifacts.refs import Selection, choose_file, parse_ref, release_files
-from abipin.config.building import Dependent
+from abipin.artifacts.refs import Selection, nearest_file, parse_ref, release_files
+from abipin.compat.check import judge_releases
+from abipin.compat.needs import as_consumer, read_needs
+from abipin.compat.snapshots import Candidate
+from abipin.config.building import PublishedConsumer
 from abipin.config.model import Project
-from abipin.config.promises import promise
+from abipin.config.promises import narrow_breaks, promise
 from abipin.errors import AbipinError, NotFoundError
-from abipin.findings import Finding
 from abipin.manifest import Check
-from abipin.trials.declared import narrow_breaks
-
-_SYMBOLS_NAMED = 10
-
-
-def check_dependents(project: Project, candidate: Artifact, python: str) -> Iterator[Check]:
-    dependents = project.line(Version(candidate.version)).dependents
-    if dependents:
-        listed = as_listed(candidate)
-        snapshot = snapshot_of_file(listed, python, provider=project.provider, every_module=True)
-        yield from (_check(project, dependent, snapshot) for dependent in dependents)
+from abipin.platforms import Cell, python_fits
+from abipin.text import some_of
 
 
-def _check(project: Project, dependent: Dependent, snapshot: Snapshot) -> Check:
-    name, version = dependent.ref, Version(snapshot.version)
-    promised = promise(project, dependent.built_against)
-    if version not in promised:
-        return Check(name, "skipped", f"it is promised {promised.pep440}, which excludes {version}")
-    consumer = _published(project, dependent, snapshot)
-    if consumer is None:
-        return Check(name, "skipped", f"it has no file for {snapshot.platform}")
-    needs = read_needs(consumer).taken_from(import_packages([snapshot]))
-    judged = fit(needs, snapshot)
-    if judged.verdict == "ok":
-        symbols = [need.symbol for need in needs.loaded_with(snapshot.version).needs]
-        taken = ", ".join(symbols) if len(symbols) <= _SYMBOLS_NAMED else f"{len(symbols)} symbols"
-        return Check(name, "passed", f"fits {version}; it takes {taken or 'nothing'}")
-    if judged.verdict == "unknown":
-        raise AbipinError(f"{name} could not be checked: {judged.findings[0].cause}")
+def check_dependents(project: Project, binaries: Artifact, python: str) -> Iterator[Check]:
+    """One check for each of the line's published consumers."""
+    version, cell = Version(binaries.version), Cell(binaries.platform, python)
+    files = (as_listed(binaries),)
+    candidate = Candidate(binaries.name, binaries.version, files, python, project.provider)
+    for dependent in project.line(version).dependents:
+        promised = promise(project, dependent.built_against)
+        if version not in promised:
+            why = f"it is promised {promised.pep440}, which excludes {version}"
+            yield Check(dependent.ref, "skipped", why)
+        elif consumer := _published(project, dependent, cell):
+            yield check_dependent(project, dependent, consumer, candidate)
+        else:
+            yield Check(dependent.ref, "skipped", f"it has no file for {cell.platform}")
+
+
+def check_dependent(
+    project: Project, dependent: PublishedConsumer, artifact: Artifact, candidate: Candidate
+) -> Check:
+    """Judge one file of a published consumer. Raises where there is no verdict."""
+    name, version = dependent.ref, Version(candidate.version)
+    taken, [fit] = judge_releases(as_consumer(artifact, read_needs(artifact, project)), [candidate])
+    if fit.verdict == "ok":
+        symbols = [need.symbol for need in taken.loaded_with(fit.version).needs] if taken else []
+        return Check(name, "passed", f"fits {version}; it takes {some_of(symbols) or 'nothing'}")
+    if fit.verdict == "unknown":
+        if candidate.python and not python_fits(
+            candidate.python, artifact.python, artifact.or_later
+        ):
+            return Check(name, "skipped", f"it has no file for Python {candidate.python}")
+        raise AbipinError(
+            f"{name} could not be checked: {fit.findings[0].cause}", fit.findings[0].fix
+        )
     declared = set(narrow_breaks(project, dependent.built_against, version))
-
-    def is_declared(finding: Finding) -> bool:
-        return bool(declared & {finding.subject, finding.module})
-
-    if undeclared := [finding for finding in judged.findings if not is_declared(finding)]:
-        return Check(name, "failed", undeclared[0].cause, judged.findings)
-    return Check(name, "skipped", "it uses a declared narrow break", judged.findings)
+    for finding in fit.findings:
+        if declared.isdisjoint((finding.subject, finding.module)):
+            return Check(name, "failed", finding.cause, fit.findings)
+    return Check(name, "skipped", "it uses a declared narrow break", fit.findings)
 
 
-def _published(project: Project, dependent: Dependent, snapshot: Snapshot) -> Artifact | None:
+def _published(project: Project, dependent: PublishedConsumer, cell: Cell) -> Artifact | None:
     """Its file for the candidate's Python, or else for another: the C functions are the same."""
     ref = parse_ref(dependent.ref)
-    anywhere = Selection(None, snapshot.platform, project.provider.channels)
+    anywhere = Selection(None, cell.platform, project.provider.channels)
     try:
         files = release_files(ref, anywhere)
     except NotFoundError:
@@ -67,6 +70,5 @@ def _published(project: Project, dependent: Dependent, snapshot: Snapshot) -> Ar
         if dependent.ref.startswith("conda:"):
             return None
         raise
-    exact = Selection(snapshot.python, snapshot.platform)
-    file = choose_file(files, exact) or choose_file(files, anywhere)
+    file = nearest_file(files, Selection(cell.python, cell.platform))
     return file.fetch() if file else None

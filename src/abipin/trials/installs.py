@@ -12,10 +12,9 @@ from urllib.parse import quote
 
 from packaging.version import Version
 
-from abipin.artifacts import archives
 from abipin.artifacts.artifact import Artifact
-from abipin.artifacts.cache import cache_root, is_offline
 from abipin.artifacts.settings import pip_settings
+from abipin.cache import cache_root, is_offline
 from abipin.config.model import Project
 from abipin.errors import UnsolvableError
 from abipin.files import scratch_folder
@@ -217,11 +216,10 @@ def _install_wheels(
 
 def _holds(environment: Environment, wheel: Artifact) -> bool:
     """Whether the installed files are the wheel's own."""
-    for member in archives.members(wheel.path):
-        if member.site_path and ".dist-info/" not in member.site_path:
-            file = environment.site_packages / member.site_path
-            if not file.is_file() or file.read_bytes() != member.read():
-                return False
+    for path, data in wheel.read_files(lambda path: ".dist-info/" not in path):
+        file = environment.site_packages / path
+        if not file.is_file() or file.read_bytes() != data:
+            return False
     return True
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 
-from abipin.artifacts.cache import cache_key, recall, remember
+from abipin.cache import cache_get, cache_key, cache_put
 from abipin.manifest import Check
 from abipin.process import Finished
 
@@ -13,11 +13,11 @@ TRIALS_VERSION = 2
 def tried_once(inputs: object, trial: Callable[[], list[Check]]) -> list[Check]:
     """A failure or a warning is not kept: its cause may lie outside `inputs`, and may pass."""
     key = cache_key(TRIALS_VERSION, inputs)
-    if (known := recall("trials", key, list[Check])) is not None:
+    if (known := cache_get("trials", key, list[Check])) is not None:
         return known
     checks = trial()
     if all(check.status in ("passed", "skipped") for check in checks):
-        remember("trials", key, checks)
+        cache_put("trials", key, checks)
     return checks
 
 

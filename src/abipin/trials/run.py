@@ -13,12 +13,10 @@ from abipin.config.model import Project
 from abipin.errors import AbipinError, UnsolvableError
 from abipin.manifest import Check
 from abipin.progress import Progress, silent
-from abipin.trials.consumers import ConsumerBuild, consumer_builds
-from abipin.trials.exports import check_exports
-from abipin.trials.imports import ON_DEVICE, try_consumer
+from abipin.trials.consumers import ON_DEVICE, ConsumerBuild, consumer_builds, try_consumer
 from abipin.trials.installs import INSTALLS, conda_environment, wheel_environment
 from abipin.trials.outcomes import tried_once
-from abipin.trials.recipe_tests import run_recipe_tests
+from abipin.trials.packages import check_exports, run_recipe_tests
 from abipin.trials.smoke import run_smoke_test
 
 
@@ -58,10 +56,11 @@ def try_package(
         except UnsolvableError as error:
             if len(packages) > 1:
                 return [Check(INSTALLS, "warning", f"{error}; only {packages[0].name} was tried")]
-            message = f"{target.path.name} cannot be installed, so it cannot be tried: {error}"
-            if target.kind == "conda":
-                message += "; check provider.channels and build.conda_names"
-            raise AbipinError(message, error.detail) from None
+            raise AbipinError(
+                f"{target.path.name} cannot be installed, so it cannot be tried: {error}",
+                "check provider.channels and build.conda_names" if target.kind == "conda" else "",
+                detail=error.detail,
+            ) from None
         return checks if builds else [*checks, Check("consumers", "skipped", _why_none(project))]
 
     inputs = ([each.sha256 for each in packages], python, [build.key for build in builds])

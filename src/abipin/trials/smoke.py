@@ -36,7 +36,9 @@ def run_smoke_test(test: SmokeTest, installed: Installed, *, from_wheels: bool) 
         return check
     folders = sorted({path.parent for path in _matching(library_files(installed.prefix), test)})
     if not folders:
-        return check
+        cause, _, log = check.detail.partition("\n")
+        hint = "no wheel of the line's library_wheels has one of smoke_test.libraries"
+        return Check(NAME, "failed", f"{cause} ({hint})\n{log}") if test.libraries else check
     search_path = os.pathsep.join([*map(str, folders), os.environ.get(_LOADER_PATH, "")])
     retried = _attempt(test, installed, {_LOADER_PATH: search_path.rstrip(os.pathsep)})
     where = ", ".join(folder.as_posix().rpartition("site-packages/")[2] for folder in folders)
@@ -64,7 +66,7 @@ def _attempt(test: SmokeTest, installed: Installed, variables: dict[str, str]) -
         return Check(NAME, "passed", f"{said}; this system does not tell which libraries it used")
     loaded = _matching(mapped, test)
     if not loaded:
-        return Check(NAME, "failed", f"it loaded none of {', '.join(test.libraries)}")
+        return Check(NAME, "failed", f"it loaded none of smoke_test.libraries: {test.libraries}")
     # A build machine often has the libraries, which a user's need not.
     for path in loaded:
         if not path.is_relative_to(installed.prefix.resolve()):

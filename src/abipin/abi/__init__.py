@@ -1,1 +1,0 @@
-"""The binary contract between Cython modules: what providers offer and consumers need."""

@@ -1,0 +1,86 @@
+"""The public functions. Each does what the command of its name does, and raises AbipinError."""
+
+from collections.abc import Sequence
+from os import PathLike
+from pathlib import Path
+from typing import TypedDict, Unpack
+
+from abipin.artifacts.refs import Selection
+from abipin.auditing.model import Audit, Judgement
+from abipin.auditing.run import audit_target, find_target
+from abipin.compat.check import CheckReport
+from abipin.compat.check import check as check_consumer
+from abipin.compat.diff import Diff, diff_refs
+from abipin.compat.needs import open_consumer, read_needs
+from abipin.compat.pair import Fit
+from abipin.config.load import load_project
+from abipin.contracts.needs import Need, Needs
+from abipin.errors import AbipinError
+from abipin.findings import Finding
+from abipin.versions import VersionRange
+
+__all__ = [
+    "AbipinError", "Audit", "CheckReport", "Diff", "Finding", "Fit", "Judgement", "Need", "Needs",
+    "VersionRange", "audit", "check", "diff", "needs",
+]  # fmt: skip
+
+Location = str | PathLike[str]  # a path, or a ref such as pypi:NAME==VERSION
+
+
+class Choices(TypedDict, total=False):
+    """The keyword arguments that all four functions take."""
+
+    python: str
+    platform: str
+    channels: Sequence[str]
+    project: Location  # an abipin.toml or its folder; by default the built-in project
+
+
+def needs(consumer: Location, **choices: Unpack[Choices]) -> Needs:
+    """Read what a built package takes from others. None of its code runs."""
+    selection = _selection(choices)
+    return read_needs(open_consumer(str(consumer), selection), selection.project)
+
+
+def check(
+    consumer: Location,
+    against: Location | Sequence[Location],
+    *,
+    confirm: bool = False,
+    **choices: Unpack[Choices],
+) -> CheckReport:
+    """Judge a built package against provider releases. `confirm` also really imports each pair."""
+    return check_consumer(str(consumer), _refs(against), _selection(choices), confirm=confirm)
+
+
+def diff(
+    old: Location, new: Location, *, private: bool = False, **choices: Unpack[Choices]
+) -> Diff:
+    """Compare the binary interfaces of two releases. `private` counts private modules too."""
+    return diff_refs(str(old), str(new), _selection(choices), private=private)
+
+
+def audit(
+    channel: Location,
+    *,
+    provider: str | None = None,
+    against: Location | Sequence[Location] = (),
+    packages: Sequence[str] = (),
+    **choices: Unpack[Choices],
+) -> Audit:
+    """Judge a provider's dependents in a channel or a folder of wheels, or those in `packages`."""
+    selection = _selection(choices)
+    target = find_target(selection, provider, str(channel))
+    return audit_target(target, against=_refs(against), packages=packages, python=selection.python)
+
+
+def _refs(given: Location | Sequence[Location]) -> list[str]:
+    return [str(given)] if isinstance(given, str | PathLike) else list(map(str, given))
+
+
+def _selection(choices: Choices) -> Selection:
+    if unknown := choices.keys() - Choices.__annotations__.keys():
+        raise TypeError(f"unexpected keyword argument '{min(unknown)}'")
+    project = load_project(Path(choices["project"]) if "project" in choices else None)
+    python, platform = choices.get("python"), choices.get("platform")
+    return Selection.parse(project, python, platform, choices.get("channels", ()))

@@ -1,1 +1,0 @@
-"""Judging the dependents of a provider, in a channel or an environment, and mending their pins."""

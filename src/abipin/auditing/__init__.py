@@ -1,0 +1,1 @@
+"""Judging a provider's dependents in a channel, and tightening their pins."""

@@ -1,0 +1,95 @@
+"""From verdicts to limits, and from limits to edits that only ever tighten a conda pin."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from packaging.version import Version
+
+from abipin.auditing.model import Dependent, Edit
+from abipin.specs import admits, name_of
+from abipin.versions import VersionRange, reaches, version_or_none
+
+# "name", "name versions" or "name versions build", where versions is not bracketed or nested.
+_PLAIN_ENTRY = re.compile(r"(?P<name>[\w.-]+) ?(?P<versions>[\w.*+!<>=~,|]*)(?P<build> [\w.*+]+)?")
+_FAR = 9999
+
+
+def entry_edits(
+    dependent: Dependent, limits: VersionRange, releases: Sequence[Version]
+) -> list[Edit]:
+    """Tighten each entry that admits more than `limits`, keeping what it already rules out."""
+    edits = []
+    for key, entries in dependent.entries.items():
+        for entry in dict.fromkeys(entries):
+            lacking = _lacking(entry, limits, releases)
+            if lacking == VersionRange():
+                continue
+            if plain := _PLAIN_ENTRY.fullmatch(entry):
+                versions = "|".join(_tightened(plain["versions"], lacking, releases))
+                new = f"{plain['name']} {versions}{plain['build'] or ''}"
+                edits.append(Edit(key, entry, new))
+            elif (new := f"{name_of(entry)} {in_order(lacking.conda.split(','))}") not in entries:
+                edits.append(Edit(key, None, new))
+    return edits
+
+
+def in_order(terms: Sequence[str]) -> str:
+    """Join the terms of a conda spec as patched pins have them: floor, holes, cap."""
+    return ",".join(sorted(terms, key=lambda term: (term[0] != ">", term[0] == "<")))
+
+
+def edited(dependent: Dependent, edits: Sequence[Edit]) -> Dependent:
+    return replace(
+        dependent,
+        depends=tuple(edited_entries(dependent.depends, "depends", edits)),
+        constrains=tuple(edited_entries(dependent.constrains, "constrains", edits)),
+    )
+
+
+def edited_entries(entries: Sequence[str], key: str, edits: Sequence[Edit]) -> list[str]:
+    replacements = {edit.old: edit.new for edit in edits if edit.key == key and edit.old}
+    additions = (edit.new for edit in edits if edit.key == key and not edit.old)
+    return list(dict.fromkeys([*(replacements.get(each, each) for each in entries), *additions]))
+
+
+def _lacking(entry: str, limits: VersionRange, releases: Sequence[Version]) -> VersionRange:
+    """The part of `limits` that `entry` does not already enforce."""
+    floor, cap = limits.floor, limits.cap
+    probes = [*releases, *(_neighbours(floor) if floor else ()), *(_neighbours(cap) if cap else ())]
+    admitted = [each for each in probes if admits(entry, each)]
+    return VersionRange(
+        floor if floor and any(each < floor for each in admitted) else None,
+        cap if cap and any(reaches(each, cap) for each in admitted) else None,
+        tuple(hole for hole in limits.holes if hole in admitted),
+    )
+
+
+def _neighbours(version: Version) -> list[Version]:
+    """A version, and made-up ones just before and after it, which stand for unlisted releases."""
+    parts = list(version.release)
+    after = Version(".".join(map(str, [*parts, _FAR])))
+    while parts and not parts[-1]:
+        parts.pop()
+    before = [Version(".".join(map(str, [*parts[:-1], parts[-1] - 1, _FAR])))] if parts else []
+    return [*before, version, after]
+
+
+def _tightened(versions: str, limits: VersionRange, releases: Sequence[Version]) -> Iterator[str]:
+    for alternative in versions.split("|"):
+        lacking = _lacking(f"any {alternative}".strip(), limits, releases)
+        kept = [
+            term for term in alternative.split(",") if term not in ("", "*")
+            if not _is_superseded(term, lacking)
+        ]  # fmt: skip
+        terms = [*kept, *filter(None, lacking.conda.split(","))]
+        yield in_order(terms) or "*"
+
+
+def _is_superseded(term: str, limits: VersionRange) -> bool:
+    bound = version_or_none(term.lstrip("<>="))
+    if bound is None:
+        return False
+    if term[0] == ">":
+        return limits.floor is not None and bound < limits.floor
+    return term[0] == "<" and limits.cap is not None and reaches(bound, limits.cap)

@@ -1,0 +1,190 @@
+"""The provider's releases that a dependent could be installed with, from wherever they are."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+from functools import cache, cached_property
+
+import msgspec
+from packaging.version import Version
+
+from abipin.artifacts.listing import ListedFile
+from abipin.artifacts.refs import Selection, choose_file, nearest_file
+from abipin.artifacts.releases import Release, group_releases, provider_releases
+from abipin.artifacts.settings import as_url
+from abipin.auditing.dependents import as_dependent, pin_admits
+from abipin.auditing.model import Dependent, Locate
+from abipin.channel.repodata import Repodata, records_of
+from abipin.compat.snapshots import Candidate, saved_path
+from abipin.config.model import Project
+from abipin.errors import NotFoundError
+from abipin.platforms import NOARCH, host_platform
+from abipin.specs import admits, name_of
+from abipin.versions import version_or_none
+
+Source = dict[Version, list[ListedFile]]
+
+
+class Releases:
+    """The provider's releases, from given files, indexes and the audited channel.
+
+    Nothing is listed until it is asked for, so an audit with nothing to judge is free.
+    """
+
+    def __init__(
+        self,
+        project: Project,
+        repodata: Mapping[str, Repodata],
+        locate: Locate,
+        given: Sequence[ListedFile] = (),
+        extra_indexes: Sequence[str] = (),
+        *,
+        only_given: bool = False,
+    ) -> None:
+        self.project = project
+        self._repodata, self._locate = repodata, locate
+        self._given, self._extra_indexes, self._only_given = given, extra_indexes, only_given
+        self._urls: dict[ListedFile, str] = {}
+        # A channel's many files have few different pins, platforms and Pythons.
+        self._admitted = cache(self._find_admitted)
+        self._candidate = cache(self._find_candidate)
+
+    @cached_property
+    def versions(self) -> list[Version]:
+        return sorted({version for source in self._sources for version in source})
+
+    def admitted(self, dependent: Dependent) -> list[Version]:
+        """The releases whose binaries the dependent's pins let a solver install beside it."""
+        return self._admitted(
+            replace(dependent, filename="", name="", version="", sha256=None, timestamp=0)
+        )
+
+    def candidate(self, version: Version, dependent: Dependent) -> Candidate:
+        """The files to judge a dependent against. This platform's stand in for another's."""
+        return self._candidate(version, _platform_of(dependent), dependent.python)
+
+    def published(self, version: Version) -> datetime | None:
+        """When its first file appeared, where that is recorded."""
+        files = (file for source in self._sources for file in source.get(version, ()))
+        dates = (datetime.fromisoformat(file.uploaded) for file in files if file.uploaded)
+        return min((date.replace(tzinfo=date.tzinfo or UTC) for date in dates), default=None)
+
+    def _find_admitted(self, dependent: Dependent) -> list[Version]:
+        listed = [each for each in self.versions if self._is_offered(each, dependent)]
+        project, name = self.project, self.project.provider.name
+        direct = [each for each in listed if pin_admits(dependent, name, each)]
+        binaries = project.provider.binaries
+        if binaries is None:
+            return direct
+        required = set(map(name_of, dependent.depends))
+        whole = [each for each in direct if not project.is_split(each) and binaries not in required]
+        metapackages = [each for each in direct if project.is_split(each)]
+        return whole + [
+            each
+            for each in listed
+            if project.is_split(each)
+            and pin_admits(dependent, binaries, each)
+            and any(self._metapackage_admits(meta, each) for meta in metapackages)
+        ]
+
+    def _find_candidate(self, version: Version, platform: str, python: str | None) -> Candidate:
+        files = [source[version] for source in self._sources if version in source]
+        saved = [list(filter(saved_path, each)) for each in files]
+        for groups, place in ((saved, platform), (files, host_platform()), (files, platform)):
+            exact = [choose_file(each, Selection(python, place)) for each in groups]
+            nearest = [nearest_file(each, Selection(python, place)) for each in groups]
+            if chosen := [*dict.fromkeys(filter(None, (*exact, *nearest)))]:
+                name, located = self.project.binaries_package(version), map(self._located, chosen)
+                return Candidate(name, str(version), tuple(located), python, self.project.provider)
+        raise NotFoundError(f"{self.project.provider.name} {version} has no file for {platform}")
+
+    @cached_property
+    def _sources(self) -> list[Source]:
+        """In order of preference."""
+        project = self.project
+        sources = [_by_version(group_releases(project, self._given))]
+        if self._only_given:
+            return sources
+        extra = provider_releases(project, indexes=self._extra_indexes, users_indexes=False)
+        sources += [_by_version(extra), _by_version(group_releases(project, self._in_channel()))]
+        # Unless a project vouches for it, a package of that name on the index may be a stranger's.
+        if project.lines or not any(sources):
+            sources.append(_by_version(provider_releases(project)))
+        if not any(sources):
+            raise NotFoundError(
+                f"{project.provider.name} has no compiled release in the channel or on the index",
+                "check the name, or give its releases with --against",
+            )
+        return sources
+
+    def _in_channel(self) -> Iterator[ListedFile]:
+        """Without URLs: locating a file may cost a download."""
+        for own in self._own_packages:
+            yield ListedFile(
+                kind="conda",
+                name=own.name,
+                version=own.version,
+                filename=own.filename,
+                url="",
+                sha256=own.sha256,
+                platforms=(own.subdir,),
+                python=own.python,
+                or_later=False,
+                uploaded=own.built.isoformat() if own.built else None,
+            )
+
+    @cached_property
+    def _own_packages(self) -> list[Dependent]:
+        names = self.project.provider.names
+        return [
+            as_dependent(subdir, filename, record, names)
+            for subdir, records in self._repodata.items()
+            for filename, record in records_of(records)
+            if record["name"] in names
+        ]
+
+    @cached_property
+    def _metapackage_pins(self) -> dict[Version | None, set[str]]:
+        provider, pins = self.project.provider, defaultdict(set)
+        for own in self._own_packages:
+            for entry in own.depends:
+                if own.name == provider.name and name_of(entry) == provider.binaries:
+                    pins[version_or_none(own.version)].add(entry)
+        return dict(pins)
+
+    def _metapackage_admits(self, metapackage: Version, binaries: Version) -> bool:
+        """Where the channel does not say, it is taken to admit later patch releases."""
+        if entries := self._metapackage_pins.get(metapackage):
+            return binaries == metapackage or any(admits(each, binaries) for each in entries)
+        return binaries >= metapackage and binaries.release[:2] == metapackage.release[:2]
+
+    def _is_offered(self, version: Version, dependent: Dependent) -> bool:
+        files = [file for source in self._sources for file in source.get(version, ())]
+        platform = _platform_of(dependent)
+        # A project's releases are also built by others, for platforms and Pythons with no wheel.
+        if self.project.lines and dependent.kind == "conda":
+            return any(
+                file.fits(platform, None) or file.fits(host_platform(), None) for file in files
+            )
+        is_wanted = dependent.kind == "conda" or self._only_given or not version.is_prerelease
+        return is_wanted and any(file.fits(platform, dependent.python) for file in files)
+
+    def _located(self, file: ListedFile) -> ListedFile:
+        if not file.url and file not in self._urls:
+            self._urls[file] = as_url(str(self._locate(file.platforms[0], file.filename)))
+        return msgspec.structs.replace(file, url=file.url or self._urls[file])
+
+
+def _platform_of(dependent: Dependent) -> str:
+    return host_platform() if dependent.subdir == NOARCH else dependent.subdir
+
+
+def _by_version(releases: Iterable[Release]) -> Source:
+    """The releases that have a file which may hold binaries, as a pure wheel does not."""
+    return {
+        version: files
+        for release in releases
+        if (version := version_or_none(release.version))
+        if (files := [f for f in release.files if f.kind == "conda" or NOARCH not in f.platforms])
+    }

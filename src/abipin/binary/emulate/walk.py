@@ -1,0 +1,214 @@
+"""Following every path through a function while keeping track of the values that are known.
+
+Nothing is executed: a call of an imported function is only shown to an observer, who says what it
+would return. A branch on an unknown value is followed both ways, once each.
+"""
+
+import contextlib
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Protocol
+
+from abipin.binary.emulate.code import NEVER_RETURNS, Block, Code
+from abipin.binary.emulate.machine import ADDRESS_MASK, Saved, State
+from abipin.binary.emulate.memory import MODULE_STATE, STACK_TOP, Memory, Value
+from abipin.binary.image import Unreadable
+
+MAX_INSTRUCTIONS = 5_000_000  # for one module
+_MAX_LOOP_TURNS = 1 << 16
+_MAX_DEPTH = 5
+_MINUS_ONE = (0xFFFF_FFFF, ADDRESS_MASK)
+
+
+class PathEnds(Exception):
+    """The path being followed goes no further."""
+
+
+class Observer(Protocol):
+    # Whether to go also where the known values say that the code does not. That is the only way
+    # out of a loop whose turns cannot all be followed.
+    thorough: bool
+
+    def call(self, name: str) -> Value:
+        """The result of an imported function. It may raise PathEnds."""
+
+    def enters(self, function: int) -> bool:
+        """Whether a call of one of the library's own functions is worth following."""
+
+
+@dataclass
+class _Search:
+    """One walk through one function. An edge is a branch's site and where it goes."""
+
+    observer: Observer
+    until: set[int] | None
+    taken: Counter[tuple[int, int]] = field(default_factory=Counter)
+    postponed: list[tuple[tuple[int, int], Saved]] = field(default_factory=list)
+
+    @property
+    def is_over(self) -> bool:
+        return self.until is not None and not self.until
+
+
+class Walker:
+    def __init__(self, code: Code) -> None:
+        self.code = code
+        self.memory = Memory(code.image, code.imports)
+        self.state = State(self.memory, {})
+        self.visited: set[int] = set()  # the sites passed in thorough walks
+        self.entered: list[int] = []  # the functions that the current path is inside
+        self.resume: int | None = None  # where the current call returns to
+        self._convention = code.convention
+        self._statuses: dict[int, int] = {}
+        self._budget = MAX_INSTRUCTIONS
+
+    def walk_function(self, entry: int, observer: Observer, until: set[int]) -> None:
+        """Walk from a function's entry until every site in `until` has been passed."""
+        self.memory.undo_to(0)
+        self.entered.clear()
+        # From Cython 3.1 the parts of a module's set-up take its state as their argument.
+        registers: dict[str, Value] = {self._convention.arguments[0]: MODULE_STATE}
+        self.state = State(self.memory, registers | {self._convention.stack_pointer: STACK_TOP - 8})
+        self._walk(entry, observer, until)
+
+    def suppose(self, result: Value, observer: Observer) -> bool:
+        """Walk on as if the current call gave `result`, then come back. True if a path returns."""
+        saved, resume = self.state.save(), self.resume
+        self.state.registers[self._convention.result] = result
+        returned = [] if resume is None else self._walk(resume, observer)
+        self.state.restore(saved)
+        self.resume = resume
+        return bool(returned)
+
+    def argument(self, index: int) -> Value:
+        names = self._convention.arguments
+        if index < len(names):
+            return self.state.registers.get(names[index])
+        return self._stack_argument(index - len(names))
+
+    def variadic(self, fixed: int, index: int) -> Value:
+        """An argument of the `...` that follows `fixed` others."""
+        if self._convention.variadic_on_stack:
+            return self._stack_argument(index)
+        return self.argument(fixed + index)
+
+    def _stack_argument(self, index: int) -> Value:
+        top = self.state.registers.get(self._convention.stack_pointer)
+        return top and self.memory.load(top + self._convention.shadow_bytes + 8 * index, 8)
+
+    def _walk(self, start: int, observer: Observer, until: set[int] | None = None) -> list[Value]:
+        """The value that each returning path returns."""
+        search = _Search(observer, until)
+        search.postponed.append(((0, start), self.state.save()))
+        returned = []
+        while search.postponed and not search.is_over:
+            edge, saved = search.postponed.pop()
+            if not search.taken[edge]:
+                search.taken[edge] += 1
+                self.state.restore(saved)
+                with contextlib.suppress(PathEnds):
+                    returned.append(self._follow(edge[1], search))
+        return returned
+
+    def _follow(self, address: int, search: _Search) -> Value:
+        while not search.is_over:
+            block = self._run(address, search)
+            kind, get_target, test, _ = block.transfer
+            target = get_target(self.state)
+            if kind == "return":
+                return self.state.registers.get(self._convention.result)
+            if kind == "call":
+                self._call(target, block.end, search.observer)
+                address = block.end
+                if self.code.is_entry(address):  # so the call does not return
+                    break
+            elif target is None:
+                break
+            elif test:
+                address = self._branch(block, target, test(self.state), search)
+            elif name := self.code.imported(target):
+                self.resume = None
+                return search.observer.call(name)
+            else:
+                address = target
+        raise PathEnds
+
+    def _run(self, address: int, search: _Search) -> Block:
+        block, state = self.code.block(address), self.state
+        self._budget -= len(block.sites) + 1
+        if self._budget < 0:
+            raise Unreadable(f"its import code is over the limit of {MAX_INSTRUCTIONS:,} steps")
+        for step in block.steps:
+            step(state)
+        if search.observer.thorough:
+            self.visited.update(block.sites)
+        if search.until:
+            # Only calls count: an address that was loaded may be called anywhere further on.
+            search.until.discard(block.end)
+        return block
+
+    def _branch(self, block: Block, target: int, holds: bool | None, search: _Search) -> int:
+        taken, onward, jump = search.taken, (block.end, block.end), (block.end, target)
+        jumps = bool(taken[onward]) if holds is None else holds
+        edge, other = (jump, onward) if jumps else (onward, jump)
+        if taken[edge] >= (1 if holds is None else _MAX_LOOP_TURNS):
+            raise PathEnds
+        proof = block.equality if holds is None else None
+        if (holds is None or search.observer.thorough) and not taken[edge] and not taken[other]:
+            here = self.state.save()
+            if proof and proof.if_jumps != jumps:
+                proof.operand.set(self.state, proof.value)
+            search.postponed.append((other, self.state.save()))
+            self.state.restore(here)
+        if proof and proof.if_jumps == jumps:
+            proof.operand.set(self.state, proof.value)
+        taken[edge] += 1
+        return edge[1]
+
+    def _call(self, target: Value, resume: int, observer: Observer) -> None:
+        result = None
+        if name := self.code.imported(target):
+            if NEVER_RETURNS.fullmatch(name):
+                raise PathEnds
+            if "chkstk" in name:  # a stack probe keeps every register
+                return
+            self.resume = resume
+            result = observer.call(name)
+            for argument in self._convention.arguments[:2]:
+                self.state.registers[argument] = None
+        elif target is not None and len(self.entered) < _MAX_DEPTH and observer.enters(target):
+            result = self._enter(target, observer)
+        elif target is not None:
+            result = self._statuses.get(target)
+        self.state.registers[self._convention.result] = result
+        self.state.flags = None
+
+    def _enter(self, function: int, observer: Observer) -> Value:
+        saved, pointer = self.state.save(), self._convention.stack_pointer
+        top = self.state.registers.get(pointer)
+        self.state.registers[pointer] = (
+            top and top - self._convention.return_address_bytes & ADDRESS_MASK
+        )
+        self.entered.append(function)
+        returned = self._walk(function, observer)
+        self.entered.pop()
+        self.state.restore(saved)
+        if not returned and not observer.thorough:
+            raise PathEnds
+        if not observer.thorough:  # a probe may assume nothing
+            return returned[0] if len(set(returned)) == 1 else None
+        return self._on_success(function, returned)
+
+    def _on_success(self, function: int, returned: list[Value]) -> Value:
+        """Cython's helpers fail with NULL or with a lower status than they succeed with."""
+        if objects := [value for value in returned if self.memory.is_object(value)]:
+            return objects[0]
+        values = set(returned)
+        if len(values) == 1:
+            return returned[0]
+        # Compilers go on to use such a status as a constant, so it is kept for later calls.
+        if 1 in values and values <= {None, 0, 1, *_MINUS_ONE}:
+            return self._statuses.setdefault(function, 1)
+        if 0 in values and values <= {0, *_MINUS_ONE}:
+            return self._statuses.setdefault(function, 0)
+        return None

@@ -1,0 +1,92 @@
+"""Mach-O, the format of macOS, alone or as one part of a universal binary."""
+
+from collections.abc import Iterator
+
+from abipin.binary.image import ARM64, X86_64, Damaged, Image, Segment, c_string, record, records
+
+MAGIC = b"\xcf\xfa\xed\xfe"
+# The layout of a universal binary's table, by its first bytes.
+UNIVERSAL = {b"\xca\xfe\xba\xbe": ">I4xII4x", b"\xca\xfe\xba\xbf": ">I4xQQ8x"}
+
+_CPUS = {0x0100_0007: X86_64, 0x0100_000C: ARM64}
+_LC_SYMTAB, _LC_DYSYMTAB, _LC_SEGMENT_64, _LC_FUNCTION_STARTS = 0x2, 0xB, 0x19, 0x26
+_WRITE, _EXECUTE = 2, 4
+_SYMBOL_POINTER_SECTIONS = (6, 7)
+_NOT_A_SYMBOL = 0xC000_0000
+_SYMBOL_BYTES = 16
+
+
+def thin(data: bytes, architecture: str) -> bytes:
+    """A universal binary's part for `architecture`, else another that can be read."""
+    (count,) = record(">4xI", data, 0)
+    table = records(UNIVERSAL[data[:4]], data, 8, count)
+    parts = {_CPUS[cpu]: (offset, size) for cpu, offset, size in table if cpu in _CPUS}
+    if not parts:
+        raise Damaged("it has no 64-bit part")
+    offset, size = parts.get(architecture) or parts[min(parts)]
+    return data[offset : offset + size]
+
+
+class MachO(Image):
+    system = "macos"
+
+    def __init__(self, data: bytes) -> None:
+        cpu, count = record("<4xI8xI", data, 0)
+        commands = list(_commands(data, count))
+        self._commands = dict(commands)
+        self._segment_commands = [place for kind, place in commands if kind == _LC_SEGMENT_64]
+        fields = (record("<24xQ8xQQ4xI", data, place) for place in self._segment_commands)
+        segments = [
+            Segment(address, offset, size, bool(access & _WRITE), bool(access & _EXECUTE))
+            for address, offset, size, access in fields
+        ]
+        super().__init__(data, _CPUS.get(cpu, f"Mach-O CPU {cpu:#x}"), segments)
+
+    def imports(self) -> dict[int, str]:
+        symbols, names = record("<8xI4xI", self.data, self._commands.get(_LC_SYMTAB, -1))
+        (indirect,) = record("<56xI", self.data, self._commands.get(_LC_DYSYMTAB, -1))
+        found = {}
+        for address, size, first in self._pointer_sections():
+            table = records("<I", self.data, indirect + 4 * first, size // 8)
+            for index, (symbol,) in enumerate(table):
+                if not symbol & _NOT_A_SYMBOL:
+                    (name,) = record("<I", self.data, symbols + symbol * _SYMBOL_BYTES)
+                    text = c_string(self.data, names + name) or ""
+                    found[address + 8 * index] = text.removeprefix("_")
+        return found
+
+    def is_for_a_stub(self, slot: int) -> bool:
+        return self.architecture == ARM64
+
+    def functions(self) -> dict[int, int]:
+        if _LC_FUNCTION_STARTS not in self._commands:
+            return {}
+        offset, size = record("<8xII", self.data, self._commands[_LC_FUNCTION_STARTS])
+        found, address, shift = {}, self.segments[0].address, 0
+        for byte in self.data[offset : offset + size]:  # ULEB128 steps
+            address += (byte & 0x7F) << shift
+            shift = shift + 7 if byte & 0x80 else 0
+            if shift > 63:
+                raise Damaged("its list of functions is not valid")
+            if not shift:
+                found[address] = address
+        return found
+
+    def _pointer_sections(self) -> Iterator[tuple[int, int, int]]:
+        for place in self._segment_commands:
+            (count,) = record("<64xI", self.data, place)
+            for address, size, flags, first in records(
+                "<32xQQ16xII8x", self.data, place + 72, count
+            ):
+                if flags & 0xFF in _SYMBOL_POINTER_SECTIONS:
+                    yield address, size, first
+
+
+def _commands(data: bytes, count: int) -> Iterator[tuple[int, int]]:
+    place = 32
+    for _ in range(count):
+        kind, size = record("<II", data, place)
+        if size < 8:
+            raise Damaged("a load command has no length")
+        yield kind, place
+        place += size

@@ -1,0 +1,144 @@
+"""What a recipe has to know of a package: read from its wheel, or from what `bump` recorded."""
+
+import re
+import tomllib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from packaging.licenses import InvalidLicenseExpression, canonicalize_license_expression
+from packaging.requirements import Requirement
+from packaging.specifiers import Specifier, SpecifierSet
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from abipin.artifacts.artifact import Artifact
+from abipin.config.building import Spec
+from abipin.config.load import MAX_CONFIG_BYTES
+from abipin.config.model import Project
+from abipin.contracts.snapshot import is_private
+from abipin.errors import AbipinError
+from abipin.files import read_text
+from abipin.platforms import PLATFORMS, Cell
+from abipin.versions import conda_cap
+
+_MAX_LICENSE_NAME = 80
+
+
+@dataclass(frozen=True)
+class Metadata:
+    name: str
+    requires: tuple[str, ...] = ()
+    requires_python: str = ""
+    license: str | None = None  # SPDX
+    license_files: tuple[str, ...] = ()  # paths in the wheel
+    imports: tuple[str, ...] = ()
+    cimports: tuple[str, ...] = ()
+    glibc: Version | None = None
+
+
+def recorded_metadata(project: Project, version: Version, name: str) -> Metadata:
+    record, recipe = project.record(version), project.line(version).recipe
+    folder = f"{name.replace('-', '_')}-{version}.dist-info"
+    return Metadata(
+        name,
+        record.requires.get(name, ()),
+        record.requires_python or "",
+        license=record.license,
+        license_files=tuple(f"{folder}/{path}" for path in record.license_files),
+        imports=recipe.imports,
+        cimports=recipe.cimports,
+    )
+
+
+def wheel_metadata(project: Project, wheel: Artifact) -> Metadata:
+    imports, cimports = _modules_to_test(project, wheel)
+    glibcs = re.findall(r"manylinux_(\d+)_(\d+)_", wheel.path.name)
+    return Metadata(
+        wheel.name,
+        tuple(map(str, wheel.requirements())),
+        wheel.core.requires_python,
+        spdx(wheel.core.license),
+        tuple(wheel.license_files),
+        imports,
+        cimports,
+        min((Version(".".join(parts)) for parts in glibcs), default=None),
+    )
+
+
+def _modules_to_test(project: Project, wheel: Artifact) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The line's choice, as far as this version ships it; by default, each public extension."""
+
+    recipe = project.line(Version(wheel.version)).recipe
+    public = [
+        module
+        for module in wheel.extension_modules
+        if not is_private(module) and not project.provider.ignores(module)
+    ]
+    shipped = {*wheel.extension_modules, *wheel.python_modules}
+    imports = [module for module in recipe.imports if module in shipped] or public
+    declared = {path.removesuffix(".pxd").replace("/", ".") for path in wheel.site_files}
+    cimports = [module for module in recipe.cimports or public if module in declared]
+    return tuple(imports or list(wheel.extension_modules)), tuple(cimports)
+
+
+def spdx(text: str) -> str | None:
+    """An SPDX expression as it is, and any other licence's name as a LicenseRef."""
+    name = text.strip().partition("\n")[0][:_MAX_LICENSE_NAME]
+    try:
+        return canonicalize_license_expression(name)
+    except InvalidLicenseExpression:
+        words = re.findall(r"[A-Za-z0-9.]+", name)
+        return "-".join(["LicenseRef", *words]) if words else None
+
+
+def project_table(folder: Path) -> Mapping[str, Any]:
+    """The [project] table of a source folder; empty where it has only a setup.py."""
+    file = folder / "pyproject.toml"
+    if not file.is_file() and not (folder / "setup.py").is_file():
+        raise AbipinError(f"the source has no {folder.name}/pyproject.toml", "check build.folders")
+    try:
+        table = tomllib.loads(read_text(file, MAX_CONFIG_BYTES)) if file.is_file() else {}
+        for text in table.get("project", {}).get("dependencies", ()):
+            Requirement(text)
+        return dict(table.get("project", {}))
+    except (ValueError, AttributeError, TypeError) as error:
+        cause = str(error).splitlines()[0]
+        raise AbipinError(f"{file}: not a valid pyproject.toml ({cause})", "mend it") from None
+
+
+def conda_specs(
+    requirements: Iterable[str], cells: Sequence[Cell], names: Mapping[str, str]
+) -> list[Spec]:
+    """What any of `cells` requires without extras, each for the platforms that require it."""
+    platforms = dict.fromkeys(cell.platform for cell in cells)
+    specs = []
+    for requirement in map(Requirement, requirements):
+        needing = dict.fromkeys(cell.platform for cell in cells if cell.requires(requirement))
+        if not needing:
+            continue
+        if requirement.url:
+            raise AbipinError(f"conda cannot require '{requirement}'", "require a version instead")
+        name = canonicalize_name(requirement.name)
+        text = f"{names.get(name, name)} {conda_range(requirement.specifier)}".strip()
+        selector = " or ".join(PLATFORMS[platform].selector for platform in needing)
+        specs.append(Spec(text, "" if needing == platforms else selector))
+    return specs
+
+
+def conda_range(specifiers: SpecifierSet) -> str:
+    floors_first = sorted(specifiers, key=lambda each: (each.operator[0] in "<!", str(each)))
+    return ",".join(map(_conda_bound, floors_first))
+
+
+def _conda_bound(specifier: Specifier) -> str:
+    operator, text = specifier.operator, specifier.version
+    if operator == "~=":
+        *kept, last = Version(text).release[:-1]
+        return f">={text},{conda_cap(Version('.'.join(map(str, (*kept, last + 1)))))}"
+    if operator == "<":
+        return conda_cap(Version(text))
+    if operator == "==" and text.endswith(".*"):
+        return text
+    return f"{operator[:2]}{text}"

@@ -1,0 +1,210 @@
+"""Where a release's wheels come from: the index, a folder of wheels, or a source."""
+
+import tarfile
+import zipfile
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.version import Version
+
+from abipin.artifacts.artifact import Artifact
+from abipin.artifacts.http import download
+from abipin.artifacts.indexes import wheels_on_page
+from abipin.artifacts.listing import ListedFile
+from abipin.artifacts.matrix import published_wheels, release_cells
+from abipin.artifacts.refs import PackageRef, Selection, choose_file, release_files
+from abipin.building.metadata import project_table
+from abipin.building.recipes import source_folder, source_url
+from abipin.cache import cache_root, is_offline
+from abipin.config.model import Project
+from abipin.errors import AbipinError, NetworkError, NotFoundError
+from abipin.files import locked, scratch_folder, sha256_of
+from abipin.platforms import Cell, host_platform, host_python, nearest_python, python_order
+from abipin.toolchain.trees import Tree
+from abipin.versions import same_version
+
+INDEX = "index"
+UPSTREAM = "upstream"
+MAX_SOURCE_BYTES = 8 << 30
+MAX_SOURCE_MEMBERS = 200_000
+_PROJECT_FILES = ("pyproject.toml", "setup.py")
+
+
+@dataclass(frozen=True)
+class ListedWheels:
+    """Wheels that exist already, by package, binaries first."""
+
+    where: str
+    files: dict[str, Sequence[ListedFile]]
+    is_whole: bool  # whether these are all of the release's wheels, which a folder's need not be
+
+    @property
+    def binaries(self) -> Sequence[ListedFile]:
+        return next(iter(self.files.values()))
+
+    @property
+    def pythons(self) -> list[str]:
+        here = {file.python for file in self.binaries if file.fits(host_platform(), None)}
+        return sorted(filter(None, here), key=python_order)
+
+    def has(self, cell: Cell) -> bool:
+        selection = Selection(cell.python, cell.platform)
+        return all(choose_file(files, selection) for files in self.files.values())
+
+    def require(self, cells: Sequence[Cell]) -> None:
+        for cell in cells:
+            for name in self.files:
+                self._file(name, cell)
+
+    def fetch(self, name: str, cell: Cell) -> Artifact:
+        file = self._file(name, cell)
+        wheel = file.fetch()
+        if wheel.name != name or not same_version(wheel.version, file.version):
+            raise AbipinError(
+                f"{wheel.path}: its metadata says {wheel.name} {wheel.version}", "build it again"
+            )
+        return wheel
+
+    def _file(self, name: str, cell: Cell) -> ListedFile:
+        if file := choose_file(self.files[name], Selection(cell.python, cell.platform)):
+            return file
+        offered = ", ".join(self.pythons)
+        fix = f"choose among {offered} with --python" if offered else "build it from source"
+        raise NotFoundError(f"{self.where} has no wheel of {name} for {cell}", fix)
+
+
+Origin = ListedWheels | Tree
+
+
+def open_origin(project: Project, version: Version, source: str | Path, out: Path) -> Origin:
+    """`source` is `index`, `upstream`, a folder of wheels, a source folder or its archive."""
+    project.line_name(version)
+    if source == INDEX:
+        return _on_index(project, version)
+    path = upstream_tarball(project, version) if source == UPSTREAM else Path(source).expanduser()
+    if path.is_file() and path.suffix != ".whl":
+        path = unpacked(path)
+    if not path.is_dir():
+        raise NotFoundError(
+            f"{path}: not a folder or a source archive",
+            f"give {INDEX}, {UPSTREAM}, a folder of wheels, or a source",
+        )
+    folders = [source_folder(project, version, name) for name in project.packages(version)]
+    if any((path / folders[0] / name).is_file() for name in _PROJECT_FILES):
+        return Tree.of_folder(path, leave_out=(out.absolute(), cache_root(), project.file))
+    if any(path.glob("*.whl")):
+        return _in_folder(project, version, path)
+    wanted = Path(folders[0], _PROJECT_FILES[0])
+    raise NotFoundError(f"{source}: holds neither wheels nor {wanted}", "check the path")
+
+
+def matrix_of(project: Project, version: Version, origin: Origin) -> list[Cell]:
+    """The cells of the release that `origin` gives."""
+    if isinstance(origin, Tree):
+        folder = source_folder(project, version, project.binaries_package(version))
+        stated = project_table(origin.root / folder).get("requires-python", "")
+        return release_cells(project, version, requires_python=str(stated))
+    if origin.is_whole:
+        return release_cells(project, version, wheels=origin.binaries)
+    stated = origin.binaries[0].fetch().core.requires_python
+    return release_cells(project, version, requires_python=stated)
+
+
+def matrix_from(
+    project: Project, version: Version, source: str, warn: Callable[[str], None]
+) -> list[Cell]:
+    """The cells that `build --from source` would have. A release that is not out has its line's."""
+    if source != INDEX:
+        return matrix_of(project, version, open_origin(project, version, source, Path("dist")))
+    try:
+        return release_cells(project, version, wheels=published_wheels(project, version))
+    except NetworkError:
+        if not is_offline():
+            raise
+        warn(f"the wheels of {version} are not known offline, so this goes by abipin.toml")
+        return release_cells(project, version)
+
+
+def default_cell(origin: Origin, matrix: Sequence[Cell]) -> Cell:
+    """This platform, and the Python nearest to the running one."""
+    running = Cell(host_platform(), host_python())
+    if isinstance(origin, ListedWheels) and origin.has(running):
+        return running
+    pythons = [cell.python for cell in matrix] if isinstance(origin, Tree) else origin.pythons
+    return Cell(running.platform, nearest_python(pythons) or running.python)
+
+
+def upstream_tarball(project: Project, version: Version) -> Path:
+    url, sha256 = source_url(project, version), project.record(version).sha256
+    if not url or not sha256:
+        raise AbipinError(
+            f"{project.file}: build.source_url or the sha256 of {version} is missing",
+            f"set the first and run `abipin bump {version}`",
+        )
+    return download(url, url.rpartition("/")[2], sha256)
+
+
+def unpacked(archive: Path) -> Path:
+    """A source archive's top folder, in the cache."""
+    folder = cache_root() / "sources" / sha256_of(archive)
+    with locked(folder.with_suffix(".lock")):
+        if not folder.is_dir():
+            with scratch_folder(folder.parent) as scratch:
+                try:
+                    _unpack(archive, scratch / "source")
+                except (tarfile.TarError, zipfile.BadZipFile, EOFError, ValueError) as error:
+                    cause = str(error).splitlines()[0].rstrip(":")
+                    raise AbipinError(
+                        f"{archive}: not a sound source archive ({cause})", "download it again"
+                    ) from None
+                (scratch / "source").rename(folder)
+    entries = list(folder.iterdir())
+    return entries[0] if len(entries) == 1 and entries[0].is_dir() else folder
+
+
+def _unpack(archive: Path, folder: Path) -> None:
+    folder.mkdir()
+    if archive.suffix == ".zip":
+        with zipfile.ZipFile(archive) as opened:
+            sizes = [entry.file_size for entry in opened.infolist()]
+            _require_within_limits(len(sizes), sum(sizes))
+            opened.extractall(folder)
+        return
+    with tarfile.open(archive) as tar:
+        size = 0
+        for count, member in enumerate(tar, start=1):
+            size += member.size
+            _require_within_limits(count, size)
+            tar.extract(member, folder, filter="data")
+
+
+def _require_within_limits(members: int, size: int) -> None:
+    if members > MAX_SOURCE_MEMBERS or size > MAX_SOURCE_BYTES:
+        raise ValueError(f"over {MAX_SOURCE_MEMBERS:,} members or {MAX_SOURCE_BYTES >> 30} GiB")
+
+
+def _on_index(project: Project, version: Version) -> ListedWheels:
+    binaries, *metapackages = project.packages(version)
+    files: dict[str, Sequence[ListedFile]] = {
+        binaries: release_files(PackageRef("pypi", binaries, str(version)), Selection())
+    }
+    for name in metapackages:
+        try:
+            files[name] = release_files(PackageRef("pypi", name, str(version)), Selection())
+        except NotFoundError:  # some binaries are released with no metapackage
+            continue
+    return ListedWheels(f"version {version} on the index", files, is_whole=True)
+
+
+def _in_folder(project: Project, version: Version, folder: Path) -> ListedWheels:
+    files: dict[str, Sequence[ListedFile]] = {}
+    for name in project.packages(version):
+        listed = wheels_on_page(folder.resolve().as_uri(), name)
+        if matching := [file for file in listed if same_version(file.version, str(version))]:
+            files[name] = matching
+        elif not files:
+            raise NotFoundError(
+                f"{folder}: holds no wheel of {name} {version}", "check the version"
+            )
+    return ListedWheels(str(folder), files, is_whole=False)

@@ -1,0 +1,51 @@
+"""Finished builds, kept in the cache under a digest of all that went into them."""
+
+import shutil
+from collections.abc import Callable, Mapping
+from pathlib import Path
+
+from abipin.artifacts.artifact import Artifact, open_artifact
+from abipin.cache import cache_get, cache_put, cache_root
+from abipin.errors import AbipinError
+from abipin.files import locked, scratch_folder, sha256_of, write_atomic
+from abipin.process import Command, redact, run
+
+BUILD_TIMEOUT = 6 * 3600
+
+
+def built_once(key: str, build: Callable[[Path], list[Path]]) -> list[Artifact]:
+    """The packages that `build` makes in a scratch folder, or made before from the same inputs."""
+    folder = cache_root() / "builds" / key
+    with locked(folder.with_suffix(".lock")):
+        hashes = cache_get("built", key, dict[str, str]) or {}
+        if not hashes or not all(_holds(folder / name, sha) for name, sha in hashes.items()):
+            folder.mkdir(exist_ok=True)
+            with scratch_folder(cache_root() / "scratch") as scratch:
+                files = [Path(shutil.move(file, folder / file.name)) for file in build(scratch)]
+            hashes = cache_put("built", key, {file.name: sha256_of(file) for file in files})
+            for sha256 in hashes.values():
+                cache_put("built-from", sha256, key)
+        return [open_artifact(folder / name) for name in hashes]
+
+
+def has_other_inputs(sha256: str, key: str) -> bool:
+    """Whether this machine built the file, and from other inputs than those of `key`."""
+    return cache_get("built-from", sha256, str) not in (None, key)
+
+
+def run_logged(
+    what: str, command: Command, log: Path, env: Mapping[str, str], cwd: Path | None = None
+) -> None:
+    """Run a build step, and keep all that it prints in `log`."""
+    done = run(command, cwd=cwd, env={**env, "NO_COLOR": "1"}, timeout=BUILD_TIMEOUT)
+    write_atomic(log, redact(f"$ {' '.join(done.command)}\n{done.stdout}{done.stderr}"))
+    if not done.ok:
+        raise AbipinError(
+            f"{what} failed: the command {done.ending}",
+            f"see its end below, and all of it in {log}",
+            detail=done.log_tail(),
+        )
+
+
+def _holds(path: Path, sha256: str) -> bool:
+    return path.is_file() and sha256_of(path) == sha256

@@ -1,0 +1,184 @@
+"""Wheels from source: through cibuildwheel, or natively with `build` and auditwheel."""
+
+import contextlib
+import dataclasses
+import json
+import os
+import re
+import shutil
+import sys
+import sysconfig
+import tomllib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from packaging.version import Version
+
+from abipin.artifacts import archives
+from abipin.artifacts.artifact import Artifact, open_artifact
+from abipin.artifacts.listing import ListedFile
+from abipin.building import cibuildwheel
+from abipin.building.recipes import source_folder
+from abipin.building.store import built_once, run_logged
+from abipin.cache import cache_key
+from abipin.config.consumers import load_consumers
+from abipin.config.load import MAX_CONFIG_BYTES
+from abipin.config.model import Project
+from abipin.errors import AbipinError, NotFoundError
+from abipin.files import read_text
+from abipin.platforms import Cell
+from abipin.process import environment_without_secrets
+from abipin.toolchain.compilers import compiler_variables
+from abipin.toolchain.environments import throwaway_environment
+from abipin.toolchain.headers import header_wheels
+from abipin.toolchain.trees import Tree
+
+_ZIP_EPOCH = "315532800"  # so that the same source gives the same pure wheel on each machine
+_ASK_BACKEND = """
+import build, json, sys
+needs = build.ProjectBuilder(sys.argv[1]).get_requires_for_build("wheel")
+json.dump(sorted(needs), open(sys.argv[2], "w"))
+"""
+
+_WANTED = re.compile(r"(?:^|/)(include/.+|lib/(?:x64/)?[^/]+\.(?:a|lib))$")
+
+
+@dataclass(frozen=True)
+class WheelBuild:
+    """All that decides the wheel of one package in one cell."""
+
+    project: Project
+    version: Version
+    name: str
+    cell: Cell
+    source: Tree
+    native: bool
+
+    @property
+    def is_compiled(self) -> bool:
+        return self.name == self.project.binaries_package(self.version)
+
+    @property
+    def folder(self) -> str:
+        return source_folder(self.project, self.version, self.name)
+
+    @property
+    def key(self) -> str:
+        inputs = (self.name, self.version, self.folder, self.source.digest)
+        if not self.is_compiled:
+            return cache_key(inputs)
+        toolkit = [wheel.filename for wheel in self._toolkit()]
+        return cache_key(inputs, self.cell, self.native, toolkit, self.project.build)
+
+    def run(self, log: Path) -> Artifact:
+        return built_once(self.key, lambda scratch: [self._build(scratch, log)])[0]
+
+    def _toolkit(self) -> Sequence[ListedFile]:
+        return toolkit_wheels(self.project, self.version, self.cell.platform)
+
+    def _build(self, scratch: Path, log: Path) -> Path:
+        source = self.source.copy_to(scratch / "source")
+        if not (source / self.folder).is_dir():
+            raise AbipinError(f"{self.source.root}: has no {self.folder}/", "check build.folders")
+        if self.is_compiled:
+            unpack_toolkit(self._toolkit(), source / cibuildwheel.EXTRAS / "toolkit")
+        if self.is_compiled and not self.native:
+            wheel = self._with_cibuildwheel(source, scratch / "built", log)
+        else:
+            wheel = self._natively(source, scratch / "built", log)
+            if self.is_compiled and sys.platform == "linux":
+                wheel = self._repaired(wheel, scratch / "repaired", log.with_suffix(".repair.log"))
+        if (built := open_artifact(wheel).name) != self.name:
+            raise AbipinError(
+                f"{self.source.root / self.folder}: builds {built}, not {self.name}",
+                "check provider.name and build.folders",
+            )
+        return wheel
+
+    def _variables(self, source: str) -> dict[str, str]:
+        toolkit = f"{source}/{cibuildwheel.EXTRAS}/toolkit"
+        variables = {"SETUPTOOLS_SCM_PRETEND_VERSION": str(self.version)}
+        if not self.is_compiled:
+            return variables | {"SOURCE_DATE_EPOCH": _ZIP_EPOCH}
+        variables |= dict.fromkeys(self.project.build.toolkit_variables, toolkit)
+        if self.cell.platform.startswith("win"):
+            return variables | {"INCLUDE": f"{toolkit}/include", "LIB": f"{toolkit}/lib/x64"}
+        return variables | {"CPATH": f"{toolkit}/include", "LIBRARY_PATH": f"{toolkit}/lib64"}
+
+    def _with_cibuildwheel(self, source: Path, output: Path, log: Path) -> Path:
+        cibuildwheel.require_engine(self.cell)
+        consumers = load_consumers(self.project)
+        cibuildwheel.add_consumers(source, consumers)
+        contained = self.cell.platform.startswith("linux")
+        variables = self._variables(cibuildwheel.IN_CONTAINER if contained else source.as_posix())
+        env = cibuildwheel.settings(self.project, variables, consumers)
+        command = [sys.executable, "-P", "-m", "cibuildwheel", "--only", self.cell.identifier]
+        command += ["--output-dir", str(output), self.folder]
+        what = f"cibuildwheel for {self.cell}"
+        what += " (where no container can run, add --native)" if contained else ""
+        run_logged(what, command, log, environment_without_secrets() | env, source)
+        return _only_wheel(output, log)
+
+    def _natively(self, source: Path, output: Path, log: Path) -> Path:
+        package, what = source / self.folder, f"building {self.name} for {self.cell}"
+        env = environment_without_secrets() | (compiler_variables() if self.is_compiled else {})
+        for name, value in self._variables(source.as_posix()).items():
+            is_search_path = name in ("CPATH", "LIBRARY_PATH", "INCLUDE", "LIB") and name in env
+            env[name] = f"{value}{os.pathsep}{env[name]}" if is_search_path else value
+        with throwaway_environment(self.cell.python) as tools:
+            env["PATH"] = f"{tools.python.parent}{os.pathsep}{env.get('PATH', '')}"
+            tools.install(["build", *self._build_requirements()])
+            asked = output.with_suffix(".json")
+            run_logged(what, [tools.python, "-c", _ASK_BACKEND, package, asked], log, env)
+            tools.install(json.loads(asked.read_text()))
+            options = ["--wheel", "--no-isolation", "--skip-dependency-check", "--outdir"]
+            command = [str(tools.python), "-m", "build", *options, str(output), str(package)]
+            run_logged(what, command, log, env, output.parent)
+        return _only_wheel(output, log)
+
+    def _build_requirements(self) -> list[str]:
+        file = self.source.root / self.folder / "pyproject.toml"
+        try:
+            table = tomllib.loads(read_text(file, MAX_CONFIG_BYTES)) if file.exists() else {}
+            return list(map(str, table.get("build-system", {}).get("requires", ["setuptools"])))
+        except (tomllib.TOMLDecodeError, AttributeError, TypeError) as error:
+            raise AbipinError(f"{file}: not a valid pyproject.toml ({error})", "mend it") from None
+
+    def _repaired(self, wheel: Path, output: Path, log: Path) -> Path:
+        """The wheel with the oldest manylinux tag that its symbols really allow."""
+        env = environment_without_secrets()
+        if not shutil.which("patchelf"):
+            env["PATH"] = f"{sysconfig.get_path('scripts')}{os.pathsep}{env.get('PATH', '')}"
+        command = [sys.executable, "-P", "-m", "auditwheel", "repair", "--plat", "auto"]
+        run_logged(f"auditwheel for {self.cell}", [*command, "-w", output, wheel], log, env)
+        return _only_wheel(output, log)
+
+
+def _only_wheel(folder: Path, log: Path) -> Path:
+    wheels = list(folder.glob("*.whl"))
+    if len(wheels) != 1:
+        raise AbipinError(f"the build made {len(wheels)} wheels, not one", f"see {log}")
+    return wheels[0]
+
+
+def toolkit_wheels(project: Project, version: Version, platform: str) -> list[ListedFile]:
+    """The line's header wheels, and those of its toolkit wheels that the platform has."""
+    name = project.line_name(version)
+    line = project.lines[name]
+    files = header_wheels(project, version, platform=platform)
+    for wheel in line.recipe.toolkit_wheels:
+        alone = dataclasses.replace(line, headers=(wheel,))
+        with contextlib.suppress(NotFoundError):
+            changed = dataclasses.replace(project, lines={**project.lines, name: alone})
+            files += header_wheels(changed, version, platform=platform)
+    return files
+
+
+def unpack_toolkit(wheels: Sequence[ListedFile], folder: Path) -> None:
+    """Lay the wheels out as an installed toolkit is: include/, and lib64/ or lib/x64/."""
+    (folder / "include").mkdir(parents=True)
+    for wheel in wheels:
+        for member in archives.members(wheel.fetch().path):
+            if match := _WANTED.search(member.name):
+                member.copy_to(folder / re.sub(r"^lib/(?=[^/]+\.a$)", "lib64/", match[1]))

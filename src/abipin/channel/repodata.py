@@ -1,0 +1,163 @@
+"""Repodata and patch instructions, as plain dicts in conda's formats."""
+
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, NotRequired, TypedDict
+
+import msgspec
+
+from abipin.artifacts.compressed import damaged, read_json_text
+from abipin.errors import AbipinError
+
+Record = dict[str, Any]
+Repodata = dict[str, Any]
+Instructions = dict[str, Any]
+
+SECTIONS = ("packages", "packages.conda")
+INSTRUCTIONS_FILE = "patch_instructions.json"
+INSTRUCTIONS_VERSION = 1
+
+_DECODE_ERRORS = (msgspec.DecodeError, RecursionError, UnicodeDecodeError)
+_RECORD_DECODER = msgspec.json.Decoder(Record)
+
+
+class _Essentials(msgspec.Struct):
+    name: str
+    depends: list[str] | None = None
+    constrains: list[str] | None = None
+
+
+_Outline = TypedDict(
+    "_Outline",
+    {"info": Any, "packages": dict[str, msgspec.Raw], "packages.conda": dict[str, msgspec.Raw]},
+    total=False,
+)
+_InstructionsShape = TypedDict(
+    "_InstructionsShape",
+    {
+        "patch_instructions_version": int,
+        "packages": NotRequired[dict[str, dict[str, Any]]],
+        "packages.conda": NotRequired[dict[str, dict[str, Any]]],
+        "remove": NotRequired[list[str]],
+        "revoke": NotRequired[list[str]],
+    },
+)
+
+
+def no_instructions() -> Instructions:
+    return {
+        "patch_instructions_version": INSTRUCTIONS_VERSION,
+        **{section: {} for section in SECTIONS},
+        "remove": [],
+        "revoke": [],
+    }
+
+
+def section_of(filename: str) -> str:
+    return "packages.conda" if filename.endswith(".conda") else "packages"
+
+
+def records_of(repodata: Mapping[str, Any]) -> Iterator[tuple[str, Record]]:
+    """Each file name with its record. Instructions have the same shape."""
+    for section in SECTIONS:
+        yield from repodata.get(section, {}).items()
+
+
+def only_named(repodata: Repodata, names: Collection[str]) -> Repodata:
+    return {
+        section: {
+            filename: record
+            for filename, record in repodata.get(section, {}).items()
+            if record.get("name") in names
+        }
+        for section in SECTIONS
+    }
+
+
+def changed_keys(before: Record, after: Record) -> Record:
+    return {key: value for key, value in after.items() if key not in before or before[key] != value}
+
+
+def encode(document: Mapping[str, Any]) -> bytes:
+    """JSON with sorted keys and an indent of two, as conda-forge writes instructions."""
+    return msgspec.json.format(msgspec.json.encode(document, order="sorted"), indent=2) + b"\n"
+
+
+def read_repodata(path: Path) -> Repodata:
+    """A .json, .json.zst or .json.bz2 file, told apart by content."""
+    repodata: Repodata = _decode(read_json_text(path), dict[str, Any], path)
+    _check_sections(repodata, path)
+    for filename, record in records_of(repodata):
+        check_record(record, f"{path}: {filename}")
+    return repodata
+
+
+def scan_repodata(path: Path) -> Repodata:
+    """As `read_repodata`, but in far less memory: a record is decoded each time it is used."""
+    outline: Repodata = _decode(read_json_text(path), _Outline, path)
+    _check_sections(outline, path)
+    return outline | {key: _Undecoded(outline[key], path) for key in SECTIONS if key in outline}
+
+
+class _Undecoded(Mapping[str, Record]):
+    def __init__(self, texts: dict[str, msgspec.Raw], path: Path) -> None:
+        self._texts = texts
+        self._path = path
+
+    def __getitem__(self, filename: str) -> Record:
+        try:
+            return _RECORD_DECODER.decode(self._texts[filename])
+        except _DECODE_ERRORS as error:
+            raise damaged(f"{self._path}: {filename}", error) from None
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._texts)
+
+    def __len__(self) -> int:
+        return len(self._texts)
+
+
+def check_record(record: Any, where: str) -> None:
+    try:
+        msgspec.convert(record, _Essentials)
+    except msgspec.ValidationError as error:
+        raise AbipinError(f"{where}: not a valid record ({error})", "index it again") from None
+
+
+def read_instructions(path: Path) -> Instructions:
+    return {**no_instructions(), **_decode(read_json_text(path), _InstructionsShape, path)}
+
+
+def _check_sections(repodata: Mapping[str, Any], path: Path) -> None:
+    present = [repodata[section] for section in SECTIONS if section in repodata]
+    if not present or not all(isinstance(section, dict) for section in present):
+        raise AbipinError(f"{path}: not repodata, as it has no table of packages", "check the path")
+
+
+def _decode(data: bytes | bytearray, shape: Any, path: Path) -> Any:
+    try:
+        return msgspec.json.decode(data, type=shape)
+    except _DECODE_ERRORS as error:
+        raise damaged(path, error) from None
+
+
+def joined(first: Repodata, second: Repodata) -> Repodata:
+    sections = {name: first.get(name, {}) | second.get(name, {}) for name in SECTIONS}
+    return second | first | sections
+
+
+def joined_by_subdir(channels: Iterable[Mapping[str, Repodata]]) -> dict[str, Repodata]:
+    total: dict[str, Repodata] = {}
+    for channel in channels:
+        for subdir, repodata in channel.items():
+            total[subdir] = joined(total.get(subdir, {}), repodata)
+    return dict(sorted(total.items()))
+
+
+def only_files(document: Mapping[str, Any], filenames: Container[str]) -> Repodata:
+    return {
+        section: {
+            name: each for name, each in document.get(section, {}).items() if name in filenames
+        }
+        for section in SECTIONS
+    }

@@ -1,0 +1,159 @@
+"""The options and the output that the commands which build or publish share."""
+
+import functools
+import itertools
+from collections.abc import Callable
+from typing import Any, NoReturn
+
+import click
+
+from abipin.cli import outputs
+from abipin.cli.findings import print_findings
+from abipin.cli.options import FOLDER, current_project, joined_options, platform_option
+from abipin.cli.output import fields_of, finish, print_error, print_json, say
+from abipin.errors import AbipinError
+from abipin.pipeline.deploy import Deployed, Patch
+from abipin.pipeline.prepare import Prepared
+from abipin.pipeline.summary import build_markdown
+from abipin.process import redact
+from abipin.publish.destination import Destination
+from abipin.publish.outdir import OutputDir
+
+out_option = click.option(
+    "--out",
+    type=FOLDER,
+    default="dist",
+    show_default=True,
+    callback=lambda context, parameter, path: OutputDir(path),
+    help="The staging folder.",
+)
+from_option = click.option(
+    "--from",
+    "source",
+    default="index",
+    metavar="index|upstream|WHEEL_DIR|SOURCE",
+    help="Where the wheels come from. Default: the index.",
+)
+cell_options = joined_options(
+    from_option,
+    click.option("--python", "pythons", multiple=True, metavar="X.Y|all", help="Repeatable."),
+    platform_option,
+    click.option(
+        "--builder",
+        type=click.Choice(("rattler-build", "conda-build")),
+        default="rattler-build",
+        show_default=True,
+    ),
+)
+allow_option = click.option(
+    "--allow",
+    multiple=True,
+    type=click.Choice(["incomplete", "warnings", "unpatched", "uninstallable"]),
+    help="Go on despite missing cells, checks with warnings, caps that are not served yet, or "
+    "a dependent that the patch leaves uninstallable. Repeatable.",
+)
+dry_run_option = click.option("--dry-run", is_flag=True, help="Show the plan; publish nothing.")
+
+
+def destination_options(function: Callable[..., None]) -> Callable[..., None]:
+    """--out and --to, which reach the command as one `destination`."""
+
+    @out_option
+    @click.option(
+        "--to", metavar="NAME", help="A destination in abipin.toml. Default: the folders in --out."
+    )
+    @functools.wraps(function)
+    def command(out: OutputDir, to: str | None, **rest: Any) -> None:
+        function(destination=Destination(current_project(), out, to), **rest)
+
+    return command
+
+
+def deployed_fields(deployed: Deployed) -> dict[str, object]:
+    files = [
+        fields_of(outputs.UploadJson, each.entry, file=each.entry.key, action=each.action)
+        for each in deployed.files
+    ]
+    fields: dict[str, object]
+    fields = {"destination": deployed.destination, "dry_run": deployed.dry_run, "files": files}
+    fields |= {"changed": deployed.changed, "commands": deployed.commands, "notes": deployed.notes}
+    return fields | patch_fields(deployed.patch)
+
+
+def patch_fields(patch: Patch | None) -> dict[str, object]:
+    return {
+        "patched": patch.plan.diff if patch else (),
+        "unserved": patch.unserved if patch else (),
+        "findings": (*patch.plan.findings, *patch.findings) if patch else (),
+    }
+
+
+def print_patch(patch: Patch | None) -> None:
+    if patch is None:
+        return
+    for change in patch.plan.diff:
+        say(f"patch      {change.file}")
+        for sign, entries in (("-", change.removed), ("+", change.added)):
+            for entry in entries:
+                say(f"{sign:>12} {entry}")
+    for finding in (*patch.plan.findings, *patch.findings):
+        if finding.severity != "info":
+            say(f"{finding.severity:<9}  {finding.subject}: {finding.cause}", finding.severity)
+    if patch.unserved:
+        say(
+            f"The channel does not serve this patch for {len(patch.unserved)} of the files. "
+            f"Ask its owners to apply {patch.handover}.",
+            "warning",
+        )
+
+
+def print_checks(prepared: Prepared) -> None:
+    """Each file with the result of each of its checks."""
+    for filename, results in itertools.groupby(prepared.outcomes, lambda each: each.filename):
+        say(f"\n{filename}")
+        for check in (each.check for each in results):
+            say(f"  {check.status:8}{check.name}: {check.cause}", check.status)
+
+
+def print_prepared(prepared: Prepared, style: str, *, everything: bool = False) -> NoReturn:
+    """Print in one of `gate`'s formats, and end with the refusal's message and exit code."""
+    if style == "json":
+        checks = [
+            fields_of(
+                outputs.TrialJson,
+                each.check,
+                platform=each.cell.platform,
+                python=each.cell.python,
+                file=each.filename,
+            )
+            for each in prepared.outcomes
+        ]
+        findings = [finding for gate in prepared.gates for finding in gate.findings]
+        staged, error = [each.path for each in prepared.staged], error_field(prepared.refusal)
+        print_json(
+            outputs.BuildJson, prepared, findings=findings, checks=checks, staged=staged, **error
+        )
+    elif style == "markdown":
+        say(build_markdown(prepared))
+    else:
+        for gate in prepared.gates:
+            print_findings(style, gate.title, gate.findings, gate.advice, everything=everything)
+        print_checks(prepared)
+        if prepared.notes or prepared.staged:
+            say()
+        for note in prepared.notes:
+            say(note, "warning")
+        for each in prepared.staged:
+            say(f"Staged {each.path}")
+    finish_with(prepared.refusal)
+
+
+def error_field(refusal: AbipinError | None) -> dict[str, str]:
+    return {"error": redact(str(refusal))} if refusal else {}
+
+
+def finish_with(refusal: AbipinError | None) -> NoReturn:
+    """End with the refusal, if there is one. Raising it would print a second JSON object."""
+    if refusal:
+        print_error(refusal)
+    finish(refusal.exit_code if refusal else 0)

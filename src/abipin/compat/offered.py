@@ -1,0 +1,139 @@
+"""Which releases there are to build against, and what a channel's builds of them export."""
+
+import contextlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Literal
+
+from packaging.version import Version
+
+from abipin.artifacts.history import line_history
+from abipin.artifacts.listing import ListedFile
+from abipin.artifacts.refs import Selection, choose_file
+from abipin.artifacts.releases import Release, provider_releases
+from abipin.config.model import Project
+from abipin.config.promises import run_exports
+from abipin.errors import AbipinError, NetworkError, NotFoundError
+from abipin.process import redact
+from abipin.versions import version_or_none
+
+Builds = dict[Version, list[ListedFile]]
+
+
+@dataclass(frozen=True)
+class ChannelExports:
+    """The run_exports of one build in a channel, beside what its version promises."""
+
+    channel: str
+    status: Literal["promised", "none", "different", "no-build", "unknown"]
+    version: str | None = None  # of the build that was read
+    run_exports: Sequence[str] = ()
+    cause: str | None = None  # why the status is unknown
+
+
+@dataclass(frozen=True)
+class Offered:
+    """The user's indexes, the provider's channels, and an output folder's index and channel."""
+
+    project: Project
+    selection: Selection
+    own_index: Path
+    own_channel: Path
+
+    def newest(self, line_name: str) -> tuple[Version, list[str]]:
+        """The line's newest sound release, or else its recipe's version with a note."""
+        line, fallback = Version(line_name), self.project.lines[line_name].recipe.version
+        own = [self.own_index.resolve().as_uri()]
+        try:
+            if sound := line_history(self.project, line, self._platform(line), own).sound():
+                return sound[-1], []
+            raise NotFoundError(f"line {line_name} has no release on the index", "name a version")
+        except (NetworkError, NotFoundError) as error:
+            if fallback is None:
+                raise
+            why = _cause(error) if isinstance(error, NetworkError) else "the index has no release"
+        return fallback, [f"This is the recipe's version. Its existence was not checked: {why}."]
+
+    def require(self, version: Version) -> list[str]:
+        """Raise if no source has the release; return a note if one of them could not be asked."""
+        known: set[Version] = set()
+        causes = []
+        for source in (
+            partial(self._in_output, version),
+            partial(self._on_indexes, version),
+            *(partial(self._in_channel, channel, version) for channel in self._channels),
+        ):
+            try:
+                known.update(source())
+            except NetworkError as error:
+                causes.append(_cause(error))
+            if version in known:
+                return []
+        if causes:
+            return [f"The existence of {version} was not checked: {causes[0]}."]
+        nearest = [*sorted(each for each in known if each < version)[-2:]]
+        nearest += sorted(each for each in known if each > version)[:2]
+        hint = f"the nearest are {', '.join(map(str, nearest))}" if nearest else "check --out"
+        raise NotFoundError(
+            f"{self.project.binaries_package(version)} {version} is not on the index, in "
+            f"{redact(', '.join(self._channels))} or in the output folder",
+            hint,
+        )
+
+    def exports(self, version: Version) -> list[ChannelExports]:
+        """For each channel, of its build of this version, or else of its newest in the line."""
+        return [self._exports_in(channel, version) for channel in self._channels]
+
+    def _exports_in(self, channel: str, version: Version) -> ChannelExports:
+        found = partial(ChannelExports, redact(channel))
+        try:
+            builds = self._in_channel(channel, version)
+            if not builds:
+                return found("no-build")
+            built = version if version in builds else max(builds)
+            platform = self._platform(version)
+            file = choose_file(builds[built], Selection(self.selection.python, platform))
+            exported = (file or builds[built][-1]).fetch().run_exports()
+        except AbipinError as error:
+            if isinstance(error, NotFoundError) and self.selection.channels:
+                raise  # the user has named a channel that is not there
+            return found("unknown", cause=_cause(error))
+        if sorted(exported) == sorted(run_exports(self.project, built)):
+            return found("promised", str(built), exported)
+        return found("different" if exported else "none", str(built), exported)
+
+    @property
+    def _channels(self) -> Sequence[str]:
+        return self.selection.channels or self.project.provider.channels
+
+    def _platform(self, version: Version) -> str:
+        platforms, here = self.project.line(version).platforms, self.selection.subdir
+        return here if self.selection.platform or here in platforms else platforms[0]
+
+    def _in_output(self, version: Version) -> Builds:
+        index = self.own_index.resolve().as_uri()
+        listed = provider_releases(self.project, indexes=[index], users_indexes=False)
+        builds = self._in_line(version, listed)
+        with contextlib.suppress(NotFoundError):  # nothing was published there
+            builds |= self._in_channel(self.own_channel, version)
+        return builds
+
+    def _on_indexes(self, version: Version) -> Builds:
+        return self._in_line(version, provider_releases(self.project, max_age=0))
+
+    def _in_channel(self, channel: str | Path, version: Version) -> Builds:
+        listed = provider_releases(
+            self.project, users_indexes=False, channels=[channel], platform=self._platform(version)
+        )
+        return self._in_line(version, listed)
+
+    def _in_line(self, version: Version, listed: Iterable[Release]) -> Builds:
+        line_of = self.project.line_name_or_none
+        versions = ((version_or_none(each.version), each.files) for each in listed)
+        return {v: list(files) for v, files in versions if v and line_of(v) == line_of(version)}
+
+
+def _cause(error: AbipinError) -> str:
+    return redact(str(error))

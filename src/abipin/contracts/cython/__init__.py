@@ -1,0 +1,64 @@
+"""Cython's contract: the functions, variables and types that one module cimports from another."""
+
+import re
+from collections.abc import Collection, Iterable
+
+from msgspec.structs import replace
+
+from abipin.contracts.base import Binary, Contract, Inspection, Package
+from abipin.contracts.cython import fit
+from abipin.contracts.needs import Need, Needs, Unread
+from abipin.contracts.snapshot import Snapshot
+from abipin.findings import Finding
+
+
+class Cython(Contract[Snapshot]):
+    """Its offer is the snapshot's own fields. What is slow to load is imported on use."""
+
+    name = "cython"
+    version = 5
+    # Cython writes the same signatures for every platform, though sizes and modules may differ.
+    portable_rules = ("signature-changed", "capi-missing", "function-removed")
+
+    def needs(self, binary: Binary) -> Needs:
+        from abipin.contracts.cython.reader import read_module
+
+        return read_module(binary.data, binary.module, binary.platform, binary.own_modules)
+
+    def offers(self, package: Package, inspection: Inspection) -> Snapshot:
+        from abipin.contracts.cython.offers import read_offers
+
+        return read_offers(package, inspection)
+
+    def claim(self, need: Need, offer: Snapshot, other_requirements: Collection[str]) -> int:
+        return fit.claim(need, offer, other_requirements)
+
+    def fit(self, need: Need, offer: Snapshot) -> Iterable[Finding]:
+        return fit.fit(need, offer)
+
+    def diff(self, old: Snapshot, new: Snapshot, private: bool) -> Iterable[Finding]:
+        from abipin.contracts.cython.diff import diff
+
+        return diff(old, new, private=private)
+
+    def may_use(self, unread: Unread, offer: Snapshot) -> bool:
+        """Cython imports a module by its full name, so the name is among the plain strings."""
+        tops = (name for name in fit.packages_of(offer) if "." not in name)
+        pattern = re.compile(rf"({'|'.join(map(re.escape, tops))})(\.|$)")
+        return unread.mentions is None or any(map(pattern.search, unread.mentions))
+
+    def varies_with_python(self, need: Need) -> bool:
+        return need.kind == "type"  # its size does
+
+    def is_empty(self, offer: Snapshot) -> bool:
+        return not (offer.modules or offer.other_modules)
+
+    def explain(self, error: str, taken: Needs, packages: Collection[str]) -> Finding | None:
+        return fit.explain(error, taken, packages)
+
+    def store(self, snapshot: Snapshot, offer: Snapshot) -> Snapshot:
+        fields = ("modules", "other_modules", "pxds", "libraries")
+        return replace(snapshot, **{name: getattr(offer, name) for name in fields})
+
+    def load(self, snapshot: Snapshot) -> Snapshot:
+        return snapshot

@@ -1,0 +1,140 @@
+"""What changed between two snapshots, for whatever was built against the older."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from abipin.contracts.cython.layouts import compare_declarations
+from abipin.contracts.snapshot import Declaration, Module, Snapshot, is_private
+from abipin.findings import UNKNOWN, Finding, Severity, unknown
+
+ADDED = "added"
+
+_RESTORE = "Restore it, or declare the break in abipin.toml."
+
+
+def diff(old: Snapshot, new: Snapshot, *, private: bool = False) -> list[Finding]:
+    """List the changes. Those in private modules are `info` unless `private` counts them in."""
+    findings = [each for name in _interface(old) for each in _compare_module(old, new, name)]
+    findings += [
+        Finding(ADDED, "info", name, cause="The module is new.")
+        for name in _interface(new)
+        if not old.has_module(name) and name not in old.pxds
+    ]
+    hit_whole = {each.module for each in findings if each.blocks and each.symbol is None}
+    readable = [
+        name
+        for name, pxd in old.pxds.items()
+        if name in new.pxds and not (pxd.error or new.pxds[name].error or name in hit_whole)
+    ]
+    findings += compare_declarations(old, new, readable)
+    if not private:
+        findings = [_as_info(each) if is_private(each.module or "") else each for each in findings]
+    return findings
+
+
+def _as_info(finding: Finding) -> Finding:
+    rule = "import-fails" if finding.rule == UNKNOWN else finding.rule
+    return replace(finding, rule=rule, severity="info")
+
+
+def _interface(snapshot: Snapshot) -> list[str]:
+    """The modules that a consumer can take something from at import or at compile time."""
+    compiled = {name for name, module in snapshot.modules.items() if module.compiled}
+    shims = {name for name, module in snapshot.modules.items() if module.capsules}
+    declaring = {name for name, pxd in snapshot.pxds.items() if pxd.declarations or pxd.error}
+    return sorted(compiled | shims | declaring)
+
+
+def _compare_module(old: Snapshot, new: Snapshot, name: str) -> Iterator[Finding]:
+    before, after = old.modules.get(name), new.modules.get(name)
+    if before and not new.has_module(name):
+        cause = "Consumers that use it fail with ModuleNotFoundError."
+        yield Finding("module-missing", "break", name, cause=cause, fix=_RESTORE)
+        return
+    if name in old.pxds and name not in new.pxds and old.pxds[name].declarations:
+        cause = "Its .pxd is gone. Built consumers keep working, but none can be rebuilt."
+        yield Finding("module-missing", "warning", name, cause=cause, fix="Ship the .pxd again.")
+    for snapshot in (old, new):
+        if (pxd := snapshot.pxds.get(name)) and pxd.error:
+            cause = f"{snapshot.label} has a .pxd that cannot be read ({pxd.error})."
+            yield unknown(name, cause, "Mend the file, or add the module to ignored_modules.")
+        if (module := snapshot.modules.get(name)) and module.error:
+            fix = (
+                "Mend the import, add to import_requirements, or use a snapshot from its platform."
+            )
+            yield unknown(name, f"It did not import from {snapshot.label}: {module.error}", fix)
+            return
+    if before and after is None and (before.capsules or name in old.pxds) and name in new.pxds:
+        yield unknown(name, f"It is in {new.label} but was not imported.", "Check ignored_modules.")
+    elif before:
+        yield from _compare_capsules(name, before, after or Module(compiled=False))
+        yield from _compare_types(old, new, name)
+
+
+def _compare_capsules(name: str, before: Module, after: Module) -> Iterator[Finding]:
+    old, new = before.capsules or {}, after.capsules or {}
+    if old and after.capsules is None:
+        cause = "The module has no __pyx_capi__, so its consumers fail with AttributeError."
+        fix = "Declare the functions in its .pxd again, or declare the break in abipin.toml."
+        yield Finding(
+            "capi-missing", "break", name, None, f"{len(old)} C symbols", "none", cause, fix
+        )
+        return
+    for symbol, signature in old.items():
+        if symbol not in new:
+            cause = (
+                "Consumers that use it fail with ImportError: does not export expected C symbol."
+            )
+            yield Finding(
+                "function-removed", "break", name, symbol, signature, None, cause, _RESTORE
+            )
+        elif (now := new[symbol]) != signature:
+            cause = "Consumers that use it fail with TypeError: has wrong signature."
+            yield Finding(
+                "signature-changed", "break", name, symbol, signature, now, cause, _RESTORE
+            )
+    for symbol in sorted(new.keys() - old.keys()):
+        yield Finding(ADDED, "info", name, symbol, None, new[symbol])
+
+
+def _cimportable_types(snapshot: Snapshot, name: str) -> dict[str, Declaration | None]:
+    """The types that a .pxd places in this module; with no .pxd at all, each that it has."""
+    if not snapshot.pxds:
+        return dict.fromkeys(snapshot.modules[name].types)
+    found: dict[str, Declaration | None] = {}
+    for home, pxd in snapshot.pxds.items():
+        for declared_as, declaration in pxd.declarations.items():
+            module, _, symbol = (declaration.origin or f"{home}.{declared_as}").rpartition(".")
+            if declaration.kind == "class" and module == name:
+                found[symbol] = declaration
+    return found
+
+
+def _compare_types(old: Snapshot, new: Snapshot, name: str) -> Iterator[Finding]:
+    offered = old.modules[name].types
+    now = new.modules[name].types if name in new.modules else {}
+    for symbol, declaration in _cimportable_types(old, name).items() if offered else ():
+        if symbol not in offered:
+            continue
+        if symbol not in now:
+            cause = "Consumers that cimport the module fail with AttributeError."
+            yield Finding("type-missing", "break", name, symbol, cause=cause, fix=_RESTORE)
+            continue
+        before, after = offered[symbol], now[symbol]
+        growth = after.size - before.size
+        if old.python != new.python:
+            growth -= after.inherited - before.inherited
+        if growth:
+            severity, cause = _size_verdict(growth, declaration.check_size if declaration else None)
+            sizes = f"{before.size} bytes", f"{after.size} bytes"
+            yield Finding("type-size-changed", severity, name, symbol, *sizes, cause, _RESTORE)
+
+
+def _size_verdict(growth: int, check_size: str | None) -> tuple[Severity, str]:
+    """As Cython's own check at import treats it."""
+    if growth < 0 or check_size == "error":
+        return "break", "Consumers that cimport it fail with ValueError: size changed."
+    if check_size == "ignore":
+        return "info", "It grew, which its declaration allows."
+    return "warning", "Consumers import with a RuntimeWarning, and a cdef subclass can crash."

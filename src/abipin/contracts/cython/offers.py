@@ -1,0 +1,149 @@
+"""What a provider offers to Cython: by import, by its .pxd files, and by its plain strings."""
+
+import re
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TypeVar
+
+import msgspec
+
+from abipin.binary.image import library_names
+from abipin.config.model import Provider
+from abipin.contracts.base import Inspection, Package
+from abipin.contracts.cython.capture import Importer
+from abipin.contracts.needs import is_under
+from abipin.contracts.snapshot import NOT_IMPORTED, Module, Pxd, Snapshot, is_private
+from abipin.errors import AbipinError, NetworkError
+from abipin.files import scratch_folder
+from abipin.process import environment_without_secrets, run
+
+T = TypeVar("T")
+
+PXD_TIMEOUT = 180
+
+_LIBRARY_FILE = re.compile(r"\.(so(\.\d+)*|pyd|dll|dylib)$")
+
+
+def read_offers(package: Package, inspection: Inspection) -> Snapshot:
+    """A snapshot with only Cython's fields filled in."""
+    settings, is_whole = inspection.settings, inspection.depth in ("compiled", "all")
+    pxds = read_pxds(package) if is_whole else {}
+    libraries = read_library_names(package) if is_whole else {}
+    modules: dict[str, Module] = {}
+    if is_whole:
+        modules = _import_all(package, inspection, {*pxds, *inspection.wanted})
+    elif inspection.depth == "wanted":
+        modules = _import_wanted(inspection)
+
+    def unignored(by_module: dict[str, T]) -> dict[str, T]:
+        return {name: each for name, each in by_module.items() if not settings.ignores(name)}
+
+    modules = unignored(modules)
+    shipped = {*package.extension_modules, *package.python_modules}
+    others = tuple(sorted(shipped - modules.keys()))
+    return Snapshot("", "", "", "", "", "", modules, others, unignored(pxds), unignored(libraries))
+
+
+def _import_all(package: Package, inspection: Inspection, declared: set[str]) -> dict[str, Module]:
+    alone, together = _import_plan(
+        package, inspection.settings, declared, inspection.depth == "all"
+    )
+    compiled = package.extension_modules
+    if inspection.installers:
+        return _best_capture(package, inspection, alone, together)
+    cause = f"{NOT_IMPORTED}, because the file is for {package.platform}"
+    return {name: Module(name in compiled, error=cause) for name in (*alone, *together)}
+
+
+def _import_wanted(inspection: Inspection) -> dict[str, Module]:
+    """Those of the wanted modules that are there, whoever installed them."""
+    with inspection.installers[0]() as python:
+        importer = Importer(python, inspection.wanted, (), inspection.settings.import_timeout)
+        captured = importer.capture(sorted(inspection.wanted))
+    return {name: each for name, each in captured.items() if not is_under(name, each.lacks)}
+
+
+def _import_plan(
+    package: Package, provider: Provider, declared: set[str], every_module: bool
+) -> tuple[list[str], list[str]]:
+    """The modules to import each in a fresh process, and those that may share one."""
+    compiled = list(package.extension_modules)
+    # A type can be cimported from a Python module too, as numpy.dtype is.
+    pure = [
+        name
+        for name in package.python_modules
+        if name in declared
+        or any(each.startswith(f"{name}.") for each in compiled)
+        or (every_module and not is_private(name) and not name.endswith((".setup", ".conftest")))
+    ]
+    wanted = [name for name in sorted({*pure, *compiled}) if not provider.ignores(name)]
+    alone = [name for name in wanted if not is_private(name) and (every_module or name in compiled)]
+    return alone, [name for name in wanted if name not in alone]
+
+
+def _best_capture(
+    package: Package,
+    inspection: Inspection,
+    alone: Sequence[str],
+    together: Sequence[str],
+) -> dict[str, Module]:
+    """Try the ways to install until one imports cleanly; else keep the one that came closest."""
+    captures, problems, timeout = [], [], inspection.settings.import_timeout
+    for install in inspection.installers:
+        try:
+            with install() as python:
+                importer = Importer(
+                    python, set(package.extension_modules), set(package.python_modules), timeout
+                )
+                captures.append(importer.capture(together, alone))
+        except NetworkError:
+            if not captures:
+                raise
+        except AbipinError as error:
+            problems.append(error)
+            continue
+        # Other dependencies may cure an exception, but hardly a crash or a hang.
+        if not importer.raised:
+            break
+    if not captures:
+        raise problems[-1]
+    return min(captures, key=lambda modules: sum(bool(each.error) for each in modules.values()))
+
+
+def is_cython_source(site_path: str) -> bool:
+    """What a consumer's compile may read."""
+    return site_path.endswith((".pxd", ".pxi", ".h", ".hpp", "__init__.py"))
+
+
+def read_pxds(package: Package) -> dict[str, Pxd]:
+    paths = [path for path in package.site_files if path.endswith(".pxd")]
+    if not paths:
+        return {}
+    with scratch_folder() as folder:
+        for path, data in package.read_files(is_cython_source):
+            (folder / path).parent.mkdir(parents=True, exist_ok=True)
+            (folder / path).write_bytes(data)
+        command: list[str | Path] = [
+            sys.executable,
+            "-P",
+            "-m",
+            "abipin.contracts.cython.pxd",
+            folder,
+        ]
+        done = run(command, env=environment_without_secrets(), timeout=PXD_TIMEOUT)
+    if done.ok:
+        return msgspec.json.decode(done.stdout, type=dict[str, Pxd])
+    modules = (path.removesuffix(".pxd").removesuffix("/__init__") for path in paths)
+    return {name.replace("/", "."): Pxd(error=f"Cython's parser {done.ending}") for name in modules}
+
+
+def read_library_names(package: Package) -> dict[str, tuple[str, ...]]:
+    """By plain strings, which take in the dynamic section's. No machine code is decoded."""
+    modules = {path: name for name, path in package.extension_modules.items()}
+    found = {}
+    for path, data in package.read_files(_LIBRARY_FILE.search):
+        own_name = path.rpartition("/")[2]
+        names = {name for name in library_names(data) if not own_name.endswith(name)}
+        found[modules.get(path, path)] = tuple(sorted(names))
+    return dict(sorted(found.items()))

@@ -1,0 +1,152 @@
+"""From the bytes of an extension module to its needs, or to the reason why they are not known."""
+
+import gc
+import re
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+
+from msgspec.structs import replace
+
+from abipin.binary import elf, macho, pe
+from abipin.binary.emulate.code import Code
+from abipin.binary.emulate.walk import Walker
+from abipin.binary.image import ARM64, X86_64, Damaged, Image, Unreadable
+from abipin.contracts.cython.imports import NOT_A_TYPE, NOT_EXPORTED, ImportObserver
+from abipin.contracts.needs import Need, Needs, Unread, imported_name, merge
+from abipin.platforms import host_platform
+
+_IMPORT, _GET_ATTRIBUTE = "PyImport_ImportModule", "PyObject_GetAttrString"
+_CHECK_CAPSULE, _OPEN_CAPSULE = "PyCapsule_IsValid", "PyCapsule_GetPointer"
+_FOR_STRINGS = ("PyBytes_FromStringAndSize", "PyModule_GetState")
+_LANDMARKS = (_IMPORT, _GET_ATTRIBUTE, _CHECK_CAPSULE, _OPEN_CAPSULE)
+_MESSAGES = {
+    NOT_A_TYPE: (NOT_A_TYPE.encode(), b"Expected %zd from C header"),
+    NOT_EXPORTED: (NOT_EXPORTED.encode(), b"has wrong signature (expected %"),
+}
+_NAME_BEFORE_NUL = re.compile(rb"\0([\w.]+)")  # for reversed bytes
+
+
+def read_module(
+    data: bytes, module: str, platform: str | None = None, own_modules: Collection[str] = ()
+) -> Needs:
+    """Needs on `own_modules` are left out. `platform` chooses the part of a universal binary."""
+    variant = variant_compiled_in(data, module)
+    variants = (variant,) if variant else ()
+    own = {*own_modules, *(imported_name(name, variants) for name in own_modules)}
+    return replace(_needs(data, module, platform or host_platform(), own), variants=variants)
+
+
+def _needs(data: bytes, module: str, platform: str, own_modules: Collection[str]) -> Needs:
+    try:
+        found = _read(data, platform, own_modules)
+    except Damaged as problem:
+        return Needs((), (module,), (Unread(module, str(problem)),))
+    except Unreadable as problem:
+        if not _checks_in(data):
+            return Needs((), (module,))
+        return Needs((), (module,), (Unread(module, str(problem), _mentions(data), "cython"),))
+    needs = (replace(need, used_by=(module,)) for need in found)
+    return merge([Needs(tuple(needs), (module,))])
+
+
+def _read(data: bytes, platform: str, own_modules: Collection[str]) -> list[Need]:
+    image = _open(data, platform)
+    checks = _checks_in(image.data)
+    if not checks:
+        return []
+    with _collector_paused():
+        code = Code(image, (*_LANDMARKS, *_FOR_STRINGS))
+        return _Reading(code, own_modules).needs(checks)
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Decoding makes many small objects that all stay in use; looking them over takes a fifth."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+def _open(data: bytes, platform: str) -> Image:
+    if data[:4] in macho.UNIVERSAL:
+        data = macho.thin(data, X86_64 if platform.endswith("-64") else ARM64)
+    for magic, kind in ((elf.MAGIC, elf.Elf), (pe.MAGIC, pe.Pe), (macho.MAGIC, macho.MachO)):
+        if data.startswith(magic):
+            return kind(data)
+    raise Damaged("it is not ELF, PE or 64-bit Mach-O")
+
+
+def _checks_in(data: bytes) -> set[str]:
+    """Cython links a check into a module only if it is used, and its messages with it."""
+    return {
+        check for check, messages in _MESSAGES.items() if any(each in data for each in messages)
+    }
+
+
+def _mentions(data: bytes) -> tuple[str, ...]:
+    endings = set(_NAME_BEFORE_NUL.findall(data[::-1]))
+    return tuple(sorted(name[::-1].decode() for name in endings))
+
+
+class _Reading:
+    """A walk through each function that imports a module, and proof that none missed a check."""
+
+    def __init__(self, code: Code, own_modules: Collection[str]) -> None:
+        self._code = code
+        comparers = code.functions_at(code.uses(_CHECK_CAPSULE))
+        helpers = code.functions_at(code.uses(*_LANDMARKS) | code.calls_to(comparers))
+        self._landmarks: dict[int, set[int]] = defaultdict(set)
+        for site in code.uses(_IMPORT, _GET_ATTRIBUTE, _OPEN_CAPSULE) | code.calls_to(helpers):
+            self._landmarks[code.function_at(site)].add(site)
+        self._walker = Walker(code)
+        self._observer = ImportObserver(self._walker, helpers, own_modules)
+
+    def needs(self, checks: set[str]) -> list[Need]:
+        code, observer = self._code, self._observer
+        for function in sorted(code.functions_at(code.uses(_IMPORT))):
+            passed = self._walker.visited.copy()
+            if passed >= self._landmarks[function]:
+                continue  # on the walk through its caller
+            try:
+                self._walk(function)
+            except Unreadable:
+                self._walker.visited = passed
+                self._walk_with_strings(function)
+        if checks - set(observer.checks_seen):
+            raise Unreadable("it holds one of Cython's import checks, but no use of it was found")
+        self._require_passed(code.calls_to(observer.helpers_used))
+        return observer.needs()
+
+    def _walk(self, function: int) -> None:
+        seen_before = len(self._observer.checks_seen)
+        ahead = self._landmarks[function].copy()
+        self._walker.walk_function(function, self._observer, until=ahead)
+        if len(self._observer.checks_seen) > seen_before:
+            self._require_passed(ahead)
+
+    def _walk_with_strings(self, function: int) -> None:
+        """From Cython 3.2 names are in a table, which the function or its caller sets up."""
+        code = self._code
+        builders, accessors = (code.functions_at(code.uses(name)) for name in _FOR_STRINGS)
+        self._observer.follow_string_table(builders, accessors)
+        for root in sorted(code.functions_at(code.calls_to([function])) or [function]):
+            self._walk(root)
+        self._require_passed(self._landmarks[function])
+
+    def _require_passed(self, sites: set[int]) -> None:
+        if missed := sites - self._walker.visited:
+            raise Unreadable(f"its import code at {min(missed):#x} could not be reached")
+
+
+def variant_compiled_in(binary: bytes, module: str) -> str | None:
+    """The package that `module` lies in, but that the name it was compiled under leaves out."""
+    parts = module.split(".")
+    packages = (".".join(parts[:count]) for count in range(2, len(parts)))
+    # Cython names a module's start-up code so in tracebacks, and never compresses that string.
+    labels = {each: f"init {imported_name(module, [each])}\0".encode() for each in packages}
+    return next((package for package, label in labels.items() if label in binary), None)

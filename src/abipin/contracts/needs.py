@@ -1,0 +1,150 @@
+"""What a consumer takes from providers.
+
+Some packages hold several builds of the same modules, and choose one when they are imported. Such
+a package has `a.b.v1.c` and `a.b.v2.c` on disk, each compiled as `a.b.c`. `a.b.v1` and `a.b.v2` are
+its variants.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable
+from string import digits
+from typing import Literal
+
+import msgspec
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+
+from abipin.versions import version_or_none
+
+SizeCheck = Literal["error", "warn", "ignore"]
+
+
+class Need(msgspec.Struct, frozen=True, omit_defaults=True):
+    """One thing that a consumer takes from a provider. `alias` to `vtable` are Cython's."""
+
+    module: str
+    symbol: str
+    kind: str  # for Cython: function, variable or type
+    signature: str | None = None  # of a function or variable
+    alias: str | None = None  # a fused function's newer name, which is looked for first
+    size: int | None = None  # of a type
+    check: SizeCheck | None = None  # what follows if the type has grown
+    alignment: int | None = None  # None where the check takes no account of the item size
+    vtable: bool = False  # whether the type must have C methods
+    used_by: tuple[str, ...] = ()  # the consumer's modules
+    contract: str = "cython"
+
+
+class Unread(msgspec.Struct, frozen=True):
+    """A module whose needs are not all known."""
+
+    module: str
+    reason: str
+    # The names that its strings end in; None if not even those can be trusted.
+    mentions: tuple[str, ...] | None = None
+    contract: str | None = None  # None if no contract could read it
+
+
+class Needs(msgspec.Struct, frozen=True):
+    needs: tuple[Need, ...] = ()  # from other packages; Python's own built-in types are left out
+    modules: tuple[str, ...] = ()  # the extension modules that were looked at
+    unread: tuple[Unread, ...] = ()
+    variants: tuple[str, ...] = ()  # packages whose modules were compiled under the parent's name
+    requires: tuple[str, ...] = ()  # a wheel's requirements, extras included, if it has variants
+
+    @property
+    def users(self) -> set[str]:
+        """The modules that have one of the needs, or may."""
+        known = {name for need in self.needs for name in need.used_by}
+        return known | {each.module for each in self.unread}
+
+    def loaded_with(self, version: str) -> "Needs":
+        """Of the needs on one provider, those of the variants that this release would load."""
+        # A variant that takes nothing from the provider is not named after its version.
+        taking = {variant_of(name, self.variants) for name in self.users}
+        idle = [
+            package
+            for family in families(self.variants)
+            if (chosen := named_for(family, version)) and chosen in taking
+            for package in family
+            if package != chosen
+        ]
+        return self.without(idle)
+
+    def without(self, variants: Collection[str]) -> "Needs":
+        """As if the consumer did not hold these variants."""
+        needs = []
+        for need in self.needs:
+            users = tuple(name for name in need.used_by if not is_under(name, variants))
+            if users or not need.used_by:
+                needs.append(msgspec.structs.replace(need, used_by=users))
+        return Needs(
+            tuple(needs),
+            tuple(name for name in self.modules if not is_under(name, variants)),
+            tuple(each for each in self.unread if not is_under(each.module, variants)),
+            tuple(package for package in self.variants if package not in variants),
+            self.requires,
+        )
+
+
+def is_under(module: str, packages: Iterable[str]) -> bool:
+    return any(module == package or module.startswith(f"{package}.") for package in packages)
+
+
+def merge(parts: Iterable[Needs], own_modules: Iterable[str] = ()) -> Needs:
+    """Several modules' needs as one, without the needs on `own_modules`, under either name."""
+    parts = list(parts)
+    variants = sorted({package for part in parts for package in part.variants})
+    own = {each for name in own_modules for each in (name, imported_name(name, variants))}
+    users: dict[Need, set[str]] = defaultdict(set)
+    for need in (need for part in parts for need in part.needs if need.module not in own):
+        users[msgspec.structs.replace(need, used_by=())].update(need.used_by)
+    needs = [msgspec.structs.replace(need, used_by=(*sorted(by),)) for need, by in users.items()]
+    return Needs(
+        tuple(sorted(needs, key=lambda need: (need.module, need.symbol, need.used_by))),
+        tuple(sorted({module for part in parts for module in part.modules})),
+        tuple(sorted((each for part in parts for each in part.unread), key=lambda u: u.module)),
+        tuple(variants),
+    )
+
+
+def variant_of(module: str, variants: Iterable[str]) -> str | None:
+    return next((package for package in variants if module.startswith(f"{package}.")), None)
+
+
+def imported_name(module: str, variants: Iterable[str]) -> str:
+    package = variant_of(module, variants)
+    return package.rpartition(".")[0] + module.removeprefix(package) if package else module
+
+
+def families(variants: Iterable[str]) -> list[list[str]]:
+    """The variants that are alternatives to each other. A lone one leaves nothing to choose."""
+    by_parent = defaultdict(list)
+    for package in variants:
+        by_parent[package.rpartition(".")[0]].append(package)
+    return [family for family in by_parent.values() if len(family) > 1]
+
+
+def named_for(family: list[str], version: str) -> str | None:
+    """The variant that ends in the major of `version`, if the names differ only in that number."""
+    release = version_or_none(version)
+    stems = {package.rstrip(digits) for package in family}
+    if release is None or len(stems) > 1:
+        return None
+    name = f"{stems.pop()}{release.major}"
+    return name if name in family else None
+
+
+def unmet_extras(requires: Iterable[str], provider: str, version: str) -> list[str]:
+    """The ranges that extras ask of the provider, if `version` is in none of them."""
+    ranges = []
+    for text in requires:
+        try:
+            each = Requirement(text)
+        except InvalidRequirement:
+            continue
+        is_providers = canonicalize_name(each.name) == canonicalize_name(provider)
+        if is_providers and each.specifier and "extra" in str(each.marker):
+            ranges.append(each.specifier)
+    is_met = any(each.contains(version, prereleases=True) for each in ranges)
+    return [] if is_met else sorted(set(map(str, ranges)))

@@ -1,0 +1,1 @@
+"""Finding the pairs in an installed environment that do not fit, and how to fix them."""

@@ -1,0 +1,189 @@
+"""What is installed in an environment, by pip or by conda."""
+
+import contextlib
+import importlib.metadata
+import json
+import os
+import shutil
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from pathlib import Path
+
+import msgspec
+from packaging.requirements import InvalidRequirement, Requirement
+from packaging.utils import canonicalize_name
+
+from abipin.artifacts.artifact import extension_modules, python_modules
+from abipin.errors import AbipinError
+from abipin.platforms import Cell, host_platform
+from abipin.process import run_foreign
+
+_DESCRIBE = """
+import json, sys, sysconfig
+free = "t" if sysconfig.get_config_var("Py_GIL_DISABLED") else ""
+print(json.dumps(["%d.%d%s" % (*sys.version_info[:2], free), sys.prefix, sys.path]))
+"""
+_PYTHONS = ("bin/python", "bin/python3", "python.exe", "Scripts/python.exe")
+_SITE_FOLDERS = ("site-packages", "dist-packages")
+
+
+@dataclass(frozen=True, eq=False)
+class InstalledPackage:
+    """A distribution that pip or conda has installed."""
+
+    name: str
+    version: str
+    site: Path
+    site_files: tuple[str, ...]
+    requires: tuple[str, ...] = ()  # pip's, with markers and extras
+    channel: str | None = None  # the one that conda took it from; None if it is not conda's
+    is_local: bool = False  # from a path or URL, so an index's package of this name may be another
+    platform: str = field(default_factory=host_platform)
+
+    @property
+    def label(self) -> str:
+        return f"{self.name} {self.version}"
+
+    @cached_property
+    def extension_modules(self) -> dict[str, str]:
+        listed = extension_modules(self.site_files)
+        return {module: path for module, path in listed.items() if (self.site / path).is_file()}
+
+    @cached_property
+    def python_modules(self) -> tuple[str, ...]:
+        return python_modules(self.site_files)
+
+    @cached_property
+    def modules(self) -> set[str]:
+        return {*self.extension_modules, *self.python_modules}
+
+    def read_files(self, wanted: Callable[[str], object]) -> Iterator[tuple[str, bytes]]:
+        """The wanted files that are still there, each with its path below site-packages."""
+        for path in filter(wanted, self.site_files):
+            if (self.site / path).is_file():
+                yield path, (self.site / path).read_bytes()
+
+    def requirements(self, python: str) -> Iterator[Requirement]:
+        """Those that hold in this environment."""
+        for text in self.requires:
+            with contextlib.suppress(InvalidRequirement):
+                if Cell(self.platform, python).requires(requirement := Requirement(text)):
+                    yield requirement
+
+
+@dataclass(frozen=True)
+class InstalledEnvironment:
+    executable: Path
+    python: str
+    prefix: Path
+    packages: tuple[InstalledPackage, ...]
+
+    def as_it_is(self) -> contextlib.AbstractContextManager[Path]:
+        """An installer that has nothing to install."""
+        return contextlib.nullcontext(self.executable)
+
+
+class _CondaRecord(msgspec.Struct):
+    name: str
+    version: str
+    files: list[str] = []
+    url: str | None = None
+
+
+def find_interpreter(environment: Path | None) -> Path:
+    """`environment` is a folder or its Python. Links are kept: they make a venv what it is."""
+    if environment is None:
+        active = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
+        on_path = shutil.which("python") or shutil.which("python3")
+        environment = Path(active or on_path or sys.executable)
+    for candidate in (environment, *(environment / name for name in _PYTHONS)):
+        if candidate.is_file():
+            return candidate.absolute()
+    raise AbipinError(
+        f"{environment}: has no Python", "name an environment's folder, or its python"
+    )
+
+
+def read_installation(executable: Path) -> InstalledEnvironment:
+    answer = run_foreign([executable, "-I", "-c", _DESCRIBE], timeout=60)
+    try:
+        python, prefix, path = json.loads(answer.stdout.strip().rpartition("\n")[2])
+    except ValueError:
+        raise AbipinError(
+            f"{executable}: not a working Python 3 ({answer.last_line})", "check the path"
+        ) from None
+    sites = [
+        Path(each) for each in path if Path(each).name in _SITE_FOLDERS and Path(each).is_dir()
+    ]
+    packages = _packages(Path(prefix), sites)
+    return InstalledEnvironment(executable, python, Path(prefix), packages)
+
+
+def _packages(prefix: Path, sites: list[Path]) -> tuple[InstalledPackage, ...]:
+    """Where two claim a name, the one that Python would import is kept."""
+    found: dict[str, InstalledPackage] = {}
+    for site in sites:
+        here = {each.name: each for each in _from_pip(site)}
+        for package in _from_conda(prefix, site):
+            twin = next((each for each in here.values() if each.modules & package.modules), None)
+            # With another version, pip has installed over conda's files.
+            if twin is None or twin.channel is not None or twin.version == package.version:
+                here.pop(twin.name if twin else package.name, None)
+                here[package.name] = replace(package, requires=twin.requires if twin else ())
+        here |= {each.name: each for each in _unlisted(site, list(here.values()))}
+        found = here | found
+    return tuple(package for _, package in sorted(found.items()))
+
+
+def _from_pip(site: Path) -> Iterator[InstalledPackage]:
+    for distribution in importlib.metadata.distributions(path=[str(site)]):
+        try:
+            name, version = distribution.metadata.get_all("Name"), distribution.version
+            files = [file.as_posix() for file in distribution.files or ()]
+            requires = tuple(distribution.requires or ())
+            installer = (distribution.read_text("INSTALLER") or "").strip()
+        except (OSError, ValueError, TypeError, KeyError):  # its modules are found as unlisted
+            continue
+        if name:
+            yield replace(
+                InstalledPackage(canonicalize_name(name[0]), version, site, tuple(files)),
+                requires=requires,
+                channel="" if installer == "conda" else None,
+                is_local=distribution.read_text("direct_url.json") is not None,
+            )
+
+
+def _from_conda(prefix: Path, site: Path) -> Iterator[InstalledPackage]:
+    if not site.is_relative_to(prefix):
+        return
+    start = f"{site.relative_to(prefix).as_posix()}/"
+    for path in sorted(prefix.glob("conda-meta/*.json")):
+        try:
+            record = msgspec.json.decode(path.read_bytes(), type=_CondaRecord)
+        except (OSError, msgspec.DecodeError):
+            continue
+        if files := [name.removeprefix(start) for name in record.files if name.startswith(start)]:
+            channel = (record.url or "").rsplit("/", 2)[0]
+            yield replace(
+                InstalledPackage(record.name, record.version, site, tuple(files)), channel=channel
+            )
+
+
+def _unlisted(site: Path, packages: list[InstalledPackage]) -> Iterator[InstalledPackage]:
+    """Extension modules that no installer recorded, by their top-level name."""
+    listed = {module for package in packages for module in package.extension_modules}
+    names = {package.name for package in packages}
+    files = (path for ending in ("*.so", "*.pyd") for path in site.rglob(ending))
+    by_top: dict[str, list[str]] = {}
+    for module, path in extension_modules(
+        file.relative_to(site).as_posix() for file in files
+    ).items():
+        if module not in listed:
+            by_top.setdefault(module.partition(".")[0], []).append(path)
+    for top, paths in by_top.items():
+        name = f"{top} (unlisted)" if top in names else top
+        yield replace(
+            InstalledPackage(name, "of unknown version", site, tuple(paths)), is_local=True
+        )

@@ -1,0 +1,218 @@
+"""The pip or conda command that mends an environment."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
+from packaging.version import Version
+
+from abipin.artifacts.listing import ListedFile
+from abipin.artifacts.refs import PackageRef, Selection
+from abipin.artifacts.releases import releases
+from abipin.compat.pair import judge
+from abipin.compat.snapshots import Candidate
+from abipin.compat.workers import attempt
+from abipin.config.model import Project
+from abipin.config.promises import promise
+from abipin.contracts.needs import unmet_extras
+from abipin.doctor.diagnose import Pair
+from abipin.doctor.environment import InstalledEnvironment, InstalledPackage
+from abipin.errors import AbipinError, NetworkError
+from abipin.progress import Progress
+from abipin.versions import reaches, version_or_none
+
+MAX_RELEASES_TRIED = 12
+
+
+@dataclass(frozen=True)
+class Remedy:
+    provider: str | None
+    command: str
+    checked: bool  # whether the result was found to fit
+    note: str
+
+
+def remedies(
+    project: Project, environment: InstalledEnvironment, pairs: Sequence[Pair], progress: Progress
+) -> list[Remedy]:
+    """A command for each provider that breaks something, which suits its other consumers too."""
+    broken = [pair for pair in pairs if pair.fit.breaks or _is_refused(pair)]
+    providers = {pair.provider.name: pair.provider for pair in broken if pair.provider}
+    found = [
+        _RemedySearch(
+            project, environment, provider, [each for each in pairs if each.provider is provider]
+        ).remedy(progress)
+        for provider in providers.values()
+    ]
+    for consumer in (pair.package for pair in broken if not pair.provider):
+        command = _install(environment, consumer, [f"{consumer.name}=={consumer.version}"])
+        found.append(Remedy(None, command, False, f"Installs what {consumer.label} requires."))
+    return found
+
+
+def _is_refused(pair: Pair) -> bool:
+    """Whether the consumer's own requirements rule the installed provider out."""
+    is_undecided = pair.fit.verdict == "unknown"
+    return is_undecided and bool(
+        unmet_extras(pair.taken.requires, pair.fit.provider, pair.fit.version)
+    )
+
+
+class _RemedySearch:
+    def __init__(
+        self,
+        project: Project,
+        environment: InstalledEnvironment,
+        provider: InstalledPackage,
+        pairs: list[Pair],
+    ) -> None:
+        self._environment, self._provider, self._pairs = environment, provider, pairs
+        self._project = project.for_provider(provider.name)
+        self._installed = version_or_none(provider.version)
+        self._names = tuple(map(canonicalize_name, self._project.provider.names))
+
+    def remedy(self, progress: Progress) -> Remedy:
+        provider, installed = self._provider, self._installed
+        is_strangers = provider.is_local and provider.channel is None and not self._project.lines
+        if installed is None or is_strangers:
+            return self._rebuild(f"{provider.name} is not from an index")
+        try:
+            fitting = self._fitting_release(installed, progress)
+        except AbipinError:
+            return self._unchecked(installed)
+        if fitting is None:
+            return self._rebuild(f"No release of {provider.name} that was tried fits")
+        consumers = ", ".join(pair.package.name for pair in self._pairs)
+        note = f"{self._project.binaries_package(fitting)} {fitting} fits {consumers}."
+        if fitting.major != installed.major:
+            note += f" It is of another major version than the installed {installed}."
+        return Remedy(provider.name, self._command(fitting), True, note)
+
+    def _fitting_release(self, installed: Version, progress: Progress) -> Version | None:
+        modules = {need.module for pair in self._pairs for need in pair.taken.needs}
+        files, selection = self._files()
+        for version in islice(_search_order(list(files), installed), MAX_RELEASES_TRIED):
+            progress(f"Trying {self._provider.name} {version}", stage=True)
+            release, file = (self._provider.name, str(version)), (files[version],)
+            settings = self._project.provider
+            candidate = Candidate(*release, file, selection.python, settings, selection.channels)
+            snapshot = attempt(partial(candidate.snapshot, modules))
+            if isinstance(snapshot, NetworkError):
+                raise snapshot
+            fits = (judge(pair.consumer, pair.taken, *release, snapshot) for pair in self._pairs)
+            if all(fit.verdict == "ok" for fit in fits):
+                return version
+        return None
+
+    def _files(self) -> tuple[dict[Version, ListedFile], Selection]:
+        """The sound releases that every installed package's requirements admit."""
+        channel, project = self._provider.channel, self._project
+        selection = Selection(
+            self._environment.python, None, (channel,) if channel else (), project
+        )
+        ref = PackageRef("pypi" if channel is None else "conda", project.provider.name)
+        listed = releases(ref, selection)
+        if not listed:
+            raise AbipinError(f"{ref} is not listed")
+        files, required = {}, self._required()
+        for release in listed:
+            version, file = version_or_none(release.version), release.file_for(selection)
+            if version is None or file is None or release.yanked or version.is_prerelease:
+                continue
+            if version in required and not project.is_broken(version):
+                files[version] = file
+        return files, selection
+
+    def _required(self) -> SpecifierSet:
+        required = SpecifierSet()
+        for package in self._environment.packages:
+            for each in (
+                package.requirements(self._environment.python)
+                if package.name not in self._names
+                else ()
+            ):
+                if canonicalize_name(each.name) in self._names:
+                    required &= each.specifier
+        return required
+
+    def _command(self, version: Version) -> str:
+        """A metapackage moves with its binaries, and those of a split must not outlive it."""
+        project, environment, provider = self._project, self._environment, self._provider
+        present = {package.name for package in environment.packages}
+        wanted = [
+            name
+            for name in project.packages(version)
+            if name in present or name == project.binaries_package(version)
+        ]
+        command = _install(environment, provider, [f"{name}=={version}" for name in wanted])
+        if provider.name in wanted or provider.channel is not None or project.is_split(version):
+            return command
+        return f"{_pip(environment, 'uninstall', '--yes', provider.name)} && {command}"
+
+    def _unchecked(self, installed: Version) -> Remedy:
+        """From what is known without the list of releases."""
+        required = self._required()
+        away = _away_from(installed, self._project) if installed in required else ""
+        spec = ",".join(sorted({*map(str, required), *filter(None, away.split(","))}, reverse=True))
+        command = _install(self._environment, self._provider, [self._provider.name + spec])
+        note = "Not checked, as the releases are out of reach: run doctor again afterwards."
+        return Remedy(self._provider.name, command, False, note)
+
+    def _rebuild(self, why: str) -> Remedy:
+        broken = [pair.package for pair in self._pairs if pair.fit.verdict != "ok"]
+        names = [consumer.name for consumer in broken]
+        if broken[0].channel is not None:
+            command = _conda(self._environment, "update", *names)
+        else:
+            command = _pip(self._environment, "install", "--upgrade", *names)
+        note = f"{why}. Upgrade {', '.join(names)}, or rebuild against {self._provider.label}."
+        return Remedy(self._provider.name, command, False, note)
+
+
+def _search_order(versions: list[Version], installed: Version) -> Iterator[Version]:
+    """The order to try releases in: the neighbours, then the last of each other series.
+
+    Those of the installed major come first, since the rest of the environment is made for it.
+    """
+    older = sorted((each for each in versions if each < installed), reverse=True)
+    newer = sorted(each for each in versions if each > installed)
+    last_of_series = {each.release[:2]: each for each in sorted([*older, *newer])}.values()
+    distance = {each: rank for side in (older, newer) for rank, each in enumerate(side)}
+    leaps = sorted(last_of_series, key=lambda each: (distance[each], each < installed))
+    likely = [*newer[:1], *older[:1], *leaps]
+    likely.sort(key=lambda each: each.major != installed.major)
+    yield from dict.fromkeys([*likely, *sorted(distance, key=distance.__getitem__)])
+
+
+def _away_from(installed: Version, project: Project) -> str:
+    """The other side of the line's boundary, unless the installed release is itself at fault."""
+    line = project.line_name_or_none(installed)
+    for declared in project.breaks:
+        at = declared.version
+        is_boundary = declared.kind == "boundary" and project.line_name(at) == line
+        if is_boundary and not project.is_broken(installed):
+            return f"<{at}" if reaches(installed, at) else promise(project, at).pep440
+    return f"!={installed}" if project.is_broken(installed) else f"<{installed}"
+
+
+def _install(
+    environment: InstalledEnvironment, package: InstalledPackage, specs: Sequence[str]
+) -> str:
+    return (_pip if package.channel is None else _conda)(environment, "install", *specs)
+
+
+def _pip(environment: InstalledEnvironment, *words: str) -> str:
+    """An environment that has no pip of its own is reached from outside."""
+    python = str(environment.executable)
+    has_pip = any(package.name == "pip" for package in environment.packages)
+    return shlex.join(
+        [*([python, "-m", "pip"] if has_pip else ["pip", "--python", python]), *words]
+    )
+
+
+def _conda(environment: InstalledEnvironment, verb: str, *words: str) -> str:
+    return shlex.join(["conda", verb, "--prefix", str(environment.prefix), *words])

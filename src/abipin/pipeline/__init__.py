@@ -1,0 +1,1 @@
+"""What spans the stages: releasing, repairing and patching."""

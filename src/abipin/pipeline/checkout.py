@@ -1,0 +1,92 @@
+"""The check for a pull request: one cell of an untagged checkout, built, gated and tried."""
+
+from pathlib import Path
+
+from packaging.version import Version
+
+from abipin.artifacts.artifact import Artifact
+from abipin.artifacts.history import History, line_history
+from abipin.artifacts.refs import Ref, Selection
+from abipin.building.cells import chosen_cells, require_host, require_line
+from abipin.building.origins import default_cell, matrix_of, open_origin
+from abipin.building.wheels import WheelBuild
+from abipin.config.model import Project
+from abipin.errors import AbipinError
+from abipin.gates.run import gate
+from abipin.pipeline.prepare import Prepared, Tally
+from abipin.platforms import Cell, host_platform
+from abipin.progress import Progress, silent
+from abipin.publish.outdir import OutputDir
+from abipin.toolchain.trees import Tree
+from abipin.trials.dependents import check_dependents
+from abipin.trials.run import planned_builds, try_package
+
+
+def gate_checkout(
+    source: Path,
+    line_name: str,
+    selection: Selection,
+    out: OutputDir,
+    *,
+    baseline: Ref | None = None,
+    accept: bool = True,
+    private: bool = False,
+    progress: Progress = silent,
+) -> Prepared:
+    """Build one wheel of a source folder, gate it, and try the consumers on it.
+
+    Nothing is staged. What `out` has published counts as history, and it takes the build's log.
+    """
+    project, indexes = selection.project, [out.index_url]
+    line_start = Version(require_line(project, line_name))
+    history = line_history(project, line_start, host_platform(), indexes)
+    pretended = _next_version(project, line_name, history)
+    tree = open_origin(project, pretended, source, out.path)
+    if not isinstance(tree, Tree):
+        raise AbipinError(f"{source}: holds wheels, not a source", "gate one wheel, without --line")
+    pythons = [selection.python] if selection.python else []
+    require_host(selection.platform)
+    matrix = matrix_of(project, pretended, tree)
+    cell = next(iter(chosen_cells(pythons, matrix)), default_cell(tree, matrix))
+
+    progress(f"Building the wheel for {cell}", stage=True)
+    name = project.binaries_package(pretended)
+    build = WheelBuild(project, pretended, name, cell, tree, native=True)
+    wheel = build.run(out.log_file(pretended, cell, name))
+    if project.line_name_or_none(Version(wheel.version)) != line_name:
+        raise AbipinError(f"{source}: builds {wheel.version}, not line {line_name}", "check --line")
+
+    tally, same_version = Tally(), _same_version_release(wheel, cell, history)
+    try:
+        result = gate(
+            wheel.path,
+            Selection(cell.python, cell.platform, selection.channels, project),
+            baseline=baseline or (same_version.path if same_version else None),
+            accept=accept,
+            private=private,
+            extra_indexes=indexes,
+            progress=progress,
+        )
+        tally.add_gate(cell, wheel, result, project.file)
+        tally.add_checks(cell, wheel, check_dependents(project, wheel, cell.python))
+        builds = planned_builds(wheel, cell.python, history, same_version)
+        tally.add_checks(cell, wheel, try_package(project, [wheel], cell.python, builds, progress))
+    except AbipinError as error:
+        return tally.closed(error)
+    return tally.closed()
+
+
+def _next_version(project: Project, line_name: str, history: History) -> Version:
+    """The version for a checkout that takes its own from a tag: after all that is known."""
+    line = project.lines[line_name]
+    known = [*history.releases, *filter(None, (line.recipe.version, line.split_at, line.first))]
+    *leading, last = (*max(known, default=Version(line_name)).release, 0, 0)[:3]
+    return Version(".".join(map(str, (*leading, last + 1))) + ".dev0")
+
+
+def _same_version_release(wheel: Artifact, cell: Cell, history: History) -> Artifact | None:
+    """The published wheel of the checkout's own version, whose promise it has to keep too."""
+    version = Version(wheel.version)
+    if version not in history.sound():
+        return None
+    return history.file_of(version, Selection(cell.python, cell.platform)).fetch()

@@ -1,0 +1,313 @@
+"""From staged files to a destination: plan the patch, prove it, serve it, then publish."""
+
+import shlex
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from packaging.version import Version
+
+from abipin.auditing.model import PatchPlan
+from abipin.auditing.plan import plan_patches
+from abipin.cache import cache_get, cache_key, cache_put
+from abipin.channel.apply import apply_by_subdir
+from abipin.channel.records import listing_of
+from abipin.channel.repodata import (
+    INSTRUCTIONS_FILE,
+    Repodata,
+    encode,
+    joined_by_subdir,
+    records_of,
+)
+from abipin.channel.verify import UNINSTALLABLE, verify
+from abipin.config.model import Project
+from abipin.config.promises import run_exports
+from abipin.errors import AbipinError, RefusedError
+from abipin.files import write_atomic
+from abipin.findings import Finding
+from abipin.manifest import KINDS, Entry, Manifest
+from abipin.platforms import file_key
+from abipin.progress import Progress, silent
+from abipin.publish.backends.base import Channel
+from abipin.publish.caps import brings_a_break, uncapped
+from abipin.publish.destination import Destination
+from abipin.publish.outdir import StagedFile
+from abipin.publish.removals import removals, with_removals
+from abipin.publish.upload import (
+    Action,
+    Upload,
+    Waiver,
+    check_publishable,
+    gated_files,
+    plan_uploads,
+    require_complete,
+    send,
+)
+from abipin.text import some_of
+from abipin.trials.installs import INSTALLS, install_command
+from abipin.trials.packages import pins_text
+from abipin.versions import version_or_none
+
+
+@dataclass(frozen=True)
+class DeployedFile:
+    entry: Entry
+    action: Action  # "skip" where the destination had it already
+
+
+@dataclass(frozen=True)
+class Patch:
+    plan: PatchPlan  # its instructions include the withdrawals
+    findings: tuple[Finding, ...]  # the solver's
+    is_new: bool  # whether it differs from the one that was in force
+    # For a channel that others patch: the instructions to hand to them, and the files that wait.
+    handover: Path | None = None
+    unserved: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Deployed:
+    destination: str
+    files: tuple[DeployedFile, ...]  # in the order of publishing
+    patch: Patch | None  # None where there is no channel, or none that needs looking at
+    commands: Mapping[str, str]  # how to install the release, under "conda" and "pip"
+    dry_run: bool
+    notes: tuple[str, ...] = ()
+
+    @property
+    def published(self) -> list[Entry]:
+        return [file.entry for file in self.files if file.action == "publish"]
+
+    @property
+    def changed(self) -> bool:
+        return bool(self.published or (self.patch and self.patch.is_new))
+
+
+class PatchRefused(RefusedError):
+    """The patch failed its proof or is not served yet. `patch` is for the report."""
+
+    def __init__(self, cause: str, fix: str, patch: Patch) -> None:
+        super().__init__(cause, fix)
+        self.patch = patch
+
+
+def deploy(
+    destination: Destination,
+    version: Version | None,
+    *,
+    dry_run: bool = False,
+    allow: Collection[Waiver] = (),
+    progress: Progress = silent,
+) -> Deployed:
+    """Publish the staged files of `version`, or with None only the patch.
+
+    Every refusal comes before the first write. Any other failure is fixed by running again.
+    """
+    files = gated_files(destination.out, version) if version else []
+    run = _Deployment(destination.project, version, destination, dry_run, allow, progress)
+    return destination.run(lambda: run.deploy(files), writes=not dry_run)
+
+
+@dataclass(frozen=True)
+class _Deployment:
+    project: Project
+    version: Version | None
+    destination: Destination
+    dry_run: bool
+    allow: Collection[Waiver]
+    progress: Progress
+
+    def deploy(self, files: Sequence[StagedFile]) -> Deployed:
+        self.progress(f"comparing with the destination {self.destination.name}")
+        manifest = self.destination.manifests.read()
+        uploads = plan_uploads(self.destination, files, manifest)
+        for entry in (upload.staged_file.entry for upload in uploads if upload.action == "publish"):
+            _require_current_pins(self.project, entry)
+        if self.version and not self.destination.is_embedded:
+            check_publishable(self.destination.out, uploads, self.allow)
+            if "incomplete" not in self.allow:
+                require_complete(self.project, self.version, self.destination, uploads)
+        patch = self._patch(files, uploads, manifest)
+        if not self.dry_run:
+            for target in {upload.target for upload in uploads if upload.action == "publish"}:
+                target.require_login()
+            self.progress(f"Publishing to {self.destination.name}", stage=True)
+            if patch:
+                self.progress("serving the patch")
+                for channel in self.destination.owned_channels(self.version):
+                    channel.serve(patch.plan.instructions)
+            send(self.destination, uploads, self.progress)
+        done = tuple(DeployedFile(upload.staged_file.entry, upload.action) for upload in uploads)
+        commands, notes = self._commands(uploads), tuple(self._notes(files))
+        return Deployed(self.destination.name, done, patch, commands, self.dry_run, notes)
+
+    def _patch(
+        self, files: Sequence[StagedFile], uploads: Sequence[Upload], manifest: Manifest
+    ) -> Patch | None:
+        new = [upload.staged_file for upload in uploads if upload.action == "publish"]
+        if self.destination.channel and not self.destination.channel.can_patch:
+            return self._patch_of_others(self.destination.channel, files, new, manifest)
+        owned = self.destination.owned_channels(self.version)
+        if not owned:
+            if self.version is None:
+                raise AbipinError(
+                    f"the destination {self.destination.name} has no channel to patch"
+                )
+            return None
+        plan, repodata = self._plan(owned, files, new, manifest)
+        try:
+            is_new = _effect(plan.instructions) != _effect(owned[0].instructions())
+        except AbipinError:  # they are damaged or unknown, and about to be replaced
+            is_new = True
+        return self._proved(plan, repodata, is_new, is_live=not (is_new or new))
+
+    def _patch_of_others(
+        self,
+        channel: Channel,
+        files: Sequence[StagedFile],
+        new: Sequence[StagedFile],
+        manifest: Manifest,
+    ) -> Patch | None:
+        """The patch to hand to a channel's owners, when a release brings a break or on request."""
+        project, version, platforms = self.project, self.version, self.destination.platforms
+        if version is not None and not new:
+            return None
+        listed = self.destination.listing(channel)
+        released = {*filter(None, (version_or_none(file.version) for file in listed))}
+        if version is not None and not brings_a_break(project, version, released):
+            return None
+        plan, repodata = self._plan([channel], files, new, manifest)
+        patch = self._proved(plan, repodata, is_new=False, is_live=False)
+        handover = self.destination.home / "patches"
+        for subdir, instructions in plan.instructions.items():
+            write_atomic(handover / subdir / INSTRUCTIONS_FILE, encode(instructions))
+        versions = [version] if version else released
+        unserved = uncapped(project, versions, plan.instructions, channel.served(platforms))
+        patch = replace(patch, handover=handover, unserved=unserved)
+        if version is not None and unserved and "unpatched" not in self.allow:
+            raise PatchRefused(
+                f"{version} would break {some_of(unserved)}, which {channel.url} does not cap yet",
+                f"have its owners apply {handover} and run again, or pass --allow unpatched",
+                patch,
+            )
+        return patch
+
+    def _plan(
+        self,
+        channels: Sequence[Channel],
+        files: Sequence[StagedFile],
+        new: Sequence[StagedFile],
+        manifest: Manifest,
+    ) -> tuple[PatchPlan, dict[str, Repodata]]:
+        """The patch, and the unpatched repodata that there will be, less what is withdrawn."""
+        self.progress("Planning and proving the patch", stage=True)
+        held_by = [(each, each.unpatched(self.destination.platforms)) for each in channels]
+        arriving = {
+            staged_file.entry.key: staged_file.path
+            for staged_file in new
+            if staged_file.entry.kind == "conda"
+        }
+        repodata = joined_by_subdir([*(records for _, records in held_by), _records(arriving)])
+
+        def locate(subdir: str, filename: str) -> Path | str:
+            for channel, records in held_by:
+                if any(name == filename for name, _ in records_of(records.get(subdir, {}))):
+                    return channel.locate(subdir, filename)
+            return arriving[file_key(subdir, filename)]
+
+        plan = plan_patches(
+            self.project,
+            repodata,
+            locate,
+            extra_indexes=[self.destination.index.url] if self.destination.index else [],
+            local_files=[
+                staged_file.path for staged_file in files if staged_file.entry.kind == "wheel"
+            ],
+            progress=self.progress,
+        )
+        gone = removals(self.project.provider.names, repodata, manifest)
+        plan = replace(plan, instructions=with_removals(plan.instructions, gone))
+        # Whoever withdrew a release has accepted its loss, so the proof starts from there.
+        return plan, apply_by_subdir(repodata, with_removals({}, gone))
+
+    def _proved(
+        self, plan: PatchPlan, repodata: dict[str, Repodata], is_new: bool, is_live: bool
+    ) -> Patch:
+        """Prove the patch, or refuse. A live one, with no file to add, keeps its last proof."""
+        others = self.destination.other_channels()
+        key = cache_key(encode(plan.instructions), encode(repodata), plan.breaks, others)
+        findings = cache_get("proofs", key, tuple[Finding, ...]) if is_live else None
+        if findings is None:
+            found = verify(repodata, plan.instructions, others, plan.breaks, self.progress)
+            findings = cache_put("proofs", key, tuple(found))
+        patch = Patch(plan, findings, is_new)
+        for finding in findings:
+            can_be_waived = finding.rule == UNINSTALLABLE
+            if finding.blocks and not (can_be_waived and "uninstallable" in self.allow):
+                way_out = " Or pass --allow uninstallable." if can_be_waived else ""
+                cause = f"the patch fails its proof: {finding.module} {finding.cause.rstrip('.')}"
+                raise PatchRefused(cause, finding.fix + way_out, patch)
+        return patch
+
+    def _notes(self, files: Sequence[StagedFile]) -> Iterator[str]:
+        number = self.project.record(self.version).build_number if self.version else 0
+        entries = (file.entry for file in files if file.entry.kind == "conda")
+        if old := [entry.filename for entry in entries if entry.build_number < number]:
+            yield f"Older than build {number}, so run `abipin build` again: {some_of(old)}."
+
+    def _commands(self, uploads: Sequence[Upload]) -> dict[str, str]:
+        """By installer, the command for those packages that their trials could install."""
+        commands = {}
+        for kind, installer in zip(KINDS, ("pip", "conda"), strict=True):
+            offered = [
+                upload
+                for upload in uploads
+                if upload.staged_file.entry.kind == kind and upload.action != "withdrawn"
+            ]
+            if offered and self.version:
+                usable = {
+                    upload.staged_file.entry.name
+                    for upload in offered
+                    if _installs(upload.staged_file.entry)
+                }
+                binaries, *metapackage = self.project.packages(self.version)
+                names = [binaries, *(name for name in metapackage if name in usable)]
+                url = offered[0].target.url
+                words = install_command(self.project, self.version, kind, url, names)
+                commands[installer] = shlex.join(words)
+        return commands
+
+
+def _installs(entry: Entry) -> bool:
+    return all(check.status == "passed" for check in entry.checks if check.name == INSTALLS)
+
+
+def _require_current_pins(project: Project, entry: Entry) -> None:
+    """Refuse a file whose run_exports a break has outdated since it was staged."""
+    promised = run_exports(project, Version(entry.version))
+    if entry.lacks_exports(promised):
+        raise RefusedError(
+            f"{entry.filename}: exports '{pins_text(entry.run_exports or ())}', and "
+            f"{project.file.name} now promises '{pins_text(promised)}'",
+            "run abipin build again",
+        )
+
+
+def _records(packages: Mapping[str, Path]) -> dict[str, Repodata]:
+    """`packages` is keyed by "subdir/filename"."""
+    subdirs = {key.partition("/")[0] for key in packages}
+    return {
+        subdir: listing_of(
+            subdir, (path for key, path in packages.items() if key.startswith(f"{subdir}/"))
+        ).repodata
+        for subdir in subdirs
+    }
+
+
+def _effect(instructions: Mapping[str, Repodata]) -> dict[str, Repodata]:
+    """Without the subdirs whose instructions are empty."""
+    return {
+        subdir: patch
+        for subdir, patch in instructions.items()
+        if any(records_of(patch)) or patch.get("remove") or patch.get("revoke")
+    }

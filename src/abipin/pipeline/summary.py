@@ -1,0 +1,312 @@
+"""What became of a release: as stages, as a page, and in a few lines for the terminal."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from packaging.version import Version
+
+from abipin.config.model import Project
+from abipin.config.promises import boundaries, breaks_between, promise, run_exports
+from abipin.errors import AbipinError
+from abipin.findings import ABI_RULES, Finding, exit_code
+from abipin.gates.run import GateResult
+from abipin.manifest import Check, Entry, Status
+from abipin.patches.diff import FileDiff
+from abipin.pipeline.deploy import Deployed, Patch
+from abipin.pipeline.prepare import Prepared
+from abipin.pipeline.rehearsal import NAME as REHEARSAL
+from abipin.process import redact
+from abipin.report.audit import with_plan
+from abipin.report.findings import as_markdown, checks_as_markdown, tally_of
+from abipin.report.page import InstallCommand, Page, ShownPin, Stage
+from abipin.text import counted
+
+_GRAVEST_FIRST: tuple[Status, ...] = ("failed", "warning", "passed", "skipped")
+
+MAX_NAMED = 3
+
+
+@dataclass(frozen=True)
+class Released:
+    project: Project
+    version: Version
+    prepared: Prepared
+    patch: Patch | None
+    deployed: Deployed | None
+    refusal: AbipinError | None
+    report: Path
+
+    @property
+    def title(self) -> str:
+        return f"{self.project.provider.name} {self.version}"
+
+    @property
+    def findings(self) -> list[Finding]:
+        """Each once, though every cell finds it."""
+        found = [finding for gate in self.prepared.gates for finding in gate.findings]
+        found += [finding for each in self.trials for finding in each.findings]
+        if self.patch:
+            found += [*self.patch.plan.findings, *self.patch.findings]
+        return list(dict.fromkeys(found))
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        return (*self.prepared.notes, *(self.deployed.notes if self.deployed else ()))
+
+    @property
+    def stages(self) -> list[Stage]:
+        return [*map(_gate_stage, self.prepared.gates), *self._trial_stages(), *self._last_stages()]
+
+    @property
+    def trials(self) -> list[Check]:
+        return [each.check for each in self.prepared.outcomes if each.check.name != "gates"]
+
+    def _trial_stages(self) -> Iterator[Stage]:
+        """One for each check, as its gravest result over the files."""
+        for name in dict.fromkeys(check.name for check in self.trials):
+            checks = [check for check in self.trials if check.name == name]
+            status = min((check.status for check in checks), key=_GRAVEST_FIRST.index)
+            details = (each.cause for each in checks if each.status == status)
+            yield Stage(name, status, redact("; ".join(dict.fromkeys(details))))
+
+    def _last_stages(self) -> Iterator[Stage]:
+        if rehearsal := self.prepared.rehearsal:
+            yield Stage(REHEARSAL, rehearsal.status, redact(rehearsal.detail))
+        if self.patch:
+            yield _patch_stage(self.patch)
+        if self.deployed is None:
+            is_to_blame = self.prepared.refusal is None
+            yield Stage("publish", "failed" if is_to_blame else "skipped", "did not happen")
+        elif self.deployed.dry_run:
+            yield Stage("publish", "skipped", "a dry run")
+        else:
+            offered = (file.entry for file in self.deployed.files if file.action != "withdrawn")
+            where = self.deployed.destination
+            yield Stage("publish", "passed", f"{files_text(offered)} at {where}")
+
+
+def release_page(released: Released) -> Page:
+    """The report. It says what is so, not what this run did, so a rerun writes the same page."""
+    status, headline, summary = _outcome(released)
+    deployed = released.deployed
+    commands = deployed.commands if deployed and not deployed.dry_run else {}
+    page = Page(
+        title=released.title,
+        status=status,
+        verdict=headline,
+        summary=summary,
+        stages=tuple(released.stages),
+        findings=tuple(released.findings) if released.prepared.gates else None,
+        pins=_pins(released.project, released.version),
+        rehearsal=_rehearsed(released),
+        notes=tuple(dict.fromkeys(each.note for each in released.trials if each.note)),
+        commands=tuple(InstallCommand(label, redact(text)) for label, text in commands.items()),
+    )
+    return with_plan(page, released.patch.plan) if released.patch else page
+
+
+def _rehearsed(released: Released) -> FileDiff | None:
+    rehearsal = released.prepared.rehearsal
+    if rehearsal is None or rehearsal.before == rehearsal.after:
+        return None
+    pins = (rehearsal.before,), (rehearsal.after,)
+    return FileDiff(rehearsal.consumer, *pins, rehearsal.outcome)
+
+
+def _outcome(released: Released) -> tuple[Status, str, str]:
+    if error := released.refusal:
+        return (
+            "failed",
+            "Refused" if error.exit_code == 1 else "Could not finish",
+            redact(str(error)),
+        )
+    if released.deployed and released.deployed.dry_run:
+        return "passed", "Ready", "Every check passed. This was a dry run, so nothing is published."
+    if warnings := released.prepared.warnings:
+        return (
+            "warning",
+            "Published with warnings",
+            redact(warnings[0].check.cause),
+        )
+    accepted = sum(finding.accepted for finding in released.findings)
+    known = f", with {accepted:,} findings that abipin.toml accepts" if accepted else ""
+    return "passed", "Published", f"Every gate and trial passed{known}."
+
+
+def _gate_stage(gate: GateResult) -> Stage:
+    against = f"against {gate.baseline}" if gate.baseline else "no baseline"
+    tally = tally_of([each for each in gate.findings if each.severity != "info"])
+    detail = f"{gate.platform}, Python {gate.python}, {against}: {tally}."
+    return Stage("gates", "failed" if gate.exit_code else "passed", detail)
+
+
+def _patch_stage(patch: Patch) -> Stage:
+    count = len(patch.plan.diff)
+    changes = f"{counted(count, 'dependent')} to patch" if count else "nothing to patch"
+    outcomes: tuple[tuple[Status, str], ...] = (
+        ("passed", ", proved by the solver" if count else ""),
+        ("failed", ", and the proof failed"),
+        ("warning", ", and some files could not be proved"),
+    )
+    status, proof = outcomes[exit_code((*patch.plan.findings, *patch.findings))]
+    return Stage("patch", status, changes + proof)
+
+
+def files_text(entries: Iterable[Entry]) -> str:
+    """How many files there are of each kind."""
+    counts = Counter(entry.kind for entry in entries)
+    nouns = {"wheel": "wheel", "conda": "conda package"}
+    parts = [counted(count, nouns[kind]) for kind, count in sorted(counts.items())]
+    return " and ".join(parts) or "no file"
+
+
+def _pins(project: Project, version: Version) -> tuple[ShownPin, ...]:
+    cap = promise(project, version).cap
+    is_boundary = cap in boundaries(project, project.line_name(version))
+    why = f"Up to the boundary at {cap}." if is_boundary else "Up to the end of its line."
+    return tuple(ShownPin(spec, "run_exports", why) for spec in run_exports(project, version))
+
+
+class SummaryRow(NamedTuple):
+    label: str
+    text: str
+    status: Status = "passed"
+
+
+def summary_rows(released: Released) -> list[SummaryRow]:
+    pins = "; ".join(run_exports(released.project, released.version))
+    commands = (
+        {} if not released.deployed or released.deployed.dry_run else released.deployed.commands
+    )
+    return [
+        *_break_rows(released),
+        SummaryRow("Pins", f"run_exports: {pins}"),
+        *_patch_rows(released),
+        *_check_rows(released),
+        *(SummaryRow("Note", note) for note in released.notes),
+        *_install_rows(commands, [gate.python for gate in released.prepared.gates]),
+        SummaryRow("Report", f"{released.report} (--verbose lists every check here)"),
+    ]
+
+
+def headline(released: Released) -> str:
+    deployed = released.deployed
+    if deployed is None:
+        return f"{released.title} is not published."
+    if deployed.dry_run:
+        return f"Dry run: {released.title} is ready for {deployed.destination}."
+    if not deployed.published:
+        return f"Already published: {released.title}, at {deployed.destination}."
+    return (
+        f"Published {released.title} to {deployed.destination}: {files_text(deployed.published)}."
+    )
+
+
+def _install_rows(commands: Mapping[str, str], pythons: Sequence[str]) -> Iterator[SummaryRow]:
+    comments = {"pip": f"  # in Python {' or '.join(dict.fromkeys(pythons))}"}
+    for installer, command in commands.items():
+        yield SummaryRow("Install", command + comments.get(installer, ""))
+    if "%20" in commands.get("conda", ""):
+        text = (
+            "micromamba cannot read a channel whose path has a space. Use conda, or another --out."
+        )
+        yield SummaryRow("Install", text, "warning")
+
+
+def _break_rows(released: Released) -> Iterator[SummaryRow]:
+    gates = released.prepared.gates
+    findings = list(dict.fromkeys(finding for gate in gates for finding in gate.findings))
+    others = dict.fromkeys(filter(None, (v for g in gates for v in (g.baseline, g.successor))))
+    for other in others:
+        declared = breaks_between(released.project, released.version, Version(other))
+        for each in declared:
+            kind = "A boundary" if each.kind == "boundary" else "A narrow break"
+            yield SummaryRow("Breaks", f"{kind} at {each.version}. {each.reason}")
+        changes = [
+            finding
+            for finding in findings
+            if finding.baseline == other and finding.rule in ABI_RULES
+            if finding.accepted or finding.blocks
+        ]
+        if changes:
+            status: Status = "failed" if any(each.blocks for each in changes) else "passed"
+            yield SummaryRow("Breaks", f"Against {other}: {_by_rule(changes)}.", status)
+        elif not declared and all(gate.exit_code != 2 for gate in gates):
+            yield SummaryRow("Breaks", f"None against {other}.")
+    if not others:
+        yield SummaryRow("Breaks", "Not compared: no earlier release of its line was found.")
+    warnings = [each for each in findings if each.severity == "warning" and not each.accepted]
+    for text in dict.fromkeys(_warning(each, warnings) for each in warnings):
+        yield SummaryRow("Warning", text, "warning")
+
+
+def _warning(finding: Finding, among: Sequence[Finding]) -> str:
+    alike = [each for each in among if (each.rule, each.cause) == (finding.rule, finding.cause)]
+    fix = "" if finding.rule in ABI_RULES else finding.fix  # the report has the changes themselves
+    return f"{_by_rule(alike)}. {finding.cause} {fix}".strip()
+
+
+def _by_rule(findings: Iterable[Finding]) -> str:
+    """Counts by rule. What an import checks comes first, and a few changes are named in full."""
+    subjects = defaultdict(list)
+    for finding in findings:
+        subjects[finding.rule].append(finding.subject)
+    parts: list[str] = []
+    for rule in sorted(subjects, key=lambda rule: rule.startswith(("layout", "type", "enum"))):
+        names = list(filter(None, subjects[rule]))
+        named = f" ({', '.join(names)})" if 0 < len(names) <= MAX_NAMED else ""
+        example = f" (such as {names[0]})" if names and not parts else ""
+        parts.append(f"{len(subjects[rule])} {rule}{named or example}")
+    return ", ".join(parts)
+
+
+def _patch_rows(released: Released) -> Iterator[SummaryRow]:
+    if patch := released.patch:
+        if not patch.plan.diff:
+            yield SummaryRow("Patch", "No package in the channel needs one.")
+        for change in patch.plan.diff:
+            old, new = ("; ".join(side) or "nothing" for side in (change.removed, change.added))
+            yield SummaryRow("Patch", f"{change.file}: {old} becomes {new}")
+        for finding in (*patch.plan.findings, *patch.findings):
+            if finding.severity != "info":
+                yield SummaryRow("Patch", f"{finding.subject}: {finding.cause}", "warning")
+        if patch.unserved:
+            text = f"The channel does not serve this yet. Ask its owners to apply {patch.handover}."
+            yield SummaryRow("Patch", text, "warning")
+    if rehearsal := released.prepared.rehearsal:
+        if rehearsal.before:
+            text = f"Rehearsed on {rehearsal.consumer}: {rehearsal.change}"
+            yield SummaryRow("Patch", text, rehearsal.status)
+        yield SummaryRow("Patch", rehearsal.outcome, rehearsal.status)
+
+
+def _check_rows(released: Released) -> Iterator[SummaryRow]:
+    """One row a cell, and one for each check that asks for attention."""
+    outcomes = released.prepared.outcomes
+    for cell in dict.fromkeys(each.cell for each in outcomes):
+        own = [each for each in outcomes if each.cell == cell]
+        counts = Counter(each.check.status for each in own)
+        words: dict[Status, str] = {
+            "passed": "passed",
+            "warning": "with a warning",
+            "failed": "failed",
+        }
+        tally = ", ".join(f"{counts[key]} {word}" for key, word in words.items() if counts[key])
+        skipped = f"; {counts['skipped']} skipped" if counts["skipped"] else ""
+        yield SummaryRow("Checks", f"{cell}: {tally or 'none passed'}{skipped}")
+        for each in own:
+            if each.check.status in ("warning", "failed") and each.check.name != "gates":
+                cause = each.check.cause
+                text = f"{each.check.name}, for {each.filename}: {cause}"
+                yield SummaryRow(each.check.status.capitalize(), text, each.check.status)
+
+
+def build_markdown(prepared: Prepared) -> str:
+    """The findings and checks of a build, for a job's summary."""
+    blocks = [as_markdown(each.title, each.findings, each.advice) for each in prepared.gates]
+    rows = [(each.filename, each.check) for each in prepared.outcomes]
+    stopped = [f"Stopped: {redact(str(prepared.refusal))}"] if prepared.refusal else []
+    return "\n\n".join([*blocks, checks_as_markdown(rows, [*prepared.notes, *stopped])])

@@ -1,0 +1,185 @@
+"""Platforms by their conda names and Pythons as `3.12` or `3.14t`, to and from wheel tags."""
+
+import functools
+import platform
+import re
+import sys
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
+from packaging.requirements import Requirement
+from packaging.tags import Tag
+
+from abipin.errors import AbipinError
+
+NOARCH = "noarch"
+
+
+@dataclass(frozen=True)
+class Platform:
+    """A conda subdir, by the names that other tools have for it."""
+
+    wheel_tags: str  # a pattern
+    identifier: str  # as in cibuildwheel's identifiers
+    runner: str  # GitHub's
+    selector: str  # in a recipe
+    machine: str  # as environment markers have it
+
+
+PLATFORMS = {
+    "linux-64": Platform(
+        r"(many)?linux.*_x86_64", "manylinux_x86_64", "ubuntu-24.04", "linux and x86_64", "x86_64"
+    ),
+    "linux-aarch64": Platform(
+        r"(many)?linux.*_aarch64",
+        "manylinux_aarch64",
+        "ubuntu-24.04-arm",
+        "linux and aarch64",
+        "aarch64",
+    ),
+    "linux-ppc64le": Platform(
+        r"(many)?linux.*_ppc64le",
+        "manylinux_ppc64le",
+        "self-hosted",
+        "linux and ppc64le",
+        "ppc64le",
+    ),
+    "win-64": Platform(r"win_amd64", "win_amd64", "windows-2022", "win and x86_64", "AMD64"),
+    "win-arm64": Platform(r"win_arm64", "win_arm64", "windows-11-arm", "win and arm64", "ARM64"),
+    "osx-arm64": Platform(
+        r"macosx_.*_(arm64|universal2)", "macosx_arm64", "macos-15", "osx and arm64", "arm64"
+    ),
+    "osx-64": Platform(
+        r"macosx_.*_(x86_64|universal2|intel)",
+        "macosx_x86_64",
+        "macos-15-intel",
+        "osx and x86_64",
+        "x86_64",
+    ),
+}
+SUBDIRS = (*PLATFORMS, NOARCH)
+# What environment markers see, by the first half of a subdir.
+_SYSTEMS = {
+    "linux": {"sys_platform": "linux", "platform_system": "Linux", "os_name": "posix"},
+    "osx": {"sys_platform": "darwin", "platform_system": "Darwin", "os_name": "posix"},
+    "win": {"sys_platform": "win32", "platform_system": "Windows", "os_name": "nt"},
+}
+
+
+@dataclass(frozen=True)
+class Cell:
+    """One platform and one Python of a build matrix."""
+
+    platform: str
+    python: str
+
+    def __str__(self) -> str:
+        return f"{self.platform}, Python {self.python}"
+
+    @property
+    def identifier(self) -> str:
+        """cibuildwheel's name for the cell."""
+        return f"cp{self.python.replace('.', '')}-{PLATFORMS[self.platform].identifier}"
+
+    def requires(self, requirement: Requirement) -> bool:
+        """Whether a requirement's marker holds here, with no extra asked for."""
+        version = self.python.removesuffix("t")
+        environment = {
+            "extra": "",
+            "python_version": version,
+            "python_full_version": f"{version}.0",
+            "implementation_name": "cpython",
+            "platform_python_implementation": "CPython",
+        }
+        if self.platform in PLATFORMS:
+            environment |= _SYSTEMS[self.platform.partition("-")[0]]
+            environment["platform_machine"] = PLATFORMS[self.platform].machine
+        try:
+            return requirement.marker is None or requirement.marker.evaluate(environment)
+        except (UndefinedComparison, UndefinedEnvironmentName):
+            return False
+
+
+@functools.cache
+def host_platform() -> str:
+    system = {"linux": "linux", "darwin": "osx", "win32": "win"}.get(sys.platform, sys.platform)
+    machine = platform.machine().lower()
+    return f"{system}-{'64' if machine in ('x86_64', 'amd64') else machine}"
+
+
+def host_python() -> str:
+    return f"{sys.version_info.major}.{sys.version_info.minor}"
+
+
+def parse_platform(text: str) -> str:
+    if text not in SUBDIRS:
+        raise AbipinError(f"'{text}' is not a platform", f"use one of {', '.join(SUBDIRS)}")
+    return text
+
+
+def parse_python(text: str) -> str:
+    match = re.fullmatch(r"(?:cp|py)?3\.?(\d{1,2})(?:\.\d+)?(t?)", text.strip())
+    if not match:
+        raise AbipinError(f"'{text}' is not a Python", "write it like 3.12 or 3.14t")
+    return f"3.{int(match[1])}{match[2]}"
+
+
+def python_order(python: str) -> tuple[int, bool]:
+    return int(python.removesuffix("t").split(".")[1]), python.endswith("t")
+
+
+def nearest_python(pythons: Iterable[str], wanted: str | None = None) -> str | None:
+    """The wanted (or running) Python, else the next older, else the next newer one."""
+    minor, free_threaded = python_order(wanted or host_python())
+
+    def distance(python: str) -> tuple[bool, bool, int]:
+        other, other_free_threaded = python_order(python)
+        return other_free_threaded != free_threaded, other > minor, abs(other - minor)
+
+    return min(pythons, key=distance, default=None)
+
+
+def wheel_platforms(tags: Iterable[Tag]) -> tuple[str, ...]:
+    names = {tag.platform for tag in tags}
+    patterns = {subdir: each.wheel_tags for subdir, each in PLATFORMS.items()} | {NOARCH: "any"}
+    return tuple(
+        subdir
+        for subdir, pattern in patterns.items()
+        if any(re.fullmatch(pattern, name) for name in names)
+    )
+
+
+def wheel_python(tags: Iterable[Tag]) -> tuple[str | None, bool] | None:
+    """The CPython that a wheel is for (None for any) and whether later ones fit too."""
+    for tag in sorted(tags, key=lambda tag: (len(tag.interpreter), str(tag))):
+        if match := re.fullmatch(r"cp3(\d{1,2})", tag.interpreter):
+            return f"3.{match[1]}{'t' if tag.abi.endswith('t') else ''}", tag.abi.startswith("abi3")
+        if tag.interpreter.startswith("py3"):
+            return None, True
+    return None
+
+
+def conda_python(depends: Iterable[str], build: str) -> tuple[str | None, bool]:
+    """As `wheel_python`, from a conda record."""
+    text = "\n".join(depends)
+    if abi := re.search(r"^python_abi .*_cp3(\d+)(t?)", text, re.M):
+        return f"3.{abi[1]}{abi[2]}", False
+    if "_python_abi3_support" in text and (floor := re.search(r"^cpython >=3\.(\d+)", text, re.M)):
+        return f"3.{floor[1]}", True
+    exact = re.search(r"^python (?:>=3\.(\d+)[^,]*,<3\.(\d+)|3\.(\d+))", text, re.M)
+    if exact and (exact[3] or int(exact[2]) == int(exact[1]) + 1):
+        return f"3.{exact[1] or exact[3]}", False
+    tagged = re.search(r"py3(\d{1,2})(?!\d)", build)
+    return (f"3.{tagged[1]}", False) if tagged else (None, True)
+
+
+def python_fits(wanted: str, built_for: str | None, or_later: bool) -> bool:
+    if built_for is None or wanted == built_for:
+        return True
+    return or_later and not wanted.endswith("t") and python_order(wanted) > python_order(built_for)
+
+
+def file_key(subdir: str, filename: str) -> str:
+    """What names a conda package in a channel, where file names repeat between subdirs."""
+    return f"{subdir}/{filename}"

@@ -1,0 +1,1 @@
+"""The kinds of index and channel that a release can go to."""

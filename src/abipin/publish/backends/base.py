@@ -1,0 +1,122 @@
+"""What every index and channel offers to the code that publishes."""
+
+import contextlib
+import hashlib
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Protocol
+
+from abipin.artifacts import http
+from abipin.artifacts.channels import list_packages
+from abipin.artifacts.listing import ListedFile
+from abipin.channel.apply import apply_by_subdir
+from abipin.channel.repodata import Instructions, Repodata
+from abipin.errors import AbipinError, NotFoundError
+from abipin.manifest import Entry, Manifest
+from abipin.publish.outdir import StagedFile
+
+# Long enough that one look at a large channel downloads each subdir once.
+FRESH_SECONDS = 20.0
+
+
+class ManifestStore(Protocol):
+    """Where a destination's manifest is kept."""
+
+    def read(self) -> Manifest: ...
+    def update(self, change: Callable[[Manifest], Manifest]) -> Manifest: ...
+
+
+class Target(ABC):
+    """An index of wheels, or a conda channel."""
+
+    url: str  # where installers read it
+    takes_uploads = True
+    can_withdraw = True  # whether abipin can take a file off offer, and not only a person
+
+    @abstractmethod
+    def listing(self, names: Sequence[str], platforms: Sequence[str]) -> list[ListedFile]:
+        """The files of these packages that an installer sees."""
+
+    @abstractmethod
+    def hashes(self, entries: Sequence[Entry]) -> dict[str, str]:
+        """By key, the sha256 of each file that it already holds under an entry's name."""
+
+    @abstractmethod
+    def store(self, staged_file: StagedFile) -> None:
+        """Take a file, whole or not at all."""
+
+    @abstractmethod
+    def read_back(self, entry: Entry) -> str:
+        """The sha256 of the bytes that it gives out for a stored file."""
+
+    def is_damaged(self, entry: Entry) -> bool:
+        """Whether a file is known not to be what the listing says. Only a folder can tell."""
+        return False
+
+    def require_login(self) -> None:
+        """Raise if writing is sure to fail for want of credentials."""
+        return
+
+    def refresh(self, manifest: Manifest) -> None:
+        """List what was stored, where the server does not do so by itself."""
+        return
+
+
+class Channel(Target):
+    """A conda channel."""
+
+    can_patch = False
+
+    def served(self, platforms: Sequence[str]) -> dict[str, Repodata]:
+        """By subdir, the repodata that solvers get."""
+        return apply_by_subdir(self.unpatched(platforms), self.instructions())
+
+    def instructions(self) -> dict[str, Instructions]:
+        """By subdir, the patch that is in force, where abipin can know it."""
+        return {}
+
+    @abstractmethod
+    def unpatched(self, platforms: Sequence[str]) -> dict[str, Repodata]:
+        """By subdir. A channel that cannot name its subdirs looks at `platforms` and noarch."""
+
+    @abstractmethod
+    def locate(self, subdir: str, filename: str) -> Path | str:
+        """The path or URL of a package."""
+
+
+class OwnedChannel(Channel):
+    """A channel whose index abipin writes, and so can patch."""
+
+    can_patch = True
+
+    @abstractmethod
+    def serve(self, instructions: Mapping[str, Instructions]) -> bool:
+        """Index the channel with this patch; say whether anything changed."""
+
+
+class ChangedMeanwhile(AbipinError):
+    """Another run wrote to the destination, so what this run has read is out of date."""
+
+
+def channel_listing(url: str, names: Sequence[str], platforms: Sequence[str]) -> list[ListedFile]:
+    """Nothing for a channel that has no repodata yet."""
+    found: dict[str, ListedFile] = {}
+    for platform in platforms:
+        for name in names:
+            with contextlib.suppress(NotFoundError):
+                files = list_packages(url, name, platform, FRESH_SECONDS)
+                found |= {file.key: file for file in files}
+    return list(found.values())
+
+
+def sha256_at(url: str) -> str:
+    """Of the bytes that the server sends now, so past every cache of ours."""
+    return http.get(url, lambda response: sha256_of_chunks(response.iter_content(1 << 20)))
+
+
+def sha256_of_chunks(chunks: Iterable[bytes]) -> str:
+    digest = hashlib.sha256()
+    for chunk in chunks:
+        digest.update(chunk)
+    return digest.hexdigest()

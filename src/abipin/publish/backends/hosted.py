@@ -1,0 +1,74 @@
+"""Indexes and channels whose server takes uploads and lists them by itself."""
+
+import os
+import time
+from abc import abstractmethod
+from collections.abc import Sequence
+
+from abipin.artifacts import http
+from abipin.artifacts.http import RequestFailed, with_retries
+from abipin.artifacts.listing import ListedFile
+from abipin.cache import is_offline
+from abipin.errors import AbipinError, NetworkError
+from abipin.manifest import Entry
+from abipin.publish.backends.base import Target, sha256_at
+from abipin.publish.outdir import StagedFile
+
+LISTING_WAIT_SECONDS = 900.0
+UPLOAD_TIMEOUT_SECONDS = 900.0
+
+
+class HostedTarget(Target):
+    can_withdraw = False
+    login: str  # the variables that hold the credentials
+
+    @abstractmethod
+    def upload(self, staged_file: StagedFile) -> None:
+        """One attempt, which raises RequestFailed."""
+
+    def hashes(self, entries: Sequence[Entry]) -> dict[str, str]:
+        listed = self._listed(entries)
+        return {key: file.sha256 or sha256_at(file.url) for key, file in listed.items()}
+
+    def store(self, staged_file: StagedFile) -> None:
+        def attempt() -> None:
+            try:
+                self.upload(staged_file)
+            except RequestFailed as failure:
+                # An earlier attempt or another run may have got through; reading back will tell.
+                is_duplicate = failure.status == 409 or "already exist" in str(failure).lower()
+                if not is_duplicate and not self._listed([staged_file.entry]):
+                    raise
+
+        with_retries(attempt, f"uploading {staged_file.entry.filename} to {self.url}", self.login)
+
+    def read_back(self, entry: Entry) -> str:
+        deadline, delay = time.monotonic() + LISTING_WAIT_SECONDS, 0.2
+        while (file := self._listed([entry]).get(entry.key)) is None:
+            if time.monotonic() > deadline:
+                raise NetworkError(
+                    f"{self.url} does not list {entry.filename}, which was uploaded",
+                    "check the destination's read_url, or run the command again later",
+                )
+            time.sleep(delay)
+            delay = min(delay * 1.5, 30.0)
+        return sha256_at(file.url)
+
+    def _listed(self, entries: Sequence[Entry]) -> dict[str, ListedFile]:
+        names = sorted({entry.name for entry in entries})
+        platforms = sorted({entry.platform for entry in entries})
+        keys = {entry.key for entry in entries}
+        files = self.listing(names, platforms)
+        return {file.key: file for file in files if file.key in keys}
+
+
+def require_variable(name: str, url: str) -> str:
+    if not (value := os.environ.get(name, "").strip()):
+        raise AbipinError(f"{name} is not set", f"export the credentials for {url} in it")
+    return value
+
+
+def require_online(url: str | None) -> None:
+    """`url` is None for a client's own default server."""
+    if is_offline() and not (url and http.is_local(url)):
+        raise NetworkError("the destination is on the network", "run without --offline")

@@ -1,0 +1,315 @@
+"""A conda channel in an S3 bucket, which refuses to write over what it has not seen.
+
+S3 has no locks. Every read and write is conditional on the listing that was taken at the start, so
+of two runs at once one gets ChangedMeanwhile, and starts again from the other's result.
+"""
+
+import functools
+import os
+import re
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import msgspec
+
+from abipin.artifacts.archives import CONDA_SUFFIXES
+from abipin.artifacts.http import RequestFailed, with_retries
+from abipin.artifacts.listing import ListedFile
+from abipin.artifacts.settings import ca_bundle
+from abipin.cache import cache_key, cache_root
+from abipin.channel.index import SERVED_FILE, SubdirIndex, write_index
+from abipin.channel.records import RUN_EXPORTS_FILE, UNPATCHED_FILE, Listing, listing_of
+from abipin.channel.repodata import (
+    INSTRUCTIONS_FILE,
+    Instructions,
+    Repodata,
+    joined,
+    no_instructions,
+    only_files,
+    records_of,
+)
+from abipin.config.destinations import ChannelSettings
+from abipin.errors import AbipinError
+from abipin.files import replacing, scratch_folder, write_atomic
+from abipin.manifest import MANIFEST_FILE, Entry, Manifest, decode_manifest, encode_manifest
+from abipin.platforms import NOARCH, file_key
+from abipin.publish.backends.base import (
+    ChangedMeanwhile,
+    OwnedChannel,
+    channel_listing,
+    sha256_of_chunks,
+)
+from abipin.publish.backends.hosted import require_online, require_variable
+from abipin.publish.outdir import StagedFile
+
+T = TypeVar("T")
+
+_LOGIN = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")
+_CONFLICTS = ("PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey")
+
+_IN_SUBDIR = re.compile(r"(noarch|[a-z]+-[a-z0-9_]+)/([^/\\]+)")
+
+
+class Bucket:
+    def __init__(self, settings: ChannelSettings) -> None:
+        self.url = f"s3://{settings.name}"
+        self._name, _, path = settings.name.partition("/")
+        self._prefix = f"{path}/" if path else ""
+        self._client = _client(settings)
+
+    @functools.cached_property
+    def objects(self) -> dict[str, dict[str, Any]]:
+        """By key below the path, each object's `ETag` and `Size`."""
+
+        def list_all() -> dict[str, dict[str, Any]]:
+            paginator = self._client.get_paginator("list_objects_v2")
+            pages = paginator.paginate(Bucket=self._name, Prefix=self._prefix)
+            found = (each for page in pages for each in page.get("Contents", ()))
+            return {each["Key"].removeprefix(self._prefix): each for each in found}
+
+        return self._request(list_all, "listing", "")
+
+    def require_login(self) -> None:
+        for name in _LOGIN:
+            require_variable(name, self.url)
+
+    def consume(self, key: str, consumer: Callable[[Iterator[bytes]], T]) -> T:
+        where = self._where(key) | {"IfMatch": self.objects[key]["ETag"]}
+
+        def get() -> T:
+            return consumer(self._client.get_object(**where)["Body"].iter_chunks(1 << 20))
+
+        return self._request(get, "reading", key)
+
+    def read(self, key: str) -> bytes | None:
+        return self.consume(key, b"".join) if key in self.objects else None
+
+    def write(self, key: str, data: bytes) -> bool:
+        """Write an index file unless it already holds `data`; say whether it changed."""
+        if self.objects.get(key, {}).get("Size") == len(data) and self.read(key) == data:
+            return False
+        self._put(key, data, ContentType="application/json", CacheControl="no-cache")
+        return True
+
+    def upload(self, key: str, path: Path) -> None:
+        self._put(key, path.read_bytes())
+
+    def delete(self, key: str) -> None:
+        self.require_login()
+        self._request(lambda: self._client.delete_object(**self._where(key)), "deleting", key)
+        del self.objects[key]
+
+    def _put(self, key: str, data: bytes, **headers: str) -> None:
+        self.require_login()
+        seen = self.objects.get(key)
+        headers |= {"IfMatch": seen["ETag"]} if seen else {"IfNoneMatch": "*"}
+        put = functools.partial(self._client.put_object, Body=data, **self._where(key), **headers)
+        self.objects[key] = {"ETag": self._request(put, "writing", key)["ETag"], "Size": len(data)}
+
+    def _where(self, key: str) -> dict[str, str]:
+        return {"Bucket": self._name, "Key": self._prefix + key}
+
+    def _request(self, request: Callable[[], T], verb: str, key: str) -> T:
+        from botocore.exceptions import BotoCoreError, ClientError
+
+        def attempt() -> T:
+            try:
+                return request()
+            except BotoCoreError as error:
+                raise RequestFailed(f"no answer: {type(error).__name__}") from None
+            except ClientError as error:
+                code = error.response.get("Error", {}).get("Code", "")
+                if code in _CONFLICTS:
+                    raise ChangedMeanwhile(
+                        f"{self.url}/{key} keeps changing", "run again when the other run is over"
+                    ) from None
+                answer = error.response["ResponseMetadata"]
+                status = answer["HTTPStatusCode"]
+                wait = answer.get("HTTPHeaders", {}).get("retry-after", "")
+                cause = f"HTTP {status} {code.removeprefix(str(status))}"
+                raise RequestFailed(cause, status, wait) from None
+
+        return with_retries(attempt, f"{verb} {self.url}/{key}", " and ".join(_LOGIN))
+
+
+class BucketManifestStore:
+    def __init__(self, bucket: Bucket) -> None:
+        self._bucket = bucket
+
+    def read(self) -> Manifest:
+        data = self._bucket.read(MANIFEST_FILE)
+        where = f"{self._bucket.url}/{MANIFEST_FILE}"
+        return Manifest() if data is None else decode_manifest(data, where)
+
+    def update(self, change: Callable[[Manifest], Manifest]) -> Manifest:
+        manifest = change(self.read())
+        self._bucket.write(MANIFEST_FILE, encode_manifest(manifest))
+        return manifest
+
+
+def _client(settings: ChannelSettings) -> Any:
+    """Signed with the environment's keys or not at all: boto3 never goes looking for others."""
+    require_online(settings.url)
+    try:
+        import boto3
+        from botocore import UNSIGNED
+        from botocore.config import Config
+    except ImportError:
+        raise AbipinError("an s3 channel needs boto3", "run pip install 'abipin[s3]'") from None
+    key_id, secret = (os.environ.get(name, "").strip() or None for name in _LOGIN)
+    is_signed = key_id and secret
+    config = Config(
+        signature_version="s3v4" if is_signed else UNSIGNED,
+        s3={"addressing_style": "path" if settings.url else "auto"},
+        retries={"total_max_attempts": 1},
+        request_checksum_calculation="when_required",  # which S3-like servers all accept
+        defaults_mode="legacy",
+    )
+    return boto3.Session().client(
+        "s3",
+        endpoint_url=settings.url,
+        region_name=settings.region,
+        aws_access_key_id=key_id if is_signed else None,
+        aws_secret_access_key=secret if is_signed else None,
+        aws_session_token=os.environ.get("AWS_SESSION_TOKEN") or None,
+        verify=ca_bundle(),
+        config=config,
+    )
+
+
+class BucketChannel(OwnedChannel):
+    """A channel that is indexed and patched without downloading what it lists."""
+
+    keeps_compressed = False  # a cache in front of the bucket could hold one of the two longer
+
+    def __init__(self, bucket: Bucket, read_url: str | None, label: str | None = None) -> None:
+        self._bucket = bucket
+        self._path = f"label/{label}/" if label else ""
+        self._listings: dict[str, Listing] = {}
+        self.url = f"{(read_url or bucket.url).rstrip('/')}/{self._path}".rstrip("/")
+
+    def listing(self, names: Sequence[str], platforms: Sequence[str]) -> list[ListedFile]:
+        with scratch_folder() as copy:
+            for subdir in {*platforms, NOARCH}:
+                if served := self._bucket.read(self._key(subdir, SERVED_FILE)):
+                    write_atomic(copy / subdir / SERVED_FILE, served)
+            return channel_listing(copy.as_uri(), names, platforms)
+
+    def hashes(self, entries: Sequence[Entry]) -> dict[str, str]:
+        held = {
+            file_key(subdir, filename): record["sha256"]
+            for subdir in {entry.platform for entry in entries}
+            for filename, record in records_of(self._listing(subdir).repodata)
+        }
+        return {entry.key: held[entry.key] for entry in entries if entry.key in held}
+
+    def require_login(self) -> None:
+        self._bucket.require_login()
+
+    def store(self, staged_file: StagedFile) -> None:
+        subdir = staged_file.entry.platform
+        before = self._listing(subdir)
+        self._bucket.upload(self._path + staged_file.entry.key, staged_file.path)
+        self._listings[subdir] = _with_packages(before, subdir, [staged_file.path])
+
+    def read_back(self, entry: Entry) -> str:
+        return self._bucket.consume(self._path + entry.key, sha256_of_chunks)
+
+    def refresh(self, manifest: Manifest) -> None:
+        self.serve({})
+
+    def unpatched(self, platforms: Sequence[str]) -> dict[str, Repodata]:
+        return {subdir: self._listing(subdir).repodata for subdir in self._subdirs()}
+
+    def locate(self, subdir: str, filename: str) -> Path:
+        key = self._key(subdir, filename)
+        version = cache_key(self._bucket.url, key, self._bucket.objects[key]["ETag"])
+        path = cache_root() / "downloads" / version / filename
+        if not path.is_file() or path.stat().st_size != self._bucket.objects[key]["Size"]:
+            self._bucket.consume(key, functools.partial(_save, path))
+        return path
+
+    def instructions(self) -> dict[str, Instructions]:
+        return {subdir: self._instructions(subdir) for subdir in self._subdirs()}
+
+    def serve(self, instructions: Mapping[str, Instructions]) -> bool:
+        indexes = [
+            SubdirIndex(
+                name, self._listing(name), instructions.get(name) or self._instructions(name)
+            )
+            for name in {*self._subdirs(), *instructions}
+        ]
+        return write_index(self, indexes)
+
+    def _instructions(self, subdir: str) -> Instructions:
+        stored = self._read(subdir, INSTRUCTIONS_FILE)
+        if not stored and SERVED_FILE in self._files(subdir):
+            raise AbipinError(
+                f"{self.url}/{subdir} was indexed by another tool, so its patch is not known",
+                "run abipin publish --patches-only first",
+            )
+        return no_instructions() | stored
+
+    def _listing(self, subdir: str) -> Listing:
+        """The stored records that still hold, and new ones for what others have uploaded."""
+        if subdir not in self._listings:
+            files = self._files(subdir)
+            sizes = {name: size for name, size in files.items() if name.endswith(CONDA_SUFFIXES)}
+            repodata = self._read(subdir, UNPATCHED_FILE)
+            exports = self._read(subdir, RUN_EXPORTS_FILE)
+            sound = {
+                name for name, each in records_of(repodata) if each.get("size") == sizes.get(name)
+            } & dict(records_of(exports)).keys()
+            kept = Listing(only_files(repodata, sound), only_files(exports, sound))
+            unlisted = [self.locate(subdir, name) for name in sorted(sizes.keys() - sound)]
+            self._listings[subdir] = _with_packages(kept, subdir, unlisted)
+        return self._listings[subdir]
+
+    def _places(self) -> Iterator[tuple[str, str, int]]:
+        """The subdir, name and size of each of the channel's files."""
+        for key, about in self._bucket.objects.items():
+            if key.startswith(self._path) and (found := _IN_SUBDIR.fullmatch(key, len(self._path))):
+                yield found[1], found[2], about["Size"]
+
+    def _subdirs(self) -> list[str]:
+        return sorted({NOARCH, *(subdir for subdir, _, _ in self._places())})
+
+    def _files(self, subdir: str) -> dict[str, int]:
+        return {name: size for place, name, size in self._places() if place == subdir}
+
+    def _key(self, subdir: str, filename: str) -> str:
+        return f"{self._path}{subdir}/{filename}"
+
+    def _read(self, subdir: str, filename: str) -> dict[str, Any]:
+        key = self._key(subdir, filename)
+        try:
+            return msgspec.json.decode(self._bucket.read(key) or b"{}", type=dict[str, Any])
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            raise AbipinError(
+                f"{self._bucket.url}/{key}: is damaged ({error})", "delete it and run again"
+            ) from None
+
+    def names(self, subdir: str) -> Iterable[str]:
+        return self._files(subdir)
+
+    def read(self, subdir: str, name: str) -> bytes | None:
+        return self._bucket.read(self._key(subdir, name))
+
+    def write(self, subdir: str, name: str, text: bytes) -> None:
+        self._bucket.write(self._key(subdir, name), text)
+
+    def delete(self, subdir: str, name: str) -> None:
+        self._bucket.delete(self._key(subdir, name))
+
+
+def _with_packages(listing: Listing, subdir: str, packages: Sequence[Path]) -> Listing:
+    added = listing_of(subdir, packages)
+    return Listing(
+        joined(listing.repodata, added.repodata), joined(listing.run_exports, added.run_exports)
+    )
+
+
+def _save(path: Path, chunks: Iterator[bytes]) -> None:
+    with replacing(path) as stream:
+        stream.writelines(chunks)

@@ -1,0 +1,152 @@
+"""A destination: its index, its channels, its manifest, and what it has published."""
+
+import contextlib
+import random
+import time
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import TypeVar
+
+from abipin.artifacts.channels import channel_url
+from abipin.artifacts.listing import ListedFile
+from abipin.channel.repodata import records_of
+from abipin.config.destinations import LOCAL
+from abipin.config.model import Project
+from abipin.config.schema import suggest
+from abipin.errors import AbipinError
+from abipin.files import locked
+from abipin.manifest import MANIFEST_FILE, Entry, Kind, Manifest
+from abipin.publish.backends.base import (
+    ChangedMeanwhile,
+    Channel,
+    ManifestStore,
+    OwnedChannel,
+    Target,
+)
+from abipin.publish.backends.folder import FileManifestStore, FolderChannel, FolderIndex
+from abipin.publish.outdir import OutputDir, is_prerelease
+
+T = TypeVar("T")
+
+LOCK_FILE = ".publish.lock"
+MAX_RESTARTS = 8
+
+
+class Destination:
+    """The destination `name` of a project; by default the one inside the output folder."""
+
+    home: Path  # the folder of its lock, and of what abipin writes about it
+    manifests: ManifestStore
+    index: Target | None
+    channel: Channel | None
+    label: Channel | None  # the channel of pre-releases
+
+    def __init__(self, project: Project, out: OutputDir, name: str | None = None) -> None:
+        self.project, self.out, self.name = project, out, name or LOCAL
+        if self.name not in (LOCAL, *project.destinations):
+            known = suggest(self.name, [LOCAL, *project.destinations])
+            raise AbipinError(f"{project.file}: has no [destinations.{name}]", known)
+        self.platforms = sorted(
+            {name for line in project.lines.values() for name in line.platforms}
+        )
+        self._connect()
+
+    @property
+    def is_embedded(self) -> bool:
+        return self.name == LOCAL
+
+    def run(self, work: Callable[[], T], *, writes: bool) -> T:
+        """Do `work` alone on this machine, and again if a run elsewhere came in between."""
+        restarts = 0
+        while True:
+            try:
+                with locked(self.home / LOCK_FILE) if writes else contextlib.nullcontext():
+                    if writes or restarts:
+                        self._connect()  # forgets what was read before
+                    return work()
+            except ChangedMeanwhile:
+                restarts += 1
+                if restarts > MAX_RESTARTS:
+                    raise
+                time.sleep(random.uniform(0.2, 1.0) * restarts)
+
+    def listing(self, target: Target | None, platforms: Iterable[str] = ()) -> list[ListedFile]:
+        """The provider's files that installers see in its index or one of its channels."""
+        wanted = sorted({*self.platforms, *platforms})
+        return target.listing(self.project.provider.names, wanted) if target else []
+
+    def published(self) -> Manifest:
+        """Its manifest, with an entry for each of the provider's files, whoever put it there."""
+
+        def read() -> Manifest:
+            targets = (t for t in (self.index, self.channel, self.label) if t and t.takes_uploads)
+            listed = (file for target in targets for file in self.listing(target))
+            entries = (_entry(f, f.sha256) for f in listed if f.sha256 and f.platforms)
+            return self.manifests.read().with_entries(entries)
+
+        return self.run(read, writes=False)
+
+    def channel_for(self, version: object) -> Channel | None:
+        return self.label if is_prerelease(version) else self.channel
+
+    def target_for(self, kind: Kind, version: object) -> Target | None:
+        return self.index if kind == "wheel" else self.channel_for(version)
+
+    def owned_channels(self, version: object = None) -> list[OwnedChannel]:
+        """The channels to patch: the main one, and the label if it has files or gets `version`."""
+        owned = [each for each in (self.channel, self.label) if isinstance(each, OwnedChannel)]
+        has_prereleases = owned and any(any(records_of(r)) for r in owned[1].unpatched(()).values())
+        return owned if has_prereleases or is_prerelease(version) else owned[:1]
+
+    def other_channels(self) -> list[str]:
+        """Where the solver finds what its packages depend on."""
+        own = self.channel.url if self.channel else None
+        return [url for url in map(channel_url, self.project.provider.channels) if url != own]
+
+    def _connect(self) -> None:
+        settings = self.project.destinations.get(self.name)
+        if settings is None or settings.folder:
+            folder = Path(settings.folder or "").expanduser() if settings else None
+            self.home = self.project.root / folder if folder else self.out.path.absolute()
+            root = OutputDir(self.home)
+            self.manifests, self.index = FileManifestStore(root.manifest), FolderIndex(root)
+            self.channel, self.label = (
+                FolderChannel(root, root.channel),
+                FolderChannel(root, root.label),
+            )
+            return
+        # These are slow to import.
+        from abipin.publish.backends.conda_server import ServerChannel
+        from abipin.publish.backends.pypi import TwineIndex
+        from abipin.publish.backends.s3 import Bucket, BucketChannel, BucketManifestStore
+
+        self.home = self.out.path.absolute() / "destinations" / self.name
+        self.manifests = FileManifestStore(self.home / MANIFEST_FILE)
+        self.index = TwineIndex(settings.index) if settings.index else None
+        self.channel = self.label = None
+        if (channel := settings.channel) and channel.kind == "s3":
+            bucket = Bucket(channel)
+            self.manifests = BucketManifestStore(bucket)
+            self.channel = BucketChannel(bucket, channel.read_url)
+            self.label = BucketChannel(bucket, channel.read_url, channel.label)
+        elif channel:
+            self.channel, self.label = (
+                ServerChannel(channel),
+                ServerChannel(channel, prereleases=True),
+            )
+
+
+def _entry(file: ListedFile, sha256: str) -> Entry:
+    return Entry(
+        filename=file.filename,
+        sha256=sha256,
+        size=0,  # a listing does not say
+        kind=file.kind,
+        name=file.name,
+        version=file.version,
+        platform=file.platforms[0],
+        python=file.python,
+        or_later=file.or_later,
+        build=file.build,
+        build_number=file.build_number,
+    )

@@ -1,0 +1,229 @@
+"""What one run sends to a destination, and every reason not to send it."""
+
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Literal
+
+from packaging.version import Version
+
+from abipin.artifacts.listing import ListedFile
+from abipin.artifacts.matrix import known_cells, line_cells
+from abipin.config.model import Project
+from abipin.errors import AbipinError, NotFoundError, RefusedError
+from abipin.manifest import KINDS, Entry, Manifest, read_manifest
+from abipin.platforms import NOARCH, python_fits
+from abipin.progress import Progress
+from abipin.publish.backends.base import Target
+from abipin.publish.destination import Destination
+from abipin.publish.outdir import OutputDir, StagedFile
+from abipin.text import some_of
+from abipin.versions import parse_version, same_version
+
+Waiver = Literal["incomplete", "warnings", "unpatched", "uninstallable"]
+Action = Literal["publish", "skip", "withdrawn"]
+
+
+@dataclass(frozen=True)
+class Upload:
+    staged_file: StagedFile
+    target: Target
+    action: Action
+
+
+def only_staged_version(out: OutputDir) -> Version:
+    _require_no_strays(out)
+    versions = sorted({parse_version(staged_file.entry.version) for staged_file in out.staged()})
+    if not versions:
+        raise NotFoundError(f"{out.staging}: nothing is staged", "run abipin build")
+    if len(versions) > 1:
+        listed = some_of([str(version) for version in reversed(versions)])
+        raise AbipinError(f"{out.staging}: holds {listed}", "name the version to publish")
+    return versions[0]
+
+
+def gated_files(out: OutputDir, version: Version) -> list[StagedFile]:
+    """The latest build of each of a release's files, all of them intact and checked."""
+    _require_no_strays(out)
+    by_key = {staged_file.entry.key: staged_file for staged_file in out.published(version)}
+    by_key |= {staged_file.entry.key: staged_file for staged_file in out.staged(version)}
+    if not by_key:
+        raise NotFoundError(f"{out.staging}: has no file of {version}", "run abipin build")
+    files = [by_key[entry.key] for entry in latest_builds(each.entry for each in by_key.values())]
+    for staged_file in files:
+        _require_gated(staged_file)
+    return files
+
+
+def latest_builds(entries: Iterable[Entry]) -> list[Entry]:
+    """Of one release's entries, those that no higher build number replaces."""
+    ordered = sorted(entries, key=lambda entry: entry.build_number)
+    highest = {_place(entry): entry.build_number for entry in ordered}
+    return [entry for entry in ordered if entry.build_number == highest[_place(entry)]]
+
+
+def plan_uploads(
+    destination: Destination, files: Sequence[StagedFile], manifest: Manifest
+) -> list[Upload]:
+    """What the destination takes, in the order of publishing. Refuses a name that is taken."""
+    recorded = {entry.key: entry.sha256 for entry in manifest.entries}
+    uploads = []
+    for kind in KINDS:
+        of_kind = [staged_file for staged_file in files if staged_file.entry.kind == kind]
+        target = destination.target_for(kind, of_kind[0].entry.version) if of_kind else None
+        if target is None or not target.takes_uploads:
+            continue
+        there = target.hashes([staged_file.entry for staged_file in of_kind])
+        for staged_file in of_kind:
+            key, sha256 = staged_file.entry.key, staged_file.entry.sha256
+            if there.get(key, sha256) != sha256 or recorded.get(key, sha256) != sha256:
+                raise RefusedError(
+                    f"{target.url} already has {key} with other bytes, so nothing was published",
+                    "raise the build number, or release a new version",
+                )
+            action: Action = "skip" if key in there else "publish"
+            withdrawn = manifest.withdrawal_of(staged_file.entry)
+            uploads.append(Upload(staged_file, target, "withdrawn" if withdrawn else action))
+    return sorted(uploads, key=lambda upload: (*_batch(upload), upload.staged_file.entry.key))
+
+
+def check_publishable(out: OutputDir, uploads: Sequence[Upload], allow: Collection[Waiver]) -> None:
+    """Refuse a file that is withdrawn here, or whose checks did not all pass."""
+    here = read_manifest(out.manifest)
+    for entry in (upload.staged_file.entry for upload in uploads if upload.action == "publish"):
+        if withdrawal := here.withdrawal_of(entry):
+            raise RefusedError(
+                f"{entry.filename}: is withdrawn in {out.path} ({withdrawal.reason})",
+                "undo that with abipin withdraw --undo, or release a new version",
+            )
+        doubts = [check for check in entry.checks if check.status == "warning"]
+        if all(check.status == "skipped" for check in entry.checks):
+            doubts = list(entry.checks)
+        if doubts and "warnings" not in allow:
+            raise RefusedError(
+                f"{entry.filename}: its check '{doubts[0].name}' did not pass "
+                f"({doubts[0].detail or doubts[0].status})",
+                "mend that, or pass --allow warnings",
+            )
+
+
+def require_complete(
+    project: Project, version: Version, destination: Destination, uploads: Sequence[Upload]
+) -> None:
+    """Refuse a release unless every cell is in this run, or at the destination already."""
+    expected = expected_files(project, version, (upload.staged_file.entry for upload in uploads))
+    missing = []
+    for kind in KINDS:
+        target = destination.target_for(kind, version)
+        if target is None or not target.takes_uploads:
+            continue
+        entries = [
+            upload.staged_file.entry for upload in uploads if upload.staged_file.entry.kind == kind
+        ]
+        if unfilled := [cell for cell in expected if not any(map(cell.matches, entries))]:
+            listed = destination.listing(target)
+            there = [file for file in listed if same_version(file.version, str(version))]
+            missing += [
+                f"{cell} ({kind})" for cell in unfilled if not any(map(cell.matches, there))
+            ]
+    if missing:
+        raise RefusedError(
+            f"{project.provider.name} {version} lacks {some_of(missing)}",
+            "build the rest, which `abipin status` lists, or pass --allow incomplete",
+        )
+
+
+def send(destination: Destination, uploads: Sequence[Upload], progress: Progress) -> None:
+    """Upload in batches, each of which is read back and listed before the next one starts.
+
+    Files that are already there go through the last steps too, which completes a killed run.
+    """
+    for batch in sorted({_batch(upload) for upload in uploads}):
+        together = [upload for upload in uploads if _batch(upload) == batch]
+        target = together[0].target
+        new = [upload.staged_file for upload in together if upload.action == "publish"]
+        for staged_file in new:
+            progress(f"publishing {staged_file.entry.key}")
+            target.store(staged_file)
+        for entry in (staged_file.entry for staged_file in new):
+            progress(f"reading back {entry.key}")
+            if target.read_back(entry) != entry.sha256:
+                raise AbipinError(
+                    f"{target.url} gives other bytes for {entry.key} than were sent",
+                    "withdraw the release, and tell whoever runs the server",
+                )
+        entries = [upload.staged_file.entry for upload in together if upload.action != "withdrawn"]
+        target.refresh(
+            destination.manifests.update(partial(Manifest.with_entries, entries=entries))
+        )
+
+
+def _batch(upload: Upload) -> tuple[bool, int]:
+    """Binaries before the metapackage that needs them."""
+    return upload.staged_file.entry.platform == NOARCH, KINDS.index(upload.staged_file.entry.kind)
+
+
+def _place(entry: Entry) -> tuple[object, ...]:
+    return entry.kind, entry.name, entry.platform, entry.python
+
+
+def _require_no_strays(out: OutputDir) -> None:
+    if found := out.strays():
+        raise RefusedError(
+            f"{found[0]}: is in no manifest, so it was not gated",
+            "remove it, or stage it with abipin build",
+        )
+
+
+def _require_gated(staged_file: StagedFile) -> None:
+    if not staged_file.is_intact:
+        raise RefusedError(
+            f"{staged_file.path}: is missing, or not the file that was gated",
+            "run abipin build again",
+        )
+    if not staged_file.entry.checks:
+        raise RefusedError(
+            f"{staged_file.path}: has been through no check", "run abipin build again"
+        )
+    if failed := staged_file.entry.failed:
+        raise RefusedError(
+            f"{staged_file.path}: failed its check '{failed[0].name}' ({failed[0].detail})",
+            "mend that, and run abipin build again",
+        )
+
+
+@dataclass(frozen=True)
+class ExpectedFile:
+    """One package in one cell of the matrix. The metapackage has a single one."""
+
+    name: str
+    platform: str
+    python: str | None
+
+    def __str__(self) -> str:
+        return " ".join(filter(None, (self.name, self.platform, self.python)))
+
+    def matches(self, file: Entry | ListedFile) -> bool:
+        platforms = (file.platform,) if isinstance(file, Entry) else file.platforms
+        fits = self.python is None or python_fits(self.python, file.python, file.or_later)
+        return file.name == self.name and self.platform in platforms and fits
+
+
+def expected_files(
+    project: Project, version: Version, entries: Iterable[Entry]
+) -> list[ExpectedFile]:
+    """The release's expected, by the matrix that its `entries` were built with, where they tell."""
+    line = project.line(version)
+    binaries, *metapackage = project.packages(version)
+    built = {cell for entry in entries for cell in entry.matrix}
+    if built and f"{NOARCH}/" not in built:
+        metapackage = []  # some binaries are released without one
+    if not line.pythons:
+        expected = [ExpectedFile(binaries, platform, None) for platform in line.platforms]
+    else:
+        cells = [cell for cell in line_cells(line) if f"{cell.platform}/{cell.python}" in built]
+        expected = [
+            ExpectedFile(binaries, cell.platform, cell.python)
+            for cell in cells or known_cells(project, version)
+        ]
+    return expected + [ExpectedFile(name, NOARCH, None) for name in metapackage]

@@ -1,0 +1,78 @@
+"""Audits and patch plans, as the parts of a page."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+
+from abipin.auditing.model import Audit, Judgement, PatchPlan
+from abipin.findings import exit_code
+from abipin.manifest import Status
+from abipin.patches.diff import signed_lines
+from abipin.report.page import Grid, GridRow, Page
+from abipin.text import counted
+
+_OUTCOMES: tuple[tuple[Status, str], ...] = (
+    ("passed", "Clean"),
+    ("failed", "Breaks"),
+    ("warning", "Could not tell"),
+)
+
+
+def audit_page(audit: Audit, channel: str) -> Page:
+    status, verdict = _OUTCOMES[exit_code(audit.findings)]
+    return Page(
+        title=f"{audit.provider} audit",
+        status=status,
+        verdict=verdict,
+        summary=audit_summary(audit, channel),
+        findings=tuple(audit.findings),
+        grid=grid_of(audit),
+    )
+
+
+def with_plan(page: Page, plan: PatchPlan) -> Page:
+    """`page` with the plan's patch diff, its exemptions and its grid."""
+    reasons = {each.dependent.key: each.reason for each in plan.audit.judgements if each.limits}
+    patches = (replace(d, why=reasons.get(d.file, "By a reviewed rule.")) for d in plan.diff)
+    return replace(
+        page, patches=tuple(patches), exemptions=plan.exemptions, grid=grid_of(plan.audit)
+    )
+
+
+def audit_summary(audit: Audit, channel: str) -> str:
+    if not audit.judgements:
+        return f"Nothing in {channel} depends on {audit.provider}."
+    counts = Counter(exit_code(each.findings) for each in audit.judgements)
+    words = {1: "with a pin that admits a breaking release", 2: "unknown", 0: "fine"}
+    parts = ", ".join(f"{counts[code]:,} {word}" for code, word in words.items() if counts[code])
+    return f"{counted(len(audit.judgements), 'dependent')} in {channel}: {parts}."
+
+
+def grid_of(audit: Audit) -> Grid:
+    """The dependents by releases, gravest first. One that takes nothing adds no column."""
+    telling = [each for each in audit.judgements if each.cimports] or audit.judgements
+    versions = sorted({version for each in telling for version in each.fits})
+    gravity = {1: 0, 2: 1, 0: 2}  # by exit code
+    ordered = sorted(audit.judgements, key=lambda each: gravity[exit_code(each.findings)])
+    return Grid(audit.provider, tuple(map(str, versions)), tuple(map(_row, ordered)))
+
+
+def _row(judgement: Judgement) -> GridRow:
+    cells = {str(version): fit for version, fit in judgement.fits.items()}
+    return GridRow(judgement.dependent.key, judgement.dependent.pin, judgement.reason, cells)
+
+
+def plan_lines(plan: PatchPlan) -> Iterator[str]:
+    """Each patched file with its pin before and after, and how much was looked at."""
+    for each in plan.diff:
+        yield each.file
+        yield from (f"  {line}" for line in signed_lines(each.removed, each.added))
+    if plan.diff:
+        verdict = f"Patched {counted(len(plan.diff), 'file')}"
+    else:
+        verdict = "Nothing was patched" if plan.findings else "No file needs a patch"
+    looked_at = f"{counted(len(plan.audit.judgements), 'dependent')} of {plan.audit.provider}"
+    unsettled = f", with {counted(len(plan.findings), 'warning')}" if plan.findings else ""
+    yield f"{verdict}. Looked at {looked_at}{unsettled}."
+    if plan.audit.judgements and not (plan.diff or plan.findings):
+        yield "Each pin admits only releases that the package's binaries fit."

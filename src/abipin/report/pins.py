@@ -1,0 +1,102 @@
+"""Pins as text to paste into a recipe or a pyproject.toml."""
+
+import textwrap
+from collections.abc import Iterator, Sequence
+
+from abipin.compat.downstream import Broken, ConsumerPins, LinePins
+from abipin.compat.offered import ChannelExports
+from abipin.config.model import Break
+from abipin.text import some_of
+
+_NAMED_SYMBOLS = 2
+_WIDTH = 100
+
+
+def line_pins_text(pins: LinePins) -> str:
+    return "\n".join(
+        [
+            f"# Line {pins.line}, building against {pins.version}",
+            *map(_comment, pins.notes),
+            *("\n# recipe.yaml or meta.yaml", "requirements:"),
+            *_yaml_list("host", pins.host),
+            *_yaml_list("run", pins.run),
+            *(_comment(text) for each in pins.channels for text in _about(each, pins)),
+            *("\n# conda_build_config.yaml", pins.conda_build_config),
+            "# pyproject.toml",
+            *_toml_list("build-system.requires", pins.build_requires),
+            *_toml_list("project.dependencies", pins.dependencies),
+            "",
+            *_breaks("Narrow breaks in this range, for what cimports these symbols:", pins.breaks),
+            *_broken("Listed as broken, and in this range; exclude each with !=:", pins.broken),
+            "# A wheel's pin cannot be patched once it is published. Before you publish one, run",
+            "# `abipin pins --for WHEEL`, which gives the range that its binaries fit.",
+        ]
+    )
+
+
+def _about(found: ChannelExports, pins: LinePins) -> Iterator[str]:
+    """What the user has to know about a channel; nothing if its build exports the promise."""
+    channel, by_hand = found.channel, "Write the run pin by hand."
+    if found.status == "unknown":
+        yield f"The run_exports in {channel} could not be read: {found.cause}. {by_hand}"
+    elif found.status == "no-build":
+        yield f"{channel} has no build of line {pins.line}."
+    elif found.version != pins.version:
+        yield f"{channel} has no build of {pins.version}. The line's newest is {found.version}."
+    if found.status == "none":
+        yield f"The build of {found.version} in {channel} has no run_exports. {by_hand}"
+    elif found.status == "different":
+        exports = f"exports {'; '.join(found.run_exports)}, which is not the promise"
+        yield f"The build of {found.version} in {channel} {exports}. {by_hand}"
+
+
+def consumer_pins_text(pins: ConsumerPins, provider: str) -> str:
+    if not pins.run:
+        return f"{pins.consumer} cimports nothing from {provider}, so its binaries need no pin."
+    remarks = [
+        *_broken("Listed as broken, and so left out:", pins.broken),
+        *map(_comment, pins.notes),
+        *_breaks("Narrow breaks in this range, after the last release tried:", pins.breaks),
+    ]
+    return "\n".join(
+        [
+            _comment(f"Declared: {'; '.join(pins.declared) or 'no pin'}"),
+            "# Its binaries fit the range below. Keep a higher floor if its Python code needs one.",
+            *("\n# recipe.yaml", "requirements:"),
+            *_yaml_list("run", pins.run),
+            *_yaml_list("run_constraints", pins.run_constraints),
+            "\n# pyproject.toml",
+            *_toml_list("project.dependencies", pins.dependencies),
+            *(["\n# constraints.txt", *pins.constraints] if pins.constraints else []),
+            *(["", *remarks] if remarks else []),
+        ]
+    )
+
+
+def _breaks(heading: str, breaks: Sequence[Break]) -> Iterator[str]:
+    if breaks:
+        yield _comment(heading)
+    for each in breaks:
+        yield _comment(f"{each.version}: {each.reason}", 2)
+        yield _comment(some_of(each.symbols, _NAMED_SYMBOLS), 4)
+
+
+def _broken(heading: str, broken: Sequence[Broken]) -> Iterator[str]:
+    if broken:
+        yield _comment(heading)
+    yield from (_comment(f"{each.version}: {each.reason}", 2) for each in broken)
+
+
+def _comment(text: str, indent: int = 0) -> str:
+    """Lines that can be pasted into YAML or TOML. Names and URLs stay whole."""
+    lines = textwrap.wrap(text, _WIDTH - 2 - indent, break_long_words=False, break_on_hyphens=False)
+    return "\n".join(f"# {' ' * indent}{line}" for line in lines)
+
+
+def _yaml_list(key: str, specs: Sequence[str]) -> list[str]:
+    return [f"  {key}:", *(f"    - {spec}" for spec in specs)] if specs else []
+
+
+def _toml_list(key: str, requirements: Sequence[str]) -> list[str]:
+    quoted = ", ".join(f'"{requirement}"' for requirement in requirements)
+    return [f"{key} = [{quoted}]"]

@@ -1,0 +1,87 @@
+"""Conda match specs: the one place that asks what a spec names and admits.
+
+rattler is slow to import, so it is loaded on use.
+"""
+
+import functools
+import re
+from collections.abc import Iterator
+from typing import TYPE_CHECKING
+
+from abipin.errors import AbipinError
+
+if TYPE_CHECKING:
+    from rattler import Version, VersionSpec
+
+_NAME = re.compile(r"\s*(?:[^\s\[]*::)?([^\s=<>!~\[(;@]*)")
+_BOUND = re.compile(r"(?:\d+!)?\w+(?:\.\w+)*")
+_EXTREMES = ("0dev", "999!0")
+_A_LITTLE_MORE = ".0.0.0.0.0.0.0.1"
+
+
+@functools.cache
+def name_of(entry: str) -> str:
+    """The package that a match spec or a PEP 508 requirement names."""
+    match = _NAME.match(entry)
+    return match[1] if match else ""
+
+
+@functools.cache
+def why_invalid(entry: str) -> str | None:
+    """None for a valid spec."""
+    from rattler import MatchSpec
+    from rattler.exceptions import InvalidMatchSpecError
+
+    try:
+        spec = MatchSpec(entry)
+    except InvalidMatchSpecError as error:
+        return str(error).partition("\n")[0]
+    if re.search(r"[,<>=$]", spec.build or ""):
+        return f"'{spec.build}' stands where the build string belongs"
+    return None
+
+
+@functools.cache
+def conda_version(text: str) -> "Version | None":
+    from rattler import Version
+    from rattler.exceptions import InvalidVersionError
+
+    try:
+        return Version(text)
+    except InvalidVersionError:
+        return None
+
+
+@functools.lru_cache(maxsize=1 << 16)
+def admits(entry: str, version: object) -> bool:
+    """Whether a match spec lets a version in, in whatever build. Raises for an invalid spec."""
+    if reason := why_invalid(entry):
+        raise AbipinError(f"'{entry}' is not a conda spec ({reason})", "write it like 'name >=1.2'")
+    parsed = conda_version(str(version))
+    return parsed is not None and _versions(entry).matches(parsed)
+
+
+@functools.cache
+def can_be_met(*entries: str) -> bool:
+    """Whether some version, released or not, meets all these valid entries."""
+    return any(all(admits(entry, probe) for entry in entries) for probe in _probes(entries))
+
+
+@functools.cache
+def _versions(entry: str) -> "VersionSpec":
+    from rattler import MatchSpec, VersionSpec
+
+    return VersionSpec(MatchSpec(entry).version or "*")
+
+
+def _probes(entries: tuple[str, ...]) -> Iterator[str]:
+    """A range that is not empty holds one of its bounds, or a version just above one."""
+    yield from _EXTREMES
+    for entry in entries:
+        for bound in re.split(r"[,|()]", str(_versions(entry))):
+            yield bound.lstrip("<>=!~")  # whole, for local versions
+            if match := _BOUND.search(bound):
+                stem, _, last = match[0].rpartition(".")
+                yield from (match[0], match[0] + _A_LITTLE_MORE)
+                if last.isdecimal():  # past a hole such as !=1.2.*
+                    yield f"{stem}.{int(last) + 1}".lstrip(".")

@@ -1,0 +1,110 @@
+"""Installing a provider, and perhaps a consumer of it, so that they can be imported."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from functools import partial
+from pathlib import Path
+
+from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
+
+from abipin.artifacts import archives
+from abipin.artifacts.artifact import Artifact
+from abipin.cache import cache_root
+from abipin.config.model import Provider
+from abipin.errors import AbipinError
+from abipin.files import scratch_folder
+from abipin.specs import name_of
+from abipin.toolchain.conda import create_environment, python_in, python_specs
+from abipin.toolchain.environments import throwaway_environment
+
+Installer = Callable[[], AbstractContextManager[Path]]  # gives a Python that has the packages
+
+# An old release is first tried with the dependencies of its day, which a numpy 2 would not be.
+_SAME_ERA = timedelta(days=30)
+
+
+def installers(
+    packages: Sequence[Artifact],
+    python: str,
+    settings: Provider,
+    channels: Sequence[str] = (),
+    uploaded: str | None = None,
+) -> list[Installer]:
+    """The ways to install `packages`, the provider first, in the order that they are worth trying.
+
+    A consumer's pin on the provider is ignored. `uploaded` is the provider's date, in ISO 8601.
+    """
+    installation = _Installation(packages, python, settings, channels or settings.channels)
+    era = [(datetime.fromisoformat(uploaded) + _SAME_ERA).isoformat()] if uploaded else []
+    ways: list[Installer] = [partial(installation.with_pip, date) for date in (*era, None)]
+    # Last, because native dependencies can be gigabytes.
+    if any(package.kind == "conda" for package in packages):
+        ways.append(installation.with_conda)
+    return ways
+
+
+@dataclass(frozen=True)
+class _Installation:
+    packages: Sequence[Artifact]
+    python: str
+    settings: Provider
+    channels: Sequence[str]
+
+    @contextmanager
+    def with_pip(self, published_before: str | None) -> Iterator[Path]:
+        """What pip would refuse, or could replace, is unpacked by hand."""
+        provider, *consumers = self.packages
+        required = (text for package in self.packages for text in package.core.requires)
+        wanted = self._others([*self.settings.import_requirements, *required])
+        with throwaway_environment(self.python) as environment:
+            install = partial(environment.install, published_before=published_before)
+            is_installed = False
+            if _is_installable_wheel(provider):
+                try:  # with the provider, so that the others are versions that go with it
+                    install([provider.path, *wanted])
+                    is_installed = True
+                except AbipinError:
+                    if not consumers:
+                        raise
+            if not is_installed:
+                install(wanted)
+                if wanted:
+                    environment.uninstall(self._own_names)
+            for package in consumers if is_installed else self.packages:
+                archives.unpack_site(package.path, environment.site_packages)
+            yield environment.python
+
+    @contextmanager
+    def with_conda(self) -> Iterator[Path]:
+        depends = (text for each in self.packages if each.kind == "conda" for text in each.requires)
+        wanted = self._others([*depends, *map(name_of, self.settings.import_requirements)])
+        with scratch_folder(cache_root() / "scratch") as prefix:
+            create_environment(prefix, [*python_specs(self.python), *wanted], self.channels)
+            site = next(prefix.glob("[Ll]ib/**/site-packages"))
+            for package in self.packages:
+                for member in archives.members(package.path):
+                    if member.site_path:
+                        member.copy_to(site / member.site_path)
+                    elif package.kind == "conda" and not member.name.startswith("info/"):
+                        member.copy_to(prefix / member.name)
+            yield python_in(prefix)
+
+    @property
+    def _own_names(self) -> set[str]:
+        names = (*self.settings.names, *(package.name for package in self.packages))
+        return set(map(canonicalize_name, names))
+
+    def _others(self, requirements: Sequence[str]) -> list[str]:
+        return [
+            text for text in requirements if canonicalize_name(name_of(text)) not in self._own_names
+        ]
+
+
+def _is_installable_wheel(artifact: Artifact) -> bool:
+    """Whether it is a wheel under its own name. Installers refuse one that has been renamed."""
+    try:
+        return parse_wheel_filename(artifact.path.name)[0] == artifact.name
+    except InvalidWheelFilename:
+        return False

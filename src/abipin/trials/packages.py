@@ -1,0 +1,148 @@
+"""What a conda package must hold and do: its pins, its binaries, its exports and its own tests."""
+
+import hashlib
+import json
+import shlex
+import sys
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import yaml
+from packaging.version import Version
+
+from abipin.artifacts import archives
+from abipin.artifacts.artifact import Artifact
+from abipin.config.model import Project
+from abipin.config.promises import run_exports
+from abipin.errors import AbipinError
+from abipin.files import scratch_folder
+from abipin.manifest import Check
+from abipin.process import Finished, run_foreign
+from abipin.trials.installs import CondaEnvironment
+from abipin.trials.outcomes import failure, tried_once
+
+PINS = "pins"
+
+EXPORTS_SOLVE = "exports solve"
+
+RECIPE_TESTS = "recipe tests"
+TEST_TIMEOUT = 900
+
+
+def pins_text(specs: Sequence[str]) -> str:
+    return "; ".join(sorted(specs))
+
+
+def check_pins(project: Project, package: Artifact) -> Check:
+    promised, exported = run_exports(project, Version(package.version)), package.run_exports()
+    if lacking := set(promised) - set(exported):
+        return Check(PINS, "failed", f"its run_exports lack {pins_text(list(lacking))}")
+    return Check(PINS, "passed", pins_text(promised))
+
+
+def check_binaries(package: Artifact, wheel: Artifact) -> list[Check]:
+    def compare() -> list[Check]:
+        name, ours, gated = "same binaries", _digests(package), _digests(wheel)
+        if differing := sorted(path for path in ours | gated if ours.get(path) != gated.get(path)):
+            return [Check(name, "failed", f"{differing[0]} is not as in {wheel.path.name}")]
+        return [Check(name, "passed", f"byte for byte those of {wheel.path.name}")]
+
+    return tried_once((package.sha256, wheel.sha256), compare)
+
+
+def _digests(artifact: Artifact) -> dict[str, bytes]:
+    binaries = artifact.read_files(set(artifact.extension_modules.values()).__contains__)
+    return {path: hashlib.sha256(data).digest() for path, data in binaries}
+
+
+def check_exports(
+    packages: Sequence[Artifact], channels: Sequence[str | Path], *, is_installable: bool
+) -> Check:
+    """Solve for the run_exports of the last of `packages`, in `channels` that begin with theirs.
+
+    Where the package itself cannot be installed for want of a requirement, that is a warning.
+    """
+    from abipin.channel.solve import Solver  # slow to import, and a rerun has no use for it
+
+    exports = packages[-1].run_exports(constraints=False)
+    if not exports:
+        return Check(EXPORTS_SOLVE, "skipped", "it exports nothing")
+    solution = Solver(channels).solve(exports, packages[0].platform)
+    listed = "; ".join(exports)
+    if solution.solved:
+        return Check(EXPORTS_SOLVE, "passed", f"a consumer with only {listed} can be installed")
+    cause = f"a consumer with {listed} cannot be installed: {solution.first_cause}"
+    return Check(
+        EXPORTS_SOLVE, "failed" if is_installable else "warning", f"{cause}\n{solution.conflict}"
+    )
+
+
+@dataclass(frozen=True)
+class _PackageTest:
+    commands: tuple[str, ...]
+    requires: tuple[str, ...]
+    folder: Path
+
+
+def run_recipe_tests(package: Artifact, environment: CondaEnvironment) -> Check:
+    with scratch_folder() as folder:
+        for member in archives.members(package.path, info_only=True):
+            if member.name.startswith(("info/tests/", "info/test/")):
+                member.copy_to(folder / member.name)
+        tests = [*_rattler_tests(folder / "info/tests"), *_conda_build_tests(folder / "info/test")]
+        for test in tests:
+            environment.add(*test.requires)
+            done = _run(test, environment)
+            if not done.ok:
+                return failure(RECIPE_TESTS, done)
+    if not tests:
+        return Check(RECIPE_TESTS, "skipped", "the recipe has none")
+    return Check(RECIPE_TESTS, "passed", f"{len(tests)} of {len(tests)}, in a fresh environment")
+
+
+def _rattler_tests(folder: Path) -> Iterator[_PackageTest]:
+    listed = folder / "tests.yaml"
+    for number, test in enumerate(yaml.safe_load(listed.read_bytes()) if listed.exists() else ()):
+        if "python" in test:
+            imports = ", ".join(test["python"].get("imports") or ["sys"])
+            yield _PackageTest((f'python -c "import {imports}"',), (), folder)
+            if test["python"].get("pip_check", True):
+                yield _PackageTest(("python -m pip check",), ("pip",), folder)
+        elif "script" in test:
+            requires = (test.get("requirements") or {}).get("run", ())
+            yield _PackageTest(_script_lines(test["script"]), tuple(requires), folder / str(number))
+        elif "package_contents" not in test:  # those are checked as the package is built
+            kind = next(iter(test))
+            raise AbipinError(f"abipin cannot run a recipe's '{kind}' test", "use a script test")
+
+
+def _script_lines(script: Any) -> tuple[str, ...]:
+    if isinstance(script, dict):
+        if script.keys() - {"content", "cwd"} or "content" not in script:
+            raise AbipinError("abipin runs a recipe's script test as commands", "give only those")
+        script = script["content"]
+    return tuple(script.splitlines() if isinstance(script, str) else script)
+
+
+def _conda_build_tests(folder: Path) -> Iterator[_PackageTest]:
+    listed = folder / "test_time_dependencies.json"
+    requires = tuple(json.loads(listed.read_bytes())) if listed.exists() else ()
+    if (folder / "run_test.py").exists():
+        yield _PackageTest(("python run_test.py",), (), folder)
+    script, shell = ("run_test.bat", "call") if sys.platform == "win32" else ("run_test.sh", "bash")
+    if (folder / script).exists():
+        yield _PackageTest((f"{shell} {script}",), requires, folder)
+
+
+def _run(test: _PackageTest, environment: CondaEnvironment) -> Finished:
+    test.folder.mkdir(parents=True, exist_ok=True)
+    env = environment.installed.variables
+    if sys.platform == "win32":
+        checked = (f"{line}\nif errorlevel 1 exit /b 1" for line in test.commands)
+        script = test.folder / "abipin-test.bat"
+        script.write_text("\n".join([f'cd /d "{test.folder}"', *checked]))
+        return run_foreign(["cmd", "/d", "/c", script], timeout=TEST_TIMEOUT, env=env)
+    lines = [f"cd {shlex.quote(str(test.folder))}", *test.commands]
+    return run_foreign(["bash", "-ec", "\n".join(lines)], timeout=TEST_TIMEOUT, env=env)

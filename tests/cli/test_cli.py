@@ -1,0 +1,94 @@
+import os
+import re
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from abipin import cache as usage
+from abipin.cache import cache_put, cache_root
+from abipin.config.load import load_project
+from support import ROOT, abipin, abipin_json, commands, error_line
+from support.cython import SUFFIX, saved_snapshot
+from support.packages import build_wheel
+
+pytestmark = pytest.mark.usefixtures("isolated_env")
+
+
+def test_each_command_has_an_example_and_is_in_the_manual():
+    manual = (ROOT / "docs/commands.md").read_text()
+    for name, command in commands():
+        assert re.search(rf"Examples?:\n\s+(\w+=\w+ )?abipin .*\b{command.name}\b", command.help), (
+            command.name
+        )
+        assert re.search(rf"`{name}\b", manual), command.name
+
+
+def test_help_loads_no_heavy_library():
+    command = [sys.executable, "-X", "importtime", "-m", "abipin", "--help"]
+    loaded = subprocess.run(command, capture_output=True, text=True, check=True).stderr
+    assert not re.findall(
+        r"\| +(rattler|requests|yaml|rich|jinja2|msgspec|packaging)$", loaded, re.M
+    )
+
+
+def test_version_and_completion():
+    assert re.fullmatch(r"abipin \d\S+\n", abipin("--version", expect=0).stdout)
+    words = {"_ABIPIN_COMPLETE": "bash_complete", "COMP_WORDS": "abipin rel", "COMP_CWORD": 1}
+    assert abipin(env=words).stdout.split() == ["plain,release"]
+
+
+def test_an_error_with_json_is_still_one_object():
+    result = abipin_json("diff", "a.whl", "b.whl", expect=2)
+    assert result["schema"] == 1
+    assert "no such file" in result["error"]
+    assert "--help" in error_line("diff", "--colour")
+    assert "Did you mean 'release'?" in error_line("relase")
+
+
+def test_no_pins_are_given_for_a_broken_release():
+    assert "listed as broken" in abipin("pins", "11.8.4", expect=1).stderr
+
+
+def test_a_snapshot_as_people_save_it(tmp_path):
+    old, new = saved_snapshot(tmp_path, "1.0"), saved_snapshot(tmp_path, "1.1", {"area": "void ()"})
+    resaved = tmp_path / "sävéd again.json"
+    resaved.write_bytes(new.read_text().replace("\n", "\r\n").encode("utf-8-sig"))
+    assert abipin_json("diff", old, resaved, expect=1) == abipin_json("diff", old, new)
+    resaved.write_text(new.read_text()[:200])
+    assert "not a snapshot" in error_line("diff", old, resaved)
+
+
+def test_init_copies_the_built_in_project_and_replaces_nothing(tmp_path):
+    abipin("init", expect=0)
+    assert load_project(tmp_path).breaks == load_project(ROOT).breaks
+    assert {"recipe", "patches", "consumers"} <= {path.name for path in tmp_path.iterdir()}
+    assert "exists already" in error_line("init", "--provider", "lib", "--line", "1")
+
+
+def test_init_takes_another_providers_line_from_its_newest_release(isolated_env, tmp_path):
+    assert "--line 1" in error_line("init", "--provider", "My_Lib")
+    for version in ("0.6.0", "0.7.2", "1.0rc1"):
+        build_wheel(isolated_env, "my-lib", version, {f"lib{SUFFIX}": ""})
+    abipin("init", "--provider", "My_Lib", expect=0)
+    project = load_project(tmp_path)
+    assert (project.provider.name, list(project.lines)) == ("my-lib", ["0.7"])
+
+
+def test_prune_removes_old_entries_and_only_ours():
+    for key in ("old", "new"):
+        cache_put("snapshots", key, key)
+    os.utime(cache_root() / "snapshots/old", (0, 0))
+    (cache_root() / "not ours").write_text("")
+    assert abipin_json("cache", "prune")["areas"] == [
+        {"name": "snapshots", "entries": 1, "bytes": 8}
+    ]
+    abipin("cache", "prune", "--all", expect=0)
+    assert [path.name for path in cache_root().rglob("*") if path.is_file()] == ["not ours"]
+
+
+def test_every_area_of_the_cache_can_be_pruned():
+    source = "".join(path.read_text() for path in Path(ROOT, "src").rglob("*.py"))
+    used = set(re.findall(r'(?:cache_root\(\) / |recall\(|cache_put\()"([\w-]+)', source))
+    assert used - {"locks"} <= set(usage.AREAS)

@@ -1,7 +1,0 @@
-from fuzz_support import fuzz_packages
-
-
-def test_a_mutated_package_is_refused_or_read_and_never_passed(sealed, tmp_path):
-    endings = fuzz_packages(tmp_path, 60)
-    assert endings["refused"] and endings["fails"]
-    assert set(endings) <= {"refused", "fails", "unknown"}

@@ -1,3 +1,0 @@
-from support import sealed
-
-__all__ = ["sealed"]

@@ -1,3 +1,0 @@
-from build_support import own_cache
-
-__all__ = ["own_cache"]

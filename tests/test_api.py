@@ -1,0 +1,44 @@
+"""The public functions, as docs/api.md shows them."""
+
+import pytest
+
+import abipin
+from support import ROOT
+from support.packages import build_wheel
+
+
+def test_the_four_functions(toy, isolated_env, tmp_path):
+    old, new = (build_wheel(isolated_env, "toy", v, toy["toy", v]) for v in ("1.0", "2.0"))
+    user = build_wheel(tmp_path / "dependents", "user", "1", toy["user", "1.0"], ["toy"])
+
+    [need] = abipin.needs(user).needs
+    assert isinstance(need, abipin.Need)
+    assert (need.module, need.symbol, need.signature) == ("toy.api", "twice", "int (int)")
+
+    report = abipin.check(user, "pypi:toy")
+    assert [(fit.version, fit.verdict) for fit in report.results] == [
+        ("1.0", "ok"),
+        ("2.0", "fails"),
+    ]
+    assert (report.range.pep440, report.exit_code) == (">=1.0,<2.0", 1)
+
+    [finding] = abipin.diff(old, new).findings
+    assert (finding.rule, finding.new) == ("signature-changed", "long (long)")
+
+    [judgement] = abipin.audit(user.parent, provider="toy").judgements
+    assert (judgement.dependent.name, judgement.verdict) == ("user", "fails")
+
+
+def test_errors_have_their_fix_apart(isolated_env):
+    with pytest.raises(abipin.AbipinError) as raised:
+        abipin.needs("absent.whl")
+    assert raised.value.cause == "absent.whl: no such file"
+    assert raised.value.fix.startswith("give a path")
+    with pytest.raises(TypeError, match="pyton"):
+        abipin.needs("absent.whl", pyton="3.12")
+
+
+def test_every_public_name_is_there_and_documented():
+    manual = (ROOT / "docs/api.md").read_text()
+    for name in abipin.__all__:
+        assert callable(getattr(abipin, name)) and f"`{name}" in manual, name

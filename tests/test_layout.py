@@ -1,0 +1,53 @@
+"""Rules for the source as a whole, beside the layers that import-linter checks."""
+
+import ast
+import graphlib
+from collections import Counter
+
+from support import ROOT
+
+SOURCE = ROOT / "src"
+MODULES = {
+    ".".join(path.relative_to(SOURCE).with_suffix("").parts).removesuffix(".__init__"): ast.parse(
+        path.read_text()
+    )
+    for path in SOURCE.rglob("*.py")
+}
+
+
+def type_names(tree):
+    """Its classes, and its aliases: whatever it names in CamelCase."""
+    for node in tree.body:
+        if isinstance(node, ast.ClassDef):
+            yield node.name
+        elif isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Name):
+            name = node.targets[0].id
+            if name.lstrip("_")[:1].isupper() and not name.isupper():
+                yield name
+
+
+def test_no_two_types_share_a_name():
+    names = Counter(name.lstrip("_") for tree in MODULES.values() for name in type_names(tree))
+    assert [name for name, count in names.items() if count > 1] == []
+
+
+def test_no_import_cycle_hides_inside_a_function():
+    def imported(tree):
+        for node in ast.walk(tree):
+            if isinstance(node, ast.ImportFrom) and node.module in MODULES:
+                names = (f"{node.module}.{each.name}" for each in node.names)
+                yield from (name if name in MODULES else node.module for name in names)
+
+    # The top package names the API for type checkers only.
+    graph = {name: set(imported(tree)) - {"abipin"} for name, tree in MODULES.items()}
+    assert list(graphlib.TopologicalSorter(graph).static_order())
+
+
+def test_only_the_command_line_and_the_api_load_a_project():
+    loaders = {
+        name
+        for name, tree in MODULES.items()
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Name) and node.id in ("load_project", "find_project")
+    }
+    assert {name.split(".")[1] for name in loaders} == {"cli", "api"}
