@@ -2,7 +2,13 @@
 
 import ast
 import graphlib
+import importlib.metadata
+import sys
+import tomllib
 from collections import Counter
+
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from support import ROOT
 
@@ -41,6 +47,23 @@ def test_no_import_cycle_hides_inside_a_function():
     # The top package names the API for type checkers only.
     graph = {name: set(imported(tree)) - {"abipin"} for name, tree in MODULES.items()}
     assert list(graphlib.TopologicalSorter(graph).static_order())
+
+
+def test_every_library_that_is_imported_is_a_declared_dependency():
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    extras = project["optional-dependencies"]
+    texts = (*project["dependencies"], *extras["dask"], *extras["s3"], "botocore")
+    declared = {canonicalize_name(Requirement(text).name) for text in texts}
+    imported = {
+        name.partition(".")[0]
+        for tree in MODULES.values()
+        for node in ast.walk(tree)
+        if isinstance(node, ast.Import | ast.ImportFrom)
+        for name in ([node.module] if hasattr(node, "module") else [n.name for n in node.names])
+    }
+    providers = importlib.metadata.packages_distributions()
+    for name in imported - sys.stdlib_module_names - {"abipin", "compression", "backports"}:
+        assert declared & set(map(canonicalize_name, providers[name])), name
 
 
 def test_only_the_command_line_and_the_api_load_a_project():

@@ -6,6 +6,7 @@ import os
 import shutil
 import time
 import zlib
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -13,7 +14,7 @@ from typing import TypeVar
 import msgspec
 
 from abipin import __version__
-from abipin.files import write_atomic
+from abipin.files import locked, scratch_folder, write_atomic
 
 T = TypeVar("T")
 
@@ -101,7 +102,7 @@ def prune(older_than_days: float) -> int:
 
 
 def _measure(path: Path) -> tuple[int, float]:
-    """Its size, and when it was last written to."""
+    """The size of an entry, and when it was last written to."""
     size, written = 0, 0.0
     for each in (path, *path.rglob("*")):
         with contextlib.suppress(FileNotFoundError):  # another run may be at work
@@ -119,3 +120,15 @@ def _remove(path: Path) -> None:
         shutil.rmtree(path.rename(doomed), ignore_errors=True)
     else:
         path.unlink(missing_ok=True)
+
+
+def cached_folder(area: str, key: str, fill: Callable[[Path], None]) -> Path:
+    """A folder in the cache, which `fill` fills on first use. It is there whole or not at all."""
+    folder = cache_root() / area / key
+    with locked(folder.with_suffix(".lock")):
+        if not folder.is_dir():
+            with scratch_folder(folder.parent) as scratch:
+                (scratch / area).mkdir()
+                fill(scratch / area)
+                (scratch / area).rename(folder)
+    return folder

@@ -34,3 +34,12 @@ class RefusedError(AbipinError):
     """abipin looked, and going on would break something."""
 
     exit_code = 1
+
+
+class FileError(AbipinError):
+    """A fault in a user's file, at a line where that is known."""
+
+    def __init__(self, source: object, line: int | None, problem: str, fix: str = "") -> None:
+        super().__init__(f"{source}:{line}: {problem}" if line else f"{source}: {problem}", fix)
+        self.args = (source, line, problem, fix)  # for pickling
+        self.source, self.line, self.problem = str(source), line or 1, problem

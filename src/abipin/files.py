@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
-from abipin.errors import AbipinError
+from abipin.errors import FileError
 
 
 def sha256_of(path: Path) -> str:
@@ -30,15 +30,17 @@ def read_text(path: Path, limit: int) -> str:
         with path.open("rb") as stream:
             data = stream.read(limit + 1)
     except OSError as error:
-        raise AbipinError(f"{path}: cannot be read ({error.strerror})", "check the path") from None
+        raise FileError(
+            path, None, f"cannot be read ({error.strerror})", "check the path"
+        ) from None
     if len(data) > limit:
-        raise AbipinError(f"{path}: larger than the limit of {limit:,} bytes", "check the path")
+        raise FileError(path, None, f"larger than the limit of {limit:,} bytes", "check the path")
     data = as_utf8(data)
     try:
         return data.decode().replace("\r\n", "\n").replace("\r", "\n")
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
-        raise AbipinError(f"{path}:{line}: not UTF-8", "save the file as UTF-8") from None
+        raise FileError(path, line, "not UTF-8", "save the file as UTF-8") from None
 
 
 @contextmanager

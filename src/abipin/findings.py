@@ -63,10 +63,8 @@ def unknown(module: str | None, cause: str, fix: str) -> Finding:
 
 def exit_code(findings: Iterable[Finding]) -> int:
     """1 if something breaks, else 2 if something could not be checked, else 0."""
-    open_findings = [finding for finding in findings if not finding.accepted]
-    if any(finding.blocks for finding in open_findings):
-        return 1
-    return 2 if any(finding.rule == UNKNOWN for finding in open_findings) else 0
+    verdict = verdict_of(finding for finding in findings if not finding.accepted)
+    return {"fails": 1, "unknown": 2}.get(verdict, 0)
 
 
 def verdict_of(findings: Iterable[Finding]) -> Verdict:

@@ -117,7 +117,7 @@ class Manifest(msgspec.Struct, frozen=True):
         return next((each for each in self.withdrawals if each.covers(file)), None)
 
     def with_entries(self, entries: Iterable[Entry]) -> "Manifest":
-        """An entry that is already listed stays as it was when its file was published."""
+        """The manifest with these entries too. One that is already listed stays as it is."""
         by_key = {entry.key: entry for entry in (*entries, *self.entries)}
         return msgspec.structs.replace(self, entries=tuple(by_key[key] for key in sorted(by_key)))
 
@@ -142,7 +142,7 @@ def decode_manifest(data: bytes | str, where: object) -> Manifest:
 
 
 def _migrated(entry: Entry) -> Entry:
-    """The first manifests have a package's run_exports only in the text of a check."""
+    """The entry with its run_exports, which early manifests have only in a check's text."""
     checked = [each for each in entry.checks if (each.name, each.status) == ("pins", "passed")]
     if entry.run_exports is not None or not checked:
         return entry
@@ -154,7 +154,7 @@ def encode_manifest(manifest: Manifest) -> bytes:
 
 
 def read_manifest(path: Path) -> Manifest:
-    """An empty one where there is no file yet."""
+    """Read a manifest; an empty one where there is no file yet."""
     if not path.exists():
         return Manifest()
     return decode_manifest(read_text(path, MAX_MANIFEST_BYTES), path)

@@ -27,36 +27,22 @@ class Platform:
     machine: str  # as environment markers have it
 
 
+def _linux(cpu: str, runner: str) -> Platform:
+    return Platform(f"(many)?linux.*_{cpu}", f"manylinux_{cpu}", runner, f"linux and {cpu}", cpu)
+
+
+def _macos(cpu: str, also: str, runner: str) -> Platform:
+    return Platform(f"macosx_.*_({cpu}|{also})", f"macosx_{cpu}", runner, f"osx and {cpu}", cpu)
+
+
 PLATFORMS = {
-    "linux-64": Platform(
-        r"(many)?linux.*_x86_64", "manylinux_x86_64", "ubuntu-24.04", "linux and x86_64", "x86_64"
-    ),
-    "linux-aarch64": Platform(
-        r"(many)?linux.*_aarch64",
-        "manylinux_aarch64",
-        "ubuntu-24.04-arm",
-        "linux and aarch64",
-        "aarch64",
-    ),
-    "linux-ppc64le": Platform(
-        r"(many)?linux.*_ppc64le",
-        "manylinux_ppc64le",
-        "self-hosted",
-        "linux and ppc64le",
-        "ppc64le",
-    ),
+    "linux-64": _linux("x86_64", "ubuntu-24.04"),
+    "linux-aarch64": _linux("aarch64", "ubuntu-24.04-arm"),
+    "linux-ppc64le": _linux("ppc64le", "self-hosted"),
     "win-64": Platform(r"win_amd64", "win_amd64", "windows-2022", "win and x86_64", "AMD64"),
     "win-arm64": Platform(r"win_arm64", "win_arm64", "windows-11-arm", "win and arm64", "ARM64"),
-    "osx-arm64": Platform(
-        r"macosx_.*_(arm64|universal2)", "macosx_arm64", "macos-15", "osx and arm64", "arm64"
-    ),
-    "osx-64": Platform(
-        r"macosx_.*_(x86_64|universal2|intel)",
-        "macosx_x86_64",
-        "macos-15-intel",
-        "osx and x86_64",
-        "x86_64",
-    ),
+    "osx-arm64": _macos("arm64", "universal2", "macos-15"),
+    "osx-64": _macos("x86_64", "universal2|intel", "macos-15-intel"),
 }
 SUBDIRS = (*PLATFORMS, NOARCH)
 # What environment markers see, by the first half of a subdir.

@@ -89,7 +89,7 @@ def redact(text: str) -> str:
 
 
 def environment_without_secrets() -> dict[str, str]:
-    """For builds, which run foreign code but need the user's network and compiler settings."""
+    """The variables for a build, which runs foreign code but needs the user's settings."""
     return {name: value for name, value in os.environ.items() if not is_secret(name)}
 
 

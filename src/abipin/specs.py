@@ -28,7 +28,7 @@ def name_of(entry: str) -> str:
 
 @functools.cache
 def why_invalid(entry: str) -> str | None:
-    """None for a valid spec."""
+    """Why a match spec is not valid; None if it is."""
     from rattler import MatchSpec
     from rattler.exceptions import InvalidMatchSpecError
 
@@ -75,7 +75,7 @@ def _versions(entry: str) -> "VersionSpec":
 
 
 def _probes(entries: tuple[str, ...]) -> Iterator[str]:
-    """A range that is not empty holds one of its bounds, or a version just above one."""
+    """Versions to try: a range that is not empty holds a bound, or a version just above one."""
     yield from _EXTREMES
     for entry in entries:
         for bound in re.split(r"[,|()]", str(_versions(entry))):

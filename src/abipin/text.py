@@ -1,6 +1,7 @@
 """Small pieces of sentences that many messages share."""
 
-from collections.abc import Sequence
+import re
+from collections.abc import Iterable, Sequence
 
 
 def counted(number: int, noun: str) -> str:
@@ -21,3 +22,28 @@ def and_more(items: Sequence[object], limit: int, noun: str = "") -> list[str]:
 def sentence(phrase: str) -> str:
     """The phrase with a capital and a full stop."""
     return f"{phrase[:1].upper()}{phrase[1:].rstrip('.')}." if phrase else ""
+
+
+def one_line(text: str) -> str:
+    return " ".join(text.splitlines())
+
+
+def suggest(word: str, known: Iterable[str], otherwise: str = "") -> str:
+    """The fix for a misspelt word: the nearest known one, or else `otherwise`, or all of them."""
+    import difflib
+
+    choices = sorted(known)
+    if close := difflib.get_close_matches(word.lower(), choices, 1, 0.5 if otherwise else 0.6):
+        return f"did you mean '{close[0]}'?"
+    return otherwise or f"use one of {', '.join(choices)}"
+
+
+def backticks(text: str, least: int = 1) -> str:
+    """A run of backticks that nothing in `text` can close, for Markdown."""
+    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
+
+
+def fenced(lines: Iterable[str], language: str = "text") -> str:
+    """The lines as a Markdown code block."""
+    body = "\n".join(map(one_line, lines))
+    return f"{backticks(body, 3)}{language}\n{body}\n{backticks(body, 3)}"

@@ -65,7 +65,7 @@ def test_a_bad_bump_writes_nothing(build_project, fault):
     if fault == "truncated":
         tarball.write_bytes(tarball.read_bytes()[:400])
     before = file_states(build_project.root)
-    message = {"hash": "sha256", "truncated": "not a sound source", "line": "none of the lines"}
+    message = {"hash": "sha256", "truncated": "not a valid source", "line": "none of the lines"}
     with pytest.raises(AbipinError, match=message[fault]):
         bump(
             build_project.project,

@@ -61,7 +61,7 @@ def test_a_renamed_wheel_is_refused(build_project):
     [
         ("absent", "not a folder or a source archive"),
         ("project", "holds neither wheels nor tiny_bindings/pyproject.toml"),
-        ("project/abipin.toml", "not a sound source archive"),
+        ("project/abipin.toml", "not a valid source archive"),
     ],
 )
 def test_what_is_no_source_is_named(build_project, source, message):
@@ -77,7 +77,7 @@ def test_upstream_needs_a_recorded_hash(build_project):
 def test_an_archive_stays_in_its_folder(build_project):
     with tarfile.open(build_project.folder / "bad.tar", "w") as archive:
         archive.addfile(tarfile.TarInfo("../outside"), io.BytesIO())
-    with pytest.raises(AbipinError, match="not a sound source archive"):
+    with pytest.raises(AbipinError, match="not a valid source archive"):
         origin(build_project, build_project.folder / "bad.tar")
 
 

@@ -122,6 +122,7 @@ def test_names_cannot_leave_their_markdown_block():
     text = diff_markdown([ChangeGroup((), ("a\n```\n<b>",), ("`r`.yaml:1",), ("f",))])
     assert "````diff\n+ a ``` <b>\n````" in text
     assert "`` `r`.yaml:1 ``" in text
+    assert "<details><summary>Files</summary>" in text
 
 
 def test_explain_gives_the_change_or_the_condition_that_failed():

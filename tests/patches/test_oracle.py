@@ -6,8 +6,8 @@ import re
 import pytest
 
 from abipin.channel.repodata import read_instructions, records_of, scan_repodata, section_of
+from abipin.errors import FileError
 from abipin.patches.engine import generate
-from abipin.patches.errors import RuleError
 from abipin.patches.lint import lint
 from abipin.patches.rules import load_rules, parse_rules
 from support import shared
@@ -41,7 +41,7 @@ def test_edge_cases_equal_conda_forges():
             {section_of(name): {name: case["record"]}},
         )
         if "error" in case:
-            with pytest.raises(RuleError, match=rf"^r\.yaml:\d+: .*{re.escape(name)}"):
+            with pytest.raises(FileError, match=rf"^r\.yaml:\d+: .*{re.escape(name)}"):
                 generate(*arguments, case["subdir"])
         else:
             changed = dict(records_of(generate(*arguments, case["subdir"])))

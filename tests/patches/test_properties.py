@@ -7,9 +7,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from abipin.channel.repodata import changed_keys
+from abipin.errors import FileError
 from abipin.patches.bounds import tightened
 from abipin.patches.engine import Engine, generate
-from abipin.patches.errors import RuleError
 from abipin.patches.rules import parse_rules
 from abipin.specs import admits
 from support import naive_engine
@@ -101,7 +101,7 @@ def test_the_indexed_engine_equals_a_naive_one():
         for fields in (random_record(*draws) for _ in range(15)):
             filename = f"{fields['name']}-{fields['version']}-0.conda"
             naive = outcome(Exception, naive_engine.patch, documents, fields, "linux-64", filename)
-            assert outcome(RuleError, patch_with, engine, fields, filename) == naive, (text, fields)
+            assert outcome(FileError, patch_with, engine, fields, filename) == naive, (text, fields)
             outcomes.append("changed" if naive and naive != "aborts" else naive or "same")
     assert min(map(outcomes.count, ["changed", "same", "aborts"])) > 500
 

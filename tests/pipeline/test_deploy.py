@@ -172,7 +172,7 @@ def test_an_unknown_destination_gets_a_suggestion(demo):
         ("[destinations.a.index]\nurl = 'https://example.org'", "read_url is missing"),
         ("[destinations.a.index]\nurl = 'https://me:secret@example.org'", "holds a login"),
         ("[destinations.a.channel]\nkind = 'quetz'\nname = 'c'", "url is missing"),
-        ("[destinations.a.channel]\nkind = 'S3'\nname = 'c'", "use one of"),
+        ("[destinations.a.channel]\nkind = 'S3'\nname = 'c'", "did you mean 's3'"),
         ("[tags]\npattern = 'v*'", "needs {version}"),
     ],
 )

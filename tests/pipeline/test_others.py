@@ -62,8 +62,8 @@ def test_withdrawing_writes_the_admin_request_and_status_confirms(demo, theirs):
     assert not withdraw(demo.destination("forge"), request, force=True).steps
 
     withdraw(demo.destination("forge"), WithdrawalRequest(Version("1.1"), undo=True), force=True)
-    mended = yaml.safe_load((requests / "demo-1.1-not_broken.yml").read_text())
-    assert mended == {"action": "not_broken", "packages": packages}
+    fixed = yaml.safe_load((requests / "demo-1.1-not_broken.yml").read_text())
+    assert fixed == {"action": "not_broken", "packages": packages}
 
 
 @pytest.mark.parametrize(

@@ -16,9 +16,7 @@ from abipin.process import run
 from abipin.report.page import (
     Grid,
     GridRow,
-    InstallCommand,
     Page,
-    ShownPin,
     Stage,
     marked_pair,
     render_page,
@@ -54,11 +52,11 @@ def page_saying(text):
         findings=(
             Finding(text, "break", text, text, text, f"{text}!", text, text, True, text, text),
         ),
-        pins=(ShownPin(text, text, text),),
+        pins={text: text},
         patches=(FileDiff(text, (text,), (text,), text),),
         exemptions=(Exemption(text, text, text),),
         grid=Grid(text, releases, (GridRow(text, text, text, cells),)),
-        commands=(InstallCommand(text, text),),
+        commands={text: text},
     )
 
 

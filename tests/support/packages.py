@@ -10,7 +10,7 @@ import zipfile
 
 import yaml
 
-from abipin.artifacts.compressed import compress
+from abipin.artifacts.compressed import zstd
 from abipin.channel.repodata import no_instructions, section_of
 from abipin.platforms import host_platform, host_python
 
@@ -72,7 +72,7 @@ def add_package(channel, record, ending=".conda", run_exports=None, files=None, 
         write_files(path.parent, {path.name: tar_of(metadata | files, "w:bz2")})
         return path
     parts = {"pkg": files, "info": metadata}
-    members = {f"{name}-{path.stem}.tar.zst": compress(tar_of(parts[name])) for name in parts}
+    members = {f"{name}-{path.stem}.tar.zst": zstd.compress(tar_of(parts[name])) for name in parts}
     _write_zip(path, {"metadata.json": '{"conda_pkg_format_version": 2}', **members})
     return path
 

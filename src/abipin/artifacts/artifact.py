@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -36,16 +35,18 @@ class CoreMetadata(msgspec.Struct, frozen=True):
 
 
 class _Identity(msgspec.Struct, frozen=True):
-    name: str
+    """What a package says of itself, which is cached."""
+
+    name: str  # normalised for a wheel
     version: str
-    platforms: tuple[str, ...]
-    python: str | None
-    or_later: bool
-    requires: tuple[str, ...]
+    platforms: tuple[str, ...]  # conda subdirs, or a wheel's own tag where conda has no name for it
+    python: str | None  # None where any will do
+    or_later: bool  # whether later Pythons fit too, as with abi3
+    requires: tuple[str, ...]  # PEP 508 for a wheel, match specs for a conda package
     constrains: tuple[str, ...]
     build: str
     build_number: int
-    site_files: tuple[str, ...]
+    site_files: tuple[str, ...]  # paths below site-packages
     core: CoreMetadata
 
 
@@ -68,22 +69,13 @@ class _CondaPaths(msgspec.Struct):
     paths: tuple[_CondaPath, ...] = ()
 
 
-@dataclass(frozen=True)
-class Artifact:
+class Artifact(_Identity, frozen=True, dict=True):
+    """A wheel or conda package on disk."""
+
     path: Path
     sha256: str
     kind: Kind
-    name: str  # normalised for a wheel
-    version: str
-    platform: str  # a conda subdir, or a wheel's own tag where conda has no name for it
-    python: str | None  # None where any will do
-    or_later: bool  # whether later Pythons fit too, as with abi3
-    requires: tuple[str, ...]  # PEP 508 for a wheel, match specs for a conda package
-    constrains: tuple[str, ...]
-    build: str
-    build_number: int
-    site_files: tuple[str, ...]  # paths below site-packages
-    core: CoreMetadata
+    platform: str  # of its platforms, this machine's or else the first
 
     @cached_property
     def extension_modules(self) -> dict[str, str]:
@@ -154,15 +146,11 @@ def open_artifact(path: Path) -> Artifact:
     kind: Kind = "wheel" if path.name.endswith(".whl") else "conda"
     sha256 = sha256_of(path)
     key = cache_key(_METADATA_FORMAT, sha256, path.name)
-    metadata = cache_get("metadata", key, _Identity)
-    if metadata is None:
-        metadata = cache_put(
-            "metadata", key, (_read_wheel if kind == "wheel" else _read_conda)(path)
-        )
-    fields = msgspec.structs.asdict(metadata)
-    platforms = fields.pop("platforms")
-    platform = host_platform() if host_platform() in platforms else platforms[0]
-    return Artifact(path.absolute(), sha256, kind, platform=platform, **fields)
+    read = _read_wheel if kind == "wheel" else _read_conda
+    found = cache_get("metadata", key, _Identity) or cache_put("metadata", key, read(path))
+    platform = host_platform() if host_platform() in found.platforms else found.platforms[0]
+    fields = msgspec.structs.asdict(found)
+    return Artifact(**fields, path=path.absolute(), sha256=sha256, kind=kind, platform=platform)
 
 
 def _module_name(stem: str) -> str:
@@ -221,7 +209,7 @@ def _core_metadata(text: str | bytes) -> CoreMetadata:
 
 
 def _require_modules(path: Path, recorded: Iterable[str], present: Iterable[str]) -> None:
-    """Damage to an archive's directory can hide a module, and with it what that module needs."""
+    """Refuse an archive that lacks a module which it lists, since that would hide its needs."""
     if lost := sorted(set(extension_modules(recorded).values()).difference(present)):
         raise AbipinError(f"{path}: lacks {lost[0]}, which it lists", "download or build it again")
 

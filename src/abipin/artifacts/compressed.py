@@ -11,9 +11,9 @@ from abipin.errors import AbipinError
 from abipin.files import as_utf8
 
 if sys.version_info >= (3, 14):
-    from compression import zstd
+    from compression import zstd as zstd
 else:
-    from backports import zstd
+    from backports import zstd as zstd
 
 # Decompressed. conda-forge's largest subdir is under a third of this.
 MAX_REPODATA_BYTES = 2 << 30
@@ -40,10 +40,6 @@ def read_json_text(path: Path, limit: int = MAX_REPODATA_BYTES) -> bytes | bytea
     except (OSError, EOFError, zstd.ZstdError) as error:
         raise damaged(path, error) from None
     return data if data[:1] == b"{" else as_utf8(bytes(data))
-
-
-def compress(data: bytes) -> bytes:
-    return zstd.compress(data)
 
 
 def _chunks(path: Path) -> Iterator[bytes]:

@@ -18,7 +18,7 @@ class History:
     project: Project
     releases: dict[Version, Release]
 
-    def sound(self) -> list[Version]:
+    def usable(self) -> list[Version]:
         """Those that users get: not a pre-release, not yanked, not listed as broken."""
         return [
             version
@@ -28,13 +28,13 @@ class History:
         ]
 
     def baseline(self, candidate: Version) -> Version | None:
-        return max((version for version in self.sound() if version < candidate), default=None)
+        return max((version for version in self.usable() if version < candidate), default=None)
 
     def successor(self, candidate: Version) -> Version | None:
         """For a backport, the next later release, which has to keep the backport's promise."""
         if candidate in self.releases:
             return None
-        return min((version for version in self.sound() if version > candidate), default=None)
+        return min((version for version in self.usable() if version > candidate), default=None)
 
     def file_of(self, version: Version, selection: Selection) -> ListedFile:
         """The file for the selected Python, or where there is none, for the nearest one."""
@@ -50,10 +50,8 @@ def line_history(
     found = {}
     for release in provider_releases(project, indexes=extra_indexes, max_age=0):
         released = Version(release.version)
-        in_line = project.line_name_or_none(released) == line_name and released >= (
-            first or released
-        )
+        in_line = project.line_name_or_none(released) == line_name
         files = tuple(file for file in release.files if platform in file.platforms)
-        if in_line and files:
+        if in_line and files and (first is None or released >= first):
             found[released] = replace(release, files=files)
     return History(project, found)

@@ -92,9 +92,7 @@ def session_for(url: str) -> "requests.Session":
 
 
 def get(
-    url: str,
-    consume: "Callable[[requests.Response], T]",
-    headers: Mapping[str, str] | None = None,
+    url: str, consume: "Callable[[requests.Response], T]", headers: Mapping[str, str] | None = None
 ) -> T:
     """GET `url` and read it with `consume`. A transfer that breaks halfway is retried whole."""
     if is_offline() and not is_local(url):
@@ -142,6 +140,7 @@ def download(url: str, filename: str, sha256: str | None) -> Path:
 
 
 def save(response: "requests.Response", path: Path, sha256: str | None = None) -> None:
+    """Write the body to `path`, unless it is over the limit or has another `sha256`."""
     digest = hashlib.sha256()
     with replacing(path) as stream:
         for chunk in response.iter_content(1 << 20):

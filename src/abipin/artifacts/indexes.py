@@ -77,7 +77,7 @@ def wheels_on_page(url: str, name: str, max_age: float | None = 0) -> list[Liste
 
 
 def _with_login(url: str, page: str) -> str:
-    """An index's login also opens its own files, and is kept out of the cache."""
+    """The file's URL with the page's login, which is kept out of the cache."""
     login = re.match(r"(\w+://)([^/]*@)([^/]+/)", page)
     if login and url.startswith(login[1] + login[3]):
         return login[0] + url[len(login[1] + login[3]) :]

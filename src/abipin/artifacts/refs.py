@@ -45,7 +45,7 @@ class Selection:
         platform: str | None,
         channels: Iterable[str] = (),
     ) -> "Selection":
-        """From the texts that a user typed."""
+        """Make a selection from the texts that a user typed."""
         python, platform = python and parse_python(python), platform and parse_platform(platform)
         return cls(python, platform, tuple(channels), project)
 

@@ -46,10 +46,7 @@ def simple_url(repository: str = "pypi") -> str:
 
 def pip_settings() -> PipSettings:
     values = _pip_values()
-    indexes = [
-        values.get("index-url") or simple_url(),
-        *values.get("extra-index-url", "").split(),
-    ]
+    indexes = [values.get("index-url") or simple_url(), *values.get("extra-index-url", "").split()]
     no_index = values.get("no-index", "").lower() in ("1", "true", "yes", "on")
     return PipSettings(
         indexes=() if no_index else tuple(as_url(index).rstrip("/") for index in indexes),
@@ -118,7 +115,7 @@ def _pip_values() -> dict[str, str]:
         try:
             parser.read_string(read_text(file, MAX_SETTINGS_BYTES))
         except configparser.Error:
-            raise AbipinError(f"{file}: not a valid pip configuration", "mend the file") from None
+            raise AbipinError(f"{file}: not a valid pip configuration", "fix the file") from None
     sections = filter(parser.has_section, ("global", "install"))
     pairs = [pair for section in sections for pair in parser.items(section)]
     pairs += [(name[4:], value) for name, value in os.environ.items() if name.startswith("PIP_")]
@@ -126,6 +123,6 @@ def _pip_values() -> dict[str, str]:
 
 
 def trust_user_certificates() -> None:
-    """rattler, rattler-build and uv read the CA bundle from this variable alone."""
+    """Export the user's CA bundle in the one variable that rattler and uv read."""
     if bundle := ca_bundle():
         os.environ.setdefault("SSL_CERT_FILE", bundle)

@@ -1,13 +1,13 @@
 """Finding a provider's dependents, and which of its releases their pins admit."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 from packaging.requirements import Requirement
 from packaging.version import Version
 
 from abipin.artifacts.artifact import Artifact
 from abipin.auditing.model import Dependent
-from abipin.channel.repodata import Record, Repodata, records_of
+from abipin.channel.repodata import Record, Repodata, entries_of, records_of
 from abipin.compat.declared import DeclaredPin, declared_pins
 from abipin.platforms import conda_python, host_python
 from abipin.specs import name_of
@@ -22,7 +22,7 @@ def channel_dependents(repodata: Mapping[str, Repodata], names: Sequence[str]) -
         for subdir, records in repodata.items()
         for filename, record in records_of(records)
         if record["name"] not in names
-        and any(name in entry for entry in _entries(record, *_KEYS) for name in names)
+        and any(name in entry for entry in entries_of(record) for name in names)
     )
     pinning = (each for each in found if each.depends or each.constrains)
     return sorted(pinning, key=lambda each: each.key)
@@ -30,10 +30,11 @@ def channel_dependents(repodata: Mapping[str, Repodata], names: Sequence[str]) -
 
 def as_dependent(subdir: str, filename: str, record: Record, names: Sequence[str]) -> Dependent:
     depends, constrains = (
-        tuple(entry for entry in _entries(record, key) if name_of(entry) in names) for key in _KEYS
+        tuple(entry for entry in entries_of(record, [key]) if name_of(entry) in names)
+        for key in _KEYS
     )
     timestamp, sha256 = record.get("timestamp"), record.get("sha256")
-    python, or_later = conda_python(_entries(record, "depends"), str(record.get("build", "")))
+    python, or_later = conda_python(entries_of(record, ["depends"]), str(record.get("build", "")))
     return Dependent(
         kind="conda",
         subdir=subdir,
@@ -47,13 +48,13 @@ def as_dependent(subdir: str, filename: str, record: Record, names: Sequence[str
         sha256=sha256 if isinstance(sha256, str) else None,
         timestamp=int(timestamp) if isinstance(timestamp, int | float) else 0,
         other_requirements=tuple(
-            name for name in map(name_of, _entries(record, "depends")) if name not in names
+            name for name in map(name_of, entries_of(record, ["depends"])) if name not in names
         ),
     )
 
 
 def wheel_dependent(wheel: Artifact, names: Sequence[str]) -> Dependent:
-    """Requirements under an extra are left out: they hold only for those who ask for it."""
+    """A wheel as a dependent, without the requirements that only its extras have."""
     pins = declared_pins(wheel, wheel.python or host_python())
     return Dependent(
         kind="wheel",
@@ -76,9 +77,3 @@ def pin_admits(dependent: Dependent, package: str, version: Version) -> bool:
     entries = (*dependent.depends, *dependent.constrains)
     pins = (DeclaredPin(dependent.kind, entry) for entry in entries if name_of(entry) == package)
     return all(pin.admits(version) for pin in pins)
-
-
-def _entries(record: Record, *keys: str) -> Iterator[str]:
-    for key in keys:
-        if isinstance(entries := record.get(key), list):
-            yield from (entry for entry in entries if isinstance(entry, str))

@@ -21,7 +21,7 @@ from abipin.text import and_more, counted
 _EVIDENCE: dict[Evidence, str] = {
     "binary": "Evidence: the binaries.",
     "host": "Evidence: the recorded host environment.",
-    "date": "A GUESS from the build date: nothing better was to be had.",
+    "date": "A GUESS from the build date: nothing better was available.",
 }
 # Ways to single out a rule's files among their namesakes, the plainest first.
 _SELECTORS = ((), ("version",), ("version", "build_number"), ("artifact",))
@@ -38,7 +38,7 @@ class _Sibling:
     edits: Sequence[Edit]  # those that it should get
 
     def comes_out_right(self, edits: Sequence[Edit], is_target: bool) -> bool:
-        """A target must get its own edits, and any other file none, before its own or after."""
+        """Whether the edits give a target exactly its own, and leave any other file alone."""
         for key in ("depends", "constrains"):
             before = list(dict.fromkeys(self.record.get(key) or ()))
             after = edited_entries(before, key, self.edits)
@@ -60,7 +60,7 @@ def rules_text(rules: Sequence[DerivedRule]) -> str:
 
 
 def constraints_text(audit: Audit, packages: Sequence[str]) -> str:
-    """For pip, which meets all of a file's constraints at once."""
+    """The audit as a pip constraints file."""
     lines = []
     for judgement in audit.judgements:
         if judgement.limits and judgement.dependent.kind == "wheel":
@@ -104,7 +104,7 @@ def _siblings(affected: list[Judgement], repodata: Mapping[str, Repodata]) -> di
 
 
 def _groups(affected: list[Judgement], files: Mapping[str, _Sibling]) -> list[list[Judgement]]:
-    """Files share a rule if they need the same thing on the same kind of evidence."""
+    """Group the files that can share a rule: the same edits, on the same kind of evidence."""
     alike = defaultdict(list)
     for judgement in affected:
         alike[judgement.evidence, judgement.edits].append(judgement)
@@ -120,9 +120,8 @@ def _groups(affected: list[Judgement], files: Mapping[str, _Sibling]) -> list[li
 def _can_join(
     group: list[Judgement], others: list[Judgement], files: Mapping[str, _Sibling]
 ) -> bool:
-    if not {(each.evidence, each.limits) for each in group} & {
-        (each.evidence, each.limits) for each in others
-    }:
+    ours, theirs = ({(each.evidence, each.limits) for each in side} for side in (group, others))
+    if ours.isdisjoint(theirs):
         return False
     joined = [*group, *others]
     edits = _edits_of(joined)
@@ -168,9 +167,8 @@ def _condition(field: str, values: set[str]) -> tuple[str, Any]:
     patterns = [glob.escape(value) for value in sorted(values)]
     if field == "build_number" and all(map(str.isdecimal, values)):
         return "build_number_in", sorted(map(int, values))
-    return (
-        ("name", patterns[0]) if field == "name" and len(values) == 1 else (f"{field}_in", patterns)
-    )
+    is_one_name = field == "name" and len(values) == 1
+    return ("name", patterns[0]) if is_one_name else (f"{field}_in", patterns)
 
 
 def _action(edit: Edit) -> dict[str, Any]:
@@ -190,7 +188,7 @@ def _comments(group: list[Judgement]) -> Iterator[str]:
 
 
 def _comment(text: str) -> str:
-    """Names come from packages, and must not be able to end the comment."""
+    """One comment line, which no name from a package can end early."""
     shown = "".join(each if each.isprintable() else "?" for each in text)
     return f"# {shown}".rstrip("\\") + "\n"  # pip joins a line that ends in a backslash to the next
 

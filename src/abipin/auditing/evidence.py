@@ -45,19 +45,14 @@ def read_dependents(
     jobs = {}
     for each in dependents:
         decode = project.may_decode(each.name)
-        if (
-            known := decode
-            and each.sha256
-            and cache_get("readings", needs_key(each.sha256), DependentInfo)
-        ):
+        key = needs_key(each.sha256) if decode and each.sha256 else None
+        if key and (known := cache_get("readings", key, DependentInfo)):
             readings[each] = known
         elif isinstance(place := attempt(partial(_url_of, each, locate)), AbipinError):
             readings[each] = place
         else:
             jobs[each] = partial(_read, place, each.filename, each.sha256, decode)
-    for each, reading in workers.run("Reading the dependents", jobs).items():
-        readings[each] = reading
-    return readings
+    return readings | workers.run("Reading the dependents", jobs)
 
 
 def _url_of(dependent: Dependent, locate: Locate) -> str:
@@ -135,7 +130,7 @@ def _rattler_build_host(recipe: object) -> dict[str, str]:
 
 
 def _conda_build_host(recipe: object) -> dict[str, str]:
-    """A recipe with no host section was built in a single environment."""
+    """The host environment of a meta.yaml, or its build one where it has no host section."""
     requirements = msgspec.convert(recipe, _CondaBuildRecipe).requirements
     entries = requirements.host or requirements.build
     if isinstance(entries, str):
@@ -145,7 +140,7 @@ def _conda_build_host(recipe: object) -> dict[str, str]:
 
 
 def _load(text: bytes) -> object:
-    """The depth is checked first, because libyaml's composer recurses until the stack ends."""
+    """Parse YAML, after checking its depth, since libyaml recurses until the stack ends."""
     depth = 0
     for event in yaml.parse(text, _LOADER):
         depth += isinstance(event, yaml.CollectionStartEvent)

@@ -27,7 +27,7 @@ _NAMED_SYMBOLS = 3
 
 
 def unreadable(dependent: Dependent, cause: str) -> Judgement:
-    finding = unknown(dependent.key, cause, "Mend or remove the file, and run this again.")
+    finding = unknown(dependent.key, cause, "Fix or remove the file, and run this again.")
     return Judgement(dependent, "none", f"It cannot be read: {cause}", findings=(finding,))
 
 
@@ -60,7 +60,7 @@ def weigh_evidence(
 def edits_for(
     dependent: Dependent, limits: VersionRange, releases: Releases, built: Version | None
 ) -> tuple[Edit, ...]:
-    """The edits that confine a conda record to `limits`; none if no release would be left."""
+    """The edits that limit a conda record to `limits`; none if no release would be left."""
     project = releases.project
     edits = entry_edits(dependent, limits, releases.versions)
     binaries = project.provider.binaries
@@ -101,7 +101,7 @@ def _newest_when_built(dependent: Dependent, releases: Releases) -> Version | No
 
 
 def _limits(judgement: Judgement, needs: Needs, releases: Releases) -> VersionRange | None:
-    """None where the pin can stay, or where nothing is known to fit."""
+    """The range to limit the pin to; None where it can stay, or nothing is known to fit."""
     project, dependent = releases.project, judgement.dependent
     declared = declared_against(project, needs)
     fitting = _fitting(judgement, declared, project)
@@ -177,9 +177,8 @@ def _reason(judgement: Judgement, needs: Needs, provider: str) -> str:
     if judgement.evidence == "binary":
         fitting, breaking = judgement.versions("ok"), judgement.versions(*BREAKING)
         parts = [f"fits {versions_text(fitting, fits)}"] if fitting else []
-        parts += (
-            [f"breaks with {versions_text(breaking, fits)} ({_symbols(fits)})"] if breaking else []
-        )
+        if breaking:
+            parts.append(f"breaks with {versions_text(breaking, fits)} ({_symbols(fits)})")
         return f"Its binary {' and '.join(parts)}."
     undecided = "Its binary cannot be read" if needs.unread else "Its binary does not decide"
     if judgement.evidence == "host":
@@ -214,10 +213,10 @@ def _pin_findings(judgement: Judgement, provider: str) -> Iterator[Finding]:
 
 
 def _unknowns(judgement: Judgement, provider: str) -> Iterator[Finding]:
-    """Only a release that the limits still admit can do harm."""
+    """A finding for the undecided releases that the limits still admit."""
     key, limits = judgement.dependent.key, judgement.limits
     if not judgement.fits:
-        cause = f"Its pin admits no versions_text release of {provider}."
+        cause = f"Its pin admits no listed release of {provider}."
         yield unknown(key, cause, "Give the releases with --against.")
     if doubted := [each for each in judgement.versions("unknown") if not limits or each in limits]:
         first = next(each for each in judgement.fits[doubted[0]].findings if each.rule == UNKNOWN)

@@ -57,7 +57,7 @@ class Dependent:
 
     @property
     def built(self) -> datetime | None:
-        """Timestamps are in milliseconds, except in old repodata."""
+        """When it was built. Timestamps are in milliseconds, except in old repodata."""
         seconds = self.timestamp / 1000 if self.timestamp > 1e11 else self.timestamp
         return datetime.fromtimestamp(seconds, UTC) if 0 < seconds < 1e11 else None
 
@@ -88,7 +88,7 @@ class Judgement:
 
     @property
     def verdict(self) -> Verdict:
-        """The gravest among the releases that its pin admits."""
+        """The gravest verdict among the releases that its pin admits."""
         found = {fit.verdict for fit in self.fits.values()} | {each.rule for each in self.findings}
         return next((each for each in _GRAVEST_FIRST if each in found), "ok")
 

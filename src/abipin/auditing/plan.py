@@ -109,9 +109,7 @@ def breaks_of(found: Audit) -> dict[str, tuple[tuple[str, str], ...]]:
         each.dependent.key: pairs
         for each in found.judgements
         if each.limits
-        and (
-            pairs := tuple((fit.provider, fit.version) for fit in each.fits.values() if fit.breaks)
-        )
+        if (pairs := tuple((f.provider, f.version) for f in each.fits.values() if f.breaks))
     }
 
 
@@ -167,7 +165,7 @@ def _instructions(
 
 
 def warnings_of(found: Audit) -> tuple[Finding, ...]:
-    """A file that no release fits was broken before, and must not hold up a release."""
+    """The audit's other findings as warnings: what was broken before stops no release."""
     return tuple(
         msgspec.structs.replace(finding, severity="warning")
         for finding in found.findings
@@ -196,7 +194,7 @@ def apply_reviewed_rules(
 
 
 def _objection(judgement: Judgement, step: RuleStep, releases: Releases) -> str | None:
-    """A rule that is only tighter than the binary needs may know of the Python API, and stands."""
+    """Why the evidence contradicts a rule's step. One that is merely tighter stands."""
     if not judgement.cimports or judgement.evidence not in ("binary", "host"):
         return None
     project, built = releases.project, judgement.built_against

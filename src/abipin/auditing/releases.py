@@ -101,7 +101,7 @@ class Releases:
 
     @cached_property
     def _sources(self) -> list[Source]:
-        """In order of preference."""
+        """The releases of each source, the preferred source first."""
         project = self.project
         sources = [_by_version(group_releases(project, self._given))]
         if self._only_given:
@@ -119,7 +119,7 @@ class Releases:
         return sources
 
     def _in_channel(self) -> Iterator[ListedFile]:
-        """Without URLs: locating a file may cost a download."""
+        """The provider's files in the channel, without URLs, which may cost a download."""
         for own in self._own_packages:
             yield ListedFile(
                 kind="conda",
@@ -154,7 +154,7 @@ class Releases:
         return dict(pins)
 
     def _metapackage_admits(self, metapackage: Version, binaries: Version) -> bool:
-        """Where the channel does not say, it is taken to admit later patch releases."""
+        """Whether it admits the binaries: by the channel, or else if they are a later patch."""
         if entries := self._metapackage_pins.get(metapackage):
             return binaries == metapackage or any(admits(each, binaries) for each in entries)
         return binaries >= metapackage and binaries.release[:2] == metapackage.release[:2]

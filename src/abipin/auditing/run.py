@@ -61,7 +61,7 @@ def channel_locator(channel: str) -> Locate:
 def channel_target(
     project: Project, channel: str, subdirs: Sequence[str], *, unpatched: bool
 ) -> AuditTarget:
-    """A folder of wheels is taken as a channel too."""
+    """The dependents in a conda channel, or in a folder of wheels."""
     folder = Path(channel)
     if wheels := sorted(folder.glob("*.whl")):
         return wheels_target(project, wheels, only_dependents=True)
@@ -114,9 +114,8 @@ def project_channels(
 def wheels_target(
     project: Project, paths: Sequence[Path], *, only_dependents: bool = False
 ) -> AuditTarget:
-    project = (
-        project if project.lines else project.for_provider(canonicalize_name(project.provider.name))
-    )
+    if not project.lines:
+        project = project.for_provider(canonicalize_name(project.provider.name))
     names = project.provider.names
     found: dict[Dependent, Path] = {}
     own = []
@@ -163,7 +162,7 @@ def audit_target(
         and (python is None or each.python in (None, python))
     ]
     if target.dependents and not dependents:
-        raise NotFoundError("no dependent is left to survey", "check --package and --python")
+        raise NotFoundError("no dependent is left to audit", "check --package and --python")
     given = [file for ref in against for file in _files_of(ref, project)] or target.own_files
     known = Releases(project, target.repodata, target.locate, given, only_given=bool(against))
     with start_workers(progress, scheduler) as workers:

@@ -18,8 +18,6 @@ from abipin.contracts.needs import Needs
 from abipin.contracts.snapshot import Snapshot
 from abipin.errors import AbipinError, NetworkError
 
-_TRY_CONFIRM = "Try `abipin check --confirm`."
-
 
 @dataclass
 class _Case:
@@ -77,7 +75,7 @@ class _Survey:
                 place = (each.subdir, each.python, each.or_later)
                 consumer = Consumer(each.name, *place, info.needs, each.other_requirements)
                 cases.append(_Case(each, consumer, info.host, admitted, info.needs))
-        self._attribute_needs([case for case in cases if _takes_any(case.taken)])
+        self._attribute_needs([case for case in cases if case.taken.takes_any])
         for case in cases:
             case.lines = self._lines(case) if case.taken.needs else []
             self._wanted.update(need.module for need in case.taken.needs)
@@ -91,7 +89,7 @@ class _Survey:
             return bool(infos and self._releases.versions)
         except AbipinError:
             read = (each for each in infos.values() if isinstance(each, DependentInfo))
-            if any(_takes_any(each.needs) for each in read):
+            if any(each.needs.takes_any for each in read):
                 raise
             return False
 
@@ -146,13 +144,9 @@ class _Survey:
 
     def _judgement(self, case: _Case) -> Judgement:
         info, package = DependentInfo(case.taken, case.host), self._project.binaries_package
-        if not _takes_any(case.taken):
+        if not case.taken.takes_any:
             fits = {each: Fit(package(each), str(each), "ok") for each in case.admitted}
             return unaffected(case.dependent, info, fits, self._project)
         if case.outline and not case.taken.needs:
             case.fits = {each: self._fit(case, each, case.outline) for each in case.admitted}
         return weigh_evidence(case.dependent, info, dict(sorted(case.fits.items())), self._releases)
-
-
-def _takes_any(needs: Needs) -> bool:
-    return bool(needs.needs or needs.unread)

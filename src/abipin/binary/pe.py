@@ -62,7 +62,7 @@ class Pe(Image):
             library += 20
 
     def _entry(self, start: int, unwind: int) -> int:
-        """MSVC cuts a function into pieces, whose unwind records are chained to the first."""
+        """The entry point of the function that a piece is part of, by its unwind records."""
         for _ in range(_MAX_CHAIN):
             flags, codes = record("<BxB", self.data, self._offset(unwind))
             if not flags & _CHAINED:

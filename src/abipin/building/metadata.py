@@ -1,7 +1,6 @@
 """What a recipe has to know of a package: read from its wheel, or from what `bump` recorded."""
 
 import re
-import tomllib
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,11 +14,10 @@ from packaging.version import Version
 
 from abipin.artifacts.artifact import Artifact
 from abipin.config.building import Spec
-from abipin.config.load import MAX_CONFIG_BYTES
+from abipin.config.load import read_pyproject
 from abipin.config.model import Project
 from abipin.contracts.snapshot import is_private
 from abipin.errors import AbipinError
-from abipin.files import read_text
 from abipin.platforms import PLATFORMS, Cell
 from abipin.versions import conda_cap
 
@@ -68,7 +66,7 @@ def wheel_metadata(project: Project, wheel: Artifact) -> Metadata:
 
 
 def _modules_to_test(project: Project, wheel: Artifact) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """The line's choice, as far as this version ships it; by default, each public extension."""
+    """The modules to import and to cimport: the line's that are shipped, or each public one."""
 
     recipe = project.line(Version(wheel.version)).recipe
     public = [
@@ -95,17 +93,9 @@ def spdx(text: str) -> str | None:
 
 def project_table(folder: Path) -> Mapping[str, Any]:
     """The [project] table of a source folder; empty where it has only a setup.py."""
-    file = folder / "pyproject.toml"
-    if not file.is_file() and not (folder / "setup.py").is_file():
+    if not any((folder / name).is_file() for name in ("pyproject.toml", "setup.py")):
         raise AbipinError(f"the source has no {folder.name}/pyproject.toml", "check build.folders")
-    try:
-        table = tomllib.loads(read_text(file, MAX_CONFIG_BYTES)) if file.is_file() else {}
-        for text in table.get("project", {}).get("dependencies", ()):
-            Requirement(text)
-        return dict(table.get("project", {}))
-    except (ValueError, AttributeError, TypeError) as error:
-        cause = str(error).splitlines()[0]
-        raise AbipinError(f"{file}: not a valid pyproject.toml ({cause})", "mend it") from None
+    return dict(read_pyproject(folder)["project"])
 
 
 def conda_specs(

@@ -16,10 +16,10 @@ from abipin.artifacts.matrix import published_wheels, release_cells
 from abipin.artifacts.refs import PackageRef, Selection, choose_file, release_files
 from abipin.building.metadata import project_table
 from abipin.building.recipes import source_folder, source_url
-from abipin.cache import cache_root, is_offline
+from abipin.cache import cache_root, cached_folder, is_offline
 from abipin.config.model import Project
 from abipin.errors import AbipinError, NetworkError, NotFoundError
-from abipin.files import locked, scratch_folder, sha256_of
+from abipin.files import sha256_of
 from abipin.platforms import Cell, host_platform, host_python, nearest_python, python_order
 from abipin.toolchain.trees import Tree
 from abipin.versions import same_version
@@ -78,7 +78,7 @@ Origin = ListedWheels | Tree
 
 
 def open_origin(project: Project, version: Version, source: str | Path, out: Path) -> Origin:
-    """`source` is `index`, `upstream`, a folder of wheels, a source folder or its archive."""
+    """Open `index`, `upstream`, a folder of wheels, a source folder or its archive."""
     project.line_name(version)
     if source == INDEX:
         return _on_index(project, version)
@@ -147,24 +147,16 @@ def upstream_tarball(project: Project, version: Version) -> Path:
 
 def unpacked(archive: Path) -> Path:
     """A source archive's top folder, in the cache."""
-    folder = cache_root() / "sources" / sha256_of(archive)
-    with locked(folder.with_suffix(".lock")):
-        if not folder.is_dir():
-            with scratch_folder(folder.parent) as scratch:
-                try:
-                    _unpack(archive, scratch / "source")
-                except (tarfile.TarError, zipfile.BadZipFile, EOFError, ValueError) as error:
-                    cause = str(error).splitlines()[0].rstrip(":")
-                    raise AbipinError(
-                        f"{archive}: not a sound source archive ({cause})", "download it again"
-                    ) from None
-                (scratch / "source").rename(folder)
+    try:
+        folder = cached_folder("sources", sha256_of(archive), lambda into: _unpack(archive, into))
+    except (tarfile.TarError, zipfile.BadZipFile, EOFError, ValueError) as error:
+        cause = f"{archive}: not a valid source archive ({str(error).splitlines()[0].rstrip(':')})"
+        raise AbipinError(cause, "download it again") from None
     entries = list(folder.iterdir())
     return entries[0] if len(entries) == 1 and entries[0].is_dir() else folder
 
 
 def _unpack(archive: Path, folder: Path) -> None:
-    folder.mkdir()
     if archive.suffix == ".zip":
         with zipfile.ZipFile(archive) as opened:
             sizes = [entry.file_size for entry in opened.infolist()]

@@ -86,7 +86,7 @@ def line_recipe(
         raise AbipinError(
             f"{project.file}: lines.{line_name} needs pythons, and a recipe.version that is in "
             "the line",
-            "mend them",
+            "fix them",
         )
     packages = [recorded_metadata(project, version, name) for name in project.packages(version)]
     folder = recipe_folder(project, line_name, route, builder)
@@ -95,7 +95,7 @@ def line_recipe(
 
 
 def stale(files: Mapping[Path, str]) -> dict[Path, str]:
-    """Those that are missing or have another text."""
+    """The files that are missing or have another text."""
     return {
         file: text
         for file, text in files.items()
@@ -123,7 +123,7 @@ def source_url(project: Project, version: Version) -> str | None:
 
 
 def python_variant(python: str) -> str:
-    """conda-forge's spelling, which tells a free-threaded Python from the other."""
+    """The Python in conda-forge's spelling, which tells a free-threaded one from the other."""
     number = python.removesuffix("t")
     build = f"cp{python.replace('.', '')}" if Version(number) >= Version("3.13") else "cpython"
     return f"{number}.* *_{build}"

@@ -8,7 +8,6 @@ import re
 import shutil
 import sys
 import sysconfig
-import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -23,10 +22,9 @@ from abipin.building.recipes import source_folder
 from abipin.building.store import built_once, run_logged
 from abipin.cache import cache_key
 from abipin.config.consumers import load_consumers
-from abipin.config.load import MAX_CONFIG_BYTES
+from abipin.config.load import read_pyproject
 from abipin.config.model import Project
 from abipin.errors import AbipinError, NotFoundError
-from abipin.files import read_text
 from abipin.platforms import Cell
 from abipin.process import environment_without_secrets
 from abipin.toolchain.compilers import compiler_variables
@@ -128,7 +126,12 @@ class WheelBuild:
             env[name] = f"{value}{os.pathsep}{env[name]}" if is_search_path else value
         with throwaway_environment(self.cell.python) as tools:
             env["PATH"] = f"{tools.python.parent}{os.pathsep}{env.get('PATH', '')}"
-            tools.install(["build", *self._build_requirements()])
+            tools.install(
+                [
+                    "build",
+                    *read_pyproject(self.source.root / self.folder)["build-system"]["requires"],
+                ]
+            )
             asked = output.with_suffix(".json")
             run_logged(what, [tools.python, "-c", _ASK_BACKEND, package, asked], log, env)
             tools.install(json.loads(asked.read_text()))
@@ -136,14 +139,6 @@ class WheelBuild:
             command = [str(tools.python), "-m", "build", *options, str(output), str(package)]
             run_logged(what, command, log, env, output.parent)
         return _only_wheel(output, log)
-
-    def _build_requirements(self) -> list[str]:
-        file = self.source.root / self.folder / "pyproject.toml"
-        try:
-            table = tomllib.loads(read_text(file, MAX_CONFIG_BYTES)) if file.exists() else {}
-            return list(map(str, table.get("build-system", {}).get("requires", ["setuptools"])))
-        except (tomllib.TOMLDecodeError, AttributeError, TypeError) as error:
-            raise AbipinError(f"{file}: not a valid pyproject.toml ({error})", "mend it") from None
 
     def _repaired(self, wheel: Path, output: Path, log: Path) -> Path:
         """The wheel with the oldest manylinux tag that its symbols really allow."""

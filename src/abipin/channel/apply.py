@@ -4,13 +4,7 @@ import copy
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from abipin.channel.repodata import (
-    INSTRUCTIONS_VERSION,
-    SECTIONS,
-    Instructions,
-    Record,
-    Repodata,
-)
+from abipin.channel.repodata import INSTRUCTIONS_VERSION, SECTIONS, Instructions, Record, Repodata
 from abipin.errors import AbipinError
 
 REVOKED_MARKER = "package_has_been_revoked"

@@ -12,7 +12,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Protocol
 
-from abipin.artifacts.compressed import compress, read_json_text
+from abipin.artifacts.compressed import read_json_text, zstd
 from abipin.channel.apply import apply_instructions
 from abipin.channel.records import (
     RUN_EXPORTS_FILE,
@@ -167,7 +167,7 @@ class _FolderStore:
 
     def write(self, subdir: str, name: str, text: bytes) -> None:
         with replacing(self.folder / subdir / name) as stream:
-            stream.write(compress(text) if name == COMPRESSED_FILE else text)
+            stream.write(zstd.compress(text) if name == COMPRESSED_FILE else text)
             for public in (self.folder, self.folder / subdir, Path(stream.name)):
                 _open_to_all(public)
 
@@ -224,7 +224,7 @@ def _public_paths(folder: Path, subdirs: list[str]) -> list[Path]:
 
 
 def _open_to_all(path: Path) -> bool:
-    """rattler-build writes packages that only their owner, and no web server, can read."""
+    """Make a path readable to all, as rattler-build's are not; say whether it changed."""
     try:
         mode = stat.S_IMODE(path.stat().st_mode)
         wanted = mode | (0o055 if path.is_dir() else 0o044)

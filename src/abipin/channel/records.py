@@ -37,7 +37,7 @@ def package_files(folder: Path) -> list[Path]:
 
 
 def list_subdir(folder: Path) -> Listing:
-    """Only packages that have changed since the last indexing are opened."""
+    """List a subdir's packages, opening only those that changed since it was last indexed."""
     repodata: Repodata = {"info": {"subdir": folder.name}, "removed": [], "repodata_version": 1}
     run_exports: dict[str, Any] = {"info": {"subdir": folder.name, "version": 1}}
     for section in SECTIONS:
@@ -100,7 +100,7 @@ def _read(path: Path, inode: int, changed_at: int) -> bytes:
 
 
 def _check_whole(path: Path) -> None:
-    """rattler reads only the metadata, which a cut-off package may still have."""
+    """Raise for a cut-off package, of which rattler would read only the metadata."""
     if path.suffix == ".conda":
         with zipfile.ZipFile(path) as archive:
             if member := archive.testzip():

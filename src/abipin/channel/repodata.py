@@ -64,14 +64,9 @@ def records_of(repodata: Mapping[str, Any]) -> Iterator[tuple[str, Record]]:
 
 
 def only_named(repodata: Repodata, names: Collection[str]) -> Repodata:
-    return {
-        section: {
-            filename: record
-            for filename, record in repodata.get(section, {}).items()
-            if record.get("name") in names
-        }
-        for section in SECTIONS
-    }
+    """The records of the packages with these names."""
+    files = {filename for filename, record in records_of(repodata) if record.get("name") in names}
+    return only_files(repodata, files)
 
 
 def changed_keys(before: Record, after: Record) -> Record:
@@ -84,7 +79,7 @@ def encode(document: Mapping[str, Any]) -> bytes:
 
 
 def read_repodata(path: Path) -> Repodata:
-    """A .json, .json.zst or .json.bz2 file, told apart by content."""
+    """Read a .json, .json.zst or .json.bz2 file, told apart by content."""
     repodata: Repodata = _decode(read_json_text(path), dict[str, Any], path)
     _check_sections(repodata, path)
     for filename, record in records_of(repodata):
@@ -161,3 +156,8 @@ def only_files(document: Mapping[str, Any], filenames: Container[str]) -> Repoda
         }
         for section in SECTIONS
     }
+
+
+def entries_of(record: Record, keys: Iterable[str] = ("depends", "constrains")) -> list[str]:
+    """The match specs under these keys of a record."""
+    return [entry for key in keys for entry in record.get(key) or ()]

@@ -93,13 +93,9 @@ class Solver:
         )
 
     def solve(
-        self,
-        specs: Sequence[str],
-        platform: str,
-        *,
-        pinned: Sequence[rattler.RepoDataRecord] = (),
+        self, specs: Sequence[str], platform: str, *, pinned: Sequence[rattler.RepoDataRecord] = ()
     ) -> Solution:
-        """`pinned` records are the only candidates for their names."""
+        """Solve for the specs. `pinned` records are the only candidates for their names."""
         subdirs = sorted({platform, "noarch"})
         staged = [self._staged[name] for name in subdirs if name in self._staged]
         with _plain_errors(", ".join(specs)):

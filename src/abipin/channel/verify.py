@@ -223,7 +223,7 @@ def declared_breaks(
     repodata: Mapping[str, Repodata],
     channels: Sequence[str | Path] = (),
 ) -> dict[str, list[NameAndVersion]]:
-    """`pairs` are a consumer's and a provider's spec. One that matches nothing is an error."""
+    """By file, the releases that break it, from pairs of a consumer's and a provider's spec."""
     solver = Solver(channels, repodata)
     platforms = filled_platforms(repodata)
     breaks: dict[str, list[NameAndVersion]] = {}

@@ -104,12 +104,8 @@ def _run() -> int:
         return _fail(error)
     except OSError as error:
         where = f"{error.filename}: " if error.filename else ""
-        return _fail(
-            AbipinError(
-                f"{where}{error.strerror or error}",
-                "check the path, its permissions and the free space",
-            )
-        )
+        fix = "check the path, its permissions and the free space"
+        return _fail(AbipinError(f"{where}{error.strerror or error}", fix))
     except (click.Abort, KeyboardInterrupt):
         from abipin.process import kill_children
 

@@ -10,38 +10,13 @@ from abipin.artifacts.refs import Selection
 from abipin.auditing.model import Audit, Judgement
 from abipin.auditing.run import AuditTarget, audit_target, find_target
 from abipin.cli import outputs
-from abipin.cli.options import (
-    FILE,
-    common_options,
-    current_project,
-    joined_options,
-    platform_option,
-    python_option,
-)
+from abipin.cli.options import FILE, audit_options, common_options, current_project
 from abipin.cli.output import BY_EXIT_CODE, fields_of, finish, print_json, progress, say
 from abipin.files import write_atomic
 from abipin.findings import UNKNOWN
 from abipin.process import redact
 from abipin.report.audit import audit_page, audit_summary
 from abipin.report.page import render_page
-
-audit_options = joined_options(
-    click.argument("wheels", nargs=-1, metavar="[WHEEL]..."),
-    click.option("--provider", metavar="NAME", help="Default: the project's."),
-    click.option("--channel", metavar="NAME|PATH|URL", help="A channel, or a folder of wheels."),
-    click.option(
-        "--against",
-        multiple=True,
-        metavar="REF",
-        help="The provider's releases, in place of the channel's and the index's. Repeatable.",
-    ),
-    click.option(
-        "--package", "packages", multiple=True, metavar="GLOB", help="Only these dependents."
-    ),
-    python_option,
-    platform_option,
-    click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster."),
-)
 
 
 @click.command("audit")

@@ -20,7 +20,7 @@ _ERRORS_SHOWN = 3
 @click.option("--package", "names", multiple=True, metavar="GLOB", help="Only these consumers.")
 @common_options
 def command(env: Path | None, names: tuple[str, ...], as_json: bool) -> None:
-    """Find the installed packages whose binaries do not fit, and the command that mends them.
+    """Find the installed packages whose binaries do not fit, and the command that fixes them.
 
     ENV is an environment's folder or its Python; by default, the active one. Finding the fault
     needs no network. With one, the release in the command has been checked to fit.

@@ -16,7 +16,7 @@ from abipin.gates.run import gate
 
 @click.command("gate")
 @click.argument("ref")
-@click.option("--baseline", metavar="REF", help="Default: the line's last sound release.")
+@click.option("--baseline", metavar="REF", help="Default: the line's last usable release.")
 @click.option("--no-accept", is_flag=True, help="Ignore what abipin.toml accepts.")
 @click.option("--line", metavar="N", help="REF is a checkout of this line: build it first.")
 @click.option(

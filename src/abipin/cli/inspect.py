@@ -17,12 +17,7 @@ from abipin.files import write_atomic
 @click.option("--output", "-o", type=FILE, help="Save the snapshot; the file is then a REF.")
 @selection_options
 @common_options
-def command(
-    ref: str,
-    output: Path | None,
-    selection: Selection,
-    as_json: bool,
-) -> None:
+def command(ref: str, output: Path | None, selection: Selection, as_json: bool) -> None:
     """Show what a provider offers to its consumers.
 
     Imports it in a throwaway environment. Exits 2 if a module could not be read.

@@ -43,8 +43,7 @@ def _print(label: str, needs: Needs) -> None:
     read = (
         f"{len(needs.modules) - len(needs.unread)} of {len(needs.modules)} extension modules read"
     )
-    is_empty = not needs.needs and not needs.unread
-    say(f"{label}: {read}{'; it cimports nothing from other packages' if is_empty else ''}")
+    say(f"{label}: {read}{'' if needs.takes_any else '; it cimports nothing from other packages'}")
     for module, taken in groupby(needs.needs, key=lambda need: need.module):
         say(f"\n{module}")
         for need in taken:

@@ -1,10 +1,11 @@
 """The options that every command has, and the project that they choose."""
 
 import functools
+import inspect
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -13,7 +14,8 @@ from abipin.cli.output import closing_notes
 if TYPE_CHECKING:
     from abipin.config.model import Project
 
-Function = TypeVar("Function", bound=Callable[..., Any])
+
+Decorator = Callable[[Callable[..., None]], Callable[..., None]]
 
 FILE = click.Path(dir_okay=False, path_type=Path)
 FOLDER = click.Path(file_okay=False, path_type=Path)
@@ -53,15 +55,9 @@ platform_option = click.option(
 )
 
 
-def joined_options(*options: Callable[[Any], Any]) -> Callable[[Function], Function]:
+def joined_options(*options: Callable[[Any], Any]) -> Decorator:
     """One decorator for several options, which --help lists in this order."""
-
-    def decorate(function: Function) -> Function:
-        for option in reversed(options):
-            function = option(function)
-        return function
-
-    return decorate
+    return lambda command: functools.reduce(lambda done, add: add(done), options[::-1], command)
 
 
 common_options = joined_options(json_option, project_option, offline_option)
@@ -81,25 +77,53 @@ def current_project(*, announce: bool = True) -> "Project":
     return project
 
 
-def selection_options(function: Callable[..., None]) -> Callable[..., None]:
-    """--python, --platform and --channel, which reach the command as one `selection`."""
+def bundled(name: str, make: Callable[..., object], *options: Callable[[Any], Any]) -> Decorator:
+    """Options that reach a command as the one argument `name`, which `make` makes of them."""
+    keys = list(inspect.signature(make).parameters)
 
-    @python_option
-    @platform_option
-    @click.option(
-        "--channel",
-        "channels",
+    def decorate(function: Callable[..., None]) -> Callable[..., None]:
+        @functools.wraps(function)
+        def command(**values: Any) -> None:
+            function(**{name: make(*map(values.pop, keys))}, **values)
+
+        return joined_options(*options)(command)
+
+    return decorate
+
+
+def _selection(python: str | None, platform: str | None, channels: Sequence[str]) -> object:
+
+    from abipin.artifacts.refs import Selection
+
+    return Selection.parse(current_project(announce=False), python, platform, channels)
+
+
+_channels_option = click.option(
+    "--channel",
+    "channels",
+    multiple=True,
+    metavar="NAME|PATH|URL",
+    help="Where conda: refs are looked up. Repeatable.",
+)
+selection_options = bundled(
+    "selection", _selection, python_option, platform_option, _channels_option
+)
+
+
+audit_options = joined_options(
+    click.argument("wheels", nargs=-1, metavar="[WHEEL]..."),
+    click.option("--provider", metavar="NAME", help="Default: the project's."),
+    click.option("--channel", metavar="NAME|PATH|URL", help="A channel, or a folder of wheels."),
+    click.option(
+        "--against",
         multiple=True,
-        metavar="NAME|PATH|URL",
-        help="Where conda: refs are looked up. Repeatable.",
-    )
-    @functools.wraps(function)
-    def command(
-        python: str | None, platform: str | None, channels: Sequence[str], **rest: Any
-    ) -> None:
-        from abipin.artifacts.refs import Selection
-
-        project = current_project(announce=False)
-        function(selection=Selection.parse(project, python, platform, channels), **rest)
-
-    return command
+        metavar="REF",
+        help="The provider's releases, in place of the channel's and the index's. Repeatable.",
+    ),
+    click.option(
+        "--package", "packages", multiple=True, metavar="GLOB", help="Only these dependents."
+    ),
+    python_option,
+    platform_option,
+    click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster."),
+)

@@ -4,51 +4,32 @@ They are filled from the library's results by attribute, and so a rename there f
 """
 
 from collections.abc import Sequence
+from types import GenericAlias
 from typing import Any
 
-from msgspec import UNSET, Struct, UnsetType
+from msgspec import UNSET, Struct, UnsetType, defstruct
 
 from abipin.findings import Finding, Verdict
 
 Text = Any  # a version or a path, which is printed as a string
-Texts = Sequence[str]
-Findings = Sequence[Finding]
 
 
-class ErrorJson(Struct):
-    error: str
+def _object(*bases: type, **fields: Any) -> Any:
+    """The type of a JSON object with these fields, where `[T]` stands for a list of T."""
+    declared: list[Any] = [
+        (name, *kind) if isinstance(kind, tuple) else (name, _type(kind))
+        for name, kind in fields.items()
+    ]
+    return defstruct("Json", declared, bases=bases or None, kw_only=True)
 
 
-class FileJson(Struct):
-    name: str
-    version: str
-    python: str | None
-    platform: str
-    filename: str
-    sha256: str
+def _optional(kind: Any) -> tuple[Any, UnsetType]:
+    """A field that is absent where a command stops before it has the value."""
+    return _type(kind) | UnsetType, UNSET
 
 
-class RangeJson(Struct):
-    conda: str
-    pep440: str
-
-
-class DiffJson(Struct):
-    old: FileJson
-    new: FileJson
-    findings: Findings
-
-
-class GateJson(Struct):
-    name: str
-    version: str
-    python: str
-    platform: str
-    sha256: str
-    baseline: str | None
-    successor: str | None
-    findings: Findings
-    advice: str | None
+def _type(kind: Any) -> Any:
+    return GenericAlias(Sequence, kind[0]) if isinstance(kind, list) else kind
 
 
 class NeedJson(Struct, omit_defaults=True):
@@ -65,379 +46,131 @@ class NeedJson(Struct, omit_defaults=True):
     used_by: tuple[str, ...] = ()
 
 
-class UnreadJson(Struct):
-    module: str
-    reason: str
-
-
-class NeedsJson(Struct):
-    consumer: FileJson
-    needs: Sequence[NeedJson]
-    modules: Texts
-    variants: Texts
-    unknown: Sequence[UnreadJson]
-
-
-class FitJson(Struct):
-    provider: str
-    version: str
-    verdict: Verdict
-    findings: Findings
-    yanked: bool
-    confirmed: Verdict | None
-
-
-class ProviderJson(Struct):
-    name: str
-    cimports: int | None
-    summary: str
-    declared: Texts
-    range: RangeJson | None
-
-
-class SkippedJson(Struct):
-    provider: str
-    version: str
-    reason: str
-
-
-class CheckJson(Struct):
-    consumer: FileJson
-    results: Sequence[FitJson]
-    range: RangeJson | None
-    findings: Findings
-    providers: Sequence[ProviderJson]
-    skipped: Sequence[SkippedJson]
-
-
-class EditJson(Struct):
-    key: str
-    old: str | None
-    new: str
-
-
-class JudgementJson(Struct):
-    file: str
-    subdir: str
-    name: str
-    version: str
-    python: str | None
-    declared: Texts
-    verdict: Verdict
-    evidence: str
-    reason: str
-    built_against: Text
-    results: Sequence[FitJson]
-    range: RangeJson | None
-    edits: Sequence[EditJson]
-
-
-class AuditJson(Struct):
-    provider: str
-    dependents: Sequence[JudgementJson]
-    findings: Findings
-
-
-class PairJson(Struct):
-    consumer: str
-    consumer_version: str
-    provider: str | None
-    version: str | None
-    verdict: Verdict
-    findings: Findings
-
-
-class RemedyJson(Struct):
-    provider: str | None
-    command: str
-    checked: bool
-    note: str
-
-
-class DoctorJson(Struct):
-    environment: Text
-    pairs: Sequence[PairJson]
-    findings: Findings
-    remedies: Sequence[RemedyJson]
-    skipped: Texts
-
-
-class BreakJson(Struct):
-    version: Text
-    kind: str
-    reason: str
-    symbols: Texts
-
-
-class BrokenJson(Struct):
-    version: Text
-    reason: str
-
-
-class ExportsJson(Struct):
-    channel: str
-    status: str
-    version: str | None
-    run_exports: Texts
-    cause: str | None
-
-
-class _RecipePinsJson(Struct):
-    run: Texts
-    dependencies: Texts
-    breaks: Sequence[BreakJson]
-    broken: Sequence[BrokenJson]
-    notes: Texts
-
-
-class ConsumerPinsJson(_RecipePinsJson):
-    consumer: str
-    declared: Texts
-    run_constraints: Texts
-    constraints: Texts
-
-
-class LinePinsJson(_RecipePinsJson):
-    line: str
-    version: str
-    host: Texts
-    conda_build_config: str
-    build_requires: Texts
-    channels: Sequence[ExportsJson]
-
-
-class PinsJson(Struct):
-    pins: Sequence[LinePinsJson]
-
-
-class JobJson(Struct):
-    line: str
-    platform: str
-    python: str
-    kind: str
-    identifier: str
-    runner: str
-
-
-class MatrixJson(Struct):
-    include: Sequence[JobJson]
-
-
-class ChangeJson(Struct):
-    package: str
-    old: str | None
-    new: str | None
-
-
-class BumpJson(Struct):
-    files: Sequence[Text]
-    changes: Sequence[ChangeJson]
-    notes: Texts
-
-
-class StaleJson(Struct):
-    stale: Sequence[Text]
-
-
-class InitJson(Struct):
-    files: Sequence[Text]
-
-
-class AreaJson(Struct):
-    name: str
-    entries: int
-    bytes: int
-
-
-class CacheJson(Struct):
-    folder: Text
-    areas: Sequence[AreaJson]
-    freed: int
-
-
-class StageJson(Struct):
-    name: str
-    status: str
-    detail: str
-
-
-class TrialJson(StageJson):
-    platform: str
-    python: str
-    file: str
-
-
-class BuildJson(Struct):
-    findings: Findings
-    checks: Sequence[TrialJson]
-    notes: Texts
-    staged: Sequence[Text]
-    error: str | UnsetType = UNSET
-
-
-class FileDiffJson(Struct):
-    file: str
-    removed: Texts
-    added: Texts
-
-
-class UploadJson(Struct):
-    file: str
-    kind: str
-    sha256: str
-    action: str
-
-
-class PublishJson(Struct):
-    """The fields with a default are absent from a release that stopped before publishing."""
-
-    version: Text
-    changed: bool
-    findings: Findings
-    notes: Texts
-    destination: str | UnsetType = UNSET
-    dry_run: bool | UnsetType = UNSET
-    files: Sequence[UploadJson] | UnsetType = UNSET
-    patched: Sequence[FileDiffJson] | UnsetType = UNSET
-    unserved: Texts | UnsetType = UNSET
-    commands: dict[str, str] | UnsetType = UNSET
-
-
-class ReleaseJson(PublishJson, kw_only=True):
-    name: str
-    run_exports: Texts
-    stages: Sequence[StageJson]
-    report: Text
-    error: str | UnsetType = UNSET
-
-
-class StatusRowJson(Struct):
-    version: Text
-    package: str
-    platform: str
-    python: str | None
-    tag: str | None
-    index: str | None
-    channel: str | None
-    build: int | None
-    expected_build: int | None
-    ok: bool
-
-
-class StatusJson(Struct):
-    ok: bool
-    cells: Sequence[StatusRowJson]
-
-
-class WithdrawJson(Struct):
-    version: Text
-    build: str | None
-    undo: bool
-    dry_run: bool
-    wheels: Texts
-    packages: Texts
-    stranded: Texts
-    unchecked: str | None
-    emptied: Texts
-    steps: Texts
-
-
-class CellJson(Struct):
-    platform: str
-    python: str
-
-
-class RebuildJson(Struct):
-    version: Text
-    run_exports: Texts
-    build_number: int
-    cells: Sequence[CellJson]
-    elsewhere: Sequence[CellJson]
-
-
-class RepairJson(Struct):
-    version: Text
-    dry_run: bool
-    complete: bool
-    patched: Sequence[FileDiffJson]
-    unserved: Texts
-    findings: Findings
-    rebuilds: Sequence[RebuildJson]
-    published: Texts
-
-
-class WrittenJson(Struct):
-    subdir: str
-    path: Text
-    records: int
-    written: bool
-
-
-class GenerateJson(Struct):
-    outputs: Sequence[WrittenJson]
-    changes: Sequence[FileDiffJson] | UnsetType = UNSET
-
-
-class ProblemJson(Struct):
-    file: str
-    line: int
-    severity: str
-    code: str
-    message: str
-
-
-class LintJson(Struct):
-    problems: Sequence[ProblemJson]
-    checked_on_repodata: bool
-
-
-class GroupJson(Struct):
-    removed: Texts
-    added: Texts
-    rules: Texts
-    files: Texts
-
-
-class PatchDiffJson(Struct):
-    groups: Sequence[GroupJson]
-
-
-class OutcomeJson(Struct):
-    rule: str
-    result: str
-    reason: str
-    removed: Texts
-    added: Texts
-
-
-class ExplanationJson(Struct):
-    file: str
-    changed: bool
-    outcomes: Sequence[OutcomeJson]
-    other_rules: int
-
-
-class ExplainJson(Struct):
-    explanations: Sequence[ExplanationJson]
-
-
-class RuleJson(Struct):
-    text: str
-    evidence: str
-    files: Texts
-
-
-class DeriveJson(Struct):
-    output: Text
-    text: str
-    rules: Sequence[RuleJson]
-    findings: Findings
-
-
-class VerifyJson(Struct):
-    findings: Findings
-
-
-class ProposeJson(VerifyJson):
-    rule_file: Text
-    request: Text
+# fmt: off
+# Any command
+ErrorJson = _object(error=str)
+FileJson = _object(name=str, version=str, python=str | None, platform=str, filename=str, sha256=str)
+RangeJson = _object(conda=str, pep440=str)
+
+# diff and gate
+DiffJson = _object(old=FileJson, new=FileJson, findings=[Finding])
+GateJson = _object(
+    name=str, version=str, python=str, platform=str, sha256=str, baseline=str | None,
+    successor=str | None, findings=[Finding], advice=str | None,
+)
+
+# needs and check
+UnreadJson = _object(module=str, reason=str)
+NeedsJson = _object(
+    consumer=FileJson, needs=[NeedJson], modules=[str], variants=[str], unknown=[UnreadJson],
+)
+FitJson = _object(
+    provider=str, version=str, verdict=Verdict, findings=[Finding], yanked=bool,
+    confirmed=Verdict | None,
+)
+ProviderJson = _object(
+    name=str, cimports=int | None, summary=str, declared=[str], range=RangeJson | None,
+)
+SkippedJson = _object(provider=str, version=str, reason=str)
+CheckJson = _object(
+    consumer=FileJson, results=[FitJson], range=RangeJson | None, findings=[Finding],
+    providers=[ProviderJson], skipped=[SkippedJson],
+)
+
+# audit and doctor
+EditJson = _object(key=str, old=str | None, new=str)
+JudgementJson = _object(
+    file=str, subdir=str, name=str, version=str, python=str | None, declared=[str],
+    verdict=Verdict, evidence=str, reason=str, built_against=Text, results=[FitJson],
+    range=RangeJson | None, edits=[EditJson],
+)
+AuditJson = _object(provider=str, dependents=[JudgementJson], findings=[Finding])
+PairJson = _object(
+    consumer=str, consumer_version=str, provider=str | None, version=str | None, verdict=Verdict,
+    findings=[Finding],
+)
+RemedyJson = _object(provider=str | None, command=str, checked=bool, note=str)
+DoctorJson = _object(
+    environment=Text, pairs=[PairJson], findings=[Finding], remedies=[RemedyJson], skipped=[str],
+)
+
+# pins
+BreakJson = _object(version=Text, kind=str, reason=str, symbols=[str])
+BrokenJson = _object(version=Text, reason=str)
+ExportsJson = _object(
+    channel=str, status=str, version=str | None, run_exports=[str], cause=str | None,
+)
+_RecipePinsJson = _object(
+    run=[str], dependencies=[str], breaks=[BreakJson], broken=[BrokenJson], notes=[str],
+)
+ConsumerPinsJson = _object(
+    _RecipePinsJson, consumer=str, declared=[str], run_constraints=[str], constraints=[str],
+)
+LinePinsJson = _object(
+    _RecipePinsJson, line=str, version=str, host=[str], conda_build_config=str,
+    build_requires=[str], channels=[ExportsJson],
+)
+PinsJson = _object(pins=[LinePinsJson])
+
+# matrix, bump, init and cache
+JobJson = _object(line=str, platform=str, python=str, kind=str, identifier=str, runner=str)
+MatrixJson = _object(include=[JobJson])
+ChangeJson = _object(package=str, old=str | None, new=str | None)
+BumpJson = _object(files=[Text], changes=[ChangeJson], notes=[str])
+StaleJson = _object(stale=[Text])
+InitJson = _object(files=[Text])
+AreaJson = _object(name=str, entries=int, bytes=int)
+CacheJson = _object(folder=Text, areas=[AreaJson], freed=int)
+
+# build, publish and release
+StageJson = _object(name=str, status=str, detail=str)
+TrialJson = _object(StageJson, platform=str, python=str, file=str)
+BuildJson = _object(
+    findings=[Finding], checks=[TrialJson], notes=[str], staged=[Text], error=_optional(str),
+)
+FileDiffJson = _object(file=str, removed=[str], added=[str])
+UploadJson = _object(file=str, kind=str, sha256=str, action=str)
+PublishJson = _object(
+    version=Text, changed=bool, findings=[Finding], notes=[str], destination=_optional(str),
+    dry_run=_optional(bool), files=_optional([UploadJson]), patched=_optional([FileDiffJson]),
+    unserved=_optional([str]), commands=_optional(dict[str, str]),
+)
+ReleaseJson = _object(
+    PublishJson, name=str, run_exports=[str], stages=[StageJson], report=Text,
+    error=_optional(str),
+)
+
+# status, withdraw and repair
+StatusRowJson = _object(
+    version=Text, package=str, platform=str, python=str | None, tag=str | None, index=str | None,
+    channel=str | None, build=int | None, expected_build=int | None, ok=bool,
+)
+StatusJson = _object(ok=bool, cells=[StatusRowJson])
+WithdrawJson = _object(
+    version=Text, build=str | None, undo=bool, dry_run=bool, wheels=[str], packages=[str],
+    stranded=[str], unchecked=str | None, emptied=[str], steps=[str],
+)
+CellJson = _object(platform=str, python=str)
+RebuildJson = _object(
+    version=Text, run_exports=[str], build_number=int, cells=[CellJson], elsewhere=[CellJson],
+)
+RepairJson = _object(
+    version=Text, dry_run=bool, complete=bool, patched=[FileDiffJson], unserved=[str],
+    findings=[Finding], rebuilds=[RebuildJson], published=[str],
+)
+
+# patch
+WrittenJson = _object(subdir=str, path=Text, records=int, written=bool)
+GenerateJson = _object(outputs=[WrittenJson], changes=_optional([FileDiffJson]))
+ProblemJson = _object(file=str, line=int, severity=str, code=str, message=str)
+LintJson = _object(problems=[ProblemJson], checked_on_repodata=bool)
+GroupJson = _object(removed=[str], added=[str], rules=[str], files=[str])
+PatchDiffJson = _object(groups=[GroupJson])
+OutcomeJson = _object(rule=str, result=str, reason=str, removed=[str], added=[str])
+ExplanationJson = _object(file=str, changed=bool, outcomes=[OutcomeJson], other_rules=int)
+ExplainJson = _object(explanations=[ExplanationJson])
+RuleJson = _object(text=str, evidence=str, files=[str])
+DeriveJson = _object(output=Text, text=str, rules=[RuleJson], findings=[Finding])
+VerifyJson = _object(findings=[Finding])
+ProposeJson = _object(VerifyJson, rule_file=Text, request=Text)
+# fmt: on

@@ -1,23 +1,34 @@
 """abipin patch"""
 
-import functools
 import os
-from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
 import click
 
 from abipin.cli import outputs
-from abipin.cli.options import FILE, FOLDER, common_options, current_project, joined_options
-from abipin.cli.output import finish, print_json, progress, say, warn
+from abipin.cli.options import (
+    FILE,
+    FOLDER,
+    audit_options,
+    bundled,
+    common_options,
+    current_project,
+    joined_options,
+)
+from abipin.cli.output import finish, print_json, printable, progress, say, warn
+from abipin.files import write_atomic
 from abipin.findings import exit_code
-from abipin.patches.diff import diff_markdown, diff_text, fenced
+from abipin.patches.diff import diff_markdown, diff_text
 from abipin.patches.explain import explanation_lines
 from abipin.pipeline.patch import PatchInputs, diff_patch, explain_patch, generate_patch, lint_patch
-from abipin.text import counted
+from abipin.text import counted, fenced
 
-_source_options = joined_options(
+input_options = bundled(
+    "inputs",
+    lambda rules, repodata, channel, subdirs: PatchInputs(
+        current_project, rules, repodata, channel, subdirs, warn
+    ),
     click.option(
         "--rules",
         type=click.Path(path_type=Path),
@@ -61,25 +72,6 @@ proof_options = joined_options(
 )
 
 
-def input_options(function: Callable[..., None]) -> Callable[..., None]:
-    """--rules, --repodata, --channel and --subdir, which reach the command as one `inputs`."""
-
-    @_source_options
-    @functools.wraps(function)
-    def command(
-        rules: Path | None,
-        repodata: Path | None,
-        channel: str | None,
-        subdirs: Sequence[str],
-        **rest: Any,
-    ) -> None:
-        function(
-            inputs=PatchInputs(current_project, rules, repodata, channel, subdirs, warn), **rest
-        )
-
-    return command
-
-
 def _pair(value: str) -> tuple[str, str]:
     specs = [spec.strip() for spec in value.split(":")]
     if len(specs) != 2 or not all(specs):
@@ -87,21 +79,7 @@ def _pair(value: str) -> tuple[str, str]:
     return specs[0], specs[1]
 
 
-class _PatchGroup(click.Group):
-    """`derive` is loaded on use, since it brings the whole audit with it."""
-
-    def list_commands(self, ctx: click.Context) -> list[str]:
-        return sorted([*self.commands, "derive"])
-
-    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name != "derive":
-            return super().get_command(ctx, cmd_name)
-        from abipin.cli import derive
-
-        return derive.command
-
-
-@click.group("patch", cls=_PatchGroup)
+@click.group("patch")
 def command() -> None:
     """Write, check and prove repodata patches, in conda-forge's rule language.
 
@@ -121,11 +99,7 @@ def command() -> None:
     "patch_instructions.json.",
 )
 @common_options
-def generate_command(
-    inputs: PatchInputs,
-    output: Path | None,
-    as_json: bool,
-) -> None:
+def generate_command(inputs: PatchInputs, output: Path | None, as_json: bool) -> None:
     """Write patch_instructions.json, as conda-forge's engine would.
 
     With no arguments it writes the project's whole patch for its channels into dist/patches/:
@@ -160,11 +134,7 @@ def generate_command(
 @input_options
 @click.option("--strict", is_flag=True, help="Exit 1 on warnings too.")
 @common_options
-def lint_command(
-    inputs: PatchInputs,
-    strict: bool,
-    as_json: bool,
-) -> None:
+def lint_command(inputs: PatchInputs, strict: bool, as_json: bool) -> None:
     """Check rule files. With --repodata or --channel, also check what they do.
 
     \b
@@ -197,12 +167,7 @@ def lint_command(
     help="Markdown suits a pull request.",
 )
 @common_options
-def diff_command(
-    inputs: PatchInputs,
-    explain: str | None,
-    style: str,
-    as_json: bool,
-) -> None:
+def diff_command(inputs: PatchInputs, explain: str | None, style: str, as_json: bool) -> None:
     """Show what the rules would change, grouped by identical change.
 
     \b
@@ -293,3 +258,38 @@ def propose_command(
     else:
         say(f"Wrote {rule_file} and {request}. {proof_summary(findings)}")
     finish(exit_code(findings))
+
+
+@command.command("derive")
+@audit_options
+@click.option(
+    "--output",
+    type=click.Path(path_type=Path),
+    help="The file to write, or a folder for PROVIDER-derived.yaml or constraints.txt. "
+    "Default: print it.",
+)
+@common_options
+def derive_command(output: Path | None, as_json: bool, **options: Any) -> None:
+    """Write the rules that limit each dependent to the releases that its binaries fit.
+
+    For a channel these are repodata rules in conda-forge's YAML, made from the unpatched
+    repodata. For wheels, which cannot be patched, they are a pip constraints file.
+
+    \b
+    Example:
+      abipin patch derive --provider cuda-python --channel dist/channel --output derived.yaml
+    """
+    from abipin.auditing.derive import derive_patch
+    from abipin.cli.audit import run_audit
+
+    derived = derive_patch(*run_audit(unpatched=True, **options))
+    if output:
+        output = output / derived.filename if output.is_dir() or not output.suffix else output
+        write_atomic(output, derived.text)
+    if as_json:
+        print_json(outputs.DeriveJson, derived, output=output)
+    else:
+        say(f"{output}: {derived.summary}" if output else derived.text.rstrip("\n"))
+        for each in derived.findings:
+            click.echo(printable(f"abipin: {each.module}: {each.cause} {each.fix}"), err=True)
+    finish(exit_code(derived.findings))

@@ -1,15 +1,13 @@
 """The options and the output that the commands which build or publish share."""
 
-import functools
 import itertools
-from collections.abc import Callable
-from typing import Any, NoReturn
+from typing import NoReturn
 
 import click
 
 from abipin.cli import outputs
 from abipin.cli.findings import print_findings
-from abipin.cli.options import FOLDER, current_project, joined_options, platform_option
+from abipin.cli.options import FOLDER, bundled, current_project, joined_options, platform_option
 from abipin.cli.output import fields_of, finish, print_error, print_json, say
 from abipin.errors import AbipinError
 from abipin.pipeline.deploy import Deployed, Patch
@@ -55,18 +53,14 @@ allow_option = click.option(
 dry_run_option = click.option("--dry-run", is_flag=True, help="Show the plan; publish nothing.")
 
 
-def destination_options(function: Callable[..., None]) -> Callable[..., None]:
-    """--out and --to, which reach the command as one `destination`."""
-
-    @out_option
-    @click.option(
+destination_options = bundled(
+    "destination",
+    lambda out, to: Destination(current_project(), out, to),
+    out_option,
+    click.option(
         "--to", metavar="NAME", help="A destination in abipin.toml. Default: the folders in --out."
-    )
-    @functools.wraps(function)
-    def command(out: OutputDir, to: str | None, **rest: Any) -> None:
-        function(destination=Destination(current_project(), out, to), **rest)
-
-    return command
+    ),
+)
 
 
 def deployed_fields(deployed: Deployed) -> dict[str, object]:

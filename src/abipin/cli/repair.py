@@ -27,13 +27,9 @@ from abipin.versions import parse_version
 @allow_option
 @common_options
 def command(
-    version: str,
-    destination: Destination,
-    dry_run: bool,
-    allow: tuple[Waiver, ...],
-    as_json: bool,
+    version: str, destination: Destination, dry_run: bool, allow: tuple[Waiver, ...], as_json: bool
 ) -> None:
-    """Mend the pins after a break that was found late.
+    """Fix the pins after a break that was found late.
 
     Declare the break at VERSION in abipin.toml first. Patches the dependents, then rebuilds the
     releases whose run_exports were wrong, raising their build numbers in abipin.toml. Exits 1

@@ -32,15 +32,7 @@ def command(version: str | None, destination: Destination, as_json: bool) -> Non
     if as_json:
         print_json(outputs.StatusJson, ok=not behind, cells=rows)
     else:
-        table = [
-            [
-                *(str(getattr(row, name) or "-") for name in HEADER),
-                _build(row),
-                "" if row.ok else "<-",
-            ]
-            for row in rows
-        ]
-        print_table((*HEADER, "build", ""), table)
+        print_table((*HEADER, "build", ""), list(map(_cells, rows)))
         if behind:
             say(f"Lagging or different: {behind} of {len(rows)}.", "fails")
         else:
@@ -48,8 +40,8 @@ def command(version: str | None, destination: Destination, as_json: bool) -> Non
     finish(1 if behind else 0)
 
 
-def _build(row: StatusRow) -> str:
-    if row.build is None:
-        return "-"
-    is_behind = row.build < (row.expected_build or 0)
-    return f"{row.build}, not {row.expected_build}" if is_behind else str(row.build)
+def _cells(row: StatusRow) -> list[str]:
+    build = "-" if row.build is None else str(row.build)
+    if row.build is not None and row.build < (row.expected_build or 0):
+        build += f", not {row.expected_build}"
+    return [*(str(getattr(row, name) or "-") for name in HEADER), build, "" if row.ok else "<-"]

@@ -92,7 +92,7 @@ def check(
 
 
 def _selection_for(consumer: Artifact, chosen: Selection) -> Selection:
-    """The consumer's own Python and platform, where it is tied to them."""
+    """The selection with the consumer's own Python and platform, where it is tied to them."""
     label = f"{consumer.path.name}: is built for"
     if chosen.python and not python_fits(chosen.python, consumer.python, consumer.or_later):
         raise AbipinError(
@@ -142,7 +142,7 @@ def judge_releases(
     consumer: Consumer, candidates: Sequence[Candidate], progress: Progress = silent
 ) -> tuple[Needs | None, list[Fit]]:
     """What the consumer takes from one provider, if that can be told, and how each release fits."""
-    if not (consumer.needs.needs or consumer.needs.unread):
+    if not consumer.needs.takes_any:
         return consumer.needs, [Fit(each.name, each.version, "ok") for each in candidates]
     outlines = [attempt(candidate.outline) for candidate in candidates]
     seen = [each for each in outlines if isinstance(each, Snapshot)]

@@ -14,7 +14,7 @@ from pathlib import Path
 
 
 def chain(error: BaseException | None) -> list[str]:
-    """A package may wrap Cython's error in one of its own."""
+    """The error and those that led to it, since a package may wrap Cython's in its own."""
     lines: list[str] = []
     while error is not None and len(lines) < 20:
         lines.append(" ".join(f"{type(error).__name__}: {error}".split()))

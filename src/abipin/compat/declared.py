@@ -3,6 +3,7 @@
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
@@ -70,15 +71,15 @@ def compare_pins(
         if fitting and (version := version_or_none(text)) and version in fitting
         if not _admitted(pins, text)
     ]
-    findings = []
+    findings, finding = [], partial(Finding, module=None, old=declared, new=needed)
     if let_in:
         cause = f"{subject} lets in releases that break: {', '.join(let_in)}"
         fix = f"pin it to {needed}" if needed else "exclude them, or rebuild against one of them"
-        findings.append(Finding("pin-too-loose", "break", None, None, declared, needed, cause, fix))
+        findings.append(finding("pin-too-loose", "break", cause=cause, fix=fix))
     if shut_out:
         cause = f"{subject} shuts out releases that the binaries fit: {', '.join(shut_out)}"
         fix = "widen it if the Python-level API allows, which is not checked here"
-        findings.append(Finding("pin-too-tight", "info", None, None, declared, needed, cause, fix))
+        findings.append(finding("pin-too-tight", "info", cause=cause, fix=fix))
     return findings
 
 

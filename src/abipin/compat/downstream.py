@@ -120,7 +120,7 @@ def consumer_pins(
     if not (found and fits):
         package = binaries if keeps_binaries else provider.name
         raise RefusedError(
-            f"{name} fits no sound release of {package} that was tried", "rebuild it"
+            f"{name} fits no usable release of {package} that was tried", "rebuild it"
         )
     span = VersionRange(min(fits), found.cap)
     holes = {each for each in (*found.holes, *broken) if each in span}

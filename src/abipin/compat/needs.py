@@ -3,7 +3,6 @@
 Run as a module, this is the child process of `read_apart`.
 """
 
-import dataclasses
 import os
 import pickle
 import re
@@ -49,7 +48,7 @@ def open_consumer(ref: str, selection: Selection) -> Artifact:
     """The package behind `ref`. A universal wheel is taken as one for the chosen platform."""
     consumer = resolve(ref, selection)
     if "universal2" in consumer.path.name and selection.subdir.startswith("osx-"):
-        return dataclasses.replace(consumer, platform=selection.subdir)
+        return msgspec.structs.replace(consumer, platform=selection.subdir)
     return consumer
 
 

@@ -43,17 +43,21 @@ class Offered:
     own_channel: Path
 
     def newest(self, line_name: str) -> tuple[Version, list[str]]:
-        """The line's newest sound release, or else its recipe's version with a note."""
+        """The line's newest usable release, or else its recipe's version with a note."""
         line, fallback = Version(line_name), self.project.lines[line_name].recipe.version
         own = [self.own_index.resolve().as_uri()]
         try:
-            if sound := line_history(self.project, line, self._platform(line), own).sound():
-                return sound[-1], []
+            if usable := line_history(self.project, line, self._platform(line), own).usable():
+                return usable[-1], []
             raise NotFoundError(f"line {line_name} has no release on the index", "name a version")
         except (NetworkError, NotFoundError) as error:
             if fallback is None:
                 raise
-            why = _cause(error) if isinstance(error, NetworkError) else "the index has no release"
+            why = (
+                redact(str(error))
+                if isinstance(error, NetworkError)
+                else "the index has no release"
+            )
         return fallback, [f"This is the recipe's version. Its existence was not checked: {why}."]
 
     def require(self, version: Version) -> list[str]:
@@ -68,7 +72,7 @@ class Offered:
             try:
                 known.update(source())
             except NetworkError as error:
-                causes.append(_cause(error))
+                causes.append(redact(str(error)))
             if version in known:
                 return []
         if causes:
@@ -83,7 +87,7 @@ class Offered:
         )
 
     def exports(self, version: Version) -> list[ChannelExports]:
-        """For each channel, of its build of this version, or else of its newest in the line."""
+        """What each channel's build of this version exports, or else its newest in the line."""
         return [self._exports_in(channel, version) for channel in self._channels]
 
     def _exports_in(self, channel: str, version: Version) -> ChannelExports:
@@ -99,7 +103,7 @@ class Offered:
         except AbipinError as error:
             if isinstance(error, NotFoundError) and self.selection.channels:
                 raise  # the user has named a channel that is not there
-            return found("unknown", cause=_cause(error))
+            return found("unknown", cause=redact(str(error)))
         if sorted(exported) == sorted(run_exports(self.project, built)):
             return found("promised", str(built), exported)
         return found("different" if exported else "none", str(built), exported)
@@ -133,7 +137,3 @@ class Offered:
         line_of = self.project.line_name_or_none
         versions = ((version_or_none(each.version), each.files) for each in listed)
         return {v: list(files) for v, files in versions if v and line_of(v) == line_of(version)}
-
-
-def _cause(error: AbipinError) -> str:
-    return redact(str(error))

@@ -176,7 +176,7 @@ def _of_any_variant(judged: list[tuple[Need, Finding]], variants: Iterable[str])
 
 
 def _refusal(taken: Needs, snapshot: Snapshot) -> Iterator[Finding]:
-    """A package that chooses by version may enforce its extras' ranges, which no installer did."""
+    """A doubt where the consumer's extras exclude the release, which it may enforce on import."""
     if ranges := unmet_extras(taken.requires, snapshot.name, snapshot.version):
         cause = (
             f"its binaries fit, but it asks for {snapshot.name} {' or '.join(ranges)}, "

@@ -13,7 +13,7 @@ from abipin.versions import VersionRange, version_or_none
 
 def declared_against(project: Project, taken: Needs) -> list[Version]:
     """The versions of the declared breaks that may hit a consumer with these needs."""
-    if not (taken.needs or taken.unread):
+    if not taken.takes_any:
         return []
     subjects = {name for n in taken.needs for name in (n.module, f"{n.module}.{n.symbol}")}
     return [

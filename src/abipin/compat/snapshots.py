@@ -135,7 +135,7 @@ def saved_path(file: ListedFile) -> Path | None:
 def _snapshot(
     file: ListedFile, python: str | None, inspection: Inspection, channels: Sequence[str]
 ) -> Snapshot:
-    """A cached snapshot needs no download."""
+    """Load, look up or take a snapshot. A cached one needs no download."""
     if path := saved_path(file):
         return load_snapshot(path)
     choices = (python, host_python(), file.python)

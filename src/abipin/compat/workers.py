@@ -42,7 +42,7 @@ def attempt(job: Callable[[], T]) -> T | AbipinError:
 
 @contextmanager
 def start_workers(progress: Progress, scheduler: str | None = None) -> Iterator[Workers]:
-    """Threads are enough for all cores, because each job does its work in child processes."""
+    """Start threads, which fill all cores since jobs run child processes, or join a cluster."""
     with _cluster(scheduler) if scheduler else _threads() as executor:
         yield Workers(executor, progress)
 

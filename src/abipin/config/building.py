@@ -14,6 +14,7 @@ from abipin.config.values import (
     PlatformName,
     PythonName,
     ReleaseVersion,
+    matching,
 )
 
 _SELECTOR_WORDS = ("linux", "win", "osx", "unix", "x86_64", "aarch64", "arm64", "ppc64le")
@@ -46,21 +47,13 @@ def _spec(text: str) -> Spec:
     return Spec(match[1].strip(), selector)
 
 
-def _matching(pattern: str, kind: str, example: str) -> object:
-    def parse(text: str) -> str:
-        if not re.fullmatch(pattern, text):
-            raise ValueError(f"'{text}' is not {kind}; write it like {example}")
-        return text
-
-    return parse
-
-
 CondaSpec = Annotated[Spec, _spec]
-ModuleName = Annotated[str, _matching(r"\w+(\.\w+)*", "a module", "package.module")]
-Variable = Annotated[str, _matching(r"[A-Za-z_]\w*", "a variable", "TOOLKIT_HOME")]
-Sha256 = Annotated[str, _matching(r"[0-9a-f]{64}", "a sha256", "64 hexadecimal digits")]
+ModuleName = Annotated[str, matching(r"\w+(\.\w+)*", "a module", "write it like package.module")]
+Variable = Annotated[str, matching(r"[A-Za-z_]\w*", "a variable", "write it like TOOLKIT_HOME")]
+Sha256 = Annotated[str, matching(r"[0-9a-f]{64}", "a sha256", "give 64 hexadecimal digits")]
 RelativePath = Annotated[
-    str, _matching(r"(?!.*\.\.)[\w.{][\w./{}-]*", "a path below the source", "folder/name")
+    str,
+    matching(r"(?!.*\.\.)[\w.{][\w./{}-]*", "a path below the source", "write it like folder/name"),
 ]
 
 
@@ -74,9 +67,8 @@ class Building:
     folders: Mapping[PackageName, RelativePath] = field(default_factory=dict)  # in the source
     conda_names: Mapping[PackageName, PackageName] = field(default_factory=dict)
     toolkit_variables: tuple[Variable, ...] = ()  # tell a source build where the headers are
-    toolkit_folders: Mapping[PlatformName, RelativePath] = field(
-        default_factory=dict
-    )  # in a prefix
+    # Where the toolkit lies in a conda prefix.
+    toolkit_folders: Mapping[PlatformName, RelativePath] = field(default_factory=dict)
     windows_repair_options: tuple[str, ...] = ()  # for delvewheel
 
 
@@ -144,9 +136,8 @@ class ReleaseRecord:
     license_files: tuple[RelativePath, ...] = ()  # below a wheel's .dist-info
     requires: Mapping[PackageName, tuple[PipRequirement, ...]] = field(default_factory=dict)
     requires_python: str | None = None
-    cells: Mapping[PlatformName, tuple[PythonName, ...]] = field(
-        default_factory=dict
-    )  # of its wheels
+    # Those that its wheels fill.
+    cells: Mapping[PlatformName, tuple[PythonName, ...]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         if self.build_number < 0:

@@ -1,19 +1,18 @@
 """The projects in consumers/, each described by `[tool.abipin]` in its pyproject.toml."""
 
 import dataclasses
-import tomllib
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from packaging.requirements import InvalidRequirement, Requirement
+from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from abipin.config.building import ModuleName
-from abipin.config.load import MAX_CONFIG_BYTES
+from abipin.config.load import MAX_CONFIG_BYTES, read_pyproject
 from abipin.config.model import Project
 from abipin.config.schema import BadValue, convert, key_text, line_of
 from abipin.config.values import ReleaseVersion
-from abipin.errors import AbipinError
+from abipin.errors import FileError
 from abipin.files import read_text
 
 LAYOUT_VARIABLE = "ABIPIN_LAYOUT"
@@ -42,23 +41,21 @@ def load_consumers(project: Project) -> list[ConsumerProject]:
 
 
 def _load(file: Path, project: Project) -> ConsumerProject:
-    text = read_text(file, MAX_CONFIG_BYTES)
+    table = read_pyproject(file.parent)
+    tools = table.get("tool")
     try:
-        table = tomllib.loads(text)
-        consumer = convert(ConsumerProject, table.get("tool", {}).get("abipin", {}))
-        build_requires = table.get("build-system", {}).get("requires", ["setuptools"])
-        return dataclasses.replace(
-            consumer,
-            folder=file.parent,
-            build_requires=_others(build_requires, project),
-            requires=_others(table.get("project", {}).get("dependencies", []), project),
+        consumer = convert(
+            ConsumerProject, tools.get("abipin", {}) if isinstance(tools, dict) else {}
         )
     except BadValue as error:
-        key = ("tool", "abipin", *error.key)
-        raise AbipinError(f"{file}:{line_of(text, key)}: {key_text(key)} {error}") from None
-    except (tomllib.TOMLDecodeError, InvalidRequirement, AttributeError, TypeError) as error:
-        cause = str(error).splitlines()[0]
-        raise AbipinError(f"{file}: not a valid pyproject.toml ({cause})", "mend it") from None
+        key, text = ("tool", "abipin", *error.key), read_text(file, MAX_CONFIG_BYTES)
+        raise FileError(file, line_of(text, key), f"{key_text(key)} {error}") from None
+    return dataclasses.replace(
+        consumer,
+        folder=file.parent,
+        build_requires=_others(table["build-system"]["requires"], project),
+        requires=_others(table["project"].get("dependencies", []), project),
+    )
 
 
 def _others(requirements: list[str], project: Project) -> tuple[str, ...]:

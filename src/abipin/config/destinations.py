@@ -1,11 +1,11 @@
 """Where releases go, and where their tags are."""
 
-import re
 from dataclasses import dataclass
 from typing import Annotated, Literal
 from urllib.parse import urlsplit
 
 from abipin.config.schema import BadValue
+from abipin.config.values import matching
 
 LOCAL = "local"  # the embedded destination, inside the output folder
 DEFAULT_LABEL = "rc"
@@ -21,10 +21,7 @@ def _url(text: str) -> str:
     return text
 
 
-def _word(text: str) -> str:
-    if not re.fullmatch(r"\w[\w.-]*", text):
-        raise ValueError(f"'{text}' is not a name; use letters, digits and '-'")
-    return text
+_word = matching(r"\w[\w.-]*", "a name", "use letters, digits and '-'")
 
 
 def _destination_name(text: str) -> str:

@@ -5,10 +5,13 @@ import functools
 import re
 import tomllib
 from pathlib import Path
+from typing import Any
+
+from packaging.requirements import Requirement
 
 from abipin.config.model import CONFIG_NAME, SCHEMA, Project
 from abipin.config.schema import BadValue, convert, key_text, line_of
-from abipin.errors import AbipinError
+from abipin.errors import AbipinError, FileError
 from abipin.files import read_text
 
 MAX_CONFIG_BYTES = 1 << 20
@@ -52,8 +55,7 @@ def parse_project(text: str, file: Path) -> Project:
             raise BadValue(("schema",), f"is not {SCHEMA}, which this abipin reads; upgrade abipin")
         return dataclasses.replace(convert(Project, table), file=file)
     except BadValue as error:
-        where = f"{file}:{line_of(text, error.key)}"
-        raise AbipinError(f"{where}: {key_text(error.key)} {error}") from None
+        raise FileError(file, line_of(text, error.key), f"{key_text(error.key)} {error}") from None
 
 
 def _syntax_error(text: str, file: Path, message: str) -> AbipinError:
@@ -62,4 +64,19 @@ def _syntax_error(text: str, file: Path, message: str) -> AbipinError:
     number = min(int(position[1]), len(lines)) if position and position[1] else len(lines)
     cause = message[: position.start()] if position else message
     quoted = lines[number - 1].strip()[:60]
-    return AbipinError(f"{file}:{number}: not valid TOML ({cause}) at `{quoted}`", "mend that line")
+    return AbipinError(f"{file}:{number}: not valid TOML ({cause}) at `{quoted}`", "fix that line")
+
+
+def read_pyproject(folder: Path) -> dict[str, Any]:
+    """A folder's pyproject.toml, with its requirements checked and its defaults filled in."""
+    file = folder / "pyproject.toml"
+    try:
+        table = tomllib.loads(read_text(file, MAX_CONFIG_BYTES)) if file.is_file() else {}
+        table.setdefault("build-system", {}).setdefault("requires", ["setuptools"])
+        dependencies = table.setdefault("project", {}).get("dependencies", ())
+        for text in (*table["build-system"]["requires"], *dependencies):
+            Requirement(text)
+    except (ValueError, AttributeError, TypeError) as error:
+        cause = str(error).splitlines()[0]
+        raise AbipinError(f"{file}: not a valid pyproject.toml ({cause})", "fix it") from None
+    return table

@@ -5,12 +5,13 @@ ValueError with the fix. A dataclass's `__post_init__` may raise `BadValue` with
 """
 
 import dataclasses
-import difflib
 import tomllib
 import types
 import typing
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal, TypeVar
+
+from abipin.text import suggest
 
 KeyPath = tuple[str | int, ...]
 Model = TypeVar("Model")
@@ -41,12 +42,6 @@ def keys_of(model: Any) -> dict[str, bool]:
         for field in dataclasses.fields(model)
         if not field.kw_only
     }
-
-
-def suggest(word: str, known: Iterable[str]) -> str:
-    choices = sorted(known)
-    close = difflib.get_close_matches(word, choices, n=1)
-    return f"did you mean '{close[0]}'?" if close else f"use one of {', '.join(choices)}"
 
 
 def key_text(key: KeyPath) -> str:

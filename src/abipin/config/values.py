@@ -9,9 +9,20 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import InvalidName, canonicalize_name
 from packaging.version import InvalidVersion, Version
 
-from abipin.config.schema import suggest
 from abipin.findings import RULES
 from abipin.platforms import PLATFORMS
+from abipin.text import suggest
+
+
+def matching(pattern: str, kind: str, fix: str) -> Callable[[str], str]:
+    """A parser that accepts the texts which match `pattern`."""
+
+    def parse(text: str) -> str:
+        if not re.fullmatch(pattern, text):
+            raise ValueError(f"'{text}' is not {kind}; {fix}")
+        return text
+
+    return parse
 
 
 def _version(text: str) -> Version:
@@ -50,18 +61,6 @@ def _pin(text: str) -> str:
     return text.replace(" ", "")
 
 
-def _python(text: str) -> str:
-    if not re.fullmatch(r"3\.\d{1,2}t?", text):
-        raise ValueError(f"'{text}' is not a Python; write it like 3.12 or 3.14t")
-    return text
-
-
-def _line_name(text: str) -> str:
-    if not re.fullmatch(r"\d+(\.\d+)*", text):
-        raise ValueError(f"'{text}' is not a line; name it by its leading version numbers")
-    return text
-
-
 def _one_of(choices: Collection[str]) -> Callable[[str], str]:
     def parse(text: str) -> str:
         if text not in choices:
@@ -83,8 +82,8 @@ VersionSpecifier = Annotated[SpecifierSet, _versions]
 PackageName = Annotated[str, _package_name]
 PipRequirement = Annotated[str, _requirement]
 FloorAndCap = Annotated[str, _pin]
-PythonName = Annotated[str, _python]
-LineName = Annotated[str, _line_name]
+PythonName = Annotated[str, matching(r"3\.\d{1,2}t?", "a Python", "write it like 3.12 or 3.14t")]
+LineName = Annotated[str, matching(r"\d+(\.\d+)*", "a line", "name it by its leading numbers")]
 Reason = Annotated[str, _reason]
 PlatformName = Annotated[str, _one_of(PLATFORMS)]
 RuleId = Annotated[str, _one_of(RULES)]

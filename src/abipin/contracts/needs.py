@@ -53,6 +53,11 @@ class Needs(msgspec.Struct, frozen=True):
     requires: tuple[str, ...] = ()  # a wheel's requirements, extras included, if it has variants
 
     @property
+    def takes_any(self) -> bool:
+        """Whether it has a need, or may have one."""
+        return bool(self.needs or self.unread)
+
+    @property
     def users(self) -> set[str]:
         """The modules that have one of the needs, or may."""
         known = {name for need in self.needs for name in need.used_by}

@@ -93,7 +93,7 @@ class _CondaRecord(msgspec.Struct):
 
 
 def find_interpreter(environment: Path | None) -> Path:
-    """`environment` is a folder or its Python. Links are kept: they make a venv what it is."""
+    """The Python of an environment's folder, or the given one, with its links unresolved."""
     if environment is None:
         active = os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX")
         on_path = shutil.which("python") or shutil.which("python3")
@@ -122,7 +122,7 @@ def read_installation(executable: Path) -> InstalledEnvironment:
 
 
 def _packages(prefix: Path, sites: list[Path]) -> tuple[InstalledPackage, ...]:
-    """Where two claim a name, the one that Python would import is kept."""
+    """The installed packages. Of two with one name, the one that Python would import."""
     found: dict[str, InstalledPackage] = {}
     for site in sites:
         here = {each.name: each for each in _from_pip(site)}
@@ -147,12 +147,10 @@ def _from_pip(site: Path) -> Iterator[InstalledPackage]:
         except (OSError, ValueError, TypeError, KeyError):  # its modules are found as unlisted
             continue
         if name:
-            yield replace(
-                InstalledPackage(canonicalize_name(name[0]), version, site, tuple(files)),
-                requires=requires,
-                channel="" if installer == "conda" else None,
-                is_local=distribution.read_text("direct_url.json") is not None,
-            )
+            channel = "" if installer == "conda" else None
+            is_local = distribution.read_text("direct_url.json") is not None
+            own = canonicalize_name(name[0])
+            yield InstalledPackage(own, version, site, tuple(files), requires, channel, is_local)
 
 
 def _from_conda(prefix: Path, site: Path) -> Iterator[InstalledPackage]:
@@ -166,24 +164,18 @@ def _from_conda(prefix: Path, site: Path) -> Iterator[InstalledPackage]:
             continue
         if files := [name.removeprefix(start) for name in record.files if name.startswith(start)]:
             channel = (record.url or "").rsplit("/", 2)[0]
-            yield replace(
-                InstalledPackage(record.name, record.version, site, tuple(files)), channel=channel
-            )
+            yield InstalledPackage(record.name, record.version, site, (*files,), channel=channel)
 
 
 def _unlisted(site: Path, packages: list[InstalledPackage]) -> Iterator[InstalledPackage]:
     """Extension modules that no installer recorded, by their top-level name."""
     listed = {module for package in packages for module in package.extension_modules}
     names = {package.name for package in packages}
-    files = (path for ending in ("*.so", "*.pyd") for path in site.rglob(ending))
+    files = (path.relative_to(site) for ending in ("*.so", "*.pyd") for path in site.rglob(ending))
     by_top: dict[str, list[str]] = {}
-    for module, path in extension_modules(
-        file.relative_to(site).as_posix() for file in files
-    ).items():
+    for module, path in extension_modules(map(Path.as_posix, files)).items():
         if module not in listed:
             by_top.setdefault(module.partition(".")[0], []).append(path)
     for top, paths in by_top.items():
         name = f"{top} (unlisted)" if top in names else top
-        yield replace(
-            InstalledPackage(name, "of unknown version", site, tuple(paths)), is_local=True
-        )
+        yield InstalledPackage(name, "of unknown version", site, tuple(paths), is_local=True)

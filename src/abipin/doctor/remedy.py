@@ -1,4 +1,4 @@
-"""The pip or conda command that mends an environment."""
+"""The pip or conda command that fixes an environment."""
 
 import shlex
 from collections.abc import Iterator, Sequence
@@ -109,7 +109,7 @@ class _RemedySearch:
         return None
 
     def _files(self) -> tuple[dict[Version, ListedFile], Selection]:
-        """The sound releases that every installed package's requirements admit."""
+        """The usable releases that every installed package's requirements admit."""
         channel, project = self._provider.channel, self._project
         selection = Selection(
             self._environment.python, None, (channel,) if channel else (), project
@@ -130,17 +130,13 @@ class _RemedySearch:
     def _required(self) -> SpecifierSet:
         required = SpecifierSet()
         for package in self._environment.packages:
-            for each in (
-                package.requirements(self._environment.python)
-                if package.name not in self._names
-                else ()
-            ):
-                if canonicalize_name(each.name) in self._names:
+            for each in package.requirements(self._environment.python):
+                if canonicalize_name(each.name) in self._names and package.name not in self._names:
                     required &= each.specifier
         return required
 
     def _command(self, version: Version) -> str:
-        """A metapackage moves with its binaries, and those of a split must not outlive it."""
+        """The command that installs a release, with its metapackage where one is installed."""
         project, environment, provider = self._project, self._environment, self._provider
         present = {package.name for package in environment.packages}
         wanted = [
@@ -154,7 +150,7 @@ class _RemedySearch:
         return f"{_pip(environment, 'uninstall', '--yes', provider.name)} && {command}"
 
     def _unchecked(self, installed: Version) -> Remedy:
-        """From what is known without the list of releases."""
+        """A remedy from what is known without the list of releases."""
         required = self._required()
         away = _away_from(installed, self._project) if installed in required else ""
         spec = ",".join(sorted({*map(str, required), *filter(None, away.split(","))}, reverse=True))
@@ -206,7 +202,7 @@ def _install(
 
 
 def _pip(environment: InstalledEnvironment, *words: str) -> str:
-    """An environment that has no pip of its own is reached from outside."""
+    """A pip command for the environment, run from outside if it has no pip of its own."""
     python = str(environment.executable)
     has_pip = any(package.name == "pip" for package in environment.packages)
     return shlex.join(

@@ -22,5 +22,5 @@ def check(candidate: GateInput) -> Iterator[Finding]:
             name,
             new=error,
             cause="It cannot be imported in a fresh environment.",
-            fix="Mend it, or add what it lacks to import_requirements, or it to ignored_modules.",
+            fix="Fix it, or add what it lacks to import_requirements, or it to ignored_modules.",
         )

@@ -54,7 +54,7 @@ def check(candidate: GateInput) -> list[Finding]:
 
 
 def _artifact(candidate: GateInput) -> Artifact:
-    """A saved snapshot has no .pxd text, so its file has to be found again."""
+    """The candidate's file, found again if only a snapshot, which has no .pxd text, was given."""
     if candidate.file:
         return candidate.file.fetch()
     snapshot = candidate.snapshot
@@ -78,7 +78,7 @@ def _subjects(candidate: GateInput) -> Iterator[tuple[str, str, list[Declared]]]
         offered = {module: list(declarations.offered(module)) for module in interop.modules}
         for module, declared in offered.items():
             if (pxd := candidate.snapshot.pxds.get(module)) and pxd.error:
-                raise AbipinError(f"{pxd.error}", "mend that file")
+                raise AbipinError(f"{pxd.error}", "fix that file")
             types = [
                 each
                 for each in declared
@@ -146,7 +146,7 @@ def _pass_types(
     if not translated.ok:
         cause = "Cython cannot translate a consumer that cimports it."
         yield Finding(
-            RULE, "break", module, None, None, translated.last_line, cause, "Mend the .pxd."
+            RULE, "break", module, None, None, translated.last_line, cause, "Fix the .pxd."
         )
         return
     generated = source.with_suffix(".cpp")
@@ -165,7 +165,7 @@ def _pass_types(
 
 
 def _consumer(module: str, header: str, names: Sequence[str]) -> str:
-    """Pointers, because C++ would quietly convert a foreign enum's value in some places."""
+    """Cython that hands each type to C++ by pointer, since a value might be converted."""
     numbered = list(enumerate(names))
     return "\n".join(
         [

@@ -98,10 +98,8 @@ def gate(
 def _gate_input(ref: Ref, selection: Selection) -> GateInput:
     file = locate_release(ref, selection)
     snapshot = snapshot_of_file(file, selection, every_module=True)
-    version, project = (
-        parse_version(snapshot.version),
-        selection.project.for_provider(snapshot.name),
-    )
+    version = parse_version(snapshot.version)
+    project = selection.project.for_provider(snapshot.name)
     if not project.lines:
         project = dataclasses.replace(project, lines={str(version.major): Line()})
     project.line(version)  # raises for a version that is in no line

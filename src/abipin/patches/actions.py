@@ -12,9 +12,9 @@ from abipin.channel.repodata import Record
 from abipin.patches import bounds
 from abipin.patches.bounds import successor
 from abipin.patches.conditions import features_of
-from abipin.patches.errors import ClauseError
 from abipin.patches.globs import any_matcher, globs_of, listed, literal_prefix, matcher
-from abipin.patches.rules import Clause, did_you_mean
+from abipin.patches.rules import REMOVE_IT, Clause, ClauseError
+from abipin.text import suggest
 
 _FIELDS = ("name", "version", "build", "build_number")
 _VERSION_PIECES = ("major_version", "minor_version", "patch_version")
@@ -26,7 +26,7 @@ MAX_ENTRY_CHARACTERS = 10_000  # "${old}${old}" doubles an entry each time
 
 
 def expand(text: str, record: Record, subdir: str, old: str | None = None) -> str:
-    """A text that mentions no variable is used as it is, even with a stray `$`."""
+    """Fill in a text's variables. One that mentions none is kept, even with a stray `$`."""
     if "$" not in text:
         return text
     given = {"subdir": subdir} if old is None else {"subdir": subdir, "old": old}
@@ -60,13 +60,15 @@ def _value(name: str, record: Record) -> str:
 
 def compile_action(clause: Clause) -> RecordEdit:
     if clause.key not in ACTIONS:
-        raise ClauseError(f"unknown action '{clause.key}'; {did_you_mean(clause.key, ACTIONS)}")
+        raise ClauseError(
+            f"unknown action '{clause.key}'; {suggest(clause.key, ACTIONS, REMOVE_IT)}"
+        )
     compile_edit, field = ACTIONS[clause.key]
     return compile_edit(field, clause.value)
 
 
 def pin_arguments(value: Any) -> tuple[str, str | None, str | None]:
-    """name, max_pin and upper_bound."""
+    """An action's name, max_pin and upper_bound."""
     name = _argument(value, "name")
     max_pin, upper_bound = value.get("max_pin"), value.get("upper_bound")
     return (

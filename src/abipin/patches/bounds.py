@@ -5,7 +5,7 @@ import re
 
 from packaging.version import InvalidVersion, Version
 
-from abipin.patches.errors import ClauseError
+from abipin.patches.rules import ClauseError
 
 _LOWER = r">=(?P<lower>\d+(?:\.\d+)*a?)"
 _FLOOR_ONLY = re.compile(_LOWER + r"[^<*]*")

@@ -6,9 +6,9 @@ from typing import Any
 
 from abipin.channel.repodata import Record
 from abipin.patches.bounds import pep440
-from abipin.patches.errors import ClauseError
 from abipin.patches.globs import any_matcher, globs_of, matcher
-from abipin.patches.rules import Clause, did_you_mean
+from abipin.patches.rules import REMOVE_IT, Clause, ClauseError
+from abipin.text import suggest
 
 Test = Callable[[Record, str], object]
 
@@ -33,7 +33,7 @@ def compile_condition(clause: Clause, subdir: str) -> Test:
 
 
 def compile_for(record: Record, clause: Clause, subdir: str) -> Test:
-    """For a record that may have a field called, say, `built_in`: a field beats a suffix."""
+    """Compile a condition for a record that has a field named like one, such as `built_in`."""
     key = clause.key.removeprefix("not_")
     if key == "version" or key not in record:
         return compile_condition(clause, subdir)
@@ -107,7 +107,7 @@ def _field(record: Record, field: str) -> Any:
         return record[field]
     if field in RECORD_FIELDS:
         raise ClauseError(f"the record has no {field}; keep it out by an earlier condition")
-    raise ClauseError(f"unknown key '{field}'; {did_you_mean(field, CONDITION_KEYS)}")
+    raise ClauseError(f"unknown key '{field}'; {suggest(field, CONDITION_KEYS, REMOVE_IT)}")
 
 
 def _version_text(value: Any) -> str:

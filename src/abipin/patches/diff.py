@@ -1,6 +1,5 @@
 """What a patch changes, grouped by identical change."""
 
-import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -8,7 +7,7 @@ from dataclasses import dataclass
 from abipin.channel.repodata import Record, changed_keys
 from abipin.patches.engine import RecordChange
 from abipin.platforms import file_key
-from abipin.text import counted
+from abipin.text import backticks, counted, fenced, one_line
 
 NO_CHANGES = "No record changes."
 
@@ -24,7 +23,7 @@ class ChangeGroup:
 
 
 def group_changes(changes: Iterable[RecordChange]) -> list[ChangeGroup]:
-    """The largest group first."""
+    """Group the records by identical change, the largest group first."""
     files = defaultdict(list)
     for change in changes:
         rules = tuple(step.rule.id for step in change.steps)
@@ -55,7 +54,7 @@ def diff_text(groups: Sequence[ChangeGroup]) -> str:
     for group in groups:
         lines = [*signed_lines(group.removed, group.added), *(f"  {name}" for name in group.files)]
         heading = f"{counted(len(group.files), 'file')}, by {', '.join(group.rules)}"
-        blocks.append("\n".join(map(_one_line, [heading, *lines])))
+        blocks.append("\n".join(map(one_line, [heading, *lines])))
     return "\n\n".join([*blocks, diff_summary(groups)])
 
 
@@ -65,7 +64,7 @@ def diff_markdown(groups: Sequence[ChangeGroup]) -> str:
         blocks += [
             f"**{counted(len(group.files), 'file')}**, by {', '.join(map(code_span, group.rules))}",
             fenced(signed_lines(group.removed, group.added), "diff"),
-            f"<details><diff_summary>Files</diff_summary>\n\n{fenced(group.files)}\n\n</details>",
+            f"<details><summary>Files</summary>\n\n{fenced(group.files)}\n\n</details>",
         ]
     return "\n\n".join(blocks)
 
@@ -78,24 +77,9 @@ def diff_summary(groups: Sequence[ChangeGroup]) -> str:
 
 
 def code_span(text: str) -> str:
-    ticks = _ticks(text, 1)
+    ticks = backticks(text)
     padding = " " if "`" in text else ""
-    return f"{ticks}{padding}{_one_line(text)}{padding}{ticks}"
-
-
-def fenced(lines: Iterable[str], language: str = "text") -> str:
-    """A code block that nothing in `lines` can close."""
-    body = "\n".join(map(_one_line, lines))
-    ticks = _ticks(body, 3)
-    return f"{ticks}{language}\n{body}\n{ticks}"
-
-
-def _ticks(text: str, least: int) -> str:
-    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", text))])
-
-
-def _one_line(text: str) -> str:
-    return " ".join(text.splitlines())
+    return f"{ticks}{padding}{one_line(text)}{padding}{ticks}"
 
 
 def _items(value: list[str] | str | None) -> Counter[str]:

@@ -10,7 +10,7 @@ from typing import Any
 
 import yaml
 
-from abipin.patches.errors import RuleError
+from abipin.errors import FileError
 
 MAX_DEPTH = 20
 MAX_VALUES = 200_000  # in one file, with aliases expanded
@@ -31,7 +31,7 @@ class Table(dict[Any, Any]):
 
 
 def read_documents(text: str, source: str) -> list[tuple[int, Any]]:
-    """Each document that is not empty, with its first line."""
+    """Read each document that is not empty, with its first line."""
     try:
         # The C parser takes tabs in places where conda-forge's pure Python one does not.
         loader = yaml.SafeLoader(text) if "\t" in text else _FastLoader(text)
@@ -41,15 +41,15 @@ def read_documents(text: str, source: str) -> list[tuple[int, Any]]:
     except yaml.reader.ReaderError as error:
         found = yaml.reader.Reader.NON_PRINTABLE.search(text)
         line = text.count("\n", 0, found.start() if found else error.position) + 1
-        raise RuleError(source, line, "holds a control character; remove it") from None
+        raise FileError(source, line, "holds a control character; remove it") from None
 
 
-def _syntax_error(error: yaml.MarkedYAMLError, text: str, source: str) -> RuleError:
+def _syntax_error(error: yaml.MarkedYAMLError, text: str, source: str) -> FileError:
     lines = text.rstrip("\n").split("\n")
     number = min(error.problem_mark.line + 1 if error.problem_mark else 1, len(lines))
     if "\t" in lines[number - 1]:
-        return RuleError(source, number, "YAML does not allow this tab; use spaces")
-    return RuleError(source, number, f"not valid YAML ({error.problem}); mend the line")
+        return FileError(source, number, "YAML does not allow this tab; use spaces")
+    return FileError(source, number, f"not valid YAML ({error.problem}); fix the line")
 
 
 class _DocumentReader:
@@ -92,11 +92,8 @@ class _DocumentReader:
         if event.anchor:
             if event.anchor in self._anchors:
                 raise self._error(event, f"the anchor &{event.anchor} is set twice; rename one")
-            self._anchors[event.anchor] = (
-                value,
-                self._values - values,
-                self._characters - characters,
-            )
+            size = (self._values - values, self._characters - characters)
+            self._anchors[event.anchor] = (value, *size)
         return value
 
     def _scalar(self, event: Any) -> Any:
@@ -143,19 +140,19 @@ class _DocumentReader:
         return self._merged(table) if _MERGE in table else table
 
     def _merged(self, table: Table) -> Table:
-        """`<<`, in PyYAML's key order: it decides the order of conditions."""
+        """The table with `<<` merged in, in PyYAML's key order, which orders the conditions."""
         bases, line = table.pop(_MERGE), table.lines.pop(_MERGE)
         merged = Table()
         merged.lines = {}
         for base in (*reversed(bases if isinstance(bases, list) else [bases]), table):
             if not isinstance(base, Table):
-                raise RuleError(self._source, line, "'<<' needs a mapping or a list of mappings")
+                raise FileError(self._source, line, "'<<' needs a mapping or a list of mappings")
             merged.update(base)
             merged.lines.update(base.lines)
         return merged
 
-    def _error(self, event: Any, problem: str) -> RuleError:
-        return RuleError(self._source, event.start_mark.line + 1, problem)
+    def _error(self, event: Any, problem: str) -> FileError:
+        return FileError(self._source, event.start_mark.line + 1, problem)
 
 
 @functools.lru_cache(maxsize=1 << 14)

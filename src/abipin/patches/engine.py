@@ -1,6 +1,6 @@
 """Running rules over repodata, with the same result as conda-forge's engine."""
 
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -59,7 +59,7 @@ class Engine:
         self._shortlist = Shortlist(self._programs, idle)
 
     def steps(self, filename: str, record: Record, exempt: Collection[str] = ()) -> list[RuleStep]:
-        """Each rule sees the edits of those before it. `record` itself is not changed."""
+        """What each rule does to a copy of the record. Each sees the edits of those before it."""
         try:
             found = self._shortlist.candidates(record, filename)
             odd = not self._shortlist.is_usual(record)
@@ -104,14 +104,6 @@ def changes(
                 yield RecordChange(subdir, section, filename, tuple(steps))
 
 
-def instructions_from(found: Iterable[RecordChange]) -> Instructions:
-    """For the changes of one subdir."""
-    instructions = no_instructions()
-    for change in found:
-        instructions[change.section][change.filename] = changed_keys(change.before, change.after)
-    return instructions
-
-
 def generate(
     rules: Sequence[Rule],
     repodata: Mapping[str, Any],
@@ -119,4 +111,7 @@ def generate(
     exempt: Exemptions | None = None,
 ) -> Instructions:
     """The content of patch_instructions.json for one subdir's unpatched repodata."""
-    return instructions_from(changes(rules, repodata, subdir, exempt))
+    instructions = no_instructions()
+    for change in changes(rules, repodata, subdir, exempt):
+        instructions[change.section][change.filename] = changed_keys(change.before, change.after)
+    return instructions

@@ -41,7 +41,7 @@ class Explanation:
 def explain_file(
     rules: Sequence[Rule], repodata: Iterable[tuple[str, Repodata]], file: str
 ) -> list[Explanation]:
-    """For each subdir that lists `file`, which is a file name or "subdir/filename"."""
+    """Explain `file`, a file name or "subdir/filename", in each subdir that lists it."""
     wanted_subdir, _, filename = file.rpartition("/")
     found, namesakes = [], []
     for subdir, records in repodata:

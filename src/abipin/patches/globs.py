@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from abipin.patches.errors import ClauseError
+from abipin.patches.rules import ClauseError
 
 Matcher = Callable[[str], object]
 
@@ -19,7 +19,7 @@ _BUCKET_WIDTH = 4
 
 
 def listed(value: Any) -> list[Any]:
-    """A single value stands for a list of one."""
+    """The value as a list, where a single value stands for a list of one."""
     return value if isinstance(value, list) else [value]
 
 
@@ -35,7 +35,7 @@ def literal_prefix(glob: str) -> str:
 
 @functools.cache
 def matcher(glob: str) -> Matcher:
-    """Most globs have a plain shape, and compiling a regular expression is slow."""
+    """A test for the glob. Plain shapes avoid compiling a regular expression, which is slow."""
     prefix = literal_prefix(glob)
     rest = glob[len(prefix) :]
     if not rest:
@@ -88,7 +88,7 @@ class GlobIndex(dict[str, tuple[int, ...]]):
         return found
 
     def search(self, text: str) -> tuple[int, ...]:
-        """Without remembering, for texts that never repeat."""
+        """The numbers of the globs that match, without remembering a text that never repeats."""
         found = self._literals.get(text, ())
         if text.startswith(self._prefixes.get(text[:1], self._fallback)):
             for width in self._widths:

@@ -11,7 +11,7 @@ from abipin.files import write_atomic
 def instruction_paths(
     output: Path | None, subdirs: Sequence[str], repodata: Path | None
 ) -> dict[str, Path]:
-    """By subdir. `repodata` is the one file that was read, or None for a channel."""
+    """By subdir, the file to write. `repodata` is the one that was read, if no channel was."""
     if repodata is not None:
         path = output or Path()
         path = path / INSTRUCTIONS_FILE if path.is_dir() else path
@@ -27,12 +27,9 @@ def instruction_paths(
 
 
 def write_instructions(path: Path, instructions: Instructions) -> bool:
-    """Say whether the file changed. Inside a channel, what was withdrawn stays withdrawn."""
-    if (
-        path.name == INSTRUCTIONS_FILE
-        and path.is_file()
-        and path.with_name("repodata.json").exists()
-    ):
+    """Write the file, and say whether it changed. In a channel, withdrawals are kept."""
+    is_in_channel = path.name == INSTRUCTIONS_FILE and path.with_name("repodata.json").exists()
+    if is_in_channel and path.is_file():
         stored = read_instructions(path)
         instructions = instructions | {key: stored[key] for key in ("remove", "revoke")}
     return write_atomic(path, encode(instructions))

@@ -5,10 +5,10 @@ from collections.abc import Callable
 from typing import Any, NoReturn, TypeVar
 
 from abipin.channel.repodata import Record
+from abipin.errors import FileError
 from abipin.patches.actions import compile_action
 from abipin.patches.conditions import compile_condition, compile_for
-from abipin.patches.errors import ClauseError, RuleError
-from abipin.patches.rules import Clause, Rule
+from abipin.patches.rules import Clause, ClauseError, Rule
 
 Compiled = TypeVar("Compiled")
 
@@ -33,9 +33,8 @@ class Program:
         """The first condition that does not hold. Unless `odd`, no key needs a second look."""
         for clause, test in self.tests:
             try:
-                if not (compile_for(record, clause, self._subdir) if odd else test)(
-                    record, filename
-                ):
+                holds = compile_for(record, clause, self._subdir) if odd else test
+                if not holds(record, filename):
                     return clause
             except ClauseError as error:
                 raise self._error(clause, filename, error) from None
@@ -64,9 +63,9 @@ class Program:
 
         return fail
 
-    def _error(self, clause: Clause, filename: str, error: ClauseError) -> RuleError:
+    def _error(self, clause: Clause, filename: str, error: ClauseError) -> FileError:
         problem = f"{clause.key} fails on {self._subdir}/{filename}: {error}"
-        return RuleError(self.rule.source, clause.line, problem)
+        return FileError(self.rule.source, clause.line, problem)
 
 
 def is_plain_name(clause: Clause) -> bool:

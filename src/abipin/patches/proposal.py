@@ -10,8 +10,9 @@ from pathlib import Path
 from abipin.errors import AbipinError
 from abipin.files import read_text, write_atomic
 from abipin.findings import Finding
-from abipin.patches.diff import ChangeGroup, code_span, diff_markdown, fenced
+from abipin.patches.diff import ChangeGroup, code_span, diff_markdown
 from abipin.patches.rules import MAX_RULE_FILE_BYTES, load_file, rule_files
+from abipin.text import fenced
 
 REQUEST_FILE = "pull-request.md"
 THEIR_FOLDER = "recipe/patch_yaml"
@@ -44,7 +45,7 @@ def merged_rules(folder: Path | None, stem: str | None = None, derived: str = ""
 
 
 def request_text(rules: RuleFile, groups: Sequence[ChangeGroup], proof: Sequence[Finding]) -> str:
-    """The evidence is what the rules' comments say, and what the solver found."""
+    """The pull request's text, with the rules' comments and what the solver found."""
     comments = [line.lstrip("# ") for line in rules.text.splitlines() if line.startswith("#")]
     solved = [f"{finding.module} {finding.cause}" for finding in proof]
     blocks = [
@@ -61,7 +62,7 @@ def request_text(rules: RuleFile, groups: Sequence[ChangeGroup], proof: Sequence
 
 
 def write_proposal(folder: Path, rules: RuleFile, request: str) -> tuple[Path, Path]:
-    """`folder` is laid out as their repository is, and may be a clone of it."""
+    """Write both files into `folder`, which may be a clone of conda-forge's repository."""
     target = folder / THEIR_FOLDER / rules.name
     if target.exists() and target.read_bytes() != rules.text.encode():
         raise AbipinError(f"{target}: exists and holds other rules", "give another --name")

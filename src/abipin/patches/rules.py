@@ -8,13 +8,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from abipin.errors import AbipinError
+from abipin.errors import AbipinError, FileError
 from abipin.files import read_text
 from abipin.patches.documents import Table, read_documents
-from abipin.patches.errors import RuleError
+from abipin.text import suggest
 
 MAX_RULE_FILE_BYTES = 4 << 20
+REMOVE_IT = "remove it"  # the fix for a key that is like no known one
 RULE_FILE_ENDINGS = (".yaml", ".yml")
+
+
+class ClauseError(Exception):
+    """A condition or action cannot be evaluated, and conda-forge's engine would abort.
+
+    Whoever knows the rule and the record turns it into a FileError.
+    """
 
 
 class Clause(NamedTuple):
@@ -66,33 +74,26 @@ def load_file(path: Path) -> list[Rule]:
 
 
 def parse_rules(text: str, source: str) -> list[Rule]:
-    """`source` names the text in messages and in each rule's id."""
+    """Parse the text of a rule file. `source` names it in messages and in each rule's id."""
     return [_rule(document, source, line) for line, document in read_documents(text, source)]
-
-
-def did_you_mean(word: str, choices: Any) -> str:
-    import difflib
-
-    close = difflib.get_close_matches(word.lower(), sorted(choices), n=1, cutoff=0.5)
-    return f"did you mean '{close[0]}'?" if close else "remove it"
 
 
 def _rule(document: Any, source: str, line: int) -> Rule:
     if not isinstance(document, Table):
-        raise RuleError(source, line, "not a rule; write a mapping with the keys 'if' and 'then'")
+        raise FileError(source, line, "not a rule; write a mapping with the keys 'if' and 'then'")
     strays = tuple(clause for clause in _clauses(document) if clause.key not in ("if", "then"))
     if missing := [key for key in ("if", "then") if key not in document]:
         if strays:
-            hint = did_you_mean(strays[0].key, missing)
+            hint = suggest(strays[0].key, missing, REMOVE_IT)
             problem = f"unknown key '{strays[0].key}' in a rule that has no '{missing[0]}'; {hint}"
-            raise RuleError(source, strays[0].line, problem)
-        raise RuleError(source, line, f"the rule has no '{missing[0]}'; add it")
+            raise FileError(source, strays[0].line, problem)
+        raise FileError(source, line, f"the rule has no '{missing[0]}'; add it")
     conditions, steps = document["if"], document["then"]
     if not isinstance(conditions, Table):
-        raise RuleError(source, document.lines["if"], "'if' needs a mapping, such as 'name: x'")
+        raise FileError(source, document.lines["if"], "'if' needs a mapping, such as 'name: x'")
     if not isinstance(steps, list) or not all(isinstance(step, Table) for step in steps):
         problem = "'then' needs a list of actions, such as '- add_depends: x'"
-        raise RuleError(source, document.lines["then"], problem)
+        raise FileError(source, document.lines["then"], problem)
     actions = tuple(clause for step in steps for clause in _clauses(step))
     return Rule(source, line, tuple(_clauses(conditions)), actions, strays)
 

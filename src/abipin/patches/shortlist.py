@@ -67,7 +67,7 @@ class Shortlist:
         return usual and type(record["build_number"]) is type(record.get("timestamp", 0)) is int
 
     def candidates(self, record: Record, filename: str) -> set[int]:
-        """Positions in `programs`."""
+        """The positions in `programs` of the rules that may touch the record."""
         found = self._always.union(
             self._by_name[record["name"]],
             self._by_filename.search(filename),
@@ -81,7 +81,7 @@ class Shortlist:
 
 
 def _triggers(program: Program, idle: bool) -> list[Trigger] | None:
-    """None if the rule must be tried on every record."""
+    """The rule's most selective triggers; None if it must be tried on every record."""
     choices = []
     for clause, test in program.tests:
         if program.is_faulty(clause) or not _is_safe(clause):
@@ -115,7 +115,7 @@ def _condition_triggers(clause: Clause) -> list[Trigger] | None:
 
 
 def _action_triggers(program: Program) -> list[Trigger] | None:
-    """For rules whose actions all do nothing until they find an entry."""
+    """The entries that the actions look for; None if one acts without finding any."""
     triggers = []
     for clause in program.rule.actions:
         globs = None if program.is_faulty(clause) else _wanted_entries(clause)
@@ -145,6 +145,6 @@ def _wanted_entries(action: Clause) -> list[str] | None:
 
 
 def _selectivity(triggers: list[Trigger]) -> int:
-    """A longer fixed start matches fewer texts. Few records track features at all."""
+    """How few records the triggers match, by the length of their fixed start."""
     globs = (glob for place, glob in triggers if place != "track_features")
     return min((len(literal_prefix(glob)) for glob in globs), default=sys.maxsize)

@@ -1,5 +1,6 @@
 """The check for a pull request: one cell of an untagged checkout, built, gated and tried."""
 
+from dataclasses import replace
 from pathlib import Path
 
 from packaging.version import Version
@@ -13,7 +14,7 @@ from abipin.building.wheels import WheelBuild
 from abipin.config.model import Project
 from abipin.errors import AbipinError
 from abipin.gates.run import gate
-from abipin.pipeline.prepare import Prepared, Tally
+from abipin.pipeline.prepare import Prepared
 from abipin.platforms import Cell, host_platform
 from abipin.progress import Progress, silent
 from abipin.publish.outdir import OutputDir
@@ -56,7 +57,7 @@ def gate_checkout(
     if project.line_name_or_none(Version(wheel.version)) != line_name:
         raise AbipinError(f"{source}: builds {wheel.version}, not line {line_name}", "check --line")
 
-    tally, same_version = Tally(), _same_version_release(wheel, cell, history)
+    prepared, same_version = Prepared(), _same_version_release(wheel, cell, history)
     try:
         result = gate(
             wheel.path,
@@ -67,13 +68,15 @@ def gate_checkout(
             extra_indexes=indexes,
             progress=progress,
         )
-        tally.add_gate(cell, wheel, result, project.file)
-        tally.add_checks(cell, wheel, check_dependents(project, wheel, cell.python))
+        prepared.add_gate(cell, wheel, result, project.file)
+        prepared.add_checks(cell, wheel, check_dependents(project, wheel, cell.python))
         builds = planned_builds(wheel, cell.python, history, same_version)
-        tally.add_checks(cell, wheel, try_package(project, [wheel], cell.python, builds, progress))
+        prepared.add_checks(
+            cell, wheel, try_package(project, [wheel], cell.python, builds, progress)
+        )
     except AbipinError as error:
-        return tally.closed(error)
-    return tally.closed()
+        return replace(prepared, refusal=error)
+    return prepared
 
 
 def _next_version(project: Project, line_name: str, history: History) -> Version:
@@ -87,6 +90,6 @@ def _next_version(project: Project, line_name: str, history: History) -> Version
 def _same_version_release(wheel: Artifact, cell: Cell, history: History) -> Artifact | None:
     """The published wheel of the checkout's own version, whose promise it has to keep too."""
     version = Version(wheel.version)
-    if version not in history.sound():
+    if version not in history.usable():
         return None
     return history.file_of(version, Selection(cell.python, cell.platform)).fetch()

@@ -34,7 +34,6 @@ from abipin.publish.destination import Destination
 from abipin.publish.outdir import StagedFile
 from abipin.publish.removals import removals, with_removals
 from abipin.publish.upload import (
-    Action,
     Upload,
     Waiver,
     check_publishable,
@@ -50,12 +49,6 @@ from abipin.versions import version_or_none
 
 
 @dataclass(frozen=True)
-class DeployedFile:
-    entry: Entry
-    action: Action  # "skip" where the destination had it already
-
-
-@dataclass(frozen=True)
 class Patch:
     plan: PatchPlan  # its instructions include the withdrawals
     findings: tuple[Finding, ...]  # the solver's
@@ -68,7 +61,7 @@ class Patch:
 @dataclass(frozen=True)
 class Deployed:
     destination: str
-    files: tuple[DeployedFile, ...]  # in the order of publishing
+    files: tuple[Upload, ...]  # in the order of publishing
     patch: Patch | None  # None where there is no channel, or none that needs looking at
     commands: Mapping[str, str]  # how to install the release, under "conda" and "pip"
     dry_run: bool
@@ -121,7 +114,7 @@ class _Deployment:
         self.progress(f"comparing with the destination {self.destination.name}")
         manifest = self.destination.manifests.read()
         uploads = plan_uploads(self.destination, files, manifest)
-        for entry in (upload.staged_file.entry for upload in uploads if upload.action == "publish"):
+        for entry in (upload.entry for upload in uploads if upload.action == "publish"):
             _require_current_pins(self.project, entry)
         if self.version and not self.destination.is_embedded:
             check_publishable(self.destination.out, uploads, self.allow)
@@ -137,14 +130,13 @@ class _Deployment:
                 for channel in self.destination.owned_channels(self.version):
                     channel.serve(patch.plan.instructions)
             send(self.destination, uploads, self.progress)
-        done = tuple(DeployedFile(upload.staged_file.entry, upload.action) for upload in uploads)
         commands, notes = self._commands(uploads), tuple(self._notes(files))
-        return Deployed(self.destination.name, done, patch, commands, self.dry_run, notes)
+        return Deployed(self.destination.name, (*uploads,), patch, commands, self.dry_run, notes)
 
     def _patch(
         self, files: Sequence[StagedFile], uploads: Sequence[Upload], manifest: Manifest
     ) -> Patch | None:
-        new = [upload.staged_file for upload in uploads if upload.action == "publish"]
+        new = [upload.file for upload in uploads if upload.action == "publish"]
         if self.destination.channel and not self.destination.channel.can_patch:
             return self._patch_of_others(self.destination.channel, files, new, manifest)
         owned = self.destination.owned_channels(self.version)
@@ -202,11 +194,7 @@ class _Deployment:
         """The patch, and the unpatched repodata that there will be, less what is withdrawn."""
         self.progress("Planning and proving the patch", stage=True)
         held_by = [(each, each.unpatched(self.destination.platforms)) for each in channels]
-        arriving = {
-            staged_file.entry.key: staged_file.path
-            for staged_file in new
-            if staged_file.entry.kind == "conda"
-        }
+        arriving = {file.entry.key: file.path for file in new if file.entry.kind == "conda"}
         repodata = joined_by_subdir([*(records for _, records in held_by), _records(arriving)])
 
         def locate(subdir: str, filename: str) -> Path | str:
@@ -220,9 +208,7 @@ class _Deployment:
             repodata,
             locate,
             extra_indexes=[self.destination.index.url] if self.destination.index else [],
-            local_files=[
-                staged_file.path for staged_file in files if staged_file.entry.kind == "wheel"
-            ],
+            local_files=[file.path for file in files if file.entry.kind == "wheel"],
             progress=self.progress,
         )
         gone = removals(self.project.provider.names, repodata, manifest)
@@ -262,14 +248,10 @@ class _Deployment:
             offered = [
                 upload
                 for upload in uploads
-                if upload.staged_file.entry.kind == kind and upload.action != "withdrawn"
+                if upload.entry.kind == kind and upload.action != "withdrawn"
             ]
             if offered and self.version:
-                usable = {
-                    upload.staged_file.entry.name
-                    for upload in offered
-                    if _installs(upload.staged_file.entry)
-                }
+                usable = {upload.entry.name for upload in offered if _installs(upload.entry)}
                 binaries, *metapackage = self.project.packages(self.version)
                 names = [binaries, *(name for name in metapackage if name in usable)]
                 url = offered[0].target.url
@@ -294,7 +276,7 @@ def _require_current_pins(project: Project, entry: Entry) -> None:
 
 
 def _records(packages: Mapping[str, Path]) -> dict[str, Repodata]:
-    """`packages` is keyed by "subdir/filename"."""
+    """The repodata by subdir of packages, which are keyed by "subdir/filename"."""
     subdirs = {key.partition("/")[0] for key in packages}
     return {
         subdir: listing_of(
@@ -305,7 +287,7 @@ def _records(packages: Mapping[str, Path]) -> dict[str, Repodata]:
 
 
 def _effect(instructions: Mapping[str, Repodata]) -> dict[str, Repodata]:
-    """Without the subdirs whose instructions are empty."""
+    """The instructions without the subdirs whose own are empty."""
     return {
         subdir: patch
         for subdir, patch in instructions.items()

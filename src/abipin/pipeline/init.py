@@ -53,7 +53,7 @@ def _builtin_files(root: Path) -> dict[Path, bytes]:
 
 
 def _minimal_config(name: str, line: str | None) -> str:
-    """The line, Pythons and platforms are those of the newest release, where there is one."""
+    """An abipin.toml with the line, Pythons and platforms of the newest release, if any."""
     pythons, platforms = [host_python()], [host_platform()]
     if line is None:
         newest = _newest_release(name)

@@ -1,7 +1,7 @@
 """From wheels or source to staged files: for each cell get, gate, build, try and stage."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from packaging.version import Version
@@ -53,28 +53,15 @@ class CheckResult:
     check: Check
 
 
-@dataclass(frozen=True)
-class Prepared:
-    gates: tuple[GateResult, ...]
-    outcomes: tuple[CheckResult, ...]
-    staged: tuple[StagedFile, ...]
-    notes: tuple[str, ...]  # what the user should know, though it stops nothing
-    refusal: AbipinError | None  # why it stopped; the cells before that one are staged
-    rehearsal: Rehearsal | None = None
-
-    @property
-    def warnings(self) -> list[CheckResult]:
-        return [each for each in self.outcomes if each.check.status == "warning"]
-
-
 @dataclass
-class Tally:
-    """Results as they come in. Each method raises once it has recorded one that stops the run."""
+class Prepared:
+    """The results of a build. An `add` method raises once it has recorded one that stops it."""
 
     gates: list[GateResult] = field(default_factory=list)
     outcomes: list[CheckResult] = field(default_factory=list)
     staged: list[StagedFile] = field(default_factory=list)
-    notes: list[str] = field(default_factory=list)
+    notes: list[str] = field(default_factory=list)  # worth knowing, though they stop nothing
+    refusal: AbipinError | None = None  # why it stopped; the cells before that one are staged
     rehearsal: Rehearsal | None = None
 
     def add_gate(self, cell: Cell, file: Artifact, result: GateResult, config: Path) -> Check:
@@ -85,7 +72,7 @@ class Tally:
         self.outcomes.append(CheckResult(cell, file.path.name, check))
         if breaks := [finding for finding in notable if finding.blocks]:
             named = [" in ".join(filter(None, (each.rule, each.subject))) for each in breaks]
-            fix = f"mend that, or declare it in {config}" if result.advice else breaks[0].fix
+            fix = f"fix that, or declare it in {config}" if result.advice else breaks[0].fix
             raise RefusedError(f"{result.title} is stopped by {some_of(named, 1)}", fix)
         if result.exit_code:
             blind = next(each for each in notable if each.rule == UNKNOWN and not each.accepted)
@@ -95,18 +82,19 @@ class Tally:
     def add_checks(self, cell: Cell, file: Artifact, found: Iterable[Check]) -> list[Check]:
         checks = list(found)
         self.outcomes += [CheckResult(cell, file.path.name, check) for check in checks]
-        self.notes += [check.note for check in checks if check.note]
+        self.add_notes(check.note for check in checks if check.note)
         for check in checks:
             if check.status == "failed":
                 cause, _, log = check.detail.partition("\n")
                 raise RefusedError(f"{file.path.name} failed '{check.name}': {cause}", detail=log)
         return checks
 
-    def closed(self, refusal: AbipinError | None = None) -> Prepared:
-        notes = tuple(dict.fromkeys(self.notes))
-        return Prepared(
-            (*self.gates,), (*self.outcomes,), (*self.staged,), notes, refusal, self.rehearsal
-        )
+    @property
+    def warnings(self) -> list[CheckResult]:
+        return [each for each in self.outcomes if each.check.status == "warning"]
+
+    def add_notes(self, notes: Iterable[str]) -> None:
+        self.notes = list(dict.fromkeys([*self.notes, *notes]))
 
 
 def prepare(
@@ -135,19 +123,19 @@ def prepare(
             raise AbipinError("--compile-conda needs a source to compile", "name one with --from")
     matrix += [Cell(NOARCH, "")] if has_metapackage else []
     remote = Manifest() if destination.is_embedded else destination.published()
-    tally = Tally()
+    prepared = Prepared()
     with out.locked():
         published = [*remote.of_version(version), *(each.entry for each in out.published(version))]
         for cell in cells:
             run = _CellRun(
-                destination, version, published, origin, cell, matrix, options, tally, progress
+                destination, version, published, origin, cell, matrix, options, prepared, progress
             )
             try:
                 run.run(metapackage=cell == cells[0])
             except AbipinError as error:
                 run.unstage(metapackage=cell == cells[0])
-                return tally.closed(error)
-    return tally.closed()
+                return replace(prepared, refusal=error)
+    return prepared
 
 
 @dataclass(frozen=True)
@@ -159,7 +147,7 @@ class _CellRun:
     cell: Cell
     matrix: Sequence[Cell]
     options: BuildOptions
-    tally: Tally
+    prepared: Prepared
     progress: Progress
 
     @property
@@ -193,7 +181,7 @@ class _CellRun:
                 gated = self._gated(packages[0])
             else:
                 same = check_binaries(packages[0], wheels[0])
-                gated = [*gated, *self.tally.add_checks(self.cell, packages[0], same)]
+                gated = [*gated, *self.prepared.add_checks(self.cell, packages[0], same)]
             tried += self._tried(packages, history, gated)
         if metapackage and self.options.rehearse:
             self._rehearse(wheels[0], history)
@@ -209,19 +197,19 @@ class _CellRun:
                 file.unstage()
         published = self._published(artifact.kind, artifact.name)
         if published is None or published.sha256 == artifact.sha256:
-            self.tally.staged.append(self.out.stage(artifact, checks, self.matrix))
+            self.prepared.staged.append(self.out.stage(artifact, checks, self.matrix))
 
     def _rehearse(self, binaries: Artifact, history: History) -> None:
         if (baseline := history.baseline(self.version)) is None:
             return
         builds = planned_builds(binaries, self.cell.python, history)
         rehearsal = rehearse(self.project, binaries, baseline, self.cell, builds, self.progress)
-        self.tally.rehearsal = rehearsal
+        self.prepared.rehearsal = rehearsal
         if rehearsal and rehearsal.status == "warning" and not self.destination.is_embedded:
             raise AbipinError(rehearsal.outcome.rstrip("."))
         if rehearsal and rehearsal.status == "failed":
             raise RefusedError(
-                f"the patch would not mend {rehearsal.detail} Check the break's entry in "
+                f"the patch would not fix {rehearsal.detail} Check the break's entry in "
                 f"{self.project.file}"
             )
 
@@ -230,7 +218,9 @@ class _CellRun:
         if isinstance(self.origin, Tree):
             return [self._wheel_from_source(name, self.origin) for name in names]
         for name in set(names) - set(self.origin.files):
-            self.tally.notes.append(f"{name} is left out: {self.origin.where} has no wheel of it.")
+            self.prepared.add_notes(
+                [f"{name} is left out: {self.origin.where} has no wheel of it."]
+            )
         wheels = [self.origin.fetch(name, self.cell) for name in names if name in self.origin.files]
         for wheel in wheels:
             entry = self._published("wheel", wheel.name)
@@ -260,21 +250,21 @@ class _CellRun:
         self.progress(f"Gating {binaries.name} {binaries.version} for {cell}", stage=True)
         selection = Selection(cell.python, cell.platform, project.provider.channels, project)
         result = gate(binaries.path, selection, extra_indexes=self.indexes, progress=self.progress)
-        gates = self.tally.add_gate(cell, binaries, result, project.file)
+        gates = self.prepared.add_gate(cell, binaries, result, project.file)
         self.progress("Checking the published consumers")
         dependents = check_dependents(project, binaries, cell.python)
-        return [gates, *self.tally.add_checks(cell, binaries, dependents)]
+        return [gates, *self.prepared.add_checks(cell, binaries, dependents)]
 
     def _conda_packages(self, wheels: Sequence[Artifact]) -> list[Artifact]:
         """The conda packages: built now, or as published. None if all are published elsewhere."""
         origin = self.origin
         source = origin if self.options.compile_conda and isinstance(origin, Tree) else None
         build = plan_conda_build(self.project, self.cell, wheels, self.options.builder, source)
-        self.tally.notes += [
+        self.prepared.add_notes(
             f"{file} differs from abipin.toml in a generated region, and abipin.toml was followed. "
             "Run abipin bump, or move the change out of the region."
             for file in build.overridden
-        ]
+        )
         entries = [self._published("conda", wheel.name) for wheel in wheels]
         for entry in filter(None, entries):
             self._require_same_pins(entry)
@@ -302,12 +292,12 @@ class _CellRun:
             )
             earlier = of_binaries if package is packages[0] else ()
             try:
-                self.tally.add_checks(self.cell, package, checks)
+                self.prepared.add_checks(self.cell, package, checks)
             except RefusedError as error:
                 if package.kind == "wheel" or not self._published("conda", package.name):
                     raise
                 fix = f"it is published, so to replace it {self._raise_the_build_number}"
-                raise RefusedError(f"{error}", fix, detail=error.detail) from None
+                raise RefusedError(str(error), fix, detail=error.detail) from None
             tried.append((package, [*earlier, *checks]))
         return tried
 
@@ -331,15 +321,15 @@ class _CellRun:
             raise RefusedError(
                 f"{entry.filename} is published with the pins '{recorded}', and they would now be "
                 f"'{promised}'",
-                f"{self._raise_the_build_number}",
+                self._raise_the_build_number,
             )
 
     def _note_if_changed(self, entry: Entry, key: str, what: str, fix: str) -> None:
         if has_other_inputs(entry.sha256, key):
-            self.tally.notes.append(
-                f"{entry.filename} is published and was not rebuilt, though its {what} has "
-                f"changed. To publish the change, {fix}."
+            note = (
+                f"{entry.filename} is published and was not rebuilt, though its {what} has changed."
             )
+            self.prepared.add_notes([f"{note} To publish the change, {fix}."])
 
     @property
     def _raise_the_build_number(self) -> str:

@@ -8,11 +8,7 @@ from abipin.auditing.dependents import channel_dependents
 from abipin.auditing.derive import rules_text
 from abipin.auditing.plan import breaks_of, warnings_of
 from abipin.auditing.run import AuditTarget, audit_target, channel_locator
-from abipin.channel.repodata import (
-    Instructions,
-    Repodata,
-    read_repodata,
-)
+from abipin.channel.repodata import Instructions, Repodata, read_repodata
 from abipin.channel.verify import PATCH_PROVED, NameAndVersion, declared_breaks, verify
 from abipin.errors import AbipinError, NetworkError, RefusedError
 from abipin.findings import Finding

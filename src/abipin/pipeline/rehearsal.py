@@ -137,7 +137,7 @@ class _Scene:
         return after, unpatched, self._solve_and_import(channel, folder / "patched")
 
     def _pack_release(self, wheel: Artifact, channel: Path) -> None:
-        """With what its wheel requires. Importing a consumer needs none of the line's libraries."""
+        """Pack a release with its wheel's requirements, and without the line's libraries."""
         pack_wheel(wheel, self.cell, self._in_conda(wheel.requires), channel)
         project = self.build.project
         if wheel.name != project.provider.name:

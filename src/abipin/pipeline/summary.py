@@ -21,7 +21,7 @@ from abipin.pipeline.rehearsal import NAME as REHEARSAL
 from abipin.process import redact
 from abipin.report.audit import with_plan
 from abipin.report.findings import as_markdown, checks_as_markdown, tally_of
-from abipin.report.page import InstallCommand, Page, ShownPin, Stage
+from abipin.report.page import Page, Stage
 from abipin.text import counted
 
 _GRAVEST_FIRST: tuple[Status, ...] = ("failed", "warning", "passed", "skipped")
@@ -45,7 +45,7 @@ class Released:
 
     @property
     def findings(self) -> list[Finding]:
-        """Each once, though every cell finds it."""
+        """Every finding once, though every cell finds it."""
         found = [finding for gate in self.prepared.gates for finding in gate.findings]
         found += [finding for each in self.trials for finding in each.findings]
         if self.patch:
@@ -57,6 +57,10 @@ class Released:
         return (*self.prepared.notes, *(self.deployed.notes if self.deployed else ()))
 
     @property
+    def commands(self) -> Mapping[str, str]:
+        return self.deployed.commands if self.deployed and not self.deployed.dry_run else {}
+
+    @property
     def stages(self) -> list[Stage]:
         return [*map(_gate_stage, self.prepared.gates), *self._trial_stages(), *self._last_stages()]
 
@@ -65,7 +69,7 @@ class Released:
         return [each.check for each in self.prepared.outcomes if each.check.name != "gates"]
 
     def _trial_stages(self) -> Iterator[Stage]:
-        """One for each check, as its gravest result over the files."""
+        """A stage for each check, with its gravest result over the files."""
         for name in dict.fromkeys(check.name for check in self.trials):
             checks = [check for check in self.trials if check.name == name]
             status = min((check.status for check in checks), key=_GRAVEST_FIRST.index)
@@ -91,8 +95,6 @@ class Released:
 def release_page(released: Released) -> Page:
     """The report. It says what is so, not what this run did, so a rerun writes the same page."""
     status, headline, summary = _outcome(released)
-    deployed = released.deployed
-    commands = deployed.commands if deployed and not deployed.dry_run else {}
     page = Page(
         title=released.title,
         status=status,
@@ -103,7 +105,7 @@ def release_page(released: Released) -> Page:
         pins=_pins(released.project, released.version),
         rehearsal=_rehearsed(released),
         notes=tuple(dict.fromkeys(each.note for each in released.trials if each.note)),
-        commands=tuple(InstallCommand(label, redact(text)) for label, text in commands.items()),
+        commands={name: redact(text) for name, text in released.commands.items()},
     )
     return with_plan(page, released.patch.plan) if released.patch else page
 
@@ -118,19 +120,12 @@ def _rehearsed(released: Released) -> FileDiff | None:
 
 def _outcome(released: Released) -> tuple[Status, str, str]:
     if error := released.refusal:
-        return (
-            "failed",
-            "Refused" if error.exit_code == 1 else "Could not finish",
-            redact(str(error)),
-        )
+        headline = "Refused" if error.exit_code == 1 else "Could not finish"
+        return "failed", headline, redact(str(error))
     if released.deployed and released.deployed.dry_run:
         return "passed", "Ready", "Every check passed. This was a dry run, so nothing is published."
     if warnings := released.prepared.warnings:
-        return (
-            "warning",
-            "Published with warnings",
-            redact(warnings[0].check.cause),
-        )
+        return ("warning", "Published with warnings", redact(warnings[0].check.cause))
     accepted = sum(finding.accepted for finding in released.findings)
     known = f", with {accepted:,} findings that abipin.toml accepts" if accepted else ""
     return "passed", "Published", f"Every gate and trial passed{known}."
@@ -163,11 +158,11 @@ def files_text(entries: Iterable[Entry]) -> str:
     return " and ".join(parts) or "no file"
 
 
-def _pins(project: Project, version: Version) -> tuple[ShownPin, ...]:
+def _pins(project: Project, version: Version) -> dict[str, str]:
     cap = promise(project, version).cap
     is_boundary = cap in boundaries(project, project.line_name(version))
     why = f"Up to the boundary at {cap}." if is_boundary else "Up to the end of its line."
-    return tuple(ShownPin(spec, "run_exports", why) for spec in run_exports(project, version))
+    return dict.fromkeys(run_exports(project, version), why)
 
 
 class SummaryRow(NamedTuple):
@@ -178,16 +173,13 @@ class SummaryRow(NamedTuple):
 
 def summary_rows(released: Released) -> list[SummaryRow]:
     pins = "; ".join(run_exports(released.project, released.version))
-    commands = (
-        {} if not released.deployed or released.deployed.dry_run else released.deployed.commands
-    )
     return [
         *_break_rows(released),
         SummaryRow("Pins", f"run_exports: {pins}"),
         *_patch_rows(released),
         *_check_rows(released),
         *(SummaryRow("Note", note) for note in released.notes),
-        *_install_rows(commands, [gate.python for gate in released.prepared.gates]),
+        *_install_rows(released.commands, [gate.python for gate in released.prepared.gates]),
         SummaryRow("Report", f"{released.report} (--verbose lists every check here)"),
     ]
 

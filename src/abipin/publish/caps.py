@@ -8,6 +8,7 @@ from abipin.channel.repodata import (
     Instructions,
     Record,
     Repodata,
+    entries_of,
     records_of,
     section_of,
 )
@@ -50,8 +51,7 @@ def uncapped(
 
 
 def _excludes(record: Record, name: str, version: Version) -> bool:
-    entries = (*(record.get("depends") or ()), *(record.get("constrains") or ()))
     return any(
         name_of(entry) == name and (why_invalid(entry) or not admits(entry, version))
-        for entry in entries
+        for entry in entries_of(record)
     )

@@ -12,7 +12,6 @@ from abipin.artifacts.listing import ListedFile
 from abipin.channel.repodata import records_of
 from abipin.config.destinations import LOCAL
 from abipin.config.model import Project
-from abipin.config.schema import suggest
 from abipin.errors import AbipinError
 from abipin.files import locked
 from abipin.manifest import MANIFEST_FILE, Entry, Kind, Manifest
@@ -25,6 +24,7 @@ from abipin.publish.backends.base import (
 )
 from abipin.publish.backends.folder import FileManifestStore, FolderChannel, FolderIndex
 from abipin.publish.outdir import OutputDir, is_prerelease
+from abipin.text import suggest
 
 T = TypeVar("T")
 
@@ -110,10 +110,8 @@ class Destination:
             self.home = self.project.root / folder if folder else self.out.path.absolute()
             root = OutputDir(self.home)
             self.manifests, self.index = FileManifestStore(root.manifest), FolderIndex(root)
-            self.channel, self.label = (
-                FolderChannel(root, root.channel),
-                FolderChannel(root, root.label),
-            )
+            self.channel = FolderChannel(root, root.channel)
+            self.label = FolderChannel(root, root.label)
             return
         # These are slow to import.
         from abipin.publish.backends.conda_server import ServerChannel
@@ -130,10 +128,8 @@ class Destination:
             self.channel = BucketChannel(bucket, channel.read_url)
             self.label = BucketChannel(bucket, channel.read_url, channel.label)
         elif channel:
-            self.channel, self.label = (
-                ServerChannel(channel),
-                ServerChannel(channel, prereleases=True),
-            )
+            self.channel = ServerChannel(channel)
+            self.label = ServerChannel(channel, prereleases=True)
 
 
 def _entry(file: ListedFile, sha256: str) -> Entry:

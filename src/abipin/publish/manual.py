@@ -37,10 +37,8 @@ def _index_steps(destination: Destination, withdrawal: Withdrawal, undo: bool) -
         if not any(file.yanked == undo for file in files):
             continue
         if settings and settings.repository in KNOWN_REPOSITORIES:
-            page = (
-                f"{destination.index.url.removesuffix('/simple')}/manage/project/{name}/releases/"
-            )
-            yield f"Open {page} and choose Options, {verb} for {withdrawal.version}"
+            page = f"{destination.index.url.removesuffix('/simple')}/manage/project/{name}"
+            yield f"Open {page}/releases/ and choose Options, {verb} for {withdrawal.version}"
         else:
             yield f"{verb} {name} {withdrawal.version} on {destination.index.url}, by its own tools"
 
@@ -57,11 +55,8 @@ def _channel_steps(destination: Destination, withdrawal: Withdrawal, undo: bool)
         yield f"Move {', '.join(packages)} {verb} {channel.url} by the server's own tools"
     elif packages:
         action = "not_broken" if undo else "broken"
-        path = (
-            destination.home
-            / "requests"
-            / f"{destination.project.provider.name}-{withdrawal.version}-{action}.yml"
-        )
+        name = f"{destination.project.provider.name}-{withdrawal.version}-{action}.yml"
+        path = destination.home / "requests" / name
         write_atomic(path, yaml.safe_dump({"action": action, "packages": packages}))
         yield f"Add {path} to requests/ in a pull request on conda-forge/admin-requests"
 

@@ -141,7 +141,7 @@ def _record_of(path: Path) -> Path:
 
 
 def _merged(first: StagedFile, second: StagedFile) -> StagedFile:
-    """One file that two machines staged."""
+    """One entry for a file that two machines staged."""
     if first.entry.sha256 == second.entry.sha256:
         checks = tuple(dict.fromkeys((*first.entry.checks, *second.entry.checks)))
         return StagedFile(msgspec.structs.replace(first.entry, checks=checks), first.path)

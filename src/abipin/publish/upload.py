@@ -26,14 +26,18 @@ Action = Literal["publish", "skip", "withdrawn"]
 
 @dataclass(frozen=True)
 class Upload:
-    staged_file: StagedFile
+    file: StagedFile
     target: Target
-    action: Action
+    action: Action  # "skip" where the destination has it already
+
+    @property
+    def entry(self) -> Entry:
+        return self.file.entry
 
 
 def only_staged_version(out: OutputDir) -> Version:
     _require_no_strays(out)
-    versions = sorted({parse_version(staged_file.entry.version) for staged_file in out.staged()})
+    versions = sorted({parse_version(file.entry.version) for file in out.staged()})
     if not versions:
         raise NotFoundError(f"{out.staging}: nothing is staged", "run abipin build")
     if len(versions) > 1:
@@ -45,13 +49,13 @@ def only_staged_version(out: OutputDir) -> Version:
 def gated_files(out: OutputDir, version: Version) -> list[StagedFile]:
     """The latest build of each of a release's files, all of them intact and checked."""
     _require_no_strays(out)
-    by_key = {staged_file.entry.key: staged_file for staged_file in out.published(version)}
-    by_key |= {staged_file.entry.key: staged_file for staged_file in out.staged(version)}
+    by_key = {file.entry.key: file for file in out.published(version)}
+    by_key |= {file.entry.key: file for file in out.staged(version)}
     if not by_key:
         raise NotFoundError(f"{out.staging}: has no file of {version}", "run abipin build")
     files = [by_key[entry.key] for entry in latest_builds(each.entry for each in by_key.values())]
-    for staged_file in files:
-        _require_gated(staged_file)
+    for file in files:
+        _require_gated(file)
     return files
 
 
@@ -69,28 +73,28 @@ def plan_uploads(
     recorded = {entry.key: entry.sha256 for entry in manifest.entries}
     uploads = []
     for kind in KINDS:
-        of_kind = [staged_file for staged_file in files if staged_file.entry.kind == kind]
+        of_kind = [file for file in files if file.entry.kind == kind]
         target = destination.target_for(kind, of_kind[0].entry.version) if of_kind else None
         if target is None or not target.takes_uploads:
             continue
-        there = target.hashes([staged_file.entry for staged_file in of_kind])
-        for staged_file in of_kind:
-            key, sha256 = staged_file.entry.key, staged_file.entry.sha256
+        there = target.hashes([file.entry for file in of_kind])
+        for file in of_kind:
+            key, sha256 = file.entry.key, file.entry.sha256
             if there.get(key, sha256) != sha256 or recorded.get(key, sha256) != sha256:
                 raise RefusedError(
                     f"{target.url} already has {key} with other bytes, so nothing was published",
                     "raise the build number, or release a new version",
                 )
             action: Action = "skip" if key in there else "publish"
-            withdrawn = manifest.withdrawal_of(staged_file.entry)
-            uploads.append(Upload(staged_file, target, "withdrawn" if withdrawn else action))
-    return sorted(uploads, key=lambda upload: (*_batch(upload), upload.staged_file.entry.key))
+            withdrawn = manifest.withdrawal_of(file.entry)
+            uploads.append(Upload(file, target, "withdrawn" if withdrawn else action))
+    return sorted(uploads, key=lambda upload: (*_batch(upload), upload.entry.key))
 
 
 def check_publishable(out: OutputDir, uploads: Sequence[Upload], allow: Collection[Waiver]) -> None:
     """Refuse a file that is withdrawn here, or whose checks did not all pass."""
     here = read_manifest(out.manifest)
-    for entry in (upload.staged_file.entry for upload in uploads if upload.action == "publish"):
+    for entry in (upload.entry for upload in uploads if upload.action == "publish"):
         if withdrawal := here.withdrawal_of(entry):
             raise RefusedError(
                 f"{entry.filename}: is withdrawn in {out.path} ({withdrawal.reason})",
@@ -103,7 +107,7 @@ def check_publishable(out: OutputDir, uploads: Sequence[Upload], allow: Collecti
             raise RefusedError(
                 f"{entry.filename}: its check '{doubts[0].name}' did not pass "
                 f"({doubts[0].detail or doubts[0].status})",
-                "mend that, or pass --allow warnings",
+                "fix that, or pass --allow warnings",
             )
 
 
@@ -111,15 +115,13 @@ def require_complete(
     project: Project, version: Version, destination: Destination, uploads: Sequence[Upload]
 ) -> None:
     """Refuse a release unless every cell is in this run, or at the destination already."""
-    expected = expected_files(project, version, (upload.staged_file.entry for upload in uploads))
+    expected = expected_files(project, version, (upload.entry for upload in uploads))
     missing = []
     for kind in KINDS:
         target = destination.target_for(kind, version)
         if target is None or not target.takes_uploads:
             continue
-        entries = [
-            upload.staged_file.entry for upload in uploads if upload.staged_file.entry.kind == kind
-        ]
+        entries = [upload.entry for upload in uploads if upload.entry.kind == kind]
         if unfilled := [cell for cell in expected if not any(map(cell.matches, entries))]:
             listed = destination.listing(target)
             there = [file for file in listed if same_version(file.version, str(version))]
@@ -141,26 +143,26 @@ def send(destination: Destination, uploads: Sequence[Upload], progress: Progress
     for batch in sorted({_batch(upload) for upload in uploads}):
         together = [upload for upload in uploads if _batch(upload) == batch]
         target = together[0].target
-        new = [upload.staged_file for upload in together if upload.action == "publish"]
-        for staged_file in new:
-            progress(f"publishing {staged_file.entry.key}")
-            target.store(staged_file)
-        for entry in (staged_file.entry for staged_file in new):
+        new = [upload.file for upload in together if upload.action == "publish"]
+        for file in new:
+            progress(f"publishing {file.entry.key}")
+            target.store(file)
+        for entry in (file.entry for file in new):
             progress(f"reading back {entry.key}")
             if target.read_back(entry) != entry.sha256:
                 raise AbipinError(
                     f"{target.url} gives other bytes for {entry.key} than were sent",
                     "withdraw the release, and tell whoever runs the server",
                 )
-        entries = [upload.staged_file.entry for upload in together if upload.action != "withdrawn"]
+        entries = [upload.entry for upload in together if upload.action != "withdrawn"]
         target.refresh(
             destination.manifests.update(partial(Manifest.with_entries, entries=entries))
         )
 
 
 def _batch(upload: Upload) -> tuple[bool, int]:
-    """Binaries before the metapackage that needs them."""
-    return upload.staged_file.entry.platform == NOARCH, KINDS.index(upload.staged_file.entry.kind)
+    """The upload's place in the order: binaries before the metapackage that needs them."""
+    return upload.entry.platform == NOARCH, KINDS.index(upload.entry.kind)
 
 
 def _place(entry: Entry) -> tuple[object, ...]:
@@ -175,20 +177,17 @@ def _require_no_strays(out: OutputDir) -> None:
         )
 
 
-def _require_gated(staged_file: StagedFile) -> None:
-    if not staged_file.is_intact:
+def _require_gated(file: StagedFile) -> None:
+    if not file.is_intact:
         raise RefusedError(
-            f"{staged_file.path}: is missing, or not the file that was gated",
-            "run abipin build again",
+            f"{file.path}: is missing, or not the file that was gated", "run abipin build again"
         )
-    if not staged_file.entry.checks:
+    if not file.entry.checks:
+        raise RefusedError(f"{file.path}: has been through no check", "run abipin build again")
+    if failed := file.entry.failed:
         raise RefusedError(
-            f"{staged_file.path}: has been through no check", "run abipin build again"
-        )
-    if failed := staged_file.entry.failed:
-        raise RefusedError(
-            f"{staged_file.path}: failed its check '{failed[0].name}' ({failed[0].detail})",
-            "mend that, and run abipin build again",
+            f"{file.path}: failed its check '{failed[0].name}' ({failed[0].detail})",
+            "fix that, and run abipin build again",
         )
 
 
@@ -212,7 +211,7 @@ class ExpectedFile:
 def expected_files(
     project: Project, version: Version, entries: Iterable[Entry]
 ) -> list[ExpectedFile]:
-    """The release's expected, by the matrix that its `entries` were built with, where they tell."""
+    """The files that a release should have, by the matrix that its `entries` record, if any."""
     line = project.line(version)
     binaries, *metapackage = project.packages(version)
     built = {cell for entry in entries for cell in entry.matrix}

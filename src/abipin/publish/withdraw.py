@@ -31,7 +31,7 @@ class WithdrawalRequest:
         return Withdrawal(str(self.version), " ".join(self.reason.split()), self.build)
 
     def applied_to(self, manifest: Manifest) -> Manifest:
-        """Undoing a whole release also undoes the withdrawals of its builds."""
+        """The manifest after the request. Undoing a release also undoes its builds' withdrawals."""
         kept = [each for each in manifest.withdrawals if not self._replaces(each)]
         return manifest.with_withdrawals(kept if self.undo else [*kept, self.withdrawal])
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from abipin.findings import UNKNOWN, Finding, exit_code
 from abipin.manifest import Check
-from abipin.text import and_more, counted
+from abipin.text import and_more, backticks, counted, fenced
 
 _ORDER = ("break", "unknown", "warning", "accepted", "info")
 
@@ -53,11 +53,8 @@ def tally_of(findings: Sequence[Finding]) -> str:
     counts, parts = Counter(each.standing for each in findings), []
     for name in filter(counts.get, _ORDER):
         word = "unchecked" if name == UNKNOWN else name
-        parts.append(
-            counted(counts[name], word)
-            if word in ("break", "warning")
-            else f"{counts[name]} {word}"
-        )
+        is_noun = word in ("break", "warning")
+        parts.append(counted(counts[name], word) if is_noun else f"{counts[name]} {word}")
     return ", ".join(parts) or "no findings"
 
 
@@ -93,8 +90,7 @@ def as_markdown(title: str, findings: Sequence[Finding], advice: str | None = No
     if brief:
         blocks.append(f"Also, as information: {escaped(_info_summary(brief))}.")
     if advice:
-        fence = "`" * max(3, _longest_backticks(advice) + 1)
-        blocks += [_ADVICE_LEAD, f"{fence}toml\n{advice}\n{fence}"]
+        blocks += [_ADVICE_LEAD, fenced(advice.split("\n"), "toml")]
     return "\n\n".join(blocks)
 
 
@@ -163,14 +159,12 @@ def _markdown_of_group(group: FindingGroup) -> Iterator[str]:
 
 
 def _info_summary(groups: Sequence[FindingGroup]) -> str:
-    counts: dict[str, int] = {}
-    for group in groups:
-        counts[group.rule] = counts.get(group.rule, 0) + len(group.findings)
+    counts = Counter(each.rule for group in groups for each in group.findings)
     return ", ".join(f"{count} {rule}" for rule, count in counts.items())
 
 
 def _one_line(text: str) -> str:
-    """Also keeps a name from starting a line, where a runner would read it as a command."""
+    """The text on one line, where no runner can read a part of it as a command."""
     return " ".join(text.split()).replace("##[", "## [")
 
 
@@ -181,13 +175,9 @@ def escaped(text: str) -> str:
 def _code(text: str | None) -> str:
     if not text:
         return ""
-    ticks = "`" * (_longest_backticks(text) + 1)
+    ticks = backticks(text)
     cell = _one_line(text).replace("|", "\\|")
     return f"{ticks} {cell} {ticks}"
-
-
-def _longest_backticks(text: str) -> int:
-    return max(map(len, re.findall("`+", text)), default=0)
 
 
 def _for_workflow(text: str) -> str:
@@ -195,7 +185,7 @@ def _for_workflow(text: str) -> str:
 
 
 def checks_as_markdown(rows: Sequence[tuple[str, Check]], notes: Sequence[str]) -> str:
-    """`rows` are file names with their checks."""
+    """A table of file names with their checks, and then the notes."""
     table = ["| File | Check | Result | Detail |", "|---|---|---|---|"]
     for filename, check in rows:
         cells = (filename, check.name, check.status, check.cause)

@@ -4,7 +4,7 @@ import functools
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from difflib import SequenceMatcher
 
 import jinja2
@@ -42,13 +42,6 @@ class Stage:
 
 
 @dataclass(frozen=True)
-class ShownPin:
-    spec: str  # "name >=1.2,<2.0a0"
-    applies_to: str  # "run_exports of name 1.2"
-    why: str = ""
-
-
-@dataclass(frozen=True)
 class GridRow:
     consumer: str
     pin: str  # as the consumer declares it
@@ -64,12 +57,6 @@ class Grid:
 
 
 @dataclass(frozen=True)
-class InstallCommand:
-    label: str  # "conda", "pip"
-    text: str
-
-
-@dataclass(frozen=True)
 class Page:
     title: str  # "name 1.2"
     status: Status
@@ -77,13 +64,13 @@ class Page:
     summary: str = ""  # a sentence or two on why
     stages: tuple[Stage, ...] = ()
     findings: tuple[Finding, ...] | None = None  # an empty tuple is shown as "none"
-    pins: tuple[ShownPin, ...] = ()
+    pins: Mapping[str, str] = field(default_factory=dict)  # each of the run_exports, and why
     patches: tuple[FileDiff, ...] | None = None  # an empty tuple is shown as "none"
     rehearsal: FileDiff | None = None  # a patch that was only tried
     notes: tuple[str, ...] = ()  # on how the packages were installed
     exemptions: tuple[Exemption, ...] = ()
     grid: Grid | None = None
-    commands: tuple[InstallCommand, ...] = ()  # how to install what was published
+    commands: Mapping[str, str] = field(default_factory=dict)  # to install it, by installer
 
 
 def render_page(page: Page) -> str:
@@ -132,7 +119,7 @@ class Card:
 
 
 def cards_of(findings: Sequence[Finding]) -> list[Card]:
-    """The gravest first."""
+    """The findings as cards, the gravest first."""
     alike = defaultdict(list)
     for group in grouped(findings):
         for each in group.findings:

@@ -30,7 +30,7 @@ def find_cxx() -> tuple[str, ...]:
     for pattern in ("bin/*-g++", "bin/clang++", "Library/bin/*g++.exe"):
         if found := sorted(prefix.glob(pattern)):
             return (str(found[0]),)
-    raise AbipinError("no C++ compiler could be had", "install g++, or set CXX")
+    raise AbipinError("no C++ compiler is available", "install g++, or set CXX")
 
 
 def cythonize(source: Path, include_folders: Sequence[Path]) -> Finished:
@@ -57,7 +57,7 @@ def _compiles(command: tuple[str, ...]) -> bool:
 
 
 def compiler_variables() -> dict[str, str]:
-    """On Linux a Python names the compiler that built it, which this machine may lack."""
+    """CC and its kin for Linux, where a Python names a compiler that this machine may lack."""
     if sys.platform != "linux":
         return {}
     cxx = shlex.join(find_cxx())

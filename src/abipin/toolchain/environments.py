@@ -138,5 +138,5 @@ def _index_settings() -> dict[str, str]:
 
 
 def _existing(urls: Sequence[str]) -> list[str]:
-    """pip passes over a folder that is missing, where uv would stop."""
+    """The locations without missing folders, which pip passes over and uv does not."""
     return [url for url in urls if (path := http.local_path(url)) is None or path.exists()]

@@ -11,10 +11,9 @@ from abipin.artifacts import archives
 from abipin.artifacts.listing import ListedFile
 from abipin.artifacts.refs import PackageRef, Selection
 from abipin.artifacts.releases import releases
-from abipin.cache import cache_key, cache_root
+from abipin.cache import cache_key, cached_folder
 from abipin.config.model import Project
 from abipin.errors import NotFoundError
-from abipin.files import locked, scratch_folder
 
 Which = Literal["matching", "oldest", "newest"]
 
@@ -62,13 +61,9 @@ def _choose(name: str, version: Version, which: Which, selection: Selection) -> 
 
 
 def _unpacked(file: ListedFile) -> Path:
-    folder = cache_root() / "headers" / cache_key(file.sha256 or file.fetch().sha256)
-    with locked(folder.with_suffix(".lock")):
-        if not folder.is_dir():
-            with scratch_folder(folder.parent) as scratch:
-                (scratch / "include").mkdir()
-                for member in archives.members(file.fetch().path):
-                    if match := _UNDER_INCLUDE.search(member.name):
-                        member.copy_to(scratch / "include" / match[1].lstrip("/"))
-                (scratch / "include").rename(folder)
-    return folder
+    def unpack(folder: Path) -> None:
+        for member in archives.members(file.fetch().path):
+            if match := _UNDER_INCLUDE.search(member.name):
+                member.copy_to(folder / match[1].lstrip("/"))
+
+    return cached_folder("headers", cache_key(file.sha256 or file.fetch().sha256), unpack)

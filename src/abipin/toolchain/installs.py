@@ -54,7 +54,7 @@ class _Installation:
 
     @contextmanager
     def with_pip(self, published_before: str | None) -> Iterator[Path]:
-        """What pip would refuse, or could replace, is unpacked by hand."""
+        """Install from the indexes. What pip would refuse, or could replace, is unpacked."""
         provider, *consumers = self.packages
         required = (text for package in self.packages for text in package.core.requires)
         wanted = self._others([*self.settings.import_requirements, *required])

@@ -15,12 +15,12 @@ from abipin.artifacts import archives
 from abipin.artifacts.artifact import Artifact, open_artifact
 from abipin.artifacts.history import History
 from abipin.artifacts.refs import Selection
-from abipin.cache import cache_key, cache_root
+from abipin.cache import cache_key, cached_folder
 from abipin.config.consumers import LAYOUT_VARIABLE, NO_DEVICE, ConsumerProject
 from abipin.config.model import Project
 from abipin.config.promises import boundary_between, narrow_breaks, promise, run_exports
 from abipin.errors import AbipinError
-from abipin.files import copy_atomic, locked, scratch_folder
+from abipin.files import copy_atomic, scratch_folder
 from abipin.manifest import Check
 from abipin.process import Finished, environment_without_secrets, run_foreign
 from abipin.specs import admits
@@ -68,11 +68,9 @@ class ConsumerBuild:
         )
 
     def wheel(self) -> Artifact:
-        folder = cache_root() / "consumers" / self.key
-        with locked(folder.with_suffix(".lock")):
-            if not any(folder.glob("*.whl")):
-                self._compile(folder)
-            return open_artifact(next(folder.glob("*.whl")))
+        """The consumer's wheel, which is compiled on first use."""
+        folder = cached_folder("consumers", self.key, self._compile)
+        return open_artifact(next(folder.glob("*.whl")))
 
     def _compile(self, folder: Path) -> None:
         from uv import find_uv_bin
@@ -102,7 +100,7 @@ def consumer_builds(
     history: History,
     also: Artifact | None,
 ) -> Iterator[ConsumerBuild]:
-    """In each layout that the candidate ships: the oldest that it serves, the baseline, itself."""
+    """The builds to try, in each layout: against the oldest served, the baseline and itself."""
     version, source = Version(candidate.version), Tree.of_folder(consumer.folder)
     if consumer.since and version < consumer.since:
         return
@@ -129,7 +127,7 @@ def _earlier(
         return _ships(fetch(release), layout)
 
     version = Version(candidate.version)
-    earlier = [each for each in history.sound() if (consumer.since or each) <= each < version]
+    earlier = [each for each in history.usable() if (consumer.since or each) <= each < version]
     promising = [each for each in earlier if version in promise(history.project, each)]
     if promising and not ships(promising[0]):
         # A layout that the candidate ships has been shipped since it appeared.
@@ -156,7 +154,7 @@ def _build_variables(includes: Sequence[Path]) -> dict[str, str]:
 def try_consumer(
     build: ConsumerBuild, candidate: Version, python: Path, *, on_device: bool
 ) -> Iterator[Check]:
-    """`python` is the interpreter of an environment that holds the candidate."""
+    """Build the consumer, and import it with `python`, whose environment has the candidate."""
     name = f"{build.label} built against {build.against}"
     boundary = boundary_between(build.project, build.against, candidate)
     try:
@@ -167,8 +165,8 @@ def try_consumer(
         elif build.against == candidate:
             yield Check(name, "failed", f"{error}\n{error.detail}")
         else:
-            fix = f"mend it, or set tool.abipin.since in {build.consumer.folder / 'pyproject.toml'}"
-            raise CompileError(f"{error}", fix, detail=error.detail) from None
+            fix = f"fix it, or set tool.abipin.since in {build.consumer.folder / 'pyproject.toml'}"
+            raise CompileError(str(error), fix, detail=error.detail) from None
         return
     with scratch_folder() as site:
         archives.unpack_site(wheel.path, site)
@@ -216,7 +214,7 @@ def _judged(name: str, build: ConsumerBuild, candidate: Version, done: Finished)
 
 
 def _names(message: str, symbol: str) -> bool:
-    """Cython's errors give a module and a name, with a dot or with words between them."""
+    """Whether Cython's error names the symbol, with a dot or with words after its module."""
     module, _, name = symbol.rpartition(".")
     words = re.findall(r"\w+(?:\.\w+)*", message)
     is_named = any(word == symbol or word.startswith(f"{symbol}.") for word in words)
@@ -224,11 +222,9 @@ def _names(message: str, symbol: str) -> bool:
 
 
 def _kept_apart(name: str, build: ConsumerBuild, candidate: Version, outcome: str) -> Check:
-    """Across a boundary the pins, in conda's spelling and in pip's, have to refuse the pair."""
+    """Check that the pins, in conda's spelling and in pip's, refuse a pair across a boundary."""
     pins, span = run_exports(build.project, build.against), promise(build.project, build.against)
-    if admits(pins[0], candidate) or SpecifierSet(span.pep440).contains(
-        candidate, prereleases=True
-    ):
+    if admits(pins[0], candidate) or candidate in SpecifierSet(span.pep440, prereleases=True):
         return Check(name, "failed", f"its pin {pins[0]} admits {candidate}, across a boundary")
     return Check(name, "passed", f"its pin {pins[0]} excludes {candidate}; it {outcome}")
 

@@ -45,13 +45,10 @@ def check_dependent(
         symbols = [need.symbol for need in taken.loaded_with(fit.version).needs] if taken else []
         return Check(name, "passed", f"fits {version}; it takes {some_of(symbols) or 'nothing'}")
     if fit.verdict == "unknown":
-        if candidate.python and not python_fits(
-            candidate.python, artifact.python, artifact.or_later
-        ):
-            return Check(name, "skipped", f"it has no file for Python {candidate.python}")
-        raise AbipinError(
-            f"{name} could not be checked: {fit.findings[0].cause}", fit.findings[0].fix
-        )
+        python, doubt = candidate.python, fit.findings[0]
+        if python and not python_fits(python, artifact.python, artifact.or_later):
+            return Check(name, "skipped", f"it has no file for Python {python}")
+        raise AbipinError(f"{name} could not be checked: {doubt.cause}", doubt.fix)
     declared = set(narrow_breaks(project, dependent.built_against, version))
     for finding in fit.findings:
         if declared.isdisjoint((finding.subject, finding.module)):

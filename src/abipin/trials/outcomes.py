@@ -11,7 +11,7 @@ TRIALS_VERSION = 2
 
 
 def tried_once(inputs: object, trial: Callable[[], list[Check]]) -> list[Check]:
-    """A failure or a warning is not kept: its cause may lie outside `inputs`, and may pass."""
+    """Run a trial unless it has passed on these inputs. A failure may pass, so is not kept."""
     key = cache_key(TRIALS_VERSION, inputs)
     if (known := cache_get("trials", key, list[Check])) is not None:
         return known
@@ -22,6 +22,6 @@ def tried_once(inputs: object, trial: Callable[[], list[Check]]) -> list[Check]:
 
 
 def failure(name: str, done: Finished) -> Check:
-    """The detail's first line is the cause; the command and the end of its output follow."""
+    """A failed check, whose detail is the cause, then the command and the end of its output."""
     cause = done.last_line if done.returncode > 0 else f"the command {done.ending}"
     return Check(name, "failed", f"{cause}\n{done.log_tail()}")

@@ -23,7 +23,7 @@ from abipin.trials.smoke import run_smoke_test
 def planned_builds(
     binaries: Artifact, python: str, history: History, also: Artifact | None = None
 ) -> list[ConsumerBuild]:
-    """`also` is one more release to build against, beyond those that the history calls for."""
+    """Every consumer's builds. `also` is one more release to build against."""
     return [
         build
         for consumer in load_consumers(history.project)

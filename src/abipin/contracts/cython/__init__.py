@@ -42,7 +42,7 @@ class Cython(Contract[Snapshot]):
         return diff(old, new, private=private)
 
     def may_use(self, unread: Unread, offer: Snapshot) -> bool:
-        """Cython imports a module by its full name, so the name is among the plain strings."""
+        """Whether the provider's name is among the module's strings, as a cimported one is."""
         tops = (name for name in fit.packages_of(offer) if "." not in name)
         pattern = re.compile(rf"({'|'.join(map(re.escape, tops))})(\.|$)")
         return unread.mentions is None or any(map(pattern.search, unread.mentions))

@@ -58,11 +58,9 @@ def _compare_module(old: Snapshot, new: Snapshot, name: str) -> Iterator[Finding
     for snapshot in (old, new):
         if (pxd := snapshot.pxds.get(name)) and pxd.error:
             cause = f"{snapshot.label} has a .pxd that cannot be read ({pxd.error})."
-            yield unknown(name, cause, "Mend the file, or add the module to ignored_modules.")
+            yield unknown(name, cause, "Fix the file, or add the module to ignored_modules.")
         if (module := snapshot.modules.get(name)) and module.error:
-            fix = (
-                "Mend the import, add to import_requirements, or use a snapshot from its platform."
-            )
+            fix = "Fix the import, add to import_requirements, or use a snapshot from its platform."
             yield unknown(name, f"It did not import from {snapshot.label}: {module.error}", fix)
             return
     if before and after is None and (before.capsules or name in old.pxds) and name in new.pxds:
@@ -132,7 +130,7 @@ def _compare_types(old: Snapshot, new: Snapshot, name: str) -> Iterator[Finding]
 
 
 def _size_verdict(growth: int, check_size: str | None) -> tuple[Severity, str]:
-    """As Cython's own check at import treats it."""
+    """The severity and cause of a change of size, as Cython's own check treats it."""
     if growth < 0 or check_size == "error":
         return "break", "Consumers that cimport it fail with ValueError: size changed."
     if check_size == "ignore":

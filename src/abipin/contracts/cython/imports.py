@@ -185,7 +185,7 @@ class ImportObserver:
         return listed
 
     def _alias_of(self, need: Need) -> str | None:
-        """Cython 3.3 looks for `name[double]` before it falls back on `__pyx_fuse_0name`."""
+        """The newer name of a fused function: Cython 3.3 tries `name[double]` first."""
         fused = re.fullmatch(r"__pyx_fuse_\d+(?:_\d+)*(\w+)", need.symbol)
         wanted = (need.module, fused and fused[1], need.signature)
         names = (

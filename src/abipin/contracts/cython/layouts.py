@@ -35,7 +35,7 @@ class Changes:
     added: list[str] = dataclasses.field(default_factory=list)
 
     def note(self, change: BeforeAndAfter, *, is_extern: bool) -> None:
-        """What a header decides is not compiled in from the .pxd; only a rebuild can notice."""
+        """Record a change. One in an extern type is not compiled in, so only a rebuild notices."""
         (self.source_only if is_extern else self.corrupting).append(change)
 
     def finding(self, rule: str, module: str, symbol: str) -> Finding | None:
@@ -78,7 +78,7 @@ def member_changes(old: Declaration, new: Declaration) -> Changes:
 
 
 def _is_renumbered(name: str, old: Mapping[str, int | str], new: Mapping[str, int | str]) -> bool:
-    """A version number is meant to grow, and so is the counter that closes an enum."""
+    """Whether a member's value changed, other than a version or a closing counter growing."""
     before, after = old[name], new[name]
     if not (isinstance(before, int) and isinstance(after, int) and before < after):
         return before != after
@@ -263,7 +263,7 @@ class _Comparison:
         return old.shape == new.shape and all(map(self._same_named, old.named, new.named))
 
     def _same_named(self, one: Declared, other: Declared) -> bool:
-        """A type that kept its name is judged on its own. A renamed one is judged here."""
+        """Whether a renamed type is unchanged. One that kept its name is judged on its own."""
         pair = one.key, other.key
         if (
             one.name == other.name

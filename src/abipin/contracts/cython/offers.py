@@ -3,7 +3,6 @@
 import re
 import sys
 from collections.abc import Sequence
-from pathlib import Path
 from typing import TypeVar
 
 import msgspec
@@ -83,10 +82,7 @@ def _import_plan(
 
 
 def _best_capture(
-    package: Package,
-    inspection: Inspection,
-    alone: Sequence[str],
-    together: Sequence[str],
+    package: Package, inspection: Inspection, alone: Sequence[str], together: Sequence[str]
 ) -> dict[str, Module]:
     """Try the ways to install until one imports cleanly; else keep the one that came closest."""
     captures, problems, timeout = [], [], inspection.settings.import_timeout
@@ -124,13 +120,7 @@ def read_pxds(package: Package) -> dict[str, Pxd]:
         for path, data in package.read_files(is_cython_source):
             (folder / path).parent.mkdir(parents=True, exist_ok=True)
             (folder / path).write_bytes(data)
-        command: list[str | Path] = [
-            sys.executable,
-            "-P",
-            "-m",
-            "abipin.contracts.cython.pxd",
-            folder,
-        ]
+        command = [sys.executable, "-P", "-m", "abipin.contracts.cython.pxd", str(folder)]
         done = run(command, env=environment_without_secrets(), timeout=PXD_TIMEOUT)
     if done.ok:
         return msgspec.json.decode(done.stdout, type=dict[str, Pxd])
@@ -139,7 +129,7 @@ def read_pxds(package: Package) -> dict[str, Pxd]:
 
 
 def read_library_names(package: Package) -> dict[str, tuple[str, ...]]:
-    """By plain strings, which take in the dynamic section's. No machine code is decoded."""
+    """By binary, the library names among its plain strings. No machine code is decoded."""
     modules = {path: name for name, path in package.extension_modules.items()}
     found = {}
     for path, data in package.read_files(_LIBRARY_FILE.search):

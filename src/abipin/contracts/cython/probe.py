@@ -68,7 +68,7 @@ def watch_imports() -> None:
 
 
 def refuse_network(event: str, arguments: tuple[Any, ...]) -> None:
-    """For systems where the OS cannot take the network away."""
+    """Refuse connections, for systems where the OS cannot take the network away."""
     if event in ("socket.connect", "socket.getaddrinfo", "socket.gethostbyname", "socket.sendto"):
         raise OSError("abipin allows no network during an import")
 

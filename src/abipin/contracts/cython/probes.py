@@ -14,12 +14,9 @@ from abipin.binary.emulate.walk import PathEnds, Walker
 
 # The functions that format a message, and how many arguments they take before the `...`.
 _FORMATTERS = {"PyErr_Format": 2, "PyErr_WarnFormat": 3, "PyOS_snprintf": 3}
-_OF_NO_CONSEQUENCE = ("PyErr_Occurred", "PyModule_GetName", "_Py_Dealloc", "Py_DecRef", "Py_IncRef")
-_ALSO_OF_NO_CONSEQUENCE = (
-    "_Py_DecRef",
-    "_Py_IncRef",
-    "_Py_DecRefShared",
-    "_Py_MergeZeroLocalRefcount",
+_OF_NO_CONSEQUENCE = (
+    *("PyErr_Occurred", "PyModule_GetName", "_Py_Dealloc", "Py_DecRef", "Py_IncRef"),
+    *("_Py_DecRef", "_Py_IncRef", "_Py_DecRefShared", "_Py_MergeZeroLocalRefcount"),
 )
 _TYPE_OBJECT_BYTES = 448
 _TP_DICT_AFTER_HEADER = 248
@@ -86,7 +83,7 @@ class Prober:
         if name == "PyCapsule_IsValid":
             compared = (self._capsule_name, self._walker.argument(1))
             raise self._ending(ProbeOutcome("compares", values=compared))
-        if name in _OF_NO_CONSEQUENCE + _ALSO_OF_NO_CONSEQUENCE:
+        if name in _OF_NO_CONSEQUENCE:
             return 0
         if name in ("PyDict_GetItemString", "PyDict_GetItemStringRef") and first == self._answer:
             return self._look_up(by_reference=name.endswith("Ref"))

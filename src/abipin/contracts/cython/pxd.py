@@ -69,7 +69,7 @@ def _expression(node: Node) -> str:
 
 
 def _base_type(node: Node) -> str:
-    """Without `const` and `volatile`, which change no layout."""
+    """A base type as text, without `const` and `volatile`, which change no layout."""
     match _kind(node):
         case "CSimpleBaseTypeNode" if node.name in ("int", "char", "double"):
             sign = "" if node.signed == 2 and node.name == "int" else _SIGNS[node.signed]
@@ -111,10 +111,8 @@ def _arguments(function: Node) -> list[str]:
     found = []
     for argument in function.args:
         declared = _declared(argument.base_type, argument.declarator)
-        is_self = getattr(argument.base_type, "is_self_arg", False) or "self" in (
-            declared.name,
-            declared.type,
-        )
+        is_named_self = "self" in (declared.name, declared.type)
+        is_self = is_named_self or getattr(argument.base_type, "is_self_arg", False)
         found.append("self" if is_self else declared.type + ("=*" if argument.default else ""))
     return [*found, "..."] if function.has_varargs else found
 

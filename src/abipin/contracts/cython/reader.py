@@ -30,7 +30,7 @@ _NAME_BEFORE_NUL = re.compile(rb"\0([\w.]+)")  # for reversed bytes
 def read_module(
     data: bytes, module: str, platform: str | None = None, own_modules: Collection[str] = ()
 ) -> Needs:
-    """Needs on `own_modules` are left out. `platform` chooses the part of a universal binary."""
+    """Read a module's needs, but for those on `own_modules`. `platform` thins a universal one."""
     variant = variant_compiled_in(data, module)
     variants = (variant,) if variant else ()
     own = {*own_modules, *(imported_name(name, variants) for name in own_modules)}
@@ -62,7 +62,7 @@ def _read(data: bytes, platform: str, own_modules: Collection[str]) -> list[Need
 
 @contextmanager
 def _collector_paused() -> Iterator[None]:
-    """Decoding makes many small objects that all stay in use; looking them over takes a fifth."""
+    """Pause the garbage collector, which would take a fifth of the time and free nothing."""
     was_enabled = gc.isenabled()
     gc.disable()
     try:
@@ -82,7 +82,7 @@ def _open(data: bytes, platform: str) -> Image:
 
 
 def _checks_in(data: bytes) -> set[str]:
-    """Cython links a check into a module only if it is used, and its messages with it."""
+    """The import checks that a module holds, by their messages. Cython omits unused ones."""
     return {
         check for check, messages in _MESSAGES.items() if any(each in data for each in messages)
     }
@@ -130,7 +130,7 @@ class _Reading:
             self._require_passed(ahead)
 
     def _walk_with_strings(self, function: int) -> None:
-        """From Cython 3.2 names are in a table, which the function or its caller sets up."""
+        """Walk from where the string table is set up, which holds the names from Cython 3.2 on."""
         code = self._code
         builders, accessors = (code.functions_at(code.uses(name)) for name in _FOR_STRINGS)
         self._observer.follow_string_table(builders, accessors)

@@ -3,6 +3,7 @@
 import bz2
 import zlib
 
+from abipin.artifacts.compressed import zstd
 from abipin.binary.emulate.memory import SOME_OBJECT, Value
 from abipin.binary.emulate.walk import Walker
 from abipin.binary.image import Unreadable
@@ -61,7 +62,7 @@ class StringTable:
         return self._head + content + b"\0"
 
     def _lzss_buffer(self, size: int) -> int:
-        """Walking through the module's own decoder is slow, so ours fills the buffer.
+        """Allocate the buffer for an LZSS table, and fill it with our faster decoder.
 
         The first constant byte that the decoder reads shows where the packed data starts.
         """
@@ -83,10 +84,10 @@ def decompress(data: bytes) -> bytes | None:
         if data.startswith(b"BZh"):
             table = bz2.BZ2Decompressor().decompress(data, MAX_TABLE_BYTES + 1)
         elif data.startswith(b"\x28\xb5\x2f\xfd"):
-            table = _unpack_zstd(data)
+            table = zstd.ZstdDecompressor().decompress(data, MAX_TABLE_BYTES + 1)
         else:
             table = zlib.decompressobj().decompress(data, MAX_TABLE_BYTES + 1)
-    except (OSError, zlib.error):
+    except (OSError, zlib.error, zstd.ZstdError):
         return None
     if len(table) > MAX_TABLE_BYTES:
         raise Unreadable(_OVER_LIMIT)
@@ -146,12 +147,3 @@ def _lzss_copy(data: bytes, position: int) -> tuple[int, int, int]:
     if second < 0x80:
         return first + (second >> 5 << 7), (second & 0x1F) + 3, position + 2
     return first + ((second & 0x7F) << 7), data[position + 2] + 3, position + 3
-
-
-def _unpack_zstd(data: bytes) -> bytes:
-    import zstandard
-
-    try:
-        return zstandard.ZstdDecompressor().stream_reader(data).read(MAX_TABLE_BYTES + 1)
-    except zstandard.ZstdError as error:
-        raise OSError(error) from None

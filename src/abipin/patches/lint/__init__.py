@@ -4,8 +4,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from abipin.channel.repodata import Repodata
-from abipin.errors import AbipinError
-from abipin.patches.errors import RuleError
+from abipin.errors import FileError
 from abipin.patches.lint.problems import Problem
 from abipin.patches.lint.results import check_results
 from abipin.patches.lint.rules import check_rule
@@ -15,17 +14,17 @@ _NOT_RULES = ("readme", "license", "licence")
 
 
 def lint(folder: Path, repodata: Iterable[tuple[str, Repodata]] = ()) -> list[Problem]:
-    """In file and line order. `repodata` gives subdirs with their unpatched records."""
-    problems, sound = list(_misnamed_files(folder)), []
+    """The problems of the rules, in file and line order, also on unpatched `repodata`."""
+    problems, usable = list(_misnamed_files(folder)), []
     for path in rule_files(folder):
         for rule in _loaded(path, problems):
             found = list(check_rule(rule))
             problems += found
             if all(problem.severity != "error" for problem in found):
-                sound.append(rule)
+                usable.append(rule)
     # The first of a kind on a line will do: a rule goes wrong in the same way on many records.
     examples: dict[tuple[str, int, str], Problem] = {}
-    for problem in check_results(sound, repodata):
+    for problem in check_results(usable, repodata):
         examples.setdefault((problem.file, problem.line, problem.code), problem)
     distinct = dict.fromkeys([*problems, *examples.values()])
     return sorted(distinct, key=lambda problem: (problem.file, problem.line))
@@ -34,12 +33,10 @@ def lint(folder: Path, repodata: Iterable[tuple[str, Repodata]] = ()) -> list[Pr
 def _loaded(path: Path, problems: list[Problem]) -> list[Rule]:
     try:
         return load_file(path)
-    except RuleError as error:
-        problems.append(Problem(error.source, error.line, "error", "unreadable", error.problem))
-    except AbipinError as error:
-        line, _, message = str(error).removeprefix(f"{path}:").partition(" ")
-        problems.append(Problem(str(path), int(line[:-1] or 1), "error", "unreadable", message))
-    return []
+    except FileError as error:
+        message = "; ".join(filter(None, (error.problem, error.fix)))
+        problems.append(Problem(error.source, error.line, "error", "unreadable", message))
+        return []
 
 
 def _misnamed_files(folder: Path) -> Iterator[Problem]:

@@ -7,10 +7,9 @@ from abipin.channel.repodata import Record
 from abipin.patches.actions import ACTIONS, RecordEdit, compile_action, expand, pin_arguments
 from abipin.patches.bounds import first_field, loosens_wrongly
 from abipin.patches.engine import RuleStep
-from abipin.patches.errors import ClauseError
 from abipin.patches.globs import matcher
 from abipin.patches.lint.problems import Problem, warning
-from abipin.patches.rules import Clause, Rule
+from abipin.patches.rules import Clause, ClauseError, Rule
 from abipin.specs import admits, why_invalid
 
 Quirk = tuple[str, str]  # code and message

@@ -3,15 +3,15 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
-from abipin.channel.repodata import Record, Repodata, changed_keys, records_of
+from abipin.channel.repodata import Repodata, changed_keys, entries_of, records_of
+from abipin.errors import FileError
 from abipin.patches.bounds import pep440
 from abipin.patches.conditions import COMPARISONS
 from abipin.patches.engine import Engine, RuleStep
-from abipin.patches.errors import ClauseError, RuleError
 from abipin.patches.lint.problems import Problem, warning
 from abipin.patches.lint.quirks import quirks_of
 from abipin.patches.program import is_plain_name
-from abipin.patches.rules import Rule
+from abipin.patches.rules import ClauseError, Rule
 from abipin.specs import can_be_met, conda_version, name_of, why_invalid
 
 
@@ -39,7 +39,7 @@ class _RuleSurvey:
         for filename, record in records_of(repodata):
             try:
                 steps = engine.steps(filename, record)
-            except RuleError as fault:
+            except FileError as fault:
                 yield Problem(fault.source, fault.line, "error", "aborts", fault.problem)
                 self._effective.update(_around(self._rules, fault))
                 continue
@@ -81,7 +81,7 @@ class _RuleSurvey:
                     yield warning(rule, clause.line, "version-order", message)
 
 
-def _around(rules: Sequence[Rule], fault: RuleError) -> list[Rule]:
+def _around(rules: Sequence[Rule], fault: FileError) -> list[Rule]:
     """The rule that holds the fault's line."""
     return [rule for rule in rules if rule.source == fault.source and rule.line <= fault.line][-1:]
 
@@ -98,7 +98,7 @@ def _orders_differ(suffix: str, left: str, right: str) -> bool:
 
 
 def _bad_entries(step: RuleStep, filename: str) -> Iterator[Problem]:
-    rule, before, after = step.rule, _entries(step.before), _entries(step.after)
+    rule, before, after = step.rule, entries_of(step.before), entries_of(step.after)
     for entry in (entry for entry in after if entry not in before):
         if reason := why_invalid(entry):
             message = f"gives {filename} the entry '{entry}', which is not a valid spec ({reason})"
@@ -111,12 +111,8 @@ def _bad_entries(step: RuleStep, filename: str) -> Iterator[Problem]:
             yield warning(rule, rule.line, "impossible-spec", message)
 
 
-def _entries(record: Record) -> list[str]:
-    return [*(record.get("depends") or ()), *(record.get("constrains") or ())]
-
-
 def _leaks(edits: dict[str, list[RuleStep]], repodata: Repodata) -> Iterator[Problem]:
-    """conda-index applies a .tar.bz2 file's instructions to its .conda twin as well."""
+    """Warn where conda-index applies a .tar.bz2 file's change to its .conda twin too."""
     for filename, steps in edits.items():
         twin = filename.replace(".tar.bz2", ".conda")
         if twin == filename or twin not in repodata.get("packages.conda", ()):

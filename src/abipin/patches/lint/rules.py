@@ -14,11 +14,11 @@ from abipin.patches.actions import (
 )
 from abipin.patches.bounds import pep440
 from abipin.patches.conditions import CONDITION_KEYS, HAS_KEYS, compile_condition
-from abipin.patches.errors import ClauseError
 from abipin.patches.globs import OPTIONAL_TAIL, listed, literal_prefix
 from abipin.patches.lint.problems import Problem, error, warning
-from abipin.patches.rules import Clause, Rule, did_you_mean
+from abipin.patches.rules import REMOVE_IT, Clause, ClauseError, Rule
 from abipin.specs import can_be_met, why_invalid
+from abipin.text import suggest
 
 _ARGUMENTS = {
     "replace": ("old", "new"),
@@ -158,7 +158,7 @@ def _check_entry(rule: Rule, line: int, text: str) -> Iterator[Problem]:
     if reason := why_invalid(entry):
         yield error(rule, line, "invalid-spec", f"'{text}' is not a valid spec ({reason})")
     elif entry == text and not can_be_met(entry):
-        yield error(rule, line, "impossible-spec", f"no version can meet '{text}'; mend its bounds")
+        yield error(rule, line, "impossible-spec", f"no version can meet '{text}'; fix its bounds")
 
 
 def _check_bounds(rule: Rule, clause: Clause, verb: str) -> Iterator[Problem]:
@@ -201,7 +201,7 @@ def _argument(action: Clause, key: Any) -> Clause:
 
 
 def _unknown(rule: Rule, clause: Clause, known: Any) -> Problem:
-    message = f"unknown key '{clause.key}'; {did_you_mean(clause.key, known)}"
+    message = f"unknown key '{clause.key}'; {suggest(clause.key, known, REMOVE_IT)}"
     return error(rule, clause.line, "unknown-key", message)
 
 

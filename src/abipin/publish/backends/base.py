@@ -43,7 +43,7 @@ class Target(ABC):
         """By key, the sha256 of each file that it already holds under an entry's name."""
 
     @abstractmethod
-    def store(self, staged_file: StagedFile) -> None:
+    def store(self, file: StagedFile) -> None:
         """Take a file, whole or not at all."""
 
     @abstractmethod
@@ -78,7 +78,7 @@ class Channel(Target):
 
     @abstractmethod
     def unpatched(self, platforms: Sequence[str]) -> dict[str, Repodata]:
-        """By subdir. A channel that cannot name its subdirs looks at `platforms` and noarch."""
+        """The repodata by subdir. A channel that cannot name its subdirs looks at `platforms`."""
 
     @abstractmethod
     def locate(self, subdir: str, filename: str) -> Path | str:
@@ -100,7 +100,7 @@ class ChangedMeanwhile(AbipinError):
 
 
 def channel_listing(url: str, names: Sequence[str], platforms: Sequence[str]) -> list[ListedFile]:
-    """Nothing for a channel that has no repodata yet."""
+    """The packages' files in a channel; none if it has no repodata yet."""
     found: dict[str, ListedFile] = {}
     for platform in platforms:
         for name in names:
@@ -111,7 +111,7 @@ def channel_listing(url: str, names: Sequence[str], platforms: Sequence[str]) ->
 
 
 def sha256_at(url: str) -> str:
-    """Of the bytes that the server sends now, so past every cache of ours."""
+    """The sha256 of the bytes that the server sends now, past every cache of ours."""
     return http.get(url, lambda response: sha256_of_chunks(response.iter_content(1 << 20)))
 
 

@@ -11,10 +11,7 @@ from abipin.artifacts.channels import channel_url, fetch_repodata
 from abipin.artifacts.http import RequestFailed
 from abipin.artifacts.listing import ListedFile
 from abipin.artifacts.settings import trust_user_certificates
-from abipin.channel.repodata import (
-    Repodata,
-    read_repodata,
-)
+from abipin.channel.repodata import Repodata, read_repodata
 from abipin.config.destinations import ChannelSettings
 from abipin.platforms import NOARCH
 from abipin.process import run
@@ -59,9 +56,9 @@ class ServerChannel(HostedTarget, Channel):
         require_online(self._settings.url)
         require_variable(self.login, self.url)
 
-    def upload(self, staged_file: StagedFile) -> None:
+    def upload(self, file: StagedFile) -> None:
         trust_user_certificates()
-        options = json.dumps(self._options(staged_file.path))
+        options = json.dumps(self._options(file.path))
         command = [sys.executable, "-P", "-c", _UPLOAD, self._settings.kind, self.login, options]
         done = run(command, timeout=UPLOAD_TIMEOUT_SECONDS)
         if not done.ok:

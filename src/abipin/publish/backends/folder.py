@@ -41,9 +41,9 @@ class FolderTarget(Target):
         present = (entry for entry in entries if self._root.published_path(entry).exists())
         return {entry.key: self.read_back(entry) for entry in present}
 
-    def store(self, staged_file: StagedFile) -> None:
-        path = self._root.published_path(staged_file.entry)
-        copy_atomic(staged_file.path, path)
+    def store(self, file: StagedFile) -> None:
+        path = self._root.published_path(file.entry)
+        copy_atomic(file.path, path)
         for partial in path.parent.glob(".*.partial"):  # what killed runs left
             if time.time() - partial.stat().st_mtime > ABANDONED_AFTER_SECONDS:
                 partial.unlink()

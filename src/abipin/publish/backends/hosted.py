@@ -23,24 +23,24 @@ class HostedTarget(Target):
     login: str  # the variables that hold the credentials
 
     @abstractmethod
-    def upload(self, staged_file: StagedFile) -> None:
+    def upload(self, file: StagedFile) -> None:
         """One attempt, which raises RequestFailed."""
 
     def hashes(self, entries: Sequence[Entry]) -> dict[str, str]:
         listed = self._listed(entries)
         return {key: file.sha256 or sha256_at(file.url) for key, file in listed.items()}
 
-    def store(self, staged_file: StagedFile) -> None:
+    def store(self, file: StagedFile) -> None:
         def attempt() -> None:
             try:
-                self.upload(staged_file)
+                self.upload(file)
             except RequestFailed as failure:
                 # An earlier attempt or another run may have got through; reading back will tell.
                 is_duplicate = failure.status == 409 or "already exist" in str(failure).lower()
-                if not is_duplicate and not self._listed([staged_file.entry]):
+                if not is_duplicate and not self._listed([file.entry]):
                     raise
 
-        with_retries(attempt, f"uploading {staged_file.entry.filename} to {self.url}", self.login)
+        with_retries(attempt, f"uploading {file.entry.filename} to {self.url}", self.login)
 
     def read_back(self, entry: Entry) -> str:
         deadline, delay = time.monotonic() + LISTING_WAIT_SECONDS, 0.2
@@ -69,6 +69,6 @@ def require_variable(name: str, url: str) -> str:
 
 
 def require_online(url: str | None) -> None:
-    """`url` is None for a client's own default server."""
+    """Refuse a remote server under --offline. `url` is None for a client's default one."""
     if is_offline() and not (url and http.is_local(url)):
         raise NetworkError("the destination is on the network", "run without --offline")

@@ -45,12 +45,12 @@ class TwineIndex(HostedTarget):
         require_online(self._settings.url)
         self._repository().close()
 
-    def upload(self, staged_file: StagedFile) -> None:
+    def upload(self, file: StagedFile) -> None:
         try:
-            package = PackageFile.from_filename(str(staged_file.path), comment=None)
+            package = PackageFile.from_filename(str(file.path), comment=None)
         except TwineException as error:
             raise AbipinError(
-                f"{staged_file.path}: twine rejects it ({error})", "build it again"
+                f"{file.path}: twine rejects it ({error})", "build it again"
             ) from None
         # A new login each time, as a token from Trusted Publishing lasts only minutes.
         with contextlib.closing(self._repository()) as repository:

@@ -31,7 +31,7 @@ from abipin.channel.repodata import (
 )
 from abipin.config.destinations import ChannelSettings
 from abipin.errors import AbipinError
-from abipin.files import replacing, scratch_folder, write_atomic
+from abipin.files import scratch_folder, write_atomic
 from abipin.manifest import MANIFEST_FILE, Entry, Manifest, decode_manifest, encode_manifest
 from abipin.platforms import NOARCH, file_key
 from abipin.publish.backends.base import (
@@ -149,7 +149,7 @@ class BucketManifestStore:
 
 
 def _client(settings: ChannelSettings) -> Any:
-    """Signed with the environment's keys or not at all: boto3 never goes looking for others."""
+    """A boto3 client that signs with the environment's keys, and never looks for others."""
     require_online(settings.url)
     try:
         import boto3
@@ -207,11 +207,11 @@ class BucketChannel(OwnedChannel):
     def require_login(self) -> None:
         self._bucket.require_login()
 
-    def store(self, staged_file: StagedFile) -> None:
-        subdir = staged_file.entry.platform
+    def store(self, file: StagedFile) -> None:
+        subdir = file.entry.platform
         before = self._listing(subdir)
-        self._bucket.upload(self._path + staged_file.entry.key, staged_file.path)
-        self._listings[subdir] = _with_packages(before, subdir, [staged_file.path])
+        self._bucket.upload(self._path + file.entry.key, file.path)
+        self._listings[subdir] = _with_packages(before, subdir, [file.path])
 
     def read_back(self, entry: Entry) -> str:
         return self._bucket.consume(self._path + entry.key, sha256_of_chunks)
@@ -227,7 +227,7 @@ class BucketChannel(OwnedChannel):
         version = cache_key(self._bucket.url, key, self._bucket.objects[key]["ETag"])
         path = cache_root() / "downloads" / version / filename
         if not path.is_file() or path.stat().st_size != self._bucket.objects[key]["Size"]:
-            self._bucket.consume(key, functools.partial(_save, path))
+            write_atomic(path, self._bucket.consume(key, b"".join))
         return path
 
     def instructions(self) -> dict[str, Instructions]:
@@ -258,11 +258,11 @@ class BucketChannel(OwnedChannel):
             sizes = {name: size for name, size in files.items() if name.endswith(CONDA_SUFFIXES)}
             repodata = self._read(subdir, UNPATCHED_FILE)
             exports = self._read(subdir, RUN_EXPORTS_FILE)
-            sound = {
+            current = {
                 name for name, each in records_of(repodata) if each.get("size") == sizes.get(name)
             } & dict(records_of(exports)).keys()
-            kept = Listing(only_files(repodata, sound), only_files(exports, sound))
-            unlisted = [self.locate(subdir, name) for name in sorted(sizes.keys() - sound)]
+            kept = Listing(only_files(repodata, current), only_files(exports, current))
+            unlisted = [self.locate(subdir, name) for name in sorted(sizes.keys() - current)]
             self._listings[subdir] = _with_packages(kept, subdir, unlisted)
         return self._listings[subdir]
 
@@ -308,8 +308,3 @@ def _with_packages(listing: Listing, subdir: str, packages: Sequence[Path]) -> L
     return Listing(
         joined(listing.repodata, added.repodata), joined(listing.run_exports, added.run_exports)
     )
-
-
-def _save(path: Path, chunks: Iterator[bytes]) -> None:
-    with replacing(path) as stream:
-        stream.writelines(chunks)
