@@ -39,6 +39,17 @@ def test_the_patch_script_needs_no_arguments(tmp_path):
 def test_every_page_is_listed_and_every_link_leads_somewhere():
     pages = sorted((ROOT / "docs").glob("*.md"))
     assert [page.name for page in pages if f"(docs/{page.name})" not in README] == []
-    for page in (ROOT / "README.md", *pages):
+    for page in (ROOT / "README.md", ROOT / "CONTRIBUTING.md", *pages):
         for target in re.findall(r"\]\((?!\w+:|#)([^)#]+)", page.read_text()):
             assert (page.parent / target).exists(), f"{page.name} links to {target}"
+
+
+def test_the_architecture_names_files_and_functions_that_exist():
+    text, source = (ROOT / "docs/architecture.md").read_text(), ROOT / "src/abipin"
+    paths = re.findall(r"`([\w/]+(?:\.py|/))`", text)
+    assert len(paths) > 30
+    assert [
+        path for path in paths if not ((source / path).exists() or (ROOT / path).exists())
+    ] == []
+    for name, path in re.findall(r"`(?:\w+\.)?(\w+)` in `([\w/]+\.py)`", text):
+        assert re.search(rf"^ *(def |class )?{name}\b", (source / path).read_text(), re.M), name
