@@ -154,8 +154,9 @@ def test_a_failed_cell_shows_its_log_and_a_rerun_builds_only_the_rest(build_proj
     command = ("build", "1.0.0", "--from", source, "--native", "--kind", "wheel")
     command += ("--python", CELL.python, "--python", other)
     failed = build_project.run(*command, "--summary", "summary.md", expect=2)
-    assert f"Python {other} failed" in failed.stderr.partition("abipin: ")[2].splitlines()[0]
-    assert failed.stderr.splitlines()[1].startswith("$ ") and "the disk is on fire" in failed.stderr
+    cause, command_line, *_ = failed.stderr.partition("abipin: ")[2].splitlines()
+    assert f"Python {other} failed" in cause
+    assert command_line.startswith("$ ") and "the disk is on fire" in failed.stderr
     assert "Stopped: building" in (build_project.root / "summary.md").read_text()
     finished = {
         path: state
@@ -191,7 +192,7 @@ def test_cibuildwheel_is_driven_for_the_cell(build_project):
         "build", "1.0.0", "--from", build_project.source("1.0.0"), env=env, expect=2
     )
     assert "--native" in failed.stderr.partition("abipin: ")[2].splitlines()[0]
-    assert f"cibuildwheel --only {CELL.identifier}" in failed.stderr.splitlines()[1]
+    assert f"cibuildwheel --only {CELL.identifier}" in failed.stderr.partition("\n$ ")[2]
     assert "consumers/consumer_test.py" in next(build_project.dist.glob("logs/*.log")).read_text()
 
 

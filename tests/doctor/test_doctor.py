@@ -28,7 +28,7 @@ def install(prefix, name, version, files, requires=()):
     write_files(prefix / SITE, distribution(name, version, files, requires))
 
 
-def test_the_command_that_it_prints_mends_the_environment(prefix, toy, tmp_path, monkeypatch):
+def test_the_command_that_it_prints_fixes_the_environment(prefix, toy, tmp_path, monkeypatch):
     install(prefix, "toy", "2.0", toy["toy", "2.0"])
     install(prefix, "user", "1.0", toy["user", "1.0"], ["toy"])
     raised = run_foreign([prefix / "bin/python", "-c", "import user"], timeout=60).last_line
@@ -92,14 +92,16 @@ def test_bad_input_gets_one_line(prefix, tmp_path):
     assert "has no package" in error_line("doctor", prefix, "--package", "absent")
 
 
-@pytest.mark.parametrize(("bindings", "code"), [("13.5.1", 0), ("13.4.4", 2), ("13.3.1", 1)])
+@pytest.mark.parametrize(("bindings", "code"), [("13.5.1", 0), ("13.4.4", 2), ("13.0.3", 1)])
 def test_cuda_core_passes_only_where_it_imports(bindings, code):
     with throwaway_environment("3.11") as environment:
         environment.install(["cuda-core==1.3.1", f"cuda-bindings=={bindings}"])
         real = run_foreign([environment.python, "-c", "import cuda.core"], timeout=60)
         printed = abipin("doctor", environment.prefix, expect=code).stdout
     assert real.ok == (code == 0)
-    assert "cuda-bindings==13.4" not in printed
+    # The fix stays in the installed major, and passes over what cuda-core would refuse.
+    assert ("cuda-bindings==13.5." in printed) == (code != 0)
+    assert "cuda-bindings==13.4" not in printed and "cuda-bindings==12" not in printed
 
 
 def test_rmm_with_the_release_that_lost_its_functions():

@@ -52,7 +52,8 @@ def test_the_first_command_shows_the_patch_and_publishes_none_of_it(tmp_path):
     assert f"{before} becomes {after}" in done.stdout
     assert "picks 11.7.1, which fails to import (TypeError); patched, 11.7.0, which" in done.stdout
     assert len(done.stdout.splitlines()) <= 14
-    assert all(map(STAGE_LINE.match, done.stderr.splitlines()))
+    *stage_lines, note = done.stderr.splitlines()
+    assert all(map(STAGE_LINE.match, stage_lines)) and "the built-in cuda-python" in note
     assert (
         after.replace("<", "&lt;").replace(">", "&gt;")
         in (tmp_path / "dist/report.html").read_text()
@@ -64,3 +65,12 @@ def test_the_first_command_shows_the_patch_and_publishes_none_of_it(tmp_path):
     [rehearsal] = [stage for stage in stages if stage["name"] == "patch rehearsal"]
     assert rehearsal["status"] == "passed"
     assert before in rehearsal["detail"] and after in rehearsal["detail"]
+
+
+def test_a_loose_pin_that_excludes_the_release_is_not_rehearsed(tmp_path):
+    abipin("init", cwd=tmp_path, expect=0)
+    config = tmp_path / "abipin.toml"
+    config.write_text(config.read_text().replace('">=11.5,<12"', '">=11.5,<11.7.1"'))
+    printed = abipin("release", "11.7.1", "--dry-run", cwd=tmp_path, expect=0).stdout
+    assert "Not rehearsed: the line's loose_pin" in printed and "excludes 11.7.1" in printed
+    assert "becomes" not in printed

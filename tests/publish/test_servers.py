@@ -166,7 +166,7 @@ def test_quetz(demo, quetz_program, micromamba, tmp_path, monkeypatch):
             f"[destinations.q.channel]\nkind = 'quetz'\nname = 'channel0'\nurl = '{given}'"
         )
         monkeypatch.setenv("QUETZ_API_KEY", "dummy-wrong-key")
-        with pytest.raises(NetworkError, match="check the server and QUETZ_API_KEY"):
+        with pytest.raises(NetworkError, match="the server and QUETZ_API_KEY"):
             demo.release("1.1", to="q")
 
         monkeypatch.setenv("QUETZ_API_KEY", key)
