@@ -91,7 +91,7 @@ def bench_pairs():
         print("recorded pairs: skipped, because ../shared/truth is not beside this checkout")
         return
     tally = Counter()
-    for file in sorted(TRUTH.glob("*-pairs.json")):
+    for file in (TRUTH / "ecosystem-pairs.json", TRUTH / "rmm-pairs.json"):  # Cython's
         for pair in json.loads(file.read_text()):
             options = ("--against", pair["provider"], "--python", pair["python"])
             answer = json.loads(abipin("check", pair["consumer"], *options).output)

@@ -21,11 +21,12 @@ def test_the_four_functions(toy, isolated_env, tmp_path):
         ("2.0", "fails"),
     ]
     assert (report.range.pep440, report.exit_code) == (">=1.0,<2.0", 1)
+    assert [fit.version in report.range for fit in report.results] == [True, False]
 
     [finding] = abipin.diff(old, new).findings
     assert (finding.rule, finding.new) == ("signature-changed", "long (long)")
 
-    [judgement] = abipin.audit(user.parent, provider="toy").judgements
+    [judgement] = abipin.audit(user.parent, provider="toy", packages="user").judgements
     assert (judgement.dependent.name, judgement.verdict) == ("user", "fails")
 
 
@@ -42,3 +43,13 @@ def test_every_public_name_is_there_and_documented():
     manual = (ROOT / "docs/api.md").read_text()
     for name in abipin.__all__:
         assert callable(getattr(abipin, name)) and f"`{name}" in manual, name
+
+
+def test_what_would_check_nothing_is_refused(toy, isolated_env):
+    user = build_wheel(isolated_env, "user", "1", toy["user", "1.0"], ["toy"])
+    with pytest.raises(abipin.AbipinError, match="no release to check against"):
+        abipin.check(user, [])
+    with pytest.raises(abipin.AbipinError, match="nothing in it is, or depends on, tyo"):
+        abipin.audit(isolated_env, provider="tyo")
+    with pytest.raises(TypeError, match="python is a string"):
+        abipin.needs(user, python=3.10)

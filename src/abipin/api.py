@@ -32,7 +32,7 @@ class Choices(TypedDict, total=False):
 
     python: str
     platform: str
-    channels: Sequence[str]
+    channels: Location | Sequence[Location]
     project: Location  # an abipin.toml or its folder; by default the built-in project
 
 
@@ -50,7 +50,7 @@ def check(
     **choices: Unpack[Choices],
 ) -> CheckReport:
     """Judge a built package against provider releases. `confirm` also really imports each pair."""
-    return check_consumer(str(consumer), _refs(against), _selection(choices), confirm=confirm)
+    return check_consumer(str(consumer), _texts(against), _selection(choices), confirm=confirm)
 
 
 def diff(
@@ -65,22 +65,26 @@ def audit(
     *,
     provider: str | None = None,
     against: Location | Sequence[Location] = (),
-    packages: Sequence[str] = (),
+    packages: str | Sequence[str] = (),
     **choices: Unpack[Choices],
 ) -> Audit:
     """Judge a provider's dependents in a channel or a folder of wheels, or those in `packages`."""
     selection = _selection(choices)
     target = find_target(selection, provider, str(channel))
-    return audit_target(target, against=_refs(against), packages=packages, python=selection.python)
+    return audit_target(
+        target, against=_texts(against), packages=_texts(packages), python=selection.python
+    )
 
 
-def _refs(given: Location | Sequence[Location]) -> list[str]:
+def _texts(given: Location | Sequence[Location]) -> list[str]:
     return [str(given)] if isinstance(given, str | PathLike) else list(map(str, given))
 
 
 def _selection(choices: Choices) -> Selection:
     if unknown := choices.keys() - Choices.__annotations__.keys():
         raise TypeError(f"unexpected keyword argument '{min(unknown)}'")
+    if not isinstance(choices.get("python") or "", str):
+        raise TypeError('python is a string, such as "3.10"')
     project = load_project(Path(choices["project"]) if "project" in choices else None)
     python, platform = choices.get("python"), choices.get("platform")
-    return Selection.parse(project, python, platform, choices.get("channels", ()))
+    return Selection.parse(project, python, platform, _texts(choices.get("channels", ())))

@@ -75,7 +75,8 @@ class VersionRange:
         floor = min(max(floors), oldest) if floors else None
         return cls(floor, min(caps, default=None), tuple(holes))
 
-    def __contains__(self, version: Version) -> bool:
+    def __contains__(self, given: Version | str) -> bool:
+        version = parse_version(str(given))
         too_old = self.floor is not None and version < self.floor
         too_new = self.cap is not None and reaches(version, self.cap)
         return not (too_old or too_new or version in self.holes)

@@ -49,7 +49,7 @@ def test_needs_lists_signatures_and_sizes(consumer):
     by_symbol = {need["symbol"]: need for need in answer["needs"]}
     assert by_symbol["area"]["signature"] == "int (double)"
     assert (by_symbol["Strict"]["size"], by_symbol["Strict"]["check"]) == (24, "error")
-    assert "type      Point  32 bytes; larger is a warning" in abipin("needs", consumer()).stdout
+    assert "Point  32 bytes; if it grows, the import warns" in abipin("needs", consumer()).stdout
 
 
 def test_a_damaged_module_is_unknown_and_exits_2(consumer, user_binary, releases):

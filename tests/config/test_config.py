@@ -36,7 +36,7 @@ reason = "Meant."
         ('"1.2"', '"one"', ":10: breaks[0].version 'one' is not a version"),
         ('"1.2"', '"7.0"', ":10: breaks[0].version is in no line"),
         ('"lib"', "lib", ":2: not valid TOML (Invalid value) at `name = lib`"),
-        ("[provider]", "schema = 2\n[provider]", ":1: schema is not 1"),
+        ("[provider]", "schema = 2\n[provider]", ":1: schema is 2, and this abipin reads 1"),
         ("[lines.1]", "[lines.one]", ":4: lines.one 'one' is not a line"),
     ],
 )

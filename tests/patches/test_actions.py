@@ -6,13 +6,13 @@ from abipin.channel.repodata import records_of
 from abipin.patches.actions import ACTIONS
 from abipin.patches.engine import generate
 from abipin.patches.rules import parse_rules
+from support.packages import record
 
 DEPENDS = ["lib >=1.2.3,<2.0a0", "tool 4.5.6 h0_1", "free >=7.1"]
 LIB, TOOL, FREE = DEPENDS
-RECORD = {
-    **{"name": "app", "version": "3.1.4", "build": "h0_0", "build_number": 0, "subdir": "noarch"},
-    **{"depends": DEPENDS, "constrains": ["extra <9", "other"], "track_features": "fast gpu"},
-}
+RECORD = record(
+    "app", "3.1.4", DEPENDS, constrains=["extra <9", "other"], track_features="fast gpu"
+)
 CASES = [
     ("add_depends", "['new >=${major_version}', 'free >=7.1']", [*DEPENDS, "new >=3"]),
     ("add_constrains", "'app-docs ${version}'", ["extra <9", "other", "app-docs 3.1.4"]),

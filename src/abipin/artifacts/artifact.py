@@ -140,7 +140,8 @@ def python_modules(site_files: Iterable[str]) -> tuple[str, ...]:
 
 def open_artifact(path: Path) -> Artifact:
     if not path.is_file():
-        raise NotFoundError(f"{path}: no such file", "give a path, pypi:NAME==V or conda:NAME=V")
+        cause = f"{path}: {'is a folder' if path.is_dir() else 'no such file'}"
+        raise NotFoundError(cause, "give a path, pypi:NAME==V or conda:NAME=V")
     if not path.name.endswith((".whl", *archives.CONDA_SUFFIXES)):
         raise AbipinError(f"{path}: not a package", "give a .whl, .conda or .tar.bz2 file")
     kind: Kind = "wheel" if path.name.endswith(".whl") else "conda"

@@ -64,7 +64,10 @@ def channel_target(
     """The dependents in a conda channel, or in a folder of wheels."""
     folder = Path(channel)
     if wheels := sorted(folder.glob("*.whl")):
-        return wheels_target(project, wheels, only_dependents=True)
+        target = wheels_target(project, wheels, only_dependents=True)
+        if not (target.dependents or target.own_files or project.lines):
+            raise _unknown_provider(channel, project.provider.name)
+        return target
     files = channel_files(channel, subdirs, unpatched=unpatched)
     if noarch := fetch_repodata(channel, NOARCH, unpatched):
         files[NOARCH] = noarch
@@ -77,8 +80,12 @@ def channel_target(
     name = project.provider.name
     names = (record["name"] for records in repodata.values() for _, record in records_of(records))
     if not (dependents or project.lines or name in names):
-        raise NotFoundError(f"{channel}: nothing in it is, or depends on, {name}", "check the name")
+        raise _unknown_provider(channel, name)
     return AuditTarget(project, dependents, channel_locator(channel), repodata)
+
+
+def _unknown_provider(channel: str, name: str) -> NotFoundError:
+    return NotFoundError(f"{channel}: nothing in it is, or depends on, {name}", "check the name")
 
 
 def project_channels(

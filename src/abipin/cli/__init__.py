@@ -79,7 +79,7 @@ def main() -> NoReturn:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     code = _run()
     for note in closing_notes:
-        click.echo(f"abipin: {note}", err=True)
+        click.echo(f"abipin: note: {note}", err=True)
     if "rattler" not in sys.modules:
         sys.exit(code)
     # py-rattler's threads can crash an interpreter that is shutting down, and change the exit code.

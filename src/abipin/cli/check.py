@@ -22,7 +22,7 @@ _FINDINGS_SHOWN = 3
     multiple=True,
     required=True,
     metavar="REF",
-    help="A provider release, a range of them, or a bare name for all. Repeatable.",
+    help="A provider release, a range of them, or pypi:NAME for all. Repeatable.",
 )
 @click.option("--confirm", is_flag=True, help="Also import each pair in a throwaway environment.")
 @all_option
@@ -83,7 +83,9 @@ def _print(report: CheckReport, everything: bool) -> None:
         for earlier, result in zip([None, *provider.results], provider.results, strict=False):
             _print_result(result, earlier, everything)
         say()
-        if provider.range:
+        if provider.taken and not provider.taken.takes_any:
+            say("Its binaries need no pin.")
+        elif provider.range:
             say(f"conda     {name} {provider.range.conda}")
             say(f"PEP 440   {name}{provider.range.pep440}")
         else:

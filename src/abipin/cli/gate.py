@@ -16,11 +16,13 @@ from abipin.gates.run import gate
 
 @click.command("gate")
 @click.argument("ref")
-@click.option("--baseline", metavar="REF", help="Default: the line's last usable release.")
+@click.option(
+    "--baseline", metavar="REF", help="Default: the line's latest usable release before it."
+)
 @click.option("--no-accept", is_flag=True, help="Ignore what abipin.toml accepts.")
 @click.option("--line", metavar="N", help="REF is a checkout of this line: build it first.")
 @click.option(
-    "--out", "folder", type=FOLDER, default="dist", show_default=True, help="The staging folder."
+    "--out", "folder", type=FOLDER, default="dist", show_default=True, help="The output folder."
 )
 @findings_options
 @selection_options

@@ -32,4 +32,4 @@ def command(folder: Path, provider: str | None, line: str | None, as_json: bool)
         print_json(outputs.InitJson, files=written)
     else:
         files = " ".join([str(written[0]), *and_more(written, 1, "files")])
-        say(f"Wrote {files}. From its folder, run: abipin release VERSION")
+        say(f"The project has {files}. From its folder, run: abipin release VERSION")

@@ -11,7 +11,7 @@ from abipin.cli.output import finish, print_json, progress, say
 from abipin.compat.needs import open_consumer, read_needs
 from abipin.contracts.needs import Need, Needs
 
-_IF_GROWN = {"error": "an error", "warn": "a warning", "ignore": "allowed"}
+_IF_GROWN = {"error": "fails", "warn": "warns", "ignore": "works"}
 
 
 @click.command("needs")
@@ -56,5 +56,5 @@ def _print(label: str, needs: Needs) -> None:
 
 def _expectation(need: Need) -> str:
     if need.check:
-        return f"{need.size} bytes; larger is {_IF_GROWN[need.check]}"
+        return f"{need.size} bytes; if it grows, the import {_IF_GROWN[need.check]}"
     return need.signature or ""

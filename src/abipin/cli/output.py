@@ -94,8 +94,6 @@ def progress() -> Iterator[Progress]:
     """Show what is going on: a live line on a terminal, and elsewhere a log of the stages."""
     if not sys.stderr.isatty():
         with closing(_StageLog()) as log:
-            for note in closing_notes:
-                log(note, stage=True)
             yield log
         return
     from rich.console import Console

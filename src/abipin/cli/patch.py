@@ -241,9 +241,10 @@ def verify_command(inputs: PatchInputs, given: Path | None, as_json: bool, **pro
 def propose_command(
     inputs: PatchInputs, name: str | None, output: Path, as_json: bool, **proof: Any
 ) -> None:
-    """Write the rule file and the text of a pull request to conda-forge. Nothing is sent.
+    """Write the rule file and pull request for conda-forge.
 
-    The rules must pass lint and verify. The channel is conda-forge unless another is given.
+    Nothing is sent. The rules must pass lint and verify.
+    The channel is conda-forge unless another is given.
 
     \b
     Example:
@@ -270,7 +271,7 @@ def propose_command(
 )
 @common_options
 def derive_command(output: Path | None, as_json: bool, **options: Any) -> None:
-    """Write the rules that limit each dependent to the releases that its binaries fit.
+    """Write rules that limit dependents to releases that fit.
 
     For a channel these are repodata rules in conda-forge's YAML, made from the unpatched
     repodata. For wheels, which cannot be patched, they are a pip constraints file.

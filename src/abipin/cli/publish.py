@@ -34,8 +34,9 @@ def command(
     allow: tuple[Waiver, ...],
     as_json: bool,
 ) -> None:
-    """Publish what was built and gated: patch, binaries, metapackage.
+    """Publish what was built and gated.
 
+    The patch goes first, then the binaries, and last the metapackage.
     VERSION can be left out when only one is staged. It is safe to run again.
 
     \b

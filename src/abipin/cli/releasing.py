@@ -23,7 +23,7 @@ out_option = click.option(
     default="dist",
     show_default=True,
     callback=lambda context, parameter, path: OutputDir(path),
-    help="The staging folder.",
+    help="The output folder.",
 )
 from_option = click.option(
     "--from",

@@ -75,6 +75,8 @@ def check(
     progress: Progress = silent,
 ) -> CheckReport:
     """Judge a consumer against releases. With `confirm`, each pair is also really imported."""
+    if not against:
+        raise AbipinError("there is no release to check against", "name one")
     progress(f"Reading {ref}")
     consumer = open_consumer(ref, selection)
     candidates, skipped = find_candidates(against, consumer, _selection_for(consumer, selection))

@@ -52,7 +52,7 @@ def parse_project(text: str, file: Path) -> Project:
         raise AbipinError(f"{file}: nested too deeply to be an {CONFIG_NAME}") from None
     try:
         if isinstance(schema := table.get("schema"), int) and schema != SCHEMA:
-            raise BadValue(("schema",), f"is not {SCHEMA}, which this abipin reads; upgrade abipin")
+            raise BadValue(("schema",), f"is {schema}, and this abipin reads {SCHEMA}; upgrade it")
         return dataclasses.replace(convert(Project, table), file=file)
     except BadValue as error:
         raise FileError(file, line_of(text, error.key), f"{key_text(error.key)} {error}") from None

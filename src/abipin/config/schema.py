@@ -98,6 +98,8 @@ def _convert(hint: Any, value: Any, key: KeyPath) -> Any:
             raise BadValue(key, f"cannot be {value!r}; {suggest(str(value), map(str, arguments))}")
         return value
     if origin is tuple:
+        if isinstance(value, dict) and dataclasses.is_dataclass(arguments[0]):
+            raise BadValue(key, f"is a list of tables; write [[{key_text(key)}]] for each")
         items = enumerate(_expect(list, value, key))
         return tuple(_convert(arguments[0], item, (*key, index)) for index, item in items)
     if origin is Mapping:
@@ -114,6 +116,8 @@ def _convert_table(model: Any, table: dict[str, Any], key: KeyPath) -> Any:
     hints = typing.get_type_hints(model, include_extras=True)
     keys = keys_of(model)
     for name in table:
+        if name.isdecimal() and key:  # TOML reads the dot of an unquoted version as a further table
+            raise BadValue((*key, name), f'is not a known key; write "{key[-1]}.{name}" in quotes')
         if name not in keys:
             raise BadValue((*key, name), f"is not a known key; {suggest(name, keys)}")
     for name, is_required in keys.items():

@@ -1,6 +1,6 @@
 """The kinds of binary contract between a provider and its consumers.
 
-To add a kind, write a subclass of `Contract` and list it here. Every command then gains it.
+To add a kind, subclass `Contract` and list an instance here. Every command then gains it.
 """
 
 from typing import Any

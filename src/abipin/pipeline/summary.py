@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from packaging.version import Version
 
+from abipin.config.destinations import LOCAL
 from abipin.config.model import Project
 from abipin.config.promises import boundaries, breaks_between, promise, run_exports
 from abipin.errors import AbipinError
@@ -180,7 +181,7 @@ def summary_rows(released: Released) -> list[SummaryRow]:
         *_check_rows(released),
         *(SummaryRow("Note", note) for note in released.notes),
         *_install_rows(released.commands, [gate.python for gate in released.prepared.gates]),
-        SummaryRow("Report", f"{released.report} (--verbose lists every check here)"),
+        SummaryRow("Report", f"{released.report} (--verbose prints every check)"),
     ]
 
 
@@ -188,13 +189,13 @@ def headline(released: Released) -> str:
     deployed = released.deployed
     if deployed is None:
         return f"{released.title} is not published."
+    is_local = deployed.destination == LOCAL
+    where = f"{released.report.parent}/" if is_local else deployed.destination
     if deployed.dry_run:
-        return f"Dry run: {released.title} is ready for {deployed.destination}."
+        return f"Dry run: {released.title} is ready for {where}."
     if not deployed.published:
-        return f"Already published: {released.title}, at {deployed.destination}."
-    return (
-        f"Published {released.title} to {deployed.destination}: {files_text(deployed.published)}."
-    )
+        return f"Already published: {released.title} is in {where}."
+    return f"Published {released.title} to {where}: {files_text(deployed.published)}."
 
 
 def _install_rows(commands: Mapping[str, str], pythons: Sequence[str]) -> Iterator[SummaryRow]:
@@ -258,7 +259,7 @@ def _by_rule(findings: Iterable[Finding]) -> str:
 def _patch_rows(released: Released) -> Iterator[SummaryRow]:
     if patch := released.patch:
         if not patch.plan.diff:
-            yield SummaryRow("Patch", "No package in the channel needs one.")
+            yield SummaryRow("Patch", "No package in the destination's channel needs one.")
         for change in patch.plan.diff:
             old, new = ("; ".join(side) or "nothing" for side in (change.removed, change.added))
             yield SummaryRow("Patch", f"{change.file}: {old} becomes {new}")
@@ -270,7 +271,7 @@ def _patch_rows(released: Released) -> Iterator[SummaryRow]:
             yield SummaryRow("Patch", text, "warning")
     if rehearsal := released.prepared.rehearsal:
         if rehearsal.before:
-            text = f"Rehearsed on {rehearsal.consumer}: {rehearsal.change}"
+            text = f"Rehearsed on the test consumer {rehearsal.consumer}: {rehearsal.change}"
             yield SummaryRow("Patch", text, rehearsal.status)
         yield SummaryRow("Patch", rehearsal.outcome, rehearsal.status)
 

@@ -126,7 +126,7 @@ def _text_of_group(group: FindingGroup, examples: int) -> Iterator[str]:
     if len(group.findings) > examples and group.first.symbol:
         counts = group.per_module.most_common()
         yield from (f"  {module}: {count}" for module, count in counts[:MAX_MODULES])
-        yield from (f"  {line}" for line in and_more(counts, MAX_MODULES, "modules"))
+        yield from (f"  {line}" for line in and_more(counts, MAX_MODULES))
     if len(group.findings) > examples:
         yield "  For example:"
     for finding in group.findings[:examples]:

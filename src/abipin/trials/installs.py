@@ -151,7 +151,8 @@ class CondaEnvironment:
                 shutil.move(library, target / library.name)
         note = (
             f"{', '.join(large)} was solved for and not installed; the libraries for the smoke "
-            f"test came from {', '.join(wheels) or 'no wheel'}. A build with --to installs it."
+            f"test came from {', '.join(wheels) or 'no wheel'}. A release to a real destination "
+            "(--to) is tried with it."
         )
         installed.check = Check(INSTALLS, "passed", installed.check.detail, note=note)
 
