@@ -47,6 +47,11 @@ class Member:
         is_wheel = self.archive.name.endswith(".whl")
         return self.name if is_wheel and not re.match(r"[^/]+\.data/", self.name) else None
 
+    @property
+    def path(self) -> str:
+        """Its path below site-packages, or else from the top, which then starts with a slash."""
+        return self.site_path or f"/{self.name}"
+
     def chunks(self) -> Iterator[bytes]:
         with _reading(self.archive):
             stream = self.opener()

@@ -11,6 +11,7 @@ from packaging.tags import parse_tag
 from packaging.utils import canonicalize_name
 
 from abipin.artifacts import archives
+from abipin.artifacts.modules import extension_modules, is_module, may_be_a_module, python_modules
 from abipin.cache import cache_get, cache_key, cache_put
 from abipin.errors import AbipinError, NotFoundError
 from abipin.files import sha256_of
@@ -20,8 +21,7 @@ from abipin.platforms import NOARCH, conda_python, host_platform, wheel_platform
 _LICENSE_FILE = re.compile(
     r"[\w.+!-]+\.dist-info/(licenses/[\w./-]+|(LICEN[CS]E|COPYING|NOTICE)[\w.-]*)", re.I
 )
-_METADATA_FORMAT = 2
-_EXTENSION = re.compile(r"(?P<stem>[\w/]+)(?:\.(?:cpython-|cp3|abi3)[\w-]*)?\.(?:so|pyd)")
+_METADATA_FORMAT = 3
 
 
 class CoreMetadata(msgspec.Struct, frozen=True):
@@ -48,6 +48,7 @@ class _Identity(msgspec.Struct, frozen=True):
     build_number: int
     site_files: tuple[str, ...]  # paths below site-packages
     core: CoreMetadata
+    odd_modules: tuple[str, ...]  # those that only their contents show, by `Member.path`
 
 
 class _CondaIndex(msgspec.Struct):
@@ -79,8 +80,8 @@ class Artifact(_Identity, frozen=True, dict=True):
 
     @cached_property
     def extension_modules(self) -> dict[str, str]:
-        """Module name to path below site-packages."""
-        return extension_modules(self.site_files)
+        """Module name to path, as in `read_files`."""
+        return extension_modules(self.site_files, self.odd_modules)
 
     @cached_property
     def python_modules(self) -> tuple[str, ...]:
@@ -99,10 +100,10 @@ class Artifact(_Identity, frozen=True, dict=True):
         return sorted(filter(_LICENSE_FILE.fullmatch, self.site_files))
 
     def read_files(self, wanted: Callable[[str], object]) -> Iterator[tuple[str, bytes]]:
-        """The wanted files below site-packages, each with its path there."""
+        """The wanted files below site-packages, and modules elsewhere, each with its path."""
         for member in archives.members(self.path):
-            if member.site_path and wanted(member.site_path):
-                yield member.site_path, member.read()
+            if (member.site_path or member.path in self.odd_modules) and wanted(member.path):
+                yield member.path, member.read()
 
     def run_exports(self, *, constraints: bool = True) -> tuple[str, ...]:
         """The specs that a conda package exports, with or without those that only constrain."""
@@ -123,21 +124,6 @@ class Artifact(_Identity, frozen=True, dict=True):
             raise AbipinError(f"{self.path}: a bad Requires-Dist ({cause})", "rebuild it") from None
 
 
-def extension_modules(site_files: Iterable[str]) -> dict[str, str]:
-    found = {}
-    for path in site_files:
-        match = _EXTENSION.fullmatch(path)
-        is_plain_library = re.search(r"(^|/)lib\w+\.so$", path)
-        if match and not is_plain_library:
-            found[_module_name(match["stem"])] = path
-    return dict(sorted(found.items()))
-
-
-def python_modules(site_files: Iterable[str]) -> tuple[str, ...]:
-    sources = (path for path in site_files if re.fullmatch(r"[\w/]+\.py", path))
-    return tuple(sorted({_module_name(path.removesuffix(".py")) for path in sources}))
-
-
 def open_artifact(path: Path) -> Artifact:
     if not path.is_file():
         cause = f"{path}: {'is a folder' if path.is_dir() else 'no such file'}"
@@ -154,13 +140,10 @@ def open_artifact(path: Path) -> Artifact:
     return Artifact(**fields, path=path.absolute(), sha256=sha256, kind=kind, platform=platform)
 
 
-def _module_name(stem: str) -> str:
-    return stem.removesuffix("/__init__").replace("/", ".")
-
-
 def _read_wheel(path: Path) -> _Identity:
-    site_files, texts = [], {}
+    site_files, texts, odd = [], {}, []
     for member in archives.members(path):
+        odd += _odd_module(member)
         if match := re.fullmatch(r"[^/]+\.dist-info/(METADATA|WHEEL|RECORD)", member.name):
             texts[match[1]] = member.read(archives.MAX_INFO_BYTES).decode(
                 "utf-8-sig", errors="replace"
@@ -193,7 +176,16 @@ def _read_wheel(path: Path) -> _Identity:
         build_number=int(numbered[1]) if numbered else 0,
         site_files=tuple(site_files),
         core=core,
+        odd_modules=tuple(odd),
     )
+
+
+def _odd_module(member: archives.Member) -> list[str]:
+    """The member's path, if it is an extension module though its name or place does not say so."""
+    is_doubtful = not member.name.startswith("info/") and may_be_a_module(
+        member.path, in_site_packages=bool(member.site_path)
+    )
+    return [member.path] if is_doubtful and is_module(member.path, member.chunks()) else []
 
 
 def _core_metadata(text: str | bytes) -> CoreMetadata:
@@ -216,8 +208,9 @@ def _require_modules(path: Path, recorded: Iterable[str], present: Iterable[str]
 
 
 def _read_conda(path: Path) -> _Identity:
-    site_files, texts = [], {}
+    site_files, texts, odd = [], {}, []
     for member in archives.members(path):
+        odd += _odd_module(member)
         if member.name in ("info/index.json", "info/paths.json"):
             texts[member.name] = member.read(archives.MAX_INFO_BYTES)
         elif member.site_path:
@@ -244,4 +237,5 @@ def _read_conda(path: Path) -> _Identity:
         build_number=index.build_number,
         site_files=tuple(site_files),
         core=_core_metadata(texts.get("METADATA", b"").decode(errors="replace")),
+        odd_modules=tuple(odd),
     )

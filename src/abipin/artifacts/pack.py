@@ -14,7 +14,10 @@ from abipin.platforms import Cell
 def pack_wheel(wheel: Artifact, cell: Cell, depends: Sequence[str], channel: Path) -> Path:
     """Write the package into the cell's subdir of `channel`, and return its path."""
     library = "Lib" if cell.platform.startswith("win") else f"lib/python{cell.python}"
-    files = ((f"{library}/site-packages/{path}", data) for path, data in wheel.read_files(bool))
+    files = (
+        (f"{library}/site-packages/{path}", data)
+        for path, data in wheel.read_files(set(wheel.site_files).__contains__)
+    )
     return pack_files(wheel.name, wheel.version, cell, depends, channel, files)
 
 

@@ -54,7 +54,8 @@ def diagnose(
     progress: Progress = silent,
 ) -> Diagnosis:
     """Judge the pairs whose consumer matches `names`, or all. Only providers are imported."""
-    compiled = [each for each in _matching(environment, names) if each.extension_modules]
+    named = _matching(environment, names)
+    compiled = [each for each in named if each.extension_modules]
     chosen = [each for each in compiled if project.may_decode(each.name)]
     if names and compiled and not chosen:
         raise AbipinError(f"{compiled[0].name}: {NOT_DECODED}", "name one of its consumers")
@@ -64,7 +65,10 @@ def diagnose(
         each: _consumer(each, map(read.__getitem__, _jobs(each)), environment) for each in chosen
     }
     progress("Importing their providers", stage=True)
-    pairs = _Examination(environment).pairs(consumers)
+    pairs = list(_Examination(environment).pairs(consumers))
+    if names and not pairs:  # it may be a provider, so its consumers are meant
+        whole = diagnose(project, environment, (), progress)
+        pairs = [pair for pair in whole.pairs if pair.provider in named]
     return Diagnosis(tuple(pairs), tuple(each for each in compiled if each not in chosen))
 
 

@@ -6,7 +6,7 @@ import json
 import os
 import shutil
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -15,7 +15,7 @@ import msgspec
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
-from abipin.artifacts.artifact import extension_modules, python_modules
+from abipin.artifacts.modules import extension_modules, is_module, may_be_a_module, python_modules
 from abipin.errors import AbipinError
 from abipin.platforms import Cell, host_platform
 from abipin.process import run_foreign
@@ -48,8 +48,7 @@ class InstalledPackage:
 
     @cached_property
     def extension_modules(self) -> dict[str, str]:
-        listed = extension_modules(self.site_files)
-        return {module: path for module, path in listed.items() if (self.site / path).is_file()}
+        return _modules_in(self.site, self.site_files)
 
     @cached_property
     def python_modules(self) -> tuple[str, ...]:
@@ -117,7 +116,10 @@ def read_installation(executable: Path) -> InstalledEnvironment:
     sites = [
         Path(each) for each in path if Path(each).name in _SITE_FOLDERS and Path(each).is_dir()
     ]
-    packages = _packages(Path(prefix), sites)
+    # What .pth files add comes after site-packages. Those inside it are searched with it.
+    after = map(Path, path[path.index(str(sites[0])) :] if sites else ())
+    added = [each for each in after if each.is_dir() and not any(map(each.is_relative_to, sites))]
+    packages = _packages(Path(prefix), [*sites, *added])
     return InstalledEnvironment(executable, python, Path(prefix), packages)
 
 
@@ -172,10 +174,26 @@ def _unlisted(site: Path, packages: list[InstalledPackage]) -> Iterator[Installe
     listed = {module for package in packages for module in package.extension_modules}
     names = {package.name for package in packages}
     files = (path.relative_to(site) for ending in ("*.so", "*.pyd") for path in site.rglob(ending))
+    if (
+        site.name not in _SITE_FOLDERS
+    ):  # a source folder, whose builds and environments are not in use
+        files = (file for file in files if all(map(str.isidentifier, file.parts[:-1])))
     by_top: dict[str, list[str]] = {}
-    for module, path in extension_modules(map(Path.as_posix, files)).items():
+    for module, path in _modules_in(site, [file.as_posix() for file in files]).items():
         if module not in listed:
             by_top.setdefault(module.partition(".")[0], []).append(path)
     for top, paths in by_top.items():
         name = f"{top} (unlisted)" if top in names else top
         yield InstalledPackage(name, "of unknown version", site, tuple(paths), is_local=True)
+
+
+def _modules_in(site: Path, files: Sequence[str]) -> dict[str, str]:
+    """The extension modules among those of `files` that are there."""
+    present = [path for path in files if path.endswith((".so", ".pyd")) and (site / path).is_file()]
+    doubtful = filter(may_be_a_module, present)
+    return extension_modules(present, [p for p in doubtful if is_module(p, _chunks(site / p))])
+
+
+def _chunks(path: Path) -> Iterator[bytes]:
+    with path.open("rb") as stream:
+        yield from iter(lambda: stream.read(1 << 20), b"")
