@@ -15,9 +15,10 @@ from abipin.files import locked
 from abipin.toolchain.conda import tool_environment
 from support import provider, servers
 from support.building import BuildProject
-from support.cython import BASE, compiled, consumer_source, extension_module, translate
+from support.cython import BASE, compiled, consumer_source, translate
 from support.fake_channel import FakeChannel
 from support.publishing import StubProject
+from support.site import Site, toy_files
 
 # Long and repetitive, so that Cython finds the string table worth compressing.
 PADDING = f"TEXT = '{' '.join(f'word{index % 37} and more' for index in range(200))}'\n"
@@ -105,19 +106,7 @@ def fake_channel(offline, tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def toy(tmp_path_factory):
-    """The files of two releases of a provider, and of a consumer built against each."""
-    built = {}
-    for version, kind in (("1.0", "int"), ("2.0", "long")):
-        folder = tmp_path_factory.mktemp("toy")
-        declared = f"cdef {kind} twice({kind} value)"
-        source = f"{declared}:\n    return 2 * value\n"
-        built["toy", version] = extension_module(
-            folder, "toy.api", source, declarations=f"{declared}\n"
-        )
-        built["user", version] = extension_module(
-            folder, "user", "from toy.api cimport twice\nn = twice(2)\n"
-        )
-    return built
+    return toy_files(tmp_path_factory.mktemp("toy"))
 
 
 @pytest.fixture(scope="session")
@@ -180,3 +169,8 @@ def remote(demo, index, s3, monkeypatch):
         place = servers.Remote(index, s3, faults, to_index, to_s3)
         demo.configure(place.new_destination("remote"))
         yield place
+
+
+@pytest.fixture
+def site(offline, toy, tmp_path):
+    return Site(tmp_path / "prø ject", toy)

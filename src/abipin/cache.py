@@ -3,10 +3,11 @@
 import contextlib
 import hashlib
 import os
+import re
 import shutil
 import time
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -15,6 +16,7 @@ import msgspec
 
 from abipin import __version__
 from abipin.files import locked, scratch_folder, write_atomic
+from abipin.text import without_logins
 
 T = TypeVar("T")
 
@@ -26,6 +28,11 @@ _OF_SEPARATE_ENTRIES = (
 )
 # Other programs' caches, whose files refer to each other.
 _WHOLE = ("uv", "pip", "micromamba", "rattler", "conda-pkgs", "import-packages")
+_OWN_ENTRY = re.compile(
+    r"([0-9a-f]{12}|[0-9a-f]{32}|[0-9a-f]{64})(\.lock)?|(abipin-\w{8}|pruned-\d+|index-(test)?pypi)"
+)
+RATTLER_REPODATA = "rattler/repodata"
+_HEADER_BYTES = 1 << 16  # where its files name their URL
 AREAS = sorted((*_OF_SEPARATE_ENTRIES, *_WHOLE))
 
 
@@ -91,7 +98,10 @@ def prune(older_than_days: float) -> int:
     """Remove the entries that nothing has been written to for that long; returns their bytes."""
     root = cache_root()
     entries = [entry for name in _OF_SEPARATE_ENTRIES for entry in (root / name).glob("*")]
-    entries += [root / name for name in _WHOLE if (root / name).exists()]
+    entries = [entry for entry in entries if _OWN_ENTRY.fullmatch(entry.name)]
+    # In a folder that is shared with others, a cache of uv or pip may be the user's own.
+    if all(path.name in (*AREAS, "locks") for path in root.glob("*")):
+        entries += [root / name for name in _WHOLE if (root / name).exists()]
     freed = 0
     for entry in entries:
         size, written = _measure(entry)
@@ -132,3 +142,18 @@ def cached_folder(area: str, key: str, fill: Callable[[Path], None]) -> Path:
                 fill(scratch / area)
                 (scratch / area).rename(folder)
     return folder
+
+
+@contextlib.contextmanager
+def leaving_no_login(channel_urls: Iterable[str]) -> Iterator[None]:
+    """Afterwards, remove what rattler has cached of the channels whose URLs hold a secret."""
+    private = [url.encode() for url in channel_urls if without_logins(url) != url]
+    try:
+        yield
+    finally:
+        for path in (cache_root() / RATTLER_REPODATA).glob("*.*") if private else ():
+            with contextlib.suppress(OSError):
+                with path.open("rb") as stream:
+                    head = stream.read(_HEADER_BYTES)
+                if any(url in head for url in private):
+                    path.unlink()

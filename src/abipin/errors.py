@@ -1,5 +1,7 @@
 """Errors that end a command with a message and an exit code, and no traceback."""
 
+from abipin.text import without_logins
+
 
 class AbipinError(Exception):
     """abipin could not run, or could not tell.
@@ -11,6 +13,8 @@ class AbipinError(Exception):
     exit_code = 2
 
     def __init__(self, cause: str, fix: str = "", *, detail: str = "") -> None:
+        # Here, so that no message, finding or page that is made of an error can show a login.
+        cause, fix, detail = map(without_logins, (cause, fix, detail))
         super().__init__(cause, fix)
         self.cause, self.fix, self.detail = cause, fix, detail
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from pathlib import Path
-from typing import Annotated, Literal, Protocol
+from typing import Annotated, Any, Literal, Protocol
 
 import msgspec
 
@@ -12,6 +12,7 @@ from abipin.findings import Finding
 from abipin.platforms import NOARCH, Cell, file_key, python_fits
 from abipin.versions import same_version
 
+GATES = "gates"  # the name of their check
 MANIFEST_FILE = "manifest.json"
 SCHEMA = 1
 MAX_MANIFEST_BYTES = 1 << 30
@@ -25,6 +26,14 @@ _HexDigest = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{64}\Z")]
 KINDS: tuple[Kind, ...] = ("wheel", "conda")
 
 
+class GateBasis(msgspec.Struct, frozen=True):
+    """What a gate's verdict was made from. It holds only while these stay as they are."""
+
+    baseline: str | None
+    successor: str | None
+    declarations: str  # a digest of what abipin.toml accepts, and says of the line
+
+
 class Check(msgspec.Struct, frozen=True):
     """The outcome of one gate, recipe test or consumer trial."""
 
@@ -33,6 +42,7 @@ class Check(msgspec.Struct, frozen=True):
     detail: str = ""
     findings: tuple[Finding, ...] = ()
     note: str = ""  # what a reader of the summary has to know, though the check passed
+    basis: GateBasis | None = None  # of the gates
 
     @property
     def cause(self) -> str:
@@ -105,10 +115,19 @@ class Withdrawal(msgspec.Struct, frozen=True):
         return in_build and same_version(self.version, file.version)
 
 
+class PatchRecord(msgspec.Struct, frozen=True):
+    """Where the served instruction for one file comes from."""
+
+    digests: tuple[str, ...]  # of what abipin wrote: two while one replaces the other
+    foreign: dict[str, Any] = {}  # the part that someone else had written
+    breaks: tuple[str, ...] = ()  # the releases that the file's binary breaks with
+
+
 class Manifest(msgspec.Struct, frozen=True):
     schema: int = SCHEMA
     entries: tuple[Entry, ...] = ()
     withdrawals: tuple[Withdrawal, ...] = ()
+    patches: dict[str, PatchRecord] | None = None  # by "subdir/filename"; None in early manifests
 
     def of_version(self, version: object) -> list[Entry]:
         return [entry for entry in self.entries if same_version(entry.version, str(version))]
@@ -120,6 +139,9 @@ class Manifest(msgspec.Struct, frozen=True):
         """The manifest with these entries too. One that is already listed stays as it is."""
         by_key = {entry.key: entry for entry in (*entries, *self.entries)}
         return msgspec.structs.replace(self, entries=tuple(by_key[key] for key in sorted(by_key)))
+
+    def with_patches(self, patches: dict[str, PatchRecord]) -> "Manifest":
+        return msgspec.structs.replace(self, patches=dict(sorted(patches.items())))
 
     def with_withdrawals(self, withdrawals: Iterable[Withdrawal]) -> "Manifest":
         ordered = sorted(set(withdrawals), key=lambda each: (each.version, each.build or ""))

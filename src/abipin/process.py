@@ -17,6 +17,7 @@ from typing import IO
 
 from abipin.errors import AbipinError
 from abipin.files import scratch_folder
+from abipin.text import without_logins
 
 Command = Sequence[str | Path]
 
@@ -24,7 +25,6 @@ LOG_TAIL_LINES = 30
 MAX_OUTPUT_BYTES = 64 << 20
 
 _SECRET_NAME = re.compile(r"TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIAL|API_?KEY|ACCESS_KEY", re.I)
-_URL_SECRET = re.compile(r"(?<=://)[^/@\s]+(?=@)|(?<=/t/)[\w-]{16,}(?=/)")
 # All that foreign code inherits. The Windows loader needs the last four.
 _HARMLESS_NAMES = ("PATH", "LANG", "LC_ALL", "LD_LIBRARY_PATH", "CUDA_VISIBLE_DEVICES")
 _HARMLESS_NAMES_WINDOWS = ("SYSTEMROOT", "WINDIR", "COMSPEC", "PATHEXT")
@@ -85,7 +85,7 @@ def redact(text: str) -> str:
     for name, value in os.environ.items():
         if len(value) >= 8 and is_secret(name):
             text = text.replace(value, "***")
-    return _URL_SECRET.sub("***", text)
+    return without_logins(text)
 
 
 def environment_without_secrets() -> dict[str, str]:

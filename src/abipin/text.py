@@ -3,6 +3,12 @@
 import re
 from collections.abc import Iterable, Sequence
 
+_URL_SECRET = re.compile(
+    r"(?P<before>://(?=[^/\s\"]+@)|/t/(?=[\w-]{16,}/)|"
+    r"[?&;](?i:[\w-]*(?:signature|token|credential|key|secret|password)|sig)=)"
+    r"(?:(?<=://)[^/\s\"]+(?=@)|(?<=/t/)[\w-]+|(?<==)[^&\s\"'<>\\]+)"
+)
+
 
 def counted(number: int, noun: str) -> str:
     """The number with its noun: "1 file", "2,000 files"."""
@@ -47,3 +53,8 @@ def fenced(lines: Iterable[str], language: str = "text") -> str:
     """The lines as a Markdown code block."""
     body = "\n".join(map(one_line, lines))
     return f"{backticks(body, 3)}{language}\n{body}\n{backticks(body, 3)}"
+
+
+def without_logins(text: str) -> str:
+    """The text with the login, the token and the signature of each URL replaced by stars."""
+    return _URL_SECRET.sub(lambda found: f"{found['before']}***", text)

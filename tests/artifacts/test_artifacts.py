@@ -1,5 +1,7 @@
+import contextlib
 import hashlib
 import http.server
+import time
 import zipfile
 
 import pytest
@@ -140,3 +142,18 @@ def test_too_many_members_are_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(archives, "MAX_MEMBERS", 5)
     with pytest.raises(AbipinError, match="5 members"):
         open_artifact(build_wheel(tmp_path, "lib", "1.0", dict.fromkeys("abcdef", "")))
+
+
+def test_a_download_that_drips_is_given_up(monkeypatch):
+    class Dripping(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            self.send_response_only(200)
+            self.end_headers()
+            with contextlib.suppress(ConnectionError):
+                for _ in range(500):
+                    self.wfile.write(b"x")
+                    time.sleep(0.02)
+
+    monkeypatch.setattr(fetching, "RATE_WINDOW_SECONDS", 0.2)
+    with serving(Dripping) as url, pytest.raises(NetworkError, match="less than 1,000 bytes a"):
+        download(url, "f.whl", SHA256)

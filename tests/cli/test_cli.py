@@ -7,11 +7,11 @@ from pathlib import Path
 import pytest
 
 from abipin import cache as usage
-from abipin.cache import cache_put, cache_root
+from abipin.cache import cache_key, cache_put, cache_root
 from abipin.config.load import load_project
 from support import ROOT, abipin, abipin_json, commands, error_line
 from support.cython import SUFFIX, saved_snapshot
-from support.packages import build_wheel
+from support.packages import build_wheel, write_files
 
 pytestmark = pytest.mark.usefixtures("isolated_env")
 
@@ -78,14 +78,22 @@ def test_init_takes_another_providers_line_from_its_newest_release(isolated_env,
 
 def test_prune_removes_old_entries_and_only_ours():
     for key in ("old", "new"):
-        cache_put("snapshots", key, key)
-    os.utime(cache_root() / "snapshots/old", (0, 0))
-    (cache_root() / "not ours").write_text("")
-    assert abipin_json("cache", "prune")["areas"] == [
-        {"name": "snapshots", "entries": 1, "bytes": 8}
-    ]
+        cache_put("snapshots", cache_key(key), key)
+    theirs = ["downloads/thesis.pdf", "sources/notes/a.txt", "uv/their cache", "not ours"]
+    write_files(cache_root(), dict.fromkeys(theirs, ""))
+    for path in (f"snapshots/{cache_key('old')}", *theirs):
+        os.utime(cache_root() / path, (0, 0))
+    areas = abipin_json("cache", "prune")["areas"]
+    assert {"name": "snapshots", "entries": 1, "bytes": 8} in areas
     abipin("cache", "prune", "--all", expect=0)
-    assert [path.name for path in cache_root().rglob("*") if path.is_file()] == ["not ours"]
+    left = (path.relative_to(cache_root()) for path in cache_root().rglob("*") if path.is_file())
+    assert sorted(map(str, left)) == sorted(theirs)
+
+
+def test_prune_empties_a_cache_that_is_only_ours():
+    write_files(cache_root(), {"uv/wheels/a": "", f"tools/{cache_key(1)[:12]}/bin/b": ""})
+    abipin("cache", "prune", "--all", expect=0)
+    assert not [path for path in cache_root().rglob("*") if path.is_file()]
 
 
 def test_every_area_of_the_cache_can_be_pruned():

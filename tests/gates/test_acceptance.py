@@ -6,6 +6,7 @@ import pytest
 from packaging.version import Version
 
 from abipin.artifacts.history import line_history
+from abipin.artifacts.indexes import wheels_on_page
 from abipin.artifacts.refs import Selection
 from abipin.config.load import parse_project
 from abipin.findings import Finding, exit_code
@@ -44,8 +45,8 @@ def history(isolated_env, tmp_path, monkeypatch):
         for version, file in files.items()
     )
     (tmp_path / "index/shapes/index.html").write_text("".join(links))
-    indexes = [(tmp_path / "index").as_uri()]
-    return lambda version: line_history(project(), Version(version), host_platform(), indexes)
+    listed = wheels_on_page((tmp_path / "index/shapes").as_uri(), "shapes")
+    return lambda version: line_history(project(), Version(version), host_platform(), listed)
 
 
 @pytest.mark.parametrize(

@@ -141,14 +141,24 @@ def conda_build_recipe(host):
     return {"info/recipe/meta.yaml": yaml.safe_dump({"requirements": {"host": entries}}).encode()}
 
 
-def add_conda(channel, name, version, depends=(), files=None, info=None, python=None, **fields):
+def add_conda(
+    channel,
+    name,
+    version,
+    depends=(),
+    files=None,
+    info=None,
+    python=None,
+    run_exports=None,
+    **fields,
+):
     """Add a Python package, whose `files` are below site-packages."""
     python = python or host_python()
     index = record(name, version, depends, **{"subdir": HOST, **fields})
     index["build"] = f"py{python.replace('.', '')}_{index['build']}"
     site = f"lib/python{python}/site-packages"
     files = {f"{site}/{path}": data for path, data in (files or {}).items()}
-    return add_package(channel, index, files=files, info=info)
+    return add_package(channel, index, run_exports=run_exports, files=files, info=info)
 
 
 def empty_environment(folder):

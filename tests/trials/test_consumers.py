@@ -5,6 +5,7 @@ from packaging.version import Version
 
 from abipin.artifacts.artifact import open_artifact
 from abipin.artifacts.history import line_history
+from abipin.artifacts.indexes import wheels_on_page
 from abipin.config.consumers import load_consumers
 from abipin.errors import AbipinError
 from abipin.trials.run import planned_builds
@@ -29,9 +30,8 @@ def built_against(build_project, releases, candidate):
         wheel = build_wheel(index / provider.BINARIES, provider.BINARIES, version, files, tag=TAG)
         if version == candidate:
             artifact = open_artifact(wheel)
-    history = line_history(
-        build_project.project, Version(candidate), CELL.platform, [index.as_uri()]
-    )
+    listed = [f for each in index.iterdir() for f in wheels_on_page(each.as_uri(), each.name)]
+    history = line_history(build_project.project, Version(candidate), CELL.platform, listed)
     builds = planned_builds(artifact, CELL.python, history)
     return [f"{build.layout} {build.against}" for build in builds]
 

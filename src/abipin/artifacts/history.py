@@ -1,14 +1,29 @@
 """The published releases of a line, and which of them a candidate has to be compared with."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import zip_longest
 
 from packaging.version import Version
 
+from abipin.artifacts.indexes import list_wheels
 from abipin.artifacts.listing import ListedFile
 from abipin.artifacts.refs import Selection, nearest_file
-from abipin.artifacts.releases import Release, provider_releases
+from abipin.artifacts.releases import Release, group_releases
 from abipin.config.model import Project
+from abipin.config.promises import boundaries
+from abipin.errors import NotFoundError
+from abipin.versions import reaches, version_or_none
+
+_LIKELY_STEPS = 5  # how far ahead of the newest release a boundary is planned
+
+
+@dataclass(frozen=True)
+class Published:
+    """What a destination, or a ref's own source, adds to the user's indexes."""
+
+    files: Sequence[ListedFile] = ()
+    versions: Sequence[Version] = ()  # those that it has published, listed or not
 
 
 @dataclass(frozen=True)
@@ -17,6 +32,7 @@ class History:
 
     project: Project
     releases: dict[Version, Release]
+    others: tuple[Version, ...] = ()  # those for other platforms only, or from before `first`
 
     def usable(self) -> list[Version]:
         """Those that users get: not a pre-release, not yanked, not listed as broken."""
@@ -27,7 +43,34 @@ class History:
             and version not in self.project.line(version).broken
         ]
 
+    def require_earlier(self, candidate: Version, recorded: Iterable[Version] = ()) -> None:
+        """Raise if no earlier release is listed, though abipin.toml or `recorded` knows of one."""
+        line, name = self.project.line(candidate), self.project.line_name(candidate)
+        known = [*filter(None, [line.first]), *line.broken, *recorded]
+        known = [each for each in known if self.project.line_name_or_none(each) == name]
+        earlier = [each for each in known if not reaches(each, Version(candidate.base_version))]
+        if earlier and not any(each < candidate for each in (*self.releases, *self.others)):
+            raise NotFoundError(
+                f"{self.project.provider.name} {min(earlier)} is known to exist, but no release "
+                f"before {candidate} is listed",
+                "check your pip index and --to, or name one with --baseline",
+            )
+
+    def unlikely_boundaries(self, line_name: str) -> list[str]:
+        """A warning for each boundary that is no release of the line, and not a likely next one."""
+        out = [Version(each.base_version) for each in (*self.releases, *self.others)]
+        if not out:
+            return []
+        newest = max(out)
+        return [
+            f"The boundary at {each} is no release, and the line's newest is {newest}."
+            for each in boundaries(self.project, line_name)
+            if Version(each.base_version) not in out
+            if min(out) < each < newest or _steps_ahead(each, newest) > _LIKELY_STEPS
+        ]
+
     def baseline(self, candidate: Version) -> Version | None:
+        """The latest usable release before the candidate."""
         return max((version for version in self.usable() if version < candidate), default=None)
 
     def successor(self, candidate: Version) -> Version | None:
@@ -43,15 +86,29 @@ class History:
 
 
 def line_history(
-    project: Project, version: Version, platform: str, extra_indexes: Sequence[str] = ()
+    project: Project, version: Version, platform: str, also: Sequence[ListedFile] = ()
 ) -> History:
-    """The line of `version`, as the user's indexes and `extra_indexes` list it now."""
+    """The line of `version`, as the user's indexes list it now, and with the files in `also`.
+
+    A release that has wheels for the platform is known by those, and another by its conda packages.
+    """
     line_name, first = project.line_name(version), project.line(version).first
-    found = {}
-    for release in provider_releases(project, indexes=extra_indexes, max_age=0):
-        released = Version(release.version)
-        in_line = project.line_name_or_none(released) == line_name
-        files = tuple(file for file in release.files if platform in file.platforms)
-        if in_line and files and (first is None or released >= first):
-            found[released] = replace(release, files=files)
-    return History(project, found)
+    listed = (file for name in project.provider.names for file in list_wheels(name, max_age=0))
+    found, elsewhere = {}, []
+    for release in group_releases(project, [*also, *listed]):
+        released = version_or_none(release.version)
+        if not released or project.line_name_or_none(released) != line_name:
+            continue
+        files = [file for file in release.files if platform in file.platforms]
+        if files and (first is None or released >= first):
+            wheels = [file for file in files if file.kind == "wheel"]
+            found[released] = replace(release, files=tuple(wheels or files))
+        else:
+            elsewhere.append(released)
+    return History(project, found, tuple(elsewhere))
+
+
+def _steps_ahead(version: Version, of: Version) -> int:
+    """By how much `version` is higher, in the first number that differs."""
+    pairs = zip_longest(version.release, of.release, fillvalue=0)
+    return next((ours - theirs for ours, theirs in pairs if ours != theirs), 0)

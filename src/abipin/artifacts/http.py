@@ -3,7 +3,7 @@
 import hashlib
 import os
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import unquote, urlsplit
@@ -24,6 +24,8 @@ MAX_RETRY_AFTER = 60.0
 MAX_CAUSE_CHARACTERS = 200
 MAX_DOWNLOAD_BYTES = 8 << 30
 TIMEOUTS = (15, 120)
+MIN_BYTES_PER_SECOND = 1000
+RATE_WINDOW_SECONDS = 60.0
 _LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
@@ -139,11 +141,31 @@ def download(url: str, filename: str, sha256: str | None) -> Path:
     return path
 
 
+def chunks_of(response: "requests.Response") -> Iterator[bytes]:
+    """The body as it arrives. Raises if less than the lowest rate arrives for a while."""
+    import urllib3
+
+    since, arrived = time.monotonic(), 0
+    try:
+        while chunk := response.raw.read1(1 << 20, decode_content=True):
+            yield chunk
+            arrived, elapsed = arrived + len(chunk), time.monotonic() - since
+            if elapsed >= RATE_WINDOW_SECONDS:
+                if arrived < MIN_BYTES_PER_SECOND * elapsed:
+                    cause = (
+                        f"{response.url}: sends less than {MIN_BYTES_PER_SECOND:,} bytes a second"
+                    )
+                    raise NetworkError(cause, "check the network and the server")
+                since, arrived = time.monotonic(), 0
+    except urllib3.exceptions.HTTPError:
+        raise RequestFailed("the transfer broke off") from None
+
+
 def save(response: "requests.Response", path: Path, sha256: str | None = None) -> None:
     """Write the body to `path`, unless it is over the limit or has another `sha256`."""
     digest = hashlib.sha256()
     with replacing(path) as stream:
-        for chunk in response.iter_content(1 << 20):
+        for chunk in chunks_of(response):
             digest.update(chunk)
             stream.write(chunk)
             if stream.tell() > MAX_DOWNLOAD_BYTES:

@@ -35,17 +35,23 @@ class _ProjectPage(msgspec.Struct):
 class _Anchors(HTMLParser):
     def __init__(self) -> None:
         super().__init__()
-        self.links: list[_Link] = []
+        self.found: list[dict[str, str]] = []
 
     def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        attributes = dict(attrs)
-        if tag == "a" and (href := attributes.get("href")):
-            url, fragment = urldefrag(href)
-            algorithm, _, digest = fragment.partition("=")
-            filename = unquote(urlsplit(url).path.rpartition("/")[2])
-            self.links.append(
-                _Link(filename, url, {algorithm: digest}, "data-yanked" in attributes)
-            )
+        attributes = {name: value or "" for name, value in attrs}
+        if tag == "a" and attributes.get("href"):
+            self.found.append(attributes)
+
+
+def anchors_in(page: bytes) -> list[dict[str, str]]:
+    """The attributes of each link on an HTML page."""
+    anchors = _Anchors()
+    anchors.feed(page.decode(errors="replace"))
+    return anchors.found
+
+
+def linked_filename(href: str) -> str:
+    return unquote(urlsplit(href).path.rpartition("/")[2])
 
 
 def list_wheels(name: str, max_age: float | None = LISTING_MAX_AGE) -> list[ListedFile]:
@@ -70,7 +76,7 @@ def wheels_on_page(url: str, name: str, max_age: float | None = 0) -> list[Liste
         return [msgspec.structs.replace(file, url=_with_login(file.url, url)) for file in known]
     files = []
     with contextlib.suppress(NotFoundError):
-        base, text = http.get(url, lambda response: (response.url, response.content), _ACCEPT)
+        base, text = http.get(url, lambda got: (got.url, b"".join(http.chunks_of(got))), _ACCEPT)
         files = list(_wheels(_parse_page(text, url), re.sub(r"(?<=://)[^/]*@", "", base), name))
     cache_put("listings", key, files)
     return [msgspec.structs.replace(file, url=_with_login(file.url, url)) for file in files]
@@ -97,9 +103,12 @@ def _parse_page(text: bytes, where: str) -> list[_Link]:
             return msgspec.json.decode(text, type=_ProjectPage).files
         except msgspec.DecodeError as error:
             raise AbipinError(f"{where}: not a simple index ({error})", "check index-url") from None
-    anchors = _Anchors()
-    anchors.feed(text.decode(errors="replace"))
-    return anchors.links
+    links = []
+    for anchor in anchors_in(text):
+        url, fragment = urldefrag(anchor["href"])
+        algorithm, _, digest = fragment.partition("=")
+        links.append(_Link(linked_filename(url), url, {algorithm: digest}, "data-yanked" in anchor))
+    return links
 
 
 def _wheels(links: list[_Link], base: str, name: str) -> Iterator[ListedFile]:

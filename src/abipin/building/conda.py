@@ -14,7 +14,7 @@ from abipin.artifacts.settings import trust_user_certificates
 from abipin.building.metadata import wheel_metadata
 from abipin.building.recipes import Builder, Route, line_recipe, recipe_files, recipe_folder, stale
 from abipin.building.store import built_once, run_logged
-from abipin.cache import cache_key, cache_root
+from abipin.cache import cache_key, cache_root, leaving_no_login
 from abipin.config.model import Project
 from abipin.errors import AbipinError
 from abipin.platforms import Cell
@@ -58,9 +58,10 @@ class CondaBuild:
             env["SOURCE_DIR"] = str(self.source.copy_to(scratch / "source"))
         prepare = _rattler_build if self.builder == "rattler-build" else _conda_build
         command, env = prepare(self, recipe, output, env)
-        channels = self.project.provider.channels
-        command = [*command, *(f"--channel={channel_url(channel)}" for channel in channels)]
-        run_logged(f"{self.builder} for {self.cell}", command, log, env, scratch)
+        urls = list(map(channel_url, self.project.provider.channels))
+        command = [*command, *(f"--channel={url}" for url in urls)]
+        with leaving_no_login(urls):
+            run_logged(f"{self.builder} for {self.cell}", command, log, env, scratch)
         return [_package_in(output, wheel, log) for wheel in self.wheels]
 
     def _write_recipe(self, folder: Path) -> None:

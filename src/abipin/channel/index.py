@@ -12,15 +12,18 @@ from functools import cached_property
 from pathlib import Path
 from typing import Protocol
 
-from abipin.artifacts.compressed import read_json_text, zstd
+from abipin.artifacts.compressed import zstd
 from abipin.channel.apply import apply_instructions
 from abipin.channel.records import (
     RUN_EXPORTS_FILE,
+    SERVED_FILE,
     UNPATCHED_FILE,
     Listing,
+    document_in,
     list_subdir,
     package_files,
     records_in,
+    text_or_none,
 )
 from abipin.channel.repodata import (
     INSTRUCTIONS_FILE,
@@ -34,17 +37,17 @@ from abipin.channel.repodata import (
     records_of,
     section_of,
 )
-from abipin.errors import AbipinError
 from abipin.files import locked, replacing
 from abipin.platforms import NOARCH
 
-SERVED_FILE = "repodata.json"
 COMPRESSED_FILE = "repodata.json.zst"
 LOCK_FILE = ".index.lock"
 # What other indexers write. Clients prefer some of these, and they would go stale.
 _OTHER_INDEXES = re.compile(
     r"(current_)?repodata[\w.]*\.(zst|bz2|jlap)|current_repodata\.json|run_exports\.json\.(zst|bz2)"
+    r"|index\.html"
 )
+_CHANNEL_DATA = "channeldata.json"  # likewise, at the top
 _PATCHED_KEYS = ("depends", "constrains", "track_features", "revoked")
 
 
@@ -68,6 +71,7 @@ class SubdirIndex:
     subdir: str
     listing: Listing
     instructions: Instructions
+    live: bytes | None = None  # what it serves now
 
     @cached_property
     def sources(self) -> dict[str, bytes]:
@@ -80,7 +84,14 @@ class SubdirIndex:
 
     @cached_property
     def served(self) -> Repodata:
-        return apply_instructions(self.listing.repodata, self.instructions)
+        """The patched repodata, with the keys that others have added, such as `signatures`."""
+        ours, live = (
+            apply_instructions(self.listing.repodata, self.instructions),
+            document_in(self.live),
+        )
+        info = live["info"] if isinstance(live.get("info"), dict) else {}
+        version = live.get("repodata_version", ours.get("repodata_version", 1))
+        return live | ours | {"info": info | ours.get("info", {}), "repodata_version": version}
 
     def is_in(self, store: IndexStore) -> bool:
         held = (store.read(self.subdir, name) == text for name, text in self.sources.items())
@@ -100,6 +111,8 @@ def write_index(store: IndexStore, indexes: Iterable[SubdirIndex]) -> bool:
         for each in reversed(pending):
             live = records_in(store.read(each.subdir, SERVED_FILE))
             _serve(store, each.subdir, each.served | only_files(each.served, live))
+    if pending and _CHANNEL_DATA in store.names(""):
+        store.delete("", _CHANNEL_DATA)
     for each in pending:
         _serve(store, each.subdir, each.served)
     return bool(pending)
@@ -125,7 +138,11 @@ def _served_files(store: IndexStore) -> list[str]:
     return [SERVED_FILE, COMPRESSED_FILE] if store.keeps_compressed else [SERVED_FILE]
 
 
-def index_channel(folder: Path, instructions: Mapping[str, Instructions] | None = None) -> bool:
+def index_channel(
+    folder: Path,
+    instructions: Mapping[str, Instructions] | None = None,
+    only_listed: bool = False,
+) -> bool:
     """Index and patch the packages in `folder`; say whether anything changed.
 
     A subdir that `instructions` does not name keeps its stored ones. To undo a patch, pass
@@ -135,13 +152,13 @@ def index_channel(folder: Path, instructions: Mapping[str, Instructions] | None 
 
     def indexes() -> Iterator[SubdirIndex]:
         for subdir in {*_subdirs(folder), *given}:
-            listing = list_subdir(folder / subdir)
+            listing = list_subdir(folder / subdir, only_listed)
             patch = (
                 given[subdir]
                 if subdir in given
                 else _kept_instructions(folder / subdir, listing.repodata)
             )
-            yield SubdirIndex(subdir, listing, patch)
+            yield SubdirIndex(subdir, listing, patch, store.read(subdir, SERVED_FILE))
 
     opened = [_open_to_all(path) for path in _public_paths(folder, _subdirs(folder))]
     if all(each.is_in(store) for each in indexes()):
@@ -160,10 +177,7 @@ class _FolderStore:
         return [path.name for path in (self.folder / subdir).glob("*")]
 
     def read(self, subdir: str, name: str) -> bytes | None:
-        try:
-            return bytes(read_json_text(self.folder / subdir / name))
-        except AbipinError:
-            return None
+        return text_or_none(self.folder / subdir / name)
 
     def write(self, subdir: str, name: str, text: bytes) -> None:
         with replacing(self.folder / subdir / name) as stream:
@@ -175,16 +189,24 @@ class _FolderStore:
         (self.folder / subdir / name).unlink(missing_ok=True)
 
 
-def unpatched_repodata(folder: Path) -> dict[str, Repodata]:
+def unpatched_repodata(folder: Path, only_listed: bool = False) -> dict[str, Repodata]:
     """By subdir, the records of the packages that are on disk now. Writes nothing."""
-    return {subdir: list_subdir(folder / subdir).repodata for subdir in _subdirs(folder)}
+    return {
+        subdir: list_subdir(folder / subdir, only_listed).repodata for subdir in _subdirs(folder)
+    }
 
 
-def stored_instructions(folder: Path) -> dict[str, Instructions]:
+def served_repodata(folder: Path) -> dict[str, Repodata]:
+    """By subdir, the repodata that the folder serves; empty where it is missing or damaged."""
+    store = _FolderStore(folder)
+    return {subdir: document_in(store.read(subdir, SERVED_FILE)) for subdir in _subdirs(folder)}
+
+
+def stored_instructions(folder: Path, only_listed: bool = False) -> dict[str, Instructions]:
     """By subdir, the instructions that `index_channel(folder)` would keep."""
     return {
         subdir: _kept_instructions(folder / subdir, repodata)
-        for subdir, repodata in unpatched_repodata(folder).items()
+        for subdir, repodata in unpatched_repodata(folder, only_listed).items()
     }
 
 
@@ -199,16 +221,16 @@ def _kept_instructions(folder: Path, unpatched: Repodata) -> Instructions:
     if (folder / INSTRUCTIONS_FILE).exists():
         return read_instructions(folder / INSTRUCTIONS_FILE)
     if (folder / SERVED_FILE).exists():
-        return _instructions_behind(read_repodata(folder / SERVED_FILE), unpatched)
+        return instructions_behind(read_repodata(folder / SERVED_FILE), unpatched)
     return no_instructions()
 
 
-def _instructions_behind(served: Repodata, unpatched: Repodata) -> Instructions:
+def instructions_behind(served: Repodata, unpatched: Repodata) -> Instructions:
     """The patch that is in force where none is stored, as after another indexer's run."""
     instructions = {**no_instructions(), "remove": sorted(served.get("removed", ()))}
     for filename, record in records_of(unpatched):
         live = served.get(section_of(filename), {}).get(filename)
-        if live and live.get("sha256") == record["sha256"]:
+        if live and live.get("sha256") in (None, record["sha256"]):
             differing = (key for key in _PATCHED_KEYS if live.get(key) != record.get(key))
             changes = {key: live.get(key) for key in differing if live.get(key) or record.get(key)}
             if changes:

@@ -20,6 +20,7 @@ from abipin.errors import AbipinError
 from abipin.files import scratch_folder
 
 UNPATCHED_FILE = "repodata_from_packages.json"
+SERVED_FILE = "repodata.json"
 RUN_EXPORTS_FILE = "run_exports.json"
 
 
@@ -36,7 +37,7 @@ def package_files(folder: Path) -> list[Path]:
     return sorted(path for path in found if not path.name.startswith(".") and path.is_file())
 
 
-def list_subdir(folder: Path) -> Listing:
+def list_subdir(folder: Path, only_listed: bool = False) -> Listing:
     """List a subdir's packages, opening only those that changed since it was last indexed."""
     repodata: Repodata = {"info": {"subdir": folder.name}, "removed": [], "repodata_version": 1}
     run_exports: dict[str, Any] = {"info": {"subdir": folder.name, "version": 1}}
@@ -45,7 +46,11 @@ def list_subdir(folder: Path) -> Listing:
     known_records = stored_records(folder / UNPATCHED_FILE)
     known_exports = stored_records(folder / RUN_EXPORTS_FILE)
     listed_at = (folder / UNPATCHED_FILE).stat().st_mtime_ns if known_records else 0
-    for path in package_files(folder):
+    files = package_files(folder)
+    if only_listed:
+        listed = {*known_records, *listed_in(text_or_none(folder / SERVED_FILE))}
+        files = [path for path in files if path.name in listed]
+    for path in files:
         status = path.stat()
         record, exports = known_records.get(path.name, {}), known_exports.get(path.name)
         # ctime, because copying a file over another can keep the old mtime.
@@ -59,10 +64,27 @@ def list_subdir(folder: Path) -> Listing:
 
 def stored_records(path: Path) -> dict[str, Record]:
     """The records of an index file; none if it is missing or damaged, so that it heals."""
+    return records_in(text_or_none(path))
+
+
+def text_or_none(path: Path) -> bytes | None:
     try:
-        return records_in(read_json_text(path))
+        return bytes(read_json_text(path))
     except AbipinError:
+        return None
+
+
+def document_in(text: bytes | None) -> Repodata:
+    """The JSON object in `text`; an empty one if it is missing or damaged."""
+    try:
+        return msgspec.json.decode(text or b"{}", type=Repodata)
+    except (msgspec.DecodeError, UnicodeDecodeError):
         return {}
+
+
+def listed_in(served: bytes | None) -> set[str]:
+    """The files that served repodata has, or names as removed."""
+    return {*records_in(served), *document_in(served).get("removed", ())}
 
 
 def records_in(text: bytes | bytearray | None) -> dict[str, Record]:
@@ -74,7 +96,7 @@ def records_in(text: bytes | bytearray | None) -> dict[str, Record]:
         return {}
 
 
-@functools.lru_cache(maxsize=4096)
+@functools.cache
 def _read(path: Path, inode: int, changed_at: int) -> bytes:
     """A package's record and run exports, as JSON. The last two arguments key the cache."""
     from rattler import RepoDataRecord

@@ -20,7 +20,7 @@ from rattler.exceptions import (
 
 from abipin.artifacts.channels import channel_url
 from abipin.artifacts.settings import trust_user_certificates
-from abipin.cache import cache_root, is_offline
+from abipin.cache import RATTLER_REPODATA, cache_root, is_offline, leaving_no_login
 from abipin.channel.repodata import Repodata
 from abipin.errors import AbipinError, NetworkError
 
@@ -73,8 +73,9 @@ class Solver:
         for_host: bool = False,
     ) -> None:
         self._detected = rattler.VirtualPackage.detect() if for_host else None
+        self._urls = list(map(channel_url, channels))
         with _plain_errors("any package"):
-            self._channels = [rattler.Channel(channel_url(channel)) for channel in channels]
+            self._channels = list(map(rattler.Channel, self._urls))
             self._staged = {
                 subdir: rattler.SparseRepoData.from_bytes(
                     rattler.Channel(_STAGED_URL), subdir, msgspec.json.encode(repodata)
@@ -88,9 +89,7 @@ class Solver:
             cache_action="force-cache-only" if is_offline() else "cache-or-fetch"
         )
         self.client = rattler.Client.default_client()
-        self._gateway = rattler.Gateway(
-            cache_root() / "rattler/repodata", config, client=self.client
-        )
+        self._gateway = rattler.Gateway(cache_root() / RATTLER_REPODATA, config, client=self.client)
 
     def solve(
         self, specs: Sequence[str], platform: str, *, pinned: Sequence[rattler.RepoDataRecord] = ()
@@ -98,7 +97,7 @@ class Solver:
         """Solve for the specs. `pinned` records are the only candidates for their names."""
         subdirs = sorted({platform, "noarch"})
         staged = [self._staged[name] for name in subdirs if name in self._staged]
-        with _plain_errors(", ".join(specs)):
+        with _plain_errors(", ".join(specs)), leaving_no_login(self._urls):
             try:
                 records = asyncio.run(
                     rattler.solve(
@@ -125,7 +124,7 @@ class Solver:
         """What matches `spec` in any channel, whether or not it can be installed."""
         subdirs = sorted({*platforms, "noarch"})
         found = [self.staged_records(name, spec) for name in subdirs if name in self._staged]
-        with _plain_errors(spec):
+        with _plain_errors(spec), leaving_no_login(self._urls):
             query = self._gateway.query(
                 self._channels,
                 [rattler.Subdir(name) for name in subdirs],

@@ -13,6 +13,7 @@ import click
 
 from abipin.errors import AbipinError
 from abipin.progress import Progress
+from abipin.text import without_logins
 
 if TYPE_CHECKING:
     from msgspec import Struct
@@ -34,8 +35,8 @@ closing_notes: list[str] = []
 
 
 def printable(text: str) -> str:
-    """The text without control characters, with which a package could steer the terminal."""
-    return _CONTROL_CHARACTERS.sub("?", text)
+    """The text without logins, and without control characters, which could steer the terminal."""
+    return _CONTROL_CHARACTERS.sub("?", without_logins(text))
 
 
 def say(text: str = "", state: str = "") -> None:
@@ -60,7 +61,9 @@ def print_json(shape: "type[Struct]", source: object = None, /, **given: object)
 
     filled = msgspec.convert(fields_of(shape, source, **given), shape, from_attributes=True)
     document = {"schema": SCHEMA, **msgspec.to_builtins(filled, enc_hook=str)}
-    click.echo(msgspec.json.format(msgspec.json.encode(document), indent=2))
+    click.echo(
+        without_logins(msgspec.json.format(msgspec.json.encode(document), indent=2).decode())
+    )
 
 
 def print_error(error: AbipinError) -> str:

@@ -129,11 +129,13 @@ BuildJson = _object(
     findings=[Finding], checks=[TrialJson], notes=[str], staged=[Text], error=_optional(str),
 )
 FileDiffJson = _object(file=str, removed=[str], added=[str])
+ServedChangeJson = _object(FileDiffJson, action=str)
 UploadJson = _object(file=str, kind=str, sha256=str, action=str)
 PublishJson = _object(
     version=Text, changed=bool, findings=[Finding], notes=[str], destination=_optional(str),
     dry_run=_optional(bool), files=_optional([UploadJson]), patched=_optional([FileDiffJson]),
     unserved=_optional([str]), commands=_optional(dict[str, str]),
+    served_changes=_optional([ServedChangeJson]),
 )
 ReleaseJson = _object(
     PublishJson, name=str, run_exports=[str], stages=[StageJson], report=Text,
@@ -156,7 +158,7 @@ RebuildJson = _object(
 )
 RepairJson = _object(
     version=Text, dry_run=bool, complete=bool, patched=[FileDiffJson], unserved=[str],
-    findings=[Finding], rebuilds=[RebuildJson], published=[str],
+    findings=[Finding], rebuilds=[RebuildJson], published=[str], served_changes=[ServedChangeJson],
 )
 
 # patch

@@ -1,7 +1,7 @@
 """The options and the output that the commands which build or publish share."""
 
 import itertools
-from typing import NoReturn
+from typing import NoReturn, get_args
 
 import click
 
@@ -10,12 +10,14 @@ from abipin.cli.findings import print_findings
 from abipin.cli.options import FOLDER, bundled, current_project, joined_options, platform_option
 from abipin.cli.output import fields_of, finish, print_error, print_json, say
 from abipin.errors import AbipinError
+from abipin.patches.diff import signed_lines
 from abipin.pipeline.deploy import Deployed, Patch
 from abipin.pipeline.prepare import Prepared
 from abipin.pipeline.summary import build_markdown
 from abipin.process import redact
 from abipin.publish.destination import Destination
 from abipin.publish.outdir import OutputDir
+from abipin.publish.upload import Waiver
 
 out_option = click.option(
     "--out",
@@ -46,9 +48,10 @@ cell_options = joined_options(
 allow_option = click.option(
     "--allow",
     multiple=True,
-    type=click.Choice(["incomplete", "warnings", "unpatched", "uninstallable"]),
-    help="Go on despite missing cells, checks with warnings, caps that are not served yet, or "
-    "a dependent that the patch leaves uninstallable. Repeatable.",
+    type=click.Choice(get_args(Waiver)),
+    help="Go on despite missing cells, checks with warnings, caps that are not served yet, "
+    "a dependent that the patch leaves uninstallable, a patch that could not be proved, or rules "
+    "with lint errors. Repeatable.",
 )
 dry_run_option = click.option("--dry-run", is_flag=True, help="Show the plan; publish nothing.")
 
@@ -77,6 +80,7 @@ def deployed_fields(deployed: Deployed) -> dict[str, object]:
 def patch_fields(patch: Patch | None) -> dict[str, object]:
     return {
         "patched": patch.plan.diff if patch else (),
+        "served_changes": patch.changes if patch else (),
         "unserved": patch.unserved if patch else (),
         "findings": (*patch.plan.findings, *patch.findings) if patch else (),
     }
@@ -93,6 +97,12 @@ def print_patch(patch: Patch | None) -> None:
     for finding in (*patch.plan.findings, *patch.findings):
         if finding.severity != "info":
             say(f"{finding.severity:<9}  {finding.subject}: {finding.cause}", finding.severity)
+    if patch.handover is None:
+        say("Against what is served now:" if patch.changes else "No served pin or removal changes.")
+    for served in patch.changes:
+        say(f"{served.action:<9}  {served.file}")
+        for line in signed_lines(served.removed, served.added):
+            say(f"           {line}")
     if patch.unserved:
         say(
             f"The channel does not serve this patch for {len(patch.unserved)} of the files. "

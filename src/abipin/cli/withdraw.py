@@ -41,6 +41,10 @@ def command(
     """
     if not (undo or reason.strip()):
         raise click.UsageError("Say why with --reason.")
+    if not " ".join(reason.split()).isprintable():
+        raise click.UsageError(
+            "--reason is not printable UTF-8 text. Check the terminal's encoding."
+        )
     request = WithdrawalRequest(parse_version(version), reason, build, undo)
     seen = withdraw(destination, request, dry_run=dry_run, force=yes, confirm=_confirm)
     if as_json:

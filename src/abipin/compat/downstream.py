@@ -76,7 +76,7 @@ def line_pins(offered: Offered, text: str) -> LinePins:
         breaks=_narrow_breaks(project, version, span),
         broken=[each for each in _broken(project) if each.version in span],
         channels=offered.exports(version),
-        notes=notes,
+        notes=[*notes, *offered.doubts(version)],
     )
 
 

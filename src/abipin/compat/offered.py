@@ -9,7 +9,7 @@ from typing import Literal
 
 from packaging.version import Version
 
-from abipin.artifacts.history import line_history
+from abipin.artifacts.history import History, line_history
 from abipin.artifacts.listing import ListedFile
 from abipin.artifacts.refs import Selection, choose_file
 from abipin.artifacts.releases import Release, provider_releases
@@ -45,9 +45,8 @@ class Offered:
     def newest(self, line_name: str) -> tuple[Version, list[str]]:
         """The line's newest usable release, or else its recipe's version with a note."""
         line, fallback = Version(line_name), self.project.lines[line_name].recipe.version
-        own = [self.own_index.resolve().as_uri()]
         try:
-            if usable := line_history(self.project, line, self._platform(line), own).usable():
+            if usable := self._history(line).usable():
                 return usable[-1], []
             raise NotFoundError(f"line {line_name} has no release on the index", "name a version")
         except (NetworkError, NotFoundError) as error:
@@ -59,6 +58,21 @@ class Offered:
                 else "the index has no release"
             )
         return fallback, [f"This is the recipe's version. Its existence was not checked: {why}."]
+
+    def doubts(self, version: Version) -> list[str]:
+        """Warnings of boundaries in the version's line that look mistyped."""
+        try:
+            return self._history(version).unlikely_boundaries(self.project.line_name(version))
+        except NetworkError:  # the notes on its existence say so
+            return []
+
+    def _history(self, version: Version) -> History:
+        own = [file for each in self._own_releases() for file in each.files]
+        return line_history(self.project, version, self._platform(version), own)
+
+    def _own_releases(self) -> list[Release]:
+        index = self.own_index.resolve().as_uri()
+        return provider_releases(self.project, indexes=[index], users_indexes=False)
 
     def require(self, version: Version) -> list[str]:
         """Raise if no source has the release; return a note if one of them could not be asked."""
@@ -117,9 +131,7 @@ class Offered:
         return here if self.selection.platform or here in platforms else platforms[0]
 
     def _in_output(self, version: Version) -> Builds:
-        index = self.own_index.resolve().as_uri()
-        listed = provider_releases(self.project, indexes=[index], users_indexes=False)
-        builds = self._in_line(version, listed)
+        builds = self._in_line(version, self._own_releases())
         with contextlib.suppress(NotFoundError):  # nothing was published there
             builds |= self._in_channel(self.own_channel, version)
         return builds

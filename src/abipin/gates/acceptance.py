@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 from msgspec.structs import replace
 from packaging.version import Version
 
+from abipin.cache import cache_key
 from abipin.config.model import Acceptance, Break, Project
 from abipin.config.promises import breaks_between, promise
 from abipin.findings import ABI_RULES, UNKNOWN, Finding, Severity
@@ -149,3 +150,13 @@ def _boundary_effect(project: Project, earlier: Version, later: Version, at: Ver
 
 def _quoted(text: str) -> str:
     return json.dumps(text, ensure_ascii=False)  # a JSON string is a TOML string too
+
+
+def declarations_of(project: Project, version: Version) -> str:
+    """A digest of all in abipin.toml that decides the gates' verdict on a release."""
+    line, provider = project.line(version), project.provider
+    name = project.line_name(version)
+    breaks = [each for each in project.breaks if project.line_name(each.version) == name]
+    accepted = [each for each in project.accepted if version in each.versions]
+    of_line = (line.first, sorted(line.broken), line.sonames, line.headers)
+    return cache_key(breaks, accepted, of_line, project.interop, provider.ignored_modules)

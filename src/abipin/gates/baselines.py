@@ -1,12 +1,11 @@
 """The ABI gates: the candidate against the releases whose promises it takes part in."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
 
 from msgspec.structs import replace
 from packaging.version import Version
 
-from abipin.artifacts.history import line_history
+from abipin.artifacts.history import Published, line_history
 from abipin.artifacts.refs import Selection
 from abipin.compat.diff import diff
 from abipin.compat.snapshots import snapshot_of_file
@@ -15,42 +14,46 @@ from abipin.findings import Finding
 from abipin.gates.candidate import GateInput
 
 NO_BASELINE = "no-baseline"
+UNLIKELY = "unlikely-boundary"
 
 
 @dataclass(frozen=True)
 class Neighbours:
     baseline: Snapshot | None = None
     successor: Snapshot | None = None  # for a backport
+    doubts: tuple[str, ...] = ()  # about the line's boundaries
 
     @property
     def versions(self) -> list[str]:
         return [each.version for each in (self.baseline, self.successor) if each]
 
 
-def published_neighbours(candidate: GateInput, extra_indexes: Sequence[str]) -> Neighbours:
-    project, snapshot = candidate.project, candidate.snapshot
-    history = line_history(project, candidate.version, snapshot.platform, extra_indexes)
+def published_neighbours(candidate: GateInput, published: Published) -> Neighbours:
+    """The candidate's baseline and successor, among the user's indexes and what is `published`."""
+    project, snapshot, version = candidate.project, candidate.snapshot, candidate.version
+    history = line_history(project, version, snapshot.platform, published.files)
+    history.require_earlier(version, published.versions)
     selection = Selection(snapshot.python, snapshot.platform, project=project)
 
-    def snapshot_of(version: Version | None) -> Snapshot | None:
-        if version is None:
-            return None
-        file = history.file_of(version, selection)
-        return snapshot_of_file(file, selection)
+    def snapshot_of(other: Version | None) -> Snapshot | None:
+        return snapshot_of_file(history.file_of(other, selection), selection) if other else None
 
+    doubts = tuple(history.unlikely_boundaries(candidate.line_name))
     return Neighbours(
-        snapshot_of(history.baseline(candidate.version)),
-        snapshot_of(history.successor(candidate.version)),
+        snapshot_of(history.baseline(version)), snapshot_of(history.successor(version)), doubts
     )
 
 
 def check(candidate: GateInput, neighbours: Neighbours, private: bool) -> list[Finding]:
-    findings = []
+    fix = "Correct its version in abipin.toml, unless it is planned."
+    findings = [Finding(UNLIKELY, "warning", None, cause=c, fix=fix) for c in neighbours.doubts]
     if before := neighbours.baseline:
         changes = diff(before, candidate.snapshot, private=private)
         findings += [replace(each, baseline=before.version) for each in changes]
     else:
-        cause = f"It is the first release of line {candidate.line_name}, so it has no baseline."
+        cause = (
+            f"Line {candidate.line_name} has no usable release before it, so it has no baseline."
+        )
         findings.append(Finding(NO_BASELINE, "info", None, cause=cause))
     if after := neighbours.successor:
         promise = f"{after.label} is already out, and would break this backport's promise. "

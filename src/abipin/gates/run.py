@@ -1,18 +1,22 @@
 """All gates on one file of one release."""
 
 import dataclasses
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
+from abipin.artifacts.archives import CONDA_SUFFIXES
+from abipin.artifacts.history import Published
 from abipin.artifacts.refs import Ref, Selection
+from abipin.artifacts.releases import provider_releases
 from abipin.compat.snapshots import locate_release, saved_path, snapshot_like, snapshot_of_file
 from abipin.config.model import Line
 from abipin.errors import AbipinError
 from abipin.findings import Finding, exit_code, unknown
 from abipin.gates import acceptance, baselines, cycles, imports, interop, sonames
-from abipin.gates.acceptance import advise
+from abipin.gates.acceptance import advise, declarations_of
 from abipin.gates.candidate import GateInput
+from abipin.manifest import GateBasis
 from abipin.process import redact
 from abipin.progress import Progress, silent
 from abipin.text import sentence
@@ -35,6 +39,11 @@ class GateResult:
     successor: str | None  # the later release that a backport was also compared with
     findings: tuple[Finding, ...]
     advice: str | None  # abipin.toml entries that would accept what blocks
+    declarations: str = ""  # as in GateBasis
+
+    @property
+    def basis(self) -> GateBasis:
+        return GateBasis(self.baseline, self.successor, self.declarations)
 
     @property
     def exit_code(self) -> int:
@@ -54,20 +63,27 @@ def gate(
     baseline: Ref | None = None,
     accept: bool = True,
     private: bool = False,
-    extra_indexes: Sequence[str] = (),
+    published: Published | None = None,
     progress: Progress = silent,
 ) -> GateResult:
     """Run every gate on a release, by the project that describes it or else by defaults."""
     progress(f"Importing {candidate.name if isinstance(candidate, Path) else candidate}")
     subject = _gate_input(candidate, selection)
     findings: list[Finding] = []
+    if not (subject.snapshot.has_binaries or subject.snapshot.pxds):
+        cause = (
+            f"{subject.snapshot.label} has no compiled module and no .pxd, so nothing was gated."
+        )
+        findings.append(unknown(None, cause, "Name the package that holds the binaries."))
     progress("Comparing with the baseline")
     neighbours = baselines.Neighbours()
     if baseline is not None:
         neighbours = baselines.Neighbours(snapshot_like(baseline, subject.snapshot, selection))
     try:
         if baseline is None:
-            neighbours = baselines.published_neighbours(subject, extra_indexes)
+            neighbours = baselines.published_neighbours(
+                subject, published or _beside(candidate, subject, selection)
+            )
         findings += baselines.check(subject, neighbours, private)
     except AbipinError as error:
         findings.append(_could_not_run("The comparison with the baseline", error))
@@ -92,6 +108,7 @@ def gate(
         successor=neighbours.successor.version if neighbours.successor else None,
         findings=tuple(findings),
         advice=advise(subject.project, subject.version, findings) if accept else None,
+        declarations=declarations_of(subject.project, subject.version),
     )
 
 
@@ -108,3 +125,19 @@ def _gate_input(ref: Ref, selection: Selection) -> GateInput:
 
 def _could_not_run(what: str, error: AbipinError) -> Finding:
     return unknown(None, f"{what} could not run: {redact(error.cause)}.", sentence(error.fix))
+
+
+def _beside(ref: Ref, subject: GateInput, selection: Selection) -> Published:
+    """The provider's packages in the channels of a conda: ref, or in a conda file's own channel."""
+    if isinstance(ref, Path):
+        is_in_channel = ref.name.endswith(CONDA_SUFFIXES) and any(ref.parent.glob("repodata.json*"))
+        own = [str(ref.absolute().parent.parent)] if is_in_channel else []
+        channels = [*own, *selection.channels] if ref.name.endswith(CONDA_SUFFIXES) else []
+    else:
+        named = selection.channels or selection.project.provider.channels
+        channels = list(named) if ref.source == "conda" else []
+    platform = subject.snapshot.platform
+    found = provider_releases(
+        subject.project, users_indexes=False, channels=channels, platform=platform
+    )
+    return Published([file for release in found for file in release.files])

@@ -17,6 +17,7 @@ from abipin.gates.run import gate
 from abipin.pipeline.prepare import Prepared
 from abipin.platforms import Cell, host_platform
 from abipin.progress import Progress, silent
+from abipin.publish.destination import Destination
 from abipin.publish.outdir import OutputDir
 from abipin.toolchain.trees import Tree
 from abipin.trials.dependents import check_dependents
@@ -38,9 +39,10 @@ def gate_checkout(
 
     Nothing is staged. What `out` has published counts as history, and it takes the build's log.
     """
-    project, indexes = selection.project, [out.index_url]
+    project = selection.project
+    published = Destination(project, out).history()
     line_start = Version(require_line(project, line_name))
-    history = line_history(project, line_start, host_platform(), indexes)
+    history = line_history(project, line_start, host_platform(), published.files)
     pretended = _next_version(project, line_name, history)
     tree = open_origin(project, pretended, source, out.path)
     if not isinstance(tree, Tree):
@@ -65,10 +67,10 @@ def gate_checkout(
             baseline=baseline or (same_version.path if same_version else None),
             accept=accept,
             private=private,
-            extra_indexes=indexes,
+            published=published,
             progress=progress,
         )
-        prepared.add_gate(cell, wheel, result, project.file)
+        prepared.add_gate(cell, wheel.filename, result, project.file)
         prepared.add_checks(cell, wheel, check_dependents(project, wheel, cell.python))
         builds = planned_builds(wheel, cell.python, history, same_version)
         prepared.add_checks(

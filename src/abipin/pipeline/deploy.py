@@ -7,8 +7,8 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from abipin.auditing.model import PatchPlan
-from abipin.auditing.plan import plan_patches
+from abipin.auditing.model import Locate, PatchPlan
+from abipin.auditing.plan import RULES_FOLDER, plan_patches
 from abipin.cache import cache_get, cache_key, cache_put
 from abipin.channel.apply import apply_by_subdir
 from abipin.channel.records import listing_of
@@ -17,6 +17,7 @@ from abipin.channel.repodata import (
     Repodata,
     encode,
     joined_by_subdir,
+    only_files,
     records_of,
 )
 from abipin.channel.verify import UNINSTALLABLE, verify
@@ -24,15 +25,18 @@ from abipin.config.model import Project
 from abipin.config.promises import run_exports
 from abipin.errors import AbipinError, RefusedError
 from abipin.files import write_atomic
-from abipin.findings import Finding
+from abipin.findings import UNKNOWN, Finding
 from abipin.manifest import KINDS, Entry, Manifest
+from abipin.patches.lint import lint
+from abipin.pipeline.inforce import InForce, Patches, ServedChange, served_changes
+from abipin.pipeline.regate import with_current_verdicts
 from abipin.platforms import file_key
 from abipin.progress import Progress, silent
 from abipin.publish.backends.base import Channel
 from abipin.publish.caps import brings_a_break, uncapped
 from abipin.publish.destination import Destination
 from abipin.publish.outdir import StagedFile
-from abipin.publish.removals import removals, with_removals
+from abipin.publish.removals import Removals, removals, with_removals
 from abipin.publish.upload import (
     Upload,
     Waiver,
@@ -56,6 +60,9 @@ class Patch:
     # For a channel that others patch: the instructions to hand to them, and the files that wait.
     handover: Path | None = None
     unserved: tuple[str, ...] = ()
+    # For a channel that abipin patches: what its users will see change, and what was in force.
+    changes: tuple[ServedChange, ...] = ()
+    in_force: InForce | None = None
 
 
 @dataclass(frozen=True)
@@ -79,9 +86,9 @@ class Deployed:
 class PatchRefused(RefusedError):
     """The patch failed its proof or is not served yet. `patch` is for the report."""
 
-    def __init__(self, cause: str, fix: str, patch: Patch) -> None:
+    def __init__(self, cause: str, fix: str, patch: Patch, exit_code: int = 1) -> None:
         super().__init__(cause, fix)
-        self.patch = patch
+        self.patch, self.exit_code = patch, exit_code
 
 
 def deploy(
@@ -112,7 +119,7 @@ class _Deployment:
 
     def deploy(self, files: Sequence[StagedFile]) -> Deployed:
         self.progress(f"comparing with the destination {self.destination.name}")
-        manifest = self.destination.manifests.read()
+        manifest = self.destination.manifest()
         uploads = plan_uploads(self.destination, files, manifest)
         for entry in (upload.entry for upload in uploads if upload.action == "publish"):
             _require_current_pins(self.project, entry)
@@ -120,15 +127,14 @@ class _Deployment:
             check_publishable(self.destination.out, uploads, self.allow)
             if "incomplete" not in self.allow:
                 require_complete(self.project, self.version, self.destination, uploads)
+        uploads = with_current_verdicts(self.destination, uploads, self.progress)
         patch = self._patch(files, uploads, manifest)
         if not self.dry_run:
             for target in {upload.target for upload in uploads if upload.action == "publish"}:
                 target.require_login()
             self.progress(f"Publishing to {self.destination.name}", stage=True)
-            if patch:
-                self.progress("serving the patch")
-                for channel in self.destination.owned_channels(self.version):
-                    channel.serve(patch.plan.instructions)
+            if patch and patch.in_force:
+                self._serve(patch.plan, patch.in_force)
             send(self.destination, uploads, self.progress)
         commands, notes = self._commands(uploads), tuple(self._notes(files))
         return Deployed(self.destination.name, (*uploads,), patch, commands, self.dry_run, notes)
@@ -146,12 +152,34 @@ class _Deployment:
                     f"the destination {self.destination.name} has no channel to patch"
                 )
             return None
-        plan, repodata = self._plan(owned, files, new, manifest)
-        try:
-            is_new = _effect(plan.instructions) != _effect(owned[0].instructions())
-        except AbipinError:  # they are damaged or unknown, and about to be replaced
-            is_new = True
-        return self._proved(plan, repodata, is_new, is_live=not (is_new or new))
+        names, in_force = self.project.provider.names, InForce(owned, manifest)
+        unpatched, locate = self._repodata(owned, new)
+        base = apply_by_subdir(unpatched, in_force.foreign())
+        plan = self._plan(base, locate, files)
+        ours = plan.instructions
+        if "unproved" not in self.allow:
+            ours, kept = in_force.with_caps_kept(plan, base, names)
+            plan = replace(plan, findings=(*plan.findings, *kept))
+        serving = with_removals(in_force.merged(ours), removals(names, unpatched, manifest))
+        is_new = _effect(serving) != _effect(in_force.instructions)
+        changes = tuple(served_changes(owned, unpatched, serving))
+        plan = replace(plan, instructions=serving)
+        patch = Patch(plan, (), is_new or bool(changes), changes=changes, in_force=in_force)
+        gone = {subdir: set(each["remove"]) for subdir, each in serving.items()}
+        return self._proved(patch, ours, base, gone, is_live=not (is_new or new))
+
+    def _serve(self, plan: PatchPlan, in_force: InForce) -> None:
+        """Serve the patch, recorded in the manifest as abipin's wherever the run may be stopped."""
+
+        def record(*, done: bool) -> None:
+            records = in_force.records(plan.instructions, plan, done=done)
+            self.destination.update_manifest(lambda manifest: manifest.with_patches(records))
+
+        self.progress("serving the patch")
+        record(done=False)
+        for channel in self.destination.owned_channels(self.version):
+            channel.serve(plan.instructions)
+        record(done=True)
 
     def _patch_of_others(
         self,
@@ -168,8 +196,12 @@ class _Deployment:
         released = {*filter(None, (version_or_none(file.version) for file in listed))}
         if version is not None and not brings_a_break(project, version, released):
             return None
-        plan, repodata = self._plan([channel], files, new, manifest)
-        patch = self._proved(plan, repodata, is_new=False, is_live=False)
+        unpatched, locate = self._repodata([channel], new)
+        plan = self._plan(unpatched, locate, files)
+        gone = removals(project.provider.names, unpatched, manifest)
+        plan = replace(plan, instructions=with_removals(plan.instructions, gone))
+        patch = Patch(plan, (), is_new=False)
+        patch = self._proved(patch, plan.instructions, unpatched, gone, is_live=False)
         handover = self.destination.home / "patches"
         for subdir, instructions in plan.instructions.items():
             write_atomic(handover / subdir / INSTRUCTIONS_FILE, encode(instructions))
@@ -184,15 +216,10 @@ class _Deployment:
             )
         return patch
 
-    def _plan(
-        self,
-        channels: Sequence[Channel],
-        files: Sequence[StagedFile],
-        new: Sequence[StagedFile],
-        manifest: Manifest,
-    ) -> tuple[PatchPlan, dict[str, Repodata]]:
-        """The patch, and the unpatched repodata that there will be, less what is withdrawn."""
-        self.progress("Planning and proving the patch", stage=True)
+    def _repodata(
+        self, channels: Sequence[Channel], new: Sequence[StagedFile]
+    ) -> tuple[dict[str, Repodata], Locate]:
+        """The unpatched repodata that there will be, and where its files are."""
         held_by = [(each, each.unpatched(self.destination.platforms)) for each in channels]
         arriving = {file.entry.key: file.path for file in new if file.entry.kind == "conda"}
         repodata = joined_by_subdir([*(records for _, records in held_by), _records(arriving)])
@@ -203,7 +230,19 @@ class _Deployment:
                     return channel.locate(subdir, filename)
             return arriving[file_key(subdir, filename)]
 
-        plan = plan_patches(
+        return repodata, locate
+
+    def _plan(
+        self, repodata: dict[str, Repodata], locate: Locate, files: Sequence[StagedFile]
+    ) -> PatchPlan:
+        """Plan abipin's own patch, unless its reviewed rules have errors."""
+        self.progress("Planning and proving the patch", stage=True)
+        folder = self.project.root / RULES_FOLDER
+        for problem in lint(folder) if folder.is_dir() and "lint" not in self.allow else ():
+            if problem.severity == "error" and problem.code != "unreadable":  # which planning says
+                cause = f"{problem.file}:{problem.line}: {problem.message}"
+                raise RefusedError(cause, "see `abipin patch lint`, or pass --allow lint")
+        return plan_patches(
             self.project,
             repodata,
             locate,
@@ -211,28 +250,43 @@ class _Deployment:
             local_files=[file.path for file in files if file.entry.kind == "wheel"],
             progress=self.progress,
         )
-        gone = removals(self.project.provider.names, repodata, manifest)
-        plan = replace(plan, instructions=with_removals(plan.instructions, gone))
-        # Whoever withdrew a release has accepted its loss, so the proof starts from there.
-        return plan, apply_by_subdir(repodata, with_removals({}, gone))
 
     def _proved(
-        self, plan: PatchPlan, repodata: dict[str, Repodata], is_new: bool, is_live: bool
+        self,
+        patch: Patch,
+        ours: Patches,
+        base: Mapping[str, Repodata],
+        gone: Removals,
+        *,
+        is_live: bool,
     ) -> Patch:
-        """Prove the patch, or refuse. A live one, with no file to add, keeps its last proof."""
+        """Prove `ours` on `base`, or refuse. A live patch, with no file to add, keeps its proof."""
+        # Whoever removed a file has accepted its loss, so the proof starts from there.
+        repodata = apply_by_subdir(base, with_removals({}, gone))
+        ours = {
+            subdir: each | only_files(each, dict(records_of(repodata.get(subdir, {}))))
+            for subdir, each in ours.items()
+        }
+        breaks = {
+            file: each for file, each in patch.plan.breaks.items() if not _is_among(file, gone)
+        }
         others = self.destination.other_channels()
-        key = cache_key(encode(plan.instructions), encode(repodata), plan.breaks, others)
+        key = cache_key(encode(ours), encode(repodata), breaks, others)
         findings = cache_get("proofs", key, tuple[Finding, ...]) if is_live else None
         if findings is None:
-            found = verify(repodata, plan.instructions, others, plan.breaks, self.progress)
+            found = verify(repodata, ours, others, breaks, self.progress)
             findings = cache_put("proofs", key, tuple(found))
-        patch = Patch(plan, findings, is_new)
+        patch = replace(patch, findings=findings)
         for finding in findings:
             can_be_waived = finding.rule == UNINSTALLABLE
             if finding.blocks and not (can_be_waived and "uninstallable" in self.allow):
                 way_out = " Or pass --allow uninstallable." if can_be_waived else ""
                 cause = f"the patch fails its proof: {finding.module} {finding.cause.rstrip('.')}"
                 raise PatchRefused(cause, finding.fix + way_out, patch)
+        for finding in (each for each in findings if each.rule == UNKNOWN):
+            if "unproved" not in self.allow:
+                cause = f"the patch could not be proved: {finding.module} {finding.cause}"
+                raise PatchRefused(cause, f"{finding.fix} Or pass --allow unproved.", patch, 2)
         return patch
 
     def _notes(self, files: Sequence[StagedFile]) -> Iterator[str]:
@@ -258,6 +312,11 @@ class _Deployment:
                 words = install_command(self.project, self.version, kind, url, names)
                 commands[installer] = shlex.join(words)
         return commands
+
+
+def _is_among(file: str, gone: Removals) -> bool:
+    subdir, _, filename = file.partition("/")
+    return filename in gone.get(subdir, ())
 
 
 def _installs(entry: Entry) -> bool:

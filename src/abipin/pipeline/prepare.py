@@ -1,5 +1,6 @@
 """From wheels or source to staged files: for each cell get, gate, build, try and stage."""
 
+import functools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -7,7 +8,7 @@ from pathlib import Path
 from packaging.version import Version
 
 from abipin.artifacts.artifact import Artifact
-from abipin.artifacts.history import History, line_history
+from abipin.artifacts.history import History, Published, line_history
 from abipin.artifacts.refs import Selection
 from abipin.building.cells import chosen_cells
 from abipin.building.conda import plan_conda_build
@@ -20,7 +21,7 @@ from abipin.config.promises import run_exports
 from abipin.errors import AbipinError, NotFoundError, RefusedError
 from abipin.findings import UNKNOWN
 from abipin.gates.run import GateResult, gate
-from abipin.manifest import KINDS, Check, Entry, Kind, Manifest, Status
+from abipin.manifest import GATES, KINDS, Check, Entry, Kind, Manifest, Status
 from abipin.pipeline.rehearsal import Rehearsal, rehearse
 from abipin.platforms import NOARCH, Cell
 from abipin.progress import Progress, silent
@@ -64,12 +65,12 @@ class Prepared:
     refusal: AbipinError | None = None  # why it stopped; the cells before that one are staged
     rehearsal: Rehearsal | None = None
 
-    def add_gate(self, cell: Cell, file: Artifact, result: GateResult, config: Path) -> Check:
+    def add_gate(self, cell: Cell, filename: str, result: GateResult, config: Path) -> Check:
         notable = tuple(finding for finding in result.findings if finding.severity != "info")
         status: Status = "failed" if result.exit_code else "passed"
-        check = Check("gates", status, verdict(notable), notable)
+        check = Check(GATES, status, verdict(notable), notable, basis=result.basis)
         self.gates.append(result)
-        self.outcomes.append(CheckResult(cell, file.path.name, check))
+        self.outcomes.append(CheckResult(cell, filename, check))
         if breaks := [finding for finding in notable if finding.blocks]:
             named = [" in ".join(filter(None, (each.rule, each.subject))) for each in breaks]
             fix = f"fix that, or declare it in {config}" if result.advice else breaks[0].fix
@@ -158,10 +159,9 @@ class _CellRun:
     def out(self) -> OutputDir:
         return self.destination.out
 
-    @property
-    def indexes(self) -> list[str]:
-        index = self.destination.index
-        return list(dict.fromkeys([self.out.index_url, *([index.url] if index else [])]))
+    @functools.cached_property
+    def history(self) -> Published:
+        return self.destination.history()
 
     def unstage(self, metapackage: bool) -> None:
         """Drop what an earlier run staged, so that it is not published in place of what failed."""
@@ -173,7 +173,7 @@ class _CellRun:
         """Get, gate, build, try and stage. The metapackage is one file, so one cell makes it."""
         names = self.project.packages(self.version)
         wheels = self._wheels(names if metapackage else names[:1])
-        history = line_history(self.project, self.version, self.cell.platform, self.indexes)
+        history = line_history(self.project, self.version, self.cell.platform, self.history.files)
         gated = self._gated(wheels[0])
         tried = self._tried(wheels, history, gated) if "wheel" in self.options.kinds else []
         if "conda" in self.options.kinds and (packages := self._conda_packages(wheels)):
@@ -249,8 +249,8 @@ class _CellRun:
         project, cell = self.project, self.cell
         self.progress(f"Gating {binaries.name} {binaries.version} for {cell}", stage=True)
         selection = Selection(cell.python, cell.platform, project.provider.channels, project)
-        result = gate(binaries.path, selection, extra_indexes=self.indexes, progress=self.progress)
-        gates = self.prepared.add_gate(cell, binaries, result, project.file)
+        result = gate(binaries.path, selection, published=self.history, progress=self.progress)
+        gates = self.prepared.add_gate(cell, binaries.filename, result, project.file)
         self.progress("Checking the published consumers")
         dependents = check_dependents(project, binaries, cell.python)
         return [gates, *self.prepared.add_checks(cell, binaries, dependents)]

@@ -138,7 +138,7 @@ class _Scene:
 
     def _pack_release(self, wheel: Artifact, channel: Path) -> None:
         """Pack a release with its wheel's requirements, and without the line's libraries."""
-        pack_wheel(wheel, self.cell, self._in_conda(wheel.requires), channel)
+        pack_wheel(wheel, self.cell, self._in_conda(wheel.core.requires), channel)
         project = self.build.project
         if wheel.name != project.provider.name:
             binaries = [f"{wheel.name} =={wheel.version}"]

@@ -14,8 +14,8 @@ from abipin.config.promises import boundaries, breaks_between, promise, run_expo
 from abipin.errors import AbipinError
 from abipin.findings import ABI_RULES, Finding, exit_code
 from abipin.gates.run import GateResult
-from abipin.manifest import Check, Entry, Status
-from abipin.patches.diff import FileDiff
+from abipin.manifest import GATES, Check, Entry, Status
+from abipin.patches.diff import FileDiff, signed_lines
 from abipin.pipeline.deploy import Deployed, Patch
 from abipin.pipeline.prepare import Prepared
 from abipin.pipeline.rehearsal import NAME as REHEARSAL
@@ -67,7 +67,7 @@ class Released:
 
     @property
     def trials(self) -> list[Check]:
-        return [each.check for each in self.prepared.outcomes if each.check.name != "gates"]
+        return [each.check for each in self.prepared.outcomes if each.check.name != GATES]
 
     def _trial_stages(self) -> Iterator[Stage]:
         """A stage for each check, with its gravest result over the files."""
@@ -263,6 +263,9 @@ def _patch_rows(released: Released) -> Iterator[SummaryRow]:
         for change in patch.plan.diff:
             old, new = ("; ".join(side) or "nothing" for side in (change.removed, change.added))
             yield SummaryRow("Patch", f"{change.file}: {old} becomes {new}")
+        for served in patch.changes:
+            lines = "; ".join(signed_lines(served.removed, served.added))
+            yield SummaryRow("Served", f"{served.file} is {served.action}{lines and ': '}{lines}")
         for finding in (*patch.plan.findings, *patch.findings):
             if finding.severity != "info":
                 yield SummaryRow("Patch", f"{finding.subject}: {finding.cause}", "warning")
@@ -291,7 +294,7 @@ def _check_rows(released: Released) -> Iterator[SummaryRow]:
         skipped = f"; {counts['skipped']} skipped" if counts["skipped"] else ""
         yield SummaryRow("Checks", f"{cell}: {tally or 'none passed'}{skipped}")
         for each in own:
-            if each.check.status in ("warning", "failed") and each.check.name != "gates":
+            if each.check.status in ("warning", "failed") and each.check.name != GATES:
                 cause = each.check.cause
                 text = f"{each.check.name}, for {each.filename}: {cause}"
                 yield SummaryRow(each.check.status.capitalize(), text, each.check.status)

@@ -7,14 +7,19 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TypeVar
 
+import msgspec
+
 from abipin.artifacts.channels import channel_url
+from abipin.artifacts.history import Published
 from abipin.artifacts.listing import ListedFile
+from abipin.artifacts.settings import as_url
 from abipin.channel.repodata import records_of
 from abipin.config.destinations import LOCAL
 from abipin.config.model import Project
 from abipin.errors import AbipinError
 from abipin.files import locked
-from abipin.manifest import MANIFEST_FILE, Entry, Kind, Manifest
+from abipin.manifest import MANIFEST_FILE, Entry, Kind, Manifest, Withdrawal
+from abipin.platforms import NOARCH
 from abipin.publish.backends.base import (
     ChangedMeanwhile,
     Channel,
@@ -24,12 +29,15 @@ from abipin.publish.backends.base import (
 )
 from abipin.publish.backends.folder import FileManifestStore, FolderChannel, FolderIndex
 from abipin.publish.outdir import OutputDir, is_prerelease
+from abipin.publish.removals import NamedFile, removed_files
 from abipin.text import suggest
+from abipin.versions import same_version, version_or_none, version_order
 
 T = TypeVar("T")
 
 LOCK_FILE = ".publish.lock"
 MAX_RESTARTS = 8
+RECOVERED_REASON = "withdrawn"  # the real one went with the manifest
 
 
 class Destination:
@@ -82,9 +90,62 @@ class Destination:
             targets = (t for t in (self.index, self.channel, self.label) if t and t.takes_uploads)
             listed = (file for target in targets for file in self.listing(target))
             entries = (_entry(f, f.sha256) for f in listed if f.sha256 and f.platforms)
-            return self.manifests.read().with_entries(entries)
+            return self.manifest().with_entries(entries)
 
         return self.run(read, writes=False)
+
+    def history(self) -> Published:
+        """The provider's releases here: its wheels, and the conda packages of those with none."""
+        files = self.listing(self.index)
+        has_wheels = {(version_order(f.version)[0], each) for f in files for each in f.platforms}
+        for file in (
+            self.listing(self.channel) if self.channel and self.channel.takes_uploads else ()
+        ):
+            subdir = file.platforms[0]
+            if (
+                self.channel
+                and subdir != NOARCH
+                and (version_order(file.version)[0], subdir) not in has_wheels
+            ):
+                url = as_url(str(self.channel.locate(subdir, file.filename)))
+                files.append(msgspec.structs.replace(file, url=url))
+        manifest = self.manifest()
+        offered = (entry for entry in manifest.entries if not manifest.withdrawal_of(entry))
+        return Published(files, [*filter(None, (version_or_none(e.version) for e in offered))])
+
+    def manifest(self) -> Manifest:
+        """Its manifest. A missing one starts from the withdrawals that it serves."""
+        stored = self.manifests.read()
+        return stored if stored != Manifest() else self._served_withdrawals()
+
+    def update_manifest(self, change: Callable[[Manifest], Manifest]) -> Manifest:
+        changed = change(self.manifest())
+        self.manifests.write(changed)
+        return changed
+
+    def _served_withdrawals(self) -> Manifest:
+        """What an index or a channel that abipin writes has yanked or removed of the provider."""
+        wheels = self.listing(self.index) if self.index and self.index.can_withdraw else []
+        gone: list[ListedFile | NamedFile] = [file for file in wheels if file.yanked]
+        offered = [file for file in wheels if not file.yanked]
+        for channel in (
+            each for each in (self.channel, self.label) if isinstance(each, OwnedChannel)
+        ):
+            offered += self.listing(channel)
+            for served in channel.live().values():
+                gone += removed_files(self.project.provider.names, served)
+        withdrawals = []
+        for file in gone:
+            is_whole = not any(same_version(each.version, file.version) for each in offered)
+            build = None if is_whole else file.filename
+            withdrawals.append(Withdrawal(file.version, RECOVERED_REASON, build))
+        return Manifest(patches={}).with_withdrawals(withdrawals)
+
+    def list_nothing_new(self) -> None:
+        """Pass over the channels' new files, which have no patch yet and may be half copied."""
+        for channel in (self.channel, self.label):
+            if isinstance(channel, OwnedChannel):
+                channel.only_listed = True
 
     def channel_for(self, version: object) -> Channel | None:
         return self.label if is_prerelease(version) else self.channel
@@ -109,7 +170,10 @@ class Destination:
             folder = Path(settings.folder or "").expanduser() if settings else None
             self.home = self.project.root / folder if folder else self.out.path.absolute()
             root = OutputDir(self.home)
-            self.manifests, self.index = FileManifestStore(root.manifest), FolderIndex(root)
+            self.manifests, self.index = (
+                FileManifestStore(root.manifest),
+                FolderIndex(root, self.project.provider.names),
+            )
             self.channel = FolderChannel(root, root.channel)
             self.label = FolderChannel(root, root.label)
             return

@@ -1,6 +1,5 @@
 """The steps of a withdrawal that no API allows, spelt out for the person who takes them."""
 
-import re
 from collections.abc import Iterator
 
 import yaml
@@ -11,11 +10,7 @@ from abipin.manifest import Withdrawal
 from abipin.platforms import file_key
 from abipin.publish.backends.base import Channel
 from abipin.publish.destination import Destination
-from abipin.publish.removals import CondaFile
-
-_FILENAME = re.compile(
-    r"(?P<name>.+)-(?P<version>[^-]+)-(?P<build>[^-]*?(?P<number>\d*))\.(conda|tar\.bz2)"
-)
+from abipin.publish.removals import removed_files
 
 
 def manual_steps(destination: Destination, withdrawal: Withdrawal, undo: bool) -> list[str]:
@@ -63,10 +58,10 @@ def _channel_steps(destination: Destination, withdrawal: Withdrawal, undo: bool)
 
 def _gone(destination: Destination, channel: Channel, withdrawal: Withdrawal) -> Iterator[str]:
     """What was published from here, and what the repodata names under `removed`."""
-    entries = filter(withdrawal.covers, destination.manifests.read().entries)
+    entries = filter(withdrawal.covers, destination.manifest().entries)
     yield from (entry.key for entry in entries if entry.kind == "conda")
     for subdir, repodata in channel.served(destination.platforms).items():
-        for parts in filter(None, map(_FILENAME.fullmatch, repodata.get("removed", ()))):
-            file = CondaFile(parts[0], parts["version"], parts["build"], int(parts["number"] or 0))
-            if parts["name"] in destination.project.provider.names and withdrawal.covers(file):
-                yield file_key(subdir, file.filename)
+        removed = filter(
+            withdrawal.covers, removed_files(destination.project.provider.names, repodata)
+        )
+        yield from (file_key(subdir, file.filename) for file in removed)

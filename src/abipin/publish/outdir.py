@@ -55,7 +55,6 @@ class OutputDir:
         self.simple = path / "index" / "simple"
         self.manifest = path / MANIFEST_FILE
         self.report = path / "report.html"
-        self.index_url = self.simple.resolve().as_uri()
 
     def locked(self) -> AbstractContextManager[None]:
         """Keep other runs on this machine from building into it."""

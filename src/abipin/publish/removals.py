@@ -1,16 +1,23 @@
 """Withdrawals as patch instructions."""
 
+import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
 from abipin.channel.repodata import Instructions, Repodata, no_instructions, records_of
 from abipin.manifest import Kind, Manifest
 
+_FILENAME = re.compile(
+    r"(?P<name>.+)-(?P<version>[^-]+)-(?P<build>[^-]*?(?P<number>\d*))\.(conda|tar\.bz2)"
+)
+
 Removals = dict[str, set[str]]  # file names by subdir
 
 
 @dataclass(frozen=True)
-class CondaFile:
+class NamedFile:
+    """A package file as far as its name, or its record, tells."""
+
     filename: str
     version: str
     build: str
@@ -26,7 +33,7 @@ def removals(
     def withdrawn(records: Repodata) -> Iterator[str]:
         for filename, record in records_of(records):
             if record["name"] in names and manifest.withdrawal_of(
-                CondaFile(filename, record["version"], record["build"], record["build_number"])
+                NamedFile(filename, record["version"], record["build"], record["build_number"])
             ):
                 yield filename
 
@@ -42,3 +49,10 @@ def with_removals(
         kept = set(patch["remove"]) - (restored or {}).get(subdir, set())
         changed[subdir] = patch | {"remove": sorted(kept | added.get(subdir, set()))}
     return changed
+
+
+def removed_files(names: tuple[str, ...], repodata: Repodata) -> Iterator[NamedFile]:
+    """The files of the packages `names` that served repodata lists under `removed`."""
+    for parts in filter(None, map(_FILENAME.fullmatch, repodata.get("removed", ()))):
+        if parts["name"] in names:
+            yield NamedFile(parts[0], parts["version"], parts["build"], int(parts["number"] or 0))

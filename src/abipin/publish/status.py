@@ -68,7 +68,7 @@ def release_status(
 class _StatusReader:
     def __init__(self, destination: Destination, tags: Mapping[Version, str]) -> None:
         self._project, self._destination, self._tags = destination.project, destination, tags
-        self._manifest: Manifest = destination.manifests.read()
+        self._manifest: Manifest = destination.manifest()
         waiting = (file.entry for file in destination.out.staged())
         self._expected = self._manifest.with_entries(waiting)
         self._listings: dict[Target, list[ListedFile]] = {}

@@ -20,7 +20,7 @@ from abipin.publish.outdir import OutputDir, StagedFile
 from abipin.text import some_of
 from abipin.versions import parse_version, same_version
 
-Waiver = Literal["incomplete", "warnings", "unpatched", "uninstallable"]
+Waiver = Literal["incomplete", "warnings", "unpatched", "uninstallable", "unproved", "lint"]
 Action = Literal["publish", "skip", "withdrawn"]
 
 
@@ -155,9 +155,7 @@ def send(destination: Destination, uploads: Sequence[Upload], progress: Progress
                     "withdraw the release, and tell whoever runs the server",
                 )
         entries = [upload.entry for upload in together if upload.action != "withdrawn"]
-        target.refresh(
-            destination.manifests.update(partial(Manifest.with_entries, entries=entries))
-        )
+        target.refresh(destination.update_manifest(partial(Manifest.with_entries, entries=entries)))
 
 
 def _batch(upload: Upload) -> tuple[bool, int]:

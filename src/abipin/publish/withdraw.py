@@ -78,6 +78,7 @@ def withdraw(
 
 def _preview(destination: Destination, request: WithdrawalRequest, progress: Progress) -> Withdrawn:
     progress(f"reading the destination {destination.name}")
+    destination.list_nothing_new()
     listed = filter(request.withdrawal.covers, destination.listing(destination.index))
     wheels = tuple(sorted(file.filename for file in listed))
     channel = destination.channel_for(request.version)
@@ -103,16 +104,17 @@ def _preview(destination: Destination, request: WithdrawalRequest, progress: Pro
 
 def _carry_out(destination: Destination, request: WithdrawalRequest) -> list[str]:
     """Edit the patch in force. It is not planned anew: a withdrawal must not wait for an audit."""
+    destination.list_nothing_new()
     names = destination.project.provider.names
     owned = {each: each.instructions() for each in destination.owned_channels()}
     # The manifest first: from then on, every patch run keeps the files out.
-    manifest = destination.manifests.update(request.applied_to)
+    manifest = destination.update_manifest(request.applied_to)
     for channel, in_force in owned.items():
         repodata = channel.unpatched(())
         restored = removals(names, repodata, _only(request))
         channel.serve(with_removals(in_force, removals(names, repodata, manifest), restored))
     if destination.index:
-        destination.index.refresh(manifest)
+        destination.index.refresh(manifest, request.withdrawal if request.undo else None)
     return manual_steps(destination, request.withdrawal, request.undo)
 
 
@@ -142,7 +144,7 @@ def _validate(destination: Destination, request: WithdrawalRequest, found: bool)
     what = f"{request.version} build {request.build}" if request.build else request.version
     recorded = {
         each.build
-        for each in destination.manifests.read().withdrawals
+        for each in destination.manifest().withdrawals
         if same_version(each.version, str(request.version))
     }
     # A server's channel no longer lists what was withdrawn from it.

@@ -15,7 +15,7 @@ from abipin.findings import UNKNOWN, Finding
 from abipin.manifest import Status
 from abipin.patches.diff import FileDiff
 from abipin.report.findings import grouped
-from abipin.text import and_more
+from abipin.text import and_more, without_logins
 
 # Every state has a sign and a word, so that none depends on colour.
 SIGNS = {
@@ -80,7 +80,7 @@ def render_page(page: Page) -> str:
         tally[group.state] += group.count
     html = _template().render(page=page, groups=groups, opened=worth_opening(groups), tally=tally)
     # A name from a package may hold a lone surrogate, which no file could.
-    return html.encode(errors="replace").decode()
+    return without_logins(html).encode(errors="replace").decode()
 
 
 @functools.cache

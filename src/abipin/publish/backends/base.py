@@ -3,7 +3,7 @@
 import contextlib
 import hashlib
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
 
@@ -13,7 +13,7 @@ from abipin.artifacts.listing import ListedFile
 from abipin.channel.apply import apply_by_subdir
 from abipin.channel.repodata import Instructions, Repodata
 from abipin.errors import AbipinError, NotFoundError
-from abipin.manifest import Entry, Manifest
+from abipin.manifest import Entry, Manifest, Withdrawal
 from abipin.publish.outdir import StagedFile
 
 # Long enough that one look at a large channel downloads each subdir once.
@@ -24,7 +24,7 @@ class ManifestStore(Protocol):
     """Where a destination's manifest is kept."""
 
     def read(self) -> Manifest: ...
-    def update(self, change: Callable[[Manifest], Manifest]) -> Manifest: ...
+    def write(self, manifest: Manifest) -> None: ...
 
 
 class Target(ABC):
@@ -58,8 +58,8 @@ class Target(ABC):
         """Raise if writing is sure to fail for want of credentials."""
         return
 
-    def refresh(self, manifest: Manifest) -> None:
-        """List what was stored, where the server does not do so by itself."""
+    def refresh(self, manifest: Manifest, restored: Withdrawal | None = None) -> None:
+        """List what was stored or `restored`, where the server does not do so by itself."""
         return
 
 
@@ -89,6 +89,11 @@ class OwnedChannel(Channel):
     """A channel whose index abipin writes, and so can patch."""
 
     can_patch = True
+    only_listed = False  # whether to pass over the files that its index has never had
+
+    @abstractmethod
+    def live(self) -> dict[str, Repodata]:
+        """By subdir, the repodata that it serves at this moment."""
 
     @abstractmethod
     def serve(self, instructions: Mapping[str, Instructions]) -> bool:
@@ -112,7 +117,7 @@ def channel_listing(url: str, names: Sequence[str], platforms: Sequence[str]) ->
 
 def sha256_at(url: str) -> str:
     """The sha256 of the bytes that the server sends now, past every cache of ours."""
-    return http.get(url, lambda response: sha256_of_chunks(response.iter_content(1 << 20)))
+    return http.get(url, lambda response: sha256_of_chunks(http.chunks_of(response)))
 
 
 def sha256_of_chunks(chunks: Iterable[bytes]) -> str:

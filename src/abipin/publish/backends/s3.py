@@ -18,8 +18,15 @@ from abipin.artifacts.http import RequestFailed, with_retries
 from abipin.artifacts.listing import ListedFile
 from abipin.artifacts.settings import ca_bundle
 from abipin.cache import cache_key, cache_root
-from abipin.channel.index import SERVED_FILE, SubdirIndex, write_index
-from abipin.channel.records import RUN_EXPORTS_FILE, UNPATCHED_FILE, Listing, listing_of
+from abipin.channel.index import SubdirIndex, instructions_behind, write_index
+from abipin.channel.records import (
+    RUN_EXPORTS_FILE,
+    SERVED_FILE,
+    UNPATCHED_FILE,
+    Listing,
+    listed_in,
+    listing_of,
+)
 from abipin.channel.repodata import (
     INSTRUCTIONS_FILE,
     Instructions,
@@ -32,7 +39,14 @@ from abipin.channel.repodata import (
 from abipin.config.destinations import ChannelSettings
 from abipin.errors import AbipinError
 from abipin.files import scratch_folder, write_atomic
-from abipin.manifest import MANIFEST_FILE, Entry, Manifest, decode_manifest, encode_manifest
+from abipin.manifest import (
+    MANIFEST_FILE,
+    Entry,
+    Manifest,
+    Withdrawal,
+    decode_manifest,
+    encode_manifest,
+)
 from abipin.platforms import NOARCH, file_key
 from abipin.publish.backends.base import (
     ChangedMeanwhile,
@@ -142,10 +156,8 @@ class BucketManifestStore:
         where = f"{self._bucket.url}/{MANIFEST_FILE}"
         return Manifest() if data is None else decode_manifest(data, where)
 
-    def update(self, change: Callable[[Manifest], Manifest]) -> Manifest:
-        manifest = change(self.read())
+    def write(self, manifest: Manifest) -> None:
         self._bucket.write(MANIFEST_FILE, encode_manifest(manifest))
-        return manifest
 
 
 def _client(settings: ChannelSettings) -> Any:
@@ -216,7 +228,7 @@ class BucketChannel(OwnedChannel):
     def read_back(self, entry: Entry) -> str:
         return self._bucket.consume(self._path + entry.key, sha256_of_chunks)
 
-    def refresh(self, manifest: Manifest) -> None:
+    def refresh(self, manifest: Manifest, restored: Withdrawal | None = None) -> None:
         self.serve({})
 
     def unpatched(self, platforms: Sequence[str]) -> dict[str, Repodata]:
@@ -230,13 +242,19 @@ class BucketChannel(OwnedChannel):
             write_atomic(path, self._bucket.consume(key, b"".join))
         return path
 
+    def live(self) -> dict[str, Repodata]:
+        return {subdir: self._read(subdir, SERVED_FILE) for subdir in self._subdirs()}
+
     def instructions(self) -> dict[str, Instructions]:
         return {subdir: self._instructions(subdir) for subdir in self._subdirs()}
 
     def serve(self, instructions: Mapping[str, Instructions]) -> bool:
         indexes = [
             SubdirIndex(
-                name, self._listing(name), instructions.get(name) or self._instructions(name)
+                name,
+                self._listing(name),
+                instructions.get(name) or self._instructions(name),
+                self.read(name, SERVED_FILE),
             )
             for name in {*self._subdirs(), *instructions}
         ]
@@ -244,11 +262,8 @@ class BucketChannel(OwnedChannel):
 
     def _instructions(self, subdir: str) -> Instructions:
         stored = self._read(subdir, INSTRUCTIONS_FILE)
-        if not stored and SERVED_FILE in self._files(subdir):
-            raise AbipinError(
-                f"{self.url}/{subdir} was indexed by another tool, so its patch is not known",
-                "run abipin publish --patches-only first",
-            )
+        if not stored and (served := self._read(subdir, SERVED_FILE)):
+            return instructions_behind(served, self._listing(subdir).repodata)
         return no_instructions() | stored
 
     def _listing(self, subdir: str) -> Listing:
@@ -258,6 +273,9 @@ class BucketChannel(OwnedChannel):
             sizes = {name: size for name, size in files.items() if name.endswith(CONDA_SUFFIXES)}
             repodata = self._read(subdir, UNPATCHED_FILE)
             exports = self._read(subdir, RUN_EXPORTS_FILE)
+            if self.only_listed:
+                listed = {*dict(records_of(repodata)), *listed_in(self.read(subdir, SERVED_FILE))}
+                sizes = {name: size for name, size in sizes.items() if name in listed}
             current = {
                 name for name, each in records_of(repodata) if each.get("size") == sizes.get(name)
             } & dict(records_of(exports)).keys()
@@ -279,7 +297,7 @@ class BucketChannel(OwnedChannel):
         return {name: size for place, name, size in self._places() if place == subdir}
 
     def _key(self, subdir: str, filename: str) -> str:
-        return f"{self._path}{subdir}/{filename}"
+        return self._path + (f"{subdir}/{filename}" if subdir else filename)
 
     def _read(self, subdir: str, filename: str) -> dict[str, Any]:
         key = self._key(subdir, filename)
@@ -291,7 +309,13 @@ class BucketChannel(OwnedChannel):
             ) from None
 
     def names(self, subdir: str) -> Iterable[str]:
-        return self._files(subdir)
+        if subdir:
+            return self._files(subdir)
+        return [
+            key.removeprefix(self._path)
+            for key in self._bucket.objects
+            if key.startswith(self._path)
+        ]
 
     def read(self, subdir: str, name: str) -> bytes | None:
         return self._bucket.read(self._key(subdir, name))
