@@ -100,7 +100,7 @@ def prune(older_than_days: float) -> int:
     entries = [entry for name in _OF_SEPARATE_ENTRIES for entry in (root / name).glob("*")]
     entries = [entry for entry in entries if _OWN_ENTRY.fullmatch(entry.name)]
     # In a folder that is shared with others, a cache of uv or pip may be the user's own.
-    if all(path.name in (*AREAS, "locks") for path in root.glob("*")):
+    if entries and all(path.name in (*AREAS, "locks") for path in root.glob("*")):
         entries += [root / name for name in _WHOLE if (root / name).exists()]
     freed = 0
     for entry in entries:

@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Sequence
 
 _URL_SECRET = re.compile(
-    r"(?P<before>://(?=[^/\s\"]+@)|/t/(?=[\w-]{16,}/)|"
+    r"(?P<before>(?:://|https?:/)(?=[^/\s\"]+@)|/t/(?=[\w-]{16,}/)|"
     r"[?&;](?i:[\w-]*(?:signature|token|credential|key|secret|password)|sig)=)"
-    r"(?:(?<=://)[^/\s\"]+(?=@)|(?<=/t/)[\w-]+|(?<==)[^&\s\"'<>\\]+)"
+    r"(?:(?:(?<=://)|(?<=:/))[^/\s\"]+(?=@)|(?<=/t/)[\w-]+|(?<==)[^&\s\"'<>\\]+)"
 )
 
 

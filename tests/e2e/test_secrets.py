@@ -8,7 +8,7 @@ import pytest
 from abipin.cache import cache_root
 from abipin.channel.index import index_channel
 from abipin.text import without_logins
-from support import abipin
+from support import abipin, error_line
 from support.packages import write_files
 from support.servers import file_server, serving
 
@@ -20,6 +20,7 @@ SECRET = "S3CRETpw-0123456789abcdef"
     [
         (f"https://me:{SECRET}@host/c", "https://***@host/c"),
         (f"https://me@work:{SECRET}@host/c", "https://***@host/c"),
+        (f"https:/me:{SECRET}@host/c", "https:/***@host/c"),  # taken for a path
         (f"https://host/t/{SECRET}/c", "https://host/t/***/c"),
         (
             f"https://h/f?a=1&X-Amz-Signature={SECRET}&b=2",
@@ -31,6 +32,13 @@ SECRET = "S3CRETpw-0123456789abcdef"
 )
 def test_what_is_taken_out_of_a_url(url, shown):
     assert without_logins(url) == shown
+
+
+@pytest.mark.parametrize("character", "/# ")
+def test_a_url_whose_password_is_not_encoded_is_not_quoted(offline, character):
+    url = f"http://me:{SECRET}{character}x@127.0.0.1:1/c"
+    line = error_line("audit", "--provider", "toy", "--channel", url)
+    assert "percent-encode" in line and SECRET not in line
 
 
 class Redirecting(http.server.BaseHTTPRequestHandler):

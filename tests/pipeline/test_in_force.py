@@ -140,3 +140,22 @@ def test_a_reason_that_is_not_utf8_gets_one_line(capped):
     reason = os.fsdecode(b"caf\xe9")
     done = capped.run("withdraw", "1.1.0", "--reason", reason, "--to", "site", expect=2)
     assert "--reason is not printable UTF-8" in done.stderr and ("toy", "1.1.0") in capped.records()
+
+
+def test_a_cap_from_before_manifests_recorded_it_stays_too(capped):
+    capped.release("1.1.1")
+    manifest = json.loads((capped.folder / "manifest.json").read_text())
+    del manifest["patches"]
+    (capped.folder / "manifest.json").write_text(json.dumps(manifest))
+    capped.no_library.touch()
+    for _ in range(2):
+        capped.lose_cache()
+        assert changes(capped) == []
+
+
+def test_a_new_dependent_is_not_listed_while_the_provider_does_not_import(capped):
+    capped.add_dependent("late")
+    capped.no_library.touch()
+    capped.lose_cache()
+    assert "could not be proved for" in capped.publish("--patches-only", expect=2).stderr
+    assert ("late", "1") not in capped.records()

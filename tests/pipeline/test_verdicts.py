@@ -92,3 +92,10 @@ def test_a_boundary_that_looks_mistyped_is_warned_of(site, isolated_env, boundar
     for words in (("pins", "1.0.0"), ("gate", "pypi:toy==1.0.0")):
         printed = abipin(*words, cwd=site.root, expect=0).stdout
         assert (f"The boundary at {boundary} is no release" in printed) == warned
+
+
+def test_a_withdrawn_release_is_the_baseline_where_there_is_no_other(site):
+    site.build("1.0.0", "--to", "site")
+    assert "1.0.0 was compared with nothing" in site.publish("1.0.0").stdout
+    site.run("withdraw", "1.0.0", "--reason", "A test.", "--to", "site")
+    assert "against 1.0.0" in site.build("1.1.0", "--to", "site", expect=1).stderr

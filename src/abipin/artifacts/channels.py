@@ -39,7 +39,7 @@ def channel_url(channel: str | Path) -> str:
     """The base URL, without a final slash. Names follow the user's conda settings."""
     text = str(channel)
     if "://" in text:
-        return text.rstrip("/")
+        return as_url(text).rstrip("/")
     is_channel_folder = any(Path(text).glob("*/repodata*.json*"))
     if isinstance(channel, Path) or is_channel_folder or re.match(r"[./~\\]|\w:", text):
         return as_url(text)

@@ -48,12 +48,13 @@ class History:
         line, name = self.project.line(candidate), self.project.line_name(candidate)
         known = [*filter(None, [line.first]), *line.broken, *recorded]
         known = [each for each in known if self.project.line_name_or_none(each) == name]
+        known = [each for each in known if line.first is None or each >= line.first]
         earlier = [each for each in known if not reaches(each, Version(candidate.base_version))]
         if earlier and not any(each < candidate for each in (*self.releases, *self.others)):
             raise NotFoundError(
                 f"{self.project.provider.name} {min(earlier)} is known to exist, but no release "
                 f"before {candidate} is listed",
-                "check your pip index and --to, or name one with --baseline",
+                f'check your pip index and --to, or start the line here with first = "{candidate}"',
             )
 
     def unlikely_boundaries(self, line_name: str) -> list[str]:
@@ -70,8 +71,10 @@ class History:
         ]
 
     def baseline(self, candidate: Version) -> Version | None:
-        """The latest usable release before the candidate."""
-        return max((version for version in self.usable() if version < candidate), default=None)
+        """The latest usable release before the candidate, or else the latest that is yanked."""
+        finals = (v for v in self.releases if not (v.is_prerelease or self.project.is_broken(v)))
+        usable, earlier = self.usable(), [each for each in finals if each < candidate]
+        return max(earlier, key=lambda each: (each in usable, each), default=None)
 
     def successor(self, candidate: Version) -> Version | None:
         """For a backport, the next later release, which has to keep the backport's promise."""

@@ -7,7 +7,7 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
-from urllib.parse import urljoin
+from urllib.parse import urljoin, urlsplit
 
 from abipin.cache import cache_get, cache_put
 from abipin.errors import AbipinError
@@ -27,7 +27,17 @@ class PipSettings:
 
 
 def as_url(location: str) -> str:
-    return location if "://" in location else Path(location).expanduser().resolve().as_uri()
+    """A path as a file URL, or a URL once it is known to be well formed."""
+    if "://" not in location:
+        return Path(location).expanduser().resolve().as_uri()
+    try:
+        parts = urlsplit(location)
+        if parts.port != 0 and " " not in parts.netloc:
+            return location
+    except ValueError:
+        pass
+    # Not quoted, since where its password ends cannot be told.
+    raise AbipinError("a URL's host or port is not valid", "percent-encode any password in it")
 
 
 def simple_url(repository: str = "pypi") -> str:

@@ -48,7 +48,7 @@ _OTHER_INDEXES = re.compile(
     r"|index\.html"
 )
 _CHANNEL_DATA = "channeldata.json"  # likewise, at the top
-_PATCHED_KEYS = ("depends", "constrains", "track_features", "revoked")
+_PATCHED_KEYS = ("depends", "constrains", "track_features", "revoked", "license")
 
 
 class IndexStore(Protocol):

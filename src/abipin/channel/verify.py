@@ -24,7 +24,9 @@ PATCH_IGNORED = "patch-ignored"
 PATCH_PROVED = "patch-proved"
 
 _MAX_CONFLICT_CHARACTERS = 400
-_NAME_CHANNELS = "Name the channels that hold the dependencies."
+_NAME_CHANNELS = (
+    "Name the channels that hold its dependencies, in provider.channels or --with-channel."
+)
 
 
 class _ListedPackage(NamedTuple):
@@ -101,7 +103,8 @@ class _Verifier:
         findings = self._lost(file, after)
         platforms = [platform for platform, solution in after.items() if solution.solved]
         if not platforms:
-            return findings or [_unprovable(file, next(iter(after.values())))]
+            before = self._solutions(self._before, file)
+            return findings or [_unprovable(file, next(iter(before.values())))]
         for name, version in releases:
             findings += self._pairing(file, record, name, version, platforms)
         return findings or [_proved(file, releases)]

@@ -89,6 +89,8 @@ def patch_fields(patch: Patch | None) -> dict[str, object]:
 def print_patch(patch: Patch | None) -> None:
     if patch is None:
         return
+    if patch.plan.diff:
+        say("The patch, against the packages' own pins:")
     for change in patch.plan.diff:
         say(f"patch      {change.file}")
         for sign, entries in (("-", change.removed), ("+", change.added)):
@@ -98,7 +100,7 @@ def print_patch(patch: Patch | None) -> None:
         if finding.severity != "info":
             say(f"{finding.severity:<9}  {finding.subject}: {finding.cause}", finding.severity)
     if patch.handover is None:
-        say("Against what is served now:" if patch.changes else "No served pin or removal changes.")
+        say("Against what is served now:" if patch.changes else "No served pin changes.")
     for served in patch.changes:
         say(f"{served.action:<9}  {served.file}")
         for line in signed_lines(served.removed, served.added):

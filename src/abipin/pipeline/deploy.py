@@ -28,7 +28,7 @@ from abipin.files import write_atomic
 from abipin.findings import UNKNOWN, Finding
 from abipin.manifest import KINDS, Entry, Manifest
 from abipin.patches.lint import lint
-from abipin.pipeline.inforce import InForce, Patches, ServedChange, served_changes
+from abipin.pipeline.inforce import InForce, Patches, ServedChange, served_changes, undecided_pairs
 from abipin.pipeline.regate import with_current_verdicts
 from abipin.platforms import file_key
 from abipin.progress import Progress, silent
@@ -136,7 +136,10 @@ class _Deployment:
             if patch and patch.in_force:
                 self._serve(patch.plan, patch.in_force)
             send(self.destination, uploads, self.progress)
-        commands, notes = self._commands(uploads), tuple(self._notes(files))
+        commands, notes = (
+            self._commands(uploads),
+            tuple(self._notes([each.file for each in uploads])),
+        )
         return Deployed(self.destination.name, (*uploads,), patch, commands, self.dry_run, notes)
 
     def _patch(
@@ -166,6 +169,10 @@ class _Deployment:
         plan = replace(plan, instructions=serving)
         patch = Patch(plan, (), is_new or bool(changes), changes=changes, in_force=in_force)
         gone = {subdir: set(each["remove"]) for subdir, each in serving.items()}
+        undecided = undecided_pairs(owned, plan, unpatched, names)
+        for finding in undecided if "unproved" not in self.allow else ():
+            cause = f"the patch could not be proved for {finding.module}. {finding.cause}"
+            raise PatchRefused(cause, "fix that, or pass --allow unproved", patch, 2)
         return self._proved(patch, ours, base, gone, is_live=not (is_new or new))
 
     def _serve(self, plan: PatchPlan, in_force: InForce) -> None:
@@ -292,6 +299,12 @@ class _Deployment:
     def _notes(self, files: Sequence[StagedFile]) -> Iterator[str]:
         number = self.project.record(self.version).build_number if self.version else 0
         entries = (file.entry for file in files if file.entry.kind == "conda")
+        bases = [check.basis for file in files for check in file.entry.checks if check.basis]
+        if any(each.baseline is None for each in bases) and not self.destination.is_embedded:
+            yield (
+                f"{self.version} was compared with nothing: neither your indexes nor "
+                f"{self.destination.name} has an earlier release of its line."
+            )
         if old := [entry.filename for entry in entries if entry.build_number < number]:
             yield f"Older than build {number}, so run `abipin build` again: {some_of(old)}."
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from abipin.auditing.dependents import as_dependent, pin_admits
 from abipin.auditing.model import Judgement, PatchPlan
 from abipin.cache import cache_key
 from abipin.channel.apply import apply_by_subdir
@@ -25,9 +26,10 @@ from abipin.errors import AbipinError
 from abipin.findings import UNKNOWN, Finding
 from abipin.manifest import Manifest, PatchRecord
 from abipin.patches.diff import entry_changes
-from abipin.platforms import file_key
+from abipin.platforms import file_key, host_platform
 from abipin.publish.backends.base import OwnedChannel
 from abipin.specs import name_of
+from abipin.versions import version_or_none
 
 CAP_KEPT = "cap-kept"
 _PINS = ("depends", "constrains")
@@ -110,7 +112,8 @@ class InForce:
             old = self._records.get(file, PatchRecord(()))
             breaks = {version for _, version in plan.breaks.get(file, ())}
             if file in judgements and self._is_out_of_reach(judgements[file]):
-                breaks.update(old.breaks)
+                undecided = judgements[file].versions("unknown") if self._is_unrecorded else ()
+                breaks.update(old.breaks, map(str, undecided))
             digests = {_digest(changes), *(() if done else old.digests)}
             records[file] = PatchRecord((*sorted(digests),), old.foreign, (*sorted(breaks),))
         return records
@@ -144,6 +147,39 @@ def served_changes(
         elif gone or come:
             changes.append(ServedChange(file, "repinned", gone, come))
     return sorted(changes, key=lambda change: change.file)
+
+
+def undecided_pairs(
+    channels: Sequence[OwnedChannel],
+    plan: PatchPlan,
+    unpatched: Mapping[str, Repodata],
+    names: Sequence[str],
+) -> Iterator[Finding]:
+    """The doubts about dependents that this run would first offer beside a release.
+
+    Another platform's dependents are left out, since no run here could ever decide them.
+    """
+    live = {file for channel in channels for file, _ in _by_file(channel.live())}
+    after = dict(_by_file(apply_by_subdir(unpatched, plan.instructions)))
+    offered = {file: record for file, record in after.items() if record["name"] in names}
+    for judgement in plan.audit.judgements:
+        key, doubts = judgement.dependent.key, [f for f in judgement.findings if f.rule == UNKNOWN]
+        if not doubts or key not in after or judgement.dependent.subdir != host_platform():
+            continue
+        pinned = as_dependent(
+            judgement.dependent.subdir, judgement.dependent.filename, after[key], names
+        )
+        for file, record in offered.items():
+            version = version_or_none(str(record["version"]))
+            is_decided = version in judgement.versions("ok", "risky", "fails")
+            is_new = not live.issuperset((key, file))
+            if (
+                version
+                and is_new
+                and not is_decided
+                and pin_admits(pinned, record["name"], version)
+            ):
+                yield doubts[0]
 
 
 def _instructions_of(channel: OwnedChannel) -> Patches:

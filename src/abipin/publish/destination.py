@@ -110,8 +110,10 @@ class Destination:
                 url = as_url(str(self.channel.locate(subdir, file.filename)))
                 files.append(msgspec.structs.replace(file, url=url))
         manifest = self.manifest()
-        offered = (entry for entry in manifest.entries if not manifest.withdrawal_of(entry))
-        return Published(files, [*filter(None, (version_or_none(e.version) for e in offered))])
+        recorded = [each.version for each in manifest.entries]
+        recorded += [each.version for each in manifest.withdrawals]
+        versions = filter(None, map(version_or_none, recorded))
+        return Published(files, [each for each in versions if not each.is_prerelease])
 
     def manifest(self) -> Manifest:
         """Its manifest. A missing one starts from the withdrawals that it serves."""
