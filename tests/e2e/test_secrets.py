@@ -69,6 +69,15 @@ def commands(site, channel, gone, signing):
         yield ["pins", "1.0.0", "--channel", url, "--json"], {}, ""
     for variable in ("PIP_INDEX_URL", "PIP_EXTRA_INDEX_URL", "PIP_FIND_LINKS"):
         yield ["inspect", "pypi:toy==1.0.0", "--json"], {variable: gone}, ""
+    # Loopback is never proxied, so the index has a name that only the proxy is asked for.
+    proxied = {"PIP_INDEX_URL": "http://index.invalid", "ABIPIN_OFFLINE": "0"}
+    write_files(site.root.parent, {"condarc": f"proxy_servers: {{http: '{gone}'}}"})
+    for setting in (
+        {"PIP_PROXY": gone},
+        {"http_proxy": gone},
+        {"CONDARC": site.root.parent / "condarc"},
+    ):
+        yield ["inspect", "pypi:toy==1.0.0", "--json"], proxied | setting, ""
     yield ["needs", "pypi:toy==1.0.0"], {"PIP_INDEX_URL": signing}, ""
     yield ["needs", "conda:toy=1", "--channel", "x"], {"CONDA_CHANNEL_ALIAS": gone}, ""
     yield ["bump", "1.0.0", "--source", f"{gone}/toy.tar.gz"], {}, ""
