@@ -4,12 +4,16 @@ import codecs
 import hashlib
 import os
 import shutil
+import sys
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
 
 from abipin.errors import FileError
+
+REPLACE_DELAYS = (0.01, 0.05, 0.2, 0.5, 1.0, 2.0, 4.0) if sys.platform == "win32" else ()
 
 
 def sha256_of(path: Path) -> str:
@@ -53,13 +57,24 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             yield stream
             stream.flush()
             os.fsync(stream.fileno())
-        partial.replace(path)
+        _replace(partial, path)
     except OSError as error:
         if error.errno is not None and error.filename in (None, str(partial)):
             error.filename, error.filename2 = str(path), None
         raise
     finally:
         partial.unlink(missing_ok=True)
+
+
+def _replace(source: Path, target: Path) -> None:
+    """Rename over `target`. Windows refuses while that is open, so wait there for its readers."""
+    for delay in REPLACE_DELAYS:
+        try:
+            source.replace(target)
+            return
+        except PermissionError:
+            time.sleep(delay)
+    source.replace(target)
 
 
 def write_atomic(path: Path, content: bytes | str) -> bool:

@@ -1,5 +1,6 @@
 """Each rule on a tiny old and new provider, confirmed by a consumer built against the old one."""
 
+import shutil
 import sys
 import textwrap
 from dataclasses import dataclass
@@ -7,6 +8,7 @@ from dataclasses import dataclass
 import pytest
 
 from abipin.process import run_foreign
+from abipin.toolchain.compilers import find_cxx
 from support import abipin_json
 from support.cython import SUFFIX, compiled, translate
 from support.packages import build_wheel, write_files
@@ -200,11 +202,14 @@ def test_a_library_of_another_line(isolated_env, tmp_path):
         assert any(library in each["cause"] for each in result["findings"])
 
 
+INTEROP_PROJECT = (
+    '[provider]\nname = "toy"\n[lines.1]\nheaders = ["toy-headers"]\n'
+    '[[interop]]\nmodules = ["toy.api"]\nheader = "toy.h"\n'
+)
+
+
 def test_types_that_are_not_the_headers_own(isolated_env, tmp_path):
-    (tmp_path / "abipin.toml").write_text(
-        '[provider]\nname = "toy"\n[lines.1]\nheaders = ["toy-headers"]\n'
-        '[[interop]]\nmodules = ["toy.api"]\nheader = "toy.h"\n'
-    )
+    (tmp_path / "abipin.toml").write_text(INTEROP_PROJECT)
     header = "enum Mode { SLOW, FAST };\nstruct Stream_st;\ntypedef Stream_st* Stream;\n"
     types = "cdef enum Mode:\n    SLOW, FAST\n"
     types += "cdef struct Stream_st\nctypedef Stream_st* Stream\n"
@@ -228,6 +233,29 @@ def test_types_that_are_not_the_headers_own(isolated_env, tmp_path):
     assert (warning["severity"], warning["new"]) == ("info", "FAST")
     refused = abipin_json("gate", build_wheel(tmp_path, "toy", "1.0", copies), expect=1)
     assert {"native-interop break Mode", "native-interop break Stream"} <= {*notable(refused)}
+
+
+@pytest.mark.skipif(not shutil.which("clang++"), reason="clang is not installed")
+def test_interop_does_not_depend_on_the_compiler(isolated_env, tmp_path, monkeypatch, request):
+    (tmp_path / "abipin.toml").write_text(INTEROP_PROJECT)
+    header = {"toy/include/toy.h": "enum Mode { SLOW, FAST };\n"}
+    build_wheel(isolated_env, "toy-headers", "1.0", header, tag="py3-none-any")
+    # The header lacks more of these names than the 20 errors after which clang gives up.
+    own = "".join(f"cdef struct Own{index}:\n    int value\n" for index in range(30))
+    files = Side(f"{own}cdef enum Mode:\n    SLOW, FAST\n").files(tmp_path / "copies")
+    wheel = build_wheel(tmp_path, "toy", "1.0", files)
+    gives_up = tmp_path / "gives up"
+    gives_up.write_text('#!/bin/sh\nexec clang++ "$@" -ferror-limit=5\n')
+    gives_up.chmod(0o755)
+    request.addfinalizer(find_cxx.cache_clear)
+
+    def gate_with(compiler):
+        monkeypatch.setenv("CXX", compiler)
+        find_cxx.cache_clear()
+        return notable(abipin_json("gate", wheel))
+
+    assert gate_with("g++") == gate_with("clang++") == ["native-interop break Mode"]
+    assert gate_with(str(gives_up)) == ["unknown warning None"]  # and so it was not from the cache
 
 
 def test_modules_that_cimport_each_other(isolated_env, tmp_path):

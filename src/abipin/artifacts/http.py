@@ -71,7 +71,16 @@ def local_path(url: str) -> Path | None:
     if parts.scheme != "file":
         return None
     path = unquote(parts.path)
-    return Path(path.lstrip("/") if os.name == "nt" else path)
+    return Path(windows_path(unquote(parts.netloc), path) if os.name == "nt" else path)
+
+
+def windows_path(host: str, path: str) -> str:
+    """The path that a file URL's host and path stand for: on a drive, or on a network share."""
+    if host.endswith(":"):
+        return host + path
+    if host not in ("", "localhost"):
+        return f"//{host}{path}"
+    return path[1:] if path[2:3] == ":" else path
 
 
 def is_local(url: str) -> bool:

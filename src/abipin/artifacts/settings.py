@@ -109,11 +109,11 @@ def _pip_files() -> list[Path]:
     chosen = os.environ.get("PIP_CONFIG_FILE")
     if chosen == os.devnull:
         return []
-    name = "pip.ini" if sys.platform == "win32" else "pip.conf"
+    name, legacy = ("pip.ini", "pip") if sys.platform == "win32" else ("pip.conf", ".pip")
     site = platformdirs.site_config_dir("pip", appauthor=False, multipath=True)
     folders = [*map(Path, site.split(os.pathsep)), Path("/etc")]
     if not (chosen and Path(chosen).exists()):
-        folders += [Path.home() / ".pip", Path.home() / ".config/pip"]
+        folders += [Path.home() / legacy, Path.home() / ".config/pip"]
         folders.append(platformdirs.user_config_path("pip", appauthor=False, roaming=True))
     files = [folder / name for folder in (*folders, Path(sys.prefix))]
     return [*files, Path(chosen)] if chosen else files

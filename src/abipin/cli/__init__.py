@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+import io
 import os
 import re
 import signal
@@ -77,6 +78,7 @@ def abipin() -> None:
 
 def main() -> NoReturn:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    _write_utf8()
     code = _run()
     for note in closing_notes:
         click.echo(f"abipin: note: {note}", err=True)
@@ -87,6 +89,13 @@ def main() -> NoReturn:
         with contextlib.suppress(OSError):
             stream.flush()
     os._exit(code)
+
+
+def _write_utf8() -> None:
+    """Windows gives a pipe its code page, which lacks most characters, and JSON is UTF-8."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper) and stream.encoding.lower() != "utf-8":
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="replace")
 
 
 def _run() -> int:

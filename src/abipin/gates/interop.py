@@ -16,9 +16,14 @@ from abipin.files import scratch_folder
 from abipin.findings import Finding, unknown
 from abipin.gates.candidate import GateInput
 from abipin.platforms import host_python
-from abipin.process import Finished
 from abipin.text import some_of
-from abipin.toolchain.compilers import compile_cxx, cythonize
+from abipin.toolchain.compilers import (
+    compile_cxx,
+    cxx_identity,
+    cythonize,
+    every_error_options,
+    find_cxx,
+)
 from abipin.toolchain.headers import Headers, Which, header_wheels, headers_for
 from abipin.toolchain.pythons import find_python
 
@@ -28,7 +33,6 @@ LACKING = "header-lacks"
 # Raise this when a change here outdates cached results.
 _GATE_VERSION = 3
 _HEADER_SETS: tuple[Which, ...] = ("matching", "oldest", "newest")
-_SYNTAX_ONLY = ("-fsyntax-only", "-w", "-fmax-errors=0")
 _NOTHING_TO_TRY = "None of the modules that [[interop]] names has a .pxd in this release."
 _FIX = "Declare the type in a `cdef extern from` block, so that it is the header's own."
 
@@ -40,7 +44,8 @@ def check(candidate: GateInput) -> list[Finding]:
         return [unknown(None, _NOTHING_TO_TRY, "Correct [[interop]].")] if project.interop else []
     wheels = [header_wheels(project, version, which) for which in _HEADER_SETS]
     hashes = [[file.sha256 or file.url for file in files] for files in wheels]
-    key = cache_key(_GATE_VERSION, candidate.snapshot.sha256, project.interop, hashes)
+    compiler = cxx_identity(find_cxx())
+    key = cache_key(_GATE_VERSION, candidate.snapshot.sha256, project.interop, hashes, compiler)
     if (known := cache_get("interop", key, list[Finding])) is not None:
         return known
     headers = {which: headers_for(project, version, which) for which in _HEADER_SETS}
@@ -130,10 +135,12 @@ def _known_to(
         for index, name in enumerate(constants)
     ]
     source = folder / "names.cpp"
-    source.write_text("\n".join([f"#include <{header}>", *lines, ""]))
-    rejected = _errors(compile_cxx([*_SYNTAX_ONLY, source], includes), source)
+    source.write_text("\n".join([f"#include <{header}>", *lines, "abipin_undeclared last;", ""]))
+    rejected = _errors(source, includes)
     if problem := rejected.get(0) or rejected.get(1):
         raise AbipinError(f"{header} does not compile ({problem})", "check the line's headers")
+    if len(lines) + 2 not in rejected:  # then the names after its last error were not looked at
+        raise AbipinError("the C++ compiler stopped before the last error", "set CXX to g++")
     return {name for line, name in enumerate([*types, *constants], start=2) if line not in rejected}
 
 
@@ -151,7 +158,7 @@ def _pass_types(
         return
     generated = source.with_suffix(".cpp")
     python = find_python(host_python()).include
-    errors = _errors(compile_cxx([*_SYNTAX_ONLY, generated], [*includes, python]), generated)
+    errors = _errors(generated, [*includes, python])
     lines = ["", *generated.read_text().split("\n")]
     for line, message in errors.items():
         if "No such file" in message or "file not found" in message:
@@ -181,10 +188,11 @@ def _consumer(module: str, header: str, names: Sequence[str]) -> str:
     )
 
 
-def _errors(compiled: Finished, source: Path) -> dict[int, str]:
+def _errors(source: Path, includes: Sequence[Path]) -> dict[int, str]:
     """The first error of each line of `source`; under 0, one that lies anywhere else."""
+    compiled = compile_cxx(["-fsyntax-only", *every_error_options(find_cxx()), source], includes)
     errors: dict[int, str] = {}
-    pattern = r"^(.*?):(\d+):\d+: (?:fatal )?error: (.*)"
+    pattern = r"^(.*?):(\d+):\d+: (?:fatal )?error: (.*?)\r?$"
     for file, line, message in re.findall(pattern, compiled.stderr, re.M):
         errors.setdefault(int(line) if Path(file).name == source.name else 0, message)
     if not compiled.ok and not errors:

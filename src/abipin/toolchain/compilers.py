@@ -6,7 +6,7 @@ import shlex
 import shutil
 import sys
 from collections.abc import Sequence
-from pathlib import Path
+from pathlib import Path, PureWindowsPath
 
 from abipin.errors import AbipinError
 from abipin.files import scratch_folder
@@ -21,16 +21,50 @@ COMPILE_TIMEOUT = 900
 def find_cxx() -> tuple[str, ...]:
     """The command of a GCC-like C++ compiler."""
     if os.environ.get("ABIPIN_TOOLS") != "conda":
-        for text in (os.environ.get("CXX"), "g++", "c++", "clang++"):
-            command = tuple(shlex.split(text or ""))
-            if command and shutil.which(command[0]) and _compiles(command):
-                return command
+        if named := _named_cxx():
+            return named
+        for name in ("g++", "c++", "clang++"):
+            if _compiles((name,)):
+                return (name,)
     package = "gxx" if sys.platform == "win32" else f"gxx_impl_{host_platform()}"
     prefix = tool_environment("clangxx" if sys.platform == "darwin" else package)
     for pattern in ("bin/*-g++", "bin/clang++", "Library/bin/*g++.exe"):
         if found := sorted(prefix.glob(pattern)):
             return (str(found[0]),)
     raise AbipinError("no C++ compiler is available", "install g++, or set CXX")
+
+
+def _named_cxx() -> tuple[str, ...]:
+    """The command in CXX, unless that is Microsoft's compiler, which takes other options."""
+    text = os.environ.get("CXX", "").strip()
+    try:
+        command = (text,) if shutil.which(text) else command_words(text)
+    except ValueError:
+        raise AbipinError(f"CXX={text}: a quotation mark is not closed", "close it") from None
+    if not command or PureWindowsPath(command[0]).stem.lower() in ("cl", "clang-cl"):
+        return ()
+    if not _compiles(command):
+        raise AbipinError(f"CXX={text} does not compile C++", "correct the variable, or unset it")
+    return command
+
+
+def command_words(text: str, *, windows: bool = sys.platform == "win32") -> tuple[str, ...]:
+    """Split a command as a shell does. On Windows a backslash is part of a path."""
+    return tuple(shlex.split(text.replace("\\", "\\\\") if windows else text))
+
+
+@functools.cache
+def cxx_identity(command: tuple[str, ...]) -> str:
+    """The compiler's command and what it calls itself, for the key of a cached result."""
+    version = run([*command, "--version"], timeout=120).stdout.partition("\n")[0]
+    return f"{shlex.join(command)}: {version.strip()}"
+
+
+def every_error_options(command: tuple[str, ...]) -> tuple[str, ...]:
+    """The options with which the compiler reports all errors, in plain text, and no warnings."""
+    is_clang = "clang" in cxx_identity(command).rpartition(": ")[2]
+    unlimited = ("-ferror-limit=0", "-fno-spell-checking") if is_clang else ("-fmax-errors=0",)
+    return ("-w", "-Wno-fatal-errors", "-fdiagnostics-color=never", *unlimited)
 
 
 def cythonize(source: Path, include_folders: Sequence[Path]) -> Finished:
@@ -50,6 +84,8 @@ def compile_cxx(arguments: Sequence[str | Path], include_folders: Sequence[Path]
 
 
 def _compiles(command: tuple[str, ...]) -> bool:
+    if not shutil.which(command[0]):
+        return False
     with scratch_folder() as folder:
         source = folder / "probe.cpp"
         source.write_text("#include <cstddef>\n")
