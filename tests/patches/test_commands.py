@@ -153,6 +153,16 @@ def test_propose_writes_one_new_file_and_the_request(project):
         assert part in request
 
 
+@pytest.mark.parametrize(("timestamp", "mark"), [("1700000000000", "x"), ("4000000000000", " ")])
+def test_the_checklist_ticks_only_what_was_established(project, timestamp, mark):
+    (project / "rules/app.yaml").write_text(RULE.replace("1700000000000", timestamp))
+    patch("propose", *INPUTS, *BREAKS)
+    request = (project / "proposal/pull-request.md").read_text()
+    assert f"* [{mark}] No package built in the future" in request
+    assert "* [ ] `pre-commit run -a`" in request
+    assert "* [ ] The output of `python recipe/show_diff.py`" in request
+
+
 def test_propose_refuses_a_patch_that_fails(project):
     with pytest.raises(RefusedError, match="can still be installed"):
         patch("propose", *INPUTS, "--breaks", "app:lib >=2")

@@ -6,11 +6,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-import yaml
-
 from abipin.auditing.edits import edited_entries
 from abipin.auditing.judge import NOTHING_FITS, TOO_LOOSE
 from abipin.auditing.model import Audit, DerivedRule, Edit, Evidence, Judgement
+from abipin.auditing.rule_text import comment, rule_text
 from abipin.auditing.run import AuditTarget
 from abipin.channel.repodata import Record, Repodata, records_of
 from abipin.errors import NetworkError
@@ -64,7 +63,7 @@ def constraints_text(audit: Audit, packages: Sequence[str]) -> str:
     lines = []
     for judgement in audit.judgements:
         if judgement.limits and judgement.dependent.kind == "wheel":
-            lines.append(_comment(f"{judgement.dependent.filename}: {judgement.reason}"))
+            lines.append(comment(f"{judgement.dependent.filename}: {judgement.reason}"))
             lines += [f"{package}{judgement.limits.pep440}\n" for package in packages]
     return "".join(lines)
 
@@ -137,8 +136,7 @@ def _rules(group: list[Judgement], files: Mapping[str, _Sibling]) -> Iterator[De
     edits = _edits_of(group)
     if conditions := _exact_conditions(set(keys), edits, files):
         document = {"if": conditions, "then": [_action(edit) for edit in edits]}
-        text = yaml.safe_dump(document, sort_keys=False, width=1000)
-        yield DerivedRule("".join(_comments(group)) + text, group[0].evidence, keys)
+        yield DerivedRule(rule_text(document, _comments(group)), group[0].evidence, keys)
         return
     # One file name in two subdirs, which need different things.
     for subdir in sorted({each.dependent.subdir for each in group}):
@@ -178,19 +176,13 @@ def _action(edit: Edit) -> dict[str, Any]:
 
 
 def _comments(group: list[Judgement]) -> Iterator[str]:
-    yield _comment(_EVIDENCE[group[0].evidence])
+    yield _EVIDENCE[group[0].evidence]
     by_reason = defaultdict(list)
     for judgement in group:
         by_reason[judgement.reason].append(judgement.dependent.key)
     for reason, keys in by_reason.items():
-        yield from map(_comment, (*keys[:_FILES_PER_REASON], *and_more(keys, _FILES_PER_REASON)))
-        yield _comment(f"  {reason}")
-
-
-def _comment(text: str) -> str:
-    """One comment line, which no name from a package can end early."""
-    shown = "".join(each if each.isprintable() else "?" for each in text)
-    return f"# {shown}".rstrip("\\") + "\n"  # pip joins a line that ends in a backslash to the next
+        yield from (*keys[:_FILES_PER_REASON], *and_more(keys, _FILES_PER_REASON))
+        yield f"  {reason}"
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import takewhile
@@ -11,7 +12,7 @@ from abipin.errors import AbipinError
 from abipin.files import read_text, write_atomic
 from abipin.findings import Finding
 from abipin.patches.diff import ChangeGroup, code_span, diff_markdown
-from abipin.patches.rules import MAX_RULE_FILE_BYTES, load_file, rule_files
+from abipin.patches.rules import MAX_RULE_FILE_BYTES, Rule, load_file, parse_rules, rule_files
 from abipin.text import fenced
 
 REQUEST_FILE = "pull-request.md"
@@ -45,15 +46,20 @@ def merged_rules(folder: Path | None, stem: str | None = None, derived: str = ""
 
 
 def request_text(rules: RuleFile, groups: Sequence[ChangeGroup], proof: Sequence[Finding]) -> str:
-    """The pull request's text, with the rules' comments and what the solver found."""
+    """The pull request's text, with their checklist, the rules' comments and the proof."""
     comments = [line.lstrip("# ") for line in rules.text.splitlines() if line.startswith("#")]
+    comments = [line for line in comments if not line.startswith("yamllint ")]
     solved = [f"{finding.module} {finding.cause}" for finding in proof]
     blocks = [
         f"# Add {code_span(rules.name)}",
         f"A new file in `{THEIR_FOLDER}/`. No other file changes.",
+        "## Checklist",
+        _checklist(parse_rules(rules.text, rules.name)),
         *(["## Why", fenced(comments)] if comments else []),
         "## What changes",
         diff_markdown(groups),
+        "## Output of `show_diff.py`",
+        "<!-- Paste it here. It includes the effect of the other rules in this repository. -->",
         "## Evidence from the solver",
         "Each file was solved for with the patch applied, as conda-index applies it.",
         fenced(solved),
@@ -69,6 +75,25 @@ def write_proposal(folder: Path, rules: RuleFile, request: str) -> tuple[Path, P
     write_atomic(target, rules.text)
     write_atomic(folder / REQUEST_FILE, request)
     return target, folder / REQUEST_FILE
+
+
+def _checklist(rules: Sequence[Rule]) -> str:
+    """The points of their template. Those that need their own tools are left for the author."""
+    points = {
+        "The patch is a static YAML file.": True,
+        "No code was added to the patch generator.": True,
+        "`pre-commit run -a` passes.": False,
+        "The output of `python recipe/show_diff.py` is below.": False,
+        "No package built in the future is affected.": all(map(_ends_in_the_past, rules)),
+    }
+    return "\n".join(f"* [{'x' if is_met else ' '}] {point}" for point, is_met in points.items())
+
+
+def _ends_in_the_past(rule: Rule) -> bool:
+    limits = (
+        each.value for each in rule.conditions if each.key in ("timestamp_lt", "timestamp_le")
+    )
+    return any(str(limit).isdecimal() and int(limit) <= time.time() * 1000 for limit in limits)
 
 
 def _shared_stem(paths: Sequence[Path]) -> str:
