@@ -1,19 +1,14 @@
 """The small provider, from its source to published packages."""
 
 import json
-import os
 import subprocess
-import sys
 
 import pytest
 
-from abipin.building import cibuildwheel
 from abipin.channel.index import index_channel
 from abipin.channel.solve import Solver
-from abipin.config.consumers import load_consumers
 from abipin.toolchain.compilers import compiler_variables
 from abipin.toolchain.conda import create_environment, python_in
-from abipin.toolchain.environments import throwaway_environment
 from support import provider
 from support.building import CELL, contents, file_states, info, rattler_build, statuses
 from support.packages import write_files
@@ -180,31 +175,6 @@ def test_a_checkout_is_held_to_the_release_whose_version_it_still_has(released):
     result = gate(released.source("1.0.1"), expect=0)
     assert statuses(result)[f"{TRIAL} 1.0.0"] == statuses(result)[f"{TRIAL} 1.0.1"] == "passed"
     assert not result["staged"]
-
-
-@pytest.mark.skipif(sys.platform != "linux", reason="only Linux wheels are built in a container")
-def test_cibuildwheel_is_driven_for_the_cell(build_project):
-    engine = write_files(build_project.folder, {"bin/docker": "#!/bin/sh\necho none >&2; exit 1"})
-    (engine / "bin/docker").chmod(0o755)
-    env = {"PATH": f"{engine / 'bin'}{os.pathsep}{os.environ['PATH']}"}
-    env["CIBW_CONTAINER_ENGINE"] = "docker"
-    failed = build_project.run(
-        "build", "1.0.0", "--from", build_project.source("1.0.0"), env=env, expect=2
-    )
-    assert "--native" in failed.stderr.partition("abipin: ")[2].splitlines()[0]
-    assert f"cibuildwheel --only {CELL.identifier}" in failed.stderr.partition("\n$ ")[2]
-    assert "consumers/consumer_test.py" in next(build_project.dist.glob("logs/*.log")).read_text()
-
-
-def test_cibuildwheels_test_command_builds_and_imports_the_consumers(released, tmp_path):
-    cibuildwheel.add_consumers(tmp_path, load_consumers(released.project))
-    with throwaway_environment(CELL.python) as environment:
-        environment.install([*released.published("*.whl"), "pip", "cython", "setuptools"])
-        script = tmp_path / cibuildwheel.EXTRAS / "consumers/consumer_test.py"
-        printed = subprocess.check_output(
-            [environment.python, script], env=os.environ | compiler_variables()
-        )
-    assert printed.splitlines()[-1] == b"tiny_user imports"
 
 
 def test_a_withdrawn_version_is_not_called_released(released):

@@ -4,18 +4,14 @@ import subprocess
 import sys
 
 import pytest
-from cibuildwheel.options import CommandLineArguments, Options
 from packaging.version import Version
 
 from abipin.artifacts.matrix import line_cells, release_cells
-from abipin.building import cibuildwheel
 from abipin.building.cells import chosen_cells, require_host
-from abipin.config.consumers import load_consumers
 from abipin.config.load import load_project
 from abipin.errors import AbipinError
 from abipin.platforms import Cell
 from support import ROOT, abipin_json, error_line, provider
-from support.building import CELL
 from support.packages import build_wheel
 
 PROJECT = load_project(ROOT)
@@ -118,30 +114,3 @@ def test_all_pythons_are_the_releases():
         "3.15",
         "3.15t",
     ]
-
-
-@pytest.mark.parametrize("platform", ["linux-64", "win-64"])
-def test_cibuildwheel_reads_the_toolkit_the_repair_and_the_test(platform, package, monkeypatch):
-    monkeypatch.chdir(package)
-    env = cibuildwheel.settings(PROJECT, {"CUDA_HOME": "/a kit"}, load_consumers(PROJECT))
-    options = Options(ARCHITECTURES[platform][0], CommandLineArguments.defaults(), env=env)
-    read = options.build_options(Cell(platform, "3.14t").identifier)
-    assert read.environment.as_dictionary({})["CUDA_HOME"] == "/a kit"
-    assert read.test_command.endswith("consumers/consumer_test.py")
-    assert read.test_requires == ["cython>=3.0", "setuptools>=70"]
-    repair = "delvewheel repair --namespace-pkg cuda" if platform == "win-64" else "auditwheel"
-    assert read.repair_command.startswith(repair)
-
-
-def test_without_an_engine_the_error_names_native(monkeypatch, tmp_path):
-    monkeypatch.setenv("PATH", str(tmp_path))
-    with pytest.raises(AbipinError, match="--native"):
-        cibuildwheel.require_engine(Cell("linux-64", CELL.python))
-
-
-def test_the_test_command_gets_the_consumers(tmp_path):
-    cibuildwheel.add_consumers(tmp_path, load_consumers(PROJECT))
-    folder = tmp_path / ".abipin/consumers"
-    plan = json.loads((folder / "plan.json").read_text())
-    assert plan["consumers"]["minimm"]["layouts"] == ["cuda.ccudart", "cuda.bindings.cyruntime"]
-    assert (folder / "minimm/setup.py").is_file()

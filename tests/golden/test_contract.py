@@ -157,6 +157,8 @@ def test_reading_and_judging(built, isolated_env, tmp_path):
     session.run("audit", user)
     session.run("patch", "derive", user)
     session.run("matrix", "--line", "1")
+    session.run("cibuildwheel", "1.0", "--python", "3.12", "--platform", "win-64")
+    session.results["cibuildwheel 1.0 --python 3.12 --platform win-64"]["json"]["config"] = "..."
     session.run("init", "new", "--provider", "toy")
     run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "env"]).require("venv")
     [site] = tmp_path.glob("env/lib/*/site-packages")

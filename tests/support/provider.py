@@ -51,8 +51,11 @@ def _setup(module, language="c"):
     """
 
 
-def write_source(parent, version, *, copy_type="int", unused_type="int"):
-    """The source tree of one version. The consumer calls `tiny_copy`, and not `tiny_unused`."""
+def write_source(parent, version, *, copy_type="int", unused_type="int", settings=""):
+    """The source tree of one version. The consumer calls `tiny_copy`, and not `tiny_unused`.
+
+    `settings` is added to the pyproject.toml of the binaries.
+    """
     functions = (
         f"cdef {copy_type} tiny_copy({copy_type} value) noexcept nogil",
         f"cdef {unused_type} tiny_unused({unused_type} value) noexcept nogil",
@@ -75,7 +78,9 @@ def write_source(parent, version, *, copy_type="int", unused_type="int"):
     """
     files = {
         **dict.fromkeys(("LICENSE", "tiny_bindings/LICENSE", "tiny_python/LICENSE"), LICENSE),
-        "tiny_bindings/pyproject.toml": _pyproject(BINARIES, version, ["cython>=3"], bindings),
+        "tiny_bindings/pyproject.toml": _pyproject(
+            BINARIES, version, ["cython>=3"], bindings + settings
+        ),
         "tiny_bindings/setup.py": _setup(MODULE),
         "tiny_bindings/tiny/__init__.py": "",
         "tiny_bindings/tiny/bindings/__init__.py": "",

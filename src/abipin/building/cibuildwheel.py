@@ -2,54 +2,60 @@
 
 import json
 import os
-import shlex
+import re
 import shutil
+import sys
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
+from abipin.building.cibuildwheel_config import CibuildwheelConfig, TomlTable
+from abipin.building.consumer_test import FAILED
+from abipin.building.store import logged
 from abipin.config.consumers import LAYOUT_VARIABLE, NO_DEVICE, ConsumerProject
 from abipin.config.model import Project
-from abipin.errors import AbipinError
+from abipin.errors import AbipinError, RefusedError
 from abipin.platforms import Cell
+from abipin.process import Finished, environment_without_secrets
 from abipin.toolchain.trees import Tree
 
 # Inside the copy of the source, which is all that a container sees.
 EXTRAS = ".abipin"
+CONFIG_FILE = f"{EXTRAS}/cibuildwheel.toml"
 IN_CONTAINER = "/project"
 
-
-def require_engine(cell: Cell) -> None:
-    engine = os.environ.get("CIBW_CONTAINER_ENGINE", "docker").partition(";")[0].strip()
-    if cell.platform.startswith("linux") and not shutil.which(engine):
-        raise AbipinError(
-            f"cibuildwheel needs {engine}, which is not installed",
-            "install it, name another engine in CIBW_CONTAINER_ENGINE, or build with --native",
-        )
+_SAME_WHEEL = ("CIBW_BUILD_VERBOSITY", "CIBW_CACHE_PATH", "CIBW_CONTAINER_ENGINE", "CIBW_DEBUG_")
 
 
-def settings(
-    project: Project, variables: Mapping[str, str], consumers: Sequence[ConsumerProject]
-) -> dict[str, str]:
-    """cibuildwheel's variables. What they leave open is up to the package's pyproject.toml."""
-    # cibuildwheel expands these as a shell would, so double quotes keep a $PATH alive.
-    assignments = (f'{name}="{value}"' for name, value in variables.items())
-    repair = ["delvewheel repair", *project.build.windows_repair_options, "-w {dest_dir} {wheel}"]
-    chosen = {
-        "CIBW_ENVIRONMENT": " ".join(assignments),
-        "CIBW_BEFORE_BUILD_WINDOWS": "pip install delvewheel",
-        "CIBW_REPAIR_WHEEL_COMMAND_WINDOWS": " ".join(repair),
-    }
+def is_contained(cell: Cell) -> bool:
+    return cell.platform.startswith("linux")
+
+
+def user_settings() -> Mapping[str, str]:
+    """The user's variables for cibuildwheel that may change a wheel."""
+    names = (name for name in sorted(os.environ) if name.startswith("CIBW_"))
+    return {name: os.environ[name] for name in names if not name.startswith(_SAME_WHEEL)}
+
+
+def own_options(project: Project, cell: Cell, consumers: Sequence[ConsumerProject]) -> TomlTable:
+    """The options that abipin decides."""
+    options: TomlTable = {}
+    if cell.platform.startswith("win") and (repair := project.build.windows_repair_options):
+        words = ("delvewheel repair", *repair, '-w "{dest_dir}" "{wheel}"')
+        options["repair-wheel-command"] = " ".join(words)
     if consumers:
         needed = {text for each in consumers for text in (*each.build_requires, *each.requires)}
-        chosen["CIBW_TEST_REQUIRES"] = shlex.join(sorted(needed))
-        chosen["CIBW_TEST_COMMAND"] = f"python {{project}}/{EXTRAS}/consumers/consumer_test.py"
-    return chosen
+        options["test-requires"] = sorted({"pip", *needed})  # an environment by uv has no pip
+        options["test-command"] = f'python "{{project}}/{EXTRAS}/consumers/consumer_test.py"'
+    return options
 
 
-def add_consumers(source: Path, consumers: Sequence[ConsumerProject]) -> None:
-    """Put what the test command needs into the copy of the source."""
+def add_extras(
+    source: Path, config: CibuildwheelConfig, consumers: Sequence[ConsumerProject]
+) -> None:
+    """Put the configuration, and what the test command needs, into the copy of the source."""
     folder = source / EXTRAS / "consumers"
     folder.mkdir(parents=True)
+    (source / CONFIG_FILE).write_text(config.text, encoding="utf-8")
     shutil.copyfile(Path(__file__).with_name("consumer_test.py"), folder / "consumer_test.py")
     for consumer in consumers:
         Tree.of_folder(consumer.folder).copy_to(folder / consumer.name)
@@ -62,3 +68,43 @@ def add_consumers(source: Path, consumers: Sequence[ConsumerProject]) -> None:
         },
     }
     (folder / "plan.json").write_text(json.dumps(plan))
+
+
+def arguments(cell: Cell, package: str) -> list[str]:
+    """cibuildwheel's arguments, in the copy of the source."""
+    return ["--only", cell.identifier, "--config-file", CONFIG_FILE, package]
+
+
+def build(
+    source: Path, package: str, cell: Cell, config: CibuildwheelConfig, output: Path, log: Path
+) -> None:
+    # cibuildwheel would write over the step's summary.
+    hidden = (*config.superseded, "GITHUB_STEP_SUMMARY")
+    env = {name: text for name, text in environment_without_secrets().items() if name not in hidden}
+    command = [sys.executable, "-P", "-m", "cibuildwheel", *arguments(cell, package)]
+    done = logged([*command, "--output-dir", output], log, env, source)
+    if not done.ok:
+        raise _error_of(done, cell, log)
+
+
+def _error_of(done: Finished, cell: Cell, log: Path) -> AbipinError:
+    """Why cibuildwheel stopped. Only a consumer that fails is a break."""
+    printed, detail = f"{done.stdout}\n{done.stderr}", done.log_tail()
+    see = f"see the end of the log below, and all of it in {log}"
+    if broken := re.search(rf"^{FAILED}(.*?)\r?$", printed, re.M):
+        cause = f"cibuildwheel's test step for {cell} failed: {broken[1]}"
+        return RefusedError(cause, see, detail=detail)
+    if absent := re.search(r"^FileNotFoundError: .*'(docker|podman)'$", done.stderr, re.M):
+        return AbipinError(
+            f"cibuildwheel needs {absent[1]}, which is not installed",
+            "install it, name another engine in CIBW_CONTAINER_ENGINE, or build with --native",
+        )
+    said = re.search(r"cibuildwheel: (?:error: )?(.+)", done.stderr)
+    if said and "Here we go!" not in printed:
+        fix = "check the source's [tool.cibuildwheel] and your CIBW_ variables"
+        return AbipinError(f"cibuildwheel refuses {cell}: {said[1].strip().rstrip('.')}", fix)
+    if is_contained(cell) and "Here we go!" in printed and "Copying project" not in printed:
+        cause = f"cibuildwheel could not start a container for {cell}"
+        return AbipinError(cause, f"build with --native, or {see}", detail=detail)
+    cause = f"cibuildwheel for {cell} failed: the command {done.ending}"
+    return AbipinError(cause, see, detail=detail)

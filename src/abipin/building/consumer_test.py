@@ -13,37 +13,51 @@ import tempfile
 from pathlib import Path
 
 HERE = Path(__file__).resolve().parent
+FAILED = "A consumer is broken: "  # abipin looks for this in the log
 
 
 def is_shipped(module: str) -> bool:
-    try:
-        return importlib.util.find_spec(module) is not None
-    except ImportError:
+    """Whether the wheel has the module's .pxd. It is not imported, since that might fail."""
+    top, *rest = module.split(".")
+    package = importlib.util.find_spec(top)
+    if package is None:
         return False
+    file = Path(top, *rest).with_suffix(".pxd")
+    places = package.submodule_search_locations or [package.origin or ""]
+    return any((Path(place).parent / file).is_file() for place in places)
 
 
-def try_consumer(name: str, device_test: str, no_device: int, settings: dict[str, str]) -> None:
+def try_consumer(
+    name: str, label: str, device_test: str, no_device: int, settings: dict[str, str]
+) -> None:
+    def require(problem: str, *arguments: object, also_fine: int = 0) -> None:
+        command = [sys.executable, *map(str, arguments)]
+        if subprocess.run(command, env=env, check=False).returncode not in (0, also_fine):
+            sys.exit(f"\n{FAILED}{label} {problem}")
+
     with tempfile.TemporaryDirectory() as folder:
         source, site = Path(shutil.copytree(HERE / name, Path(folder, name))), Path(folder, "site")
         env = {**os.environ, **settings, "PYTHONPATH": str(site)}
         install = ["-m", "pip", "install", "--no-deps", "--no-build-isolation", "--target"]
-        subprocess.run([sys.executable, *install, site, source], env=env, check=True)
+        require("does not compile against the wheel", *install, site, source)
         for path in sorted([*site.rglob("*.so"), *site.rglob("*.pyd")]):
             module = ".".join([*path.relative_to(site).parts[:-1], path.name.split(".")[0]])
-            subprocess.run([sys.executable, "-c", f"import {module}"], env=env, check=True)
-            print(f"{module} imports")
+            require("does not import with the wheel", "-c", f"import {module}")
+            print(f"{module} imports", flush=True)
         if device_test:
-            done = subprocess.run([sys.executable, "-m", device_test], env=env, check=False)
-            if done.returncode != no_device:
-                done.check_returncode()
+            require("fails its device test", "-m", device_test, also_fine=no_device)
 
 
 def main() -> None:
     plan = json.loads((HERE / "plan.json").read_text())
     for name, consumer in plan["consumers"].items():
-        for layout in filter(is_shipped, consumer["layouts"]) if consumer["layouts"] else [""]:
+        layouts = list(filter(is_shipped, consumer["layouts"])) if consumer["layouts"] else [""]
+        if not layouts:
+            print(f"{name} is skipped: the wheel has none of its layouts", flush=True)
+        for layout in layouts:
+            label = f"{name} ({layout})" if layout else name
             settings = {plan["layout_variable"]: layout}
-            try_consumer(name, consumer["device_test"], plan["no_device"], settings)
+            try_consumer(name, label, consumer["device_test"], plan["no_device"], settings)
 
 
 if __name__ == "__main__":

@@ -99,6 +99,14 @@ def open_origin(project: Project, version: Version, source: str | Path, out: Pat
     raise NotFoundError(f"{source}: holds neither wheels nor {wanted}", "check the path")
 
 
+def open_source(project: Project, version: Version, source: str, out: Path) -> Tree:
+    """As `open_origin`, where only a source will do."""
+    origin = None if source == INDEX else open_origin(project, version, source, out)
+    if not isinstance(origin, Tree):
+        raise AbipinError(f"{source}: has wheels, and no source", f"give {UPSTREAM} or a source")
+    return origin
+
+
 def matrix_of(project: Project, version: Version, origin: Origin) -> list[Cell]:
     """The cells of the release that `origin` gives."""
     if isinstance(origin, Tree):

@@ -8,7 +8,7 @@ from abipin.artifacts.artifact import Artifact, open_artifact
 from abipin.cache import cache_get, cache_put, cache_root
 from abipin.errors import AbipinError
 from abipin.files import locked, scratch_folder, sha256_of, write_atomic
-from abipin.process import Command, redact, run
+from abipin.process import Command, Finished, redact, run
 
 BUILD_TIMEOUT = 6 * 3600
 
@@ -33,12 +33,20 @@ def has_other_inputs(sha256: str, key: str) -> bool:
     return cache_get("built-from", sha256, str) not in (None, key)
 
 
+def logged(command: Command, log: Path, env: Mapping[str, str], cwd: Path | None) -> Finished:
+    """Run a build step, and keep all that it prints in `log`."""
+    # On Windows a Python would print in the code page, and fail on any other character.
+    plain = {"NO_COLOR": "1", "PYTHONIOENCODING": "utf-8"}
+    done = run(command, cwd=cwd, env={**env, **plain}, timeout=BUILD_TIMEOUT)
+    write_atomic(log, redact(f"$ {' '.join(done.command)}\n{done.stdout}{done.stderr}"))
+    return done
+
+
 def run_logged(
     what: str, command: Command, log: Path, env: Mapping[str, str], cwd: Path | None = None
 ) -> None:
-    """Run a build step, and keep all that it prints in `log`."""
-    done = run(command, cwd=cwd, env={**env, "NO_COLOR": "1"}, timeout=BUILD_TIMEOUT)
-    write_atomic(log, redact(f"$ {' '.join(done.command)}\n{done.stdout}{done.stderr}"))
+    """As `logged`, and raise unless the step succeeded."""
+    done = logged(command, log, env, cwd)
     if not done.ok:
         raise AbipinError(
             f"{what} failed: the command {done.ending}",

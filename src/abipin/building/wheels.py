@@ -18,13 +18,15 @@ from abipin.artifacts import archives
 from abipin.artifacts.artifact import Artifact, open_artifact
 from abipin.artifacts.listing import ListedFile
 from abipin.building import cibuildwheel
+from abipin.building.cibuildwheel_config import SEARCH_PATHS, CibuildwheelConfig, configure
 from abipin.building.recipes import source_folder
 from abipin.building.store import built_once, run_logged
 from abipin.cache import cache_key
-from abipin.config.consumers import load_consumers
+from abipin.config.consumers import ConsumerProject, load_consumers
 from abipin.config.load import read_pyproject
 from abipin.config.model import Project
 from abipin.errors import AbipinError, NotFoundError
+from abipin.files import scratch_folder
 from abipin.platforms import Cell
 from abipin.process import environment_without_secrets
 from abipin.toolchain.compilers import compiler_variables
@@ -67,20 +69,58 @@ class WheelBuild:
         if not self.is_compiled:
             return cache_key(inputs)
         toolkit = [wheel.filename for wheel in self._toolkit()]
-        return cache_key(inputs, self.cell, self.native, toolkit, self.project.build)
+        settings = () if self.native else cibuildwheel.user_settings().items()
+        return cache_key(inputs, self.cell, self.native, toolkit, self.project.build, *settings)
+
+    @property
+    def notes(self) -> Sequence[str]:
+        """The settings for cibuildwheel that are not followed."""
+        return (
+            self.cibuildwheel_config(Path()).notes if self.is_compiled and not self.native else ()
+        )
 
     def run(self, log: Path) -> Artifact:
         return built_once(self.key, lambda scratch: [self._build(scratch, log)])[0]
 
+    def cibuildwheel_config(self, copy: Path) -> CibuildwheelConfig:
+        """The settings for a copy of the source that lies at `copy`."""
+        is_contained = cibuildwheel.is_contained(self.cell)
+        variables = self._variables(cibuildwheel.IN_CONTAINER if is_contained else copy.as_posix())
+        options = cibuildwheel.own_options(self.project, self.cell, self._consumers)
+        package = self.source.root / self.folder if self.source.files else None
+        return configure(package, self.cell, variables, options, environment_without_secrets())
+
+    def export(self, folder: Path) -> CibuildwheelConfig:
+        """Write all that cibuildwheel is given into a new folder, whole or not at all."""
+        if folder.exists():
+            raise AbipinError(f"{folder}: exists already", "name a new folder")
+        config = self.cibuildwheel_config(folder.resolve())
+        with scratch_folder(folder.parent) as scratch:
+            source = self._copy_source(scratch / "source")
+            cibuildwheel.add_extras(source, config, self._consumers)
+            source.rename(folder)
+        return config
+
+    @property
+    def _consumers(self) -> list[ConsumerProject]:
+        consumers = load_consumers(self.project)
+        return [each for each in consumers if (each.since or self.version) <= self.version]
+
     def _toolkit(self) -> Sequence[ListedFile]:
         return toolkit_wheels(self.project, self.version, self.cell.platform)
 
-    def _build(self, scratch: Path, log: Path) -> Path:
-        source = self.source.copy_to(scratch / "source")
+    def _copy_source(self, folder: Path) -> Path:
+        source = self.source.copy_to(folder)
         if not (source / self.folder).is_dir():
             raise AbipinError(f"{self.source.root}: has no {self.folder}/", "check build.folders")
+        # The source may itself be such a copy.
+        shutil.rmtree(source / cibuildwheel.EXTRAS, ignore_errors=True)
         if self.is_compiled:
             unpack_toolkit(self._toolkit(), source / cibuildwheel.EXTRAS / "toolkit")
+        return source
+
+    def _build(self, scratch: Path, log: Path) -> Path:
+        source = self._copy_source(scratch / "source")
         if self.is_compiled and not self.native:
             wheel = self._with_cibuildwheel(source, scratch / "built", log)
         else:
@@ -105,24 +145,16 @@ class WheelBuild:
         return variables | {"CPATH": f"{toolkit}/include", "LIBRARY_PATH": f"{toolkit}/lib64"}
 
     def _with_cibuildwheel(self, source: Path, output: Path, log: Path) -> Path:
-        cibuildwheel.require_engine(self.cell)
-        consumers = load_consumers(self.project)
-        cibuildwheel.add_consumers(source, consumers)
-        contained = self.cell.platform.startswith("linux")
-        variables = self._variables(cibuildwheel.IN_CONTAINER if contained else source.as_posix())
-        env = cibuildwheel.settings(self.project, variables, consumers)
-        command = [sys.executable, "-P", "-m", "cibuildwheel", "--only", self.cell.identifier]
-        command += ["--output-dir", str(output), self.folder]
-        what = f"cibuildwheel for {self.cell}"
-        what += " (where no container can run, add --native)" if contained else ""
-        run_logged(what, command, log, environment_without_secrets() | env, source)
+        config = self.cibuildwheel_config(source)
+        cibuildwheel.add_extras(source, config, self._consumers)
+        cibuildwheel.build(source, self.folder, self.cell, config, output, log)
         return _only_wheel(output, log)
 
     def _natively(self, source: Path, output: Path, log: Path) -> Path:
         package, what = source / self.folder, f"building {self.name} for {self.cell}"
         env = environment_without_secrets() | (compiler_variables() if self.is_compiled else {})
         for name, value in self._variables(source.as_posix()).items():
-            is_search_path = name in ("CPATH", "LIBRARY_PATH", "INCLUDE", "LIB") and name in env
+            is_search_path = name in SEARCH_PATHS and name in env
             env[name] = f"{value}{os.pathsep}{env[name]}" if is_search_path else value
         with throwaway_environment(self.cell.python) as tools:
             env["PATH"] = f"{tools.python.parent}{os.pathsep}{env.get('PATH', '')}"

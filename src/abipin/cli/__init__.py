@@ -31,6 +31,7 @@ COMMANDS = {
     "bump": "Record a version's source, and regenerate recipe/.",
     "matrix": "List the build matrix.",
     "build": "Build, gate, try and stage cells of a release.",
+    "cibuildwheel": "Print the settings that cibuildwheel gets.",
     "publish": "Publish what was built and gated.",
     "status": "Compare the git tag, the index and the channel.",
     "withdraw": "Yank a release and remove it from the repodata.",

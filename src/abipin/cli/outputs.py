@@ -128,6 +128,7 @@ TrialJson = _object(StageJson, platform=str, python=str, file=str)
 BuildJson = _object(
     findings=[Finding], checks=[TrialJson], notes=[str], staged=[Text], error=_optional(str),
 )
+CibuildwheelJson = _object(command=[str], config=str, notes=[str])
 FileDiffJson = _object(file=str, removed=[str], added=[str])
 ServedChangeJson = _object(FileDiffJson, action=str)
 UploadJson = _object(file=str, kind=str, sha256=str, action=str)

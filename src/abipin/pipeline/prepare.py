@@ -237,6 +237,7 @@ class _CellRun:
             self._note_if_changed(entry, build.key, "source", "release a new version")
             return self.out.copy_of(entry) or self._served_wheel(entry)
         self.progress(f"Building the wheel of {name} for {self.cell}", stage=True)
+        self.prepared.add_notes(build.notes)
         wheel = build.run(self.out.log_file(self.version, self.cell, name))
         if not same_version(wheel.version, str(self.version)):
             raise AbipinError(
