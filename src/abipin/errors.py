@@ -34,6 +34,10 @@ class UnsolvableError(AbipinError):
     """The indexes or channels answered, and have nothing that meets a requirement."""
 
 
+class EmulatorError(AbipinError):
+    """Another platform's program could not be run here, which says nothing of the program."""
+
+
 class RefusedError(AbipinError):
     """abipin looked, and going on would break something."""
 

@@ -94,6 +94,10 @@ def host_platform() -> str:
     return f"{system}-{'64' if machine in ('x86_64', 'amd64') else machine}"
 
 
+def is_windows(platform: str) -> bool:
+    return platform.startswith("win-")
+
+
 def host_python() -> str:
     return f"{sys.version_info.major}.{sys.version_info.minor}"
 

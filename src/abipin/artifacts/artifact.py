@@ -92,10 +92,6 @@ class Artifact(_Identity, frozen=True, dict=True):
         return self.path.name
 
     @property
-    def runs_here(self) -> bool:
-        return self.platform in (NOARCH, host_platform())
-
-    @property
     def license_files(self) -> list[str]:
         return sorted(filter(_LICENSE_FILE.fullmatch, self.site_files))
 

@@ -21,6 +21,7 @@ from abipin.config.model import Project
 from abipin.errors import NotFoundError
 from abipin.platforms import NOARCH, host_platform
 from abipin.specs import admits, name_of
+from abipin.toolchain.runners import can_run
 from abipin.versions import version_or_none
 
 Source = dict[Version, list[ListedFile]]
@@ -61,7 +62,7 @@ class Releases:
         )
 
     def candidate(self, version: Version, dependent: Dependent) -> Candidate:
-        """The files to judge a dependent against. This platform's stand in for another's."""
+        """The files to judge a dependent against. Where its platform cannot run, this one's."""
         return self._candidate(version, _platform_of(dependent), dependent.python)
 
     def published(self, version: Version) -> datetime | None:
@@ -91,7 +92,8 @@ class Releases:
     def _find_candidate(self, version: Version, platform: str, python: str | None) -> Candidate:
         files = [source[version] for source in self._sources if version in source]
         saved = [list(filter(saved_path, each)) for each in files]
-        for groups, place in ((saved, platform), (files, host_platform()), (files, platform)):
+        places = [platform, host_platform()][:: 1 if can_run(platform) else -1]
+        for groups, place in ((saved, platform), *((files, each) for each in places)):
             exact = [choose_file(each, Selection(python, place)) for each in groups]
             nearest = [nearest_file(each, Selection(python, place)) for each in groups]
             if chosen := [*dict.fromkeys(filter(None, (*exact, *nearest)))]:

@@ -17,9 +17,9 @@ from abipin.contracts.needs import Needs, families, imported_name, is_under, var
 from abipin.errors import AbipinError
 from abipin.files import scratch_folder
 from abipin.findings import Finding, unknown, verdict_of
-from abipin.platforms import host_python
-from abipin.process import run_foreign
-from abipin.toolchain.installs import installers
+from abipin.platforms import NOARCH, host_python
+from abipin.toolchain.installs import installers, platform_of
+from abipin.toolchain.runners import Runner, runner_for
 
 IMPORT_TIMEOUT = 300
 
@@ -50,12 +50,13 @@ def _findings(consumer: Artifact, taken: Needs, candidate: Candidate) -> list[Fi
     file, settings = candidate.files[0], candidate.settings
     if saved_path(file):
         return _inconclusive("a snapshot cannot be installed")
-    if not consumer.runs_here:
-        return _inconclusive(f"{consumer.name} is built for {consumer.platform}")
     variants = [package for family in families(taken.variants) for package in family]
     taken = taken.loaded_with(candidate.version)
     modules = sorted({imported_name(n, variants) for n in taken.users or _top_modules(consumer)})
     provider, python = file.fetch(), candidate.python or file.python or host_python()
+    if len({consumer.platform, provider.platform} - {NOARCH}) > 1:
+        return _inconclusive(f"{consumer.name} is built for {consumer.platform}")
+    runner = runner_for(platform_of([provider, consumer]))
     requirements = (*settings.import_requirements, *_USUALLY_THERE)
     settings = dataclasses.replace(settings, import_requirements=requirements)
     for install in installers(
@@ -63,7 +64,7 @@ def _findings(consumer: Artifact, taken: Needs, candidate: Candidate) -> list[Fi
     ):
         try:
             with install() as interpreter:
-                outcome = _import(interpreter, modules)
+                outcome = _import(runner, interpreter, modules)
             findings = _judged(outcome, taken, variants, consumer, provider)
         except AbipinError as error:
             findings = _inconclusive(str(error))
@@ -76,10 +77,12 @@ def _top_modules(consumer: Artifact) -> list[str]:
     return [*consumer.extension_modules] or [n for n in consumer.python_modules if "." not in n]
 
 
-def _import(python: Path, modules: Sequence[str]) -> _ImportOutcome:
+def _import(runner: Runner, python: Path, modules: Sequence[str]) -> _ImportOutcome:
     with scratch_folder() as folder:
         output = folder / "outcome"
-        done = run_foreign([python, "-I", _SCRIPT, output, *modules], timeout=IMPORT_TIMEOUT)
+        done = runner.attempt([python, "-I", _SCRIPT, output, *modules], timeout=IMPORT_TIMEOUT)
+        if fault := runner.fault(done):
+            raise runner.error(fault, done)
         try:
             return msgspec.json.decode(output.read_bytes(), type=_ImportOutcome)
         except (OSError, msgspec.DecodeError):

@@ -16,7 +16,7 @@ from abipin.config.model import Provider
 from abipin.contracts import CONTRACTS
 from abipin.contracts.base import Inspection, Package
 from abipin.contracts.snapshot import SCHEMA, Snapshot, is_snapshot_file, load_snapshot
-from abipin.errors import AbipinError
+from abipin.errors import AbipinError, EmulatorError
 from abipin.platforms import NOARCH, host_platform, host_python, python_fits
 
 # Modules that releases import without requiring them, because nearly every environment had them.
@@ -141,11 +141,37 @@ def _snapshot(
     choices = (python, host_python(), file.python)
     python = next(p for p in choices if p and python_fits(p, file.python, file.or_later))
     settings = inspection.settings
-    identity = (
+    identity: tuple[object, ...] = (
         (SCHEMA, [(each.name, each.version) for each in CONTRACTS], host_platform()),
         (file.sha256 or file.fetch().sha256, python, inspection.wanted),
         (settings.import_requirements, settings.ignored_modules, settings.import_timeout),
     )
+    if known := _cached(identity, inspection):
+        return known
+    # These are slow to import, and a cached run needs none of them.
+    from abipin.toolchain.installs import installers
+    from abipin.toolchain.runners import runner_for
+
+    artifact, emulator = file.fetch(), None
+    if inspection.depth != "names":
+        try:
+            emulator = runner_for(artifact.platform).emulator
+            ways = installers([artifact], python, settings, channels, file.uploaded)
+            inspection = replace(inspection, installers=ways)
+        except EmulatorError as error:
+            identity += (str(error),)  # so that installing the emulator takes effect at once
+            if known := _cached(identity, inspection):
+                return known
+    taken = msgspec.structs.replace(
+        take_snapshot(artifact, python, inspection),
+        filename=artifact.path.name,
+        sha256=artifact.sha256,
+        emulator=emulator,
+    )
+    return cache_put("snapshots", cache_key(identity, inspection.depth), taken)
+
+
+def _cached(identity: object, inspection: Inspection) -> Snapshot | None:
     for depth in ("all", "compiled") if inspection.depth == "compiled" else (inspection.depth,):
         key = cache_key(identity, depth)
         known = cache_get("snapshots", key, Snapshot)
@@ -153,15 +179,7 @@ def _snapshot(
             known = cache_get("snapshots", key, Snapshot, _FAILURE_MAX_AGE)
         if known:
             return known
-    from abipin.toolchain.installs import installers  # slow to import, and a cached run needs none
-
-    artifact = file.fetch()
-    if artifact.runs_here:
-        ways = installers([artifact], python, settings, channels, file.uploaded)
-        inspection = replace(inspection, installers=ways)
-    taken = take_snapshot(artifact, python, inspection)
-    taken = msgspec.structs.replace(taken, filename=artifact.path.name, sha256=artifact.sha256)
-    return cache_put("snapshots", key, taken)
+    return None
 
 
 def _offers_anything(snapshot: Snapshot) -> bool:

@@ -86,6 +86,7 @@ class Snapshot(msgspec.Struct, frozen=True):
     # By name, the offers of contracts other than Cython's. An absent one was not looked at.
     contracts: dict[str, Any] = {}
     schema: int = SCHEMA
+    emulator: str | None = None  # what its modules were imported under, if not natively
 
     @property
     def label(self) -> str:

@@ -5,17 +5,23 @@ from collections.abc import Iterator
 from abipin.contracts.snapshot import NOT_IMPORTED, is_private
 from abipin.findings import Finding, unknown
 from abipin.gates.candidate import GateInput
+from abipin.text import some_of
 
 RULE = "import-fails"
 
 
 def check(candidate: GateInput) -> Iterator[Finding]:
     failed = {name: each.error for name, each in candidate.snapshot.modules.items() if each.error}
-    if untried := [error for error in failed.values() if error.startswith(NOT_IMPORTED)]:
+    untried = {name: error for name, error in failed.items() if error.startswith(NOT_IMPORTED)}
+    for error in dict.fromkeys(untried.values()):
+        names = [name for name in untried if untried[name] == error]
+        is_all = len(names) == len(candidate.snapshot.modules)
+        which = "Its modules were" if is_all else f"{some_of(names)}:"
         fix = "Gate it on its own platform, or gate a snapshot that was saved there."
-        yield unknown(None, f"Its modules were {untried[0]}.", fix)
-        return
+        yield unknown(None, f"{which} {error}.", fix)
     for name, error in failed.items():
+        if name in untried:
+            continue
         yield Finding(
             RULE,
             "warning" if is_private(name) else "break",

@@ -40,6 +40,7 @@ class GateResult:
     findings: tuple[Finding, ...]
     advice: str | None  # abipin.toml entries that would accept what blocks
     declarations: str = ""  # as in GateBasis
+    emulator: str | None = None  # what the release was imported under
 
     @property
     def basis(self) -> GateBasis:
@@ -53,7 +54,8 @@ class GateResult:
     def title(self) -> str:
         others = " and ".join(filter(None, (self.baseline, self.successor)))
         against = f" against {others}" if others else ""
-        return f"{self.name} {self.version}{against} ({self.platform}, Python {self.python})"
+        under = f", under {self.emulator}" if self.emulator else ""
+        return f"{self.name} {self.version}{against} ({self.platform}, Python {self.python}{under})"
 
 
 def gate(
@@ -109,6 +111,7 @@ def gate(
         findings=tuple(findings),
         advice=advise(subject.project, subject.version, findings) if accept else None,
         declarations=declarations_of(subject.project, subject.version),
+        emulator=snapshot.emulator,
     )
 
 

@@ -2,7 +2,6 @@
 
 import asyncio
 import shutil
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -10,7 +9,7 @@ from abipin.artifacts.channels import named_channel_url
 from abipin.cache import cache_key, cache_root
 from abipin.errors import NetworkError, UnsolvableError
 from abipin.files import locked
-from abipin.platforms import host_platform
+from abipin.platforms import host_platform, is_windows
 
 TOOL_CHANNEL = "conda-forge"
 
@@ -20,8 +19,9 @@ def create_environment(
     specs: Sequence[str],
     channels: Sequence[str | Path],
     package_cache: Path | None = None,
+    platform: str | None = None,
 ) -> dict[str, str]:
-    """Solve and install; returns each installed package's version.
+    """Solve and install, by default for this platform; returns each package's version.
 
     Packages from folders go through `package_cache`, if one is given: in the shared cache they
     could be mistaken for others of the same name, version and build.
@@ -30,8 +30,9 @@ def create_environment(
 
     from abipin.channel.solve import Solver
 
-    solver, wanted = Solver(channels, for_host=True), ", ".join(specs)
-    solution = solver.solve(specs, host_platform())
+    platform = platform or host_platform()
+    solver, wanted = Solver(channels, for_host=platform == host_platform()), ", ".join(specs)
+    solution = solver.solve(specs, platform)
     if solution.conflict is not None:
         cause = f"no conda environment has {wanted} ({solution.first_cause})"
         raise UnsolvableError(cause, "check the channels", detail=solution.conflict)
@@ -42,7 +43,14 @@ def create_environment(
         steps = [(remote, shared), (records, package_cache)]
     try:
         for chosen, cache in steps:
-            job = rattler.install(chosen, prefix, cache, show_progress=False, client=solver.client)
+            job = rattler.install(
+                chosen,
+                prefix,
+                cache,
+                platform=rattler.Subdir(platform),
+                show_progress=False,
+                client=solver.client,
+            )
             asyncio.run(job)
     except Exception as error:  # rattler's errors share no base class
         cause = str(error).strip().partition("\n")[0] or type(error).__name__
@@ -50,20 +58,20 @@ def create_environment(
     return solution.versions
 
 
-def tool_environment(*specs: str) -> Path:
+def tool_environment(*specs: str, platform: str | None = None) -> Path:
     """A lasting environment of tools from conda-forge, made on first use."""
-    prefix = cache_root() / "tools" / cache_key(specs)[:12]
+    prefix = cache_root() / "tools" / cache_key(*filter(None, (specs, platform)))[:12]
     finished = prefix / ".finished"
     with locked(prefix.with_suffix(".lock")):
         if not finished.exists():
             shutil.rmtree(prefix, ignore_errors=True)
-            create_environment(prefix, specs, [named_channel_url(TOOL_CHANNEL)])
+            create_environment(prefix, specs, [named_channel_url(TOOL_CHANNEL)], platform=platform)
             finished.touch()
     return prefix
 
 
-def python_in(prefix: Path) -> Path:
-    return prefix / ("python.exe" if sys.platform == "win32" else "bin/python")
+def python_in(prefix: Path, platform: str | None = None) -> Path:
+    return prefix / ("python.exe" if is_windows(platform or host_platform()) else "bin/python")
 
 
 def python_specs(python: str) -> tuple[str, ...]:

@@ -2,7 +2,6 @@
 
 import os
 import re
-import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -13,27 +12,48 @@ from abipin.artifacts.settings import ca_bundle, pip_settings
 from abipin.cache import cache_root, is_offline
 from abipin.errors import AbipinError, NetworkError, UnsolvableError
 from abipin.files import scratch_folder
+from abipin.platforms import host_platform, is_windows
 from abipin.process import Command, Finished, run
-from abipin.toolchain.pythons import Interpreter, find_python
+from abipin.toolchain.pythons import Interpreter, find_python, foreign_python
+from abipin.toolchain.runners import GLIBC, EmulatedRunner, Runner, runner_for
 
 INSTALL_TIMEOUT = 3600
 
 _NETWORK_SIGNS = ("Failed to fetch", "Failed to download", "network was disabled")
+_UV_PLATFORMS = {
+    "linux-aarch64": f"aarch64-manylinux_{GLIBC.replace('.', '_')}",
+    "win-64": "x86_64-pc-windows-msvc",
+}
 
 
 @dataclass(frozen=True)
 class Environment:
     prefix: Path
-    interpreter: Interpreter
+    interpreter: Interpreter  # this machine's, whatever the environment's platform
+    runner: Runner
 
     @property
     def python(self) -> Path:
-        return self.prefix / ("Scripts/python.exe" if sys.platform == "win32" else "bin/python")
+        on_windows = is_windows(self.runner.platform)
+        return self.prefix / ("Scripts/python.exe" if on_windows else "bin/python")
 
     @property
     def site_packages(self) -> Path:
-        library = "Lib" if sys.platform == "win32" else f"lib/python{self.interpreter.python}"
+        on_windows = is_windows(self.runner.platform)
+        library = "Lib" if on_windows else f"lib/python{self.interpreter.python}"
         return self.prefix / library / "site-packages"
+
+    @property
+    def _place(self) -> list[str]:
+        """uv's options for it. An emulated environment is filled from outside."""
+        if self.runner.emulator:
+            return [
+                "--python",
+                str(self.interpreter.executable),
+                "--target",
+                str(self.site_packages),
+            ]
+        return ["--python", str(self.python)]
 
     def install(
         self,
@@ -45,7 +65,7 @@ class Environment:
         """Install wheels only, so that no foreign code runs. `published_before` is ISO 8601."""
         if not requirements:
             return
-        options = ["--only-binary", ":all:", "--python", str(self.python)]
+        options = [*_wheels_for(self.runner.platform), *self._place]
         options += [] if dependencies else ["--no-deps"]
         options += ["--exclude-newer", published_before] if published_before else []
         done = run_uv(["pip", "install", *options, "--", *requirements], from_indexes=True)
@@ -60,7 +80,7 @@ class Environment:
             raise error(f"cannot install {names}: {' '.join(done.stderr.split())[-400:]}")
 
     def uninstall(self, names: Iterable[str]) -> None:
-        run_uv(["pip", "uninstall", "--python", self.python, *names])
+        run_uv(["pip", "uninstall", *self._place, *names])
 
     def pip_install(self, arguments: Sequence[str]) -> None:
         """Run the real `pip install`, which has to be in the environment, on wheels only."""
@@ -82,15 +102,19 @@ class Environment:
 
 
 @contextmanager
-def throwaway_environment(python: str) -> Iterator[Environment]:
-    interpreter = find_python(python)
+def throwaway_environment(python: str, platform: str | None = None) -> Iterator[Environment]:
+    """An empty virtual environment for a platform, by default this one."""
+    runner, interpreter = runner_for(platform or host_platform()), find_python(python)
     # Beside uv's cache, so that files are linked and not copied.
     with scratch_folder(cache_root() / "scratch") as folder:
-        prefix = folder / "env"
-        run_uv(["venv", "--python", interpreter.executable, prefix]).require(
-            "making an environment"
-        )
-        yield Environment(prefix, interpreter)
+        environment = Environment(folder / "env", interpreter, runner)
+        if isinstance(runner, EmulatedRunner):
+            environment.site_packages.mkdir(parents=True)
+            runner.virtual_python(foreign_python(python, runner.platform), environment.prefix)
+        else:
+            made = run_uv(["venv", "--python", interpreter.executable, environment.prefix])
+            made.require("making an environment")
+        yield environment
 
 
 def install_into(folder: Path, python: Path, requirements: Sequence[str]) -> None:
@@ -99,6 +123,11 @@ def install_into(folder: Path, python: Path, requirements: Sequence[str]) -> Non
         options = ["--only-binary", ":all:", "--python", str(python), "--target", str(folder)]
         done = run_uv(["pip", "install", *options, "--", *requirements], from_indexes=True)
         done.require(f"installing {', '.join(requirements)}")
+
+
+def _wheels_for(platform: str) -> list[str]:
+    other = [] if platform == host_platform() else ["--python-platform", _UV_PLATFORMS[platform]]
+    return ["--only-binary", ":all:", *other]
 
 
 def run_uv(arguments: Sequence[str | Path], *, from_indexes: bool = False) -> Finished:

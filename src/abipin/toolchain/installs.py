@@ -15,9 +15,11 @@ from abipin.cache import cache_root
 from abipin.config.model import Provider
 from abipin.errors import AbipinError
 from abipin.files import scratch_folder
+from abipin.platforms import NOARCH, host_platform
 from abipin.specs import name_of
-from abipin.toolchain.conda import create_environment, python_in, python_specs
+from abipin.toolchain.conda import create_environment, python_specs
 from abipin.toolchain.environments import throwaway_environment
+from abipin.toolchain.runners import runner_for
 
 Installer = Callable[[], AbstractContextManager[Path]]  # gives a Python that has the packages
 
@@ -35,6 +37,7 @@ def installers(
     """The ways to install `packages`, the provider first, in the order that they are worth trying.
 
     A consumer's pin on the provider is ignored. `uploaded` is the provider's date, in ISO 8601.
+    The Python that they give is for `platform_of` the packages, whose runner runs it.
     """
     installation = _Installation(packages, python, settings, channels or settings.channels)
     era = [(datetime.fromisoformat(uploaded) + _SAME_ERA).isoformat()] if uploaded else []
@@ -43,6 +46,11 @@ def installers(
     if any(package.kind == "conda" for package in packages):
         ways.append(installation.with_conda)
     return ways
+
+
+def platform_of(packages: Sequence[Artifact]) -> str:
+    """The platform that packages are installed for together."""
+    return next((each.platform for each in packages if each.platform != NOARCH), host_platform())
 
 
 @dataclass(frozen=True)
@@ -58,7 +66,7 @@ class _Installation:
         provider, *consumers = self.packages
         required = (text for package in self.packages for text in package.core.requires)
         wanted = self._others([*self.settings.import_requirements, *required])
-        with throwaway_environment(self.python) as environment:
+        with throwaway_environment(self.python, platform_of(self.packages)) as environment:
             install = partial(environment.install, published_before=published_before)
             is_installed = False
             if _is_installable_wheel(provider):
@@ -80,8 +88,11 @@ class _Installation:
     def with_conda(self) -> Iterator[Path]:
         depends = (text for each in self.packages if each.kind == "conda" for text in each.requires)
         wanted = self._others([*depends, *map(name_of, self.settings.import_requirements)])
+        runner = runner_for(platform_of(self.packages))
         with scratch_folder(cache_root() / "scratch") as prefix:
-            create_environment(prefix, [*python_specs(self.python), *wanted], self.channels)
+            specs = [*python_specs(self.python), *wanted]
+            create_environment(prefix, specs, self.channels, platform=runner.platform)
+            python = runner.python_of(prefix)
             site = next(prefix.glob("[Ll]ib/**/site-packages"))
             for package in self.packages:
                 for member in archives.members(package.path):
@@ -89,7 +100,7 @@ class _Installation:
                         member.copy_to(site / member.site_path)
                     elif package.kind == "conda" and not member.name.startswith("info/"):
                         member.copy_to(prefix / member.name)
-            yield python_in(prefix)
+            yield python
 
     @property
     def _own_names(self) -> set[str]:

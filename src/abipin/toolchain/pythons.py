@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from abipin.errors import AbipinError
+from abipin.platforms import is_windows
 from abipin.process import run
 from abipin.toolchain.conda import python_in, python_specs, tool_environment
 
@@ -40,6 +41,12 @@ def find_python(python: str) -> Interpreter:
     raise AbipinError(
         f"{prefix}: its Python {python} does not start", "run `abipin cache prune --all`"
     )
+
+
+def foreign_python(python: str, platform: str) -> Path:
+    """The conda environment of another platform's Python, with the libraries that wheels assume."""
+    assumed = () if is_windows(platform) else ("libstdcxx", "libzlib")
+    return tool_environment(*python_specs(python), *assumed, platform=platform)
 
 
 def _installed(python: str) -> Iterator[Path]:

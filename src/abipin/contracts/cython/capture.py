@@ -11,9 +11,10 @@ from pathlib import Path
 
 import msgspec
 
-from abipin.contracts.snapshot import ExtensionType, Module
+from abipin.contracts.snapshot import NOT_IMPORTED, ExtensionType, Module
 from abipin.files import scratch_folder
-from abipin.process import Finished, kill_children, run_foreign
+from abipin.process import Finished, kill_children
+from abipin.toolchain.runners import Runner
 
 _PROBE = Path(__file__).with_name("probe.py")
 _MAX_ERROR_LENGTH = 400
@@ -30,6 +31,7 @@ class _ProbeLine(msgspec.Struct):
 
 @dataclass(frozen=True)
 class Importer:
+    runner: Runner
     python: Path  # an interpreter that can import the provider
     compiled: Collection[str]  # the provider's extension modules
     pure: Collection[str]  # and its Python modules
@@ -79,14 +81,18 @@ class Importer:
             job = {
                 "modules": names,
                 "owned": [*self.compiled, *self.pure],
-                "timeout": self.timeout,
+                "timeout": self.timeout * self.runner.slowdown,
                 "output": str(output),
             }
             (folder / "job").write_text(json.dumps(job))
             limit = self.timeout * (len(names) + 1)
-            done = run_foreign([self.python, "-I", _PROBE, folder / "job"], timeout=limit)
+            done = self.runner.attempt([self.python, "-I", _PROBE, folder / "job"], timeout=limit)
             steps = _read_steps(output)
-        self.raised.update(_errors(steps))
+        if fault := self.runner.fault(done):
+            for step in (step for step in steps if step.error):
+                step.error = self._untold(fault)
+        else:
+            self.raised.update(_errors(steps))
         started = [step.started for step in steps if step.started] or names[:1]
         if started[-1] not in {step.module for step in steps}:
             steps.append(_ProbeLine(module=started[-1], error=self._cause_of_death(done)))
@@ -96,8 +102,14 @@ class Importer:
 
     def _cause_of_death(self, done: Finished) -> str:
         if done.timed_out or re.search(r"^Timeout \(", done.stderr, re.M):
-            return f"the import did not finish in {self.timeout} s"
-        return f"the importing process {done.ending}"
+            what, ending = "import", f"did not finish in {self.timeout * self.runner.slowdown} s"
+        else:
+            what, ending = "importing process", self.runner.fault(done) or done.ending
+        return self._untold(ending) if self.runner.emulator else f"the {what} {ending}"
+
+    def _untold(self, fault: str) -> str:
+        """The error of an import whose end may be the emulator's doing."""
+        return f"{NOT_IMPORTED}, because under {self.runner.emulator} the process {fault}"
 
     def _modules(self, steps: Sequence[_ProbeLine], alone: Sequence[str]) -> dict[str, Module]:
         imports = defaultdict(set)

@@ -13,9 +13,10 @@ from abipin.contracts.base import Inspection, Package
 from abipin.contracts.cython.capture import Importer
 from abipin.contracts.needs import is_under
 from abipin.contracts.snapshot import NOT_IMPORTED, Module, Pxd, Snapshot, is_private
-from abipin.errors import AbipinError, NetworkError
+from abipin.errors import AbipinError, EmulatorError, NetworkError
 from abipin.files import scratch_folder
 from abipin.process import environment_without_secrets, run
+from abipin.toolchain.runners import Runner, runner_for
 
 T = TypeVar("T")
 
@@ -33,7 +34,7 @@ def read_offers(package: Package, inspection: Inspection) -> Snapshot:
     if is_whole:
         modules = _import_all(package, inspection, {*pxds, *inspection.wanted})
     elif inspection.depth == "wanted":
-        modules = _import_wanted(inspection)
+        modules = _import_wanted(package, inspection)
 
     def unignored(by_module: dict[str, T]) -> dict[str, T]:
         return {name: each for name, each in by_module.items() if not settings.ignores(name)}
@@ -49,16 +50,21 @@ def _import_all(package: Package, inspection: Inspection, declared: set[str]) ->
         package, inspection.settings, declared, inspection.depth == "all"
     )
     compiled = package.extension_modules
-    if inspection.installers:
-        return _best_capture(package, inspection, alone, together)
     cause = f"{NOT_IMPORTED}, because the file is for {package.platform}"
+    try:
+        runner = runner_for(package.platform)
+        if inspection.installers:
+            return _best_capture(package, inspection, runner, alone, together)
+    except EmulatorError as error:
+        cause = f"{NOT_IMPORTED}, because {error}"
     return {name: Module(name in compiled, error=cause) for name in (*alone, *together)}
 
 
-def _import_wanted(inspection: Inspection) -> dict[str, Module]:
+def _import_wanted(package: Package, inspection: Inspection) -> dict[str, Module]:
     """Those of the wanted modules that are there, whoever installed them."""
     with inspection.installers[0]() as python:
-        importer = Importer(python, inspection.wanted, (), inspection.settings.import_timeout)
+        runner, timeout = runner_for(package.platform), inspection.settings.import_timeout
+        importer = Importer(runner, python, inspection.wanted, (), timeout)
         captured = importer.capture(sorted(inspection.wanted))
     return {name: each for name, each in captured.items() if not is_under(name, each.lacks)}
 
@@ -82,7 +88,11 @@ def _import_plan(
 
 
 def _best_capture(
-    package: Package, inspection: Inspection, alone: Sequence[str], together: Sequence[str]
+    package: Package,
+    inspection: Inspection,
+    runner: Runner,
+    alone: Sequence[str],
+    together: Sequence[str],
 ) -> dict[str, Module]:
     """Try the ways to install until one imports cleanly; else keep the one that came closest."""
     captures, problems, timeout = [], [], inspection.settings.import_timeout
@@ -90,7 +100,11 @@ def _best_capture(
         try:
             with install() as python:
                 importer = Importer(
-                    python, set(package.extension_modules), set(package.python_modules), timeout
+                    runner,
+                    python,
+                    set(package.extension_modules),
+                    set(package.python_modules),
+                    timeout,
                 )
                 captures.append(importer.capture(together, alone))
         except NetworkError:
