@@ -28,7 +28,7 @@ INDEX = "index"
 UPSTREAM = "upstream"
 MAX_SOURCE_BYTES = 8 << 30
 MAX_SOURCE_MEMBERS = 200_000
-_PROJECT_FILES = ("pyproject.toml", "setup.py")
+PROJECT_FILES = ("pyproject.toml", "setup.py")
 
 
 @dataclass(frozen=True)
@@ -91,11 +91,11 @@ def open_origin(project: Project, version: Version, source: str | Path, out: Pat
             f"give {INDEX}, {UPSTREAM}, a folder of wheels, or a source",
         )
     folders = [source_folder(project, version, name) for name in project.packages(version)]
-    if any((path / folders[0] / name).is_file() for name in _PROJECT_FILES):
+    if any((path / folders[0] / name).is_file() for name in PROJECT_FILES):
         return Tree.of_folder(path, leave_out=(out.absolute(), cache_root(), project.file))
     if any(path.glob("*.whl")):
         return _in_folder(project, version, path)
-    wanted = Path(folders[0], _PROJECT_FILES[0])
+    wanted = Path(folders[0], PROJECT_FILES[0])
     raise NotFoundError(f"{source}: holds neither wheels nor {wanted}", "check the path")
 
 
