@@ -52,6 +52,7 @@ outputs:
         - cuda-nvcc-impl >=12,<13.0a0
         - libnvjitlink >=12.3,<13.0a0
         - libcufile >=1,<2.0a0  # [linux]
+        - cuda-version >=12.2  # [linux and aarch64]
       run_constrained:
         - cuda-python >=12.8.0
         - cuda-cudart >=12,<13.0a0

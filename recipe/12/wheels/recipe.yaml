@@ -51,6 +51,8 @@ outputs:
         - libnvjitlink >=12.3,<13.0a0
         - if: linux
           then: libcufile >=1,<2.0a0
+        - if: linux and aarch64
+          then: cuda-version >=12.2
       run_constraints:
         - cuda-python >=12.8.0
         - cuda-cudart >=12,<13.0a0

@@ -67,6 +67,8 @@ class Building:
     folders: Mapping[PackageName, RelativePath] = field(default_factory=dict)  # in the source
     conda_names: Mapping[PackageName, PackageName] = field(default_factory=dict)
     toolkit_variables: tuple[Variable, ...] = ()  # tell a source build where the headers are
+    # A wheel that is numbered like the provider, and pins the toolkit's wheels that are not.
+    toolkit_metapackage: PackageName | None = None
     # Where the toolkit lies in a conda prefix.
     toolkit_folders: Mapping[PlatformName, RelativePath] = field(default_factory=dict)
     windows_repair_options: tuple[str, ...] = ()  # for delvewheel

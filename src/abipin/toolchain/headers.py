@@ -5,6 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from packaging.requirements import Requirement
+from packaging.specifiers import SpecifierSet
+from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from abipin.artifacts import archives
@@ -13,7 +16,7 @@ from abipin.artifacts.refs import PackageRef, Selection
 from abipin.artifacts.releases import releases
 from abipin.cache import cache_key, cached_folder
 from abipin.config.model import Project
-from abipin.errors import NotFoundError
+from abipin.errors import AbipinError, NotFoundError
 
 Which = Literal["matching", "oldest", "newest"]
 
@@ -38,26 +41,48 @@ def header_wheels(
     project: Project, version: Version, which: Which = "matching", platform: str | None = None
 ) -> list[ListedFile]:
     selection = Selection(platform=platform)
-    return [_choose(name, version, which, selection) for name in project.line(version).headers]
+    metapackage = project.build.toolkit_metapackage
+    names = project.line(version).headers
+    return [_choose(name, version, which, selection, metapackage) for name in names]
 
 
-def _choose(name: str, version: Version, which: Which, selection: Selection) -> ListedFile:
+def _choose(
+    name: str, version: Version, which: Which, selection: Selection, metapackage: str | None = None
+) -> ListedFile:
     files = {
         Version(release.version): file
         for release in releases(PackageRef("pypi", name), selection)
         if not release.yanked and (file := release.file_for(selection))
     }
     final = [each for each in files if not each.is_prerelease]
-    # Header packages that are numbered like the provider are held to its major version.
-    offered = [each for each in final if each.major == version.major] or final
-    if not offered:
+    if not final:
         raise NotFoundError(
             f"{name} has no wheel for {selection.subdir}", "check the line's headers"
         )
-    if which == "matching":
-        not_newer = [each for each in offered if each.release[:2] <= version.release[:2]]
-        return files[max(not_newer, default=min(offered))]
-    return files[min(offered) if which == "oldest" else max(offered)]
+    # Header packages that are numbered like the provider are held to its major version.
+    offered = [each for each in final if each.major == version.major]
+    if which != "matching":
+        return files[min(offered or final) if which == "oldest" else max(offered or final)]
+    if not offered and metapackage and (pin := _pin_of(name, metapackage, version, selection)):
+        if not (pinned := list(pin.filter(final))):
+            cause = f"{metapackage} pins {name}{pin}, which has no wheel for {selection.subdir}"
+            raise AbipinError(cause, "check the index")
+        return files[max(pinned)]
+    not_newer = [each for each in offered or final if each.release[:2] <= version.release[:2]]
+    return files[max(not_newer, default=min(offered or final))]
+
+
+def _pin_of(
+    name: str, metapackage: str, version: Version, selection: Selection
+) -> SpecifierSet | None:
+    """What the metapackage that matches `version` requires of `name`, under any extra."""
+    try:
+        wheel = _choose(metapackage, version, "matching", selection).fetch()
+    except NotFoundError as error:  # not to be taken for a platform that lacks `name`
+        raise AbipinError(error.cause, "check build.toolkit_metapackage") from None
+    requirements = map(Requirement, wheel.core.requires)
+    pins = (each.specifier for each in requirements if canonicalize_name(each.name) == name)
+    return next(pins, None)
 
 
 def _unpacked(file: ListedFile) -> Path:
