@@ -20,6 +20,12 @@ from support.packages import write_files
 
 SUFFIX = sysconfig.get_config_var("EXT_SUFFIX")
 INCLUDE = Path(sysconfig.get_path("include"))
+_PYTHON_DLL = Path(sys.base_prefix, "python{}{}.dll".format(*sys.version_info))
+# What makes a shared library an extension module. On Windows the compiler is MinGW.
+LINK_OPTIONS = {
+    "darwin": ["-undefined", "dynamic_lookup"],
+    "win32": ["-DMS_WIN64", "-static", _PYTHON_DLL],
+}.get(sys.platform, [])
 
 
 @dataclass(frozen=True)
@@ -100,7 +106,7 @@ def translate(folder, module, source, files, cython=None, includes=()):
 
 def compiled(source, *flags, includes=(INCLUDE,)):
     output = source.with_suffix(".built")
-    arguments = ["-w", "-shared", "-fPIC", "-s", *flags, "-o", output, source]
+    arguments = ["-w", "-shared", "-fPIC", "-s", *flags, "-o", output, source, *LINK_OPTIONS]
     compile_cxx(arguments, includes).require("compiling")
     return output.read_bytes()
 
