@@ -3,8 +3,11 @@
 `write_source` and `write_project` give all that `abipin release --from SOURCE` needs.
 """
 
+import shutil
 import tarfile
+import tempfile
 import textwrap
+from pathlib import Path
 
 from support.packages import LICENSE, write_files
 
@@ -91,6 +94,16 @@ def write_source(parent, version, *, copy_type="int", unused_type="int", setting
     return write_files(
         parent / f"{NAME}-v{version}", {name: textwrap.dedent(text) for name, text in files.items()}
     )
+
+
+def write_library(folder, version="1.0.0", **changes):
+    """The same code as one package at the top of its repository, as most libraries are."""
+    with tempfile.TemporaryDirectory() as scratch:
+        bindings = write_source(Path(scratch), version, **changes) / "tiny_bindings"
+        shutil.copytree(bindings, folder, dirs_exist_ok=True)
+    pyproject = folder / "pyproject.toml"
+    pyproject.write_text(pyproject.read_text().replace(BINARIES, NAME))
+    return folder
 
 
 def write_tarball(source):
