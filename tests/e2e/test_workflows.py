@@ -1,30 +1,29 @@
-"""The workflows' own commands, run here as their jobs would run them."""
+"""What holds for every workflow and action, and the workflows that `init` writes."""
 
 import json
 import os
 import re
-import shutil
-import subprocess
-import sys
-from pathlib import Path
 
 import pytest
 import yaml
 
-from abipin.platforms import host_python
-from support import ROOT, servers
-from support import provider as tiny
-from support.publishing import pip_installs, solved
+from abipin.pipeline.workflows import WORKFLOW_NAMES, WorkflowHome, installed_home, workflow_text
+from abipin.process import run
+from abipin.toolchain.conda import tool_environment
+from support import ROOT, abipin, abipin_json, error_line
+from support.actions import COMMIT, HOME, expand, git, shell
+from support.packages import write_files
 
 WORKFLOWS = sorted((ROOT / ".github/workflows").glob("*.yml"))
-ACTIONS = [ROOT / "action.yml", ROOT / ".github/actions/setup/action.yml"]
-BIN = Path(sys.executable).parent
+ACTIONS = [ROOT / "action.yml", *sorted(ROOT.glob(".github/actions/*/action.yml"))]
+SETUP = ROOT / ".github/actions/setup"
+INIT = ("init", "--provider", "lib", "--line", "1")
 
 
 def steps_of(path):
     document = yaml.safe_load(path.read_text())
     jobs = document["jobs"].values() if "jobs" in document else [document["runs"]]
-    return [step for job in jobs for step in job["steps"]]
+    return [step for job in jobs for step in job.get("steps", [job])]
 
 
 @pytest.mark.parametrize("path", WORKFLOWS + ACTIONS, ids=lambda path: str(path.relative_to(ROOT)))
@@ -34,108 +33,131 @@ def test_actions_are_pinned_and_nothing_is_interpolated_into_a_shell(path):
         assert "${{" not in step.get("run", "")
 
 
-def test_only_the_protected_job_can_write_or_see_a_secret():
+def test_only_the_protected_job_can_write_or_see_a_secret_and_it_restores_no_cache():
     for path in WORKFLOWS:
         workflow = yaml.safe_load(path.read_text())
         assert workflow["permissions"] == {}
         for job in workflow["jobs"].values():
             if "write" in job["permissions"].values() or "secrets." in str(job):
                 assert job["environment"] == "release"
+                assert "cache" not in str(job)
+                assert "workflow_call" not in workflow[True]  # YAML reads `on` as true
 
 
-def evaluate(text, context):
-    """As much of GitHub's expressions as the release workflow uses: names, text and `||`."""
-
-    def value(match):
-        terms = (term.strip() for term in match[1].split("||"))
-        values = (term[1:-1] if term.startswith("'") else context.get(term) for term in terms)
-        return next(filter(None, values), "")
-
-    return re.sub(r"\$\{\{(.*?)\}\}", value, str(text))
-
-
-def shell(script, folder, env):
-    env = {**os.environ, "PATH": f"{BIN}{os.pathsep}{os.environ['PATH']}", **env}
-    command = ["bash", "--noprofile", "--norc", "-eo", "pipefail", "-c", script]
-    return subprocess.run(command, cwd=folder, env=env, capture_output=True, text=True)
+def test_each_documented_key_reaches_the_upload_and_no_other_step():
+    manual = (ROOT / "docs/releasing.md").read_text()
+    names = set(re.findall(r"`(TWINE_\w+|\w+_API_KEY|AWS_\w+(?:_KEY|_ID|_TOKEN))`", manual))
+    assert "AWS_SESSION_TOKEN" in names
+    given = steps_of(ROOT / ".github/workflows/release.yml")[-1]["with"]
+    secrets = {f"secrets.{name}": name for name in names}
+    inputs = {f"inputs.{key}": expand(value, secrets) for key, value in given.items()}
+    seen = [
+        {name for name, value in step.get("env", {}).items() if expand(value, inputs) == name}
+        for step in steps_of(ROOT / ".github/actions/publish/action.yml")
+    ]
+    assert list(filter(None, seen)) == [names]
 
 
-class Runners:
-    """Each job gets a fresh clone, and nothing passes between jobs but artifacts and outputs."""
+def test_a_tag_and_a_run_by_hand_of_one_version_take_turns():
+    group = yaml.safe_load(workflow_text("release", None, "."))["concurrency"]["group"]
+    by_hand = [{"github.ref_name": "main", "inputs.version": each} for each in ("1.2", "v1.2")]
+    runs = [{"github.ref_name": "v1.2"}, *by_hand, {"github.ref_name": "v1.3"}]
+    assert [expand(group, each) for each in runs] == ["release-v1.2"] * 3 + ["release-v1.3"]
 
-    def __init__(self, workflow, repository, scratch, context):
-        self.workflow, self.repository, self.scratch = workflow, repository, scratch
-        self.context = context
-        self.artifacts = scratch / "artifacts"
-        self.output, self.summary = scratch / "output", scratch / "summary.md"
 
-    def run(self, name, cell=None):
-        context = self.context | {f"matrix.{key}": value for key, value in (cell or {}).items()}
-        folder = self.scratch / f"{name}-{os.urandom(4).hex()}"
-        for step in self.workflow["jobs"][name]["steps"]:
-            action = step.get("uses", "").partition("@")[0]
-            given = {key: evaluate(value, context) for key, value in step.get("with", {}).items()}
-            if action == "actions/checkout":
-                subprocess.run(["git", "clone", "-q", self.repository, folder], check=True)
-            elif action == "actions/upload-artifact":
-                shutil.copytree(folder / given["path"], self.artifacts / given["name"])
-            elif action == "actions/download-artifact":
-                for artifact in self.artifacts.glob(given.get("name") or given["pattern"]):
-                    below = artifact.name if "pattern" in given else ""
-                    shutil.copytree(artifact, folder / given["path"] / below)
-            elif action == "actions/attest-build-provenance":
-                assert any(any(folder.glob(each)) for each in given["subject-path"].split())
-            elif "run" in step:
-                self._run(step, folder, context)
+def test_only_githubs_own_linux_runners_are_asked_for_user_namespaces():
+    [step] = [each for each in steps_of(SETUP / "action.yml") if "userns" in each.get("run", "")]
+    runners = [("Linux", "github-hosted"), ("Linux", "self-hosted"), ("Windows", "github-hosted")]
+    contexts = [{"runner.os": system, "runner.environment": kind} for system, kind in runners]
+    assert [expand(f"${{{{{step['if']}}}}}", each) for each in contexts] == [True, False, False]
 
-    def _run(self, step, folder, context):
-        declared = self.workflow["env"] | step.get("env", {})
-        env = {name: evaluate(value, context) for name, value in declared.items()}
-        env |= {"GITHUB_OUTPUT": str(self.output), "GITHUB_STEP_SUMMARY": str(self.summary)}
-        done = shell(step["run"], folder, env)
-        assert done.returncode == 0, step["run"] + done.stdout + done.stderr
+
+@pytest.mark.parametrize("name", WORKFLOW_NAMES)
+def test_this_repository_uses_what_init_writes(name):
+    own = (ROOT / f".github/workflows/{name}.yml").read_text()
+    assert own == workflow_text(name, None, "upstream")
+
+
+def test_init_pins_every_call_and_leaves_other_workflows_alone(tmp_path):
+    write_files(tmp_path, {".github/workflows/release.yml": "# theirs"})
+    result = abipin_json(*INIT, "--uses", f"{HOME}@{COMMIT}", cwd=tmp_path)
+    assert (tmp_path / ".github/workflows/release.yml").read_text() == "# theirs"
+    used = {step["uses"] for name in result["workflows"] for step in steps_of(tmp_path / name)}
+    ours = [re.fullmatch(f"{HOME}/(.*)@{COMMIT}", each) for each in used if "actions/c" not in each]
+    assert len(ours) == 5 and all((ROOT / each[1]).exists() for each in ours)
+    assert not any("Replace" in step for step in result["to_do"])
+    assert "Add [destinations.production]" in result["to_do"][0]
+
+
+def test_init_builds_the_tag_unless_the_source_is_someone_elses(tmp_path):
+    write_files(tmp_path, {"fork/cuda_bindings/pyproject.toml": ""})
+    for folder, source in (("fork", "."), ("apart", "upstream")):
+        abipin("init", tmp_path / folder, expect=0)
+        release = steps_of(tmp_path / folder / ".github/workflows/abipin-release.yml")[0]
+        assert expand(release["with"]["source"], {}) == source
+
+
+def test_init_adds_workflows_to_a_project_or_writes_nothing(tmp_path):
+    assert "abipin.toml: cannot be read" in error_line("init", "--workflows-only", cwd=tmp_path)
+    assert "OWNER/REPOSITORY@COMMIT" in error_line(*INIT, "--uses", "a/b@c d", cwd=tmp_path)
+    assert not list(tmp_path.iterdir())
+    (tmp_path / "abipin.toml").write_text('[provider]\nname = "lib"\n[lines.1]\n')
+    result = abipin_json("init", "--workflows-only", "--uses", "a/b@c", cwd=tmp_path)
+    assert (result["files"], len(result["workflows"])) == ([], 3)
+    assert "exists" in error_line("init", "--workflows-only", "--uses", "a/b@d", cwd=tmp_path)
+
+
+def test_init_takes_the_line_of_an_unreleased_provider_from_its_source(offline, tmp_path):
+    (tmp_path / "pyproject.toml").write_text('[project]\nname = "My_Lib"\nversion = "0.3.1"\n')
+    assert "--line 1" in error_line("init", "--provider", "other")
+    abipin("init", "--provider", "my-lib", expect=0)
+    assert '[lines."0.3"]' in (tmp_path / "abipin.toml").read_text()
+
+
+@pytest.fixture
+def installed_from(tmp_path, monkeypatch):
+    """Puts a record of abipin's installation in front of the real one."""
+
+    def record(origin):
+        files = {"METADATA": "Name: abipin\n", "direct_url.json": json.dumps(origin)}
+        write_files(tmp_path / "site/abipin-1.dist-info", files)
+        monkeypatch.syspath_prepend(tmp_path / "site")
+        monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"))
+
+    return record
+
+
+@pytest.mark.parametrize(
+    ("url", "home"),
+    [
+        (f"https://github.com/{HOME}.git", WorkflowHome(HOME, COMMIT)),
+        (f"ssh://git@github.com/{HOME}", WorkflowHome(HOME, COMMIT)),
+        (f"https://example.org/{HOME}", WorkflowHome()),
+    ],
+)
+def test_an_installation_from_git_knows_its_home(installed_from, url, home):
+    installed_from({"url": url, "vcs_info": {"vcs": "git", "commit_id": COMMIT}})
+    assert installed_home() == home
+
+
+def test_a_checkout_gives_only_a_commit_that_was_pushed(installed_from, tmp_path):
+    installed_from({"url": tmp_path.as_uri(), "dir_info": {"editable": True}})
+    assert "Replace OWNER/REPOSITORY and COMMIT" in abipin(*INIT, cwd=tmp_path, expect=0).stdout
+    git(tmp_path, "init", "-q")
+    git(tmp_path, "commit", "-qm", "Start", "--allow-empty")
+    git(tmp_path, "remote", "add", "origin", f"git@github.com:{HOME}.git")
+    assert (installed_home().repository, installed_home().placeholders) == (HOME, ["COMMIT"])
+    git(tmp_path, "update-ref", "refs/remotes/origin/main", "HEAD")
+    assert installed_home() == WorkflowHome(HOME, git(tmp_path, "rev-parse", "HEAD"))
 
 
 @pytest.mark.slow
-def test_the_release_workflow_from_a_tag_to_status(index, s3, tmp_path, monkeypatch):
-    for name in servers.LOGINS:
-        monkeypatch.delenv(name, raising=False)
-    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-    remote = servers.Remote(index, s3, servers.Faults(), index, s3)
-    repository = tiny.write_project(tmp_path / "repository", remote.new_destination("production"))
-    config = repository / "abipin.toml"
-    config.write_text(re.sub(r"pythons = .*", f'pythons = ["{host_python()}"]', config.read_text()))
-    source = tiny.write_source(repository, "1.0.0")
-    identity = "-c user.name=t -c user.email=t@example.org"
-    tagging = f"git init -q && git add . && git {identity} commit -qm Start && git tag v1.0.0"
-    assert shell(tagging, repository, {}).returncode == 0
-
-    workflow = yaml.safe_load((ROOT / ".github/workflows/release.yml").read_text())
-    context = {"github.ref_name": "v1.0.0", "inputs.source": source.name, "inputs.native": "true"}
-    context |= {f"secrets.{name}": value for name, value in servers.LOGINS.items()}
-    runners = Runners(workflow, repository, tmp_path, context)
-    jobs = list(workflow["jobs"])
-    assert [workflow["jobs"][name].get("needs") for name in jobs] == [None, *jobs[:-1]]
-    assert jobs == ["matrix", "build", "gather", "publish", "status"]
-
-    runners.run("matrix")
-    cells = re.fullmatch(r"cells<<END\n(.*)END\n", runners.output.read_text(), re.S)[1]
-    for cell in json.loads(cells)["include"]:
-        runners.run("build", cell)
-    assert tiny.BINARIES in runners.summary.read_text()
-    runners.run("gather")
-    assert servers.s3_client(s3).list_objects_v2(Bucket=remote.bucket)["KeyCount"] == 0
-    runners.run("publish")
-    runners.run("status")
-
-    shutil.rmtree(runners.artifacts)  # a second run finds everything published
-    runners.run("build", cell)
-    for name in jobs[2:]:
-        runners.run(name)
-
-    installed = pip_installs(f"{index}/simple", tiny.NAME, tmp_path / "pip")
-    assert installed == {"abipin_tiny": "1.0.0", "abipin_tiny_bindings": "1.0.0"}
-    assert solved(remote.channel, tiny.NAME, also=["conda-forge"])[tiny.BINARIES] == "1.0.0"
+def test_what_init_writes_passes_the_linters(tmp_path):
+    written = abipin_json(*INIT, "--uses", f"{HOME}@{COMMIT}", cwd=tmp_path)["workflows"]
+    programs = tool_environment("actionlint", "shellcheck", "zizmor") / "bin"
+    for linter in (["actionlint"], ["zizmor", "--offline", "--persona", "pedantic"]):
+        done = run([programs / linter[0], *linter[1:], *written], cwd=tmp_path)
+        assert done.ok, done.log_tail()
 
 
 @pytest.mark.parametrize(

@@ -8,7 +8,8 @@ from abipin.cli import outputs
 from abipin.cli.options import FOLDER, json_option, offline_option
 from abipin.cli.output import print_json, say
 from abipin.config.load import load_project
-from abipin.pipeline.init import write_project
+from abipin.pipeline.init import write_project, write_workflows
+from abipin.pipeline.workflows import WorkflowHome, installed_home
 from abipin.text import and_more
 
 
@@ -16,20 +17,43 @@ from abipin.text import and_more
 @click.argument("folder", type=FOLDER, default=".")
 @click.option("--provider", metavar="NAME", help="Default: the built-in project's.")
 @click.option("--line", metavar="N", help="Its line. Default: that of its newest release.")
+@click.option(
+    "--uses",
+    metavar="OWNER/REPOSITORY@COMMIT",
+    help="abipin on GitHub, for the workflows to call. Default: where this one was installed from.",
+)
+@click.option("--workflows-only", is_flag=True, help="Add the workflows to an existing project.")
 @json_option
 @offline_option
-def command(folder: Path, provider: str | None, line: str | None, as_json: bool) -> None:
+def command(
+    folder: Path,
+    provider: str | None,
+    line: str | None,
+    uses: str | None,
+    workflows_only: bool,
+    as_json: bool,
+) -> None:
     """Write a project: the built-in one, or one for your provider.
 
-    Replaces no file.
+    It comes with GitHub workflows that call abipin's own. Replaces no file.
 
     \b
     Example:
       abipin init --provider cymem
     """
-    written = write_project(load_project(), folder, provider, line)
-    if as_json:
-        print_json(outputs.InitJson, files=written)
+    if workflows_only and (provider or line):
+        raise click.UsageError("--workflows-only takes neither --provider nor --line.")
+    home = WorkflowHome.parse(uses) if uses else installed_home()
+    if workflows_only:
+        new = write_workflows(load_project(folder), folder, home)
     else:
-        files = " ".join([str(written[0]), *and_more(written, 1, "files")])
+        new = write_project(load_project(), folder, provider, line, home)
+    if as_json:
+        print_json(outputs.InitJson, new)
+        return
+    if new.files:
+        files = " ".join([str(new.files[0]), *and_more(new.files, 1, "files")])
         say(f"The project has {files}. From its folder, run: abipin release VERSION")
+    say(f"The workflows are in {new.workflows[0].parent}. Before they can run:")
+    for step in new.to_do:
+        say(f"  {step}")

@@ -118,7 +118,7 @@ MatrixJson = _object(include=[JobJson])
 ChangeJson = _object(package=str, old=str | None, new=str | None)
 BumpJson = _object(files=[Text], changes=[ChangeJson], notes=[str])
 StaleJson = _object(stale=[Text])
-InitJson = _object(files=[Text])
+InitJson = _object(files=[Text], workflows=[Text], to_do=[str])
 AreaJson = _object(name=str, entries=int, bytes=int)
 CacheJson = _object(folder=Text, areas=[AreaJson], freed=int)
 

@@ -1,6 +1,7 @@
 """A new project: a copy of the built-in one, or a minimal one for another provider."""
 
 import json
+from dataclasses import dataclass
 from pathlib import Path
 
 from packaging.utils import InvalidName, canonicalize_name
@@ -8,19 +9,30 @@ from packaging.version import Version
 
 from abipin.artifacts.refs import PackageRef, Selection
 from abipin.artifacts.releases import Release, releases
-from abipin.config.load import parse_project
+from abipin.building.origins import PROJECT_FILES, UPSTREAM
+from abipin.config.load import parse_project, read_pyproject
 from abipin.config.model import CONFIG_NAME, SCHEMA, Project
 from abipin.errors import AbipinError
 from abipin.files import write_atomic
+from abipin.pipeline.workflows import WORKFLOW_NAMES, WorkflowHome, workflow_text
 from abipin.platforms import PLATFORMS, host_platform, host_python, python_order
+from abipin.versions import version_or_none
 
 _BUILTIN_FOLDERS = ("recipe", "patches", "consumers")
+_DESTINATION = "production"  # the workflows' default
+
+
+@dataclass(frozen=True)
+class NewProject:
+    files: list[Path]
+    workflows: list[Path]
+    to_do: list[str]  # before the workflows can run
 
 
 def write_project(
-    builtin: Project, folder: Path, provider: str | None, line: str | None = None
-) -> list[Path]:
-    """Write a project's files, or none of them if one exists with other content."""
+    builtin: Project, folder: Path, provider: str | None, line: str | None, home: WorkflowHome
+) -> NewProject:
+    """Write a project's files and workflows, or none of them if one exists with other content."""
     try:
         name = canonicalize_name(provider or builtin.provider.name, validate=True)
     except InvalidName:
@@ -28,19 +40,48 @@ def write_project(
             f"'{provider}' is not a package name", "give its name on the index"
         ) from None
     if name in builtin.provider.names:
-        files = _builtin_files(builtin.root)
+        files = {folder / path: content for path, content in _builtin_files(builtin.root).items()}
     else:
-        text = _minimal_config(name, line)
-        parse_project(text, folder / CONFIG_NAME)
-        files = {Path(CONFIG_NAME): text.encode()}
-    for relative, content in files.items():
-        if (folder / relative).exists() and (folder / relative).read_bytes() != content:
-            raise AbipinError(
-                f"{folder / relative} exists already", "move it, or name another folder"
-            )
-    for relative, content in files.items():
-        write_atomic(folder / relative, content)
-    return [folder / relative for relative in files]
+        files = {folder / CONFIG_NAME: _minimal_config(name, line, folder).encode()}
+    project = parse_project(files[folder / CONFIG_NAME].decode(), folder / CONFIG_NAME)
+    return _write_with_workflows(project, folder, files, home)
+
+
+def write_workflows(project: Project, folder: Path, home: WorkflowHome) -> NewProject:
+    """Write only the workflows, for a project that exists."""
+    return _write_with_workflows(project, folder, {}, home)
+
+
+def _write_with_workflows(
+    project: Project, folder: Path, files: dict[Path, bytes], home: WorkflowHome
+) -> NewProject:
+    # A project with a tarball and no source of its own releases someone else's tags.
+    packages = (folder / each for each in (".", *project.build.folders.values()))
+    has_source = any((each / name).is_file() for each in packages for name in PROJECT_FILES)
+    source = UPSTREAM if project.build.source_url and not has_source else "."
+    # Prefixed, since many repositories have a release.yml.
+    workflows = {
+        folder / f".github/workflows/abipin-{name}.yml": workflow_text(name, home, source).encode()
+        for name in WORKFLOW_NAMES
+    }
+    for path, content in (files | workflows).items():
+        if path.exists() and path.read_bytes() != content:
+            raise AbipinError(f"{path} exists already", "move it, or name another folder")
+    for path, content in (files | workflows).items():
+        write_atomic(path, content)
+    return NewProject(list(files), list(workflows), _to_do(project, home))
+
+
+def _to_do(project: Project, home: WorkflowHome) -> list[str]:
+    steps = []
+    if home.placeholders:
+        steps.append(
+            f"Replace {' and '.join(home.placeholders)} in the workflows. They stand for abipin's "
+            "place on GitHub, which this installation does not record."
+        )
+    if _DESTINATION not in project.destinations:
+        steps.append(f"Add [destinations.{_DESTINATION}] to {CONFIG_NAME}.")
+    return [*steps, "On GitHub, create the environment `release`, with the destination's keys."]
 
 
 def _builtin_files(root: Path) -> dict[Path, bytes]:
@@ -52,16 +93,15 @@ def _builtin_files(root: Path) -> dict[Path, bytes]:
     }
 
 
-def _minimal_config(name: str, line: str | None) -> str:
+def _minimal_config(name: str, line: str | None, folder: Path) -> str:
     """An abipin.toml with the line, Pythons and platforms of the newest release, if any."""
     pythons, platforms = [host_python()], [host_platform()]
-    if line is None:
-        newest = _newest_release(name)
-        version = Version(newest.version)
-        line = str(version.major) if version.major else f"0.{version.minor}"
+    if line is None and (newest := _newest_release(name)):
+        line = _line_of(Version(newest.version))
         pythons = sorted({f.python for f in newest.files if f.python}, key=python_order) or pythons
         offered = {platform for file in newest.files for platform in file.platforms}
         platforms = [platform for platform in PLATFORMS if platform in offered] or platforms
+    line = line or _line_of(_source_version(name, folder))
     return f"""\
 schema = {SCHEMA}
 
@@ -74,13 +114,29 @@ name = "{name}"
 pythons = {json.dumps(pythons)}
 platforms = {json.dumps(platforms)}
 
+# Where the workflows publish. Without --to, `abipin release` writes only to dist/.
+# [destinations.{_DESTINATION}]
+# index = {{ repository = "pypi" }}
+# channel = {{ kind = "anaconda", name = "OWNER" }}
+
 # When a gate refuses a release, it prints the [[breaks]] or [[accepted]] entry to add here.
 """
 
 
-def _newest_release(name: str) -> Release:
+def _line_of(version: Version) -> str:
+    return str(version.major) if version.major else f"0.{version.minor}"
+
+
+def _newest_release(name: str) -> Release | None:
     published = releases(PackageRef("pypi", name), Selection())
     final = [each for each in published if not (each.yanked or Version(each.version).is_prerelease)]
-    if not final:
+    return final[-1] if final else None
+
+
+def _source_version(name: str, folder: Path) -> Version:
+    """The version in the folder's pyproject.toml, for a provider that has no release yet."""
+    stated = read_pyproject(folder)["project"]
+    version = version_or_none(str(stated.get("version")))
+    if version is None or canonicalize_name(str(stated.get("name"))) != name:
         raise AbipinError(f"{name} has no release on the index", "name its line, as in --line 1")
-    return final[-1]
+    return version
