@@ -112,12 +112,19 @@ LinePinsJson = _object(
 )
 PinsJson = _object(pins=[LinePinsJson])
 
-# matrix, bump, init and cache
+# matrix, bump, feedstock, init and cache
 JobJson = _object(line=str, platform=str, python=str, kind=str, identifier=str, runner=str)
 MatrixJson = _object(include=[JobJson])
 ChangeJson = _object(package=str, old=str | None, new=str | None)
 BumpJson = _object(files=[Text], changes=[ChangeJson], notes=[str])
 StaleJson = _object(stale=[Text])
+OutputExportsJson = _object(
+    name=str, version=str, build_number=int, run_exports=[str], promised=[str], ok=bool, jobs=[str],
+)
+FeedstockJson = _object(
+    recipe=Text, builder=str, ok=bool, outputs=[OutputExportsJson], diff=str | None,
+    request=str | None, written=bool,
+)
 InitJson = _object(files=[Text], workflows=[Text], to_do=[str])
 AreaJson = _object(name=str, entries=int, bytes=int)
 CacheJson = _object(folder=Text, areas=[AreaJson], freed=int)

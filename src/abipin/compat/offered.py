@@ -14,7 +14,7 @@ from abipin.artifacts.listing import ListedFile
 from abipin.artifacts.refs import Selection, choose_file
 from abipin.artifacts.releases import Release, provider_releases
 from abipin.config.model import Project
-from abipin.config.promises import run_exports
+from abipin.config.promises import exports_promise
 from abipin.errors import AbipinError, NetworkError, NotFoundError
 from abipin.process import redact
 from abipin.versions import version_or_none
@@ -118,7 +118,7 @@ class Offered:
             if isinstance(error, NotFoundError) and self.selection.channels:
                 raise  # the user has named a channel that is not there
             return found("unknown", cause=redact(str(error)))
-        if sorted(exported) == sorted(run_exports(self.project, built)):
+        if exports_promise(self.project, built, exported):
             return found("promised", str(built), exported)
         return found("different" if exported else "none", str(built), exported)
 

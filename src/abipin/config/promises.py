@@ -1,8 +1,12 @@
 """The promise that a release makes: which later releases keep its consumers working."""
 
+import re
+from collections.abc import Iterable
+
 from packaging.version import Version
 
 from abipin.config.model import Break, Project
+from abipin.specs import name_of
 from abipin.versions import VersionRange, reaches
 
 
@@ -32,6 +36,19 @@ def run_exports(project: Project, version: Version) -> list[str]:
     They name the binaries alone. A metapackage may not exist, and has requirements of its own.
     """
     return [f"{project.binaries_package(version)} {promise(project, version).conda}"]
+
+
+def exports_promise(project: Project, version: Version, exported: Iterable[str]) -> bool:
+    """Whether a build's run_exports say of the provider what `run_exports` does, in any spelling."""
+    own = (spec for spec in exported if name_of(spec) in project.provider.names)
+    return set(map(_terms, own)) == set(map(_terms, run_exports(project, version)))
+
+
+def _terms(spec: str) -> tuple[str, frozenset[str]]:
+    """A spec's name and bounds without needless zeros: the builders write <1.3a0 as <1.3.0a0."""
+    name = name_of(spec)
+    bounds = re.sub(r"\s", "", spec.partition(name)[2])
+    return name, frozenset(re.sub(r"(\.0+)+(?=a0|,|$)|(?<=\.)0+(?=\d)", "", bounds).split(","))
 
 
 def boundary_between(project: Project, one: Version, other: Version) -> Version | None:
