@@ -114,7 +114,9 @@ def prune(older_than_days: float) -> int:
 def _measure(path: Path) -> tuple[int, float]:
     """The size of an entry, and when it was last written to."""
     size, written = 0, 0.0
-    for each in (path, *path.rglob("*")):
+    # Unlike rglob, os.walk passes over a folder that goes away.
+    below = (Path(top, name) for top, folders, files in os.walk(path) for name in folders + files)
+    for each in (path, *below):
         with contextlib.suppress(FileNotFoundError):  # another run may be at work
             status = each.lstat()
             size += 0 if each.is_dir() else status.st_size

@@ -1,7 +1,8 @@
 """As much of GitHub Actions as runs abipin's workflows on this machine.
 
 Each job gets an empty workspace, and nothing passes between jobs but outputs, artifacts and caches.
-The steps' scripts run as written. The published actions are acted out, and nothing is installed.
+The steps' scripts run as written. The published actions are acted out. abipin is not installed
+anew, and the cache, which other tests share, is not pruned.
 """
 
 import json
@@ -155,7 +156,7 @@ class Run:
 
     def _steps(self, steps, context, env, below=""):
         for step in steps:
-            if not _is_due(step, context) or step.get("id") == "install":
+            if not _is_due(step, context) or step.get("id") in ("install", "prune"):
                 continue
             before, own_env = len(self.failures), env | _texts(step.get("env", {}), context)
             if "run" in step:

@@ -52,6 +52,7 @@ runs:
         restore-keys: |
           abipin-${{ inputs.cache }}-
           abipin-gate-
-    - if: inputs.cache != ''
+    - id: prune
+      if: inputs.cache != ''
       shell: bash
       run: abipin cache prune

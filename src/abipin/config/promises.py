@@ -39,7 +39,7 @@ def run_exports(project: Project, version: Version) -> list[str]:
 
 
 def exports_promise(project: Project, version: Version, exported: Iterable[str]) -> bool:
-    """Whether a build's run_exports say of the provider what `run_exports` does, in any spelling."""
+    """Whether what a build exports of the provider is the promise, in any spelling."""
     own = (spec for spec in exported if name_of(spec) in project.provider.names)
     return set(map(_terms, own)) == set(map(_terms, run_exports(project, version)))
 
