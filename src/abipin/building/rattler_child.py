@@ -10,8 +10,8 @@ import rattler_build as builder
 def render(recipe: Path, platform: str) -> list[builder.RenderedVariant]:
     """Each output of a recipe folder, for each of its variants."""
     platforms = builder.PlatformConfig(target_platform=platform)
-    variants = builder.VariantConfig.from_file_with_context(
-        recipe / "variants.yaml", builder.JinjaConfig(platform=platforms)
+    variants = builder.VariantConfig.from_files_with_context(
+        [*recipe.glob("variants.yaml")], builder.JinjaConfig(platform=platforms)
     )
     return builder.Stage0Recipe.from_file(recipe / "recipe.yaml").render(
         variants, builder.RenderConfig(platform=platforms)
