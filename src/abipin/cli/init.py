@@ -53,7 +53,8 @@ def command(
         return
     if new.files:
         files = " ".join([str(new.files[0]), *and_more(new.files, 1, "files")])
-        say(f"The project has {files}. From its folder, run: abipin release VERSION")
+        release = "abipin release VERSION" + (" --from ." if new.has_source else "")
+        say(f"The project has {files}. From its folder, run: {release}")
     say(f"The workflows are in {new.workflows[0].parent}. Before they can run:")
     for step in new.to_do:
         say(f"  {step}")

@@ -27,6 +27,7 @@ class NewProject:
     files: list[Path]
     workflows: list[Path]
     to_do: list[str]  # before the workflows can run
+    has_source: bool  # whether the folder holds the provider's
 
 
 def write_project(
@@ -69,7 +70,7 @@ def _write_with_workflows(
             raise AbipinError(f"{path} exists already", "move it, or name another folder")
     for path, content in (files | workflows).items():
         write_atomic(path, content)
-    return NewProject(list(files), list(workflows), _to_do(project, home))
+    return NewProject(list(files), list(workflows), _to_do(project, home), has_source)
 
 
 def _to_do(project: Project, home: WorkflowHome) -> list[str]:
