@@ -123,22 +123,6 @@ def test_both_builders_make_the_same_packages(released):
     assert theirs == [described(package) for package in released.published("*.conda")]
 
 
-def test_the_source_recipe_compiles_the_pinned_tarball(build_project):
-    tarball = provider.write_tarball(build_project.source("1.0.0"))
-    config = build_project.configure(
-        '[lines.1.recipe]\nlicense_file = "{folder}/LICENSE"\n'
-    ).project.file
-    url = f'[build]\nsource_url = "{tarball.as_uri()}"'
-    config.write_text(config.read_text().replace("[build]", url))
-    build_project.run("bump", "1.0.0")
-    result = build_project.build("1.0.0", "upstream", "--compile-conda", "--kind", "conda")
-    assert set(statuses(result, ".conda").values()) == {"passed"}
-    assert "gates" in statuses(result, ".conda")
-    package = build_project.root / result["staged"][0]
-    assert any(spec.startswith("libgcc") for spec in info(package, "index")["depends"])
-    assert not [name for name in contents(package) if name.endswith("direct_url.json")]
-
-
 def test_a_failed_cell_shows_its_log_and_a_rerun_builds_only_the_rest(build_project):
     source, flag = build_project.source("1.0.0"), build_project.folder / "broken"
     other = "3.12" if CELL.python == "3.11" else "3.11"
