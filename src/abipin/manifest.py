@@ -43,6 +43,7 @@ class Check(msgspec.Struct, frozen=True):
     findings: tuple[Finding, ...] = ()
     note: str = ""  # what a reader of the summary has to know, though the check passed
     basis: GateBasis | None = None  # of the gates
+    emulator: str | None = None  # what it ran under, if not natively
 
     @property
     def cause(self) -> str:

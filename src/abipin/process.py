@@ -10,7 +10,8 @@ import signal
 import subprocess
 import sys
 import tempfile
-from collections.abc import Mapping, Sequence
+import threading
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
@@ -35,6 +36,7 @@ _NETWORK_JAILS = (
 )
 
 _running: set[subprocess.Popen[bytes]] = set()
+_stopping = threading.Event()
 
 
 @dataclass(frozen=True)
@@ -99,8 +101,12 @@ def run(
     cwd: Path | None = None,
     env: Mapping[str, str] | None = None,
     timeout: float | None = None,
+    interruptible: bool = True,
 ) -> Finished:
-    """Run a program quietly. Neither it nor its children outlive this call."""
+    """Run a program quietly. Neither it nor its children outlive this call.
+
+    One that cleans up is not `interruptible`, and so still runs under `stopping_children`.
+    """
     words = tuple(map(str, command))
     # Files, not pipes: a grandchild that keeps a pipe open would hang the read.
     with tempfile.TemporaryFile() as stdout, tempfile.TemporaryFile() as stderr:
@@ -117,16 +123,20 @@ def run(
         except OSError as error:
             cause = f"{words[0]}: cannot be started ({error.strerror})"
             raise AbipinError(cause, "is it installed?") from None
-        _running.add(child)
+        if interruptible:
+            _running.add(child)
         timed_out = False
         try:
-            child.wait(timeout)
+            if not (_stopping.is_set() and interruptible):
+                child.wait(timeout)
         except subprocess.TimeoutExpired:
             timed_out = True
         finally:
             _kill_tree(child)
             child.wait()
             _running.discard(child)
+        if _stopping.is_set() and interruptible:
+            raise KeyboardInterrupt  # so that no thread takes the kill for a result, and keeps it
         return Finished(words, child.returncode, _end_of(stdout), _end_of(stderr), timed_out)
 
 
@@ -156,6 +166,17 @@ def kill_children() -> None:
     """Stop the programs that any thread has running."""
     for child in list(_running):
         _kill_tree(child)
+
+
+@contextlib.contextmanager
+def stopping_children() -> Iterator[None]:
+    """Interrupt the threads that run a program, or start one, while the block waits for them."""
+    _stopping.set()
+    try:
+        kill_children()
+        yield
+    finally:
+        _stopping.clear()
 
 
 def _kill_tree(child: subprocess.Popen[bytes]) -> None:

@@ -58,3 +58,8 @@ def fenced(lines: Iterable[str], language: str = "text") -> str:
 def without_logins(text: str) -> str:
     """The text with the login, the token and the signature of each URL replaced by stars."""
     return _URL_SECRET.sub(lambda found: f"{found['before']}***", text)
+
+
+def under(emulator: str | None) -> str:
+    """What follows the name of a cell that was emulated."""
+    return f", under {emulator}" if emulator else ""

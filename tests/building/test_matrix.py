@@ -100,7 +100,7 @@ def test_an_unknown_line_is_named():
 
 def test_a_cell_of_another_platform_is_refused():
     with pytest.raises(AbipinError, match="on a osx-64 machine"):
-        require_host("osx-64")
+        require_host("osx-64", "building from source")
 
 
 def test_all_pythons_are_the_releases():

@@ -15,7 +15,6 @@ from abipin.publish.outdir import OutputDir
 from abipin.publish.withdraw import WithdrawalRequest, withdraw
 from support import abipin, error_line
 from support.building import file_states, info
-from support.packages import HOST
 from support.publishing import PASSED, make_conda, solved
 from support.replay import Replay
 
@@ -65,7 +64,7 @@ def test_only_releases_on_offer_with_wrong_pins_are_rebuilt(demo):
 
 
 def test_another_platform_is_left_to_its_own_machine_after_the_patch(demo, tmp_path):
-    other = "win-64" if HOST != "win-64" else "linux-64"
+    other = "linux-ppc64le"  # which no emulator runs
     publish(demo, "1.1", pins("1.1", "1.2a0"), number=1)
     foreign = make_conda(
         tmp_path, "demo-bindings", "1.1", ["python 3.12.*"], other, exports=pins("1.1", "2.0a0")

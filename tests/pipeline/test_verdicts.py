@@ -46,10 +46,12 @@ def test_a_local_trial_is_no_baseline_for_a_destination(site):
 def test_another_platforms_outdated_verdict_is_refused(site):
     site.build("1.0.0", "--to", "site")
     [record] = site.root.glob("dist/staging/**/*.manifest.json")
-    record.write_text(record.read_text().replace(f'"platform": "{HOST}"', '"platform": "win-64"'))
+    record.write_text(
+        record.read_text().replace(f'"platform": "{HOST}"', '"platform": "linux-ppc64le"')
+    )
     site.configure(BOUNDARY)
     refusal = site.publish("1.0.0", expect=1).stderr
-    assert "abipin.toml has changed" in refusal and "--to site` again on win-64" in refusal
+    assert "abipin.toml has changed" in refusal and "--to site` again on linux-ppc64le" in refusal
 
 
 def test_the_destinations_channel_gives_the_baseline(site):

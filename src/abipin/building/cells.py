@@ -5,7 +5,18 @@ from collections.abc import Mapping, Sequence
 from abipin.config.model import Project
 from abipin.errors import AbipinError, NotFoundError
 from abipin.manifest import KINDS
-from abipin.platforms import PLATFORMS, Cell, host_platform, parse_platform, parse_python
+from abipin.platforms import (
+    NOARCH,
+    PLATFORMS,
+    Cell,
+    host_platform,
+    nearest_python,
+    parse_platform,
+    parse_python,
+)
+from abipin.toolchain.runners import is_within_reach
+
+ALL = "all"
 
 
 def require_line(project: Project, name: str) -> str:
@@ -36,23 +47,51 @@ def jobs(
     ]
 
 
-def require_host(platform: str | None) -> None:
-    """Refuse a --platform other than this machine's."""
+def require_host(platform: str | None, what: str) -> None:
+    """Refuse a platform other than this machine's for `what`, which cannot be done across."""
     if platform and parse_platform(platform) != host_platform():
         raise AbipinError(
-            f"a {platform} package is gated and tried by importing it, which this "
-            f"{host_platform()} machine cannot do",
-            f"run `abipin build` on a {platform} machine",
+            f"{what} for {platform} cannot be done on this {host_platform()} machine",
+            f"run it on a {platform} machine",
         )
 
 
-def chosen_cells(pythons: Sequence[str], matrix: Sequence[Cell]) -> list[Cell]:
-    """This platform's cells for the values of --python, where `all` is those of `matrix`."""
-    own = [cell.python for cell in matrix if cell.platform == host_platform()]
-    if "all" in pythons and not own:
-        raise NotFoundError(
-            f"the release has no cell for {host_platform()}",
-            "see `abipin matrix VERSION`, or name a Python",
-        )
-    named = [each for text in pythons for each in (own if text == "all" else [parse_python(text)])]
-    return [Cell(host_platform(), python) for python in dict.fromkeys(named)]
+def chosen_platforms(named: Sequence[str], matrix: Sequence[Cell]) -> tuple[list[str], list[str]]:
+    """The platforms for the values of --platform, this machine's first, and those left out.
+
+    `all` is those of `matrix`, but for any that no emulator brings within reach.
+    """
+    every = list(dict.fromkeys(cell.platform for cell in matrix)) if ALL in named else []
+    chosen = [*filter(is_within_reach, every), *(parse_platform(n) for n in named if n != ALL)]
+    if NOARCH in chosen:
+        raise AbipinError("noarch has no cells", "name the platform of the binaries")
+    platforms = list(dict.fromkeys(chosen)) or [host_platform()]
+    platforms.sort(key=lambda platform: platform != host_platform())
+    return platforms, [each for each in every if each not in platforms]
+
+
+def chosen_cells(
+    pythons: Sequence[str], matrix: Sequence[Cell], platforms: Sequence[str] = ()
+) -> list[Cell]:
+    """The platforms' cells for the values of --python, where `all` is those of `matrix`."""
+    cells = []
+    for platform in platforms or [host_platform()]:
+        own = [cell.python for cell in matrix if cell.platform == platform]
+        if ALL in pythons and not own:
+            raise NotFoundError(
+                f"the release has no cell for {platform}",
+                "see `abipin matrix VERSION`, or name a Python",
+            )
+        named = [p for text in pythons for p in (own if text == ALL else [parse_python(text)])]
+        cells += [Cell(platform, python) for python in dict.fromkeys(named)]
+    return cells
+
+
+def default_cells(own: Cell, matrix: Sequence[Cell], platforms: Sequence[str]) -> list[Cell]:
+    """One cell for each platform: `own` for this machine's, and else the nearest to its Python."""
+
+    def nearest(platform: str) -> Cell:
+        pythons = (cell.python for cell in matrix if cell.platform == platform)
+        return Cell(platform, nearest_python(pythons, own.python) or own.python)
+
+    return [own if platform == own.platform else nearest(platform) for platform in platforms]

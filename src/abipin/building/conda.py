@@ -1,5 +1,7 @@
 """Building conda packages, with either builder. Their tests are run apart, by `trials`."""
 
+import configparser
+import re
 import shutil
 import sys
 from collections.abc import Mapping, Sequence
@@ -8,16 +10,25 @@ from pathlib import Path
 
 from packaging.version import Version
 
+from abipin.artifacts import archives
 from abipin.artifacts.artifact import Artifact
 from abipin.artifacts.channels import channel_url
 from abipin.artifacts.settings import trust_user_certificates
 from abipin.building.metadata import wheel_metadata
-from abipin.building.recipes import Builder, Route, line_recipe, recipe_files, recipe_folder, stale
+from abipin.building.recipes import (
+    Builder,
+    CrossInstall,
+    Route,
+    line_recipe,
+    recipe_files,
+    recipe_folder,
+    stale,
+)
 from abipin.building.store import built_once, run_logged
 from abipin.cache import cache_key, cache_root, leaving_no_login
 from abipin.config.model import Project
 from abipin.errors import AbipinError
-from abipin.platforms import Cell
+from abipin.platforms import Cell, host_platform
 from abipin.process import Command, environment_without_secrets
 from abipin.toolchain.conda import python_in, tool_environment
 from abipin.toolchain.trees import Tree
@@ -84,12 +95,34 @@ def plan_conda_build(
     version = Version(wheels[0].version)
     route: Route = "source" if source else "wheels"
     packages = [wheel_metadata(project, wheel) for wheel in wheels]
-    files = recipe_files(project, version, packages, [cell], route, builder)
+    cross = None if cell.platform == host_platform() else _cross_install(wheels[0])
+    files = recipe_files(project, version, packages, [cell], route, builder, cross)
     place = (project, project.line_name(version), route, builder)
     overridden = [file for file in stale(line_recipe(*place)) if file.exists()]
     return CondaBuild(
         project, cell, wheels, builder, source, recipe_folder(*place), overridden, files
     )
+
+
+def _cross_install(wheel: Artifact) -> CrossInstall:
+    for member in archives.members(wheel.path):
+        if not member.site_path:
+            cause = f"{wheel.filename}: installs {member.name} outside site-packages"
+            raise AbipinError(cause, f"build its conda package on a {wheel.platform} machine")
+    groups = configparser.ConfigParser(delimiters="=", interpolation=None)
+    groups.optionxform = str  # type: ignore[assignment]  # names keep their case
+    for path, data in wheel.read_files(re.compile(r"[^/]+\.dist-info/entry_points\.txt").fullmatch):
+        try:
+            groups.read_string(data.decode(errors="replace"))
+        except configparser.Error:
+            raise AbipinError(f"{wheel.filename}: {path} is not valid", "build it again") from None
+    scripts = [
+        f"{name} = {target.partition('[')[0].strip()}"
+        for group in ("console_scripts", "gui_scripts")
+        if group in groups
+        for name, target in groups[group].items()
+    ]
+    return CrossInstall(wheel.path.stem.rpartition("-")[2].partition(".")[0], scripts)
 
 
 def conda_build_program() -> Command:

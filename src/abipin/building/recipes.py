@@ -51,6 +51,14 @@ class RecipeOutput:
     license_files: Sequence[str]
 
 
+@dataclass(frozen=True)
+class CrossInstall:
+    """How a wheel is put into a package whose own Python cannot run on the build machine."""
+
+    platform_tag: str
+    entry_points: Sequence[str]  # the builder writes these scripts, since pip would write its own
+
+
 def recipe_folder(project: Project, line_name: str, route: Route, builder: Builder) -> Path:
     name = route if builder == "rattler-build" else f"{route}-{builder}"
     return project.root / "recipe" / line_name / name
@@ -63,10 +71,11 @@ def recipe_files(
     cells: Sequence[Cell],
     route: Route,
     builder: Builder,
+    cross: CrossInstall | None = None,
 ) -> dict[str, str]:
     """By name, the files that build `packages` (binaries first): the project's, or defaults."""
     folder = recipe_folder(project, project.line_name(version), route, builder)
-    values = _values(project, version, packages, cells, route)
+    values = _values(project, version, packages, cells, route) | {"cross": cross}
     files = {}
     for name in FILE_NAMES[builder]:
         generated = _templates().get_template(f"{name}.jinja").render(values)

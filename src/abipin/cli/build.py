@@ -4,7 +4,6 @@ from pathlib import Path
 
 import click
 
-from abipin.building.cells import require_host
 from abipin.building.recipes import Builder
 from abipin.cli.findings import all_option
 from abipin.cli.options import FILE, common_options
@@ -51,9 +50,15 @@ def command(
     \b
     Example:
       abipin build 12.9.10 --python 3.12 --python 3.13
+      abipin build 12.9.10 --platform all
     """
-    require_host(platform)
-    options = BuildOptions((kind,) if kind else KINDS, builder, native, compile_conda)
+    options = BuildOptions(
+        (kind,) if kind else KINDS,
+        builder,
+        native,
+        compile_conda,
+        platforms=(platform,) if platform else (),
+    )
     with progress() as show:
         prepared = prepare(destination, parse_version(version), source, pythons, options, show)
     if summary:

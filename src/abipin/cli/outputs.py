@@ -56,7 +56,7 @@ RangeJson = _object(conda=str, pep440=str)
 DiffJson = _object(old=FileJson, new=FileJson, findings=[Finding])
 GateJson = _object(
     name=str, version=str, python=str, platform=str, sha256=str, baseline=str | None,
-    successor=str | None, findings=[Finding], advice=str | None,
+    successor=str | None, findings=[Finding], advice=str | None, emulator=str | None,
 )
 
 # needs and check
@@ -131,7 +131,7 @@ CacheJson = _object(folder=Text, areas=[AreaJson], freed=int)
 
 # build, publish and release
 StageJson = _object(name=str, status=str, detail=str)
-TrialJson = _object(StageJson, platform=str, python=str, file=str)
+TrialJson = _object(StageJson, platform=str, python=str, file=str, emulator=str | None)
 BuildJson = _object(
     findings=[Finding], checks=[TrialJson], notes=[str], staged=[Text], error=_optional(str),
 )

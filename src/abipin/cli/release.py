@@ -2,7 +2,6 @@
 
 import click
 
-from abipin.building.cells import require_host
 from abipin.building.recipes import Builder
 from abipin.cli import outputs
 from abipin.cli.findings import all_option, print_findings
@@ -57,8 +56,8 @@ def command(
     \b
     Example:
       abipin release 11.7.1
+      abipin release 11.7.1 --platform all
     """
-    require_host(platform)
     wanted = parse_version(version)
     with progress() as show:
         released = release(
@@ -67,6 +66,7 @@ def command(
             source,
             pythons,
             builder,
+            platforms=(platform,) if platform else (),
             dry_run=dry_run,
             allow=allow,
             progress=show,

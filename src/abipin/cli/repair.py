@@ -63,7 +63,7 @@ def _print(repaired: Repaired, config: Path) -> None:
         pins = "; ".join(rebuild.run_exports)
         say(f"rebuild    {rebuild.version} as build {rebuild.build_number}, exporting {pins}")
         for cell in rebuild.elsewhere:
-            say(f"left       {cell}: run this command on a machine of that platform", "warning")
+            say(f"left       {cell}: run this command where that platform can be run", "warning")
     for entry in repaired.published:
         say(f"publish    {entry.key}")
     if repaired.patched.dry_run:

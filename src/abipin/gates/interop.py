@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
 from pathlib import Path
 
 from abipin.artifacts import archives
@@ -11,11 +12,12 @@ from abipin.artifacts.refs import PackageRef, Selection, release_files
 from abipin.cache import cache_get, cache_key, cache_put
 from abipin.contracts.cython.declarations import Declarations, Declared
 from abipin.contracts.cython.offers import is_cython_source
+from abipin.contracts.snapshot import Snapshot
 from abipin.errors import AbipinError, NotFoundError
 from abipin.files import scratch_folder
 from abipin.findings import Finding, unknown
 from abipin.gates.candidate import GateInput
-from abipin.platforms import host_python
+from abipin.platforms import host_platform, host_python
 from abipin.text import some_of
 from abipin.toolchain.compilers import (
     compile_cxx,
@@ -24,7 +26,8 @@ from abipin.toolchain.compilers import (
     every_error_options,
     find_cxx,
 )
-from abipin.toolchain.headers import Headers, Which, header_wheels, headers_for
+from abipin.toolchain.cross import find_cross_cxx, is_cross, python_options
+from abipin.toolchain.headers import Headers, Which, cross_header_wheels, headers_for
 from abipin.toolchain.pythons import find_python
 
 RULE = "native-interop"
@@ -37,22 +40,64 @@ _NOTHING_TO_TRY = "None of the modules that [[interop]] names has a .pxd in this
 _FIX = "Declare the type in a `cdef extern from` block, so that it is the header's own."
 
 
+@dataclass(frozen=True)
+class _Compiler:
+    """The compiler for the candidate's platform, or this machine's where there is none."""
+
+    command: tuple[str, ...]
+    platform: str
+    python: str
+
+    @classmethod
+    def of(cls, snapshot: Snapshot) -> "_Compiler":
+        if is_cross(snapshot.platform):
+            return cls(find_cross_cxx(snapshot.platform), snapshot.platform, snapshot.python)
+        return cls(find_cxx(), host_platform(), host_python())
+
+    @property
+    def python_options(self) -> list[str]:
+        if is_cross(self.platform):
+            return python_options(self.python, self.platform)
+        return [f"-I{find_python(self.python).include}"]
+
+    def errors(
+        self, source: Path, includes: Sequence[Path], options: Sequence[str] = ()
+    ) -> dict[int, str]:
+        """The first error of each line of `source`; under 0, one that lies anywhere else."""
+        arguments = ["-fsyntax-only", *every_error_options(self.command), *options, str(source)]
+        compiled = compile_cxx(arguments, includes, self.command)
+        errors: dict[int, str] = {}
+        pattern = r"^(.*?):(\d+):\d+: (?:fatal )?error: (.*?)\r?$"
+        for file, line, message in re.findall(pattern, compiled.stderr, re.M):
+            errors.setdefault(int(line) if Path(file).name == source.name else 0, message)
+        if not compiled.ok and not errors:
+            cause = f"the C++ compiler failed ({compiled.last_line})"
+            raise AbipinError(cause, "check it, or set CXX")
+        return errors
+
+
 def check(candidate: GateInput) -> list[Finding]:
     project, version = candidate.project, candidate.version
     subjects = list(_subjects(candidate))
     if not subjects:
         return [unknown(None, _NOTHING_TO_TRY, "Correct [[interop]].")] if project.interop else []
-    wheels = [header_wheels(project, version, which) for which in _HEADER_SETS]
+    compiler = _Compiler.of(candidate.snapshot)
+    wheels = [
+        cross_header_wheels(project, version, which, compiler.platform) for which in _HEADER_SETS
+    ]
     hashes = [[file.sha256 or file.url for file in files] for files in wheels]
-    compiler = cxx_identity(find_cxx())
-    key = cache_key(_GATE_VERSION, candidate.snapshot.sha256, project.interop, hashes, compiler)
+    identity = cxx_identity(compiler.command)
+    key = cache_key(_GATE_VERSION, candidate.snapshot.sha256, project.interop, hashes, identity)
     if (known := cache_get("interop", key, list[Finding])) is not None:
         return known
-    headers = {which: headers_for(project, version, which) for which in _HEADER_SETS}
+    headers = {
+        which: headers_for(project, version, which, compiler.platform) for which in _HEADER_SETS
+    }
     with scratch_folder() as folder, ThreadPoolExecutor(2) as pool:
         archives.unpack_site(_artifact(candidate).path, folder / "site", is_cython_source)
         trials = [
-            _try(module, header, types, headers, folder) for module, header, types in subjects
+            _try(compiler, module, header, types, headers, folder)
+            for module, header, types in subjects
         ]
         results = pool.map(lambda trial: [*trial], trials)  # generators: the pool does the work
         return cache_put("interop", key, [finding for result in results for finding in result])
@@ -96,7 +141,12 @@ def _subjects(candidate: GateInput) -> Iterator[tuple[str, str, list[Declared]]]
 
 
 def _try(
-    module: str, header: str, types: list[Declared], headers: Mapping[Which, Headers], root: Path
+    compiler: _Compiler,
+    module: str,
+    header: str,
+    types: list[Declared],
+    headers: Mapping[Which, Headers],
+    root: Path,
 ) -> Iterator[Finding]:
     folder = root / module
     folder.mkdir()
@@ -107,21 +157,24 @@ def _try(
     constants = [
         name for each in types if each.declaration.header for name in each.declaration.members
     ]
-    known = _known_to(header, names, constants, includes["matching"], folder)
+    known = _known_to(compiler, header, names, constants, includes["matching"], folder)
     native = [name for name in names if name in known]
     if not native:
         raise AbipinError(f"{header} declares none of the types of {module}", "check [[interop]]")
-    yield from _pass_types(module, header, native, [site, *includes["matching"]], folder)
+    yield from _pass_types(compiler, module, header, native, [site, *includes["matching"]], folder)
     tried = {headers["matching"]}
     for which, other in headers.items():
         if other not in tried:
             tried.add(other)
-            lacking = sorted(known - _known_to(header, names, constants, includes[which], folder))
+            lacking = sorted(
+                known - _known_to(compiler, header, names, constants, includes[which], folder)
+            )
             if lacking:
                 yield _lacking(module, f"The line's {which} {header} ({other.version})", lacking)
 
 
 def _known_to(
+    compiler: _Compiler,
     header: str,
     types: Sequence[str],
     constants: Sequence[str],
@@ -136,7 +189,7 @@ def _known_to(
     ]
     source = folder / "names.cpp"
     source.write_text("\n".join([f"#include <{header}>", *lines, "abipin_undeclared last;", ""]))
-    rejected = _errors(source, includes)
+    rejected = compiler.errors(source, includes)
     if problem := rejected.get(0) or rejected.get(1):
         raise AbipinError(f"{header} does not compile ({problem})", "check the line's headers")
     if len(lines) + 2 not in rejected:  # then the names after its last error were not looked at
@@ -145,7 +198,12 @@ def _known_to(
 
 
 def _pass_types(
-    module: str, header: str, names: Sequence[str], includes: Sequence[Path], folder: Path
+    compiler: _Compiler,
+    module: str,
+    header: str,
+    names: Sequence[str],
+    includes: Sequence[Path],
+    folder: Path,
 ) -> Iterator[Finding]:
     source = folder / "consumer.pyx"
     source.write_text(_consumer(module, header, names))
@@ -157,8 +215,7 @@ def _pass_types(
         )
         return
     generated = source.with_suffix(".cpp")
-    python = find_python(host_python()).include
-    errors = _errors(generated, [*includes, python])
+    errors = compiler.errors(generated, includes, compiler.python_options)
     lines = ["", *generated.read_text().split("\n")]
     for line, message in errors.items():
         if "No such file" in message or "file not found" in message:
@@ -186,18 +243,6 @@ def _consumer(module: str, header: str, names: Sequence[str]) -> str:
             "",
         ]
     )
-
-
-def _errors(source: Path, includes: Sequence[Path]) -> dict[int, str]:
-    """The first error of each line of `source`; under 0, one that lies anywhere else."""
-    compiled = compile_cxx(["-fsyntax-only", *every_error_options(find_cxx()), source], includes)
-    errors: dict[int, str] = {}
-    pattern = r"^(.*?):(\d+):\d+: (?:fatal )?error: (.*?)\r?$"
-    for file, line, message in re.findall(pattern, compiled.stderr, re.M):
-        errors.setdefault(int(line) if Path(file).name == source.name else 0, message)
-    if not compiled.ok and not errors:
-        raise AbipinError(f"the C++ compiler failed ({compiled.last_line})", "check it, or set CXX")
-    return errors
 
 
 def _lacking(module: str, headers: str, names: Sequence[str]) -> Finding:

@@ -19,7 +19,7 @@ from abipin.gates.candidate import GateInput
 from abipin.manifest import GateBasis
 from abipin.process import redact
 from abipin.progress import Progress, silent
-from abipin.text import sentence
+from abipin.text import sentence, under
 from abipin.versions import parse_version
 
 # The gates that need no baseline. To add one, write its file and list it here.
@@ -54,8 +54,8 @@ class GateResult:
     def title(self) -> str:
         others = " and ".join(filter(None, (self.baseline, self.successor)))
         against = f" against {others}" if others else ""
-        under = f", under {self.emulator}" if self.emulator else ""
-        return f"{self.name} {self.version}{against} ({self.platform}, Python {self.python}{under})"
+        cell = f"{self.platform}, Python {self.python}{under(self.emulator)}"
+        return f"{self.name} {self.version}{against} ({cell})"
 
 
 def gate(

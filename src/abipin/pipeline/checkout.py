@@ -48,7 +48,7 @@ def gate_checkout(
     if not isinstance(tree, Tree):
         raise AbipinError(f"{source}: holds wheels, not a source", "gate one wheel, without --line")
     pythons = [selection.python] if selection.python else []
-    require_host(selection.platform)
+    require_host(selection.platform, "building from source")
     matrix = matrix_of(project, pretended, tree)
     cell = next(iter(chosen_cells(pythons, matrix)), default_cell(tree, matrix))
 

@@ -1,18 +1,19 @@
 """From wheels or source to staged files: for each cell get, gate, build, try and stage."""
 
 import functools
+import threading
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 
+from msgspec.structs import replace
 from packaging.version import Version
 
 from abipin.artifacts.artifact import Artifact
 from abipin.artifacts.history import History, Published, line_history
 from abipin.artifacts.refs import Selection
-from abipin.building.cells import chosen_cells
 from abipin.building.conda import plan_conda_build
-from abipin.building.origins import ListedWheels, Origin, default_cell, matrix_of, open_origin
+from abipin.building.origins import ListedWheels, Origin, matrix_of, open_origin
 from abipin.building.recipes import Builder
 from abipin.building.store import has_other_inputs
 from abipin.building.wheels import WheelBuild
@@ -22,6 +23,7 @@ from abipin.errors import AbipinError, NotFoundError, RefusedError
 from abipin.findings import UNKNOWN
 from abipin.gates.run import GateResult, gate
 from abipin.manifest import GATES, KINDS, Check, Entry, Kind, Manifest, Status
+from abipin.pipeline.grid import of_cell, require_buildable, side_by_side, wanted_cells
 from abipin.pipeline.rehearsal import Rehearsal, rehearse
 from abipin.platforms import NOARCH, Cell
 from abipin.progress import Progress, silent
@@ -43,6 +45,8 @@ class BuildOptions:
     native: bool = True  # from source: `build` and auditwheel here, not cibuildwheel
     compile_conda: bool = False  # from source: the source recipe, not the wheel repackaged
     rehearse: bool = False  # the patch, where the release brings a declared break
+    platforms: tuple[str, ...] = ()  # as for --platform; by default this machine's
+    cells: tuple[Cell, ...] = ()  # exactly these, in place of platforms and Pythons
 
 
 @dataclass(frozen=True)
@@ -62,13 +66,17 @@ class Prepared:
     outcomes: list[CheckResult] = field(default_factory=list)
     staged: list[StagedFile] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # worth knowing, though they stop nothing
-    refusal: AbipinError | None = None  # why it stopped; the cells before that one are staged
+    refusal: AbipinError | None = (
+        None  # of the first cell that has one; those that passed are staged
+    )
     rehearsal: Rehearsal | None = None
 
     def add_gate(self, cell: Cell, filename: str, result: GateResult, config: Path) -> Check:
         notable = tuple(finding for finding in result.findings if finding.severity != "info")
         status: Status = "failed" if result.exit_code else "passed"
-        check = Check(GATES, status, verdict(notable), notable, basis=result.basis)
+        check = Check(
+            GATES, status, verdict(notable), notable, basis=result.basis, emulator=result.emulator
+        )
         self.gates.append(result)
         self.outcomes.append(CheckResult(cell, filename, check))
         if breaks := [finding for finding in notable if finding.blocks]:
@@ -97,6 +105,16 @@ class Prepared:
     def add_notes(self, notes: Iterable[str]) -> None:
         self.notes = list(dict.fromkeys([*self.notes, *notes]))
 
+    def absorb(self, other: "Prepared") -> None:
+        self.gates += other.gates
+        self.outcomes += other.outcomes
+        self.staged += other.staged
+        self.add_notes(other.notes)
+        self.rehearsal = self.rehearsal or other.rehearsal
+        if self.refusal and other.refusal:
+            self.add_notes([f"Also stopped: {other.refusal}"])
+        self.refusal = self.refusal or other.refusal
+
 
 def prepare(
     destination: Destination,
@@ -106,7 +124,7 @@ def prepare(
     options: BuildOptions | None = None,
     progress: Progress = silent,
 ) -> Prepared:
-    """Stage this platform's files, for `pythons` or else for one Python.
+    """Stage the files of the options' platforms, for `pythons` or else for one Python.
 
     `source` is as for --from. What the destination or the output folder has published is not built
     again. A source that does not exist or lacks a cell raises; a later error is the `refusal`.
@@ -115,7 +133,9 @@ def prepare(
     progress(f"Looking for {project.provider.name} {version}")
     origin = open_origin(project, version, source, out.path)
     matrix = matrix_of(project, version, origin)
-    cells = chosen_cells(pythons, matrix) or [default_cell(origin, matrix)]
+    cells, notes = wanted_cells(origin, matrix, pythons, options.platforms)
+    cells = list(options.cells) or cells
+    require_buildable(cells, origin, options.builder if "conda" in options.kinds else None)
     has_metapackage = project.is_split(version)
     if isinstance(origin, ListedWheels):
         origin.require(cells)
@@ -124,18 +144,31 @@ def prepare(
             raise AbipinError("--compile-conda needs a source to compile", "name one with --from")
     matrix += [Cell(NOARCH, "")] if has_metapackage else []
     remote = Manifest() if destination.is_embedded else destination.published()
-    prepared = Prepared()
+    results, staging = {cell: Prepared() for cell in cells}, threading.Lock()
+
+    def build(cell: Cell) -> bool:
+        result, show = results[cell], of_cell(progress, cell) if len(cells) > 1 else progress
+        run = _CellRun(
+            destination, version, published, origin, cell, matrix, options, result, show, staging
+        )
+        try:
+            run.run(metapackage=cell == cells[0])
+        except AbipinError as error:
+            run.unstage(metapackage=cell == cells[0])
+            result.refusal = error
+        if len(cells) > 1:
+            show("Stopped" if result.refusal else "Staged", stage=True)
+        return result.refusal is None
+
+    for cell in cells if len(cells) > 1 else ():
+        of_cell(progress, cell)("Waiting")
     with out.locked():
         published = [*remote.of_version(version), *(each.entry for each in out.published(version))]
-        for cell in cells:
-            run = _CellRun(
-                destination, version, published, origin, cell, matrix, options, prepared, progress
-            )
-            try:
-                run.run(metapackage=cell == cells[0])
-            except AbipinError as error:
-                run.unstage(metapackage=cell == cells[0])
-                return replace(prepared, refusal=error)
+        # A compile takes every core as it is.
+        side_by_side(cells, build, at_once=isinstance(origin, ListedWheels))
+    prepared = Prepared(notes=notes)
+    for result in results.values():
+        prepared.absorb(result)
     return prepared
 
 
@@ -150,6 +183,7 @@ class _CellRun:
     options: BuildOptions
     prepared: Prepared
     progress: Progress
+    staging: threading.Lock  # held to read or change what is staged, which other cells do too
 
     @property
     def project(self) -> Project:
@@ -165,9 +199,10 @@ class _CellRun:
 
     def unstage(self, metapackage: bool) -> None:
         """Drop what an earlier run staged, so that it is not published in place of what failed."""
-        for file in self.out.staged(self.version):
-            if file.entry.serves(self.cell) and (metapackage or file.entry.platform != NOARCH):
-                file.unstage()
+        with self.staging:
+            for file in self.out.staged(self.version):
+                if file.entry.serves(self.cell) and (metapackage or file.entry.platform != NOARCH):
+                    file.unstage()
 
     def run(self, metapackage: bool) -> None:
         """Get, gate, build, try and stage. The metapackage is one file, so one cell makes it."""
@@ -185,8 +220,9 @@ class _CellRun:
             tried += self._tried(packages, history, gated)
         if metapackage and self.options.rehearse:
             self._rehearse(wheels[0], history)
-        for artifact, checks in tried:
-            self._stage(artifact, checks)
+        with self.staging:
+            for artifact, checks in tried:
+                self._stage(artifact, checks)
 
     def _stage(self, artifact: Artifact, checks: Sequence[Check]) -> None:
         """Make `artifact` the cell's only staged file, unless another one is published."""
@@ -254,6 +290,7 @@ class _CellRun:
         gates = self.prepared.add_gate(cell, binaries.filename, result, project.file)
         self.progress("Checking the published consumers")
         dependents = check_dependents(project, binaries, cell.python)
+        dependents = (replace(each, emulator=result.emulator) for each in dependents)
         return [gates, *self.prepared.add_checks(cell, binaries, dependents)]
 
     def _conda_packages(self, wheels: Sequence[Artifact]) -> list[Artifact]:
@@ -271,7 +308,8 @@ class _CellRun:
             self._require_same_pins(entry)
         if entries[0]:
             self._note_if_changed(entries[0], build.key, "recipe", self._raise_the_build_number)
-        on_disk = [self.out.copy_of(entry) if entry else None for entry in entries]
+        with self.staging:
+            on_disk = [self.out.copy_of(entry) if entry else None for entry in entries]
         if all(entries):
             return [package for package in on_disk if package] if all(on_disk) else []
         self.progress(f"Building the conda package for {self.cell}", stage=True)

@@ -14,10 +14,11 @@ from abipin.gates.acceptance import declarations_of
 from abipin.gates.run import gate
 from abipin.manifest import GATES, Entry, GateBasis
 from abipin.pipeline.prepare import Prepared
-from abipin.platforms import Cell, host_platform, host_python
+from abipin.platforms import Cell, host_python
 from abipin.progress import Progress
 from abipin.publish.destination import Destination
 from abipin.publish.upload import Upload
+from abipin.toolchain.runners import can_run
 
 
 def with_current_verdicts(
@@ -65,7 +66,7 @@ def _gated_again(
     destination: Destination, upload: Upload, published: Published, why: str, progress: Progress
 ) -> Upload:
     project, entry = destination.project, upload.entry
-    if entry.platform != host_platform():
+    if not can_run(entry.platform):
         to = "" if destination.is_embedded else f" --to {destination.name}"
         fix = f"run `abipin build {entry.version}{to}` again on {entry.platform}"
         raise RefusedError(f"{entry.filename}: its verdict is out of date, as {why}", fix)

@@ -21,7 +21,8 @@ from abipin.manifest import Status
 from abipin.platforms import Cell
 from abipin.progress import Progress
 from abipin.specs import admits
-from abipin.toolchain.conda import create_environment, python_in, python_specs
+from abipin.toolchain.conda import create_environment, python_specs
+from abipin.toolchain.runners import runner_for
 from abipin.trials.consumers import ConsumerBuild, import_consumer
 
 NAME = "patch rehearsal"
@@ -155,9 +156,11 @@ class _Scene:
             [self.build.wheel().name],
             [channel, *project.provider.channels],
             package_cache=channel.with_name("packages"),
+            platform=self.cell.platform,
         )
         version = next(installed[n] for n in reversed(project.provider.names) if n in installed)
-        return Solved(version, import_consumer(self.build, python_in(prefix)))
+        python = runner_for(self.cell.platform).python_of(prefix)
+        return Solved(version, import_consumer(self.build, python))
 
 
 def _told(unpatched: Solved, patched: Solved) -> str:

@@ -23,12 +23,13 @@ def release(
     pythons: Sequence[str] = (),
     builder: Builder = "rattler-build",
     *,
+    platforms: Sequence[str] = (),
     dry_run: bool = False,
     allow: Collection[Waiver] = (),
     progress: Progress = silent,
 ) -> Released:
     """Prepare, deploy and report. Raises if it cannot start; a later error is the `refusal`."""
-    options = BuildOptions(builder=builder, rehearse=True)
+    options = BuildOptions(builder=builder, rehearse=True, platforms=tuple(platforms))
     prepared = prepare(destination, version, source, pythons, options, progress)
     deployed, patch, refusal = None, None, prepared.refusal
     if refusal is None:

@@ -22,6 +22,7 @@ from abipin.platforms import NOARCH, Cell, host_platform, host_python
 from abipin.progress import Progress, silent
 from abipin.publish.destination import Destination
 from abipin.publish.upload import Waiver, latest_builds
+from abipin.toolchain.runners import can_run
 from abipin.versions import same_version, version_or_none
 
 
@@ -32,7 +33,7 @@ class Rebuild:
     version: Version
     run_exports: tuple[str, ...]  # the right ones
     build_number: int
-    cells: tuple[Cell, ...]  # those that this machine can build
+    cells: tuple[Cell, ...]  # those that this machine can build, natively or with an emulator
     elsewhere: tuple[Cell, ...]  # those that need a machine of another platform
 
 
@@ -102,7 +103,7 @@ def _rebuilds(
             spent = (entry.build_number + 1 for entry in own if entry not in is_right)
             number = max(project.record(version).build_number, *spent)
             cells = _cells(wrong, offered)
-            here = tuple(cell for cell in cells if cell.platform == host_platform())
+            here = tuple(cell for cell in cells if can_run(cell.platform))
             elsewhere = tuple(cell for cell in cells if cell not in here)
             yield Rebuild(version, tuple(promised), number, here, elsewhere)
 
@@ -121,7 +122,10 @@ def _exports(destination: Destination, entry: Entry, promised: Sequence[str]) ->
 def _cells(wrong: Sequence[Entry], offered: Sequence[Entry]) -> list[Cell]:
     """The cells to rebuild. A metapackage alone takes any one that this machine can build."""
     binaries = [entry for entry in wrong if entry.platform != NOARCH]
-    binaries = binaries or [entry for entry in offered if entry.platform == host_platform()][:1]
+    others = [entry for entry in offered if entry.platform != NOARCH and can_run(entry.platform)]
+    binaries = sorted(binaries or others, key=lambda entry: entry.platform != host_platform())[
+        : len(binaries) or 1
+    ]
     cells = (Cell(entry.platform, entry.python or host_python()) for entry in binaries)
     return list(dict.fromkeys(cells))
 
@@ -134,11 +138,11 @@ def _stage(destination: Destination, rebuild: Rebuild, progress: Progress) -> No
         if same_version(file.version, str(rebuild.version))
         and any(file.fits(cell.platform, cell.python) for cell in rebuild.cells)
     ]
-    pythons, options = [cell.python for cell in rebuild.cells], BuildOptions(kinds=("conda",))
+    options = BuildOptions(kinds=("conda",), cells=rebuild.cells)
     with scratch_folder() as folder:
         for wheel in wheels:
             shutil.copyfile(wheel.fetch().path, folder / wheel.filename)
         source = folder if wheels else INDEX
-        prepared = prepare(destination, rebuild.version, source, pythons, options, progress)
+        prepared = prepare(destination, rebuild.version, source, (), options, progress)
     if prepared.refusal:
         raise prepared.refusal

@@ -23,7 +23,7 @@ from abipin.process import redact
 from abipin.report.audit import with_plan
 from abipin.report.findings import as_markdown, checks_as_markdown, tally_of
 from abipin.report.page import Page, Stage
-from abipin.text import counted
+from abipin.text import counted, under
 
 _GRAVEST_FIRST: tuple[Status, ...] = ("failed", "warning", "passed", "skipped")
 
@@ -135,7 +135,7 @@ def _outcome(released: Released) -> tuple[Status, str, str]:
 def _gate_stage(gate: GateResult) -> Stage:
     against = f"against {gate.baseline}" if gate.baseline else "no baseline"
     tally = tally_of([each for each in gate.findings if each.severity != "info"])
-    detail = f"{gate.platform}, Python {gate.python}, {against}: {tally}."
+    detail = f"{gate.platform}, Python {gate.python}{under(gate.emulator)}, {against}: {tally}."
     return Stage("gates", "failed" if gate.exit_code else "passed", detail)
 
 
@@ -292,7 +292,8 @@ def _check_rows(released: Released) -> Iterator[SummaryRow]:
         }
         tally = ", ".join(f"{counts[key]} {word}" for key, word in words.items() if counts[key])
         skipped = f"; {counts['skipped']} skipped" if counts["skipped"] else ""
-        yield SummaryRow("Checks", f"{cell}: {tally or 'none passed'}{skipped}")
+        where = f"{cell}{under(own[0].check.emulator)}"
+        yield SummaryRow("Checks", f"{where}: {tally or 'none passed'}{skipped}")
         for each in own:
             if each.check.status in ("warning", "failed") and each.check.name != GATES:
                 cause = each.check.cause

@@ -24,7 +24,7 @@ def find_cxx() -> tuple[str, ...]:
         if named := _named_cxx():
             return named
         for name in ("g++", "c++", "clang++"):
-            if _compiles((name,)):
+            if compiles((name,)):
                 return (name,)
     package = "gxx" if sys.platform == "win32" else f"gxx_impl_{host_platform()}"
     prefix = tool_environment("clangxx" if sys.platform == "darwin" else package)
@@ -43,7 +43,7 @@ def _named_cxx() -> tuple[str, ...]:
         raise AbipinError(f"CXX={text}: a quotation mark is not closed", "close it") from None
     if not command or PureWindowsPath(command[0]).stem.lower() in ("cl", "clang-cl"):
         return ()
-    if not _compiles(command):
+    if not compiles(command):
         raise AbipinError(f"CXX={text} does not compile C++", "correct the variable, or unset it")
     return command
 
@@ -76,14 +76,16 @@ def cythonize(source: Path, include_folders: Sequence[Path]) -> Finished:
     )
 
 
-def compile_cxx(arguments: Sequence[str | Path], include_folders: Sequence[Path]) -> Finished:
+def compile_cxx(
+    arguments: Sequence[str | Path], include_folders: Sequence[Path], compiler: Sequence[str] = ()
+) -> Finished:
     includes = [f"-I{folder}" for folder in include_folders]
     # Plain ASCII quotes and English, because callers read the messages.
     env = environment_without_secrets() | {"LC_ALL": "C"}
-    return run([*find_cxx(), *includes, *arguments], env=env, timeout=COMPILE_TIMEOUT)
+    return run([*(compiler or find_cxx()), *includes, *arguments], env=env, timeout=COMPILE_TIMEOUT)
 
 
-def _compiles(command: tuple[str, ...]) -> bool:
+def compiles(command: tuple[str, ...]) -> bool:
     if not shutil.which(command[0]):
         return False
     with scratch_folder() as folder:
@@ -94,8 +96,11 @@ def _compiles(command: tuple[str, ...]) -> bool:
 
 def compiler_variables() -> dict[str, str]:
     """CC and its kin for Linux, where a Python names a compiler that this machine may lack."""
-    if sys.platform != "linux":
-        return {}
-    cxx = shlex.join(find_cxx())
+    return linking_variables(find_cxx()) if sys.platform == "linux" else {}
+
+
+def linking_variables(command: Sequence[str]) -> dict[str, str]:
+    """The variables that make setuptools compile and link with a C++ compiler and its C one."""
+    cxx = shlex.join(command)
     cc = cxx.replace("clang++", "clang").replace("g++", "gcc").replace("c++", "cc")
     return {"CC": cc, "CXX": cxx, "LDSHARED": f"{cc} -shared", "LDCXXSHARED": f"{cxx} -shared"}

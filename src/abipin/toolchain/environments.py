@@ -12,7 +12,7 @@ from abipin.artifacts.settings import ca_bundle, pip_settings
 from abipin.cache import cache_root, is_offline
 from abipin.errors import AbipinError, NetworkError, UnsolvableError
 from abipin.files import scratch_folder
-from abipin.platforms import host_platform, is_windows
+from abipin.platforms import Cell, host_platform, is_windows
 from abipin.process import Command, Finished, run
 from abipin.toolchain.pythons import Interpreter, find_python, foreign_python
 from abipin.toolchain.runners import GLIBC, EmulatedRunner, Runner, runner_for
@@ -117,10 +117,11 @@ def throwaway_environment(python: str, platform: str | None = None) -> Iterator[
         yield environment
 
 
-def install_into(folder: Path, python: Path, requirements: Sequence[str]) -> None:
-    """Install wheels for the interpreter `python` into a plain folder."""
+def install_into(folder: Path, cell: Cell, requirements: Sequence[str]) -> None:
+    """Install a cell's wheels into a plain folder."""
     if requirements:
-        options = ["--only-binary", ":all:", "--python", str(python), "--target", str(folder)]
+        python = find_python(cell.python).executable
+        options = [*_wheels_for(cell.platform), "--python", str(python), "--target", str(folder)]
         done = run_uv(["pip", "install", *options, "--", *requirements], from_indexes=True)
         done.require(f"installing {', '.join(requirements)}")
 

@@ -17,6 +17,7 @@ from abipin.artifacts.releases import releases
 from abipin.cache import cache_key, cached_folder
 from abipin.config.model import Project
 from abipin.errors import AbipinError, NotFoundError
+from abipin.platforms import host_platform
 
 Which = Literal["matching", "oldest", "newest"]
 
@@ -33,7 +34,7 @@ def headers_for(
     project: Project, version: Version, which: Which = "matching", platform: str | None = None
 ) -> Headers:
     """The headers of a release's line. `matching` is the newest of its minor, or the nearest."""
-    files = header_wheels(project, version, which, platform)
+    files = cross_header_wheels(project, version, which, platform or host_platform())
     return Headers(files[0].version if files else "", tuple(map(_unpacked, files)))
 
 
@@ -44,6 +45,23 @@ def header_wheels(
     metapackage = project.build.toolkit_metapackage
     names = project.line(version).headers
     return [_choose(name, version, which, selection, metapackage) for name in names]
+
+
+def cross_header_wheels(
+    project: Project, version: Version, which: Which, platform: str
+) -> list[ListedFile]:
+    """The releases that this platform would take, each by the other's wheel where it has one.
+
+    Wheels for a new platform start late, and its oldest could be newer than the provider.
+    """
+    selection = Selection(platform=platform)
+
+    def counterpart(own: ListedFile) -> ListedFile:
+        same = releases(PackageRef("pypi", own.name, own.version), selection)
+        return next(filter(None, (each.file_for(selection) for each in same)), own)
+
+    own = header_wheels(project, version, which)
+    return own if platform == host_platform() else list(map(counterpart, own))
 
 
 def _choose(

@@ -14,9 +14,11 @@ from abipin.artifacts.settings import ca_bundle
 from abipin.cache import cache_root, is_offline
 from abipin.errors import NetworkError, UnsolvableError
 from abipin.files import locked
+from abipin.platforms import host_platform
 from abipin.process import Finished, environment_without_secrets, run
 from abipin.toolchain.conda import tool_environment
 from abipin.toolchain.environments import INSTALL_TIMEOUT
+from abipin.toolchain.runners import GLIBC
 
 _UNSOLVABLE = "Could not solve for environment specs"
 _NETWORK_SIGNS = ("Download error", "Transfer finalized", "not loaded", "Could not resolve")
@@ -39,6 +41,7 @@ class _Transaction(msgspec.Struct):
 @dataclass(frozen=True)
 class Micromamba:
     root: Path  # its environments are made in envs/ below this
+    platform: str  # that they are for
     # Packages that are never taken from the cache, where a build of the same name may lie.
     uncached: Collection[str] = ()
 
@@ -54,6 +57,10 @@ class Micromamba:
         if bundle := ca_bundle():
             env.setdefault("MAMBA_SSL_VERIFY", bundle)
         flags = ["--yes", "--no-pyc", *(["--offline"] if is_offline() else [])]
+        if self.platform != host_platform():
+            env |= {"CONDA_SUBDIR": self.platform, "CONDA_OVERRIDE_GLIBC": GLIBC}
+            env |= {"CONDA_OVERRIDE_WIN": "10", "CONDA_OVERRIDE_CUDA": ""}
+            flags += ["--platform", self.platform]
         with locked(cache_root() / "locks/micromamba"):
             try:
                 self._forget(cache)

@@ -15,7 +15,7 @@ from abipin.cache import cache_key, cache_root, cached_folder
 from abipin.errors import AbipinError, EmulatorError
 from abipin.files import scratch_folder, write_atomic
 from abipin.platforms import NOARCH, host_platform
-from abipin.process import Command, Finished, run, run_foreign
+from abipin.process import Command, Finished, network_jail, run, run_foreign
 from abipin.toolchain.conda import python_in, tool_environment
 
 Variables = Mapping[str, str]
@@ -144,7 +144,9 @@ class Wine(EmulatedRunner):
     ) -> Finished:
         variables = {"WINEDLLOVERRIDES": _WINE_OVERRIDES, **(env or {})}
         if folders := variables.pop("PATH", None):
-            variables["WINEPATH"] = folders
+            variables["WINEPATH"] = ";".join(
+                windows_path(Path(each)) for each in folders.split(os.pathsep)
+            )
         template = cached_folder("tools", cache_key(self.emulator, self.program), self._boot)
         with scratch_folder() as prefix:
             for registry in template.glob("*.reg"):
@@ -205,7 +207,8 @@ class Wine(EmulatedRunner):
                 done = run_foreign([*start, *command], timeout=timeout, env=env)
             finally:
                 if done is None or done.returncode < 0:  # the server is in a session of its own
-                    run_foreign([self.server, "-k"], timeout=60, env=env)
+                    stop: Command = [*network_jail(), self.server, "-k"]  # as the same user
+                    run(stop, env=env, timeout=60, interruptible=False)
         stdout, stderr = (text.replace("\r\n", "\n") for text in (done.stdout, done.stderr))
         words = (self.program.name, *map(str, command))
         return Finished(words, done.returncode, stdout, stderr, done.timed_out)
@@ -214,6 +217,11 @@ class Wine(EmulatedRunner):
 def windows_path(path: Path) -> str:
     """A path as a Windows program has to be given it, under Wine or on Windows."""
     return str(path) if path.drive else "Z:" + str(path).replace("/", "\\")
+
+
+def from_windows_path(text: str) -> Path:
+    """The file that a Windows program means by an absolute path."""
+    return Path(text if Path(text).drive else text[2:].replace("\\", "/"))
 
 
 def runner_for(platform: str) -> Runner:
@@ -228,6 +236,11 @@ def can_run(platform: str) -> bool:
     return isinstance(_find_runner(platform, *_settings()), Runner)
 
 
+def is_within_reach(platform: str) -> bool:
+    """Whether its programs run here, or would with an emulator installed."""
+    return platform == host_platform() or (host_platform(), platform) in _EMULATORS
+
+
 def _settings() -> tuple[object, ...]:
     """All that decides which runner is found."""
     names = ("ABIPIN_EMULATE", "ABIPIN_TOOLS", "ABIPIN_OFFLINE", "PATH")
@@ -239,14 +252,13 @@ def _find_runner(platform: str, *settings: object) -> Runner | EmulatorError:
     host = host_platform()
     if platform in (host, NOARCH):
         return Runner(host)
-    find = {("linux-64", "linux-aarch64"): _find_qemu, ("linux-64", "win-64"): _find_wine}
     cause = f"this {host} machine cannot run {platform} programs"
-    if (host, platform) not in find:
+    if not is_within_reach(platform):
         return EmulatorError(cause, "use a machine of that platform")
     if os.environ.get("ABIPIN_EMULATE") == "0":
         return EmulatorError(f"{cause} with ABIPIN_EMULATE=0", "unset that")
     try:
-        return find[host, platform](platform)
+        return _EMULATORS[host, platform](platform)
     except AbipinError as error:
         return EmulatorError(f"{cause}: {error.cause}", error.fix)
 
@@ -269,6 +281,9 @@ def _find_wine(platform: str) -> Wine:
         raise AbipinError("Wine is not installed", "run `sudo apt-get install wine wine64`")
     name = f"Wine {_version(Path(program))}"
     return Wine(platform, name, program=Path(program), server=Path(server))
+
+
+_EMULATORS = {("linux-64", "linux-aarch64"): _find_qemu, ("linux-64", "win-64"): _find_wine}
 
 
 def _version(program: Path) -> str:

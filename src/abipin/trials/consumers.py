@@ -22,11 +22,15 @@ from abipin.config.promises import boundary_between, narrow_breaks, promise, run
 from abipin.errors import AbipinError
 from abipin.files import copy_atomic, scratch_folder
 from abipin.manifest import Check
-from abipin.process import Finished, environment_without_secrets, run_foreign
+from abipin.platforms import NOARCH, Cell
+from abipin.process import Command, Finished, environment_without_secrets, run_foreign
 from abipin.specs import admits
 from abipin.toolchain.compilers import COMPILE_TIMEOUT, compiler_variables
+from abipin.toolchain.cross import cross_variables, is_cross
 from abipin.toolchain.environments import install_into, throwaway_environment
 from abipin.toolchain.headers import headers_for
+from abipin.toolchain.installs import platform_of
+from abipin.toolchain.runners import runner_for
 from abipin.toolchain.trees import Tree
 from abipin.trials.outcomes import failure
 
@@ -34,6 +38,7 @@ DEVICE_TIMEOUT = 300
 ON_DEVICE = ", on a device"
 # Cython only warns of a type that has grown, and the consumer then reads past what it knows.
 _GROWN_TYPE = "may indicate binary incompatibility"
+_REJECTED = re.compile(r":\d+:\d+: (fatal )?error|Error compiling Cython file")
 
 
 class CompileError(AbipinError):
@@ -60,6 +65,10 @@ class ConsumerBuild:
         return f"{self.consumer.name} ({self.layout})" if self.layout else self.consumer.name
 
     @property
+    def cell(self) -> Cell:
+        return Cell(platform_of([self.provider]), self.python)
+
+    @property
     def key(self) -> str:
         headers = self.project.line(self.against).headers
         platform = self.provider.platform
@@ -75,7 +84,9 @@ class ConsumerBuild:
     def _compile(self, folder: Path) -> None:
         from uv import find_uv_bin
 
-        includes = headers_for(self.project, self.against).include_folders
+        includes = headers_for(
+            self.project, self.against, platform=self.cell.platform
+        ).include_folders
         with throwaway_environment(self.python) as tools:
             tools.install(self.consumer.build_requires)
             # Unpacked, not installed: an old release may have no wheel for this Python, and
@@ -84,13 +95,26 @@ class ConsumerBuild:
             source = self.source.copy_to(tools.prefix.with_name("source"))
             command = [find_uv_bin(), "build", "--wheel", "--no-build-isolation", "--no-config"]
             command += ["--offline", "--python", str(tools.python), "-o", str(source / "built")]
-            env = _build_variables(includes) | {LAYOUT_VARIABLE: self.layout or ""}
+            env = _build_variables(includes, self.cell) | {LAYOUT_VARIABLE: self.layout or ""}
             done = run_foreign([*command, source], timeout=COMPILE_TIMEOUT, env=env)
             if not done.ok:
                 message = f"{self.label} does not compile against {self.against}"
+                if is_cross(self.cell.platform) and not _REJECTED.search(done.stdout + done.stderr):
+                    raise self._not_cross_built(done)
                 raise CompileError(message, detail=done.log_tail())
             for wheel in (source / "built").glob("*.whl"):
+                if is_cross(self.cell.platform) and open_artifact(wheel).platform not in (
+                    self.cell.platform,
+                    NOARCH,
+                ):
+                    raise self._not_cross_built(done)
                 copy_atomic(wheel, folder / wheel.name)
+
+    def _not_cross_built(self, done: Finished) -> AbipinError:
+        """The error of a build that went wrong though no compiler rejected the code."""
+        cause = f"{self.label} cannot be built for {self.cell.platform} from this machine"
+        fix = f"build it with setuptools, or on a {self.cell.platform} machine"
+        return AbipinError(cause, fix, detail=done.log_tail())
 
 
 def consumer_builds(
@@ -143,12 +167,17 @@ def _is_not_a_hook(site_path: str) -> bool:
     return not site_path.endswith(".pth")
 
 
-def _build_variables(includes: Sequence[Path]) -> dict[str, str]:
+def _build_variables(includes: Sequence[Path], cell: Cell) -> dict[str, str]:
     folders = os.pathsep.join(map(str, includes))
     if sys.platform == "win32":  # setuptools finds Visual Studio through these
         return environment_without_secrets() | {"INCLUDE": folders}
     unoptimised = dict.fromkeys(("CFLAGS", "CXXFLAGS"), "-O0 -g0")
-    return compiler_variables() | unoptimised | ({"CPATH": folders} if folders else {})
+    compiler = (
+        cross_variables(cell.python, cell.platform)
+        if is_cross(cell.platform)
+        else compiler_variables()
+    )
+    return compiler | unoptimised | ({"CPATH": folders} if folders else {})
 
 
 def try_consumer(
@@ -170,7 +199,7 @@ def try_consumer(
         return
     with scratch_folder() as site:
         archives.unpack_site(wheel.path, site)
-        install_into(site, python, build.consumer.requires)
+        install_into(site, build.cell, build.consumer.requires)
         env = {"PYTHONPATH": str(site)}
         done = _import(build, python, env)
         if boundary:
@@ -180,6 +209,9 @@ def try_consumer(
         check = _judged(name, build, candidate, done)
         yield check
         if on_device and build.consumer.device_test and check.status == "passed":
+            if emulator := runner_for(build.cell.platform).emulator:
+                yield Check(name + ON_DEVICE, "skipped", f"no device is reached under {emulator}")
+                return
             command = [str(python), "-s", "-m", build.consumer.device_test]
             tested = run_foreign(command, timeout=DEVICE_TIMEOUT, env=env)
             yield _on_device(name + ON_DEVICE, tested)
@@ -193,7 +225,8 @@ def import_consumer(build: ConsumerBuild, python: Path) -> str | None:
 def _import(build: ConsumerBuild, python: Path, env: dict[str, str]) -> Finished:
     wheel, timeout = build.wheel(), build.project.provider.import_timeout
     modules = ", ".join(wheel.extension_modules or wheel.python_modules)
-    return run_foreign([python, "-s", "-c", f"import {modules}"], timeout=timeout, env=env)
+    command: Command = [python, "-s", "-c", f"import {modules}"]
+    return runner_for(build.cell.platform).run(command, timeout=timeout, env=env)
 
 
 def _error_of(done: Finished) -> str | None:

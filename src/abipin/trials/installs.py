@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -19,9 +18,11 @@ from abipin.config.model import Project
 from abipin.errors import UnsolvableError
 from abipin.files import scratch_folder
 from abipin.manifest import Check, Kind
+from abipin.platforms import Cell, host_python, is_windows
 from abipin.toolchain.conda import python_in
 from abipin.toolchain.environments import Environment, install_into, throwaway_environment
 from abipin.toolchain.micromamba import Micromamba, SolvedPackage
+from abipin.toolchain.runners import Runner, runner_for, windows_path
 
 INSTALLS = "installs"
 
@@ -46,6 +47,7 @@ def install_command(
 class Installed:
     """An environment that holds the packages under trial, and how it got them."""
 
+    runner: Runner
     prefix: Path
     python: Path
     check: Check
@@ -59,8 +61,10 @@ def wheel_environment(
 ) -> Iterator[Installed]:
     """Install `wheels`, binaries first, with pip."""
     version, paths = Version(wheels[0].version), [wheel.path for wheel in wheels]
-    with throwaway_environment(python) as environment:
-        installed = Installed(environment.prefix, environment.python, Check(INSTALLS, "passed"))
+    with throwaway_environment(python, wheels[0].platform) as environment:
+        installed = Installed(
+            environment.runner, environment.prefix, environment.python, Check(INSTALLS, "passed")
+        )
         try:
             how = _install_wheels(project, version, wheels, environment)
             installed.check = Check(INSTALLS, "passed", f"{how}, on Python {python}")
@@ -94,7 +98,10 @@ class CondaEnvironment:
         self._version = Version(packages[0].version)
         self._line = project.line(self._version)
         self._large = () if in_full else self._line.large_requirements
-        self._micromamba = Micromamba(root, [package.path.name for package in packages])
+        runner = runner_for(packages[0].platform)
+        self._micromamba = Micromamba(
+            root, runner.platform, [package.path.name for package in packages]
+        )
         self.channel = channel
         names = [package.name for package in packages]
         self._command = install_command(
@@ -102,8 +109,10 @@ class CondaEnvironment:
         )[1:]
         prefix = root / "envs" / project.provider.name
         check = Check(INSTALLS, "passed", f"with micromamba, on Python {packages[0].python}")
-        self.installed = Installed(prefix, python_in(prefix), check, _activation(prefix))
+        python, variables = python_in(prefix, runner.platform), _activation(prefix, runner.platform)
+        self.installed = Installed(runner, prefix, python, check, variables)
         self._install()
+        runner.python_of(prefix)
 
     def add(self, *specs: str) -> None:
         """Install more packages beside those under trial."""
@@ -117,6 +126,7 @@ class CondaEnvironment:
         new = [each for each in solution if each.sha256 not in present]
         if new := [each for each in new if each.name not in left_out]:
             self._micromamba.link(self.installed.prefix, new)
+            self.installed.runner.python_of(self.installed.prefix)
 
     def _install(self) -> None:
         installed, binaries = self.installed, self._packages[0]
@@ -144,10 +154,11 @@ class CondaEnvironment:
         """Put the wheels' libraries where the large packages would have put theirs."""
         installed, wheels = self.installed, self._line.library_wheels
         self._micromamba.link(installed.prefix, [p for p in solution if p.name not in large])
-        target = installed.prefix / ("Library/bin" if sys.platform == "win32" else "lib")
+        cell = Cell(installed.runner.platform, self._packages[0].python or host_python())
+        target = installed.prefix / ("Library/bin" if is_windows(cell.platform) else "lib")
         with scratch_folder(cache_root() / "scratch") as folder:
-            install_into(folder, installed.python, wheels)
-            for library in library_files(folder):
+            install_into(folder, cell, wheels)
+            for library in library_files(folder, cell.platform):
                 shutil.move(library, target / library.name)
         note = (
             f"{', '.join(large)} was solved for and not installed; the libraries for the smoke "
@@ -190,9 +201,9 @@ def _scratch_channel(folder: Path, packages: Sequence[Artifact]) -> Path:
     return folder
 
 
-def library_files(folder: Path) -> list[Path]:
+def library_files(folder: Path, platform: str) -> list[Path]:
     """The shared libraries below a folder that wheels were installed into."""
-    patterns = ("*.dll",) if sys.platform == "win32" else ("lib*.so*", "lib*.dylib")
+    patterns = ("*.dll",) if is_windows(platform) else ("lib*.so*", "lib*.dylib")
     return sorted(path for pattern in patterns for path in folder.rglob(pattern))
 
 
@@ -200,9 +211,11 @@ def _install_wheels(
     project: Project, version: Version, wheels: Sequence[Artifact], environment: Environment
 ) -> str:
     """Run the printed command on an index of `wheels`; returns how it was done."""
-    if is_offline() or not pip_settings().indexes:
+    is_emulated = environment.runner.emulator is not None
+    if is_emulated or is_offline() or not pip_settings().indexes:
         environment.install([*(w.path for w in wheels), *project.line(version).library_wheels])
-        return "with uv, since pip is given no index here"
+        why = "from outside the emulator" if is_emulated else "since pip is given no index here"
+        return f"with uv, {why}"
     index = environment.prefix.with_name("simple")
     for wheel in wheels:
         (index / wheel.name).mkdir(parents=True)
@@ -237,7 +250,8 @@ def _taken_elsewhere(installer: str, package: Artifact) -> Check:
     )
 
 
-def _activation(prefix: Path) -> dict[str, str]:
-    names = (".", "Library/bin", "Scripts") if sys.platform == "win32" else ("bin",)
+def _activation(prefix: Path, platform: str) -> dict[str, str]:
+    names = (".", "Library/bin", "Scripts") if is_windows(platform) else ("bin",)
+    spelt = windows_path(prefix) if is_windows(platform) else str(prefix)
     path = os.pathsep.join([*(str(prefix / name) for name in names), os.environ.get("PATH", "")])
-    return {"PATH": path, "PREFIX": str(prefix), "CONDA_PREFIX": str(prefix)}
+    return {"PATH": path, "PREFIX": spelt, "CONDA_PREFIX": spelt}

@@ -3,7 +3,6 @@
 import hashlib
 import json
 import shlex
-import sys
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,7 +18,9 @@ from abipin.config.promises import run_exports
 from abipin.errors import AbipinError
 from abipin.files import scratch_folder
 from abipin.manifest import Check
-from abipin.process import Finished, run_foreign
+from abipin.platforms import is_windows
+from abipin.process import Finished
+from abipin.toolchain.runners import windows_path
 from abipin.trials.installs import CondaEnvironment
 from abipin.trials.outcomes import failure, tried_once
 
@@ -91,7 +92,10 @@ def run_recipe_tests(package: Artifact, environment: CondaEnvironment) -> Check:
         for member in archives.members(package.path, info_only=True):
             if member.name.startswith(("info/tests/", "info/test/")):
                 member.copy_to(folder / member.name)
-        tests = [*_rattler_tests(folder / "info/tests"), *_conda_build_tests(folder / "info/test")]
+        tests = [
+            *_rattler_tests(folder / "info/tests"),
+            *_conda_build_tests(folder / "info/test", environment.installed.runner.platform),
+        ]
         for test in tests:
             environment.add(*test.requires)
             done = _run(test, environment)
@@ -126,23 +130,23 @@ def _script_lines(script: Any) -> tuple[str, ...]:
     return tuple(script.splitlines() if isinstance(script, str) else script)
 
 
-def _conda_build_tests(folder: Path) -> Iterator[_PackageTest]:
+def _conda_build_tests(folder: Path, platform: str) -> Iterator[_PackageTest]:
     listed = folder / "test_time_dependencies.json"
     requires = tuple(json.loads(listed.read_bytes())) if listed.exists() else ()
     if (folder / "run_test.py").exists():
         yield _PackageTest(("python run_test.py",), (), folder)
-    script, shell = ("run_test.bat", "call") if sys.platform == "win32" else ("run_test.sh", "bash")
+    script, shell = ("run_test.bat", "call") if is_windows(platform) else ("run_test.sh", "bash")
     if (folder / script).exists():
         yield _PackageTest((f"{shell} {script}",), requires, folder)
 
 
 def _run(test: _PackageTest, environment: CondaEnvironment) -> Finished:
     test.folder.mkdir(parents=True, exist_ok=True)
-    env = environment.installed.variables
-    if sys.platform == "win32":
+    runner, env = environment.installed.runner, environment.installed.variables
+    if is_windows(runner.platform):
         checked = (f"{line}\nif errorlevel 1 exit /b 1" for line in test.commands)
         script = test.folder / "abipin-test.bat"
-        script.write_text("\n".join([f'cd /d "{test.folder}"', *checked]))
-        return run_foreign(["cmd", "/d", "/c", script], timeout=TEST_TIMEOUT, env=env)
+        script.write_text("\n".join([f'cd /d "{windows_path(test.folder)}"', *checked]))
+        return runner.run(["cmd", "/d", "/c", windows_path(script)], timeout=TEST_TIMEOUT, env=env)
     lines = [f"cd {shlex.quote(str(test.folder))}", *test.commands]
-    return run_foreign(["bash", "-ec", "\n".join(lines)], timeout=TEST_TIMEOUT, env=env)
+    return runner.run(["bash", "-ec", "\n".join(lines)], timeout=TEST_TIMEOUT, env=env)

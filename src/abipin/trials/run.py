@@ -4,6 +4,7 @@ import platform
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
+from msgspec.structs import replace
 from packaging.version import Version
 
 from abipin.artifacts.artifact import Artifact
@@ -13,6 +14,7 @@ from abipin.config.model import Project
 from abipin.errors import AbipinError, UnsolvableError
 from abipin.manifest import Check
 from abipin.progress import Progress, silent
+from abipin.toolchain.runners import runner_for
 from abipin.trials.consumers import ON_DEVICE, ConsumerBuild, consumer_builds, try_consumer
 from abipin.trials.installs import INSTALLS, conda_environment, wheel_environment
 from abipin.trials.outcomes import tried_once
@@ -45,6 +47,7 @@ def try_package(
     `in_full` installs the line's large requirements too.
     """
     target, line = packages[-1], project.line(Version(packages[0].version))
+    emulator = runner_for(packages[0].platform).emulator
 
     def trial() -> list[Check]:
         progress(f"Installing and trying {target.path.name}", stage=True)
@@ -61,13 +64,14 @@ def try_package(
                 "check provider.channels and build.conda_names" if target.kind == "conda" else "",
                 detail=error.detail,
             ) from None
+        checks = [replace(check, emulator=emulator) for check in checks]
         return checks if builds else [*checks, Check("consumers", "skipped", _why_none(project))]
 
     inputs = ([each.sha256 for each in packages], python, [build.key for build in builds])
     settings = (project.breaks, project.provider, project.smoke_test, line.library_wheels)
     left_out = () if in_full or target.kind == "wheel" else line.large_requirements
     # Whether there is a device depends on the machine, and caches travel between CI machines.
-    return tried_once((inputs, settings, left_out, platform.node()), trial)
+    return tried_once((inputs, settings, left_out, platform.node(), emulator), trial)
 
 
 def _try_wheels(
