@@ -26,9 +26,9 @@ LOG_TAIL_LINES = 30
 MAX_OUTPUT_BYTES = 64 << 20
 
 _SECRET_NAME = re.compile(r"TOKEN|SECRET|PASSWORD|PASSWD|CREDENTIAL|API_?KEY|ACCESS_KEY", re.I)
-# All that foreign code inherits. The Windows loader needs the last four.
+# All that foreign code inherits. Windows' loader and Python's `platform` need the second row.
 _HARMLESS_NAMES = ("PATH", "LANG", "LC_ALL", "LD_LIBRARY_PATH", "CUDA_VISIBLE_DEVICES")
-_HARMLESS_NAMES_WINDOWS = ("SYSTEMROOT", "WINDIR", "COMSPEC", "PATHEXT")
+_HARMLESS_NAMES_WINDOWS = ("SYSTEMROOT", "WINDIR", "COMSPEC", "PATHEXT", "PROCESSOR_ARCHITECTURE")
 _NETWORK_JAILS = (
     ("unshare", "--user", "--map-root-user", "--net"),
     ("unshare", "--net"),

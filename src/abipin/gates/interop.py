@@ -14,7 +14,7 @@ from abipin.contracts.cython.declarations import Declarations, Declared
 from abipin.contracts.cython.offers import is_cython_source
 from abipin.contracts.snapshot import Snapshot
 from abipin.errors import AbipinError, NotFoundError
-from abipin.files import scratch_folder
+from abipin.files import scratch_folder, write_atomic
 from abipin.findings import Finding, unknown
 from abipin.gates.candidate import GateInput
 from abipin.platforms import host_platform, host_python
@@ -188,7 +188,7 @@ def _known_to(
         for index, name in enumerate(constants)
     ]
     source = folder / "names.cpp"
-    source.write_text("\n".join([f"#include <{header}>", *lines, "abipin_undeclared last;", ""]))
+    write_atomic(source, "\n".join([f"#include <{header}>", *lines, "abipin_undeclared last;", ""]))
     rejected = compiler.errors(source, includes)
     if problem := rejected.get(0) or rejected.get(1):
         raise AbipinError(f"{header} does not compile ({problem})", "check the line's headers")
@@ -206,7 +206,7 @@ def _pass_types(
     folder: Path,
 ) -> Iterator[Finding]:
     source = folder / "consumer.pyx"
-    source.write_text(_consumer(module, header, names))
+    write_atomic(source, _consumer(module, header, names))
     translated = cythonize(source, includes[:1])
     if not translated.ok:
         cause = "Cython cannot translate a consumer that cimports it."
@@ -216,7 +216,7 @@ def _pass_types(
         return
     generated = source.with_suffix(".cpp")
     errors = compiler.errors(generated, includes, compiler.python_options)
-    lines = ["", *generated.read_text().split("\n")]
+    lines = ["", *generated.read_text("utf-8", "replace").split("\n")]
     for line, message in errors.items():
         if "No such file" in message or "file not found" in message:
             raise AbipinError(

@@ -146,7 +146,8 @@ def _run(test: _PackageTest, environment: CondaEnvironment) -> Finished:
     if is_windows(runner.platform):
         checked = (f"{line}\nif errorlevel 1 exit /b 1" for line in test.commands)
         script = test.folder / "abipin-test.bat"
-        script.write_text("\n".join([f'cd /d "{windows_path(test.folder)}"', *checked]))
+        # cmd reads a script in its code page, so the folder's name is not written out.
+        script.write_text("\n".join(['cd /d "%~dp0"', *checked]), encoding="utf-8")
         return runner.run(["cmd", "/d", "/c", windows_path(script)], timeout=TEST_TIMEOUT, env=env)
     lines = [f"cd {shlex.quote(str(test.folder))}", *test.commands]
     return runner.run(["bash", "-ec", "\n".join(lines)], timeout=TEST_TIMEOUT, env=env)
