@@ -88,3 +88,21 @@ def test_a_full_disk_leaves_the_old_file_and_names_it(tmp_path):
 def test_secrets_are_taken_out_of_messages(monkeypatch):
     monkeypatch.setenv("SOME_API_KEY", "dummy-value")
     assert redact("dummy-value at http://me:pw@localhost/x") == "*** at http://***@localhost/x"
+
+
+def test_a_build_that_is_stopped_leaves_its_log(tmp_path):
+    marker, log = tmp_path / "started", tmp_path / "logs/build.log"
+    code = f"""\
+from pathlib import Path
+from abipin.building.store import run_logged
+step = ["sh", "-c", "echo half$((1 + 1))way; touch {marker}; sleep 60"]
+run_logged("building", step, Path({str(log)!r}), {{}})
+"""
+    with subprocess.Popen(
+        [sys.executable, "-c", code],
+        stderr=subprocess.DEVNULL,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as child:
+        wait_for(marker.exists)
+        child.send_signal(signal.SIGINT)
+    assert "half2way" in log.read_text()

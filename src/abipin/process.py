@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import IO
 
 from abipin.errors import AbipinError
-from abipin.files import scratch_folder
+from abipin.files import scratch_folder, write_atomic
 from abipin.text import without_logins
 
 Command = Sequence[str | Path]
@@ -102,10 +102,12 @@ def run(
     env: Mapping[str, str] | None = None,
     timeout: float | None = None,
     interruptible: bool = True,
+    log: Path | None = None,
 ) -> Finished:
     """Run a program quietly. Neither it nor its children outlive this call.
 
     One that cleans up is not `interruptible`, and so still runs under `stopping_children`.
+    What it printed is kept in `log`, also after an interrupt.
     """
     words = tuple(map(str, command))
     # Files, not pipes: a grandchild that keeps a pipe open would hang the read.
@@ -135,9 +137,12 @@ def run(
             _kill_tree(child)
             child.wait()
             _running.discard(child)
+            done = Finished(words, child.returncode, _end_of(stdout), _end_of(stderr), timed_out)
+            if log:
+                write_atomic(log, redact(f"$ {' '.join(words)}\n{done.stdout}{done.stderr}"))
         if _stopping.is_set() and interruptible:
             raise KeyboardInterrupt  # so that no thread takes the kill for a result, and keeps it
-        return Finished(words, child.returncode, _end_of(stdout), _end_of(stderr), timed_out)
+        return done
 
 
 def run_foreign(

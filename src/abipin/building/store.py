@@ -7,8 +7,8 @@ from pathlib import Path
 from abipin.artifacts.artifact import Artifact, open_artifact
 from abipin.cache import cache_get, cache_put, cache_root
 from abipin.errors import AbipinError
-from abipin.files import locked, scratch_folder, sha256_of, write_atomic
-from abipin.process import Command, Finished, redact, run
+from abipin.files import locked, scratch_folder, sha256_of
+from abipin.process import Command, Finished, run
 
 BUILD_TIMEOUT = 6 * 3600
 
@@ -37,9 +37,7 @@ def logged(command: Command, log: Path, env: Mapping[str, str], cwd: Path | None
     """Run a build step, and keep all that it prints in `log`."""
     # On Windows a Python would print in the code page, and fail on any other character.
     plain = {"NO_COLOR": "1", "PYTHONIOENCODING": "utf-8"}
-    done = run(command, cwd=cwd, env={**env, **plain}, timeout=BUILD_TIMEOUT)
-    write_atomic(log, redact(f"$ {' '.join(done.command)}\n{done.stdout}{done.stderr}"))
-    return done
+    return run(command, cwd=cwd, env={**env, **plain}, timeout=BUILD_TIMEOUT, log=log)
 
 
 def run_logged(
