@@ -1,6 +1,9 @@
 """How the library says what it is doing, without printing."""
 
+import warnings
 from typing import Protocol
+
+from abipin.text import without_logins
 
 
 class Progress(Protocol):
@@ -10,3 +13,12 @@ class Progress(Protocol):
 
 def silent(activity: str, *, stage: bool = False) -> None:
     """Report nothing."""
+
+
+class AbipinWarning(UserWarning):
+    """Something was passed over, as pip or conda would pass it over."""
+
+
+def caution(text: str) -> None:
+    """Issue a warning, which the command line prints once."""
+    warnings.warn(without_logins(text), AbipinWarning, stacklevel=1)

@@ -199,7 +199,7 @@ def test_a_second_run_fetches_no_dependent(fake_channel):
 
 
 def test_without_compiled_dependents_no_index_is_needed(fake_channel, monkeypatch):
-    monkeypatch.setattr(releases, "list_wheels", refuse)
+    monkeypatch.setattr(releases, "find_wheels", refuse)
     fake_channel.publish()
     assert fake_channel.plan(locate=refuse).instructions == dict.fromkeys(
         fake_channel.repodata, no_instructions()

@@ -15,6 +15,7 @@ from abipin.channel.repodata import no_instructions, read_repodata, records_of
 from abipin.channel.solve import Solver
 from abipin.errors import AbipinError
 from support.packages import add_package, instructions_for, record
+from support.publishing import timeless
 
 APP = "app-1.0-0.conda"
 CAP = {"noarch": instructions_for({APP: {"depends": ["lib <2"]}})}
@@ -180,4 +181,4 @@ def test_every_moment_is_safe_to_read_and_to_be_killed_at(channel, tmp_path, mon
             assert read_repodata(compressed) == read_repodata(compressed.with_suffix(""))
         index_channel(moment, CAP)
         for served in channel.glob("*/repodata.json*"):
-            assert (moment / served.relative_to(channel)).read_bytes() == served.read_bytes()
+            assert timeless(moment / served.relative_to(channel)) == timeless(served)

@@ -28,7 +28,7 @@ def test_each_form_is_read_whole_or_not_at_all(tmp_path, read, form):
     path, data = tmp_path / "repodata", PACKED[form]
     path.write_bytes(data)
     assert list(records_of(read(path))) == list(records_of(REPODATA))
-    for length in (0, 3, 10, len(data) // 2, len(data) - 4, len(data) - 1):
+    for length in (2, 4, 10, len(data) // 2, len(data) - 4, len(data) - 1):
         path.write_bytes(data[:length])
         with pytest.raises(AbipinError, match="truncated or damaged"):
             read(path)
@@ -39,7 +39,8 @@ def test_each_form_is_read_whole_or_not_at_all(tmp_path, read, form):
     "content",
     [
         [],
-        {},
+        {"name": "some other JSON"},
+        {"v3": {"conda": []}},
         {"packages": []},
         {"packages": {"a": 1}},
         {"packages": {"a": {}}},

@@ -67,7 +67,7 @@ def test_withdrawing_writes_the_admin_request_and_status_confirms(demo, theirs):
 
 
 @pytest.mark.parametrize(
-    ("kind", "asked"), [("anaconda", "/package/ours/demo-bindings"), ("prefix", "/upload/ours-rc")]
+    ("kind", "asked"), [("anaconda", "/package/ours/demo"), ("prefix", "/upload/ours-rc")]
 )
 def test_a_refusal_from_anaconda_or_prefix_is_not_retried(demo, monkeypatch, kind, asked):
     faults = servers.Faults()

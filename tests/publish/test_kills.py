@@ -13,7 +13,13 @@ from abipin.manifest import read_manifest
 from abipin.publish.destination import Destination
 from abipin.publish.outdir import OutputDir
 from abipin.publish.status import release_status
-from support.publishing import NAMES, assert_whole_for_readers, assert_whole_on_servers, solved
+from support.publishing import (
+    NAMES,
+    assert_whole_for_readers,
+    assert_whole_on_servers,
+    solved,
+    timeless,
+)
 
 pytestmark = pytest.mark.slow
 
@@ -45,7 +51,7 @@ def start(demo, *arguments):
 
 def published_bytes(out):
     files = (path for path in out.rglob("[!.]*") if path.is_file())
-    return {path: path.read_bytes() for path in files}
+    return {path: timeless(path) for path in files}
 
 
 def test_killed_at_every_change_to_the_folders(demo, tmp_path):

@@ -6,11 +6,12 @@ import pytest
 import requests
 
 from abipin.artifacts.artifact import open_artifact
+from abipin.artifacts.compressed import zstd
 from abipin.errors import AbipinError, NetworkError, RefusedError
 from abipin.pipeline.deploy import PatchRefused
 from abipin.publish.outdir import OutputDir
 from support import abipin, error_line, servers
-from support.packages import HOST
+from support.packages import HOST, write_files
 from support.publishing import (
     PASSED,
     assert_whole_on_servers,
@@ -145,12 +146,21 @@ def test_a_pre_release_gets_its_label_in_the_bucket(demo, remote):
 
 
 def test_another_tools_compressed_index_cannot_hide_the_patch(demo, remote, tmp_path):
-    stale = tmp_path / HOST / "repodata.json.zst"
-    stale.parent.mkdir()
-    stale.write_bytes(b"stale")
-    remote.upload(stale)
+    stale = {f"{HOST}/{name}.json.zst": b"stale" for name in ("repodata", "run_exports")}
+    for path in write_files(tmp_path / "stale", stale).glob("*/*"):
+        remote.upload(path)
     demo.release("1.1", to="remote")
-    assert not requests.get(f"{remote.channel}/{HOST}/repodata.json.zst").ok
+    plain, packed, exports = (
+        requests.get(f"{remote.channel}/{HOST}/{name}")
+        for name in ("repodata.json", "repodata.json.zst", "run_exports.json.zst")
+    )
+    assert zstd.decompress(packed.content) == plain.content and not exports.ok
+    assert packed.headers["Cache-Control"] == "no-cache"
+    [first] = plain.json()["packages.conda"].values()
+    demo.release("1.1.1", to="remote")
+    later = requests.get(plain.url).json()["packages.conda"]
+    earlier, newer = (each["indexed_timestamp"] for _, each in sorted(later.items()))
+    assert first["indexed_timestamp"] == earlier < newer
 
 
 def test_quetz(demo, quetz_program, micromamba, tmp_path, monkeypatch):

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import subprocess
 import sys
 from dataclasses import dataclass
@@ -121,6 +122,12 @@ class StubProject:
         (self.root / "patches").mkdir(exist_ok=True)
         (self.root / "patches/user.yaml").write_text(CAP_RULE)
         return make_conda(channel or self.channel, "user", "1.0", [pin])
+
+
+def timeless(path):
+    """A file's content, unpacked and without the times at which packages were indexed."""
+    data = read_json_text(path) if path.name.startswith("repodata") else path.read_bytes()
+    return re.sub(rb'(?<="indexed_timestamp": )\d+', b"0", data)
 
 
 def solved(channel, *specs, also=()):

@@ -150,11 +150,13 @@ def quetz_server(program, folder):
 
 
 @contextlib.contextmanager
-def serving(handler):
+def serving(handler, tls=None):
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:
-            yield f"http://127.0.0.1:{server.server_port}"
+            yield f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}"
         finally:
             server.shutdown()
 
@@ -234,7 +236,7 @@ class _Proxy(http.server.BaseHTTPRequestHandler):
         pass
 
     def relay(self):
-        body = self._body()
+        body = body_of(self)
         self.faults.seen.append((self.command, self.path))
         fault = self.faults.decide(self.command, self.path)
         self.close_connection = True
@@ -246,14 +248,6 @@ class _Proxy(http.server.BaseHTTPRequestHandler):
                 self._answer(*answer)
 
     do_GET = do_PUT = do_POST = do_DELETE = relay
-
-    def _body(self):
-        if self.headers.get("Transfer-Encoding") != "chunked":
-            return self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        body = b""
-        while chunk := self.rfile.read(int(self.rfile.readline(), 16) + 2)[:-2]:
-            body += chunk
-        return body
 
     def _ask_server(self, body):
         address = self.target.removeprefix("http://")
@@ -268,6 +262,15 @@ class _Proxy(http.server.BaseHTTPRequestHandler):
             self.send_header(name, value)
         self.end_headers()
         self.wfile.write(body)
+
+
+def body_of(handler):
+    if handler.headers.get("Transfer-Encoding") != "chunked":
+        return handler.rfile.read(int(handler.headers.get("Content-Length", 0)))
+    body = b""
+    while chunk := handler.rfile.read(int(handler.rfile.readline(), 16) + 2)[:-2]:
+        body += chunk
+    return body
 
 
 def _end_to_end(headers):

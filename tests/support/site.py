@@ -6,7 +6,7 @@
 import json
 import shutil
 
-from abipin.artifacts.indexes import anchors_in, linked_filename
+from abipin.artifacts.pages import anchors_in, linked_filename
 from abipin.cache import cache_root
 from abipin.channel.index import index_channel
 from abipin.channel.repodata import records_of

@@ -1,26 +1,30 @@
 """Conda channels by name, path or URL: their repodata and the files that they list."""
 
-import contextlib
+import itertools
 import re
 import time
+from collections.abc import Iterable
 from datetime import UTC, datetime
 from pathlib import Path
-from urllib.parse import quote
+from typing import Any
+from urllib.parse import quote, urljoin
 
 import msgspec
 
 from abipin.artifacts import http
 from abipin.artifacts.compressed import read_json_text
+from abipin.artifacts.condarc import CondaSettings, conda_settings
 from abipin.artifacts.http import save
 from abipin.artifacts.listing import LISTING_MAX_AGE, ListedFile
-from abipin.artifacts.settings import as_url, conda_settings
+from abipin.artifacts.revisions import v3_records
+from abipin.artifacts.settings import as_url
 from abipin.cache import cache_get, cache_key, cache_put, cache_root, is_offline
 from abipin.errors import AbipinError, NotFoundError
 from abipin.files import sha256_of
 from abipin.platforms import NOARCH, conda_python
 
 
-class _ListedRecord(msgspec.Struct):
+class ListedRecord(msgspec.Struct):
     name: str
     version: str
     build: str
@@ -30,33 +34,80 @@ class _ListedRecord(msgspec.Struct):
     timestamp: float | None = None
 
 
+class _Info(msgspec.Struct):
+    base_url: str | None = None
+
+
 class _ListedSubdir(msgspec.Struct):
-    packages: dict[str, _ListedRecord] = {}
-    conda: dict[str, _ListedRecord] = msgspec.field(default_factory=dict, name="packages.conda")
+    info: _Info | None = None
+    packages: dict[str, ListedRecord] = {}
+    conda: dict[str, ListedRecord] = msgspec.field(default_factory=dict, name="packages.conda")
+    v3: dict[str, dict[str, dict[str, Any]]] = {}
+
+
+def channel_urls(channels: Iterable[str | Path]) -> list[str]:
+    """The channels' base URLs, without final slashes. Names follow the user's conda settings."""
+    return list(dict.fromkeys(url for channel in channels for url in _urls_of(channel)))
 
 
 def channel_url(channel: str | Path) -> str:
-    """The base URL, without a final slash. Names follow the user's conda settings."""
+    """The base URL of one channel, which a name such as `defaults` may not be."""
+    url, *others = _urls_of(channel)
+    if others:
+        raise AbipinError(f"{channel} is several channels", f"name one of them, such as {url}")
+    return url
+
+
+def _urls_of(channel: str | Path) -> list[str]:
     text = str(channel)
-    if "://" in text:
-        return as_url(text).rstrip("/")
-    is_channel_folder = any(Path(text).glob("*/repodata*.json*"))
-    if isinstance(channel, Path) or is_channel_folder or re.match(r"[./~\\]|\w:", text):
-        return as_url(text)
-    return named_channel_url(text)
+    is_folder = "://" not in text and any(Path(text).glob("*/repodata*.json*"))
+    if isinstance(channel, Path) or is_folder or _is_location(text):
+        return [as_url(text).rstrip("/")]
+    settings = conda_settings()
+    members = settings.custom_multichannels.get(text)
+    if text == "defaults" and not (members := members or settings.default_channels):
+        raise AbipinError(
+            "the channel 'defaults' has no address in your conda settings",
+            "list its channels under default_channels in .condarc, or give their URLs",
+        )
+    by_alias = CondaSettings(settings.channel_alias)  # all that conda applies to a member
+    return [_url_by(by_alias, name) for name in members] if members else [_url_by(settings, text)]
+
+
+def _is_location(text: str) -> bool:
+    return bool(re.match(r"[./~\\]|\w:|.*://", text))
 
 
 def named_channel_url(name: str) -> str:
     """The base URL of the channel that the user's conda settings know by this name."""
-    settings = conda_settings()
-    if mirrors := settings.get("mirrored_channels", {}).get(name):
-        return str(mirrors[0]).rstrip("/")
-    custom = settings.get("custom_channels", {}).get(name.split("/")[0])
-    if base := custom or settings.get("channel_alias"):
-        return f"{str(base).rstrip('/')}/{name}"
+    return _url_by(conda_settings(), name)
+
+
+def _url_by(settings: CondaSettings, name: str) -> str:
+    if mirrors := settings.mirrored_channels.get(name):
+        name = mirrors[0]
+    if _is_location(name):
+        return as_url(name).rstrip("/")
+    custom = (each for each in settings.custom_channels if f"{name}/".startswith(f"{each}/"))
+    base = settings.custom_channels.get(max(custom, key=len, default="")) or settings.channel_alias
+    return f"{as_url(base).rstrip('/')}/{name}" if base else default_channel_url(name)
+
+
+def default_channel_url(name: str) -> str:
+    """Where a channel is when no setting says otherwise."""
+    if _is_location(name):
+        return name
     import rattler
 
     return str(rattler.Channel(name).base_url).rstrip("/")
+
+
+def package_url(channel: str, subdir: str, filename: str, base_url: str = "") -> str:
+    """Where a package is: beside its repodata, unless that has a `base_url` (CEP 15)."""
+    beside = f"{channel}/{subdir}/{quote(filename)}"
+    if not base_url or ((path := http.local_path(beside)) and path.is_file()):
+        return beside
+    return http.with_login(urljoin(beside, f"{base_url.rstrip('/')}/{quote(filename)}"), beside)
 
 
 def fetch_repodata(
@@ -83,8 +134,14 @@ def fetch_repodata(
     if is_recent and _is_whole(known[-1]):
         return known[-1]
     for name in (f"{stem}.json{ending}" for stem in stems for ending in (".zst", "")):
-        with contextlib.suppress(NotFoundError):
+        try:
             return _download(f"{url}/{name}", folder / name)
+        except NotFoundError:
+            pass
+        except http.RequestRefused:
+            # A bucket that may not be listed answers 403 for a file that it lacks.
+            if name == "repodata.json":
+                raise
     return None
 
 
@@ -92,16 +149,20 @@ def list_packages(
     channel: str | Path, name: str, platform: str, max_age: float | None = LISTING_MAX_AGE
 ) -> list[ListedFile]:
     """The files of one package that a channel serves for a platform, noarch included."""
-    base = channel_url(channel)
     files, found_any = [], False
-    for subdir in dict.fromkeys((platform, NOARCH)):
-        if path := fetch_repodata(channel, subdir, unpatched=False, max_age=max_age):
+    for base, subdir in itertools.product(_urls_of(channel), dict.fromkeys((platform, NOARCH))):
+        if path := fetch_repodata(base, subdir, unpatched=False, max_age=max_age):
             found_any = True
-            key = cache_key(base, subdir, name, path.stat().st_mtime_ns, path.stat().st_size)
+            key = cache_key(name, base, subdir, path.stat().st_mtime_ns, path.stat().st_size)
             known = cache_get("listings", key, list[ListedFile])
             if known is None:
                 known = cache_put("listings", key, _listed(path, subdir, name))
-            files += [msgspec.structs.replace(file, url=f"{base}/{file.url}") for file in known]
+            files += [
+                msgspec.structs.replace(
+                    file, url=package_url(base, subdir, file.filename, file.url)
+                )
+                for file in known
+            ]
     if not found_any:
         raise NotFoundError(f"{channel}: not a conda channel (no repodata)", "check the name")
     return files
@@ -118,27 +179,36 @@ def _is_whole(path: Path) -> bool:
 
 
 def _listed(path: Path, subdir: str, name: str) -> list[ListedFile]:
+    """The package's files, each with the `base_url` for its URL: the channel's may hold a login."""
     try:
-        repodata = msgspec.json.decode(read_json_text(path), type=_ListedSubdir)
+        repodata = msgspec.json.decode(read_json_text(path) or b"{}", type=_ListedSubdir)
+        records = repodata.packages | repodata.conda
+        for section in v3_records(repodata.v3).values():
+            records |= msgspec.convert(section, dict[str, ListedRecord])
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise AbipinError(f"{path}: not valid repodata ({error})", "index it again") from None
+    base_url = (repodata.info and repodata.info.base_url) or ""
     return [
-        ListedFile(
-            "conda",
-            record.name,
-            record.version,
-            filename,
-            f"{subdir}/{quote(filename)}",
-            record.sha256 if re.fullmatch(r"[0-9a-f]{64}", record.sha256 or "") else None,
-            (subdir,),
-            *conda_python(record.depends, record.build),
-            build=record.build,
-            build_number=record.build_number,
-            uploaded=_iso_time(record.timestamp),
-        )
-        for filename, record in (repodata.packages | repodata.conda).items()
+        listed_package(record, subdir, filename, base_url)
+        for filename, record in records.items()
         if record.name.replace("_", "-") == name.lower().replace("_", "-")
     ]
+
+
+def listed_package(record: ListedRecord, subdir: str, filename: str, url: str) -> ListedFile:
+    return ListedFile(
+        "conda",
+        record.name,
+        record.version,
+        filename,
+        url,
+        record.sha256 if re.fullmatch(r"[0-9a-f]{64}", record.sha256 or "") else None,
+        (subdir,),
+        *conda_python(record.depends, record.build),
+        build=record.build,
+        build_number=record.build_number,
+        uploaded=_iso_time(record.timestamp),
+    )
 
 
 def _iso_time(milliseconds: float | None) -> str | None:

@@ -39,6 +39,8 @@ def read_json_text(path: Path, limit: int = MAX_REPODATA_BYTES) -> bytes | bytea
         raise AbipinError(f"{path}: cannot be read ({error.strerror})", "check the path") from None
     except (OSError, EOFError, zstd.ZstdError) as error:
         raise damaged(path, error) from None
+    if not data and path.suffix in (".zst", ".bz2") and not path.stat().st_size:
+        raise damaged(path, EOFError("it is empty"))
     return data if data[:1] == b"{" else as_utf8(bytes(data))
 
 

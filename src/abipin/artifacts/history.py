@@ -6,13 +6,13 @@ from itertools import zip_longest
 
 from packaging.version import Version
 
-from abipin.artifacts.indexes import list_wheels
+from abipin.artifacts.indexes import find_wheels
 from abipin.artifacts.listing import ListedFile
 from abipin.artifacts.refs import Selection, nearest_file
 from abipin.artifacts.releases import Release, group_releases
 from abipin.config.model import Project
 from abipin.config.promises import boundaries
-from abipin.errors import NotFoundError
+from abipin.errors import NetworkError, NotFoundError
 from abipin.versions import reaches, version_or_none
 
 _LIKELY_STEPS = 5  # how far ahead of the newest release a boundary is planned
@@ -33,6 +33,7 @@ class History:
     project: Project
     releases: dict[Version, Release]
     others: tuple[Version, ...] = ()  # those for other platforms only, or from before `first`
+    unread: tuple[NetworkError, ...] = ()  # of the extra indexes that were passed over
 
     def usable(self) -> list[Version]:
         """Those that users get: not a pre-release, not yanked, not listed as broken."""
@@ -44,12 +45,21 @@ class History:
         ]
 
     def require_earlier(self, candidate: Version, recorded: Iterable[Version] = ()) -> None:
-        """Raise if no earlier release is listed, though abipin.toml or `recorded` knows of one."""
+        """Raise if no earlier release is listed, though abipin.toml or `recorded` knows of one.
+
+        Likewise if an index that could not be read may have one.
+        """
         line, name = self.project.line(candidate), self.project.line_name(candidate)
         known = [*filter(None, [line.first]), *line.broken, *recorded]
         known = [each for each in known if self.project.line_name_or_none(each) == name]
         known = [each for each in known if line.first is None or each >= line.first]
         earlier = [each for each in known if not reaches(each, Version(candidate.base_version))]
+        starts_line = line.first is not None and line.first >= Version(candidate.base_version)
+        if self.unread and self.baseline(candidate) is None and (earlier or not starts_line):
+            raise NetworkError(
+                f"no release before {candidate} is listed, but {self.unread[0].cause}",
+                f'mend or drop that index, or start the line here with first = "{candidate}"',
+            )
         if earlier and not any(each < candidate for each in (*self.releases, *self.others)):
             raise NotFoundError(
                 f"{self.project.provider.name} {min(earlier)} is known to exist, but no release "
@@ -96,9 +106,9 @@ def line_history(
     A release that has wheels for the platform is known by those, and another by its conda packages.
     """
     line_name, first = project.line_name(version), project.line(version).first
-    listed = (file for name in project.provider.names for file in list_wheels(name, max_age=0))
+    listed = find_wheels(project.provider.names, max_age=0)
     found, elsewhere = {}, []
-    for release in group_releases(project, [*also, *listed]):
+    for release in group_releases(project, [*also, *listed.files]):
         released = version_or_none(release.version)
         if not released or project.line_name_or_none(released) != line_name:
             continue
@@ -108,7 +118,7 @@ def line_history(
             found[released] = replace(release, files=tuple(wheels or files))
         else:
             elsewhere.append(released)
-    return History(project, found, tuple(elsewhere))
+    return History(project, found, tuple(elsewhere), tuple(listed.unread))
 
 
 def _steps_ahead(version: Version, of: Version) -> int:

@@ -1,17 +1,20 @@
 """HTTP with the user's network settings: retrying a request, reading a URL, downloading a file."""
 
 import hashlib
+import html
 import os
+import re
 import time
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import unquote, urlsplit
 
-from abipin.artifacts.settings import ca_bundle, conda_settings, pip_settings
+from abipin.artifacts.settings import LOOPBACK, ca_bundle, client_certificate, pip_settings, proxies
 from abipin.cache import cache_key, cache_root, is_offline
 from abipin.errors import AbipinError, NetworkError, NotFoundError
 from abipin.files import locked, replacing, sha256_of
+from abipin.process import redact
 
 if TYPE_CHECKING:
     import requests
@@ -21,12 +24,11 @@ T = TypeVar("T")
 
 RETRY_DELAYS = (0.5, 1.0, 2.0, 4.0, 8.0)
 MAX_RETRY_AFTER = 60.0
-MAX_CAUSE_CHARACTERS = 200
+MAX_CAUSE_CHARACTERS = 400
 MAX_DOWNLOAD_BYTES = 8 << 30
 TIMEOUTS = (15, 120)
 MIN_BYTES_PER_SECOND = 1000
 RATE_WINDOW_SECONDS = 60.0
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
 class RequestFailed(Exception):
@@ -36,13 +38,31 @@ class RequestFailed(Exception):
     """
 
     def __init__(self, cause: str, status: int | None = None, retry_after: str = "") -> None:
-        super().__init__(" ".join(cause.split())[:MAX_CAUSE_CHARACTERS])
+        super().__init__(" ".join(redact(cause).split())[:MAX_CAUSE_CHARACTERS])
         self.status = status
         self.wait = min(float(retry_after), MAX_RETRY_AFTER) if retry_after.isdecimal() else 0.0
 
     @property
     def may_pass(self) -> bool:
         return self.status is None or self.status in (408, 429) or self.status >= 500
+
+
+class RequestRefused(NetworkError):
+    """The server answered, and asking again would not change its mind."""
+
+
+def failure_of(answer: "requests.Response", *secrets: str) -> RequestFailed:
+    """A refusal with the server's own reason, which is seldom in the status line."""
+    text = answer.text
+    for secret in filter(None, secrets):
+        text = text.replace(secret, "***")
+    # As JSON from Artifactory and PyPI's token service, or as the title of PyPI's error page.
+    reasons = re.findall(r'"(?:description|detail|error|message)"\s*:\s*"((?:[^"\\]|\\.)*)"', text)
+    titles = re.findall(r"<(?:title|h1)>(?:\d{3} )?([^<]*)", text)
+    reason = html.unescape(": ".join(reasons or titles[:1]) or re.sub(r"<[^<>]*>", " ", text))
+    status = f"HTTP {answer.status_code} {answer.reason}"
+    cause = status if reason.strip() in status else f"{status}: {reason}"
+    return RequestFailed(cause, answer.status_code, answer.headers.get("Retry-After", ""))
 
 
 def with_retries(request: Callable[[], T], what: str, login: str) -> T:
@@ -56,8 +76,10 @@ def with_retries(request: Callable[[], T], what: str, login: str) -> T:
             return request()
         except RequestFailed as failure:
             if not failure.may_pass:
-                suspect = login if failure.status in (401, 403) else "the server's address"
-                raise NetworkError(f"{what} was refused ({failure})", f"check {suspect}") from None
+                fix = f"check {login}" if failure.status in (401, 403) else "check its address"
+                if failure.status in (400, 413, 422):
+                    fix = "act on the server's reason"
+                raise RequestRefused(f"{what} was refused ({failure})", fix) from None
             if (delay := next(delays, None)) is None:
                 raise NetworkError(
                     f"{what} failed {len(RETRY_DELAYS) + 1} times ({failure})",
@@ -83,42 +105,53 @@ def windows_path(host: str, path: str) -> str:
     return path[1:] if path[2:3] == ":" else path
 
 
+def with_login(url: str, page: str) -> str:
+    """A file's URL with the login of the page that lists it, if both are on one server."""
+    login = re.match(r"(\w+://)([^/]*@)([^/]+/)", page)
+    if login and url.startswith(login[1] + login[3]):
+        return login[0] + url[len(login[1] + login[3]) :]
+    return url
+
+
 def is_local(url: str) -> bool:
     """A folder or a server on this machine, which --offline still allows."""
-    return url.startswith("file:") or urlsplit(url).hostname in _LOOPBACK
+    return url.startswith("file:") or urlsplit(url).hostname in LOOPBACK
 
 
-def session_for(url: str) -> "requests.Session":
-    import requests
-
-    pip = pip_settings()
+def request_options(url: str) -> dict[str, Any]:
+    """The user's settings as arguments of a request. On a session, variables would beat them."""
     parts = urlsplit(url)
-    trusted = {parts.hostname, f"{parts.hostname}:{parts.port}"} & set(pip.trusted_hosts)
-    session = requests.Session()
-    session.verify = False if trusted else ca_bundle() or True
-    proxies = dict.fromkeys(("http", "https"), pip.proxy) if pip.proxy else None
-    if not is_local(url):
-        session.proxies.update(proxies or conda_settings().get("proxy_servers") or {})
-    return session
+    trusted = {parts.hostname, f"{parts.hostname}:{parts.port}"} & set(pip_settings().trusted_hosts)
+    return {
+        "verify": False if trusted else ca_bundle() or True,
+        "cert": client_certificate(),
+        "proxies": {} if is_local(url) else proxies(),
+    }
 
 
 def get(
-    url: str, consume: "Callable[[requests.Response], T]", headers: Mapping[str, str] | None = None
+    url: str,
+    consume: "Callable[[requests.Response], T]",
+    headers: Mapping[str, str] | None = None,
+    login: str = "your credentials",
 ) -> T:
     """GET `url` and read it with `consume`. A transfer that breaks halfway is retried whole."""
     if is_offline() and not is_local(url):
         raise NetworkError(f"{url} is not in the cache", "run once without --offline")
     import requests
 
-    def attempt(session: requests.Session) -> T:
-        options: dict[str, Any] = {"verify": session.verify, "proxies": dict(session.proxies)}
+    def attempt() -> T:
+        options = request_options(url)
         try:
-            with session.get(url, headers=headers, stream=True, timeout=TIMEOUTS, **options) as got:
+            with requests.get(
+                url, headers=headers, stream=True, timeout=TIMEOUTS, **options
+            ) as got:
                 if got.ok:
                     return consume(got)
         except requests.exceptions.SSLError:
             raise NetworkError(
-                f"{url}: its certificate is not trusted", "set PIP_CERT to your CA bundle"
+                f"{url}: its certificate is not trusted, or it does not trust yours",
+                "set PIP_CERT to your CA bundle, or PIP_CLIENT_CERT to your certificate",
             ) from None
         except requests.RequestException as error:
             cause = "no answer" if isinstance(error, requests.Timeout) else "no connection"
@@ -128,8 +161,7 @@ def get(
             raise NotFoundError(f"{url} does not exist (HTTP {status})", "check the name")
         raise RequestFailed(f"HTTP {status}", status, got.headers.get("Retry-After", ""))
 
-    with session_for(url) as session:
-        return with_retries(lambda: attempt(session), f"reading {url}", "your credentials")
+    return with_retries(attempt, f"reading {url}", login)
 
 
 def download(url: str, filename: str, sha256: str | None) -> Path:

@@ -1,118 +1,124 @@
-"""The wheels that a simple index (PEP 503, 691) or a find-links folder lists."""
+"""The wheels that the user's indexes and find-links locations list."""
 
-import contextlib
+import itertools
 import re
-from collections.abc import Iterator
-from html.parser import HTMLParser
-from pathlib import Path
-from urllib.parse import unquote, urldefrag, urljoin, urlsplit
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from urllib.parse import urldefrag, urljoin
 
 import msgspec
 from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 
 from abipin.artifacts import http
 from abipin.artifacts.listing import LISTING_MAX_AGE, ListedFile
+from abipin.artifacts.pages import ACCEPT, Link, ProjectPage, linked_filename, parse_page
 from abipin.artifacts.settings import pip_settings
 from abipin.cache import cache_get, cache_key, cache_put, is_offline
-from abipin.errors import AbipinError, NotFoundError
+from abipin.errors import NetworkError, NotFoundError
 from abipin.platforms import wheel_platforms, wheel_python
+from abipin.progress import caution
 
-_ACCEPT = {"Accept": "application/vnd.pypi.simple.v1+json, text/html;q=0.1"}
-
-
-class _Link(msgspec.Struct, rename="kebab"):
-    filename: str
-    url: str
-    hashes: dict[str, str] = {}
-    yanked: bool | str | None = False
-    upload_time: str | None = None
+# By extra index, when it gave no answer and how. Each try takes a quarter of a minute.
+_down: dict[str, tuple[float, NetworkError]] = {}
 
 
-class _ProjectPage(msgspec.Struct):
-    files: list[_Link]
+@dataclass(frozen=True)
+class FoundWheels:
+    files: list[ListedFile]
+    unread: list[NetworkError]  # of the extra indexes, which may have more
 
 
-class _Anchors(HTMLParser):
-    def __init__(self) -> None:
-        super().__init__()
-        self.found: list[dict[str, str]] = []
+def find_wheels(names: Sequence[str], max_age: float | None = LISTING_MAX_AGE) -> FoundWheels:
+    """The projects' wheels wherever the user's pip would look. `max_age=None` takes any cached.
 
-    def handle_starttag(self, tag: str, attrs: list[tuple[str, str | None]]) -> None:
-        attributes = {name: value or "" for name, value in attrs}
-        if tag == "a" and attributes.get("href"):
-            self.found.append(attributes)
-
-
-def anchors_in(page: bytes) -> list[dict[str, str]]:
-    """The attributes of each link on an HTML page."""
-    anchors = _Anchors()
-    anchors.feed(page.decode(errors="replace"))
-    return anchors.found
-
-
-def linked_filename(href: str) -> str:
-    return unquote(urlsplit(href).path.rpartition("/")[2])
-
-
-def list_wheels(name: str, max_age: float | None = LISTING_MAX_AGE) -> list[ListedFile]:
-    """A project's wheels wherever the user's pip would look. `max_age=None` takes any cached."""
+    As pip does, this passes over an extra index that is down or forbids, though with a warning.
+    """
     settings = pip_settings()
-    pages = [f"{index}/{canonicalize_name(name)}/" for index in settings.indexes]
+    main, *extras = [*settings.indexes, *settings.find_links] or [""]
     found: dict[str, ListedFile] = {}
-    for page in (*pages, *settings.find_links):
-        for file in wheels_on_page(page, name, max_age):
-            found.setdefault(file.filename, file)
-    return list(found.values())
+    unread: dict[str, NetworkError] = {}
+    for name, place in itertools.product(names, filter(None, (main, *extras))):
+        page = f"{place}/{canonicalize_name(name)}/" if place in settings.indexes else place
+        try:
+            _require_up(place)
+            for file in wheels_on_page(page, name, max_age):
+                found.setdefault(file.filename, file)
+        except NetworkError as error:
+            if place == main:
+                raise
+            _pass_over(place, error)
+            unread.setdefault(place, error)
+    return FoundWheels(list(found.values()), list(unread.values()))
+
+
+def is_up(place: str) -> bool:
+    """Whether an extra index or a find-links location answers at all. Warns of one that is down."""
+    if (path := http.local_path(place)) is not None:
+        return path.exists()
+    try:
+        _require_up(place)
+        if not is_offline():
+            http.get(place, lambda response: None)
+    except (NotFoundError, http.RequestRefused):  # many an index has no page of its own
+        pass
+    except NetworkError as error:
+        _pass_over(place, error)
+        return False
+    return True
+
+
+def _require_up(place: str) -> None:
+    if place in _down and time.monotonic() - _down[place][0] < LISTING_MAX_AGE:
+        raise _down[place][1]
+
+
+def _pass_over(place: str, error: NetworkError) -> None:
+    caution(f"passing over an extra index: {error.cause}")
+    is_about_one_project = isinstance(error, http.RequestRefused) or is_offline()
+    if not is_about_one_project and _down.get(place, (0, None))[1] is not error:
+        _down[place] = (time.monotonic(), error)
 
 
 def wheels_on_page(url: str, name: str, max_age: float | None = 0) -> list[ListedFile]:
     """The wheels of `name` on one project page, or in one folder; none if there is no such page."""
     name = canonicalize_name(name)
-    if (folder := http.local_path(url)) is not None:
-        return list(_wheels(_local_links(folder), url.rstrip("/") + "/", name))
+    if http.local_path(url) is not None:
+        return list(_wheels(url, name))
     key = cache_key(url, name)
     age = 0 if http.is_local(url) else None if is_offline() else max_age
-    if (known := cache_get("listings", key, list[ListedFile], age)) is not None:
-        return [msgspec.structs.replace(file, url=_with_login(file.url, url)) for file in known]
-    files = []
-    with contextlib.suppress(NotFoundError):
-        base, text = http.get(url, lambda got: (got.url, b"".join(http.chunks_of(got))), _ACCEPT)
-        files = list(_wheels(_parse_page(text, url), re.sub(r"(?<=://)[^/]*@", "", base), name))
-    cache_put("listings", key, files)
-    return [msgspec.structs.replace(file, url=_with_login(file.url, url)) for file in files]
+    files = cache_get("listings", key, list[ListedFile], age)
+    if files is None:
+        files = cache_put("listings", key, list(_wheels(url, name)))
+    return [msgspec.structs.replace(file, url=http.with_login(file.url, url)) for file in files]
 
 
-def _with_login(url: str, page: str) -> str:
-    """The file's URL with the page's login, which is kept out of the cache."""
-    login = re.match(r"(\w+://)([^/]*@)([^/]+/)", page)
-    if login and url.startswith(login[1] + login[3]):
-        return login[0] + url[len(login[1] + login[3]) :]
-    return url
-
-
-def _local_links(folder: Path) -> list[_Link]:
-    page = folder / "index.html"
-    if page.is_file():
-        return _parse_page(page.read_bytes(), str(page))
-    return [_Link(wheel.name, wheel.as_uri()) for wheel in sorted(folder.glob("*.whl"))]
-
-
-def _parse_page(text: bytes, where: str) -> list[_Link]:
-    if text.lstrip().startswith(b"{"):
+def read_page(url: str) -> tuple[ProjectPage, str]:
+    """What a page, a folder or a lone wheel offers now, and the base of its links."""
+    path = http.local_path(url)
+    if url.endswith(".whl") and (path is None or path.is_file()):
+        return ProjectPage([Link(linked_filename(url), "")]), _without_login(url)
+    if path is None:
         try:
-            return msgspec.json.decode(text, type=_ProjectPage).files
-        except msgspec.DecodeError as error:
-            raise AbipinError(f"{where}: not a simple index ({error})", "check index-url") from None
-    links = []
-    for anchor in anchors_in(text):
-        url, fragment = urldefrag(anchor["href"])
-        algorithm, _, digest = fragment.partition("=")
-        links.append(_Link(linked_filename(url), url, {algorithm: digest}, "data-yanked" in anchor))
-    return links
+            base, text = http.get(url, lambda got: (got.url, b"".join(http.chunks_of(got))), ACCEPT)
+        except NotFoundError:
+            return ProjectPage([]), url
+        return parse_page(text, url), _without_login(base)
+    page = path if path.is_file() else path / "index.html"
+    if page.is_file():
+        return parse_page(page.read_bytes(), str(page)), page.as_uri()
+    return ProjectPage([Link(each.name, each.as_uri()) for each in sorted(path.glob("*.whl"))]), url
 
 
-def _wheels(links: list[_Link], base: str, name: str) -> Iterator[ListedFile]:
-    for link in links:
+def _without_login(url: str) -> str:
+    return re.sub(r"(?<=://)[^/]*@", "", url)
+
+
+def _wheels(url: str, name: str) -> Iterator[ListedFile]:
+    page, base = read_page(url)
+    if page.status == "quarantined":  # its empty page would pass for a project with no release
+        raise http.RequestRefused(f"{url}: the project is quarantined", "ask the index's staff")
+    for link in page.files:
         try:
             project, version, build, tags = parse_wheel_filename(link.filename)
         except (InvalidWheelFilename, ValueError):

@@ -5,8 +5,9 @@ from collections.abc import Iterable, Sequence
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.version import Version
 
+from abipin.artifacts.indexes import find_wheels
 from abipin.artifacts.listing import ListedFile
-from abipin.artifacts.releases import provider_releases
+from abipin.artifacts.releases import group_releases
 from abipin.config.model import Line, Project
 from abipin.errors import AbipinError
 from abipin.platforms import Cell
@@ -40,7 +41,7 @@ def release_cells(
 
 def published_wheels(project: Project, version: Version) -> Sequence[ListedFile]:
     """The release's wheels of binaries on the user's indexes; none if it is not there."""
-    listed = provider_releases(project)
+    listed = group_releases(project, find_wheels(project.provider.names).files)
     return next((each.files for each in listed if same_version(each.version, str(version))), ())
 
 

@@ -12,7 +12,7 @@ from packaging.utils import canonicalize_name
 
 from abipin.artifacts.artifact import Artifact, open_artifact
 from abipin.artifacts.channels import list_packages
-from abipin.artifacts.indexes import list_wheels
+from abipin.artifacts.indexes import find_wheels
 from abipin.artifacts.listing import LISTING_MAX_AGE, ListedFile, as_listed
 from abipin.config.model import NO_PROJECT, Project
 from abipin.errors import AbipinError, NotFoundError
@@ -97,16 +97,24 @@ def parse_ref(text: str) -> Ref:
 
 
 def list_files(
-    ref: PackageRef, selection: Selection, max_age: float | None = LISTING_MAX_AGE
+    ref: PackageRef,
+    selection: Selection,
+    max_age: float | None = LISTING_MAX_AGE,
+    names: Sequence[str] = (),
 ) -> list[ListedFile]:
-    """Every file of the ref's package, of any version."""
+    """Every file, of any version, of the ref's package or else of those with these `names`."""
+    names = names or [ref.name]
     if ref.source == "pypi":
-        return list_wheels(ref.name, max_age)
+        found = find_wheels(names, max_age)
+        if found.unread and max_age is not None and not any(map(ref.admits, found.files)):
+            raise found.unread[0]  # that index may be the one that has it
+        return found.files
     channels = selection.channels or selection.project.provider.channels
     return [
         file
+        for name in names
         for channel in channels
-        for file in list_packages(channel, ref.name, selection.subdir, max_age)
+        for file in list_packages(channel, name, selection.subdir, max_age)
     ]
 
 

@@ -10,7 +10,7 @@ from packaging.utils import canonicalize_name
 
 from abipin.artifacts.artifact import Artifact, open_artifact
 from abipin.artifacts.channels import list_packages
-from abipin.artifacts.indexes import list_wheels, wheels_on_page
+from abipin.artifacts.indexes import find_wheels, wheels_on_page
 from abipin.artifacts.listing import LISTING_MAX_AGE, ListedFile
 from abipin.artifacts.refs import (
     PackageRef,
@@ -74,13 +74,15 @@ def provider_releases(
     max_age: float | None = LISTING_MAX_AGE,
 ) -> list[Release]:
     """The provider's releases on the user's indexes, on `indexes` and in `channels`."""
-    files = []
+    found = find_wheels(project.provider.names if users_indexes else (), max_age)
+    files = list(found.files)
     for name in project.provider.names:
-        files += list_wheels(name, max_age) if users_indexes else []
         for index in indexes:
             files += wheels_on_page(f"{index.rstrip('/')}/{name}/", name)
         for channel in channels:
             files += list_packages(channel, name, platform or host_platform(), max_age)
+    if found.unread and not files:
+        raise found.unread[0]  # that index may be the one that has them
     return group_releases(project, files)
 
 
@@ -94,8 +96,7 @@ def releases(ref: PackageRef, selection: Selection) -> list[Release]:
         return [Release(files[0].name, files[0].version, tuple(files))]
     project = selection.project.for_provider(ref.name)
     names = project.provider.names if ref.name == project.provider.name else (ref.name,)
-    listed = (file for name in names for file in list_files(replace(ref, name=name), selection))
-    found = group_releases(project, filter(ref.admits, listed))
+    found = group_releases(project, filter(ref.admits, list_files(ref, selection, names=names)))
     for place, release in enumerate(found):
         if not project.provider.binaries and _is_pure(release.files):  # perhaps a metapackage
             with contextlib.suppress(NotFoundError):

@@ -1,4 +1,4 @@
-"""The user's pip and conda settings: where packages come from, and whom to trust."""
+"""The user's pip settings, and how to reach the network: proxies, and whom to trust."""
 
 import configparser
 import contextlib
@@ -6,14 +6,14 @@ import os
 import sys
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 from urllib.parse import urljoin, urlsplit
 
+from abipin.artifacts.condarc import MAX_SETTINGS_BYTES, conda_settings
 from abipin.cache import cache_get, cache_put
 from abipin.errors import AbipinError
 from abipin.files import read_text
 
-MAX_SETTINGS_BYTES = 1 << 20
+LOOPBACK = ("localhost", "127.0.0.1", "::1")
 _CA_VARIABLES = ("REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE", "SSL_CERT_FILE")
 
 
@@ -23,6 +23,7 @@ class PipSettings:
     find_links: tuple[str, ...]
     trusted_hosts: tuple[str, ...]
     cert: str | None
+    client_cert: str | None
     proxy: str | None
 
 
@@ -62,35 +63,14 @@ def pip_settings() -> PipSettings:
         indexes=() if no_index else tuple(as_url(index).rstrip("/") for index in indexes),
         find_links=tuple(map(as_url, values.get("find-links", "").split())),
         trusted_hosts=tuple(values.get("trusted-host", "").split()),
-        cert=values.get("cert"),
+        cert=_path(values.get("cert")),
+        client_cert=_path(values.get("client-cert")),
         proxy=values.get("proxy"),
     )
 
 
-def conda_settings() -> dict[str, Any]:
-    """The merged .condarc files, under the CONDA_* variables that abipin reads."""
-    import yaml
-
-    home = Path.home()
-    files = [Path("/etc/conda/.condarc"), Path("/etc/conda/condarc")]
-    files += [home / ".config/conda/.condarc", home / ".conda/.condarc"]
-    files += [home / ".condarc", home / ".mambarc", Path(os.environ.get("CONDARC", os.devnull))]
-    values: dict[str, Any] = {}
-    for file in filter(Path.is_file, files):
-        try:
-            loaded = dict(yaml.safe_load(read_text(file, MAX_SETTINGS_BYTES)) or {})
-        except (yaml.YAMLError, TypeError, ValueError):
-            raise AbipinError(f"{file}: not a YAML mapping", "fix the file") from None
-        values |= {key: value for key, value in loaded.items() if value is not None}
-        for key in ("custom_channels", "mirrored_channels", "proxy_servers"):
-            if not isinstance(values.get(key, {}), dict):
-                raise AbipinError(
-                    f"{file}: {key} is not a mapping", "write it as NAME: VALUE lines"
-                )
-    for key in ("channel_alias", "ssl_verify"):
-        if value := os.environ.get(f"CONDA_{key.upper()}"):
-            values[key] = value
-    return values
+def _path(setting: str | None) -> str | None:
+    return str(Path(setting).expanduser()) if setting else None
 
 
 def ca_bundle() -> str | None:
@@ -98,8 +78,29 @@ def ca_bundle() -> str | None:
     named = [pip_settings().cert, *map(os.environ.get, _CA_VARIABLES)]
     if bundle := next(filter(None, named), None):
         return bundle
-    for_conda = str(conda_settings().get("ssl_verify", ""))
+    for_conda = str(conda_settings().ssl_verify)
     return for_conda if for_conda and Path(for_conda).is_file() else None
+
+
+def client_certificate() -> str | tuple[str, str] | None:
+    """The file that identifies the user to a server, with its key's if that is apart."""
+    conda = conda_settings()
+    if for_pip := pip_settings().client_cert:
+        files = [for_pip]
+    else:
+        files = list(filter(None, map(_path, (conda.client_ssl_cert, conda.client_ssl_cert_key))))
+    for missing in (file for file in files if not Path(file).is_file()):
+        raise AbipinError(
+            f"{missing}: no such client certificate", "check pip's or conda's setting"
+        )
+    return (files[0], files[1]) if len(files) > 1 else next(iter(files), None)
+
+
+def proxies() -> dict[str, str]:
+    """By scheme, or scheme and host, the proxies in the user's files. They beat the variables."""
+    proxy = pip_settings().proxy
+    named = dict.fromkeys(("http", "https"), proxy) if proxy else conda_settings().proxy_servers
+    return {key: url if "://" in url else f"http://{url}" for key, url in named.items() if url}
 
 
 def _pip_files() -> list[Path]:
@@ -132,7 +133,16 @@ def _pip_values() -> dict[str, str]:
     return {name.lower().replace("_", "-"): value for name, value in pairs if value}
 
 
-def trust_user_certificates() -> None:
-    """Export the user's CA bundle in the one variable that rattler and uv read."""
+def export_network_settings() -> None:
+    """Export the user's CA bundle and proxies in the variables that rattler and uv read."""
     if bundle := ca_bundle():
         os.environ.setdefault("SSL_CERT_FILE", bundle)
+    variables = {f"{key}_proxy": url for key, url in proxies().items() if key in ("http", "https")}
+    if variables:
+        direct = (os.environ.get("no_proxy") or os.environ.get("NO_PROXY", "")).split(",")
+        variables["no_proxy"] = ",".join(dict.fromkeys(filter(None, (*direct, *LOOPBACK))))
+    for name, value in variables.items():
+        os.environ[name] = os.environ[name.upper()] = value
+
+
+trust_user_certificates = export_network_settings

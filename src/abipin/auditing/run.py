@@ -4,12 +4,11 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from pathlib import Path
-from urllib.parse import quote
 
 from packaging.utils import canonicalize_name
 
 from abipin.artifacts.artifact import open_artifact
-from abipin.artifacts.channels import channel_url, fetch_repodata
+from abipin.artifacts.channels import channel_url, channel_urls, fetch_repodata, package_url
 from abipin.artifacts.listing import ListedFile
 from abipin.artifacts.refs import Selection, parse_ref, resolve
 from abipin.artifacts.releases import binaries_ref, releases
@@ -17,7 +16,7 @@ from abipin.auditing.dependents import channel_dependents, wheel_dependent
 from abipin.auditing.model import Audit, Dependent, Locate
 from abipin.auditing.releases import Releases
 from abipin.auditing.survey import survey
-from abipin.channel.repodata import SECTIONS, Repodata, read_repodata, records_of
+from abipin.channel.repodata import SECTIONS, Repodata, base_url_of, read_repodata, records_of
 from abipin.channel.sources import channel_files, checked_subdir
 from abipin.compat.snapshots import local_release
 from abipin.compat.workers import start_workers
@@ -53,9 +52,9 @@ def find_target(
     return channel_target(project, channel, subdirs, unpatched=unpatched)
 
 
-def channel_locator(channel: str) -> Locate:
-    base = channel_url(channel)
-    return lambda subdir, filename: f"{base}/{subdir}/{quote(filename)}"
+def channel_locator(channel: str, repodata: Mapping[str, Repodata]) -> Locate:
+    url, bases = channel_url(channel), {name: base_url_of(each) for name, each in repodata.items()}
+    return lambda subdir, filename: package_url(url, subdir, filename, bases.get(subdir, ""))
 
 
 def channel_target(
@@ -81,7 +80,7 @@ def channel_target(
     names = (record["name"] for records in repodata.values() for _, record in records_of(records))
     if not (dependents or project.lines or name in names):
         raise _unknown_provider(channel, name)
-    return AuditTarget(project, dependents, channel_locator(channel), repodata)
+    return AuditTarget(project, dependents, channel_locator(channel, repodata), repodata)
 
 
 def _unknown_provider(channel: str, name: str) -> NotFoundError:
@@ -102,7 +101,7 @@ def project_channels(
     wanted = sorted({*map(checked_subdir, subdirs)} or {*platforms, NOARCH})
     repodata: dict[str, Repodata] = {name: {key: {} for key in SECTIONS} for name in wanted}
     homes: dict[str, dict[str, Locate]] = {}
-    for channel in reversed(channels):
+    for channel in reversed(channel_urls(channels)):
         files = {name: path for name in wanted if (path := fetch_repodata(channel, name))}
         if not (files or subdirs):
             raise NotFoundError(f"{channel}: not a conda channel (no repodata)", "check the name")
@@ -110,7 +109,9 @@ def project_channels(
             records, home = read_repodata(path), homes.setdefault(name, {})
             for key in SECTIONS:
                 repodata[name][key] |= records.get(key, {})
-                home |= dict.fromkeys(records.get(key, ()), channel_locator(channel))
+                home |= dict.fromkeys(
+                    records.get(key, ()), channel_locator(channel, {name: records})
+                )
     if missing := [name for name in subdirs if name not in homes]:
         raise NotFoundError(
             f"{', '.join(channels)}: no repodata for {missing[0]}", "check --subdir"

@@ -6,6 +6,7 @@ package in the channel, and can drop them. So rattler reads the records, and thi
 
 import re
 import stat
+import time
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
@@ -13,8 +14,10 @@ from pathlib import Path
 from typing import Protocol
 
 from abipin.artifacts.compressed import zstd
+from abipin.artifacts.revisions import with_v3
 from abipin.channel.apply import apply_instructions
 from abipin.channel.records import (
+    INDEXED_AT,
     RUN_EXPORTS_FILE,
     SERVED_FILE,
     UNPATCHED_FILE,
@@ -23,11 +26,14 @@ from abipin.channel.records import (
     list_subdir,
     package_files,
     records_in,
+    repodata_in,
     text_or_none,
 )
 from abipin.channel.repodata import (
     INSTRUCTIONS_FILE,
+    SECTIONS,
     Instructions,
+    Record,
     Repodata,
     encode,
     no_instructions,
@@ -41,6 +47,7 @@ from abipin.files import locked, replacing
 from abipin.platforms import NOARCH
 
 COMPRESSED_FILE = "repodata.json.zst"
+_SERVED_FILES = (SERVED_FILE, COMPRESSED_FILE)
 LOCK_FILE = ".index.lock"
 # What other indexers write. Clients prefer some of these, and they would go stale.
 _OTHER_INDEXES = re.compile(
@@ -53,8 +60,6 @@ _PATCHED_KEYS = ("depends", "constrains", "track_features", "revoked", "license"
 
 class IndexStore(Protocol):
     """Where a channel's index files are kept: a folder, or a bucket."""
-
-    keeps_compressed: bool  # whether repodata.json.zst is served too
 
     def names(self, subdir: str) -> Iterable[str]: ...
     def read(self, subdir: str, name: str) -> bytes | None:
@@ -72,6 +77,25 @@ class SubdirIndex:
     listing: Listing
     instructions: Instructions
     live: bytes | None = None  # what it serves now
+    stored: bytes | None = None  # its unpatched repodata now
+
+    @cached_property
+    def unpatched(self) -> Repodata:
+        """The listing with the time that each file was first indexed, which never changes."""
+        known = (records_in(self.stored), records_in(self.live))
+        now = time.time_ns() // 1_000_000
+
+        def stamped(filename: str, record: Record) -> Record:
+            earlier = (each[filename] for each in known if filename in each)
+            same = [each for each in earlier if each.get("sha256") in (None, record["sha256"])]
+            times = [each[INDEXED_AT] for each in same if each.get(INDEXED_AT)] if same else [now]
+            return record | {INDEXED_AT: times[0]} if times else record
+
+        repodata = self.listing.repodata
+        return repodata | {
+            section: {name: stamped(name, each) for name, each in repodata[section].items()}
+            for section in SECTIONS
+        }
 
     @cached_property
     def sources(self) -> dict[str, bytes]:
@@ -79,23 +103,32 @@ class SubdirIndex:
         return {
             INSTRUCTIONS_FILE: encode({**no_instructions(), **self.instructions}),
             RUN_EXPORTS_FILE: encode(self.listing.run_exports),
-            UNPATCHED_FILE: encode(self.listing.repodata),
+            UNPATCHED_FILE: encode(self.unpatched),
         }
 
     @cached_property
     def served(self) -> Repodata:
         """The patched repodata, with the keys that others have added, such as `signatures`."""
-        ours, live = (
-            apply_instructions(self.listing.repodata, self.instructions),
-            document_in(self.live),
-        )
+        ours, live = apply_instructions(self.unpatched, self.instructions), repodata_in(self.live)
         info = live["info"] if isinstance(live.get("info"), dict) else {}
         version = live.get("repodata_version", ours.get("repodata_version", 1))
         return live | ours | {"info": info | ours.get("info", {}), "repodata_version": version}
 
+    def text_of(self, repodata: Repodata) -> bytes:
+        """Repodata as it is served: a record that another indexer put under `v3` stays there."""
+        v3 = repodata_in(self.live) and document_in(self.live).get("v3")
+        return encode(with_v3(repodata, v3) if v3 else repodata)
+
     def is_in(self, store: IndexStore) -> bool:
         held = (store.read(self.subdir, name) == text for name, text in self.sources.items())
-        return all(held) and _serves(store, self.subdir, encode(self.served))
+        return all(held) and _serves(store, self.subdir, self.text_of(self.served))
+
+
+def subdir_index(
+    store: IndexStore, subdir: str, listing: Listing, instructions: Instructions
+) -> SubdirIndex:
+    live, stored = (store.read(subdir, name) for name in (SERVED_FILE, UNPATCHED_FILE))
+    return SubdirIndex(subdir, listing, instructions, live, stored)
 
 
 def write_index(store: IndexStore, indexes: Iterable[SubdirIndex]) -> bool:
@@ -110,32 +143,26 @@ def write_index(store: IndexStore, indexes: Iterable[SubdirIndex]) -> bool:
         # Subdirs cannot change together, so all are patched before any lists a new package.
         for each in reversed(pending):
             live = records_in(store.read(each.subdir, SERVED_FILE))
-            _serve(store, each.subdir, each.served | only_files(each.served, live))
+            _serve(store, each.subdir, each.text_of(each.served | only_files(each.served, live)))
     if pending and _CHANNEL_DATA in store.names(""):
         store.delete("", _CHANNEL_DATA)
     for each in pending:
-        _serve(store, each.subdir, each.served)
+        _serve(store, each.subdir, each.text_of(each.served))
     return bool(pending)
 
 
-def _serve(store: IndexStore, subdir: str, repodata: Repodata) -> None:
+def _serve(store: IndexStore, subdir: str, text: bytes) -> None:
     """Replace the repodata. Its variants never disagree, as clients fall back on the plain file."""
-    text = encode(repodata)
     if not _serves(store, subdir, text):
         for name in list(filter(_OTHER_INDEXES.fullmatch, store.names(subdir))):
             store.delete(subdir, name)
-        for name in _served_files(store):
+        for name in _SERVED_FILES:
             store.write(subdir, name, text)
 
 
 def _serves(store: IndexStore, subdir: str, text: bytes) -> bool:
-    own = _served_files(store)
-    others = {*filter(_OTHER_INDEXES.fullmatch, store.names(subdir))} - {*own}
-    return not others and all(store.read(subdir, name) == text for name in own)
-
-
-def _served_files(store: IndexStore) -> list[str]:
-    return [SERVED_FILE, COMPRESSED_FILE] if store.keeps_compressed else [SERVED_FILE]
+    others = {*filter(_OTHER_INDEXES.fullmatch, store.names(subdir))} - {*_SERVED_FILES}
+    return not others and all(store.read(subdir, name) == text for name in _SERVED_FILES)
 
 
 def index_channel(
@@ -158,7 +185,7 @@ def index_channel(
                 if subdir in given
                 else _kept_instructions(folder / subdir, listing.repodata)
             )
-            yield SubdirIndex(subdir, listing, patch, store.read(subdir, SERVED_FILE))
+            yield subdir_index(store, subdir, listing, patch)
 
     opened = [_open_to_all(path) for path in _public_paths(folder, _subdirs(folder))]
     if all(each.is_in(store) for each in indexes()):
@@ -171,7 +198,6 @@ def index_channel(
 @dataclass
 class _FolderStore:
     folder: Path
-    keeps_compressed = True
 
     def names(self, subdir: str) -> list[str]:
         return [path.name for path in (self.folder / subdir).glob("*")]
@@ -199,7 +225,7 @@ def unpatched_repodata(folder: Path, only_listed: bool = False) -> dict[str, Rep
 def served_repodata(folder: Path) -> dict[str, Repodata]:
     """By subdir, the repodata that the folder serves; empty where it is missing or damaged."""
     store = _FolderStore(folder)
-    return {subdir: document_in(store.read(subdir, SERVED_FILE)) for subdir in _subdirs(folder)}
+    return {subdir: repodata_in(store.read(subdir, SERVED_FILE)) for subdir in _subdirs(folder)}
 
 
 def stored_instructions(folder: Path, only_listed: bool = False) -> dict[str, Instructions]:

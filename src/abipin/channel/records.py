@@ -15,13 +15,14 @@ from typing import Any
 import msgspec
 
 from abipin.artifacts.compressed import read_json_text
-from abipin.channel.repodata import SECTIONS, Record, Repodata, records_of, section_of
+from abipin.channel.repodata import SECTIONS, Record, Repodata, flattened, records_of, section_of
 from abipin.errors import AbipinError
 from abipin.files import scratch_folder
 
 UNPATCHED_FILE = "repodata_from_packages.json"
 SERVED_FILE = "repodata.json"
 RUN_EXPORTS_FILE = "run_exports.json"
+INDEXED_AT = "indexed_timestamp"  # CEP 47
 
 
 @dataclass(frozen=True)
@@ -57,9 +58,14 @@ def list_subdir(folder: Path, only_listed: bool = False) -> Listing:
         changed_at = max(status.st_ctime_ns, status.st_mtime_ns)
         if not exports or record.get("size") != status.st_size or changed_at >= listed_at:
             record, exports = msgspec.json.decode(_read(path.absolute(), status.st_ino, changed_at))
-        repodata[section_of(path.name)][path.name] = record
+        repodata[section_of(path.name)][path.name] = as_packaged(record)
         run_exports[section_of(path.name)][path.name] = exports
     return Listing(repodata, run_exports)
+
+
+def as_packaged(record: Record) -> Record:
+    """The record without what its indexer has added."""
+    return {key: value for key, value in record.items() if key != INDEXED_AT}
 
 
 def stored_records(path: Path) -> dict[str, Record]:
@@ -82,18 +88,24 @@ def document_in(text: bytes | None) -> Repodata:
         return {}
 
 
+def repodata_in(text: bytes | None) -> Repodata:
+    """As `document_in`, with every record in one of the two sections."""
+    try:
+        repodata = flattened(document_in(text))
+        msgspec.convert([repodata.get(name, {}) for name in SECTIONS], list[dict[str, Record]])
+    except (TypeError, msgspec.ValidationError):
+        return {}
+    return repodata
+
+
 def listed_in(served: bytes | None) -> set[str]:
     """The files that served repodata has, or names as removed."""
-    return {*records_in(served), *document_in(served).get("removed", ())}
+    repodata = repodata_in(served)
+    return {*dict(records_of(repodata)), *repodata.get("removed", ())}
 
 
-def records_in(text: bytes | bytearray | None) -> dict[str, Record]:
-    try:
-        return msgspec.convert(
-            dict(records_of(msgspec.json.decode(text or b"{}"))), dict[str, Record]
-        )
-    except (AttributeError, ValueError, msgspec.DecodeError):
-        return {}
+def records_in(text: bytes | None) -> dict[str, Record]:
+    return dict(records_of(repodata_in(text)))
 
 
 @functools.cache

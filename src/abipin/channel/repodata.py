@@ -7,6 +7,7 @@ from typing import Any, NotRequired, TypedDict
 import msgspec
 
 from abipin.artifacts.compressed import damaged, read_json_text
+from abipin.artifacts.revisions import v3_records
 from abipin.errors import AbipinError
 
 Record = dict[str, Any]
@@ -29,7 +30,12 @@ class _Essentials(msgspec.Struct):
 
 _Outline = TypedDict(
     "_Outline",
-    {"info": Any, "packages": dict[str, msgspec.Raw], "packages.conda": dict[str, msgspec.Raw]},
+    {
+        "info": Any,
+        "packages": dict[str, msgspec.Raw],
+        "packages.conda": dict[str, msgspec.Raw],
+        "v3": Any,
+    },
     total=False,
 )
 _InstructionsShape = TypedDict(
@@ -80,8 +86,7 @@ def encode(document: Mapping[str, Any]) -> bytes:
 
 def read_repodata(path: Path) -> Repodata:
     """Read a .json, .json.zst or .json.bz2 file, told apart by content."""
-    repodata: Repodata = _decode(read_json_text(path), dict[str, Any], path)
-    _check_sections(repodata, path)
+    repodata = _flat(_decode(read_json_text(path) or b"{}", dict[str, Any], path), path)
     for filename, record in records_of(repodata):
         check_record(record, f"{path}: {filename}")
     return repodata
@@ -89,9 +94,23 @@ def read_repodata(path: Path) -> Repodata:
 
 def scan_repodata(path: Path) -> Repodata:
     """As `read_repodata`, but in far less memory: a record is decoded each time it is used."""
-    outline: Repodata = _decode(read_json_text(path), _Outline, path)
-    _check_sections(outline, path)
+    outline: Repodata = _decode(read_json_text(path) or b"{}", _Outline, path)
+    if outline.get("v3") or not outline.keys() & set(SECTIONS):
+        return read_repodata(path)
     return outline | {key: _Undecoded(outline[key], path) for key in SECTIONS if key in outline}
+
+
+def flattened(repodata: Repodata) -> Repodata:
+    """The repodata with the records of its `v3` table among the others."""
+    newer = v3_records(msgspec.convert(repodata.get("v3") or {}, dict[str, dict[str, Record]]))
+    older = {key: value for key, value in repodata.items() if key != "v3"}
+    return joined(older, newer) if newer else older
+
+
+def base_url_of(repodata: Repodata) -> str:
+    """Where it says that its packages are; empty if they are beside it."""
+    info = repodata.get("info")
+    return str(info.get("base_url") or "") if isinstance(info, dict) else ""
 
 
 class _Undecoded(Mapping[str, Record]):
@@ -123,10 +142,21 @@ def read_instructions(path: Path) -> Instructions:
     return {**no_instructions(), **_decode(read_json_text(path), _InstructionsShape, path)}
 
 
-def _check_sections(repodata: Mapping[str, Any], path: Path) -> None:
-    present = [repodata[section] for section in SECTIONS if section in repodata]
-    if not present or not all(isinstance(section, dict) for section in present):
+def _flat(document: Repodata, path: Path) -> Repodata:
+    """Every key is optional (CEP 36), but a file with none of them is some other JSON."""
+    is_other = document and not document.keys() & {
+        "info",
+        "removed",
+        "v3",
+        "repodata_version",
+        *SECTIONS,
+    }
+    if is_other or not all(isinstance(document.get(section, {}), dict) for section in SECTIONS):
         raise AbipinError(f"{path}: not repodata, as it has no table of packages", "check the path")
+    try:
+        return flattened(document)
+    except msgspec.ValidationError as error:
+        raise AbipinError(f"{path}: v3 is not valid ({error})", "index it again") from None
 
 
 def _decode(data: bytes | bytearray, shape: Any, path: Path) -> Any:

@@ -1,10 +1,12 @@
 """Solving against channels, or against repodata that is not served yet."""
 
 import asyncio
-from collections.abc import Iterator, Mapping, Sequence
+import re
+from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any, TypeVar
 
 import msgspec
 import rattler
@@ -18,11 +20,13 @@ from rattler.exceptions import (
     SolverError,
 )
 
-from abipin.artifacts.channels import channel_url
-from abipin.artifacts.settings import trust_user_certificates
+from abipin.artifacts.channels import channel_urls
+from abipin.artifacts.settings import export_network_settings
 from abipin.cache import RATTLER_REPODATA, cache_root, is_offline, leaving_no_login
 from abipin.channel.repodata import Repodata
 from abipin.errors import AbipinError, NetworkError
+
+T = TypeVar("T")
 
 # A machine that is new enough for anything, so that a result does not depend on where it is run.
 _NEWEST = "99"
@@ -73,7 +77,7 @@ class Solver:
         for_host: bool = False,
     ) -> None:
         self._detected = rattler.VirtualPackage.detect() if for_host else None
-        self._urls = list(map(channel_url, channels))
+        self._urls = channel_urls(channels)
         with _plain_errors("any package"):
             self._channels = list(map(rattler.Channel, self._urls))
             self._staged = {
@@ -84,12 +88,28 @@ class Solver:
             }
         priorities = rattler.ChannelPriority
         self._priority = priorities.Strict if strict else priorities.Disabled
-        trust_user_certificates()
-        config = rattler.SourceConfig(
-            cache_action="force-cache-only" if is_offline() else "cache-or-fetch"
-        )
+        export_network_settings()
         self.client = rattler.Client.default_client()
-        self._gateway = rattler.Gateway(cache_root() / RATTLER_REPODATA, config, client=self.client)
+        self._gateway = self._new_gateway(only_plain=False)
+
+    def _new_gateway(self, only_plain: bool) -> rattler.Gateway:
+        config = rattler.SourceConfig(
+            zstd_enabled=not only_plain,
+            bz2_enabled=not only_plain,
+            sharded_enabled=not only_plain,
+            cache_action="force-cache-only" if is_offline() else "cache-or-fetch",
+        )
+        return rattler.Gateway(cache_root() / RATTLER_REPODATA, config, client=self.client)
+
+    def _run(self, job: Callable[[], Coroutine[Any, Any, T]]) -> T:
+        try:
+            return asyncio.run(job())
+        except GatewayError as error:
+            # A bucket answers 403 for a file that it lacks. Unlike conda, rattler stops there.
+            if not re.search(r"403 Forbidden.*\.(zst|bz2)\b", str(error)):
+                raise
+        self._gateway = self._new_gateway(only_plain=True)
+        return asyncio.run(job())
 
     def solve(
         self, specs: Sequence[str], platform: str, *, pinned: Sequence[rattler.RepoDataRecord] = ()
@@ -99,8 +119,8 @@ class Solver:
         staged = [self._staged[name] for name in subdirs if name in self._staged]
         with _plain_errors(", ".join(specs)), leaving_no_login(self._urls):
             try:
-                records = asyncio.run(
-                    rattler.solve(
+                records = self._run(
+                    lambda: rattler.solve(
                         [*staged, *self._channels],
                         [rattler.MatchSpec(spec) for spec in specs],
                         gateway=self._gateway,
@@ -125,13 +145,14 @@ class Solver:
         subdirs = sorted({*platforms, "noarch"})
         found = [self.staged_records(name, spec) for name in subdirs if name in self._staged]
         with _plain_errors(spec), leaving_no_login(self._urls):
-            query = self._gateway.query(
-                self._channels,
-                [rattler.Subdir(name) for name in subdirs],
-                [rattler.MatchSpec(spec)],
-                recursive=False,
+            found += self._run(
+                lambda: self._gateway.query(
+                    self._channels,
+                    [rattler.Subdir(name) for name in subdirs],
+                    [rattler.MatchSpec(spec)],
+                    recursive=False,
+                )
             )
-            found += asyncio.run(query)
         return [record for records in found for record in records]
 
 

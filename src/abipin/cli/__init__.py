@@ -1,21 +1,24 @@
 """The command line: parse, call, print. Each command is a module here that defines `command`."""
 
 import contextlib
+import functools
 import importlib
 import io
 import os
 import re
 import signal
 import sys
+import warnings
 from difflib import get_close_matches
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import click
 
 from abipin import __version__
 from abipin.cli.options import offline_option, project_option
-from abipin.cli.output import closing_notes, print_error, print_json
+from abipin.cli.output import closing_notes, print_error, print_json, warn
 from abipin.errors import AbipinError
+from abipin.progress import AbipinWarning
 
 # With their summaries, so that --help does not have to import them.
 COMMANDS = {
@@ -80,6 +83,7 @@ def abipin() -> None:
 def main() -> NoReturn:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     _write_utf8()
+    _show_cautions()
     code = _run()
     for note in closing_notes:
         click.echo(f"abipin: note: {note}", err=True)
@@ -97,6 +101,20 @@ def _write_utf8() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper) and stream.encoding.lower() != "utf-8":
             stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="replace")
+
+
+def _show_cautions() -> None:
+    """Print each of the library's warnings once, as a line of abipin's own."""
+    show_other, warn_once = warnings.showwarning, functools.cache(warn)
+
+    def show(message: Warning | str, *where: Any, **options: Any) -> None:
+        if isinstance(message, AbipinWarning):
+            warn_once(str(message))
+        else:
+            show_other(message, *where, **options)
+
+    warnings.showwarning = show
+    warnings.simplefilter("always", AbipinWarning)
 
 
 def _run() -> int:

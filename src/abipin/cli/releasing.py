@@ -50,8 +50,8 @@ allow_option = click.option(
     multiple=True,
     type=click.Choice(get_args(Waiver)),
     help="Go on despite missing cells, checks with warnings, caps that are not served yet, "
-    "a dependent that the patch leaves uninstallable, a patch that could not be proved, or rules "
-    "with lint errors. Repeatable.",
+    "a dependent that the patch leaves uninstallable, a patch that could not be proved, rules with "
+    "lint errors, or an index that is closed to the release. Repeatable.",
 )
 dry_run_option = click.option("--dry-run", is_flag=True, help="Show the plan; publish nothing.")
 

@@ -16,8 +16,15 @@ HEADER = ("version", "package", "platform", "python", "tag", "index", "channel")
 @click.command("status")
 @click.argument("version", required=False)
 @destination_options
+@click.option(
+    "--wait",
+    type=click.IntRange(0),
+    default=0,
+    metavar="SECONDS",
+    help="Look again until all agree, as after an upload to a channel behind a CDN.",
+)
 @common_options
-def command(version: str | None, destination: Destination, as_json: bool) -> None:
+def command(version: str | None, destination: Destination, wait: int, as_json: bool) -> None:
     """Compare the git tag, the index and the channel for each cell.
 
     Without VERSION, for the latest release of each line. Exits 1 where one lags or differs.
@@ -27,7 +34,7 @@ def command(version: str | None, destination: Destination, as_json: bool) -> Non
       abipin status 12.9.10 --to production
     """
     with progress() as show:
-        rows = release_status(destination, parse_version(version) if version else None, show)
+        rows = release_status(destination, parse_version(version) if version else None, show, wait)
     behind = sum(not row.ok for row in rows)
     if as_json:
         print_json(outputs.StatusJson, ok=not behind, cells=rows)
@@ -35,6 +42,8 @@ def command(version: str | None, destination: Destination, as_json: bool) -> Non
         print_table((*HEADER, "build", ""), list(map(_cells, rows)))
         if behind:
             say(f"Lagging or different: {behind} of {len(rows)}.", "fails")
+        elif closed := sum(row.index == "closed" for row in rows):
+            say(f"The index lacks {closed} of {len(rows)}, and takes no more.", "warning")
         else:
             say("All agree.", "ok")
     finish(1 if behind else 0)

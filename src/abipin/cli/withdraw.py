@@ -11,6 +11,7 @@ from abipin.cli.output import print_json, printable, say
 from abipin.cli.releasing import destination_options, dry_run_option
 from abipin.publish.destination import Destination
 from abipin.publish.withdraw import WithdrawalRequest, Withdrawn, withdraw
+from abipin.text import some_of
 from abipin.versions import parse_version
 
 
@@ -67,6 +68,10 @@ def command(
 def _print_files(seen: Withdrawn, verb: str) -> None:
     for name in (*seen.wheels, *seen.packages):
         say(f"{verb:<8}  {name}")
+    if seen.along:
+        say(
+            f"The index can {verb} only a whole release, so also: {some_of(seen.along)}.", "warning"
+        )
     for name in seen.stranded:
         say(f"stranded  {name}", "warning")
     for cell in seen.emptied:

@@ -50,6 +50,7 @@ class IndexSettings:
     repository: Word | None = None  # as twine names it
     url: Url | None = None  # where to upload
     read_url: Url | None = None  # the simple index that pip reads
+    attestations: bool = True  # whether Trusted Publishing signs each wheel
 
     def __post_init__(self) -> None:
         if (self.repository is None) == (self.url is None):

@@ -15,6 +15,7 @@ from abipin.gates.candidate import GateInput
 
 NO_BASELINE = "no-baseline"
 UNLIKELY = "unlikely-boundary"
+UNREAD = "index-unread"
 
 
 @dataclass(frozen=True)
@@ -22,6 +23,7 @@ class Neighbours:
     baseline: Snapshot | None = None
     successor: Snapshot | None = None  # for a backport
     doubts: tuple[str, ...] = ()  # about the line's boundaries
+    unread: tuple[str, ...] = ()  # why extra indexes were passed over
 
     @property
     def versions(self) -> list[str]:
@@ -39,14 +41,17 @@ def published_neighbours(candidate: GateInput, published: Published) -> Neighbou
         return snapshot_of_file(history.file_of(other, selection), selection) if other else None
 
     doubts = tuple(history.unlikely_boundaries(candidate.line_name))
-    return Neighbours(
-        snapshot_of(history.baseline(version)), snapshot_of(history.successor(version)), doubts
-    )
+    baseline, successor = history.baseline(version), history.successor(version)
+    unread = tuple(dict.fromkeys(error.cause for error in history.unread))
+    return Neighbours(snapshot_of(baseline), snapshot_of(successor), doubts, unread)
 
 
 def check(candidate: GateInput, neighbours: Neighbours, private: bool) -> list[Finding]:
     fix = "Correct its version in abipin.toml, unless it is planned."
     findings = [Finding(UNLIKELY, "warning", None, cause=c, fix=fix) for c in neighbours.doubts]
+    for why in neighbours.unread:
+        cause = f"An extra index may have a nearer release to compare with: {why}."
+        findings.append(Finding(UNREAD, "warning", None, cause=cause, fix="Mend or drop it."))
     if before := neighbours.baseline:
         changes = diff(before, candidate.snapshot, private=private)
         findings += [replace(each, baseline=before.version) for each in changes]

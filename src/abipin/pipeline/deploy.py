@@ -45,6 +45,7 @@ from abipin.publish.upload import (
     plan_uploads,
     require_complete,
     send,
+    without_closed,
 )
 from abipin.text import some_of
 from abipin.trials.installs import INSTALLS, install_command
@@ -127,6 +128,7 @@ class _Deployment:
             check_publishable(self.destination.out, uploads, self.allow)
             if "incomplete" not in self.allow:
                 require_complete(self.project, self.version, self.destination, uploads)
+        uploads, left_out = without_closed(uploads, self.allow)
         uploads = with_current_verdicts(self.destination, uploads, self.progress)
         patch = self._patch(files, uploads, manifest)
         if not self.dry_run:
@@ -136,10 +138,8 @@ class _Deployment:
             if patch and patch.in_force:
                 self._serve(patch.plan, patch.in_force)
             send(self.destination, uploads, self.progress)
-        commands, notes = (
-            self._commands(uploads),
-            tuple(self._notes([each.file for each in uploads])),
-        )
+        commands = self._commands(uploads)
+        notes = (*left_out, *self._notes([each.file for each in uploads]))
         return Deployed(self.destination.name, (*uploads,), patch, commands, self.dry_run, notes)
 
     def _patch(
@@ -164,12 +164,13 @@ class _Deployment:
             ours, kept = in_force.with_caps_kept(plan, base, names)
             plan = replace(plan, findings=(*plan.findings, *kept))
         serving = with_removals(in_force.merged(ours), removals(names, unpatched, manifest))
+        live = [channel.live() for channel in owned]
         is_new = _effect(serving) != _effect(in_force.instructions)
-        changes = tuple(served_changes(owned, unpatched, serving))
+        changes = tuple(served_changes(live, unpatched, serving))
         plan = replace(plan, instructions=serving)
         patch = Patch(plan, (), is_new or bool(changes), changes=changes, in_force=in_force)
         gone = {subdir: set(each["remove"]) for subdir, each in serving.items()}
-        undecided = undecided_pairs(owned, plan, unpatched, names)
+        undecided = undecided_pairs(live, plan, unpatched, names)
         for finding in undecided if "unproved" not in self.allow else ():
             cause = f"the patch could not be proved for {finding.module}. {finding.cause}"
             raise PatchRefused(cause, "fix that, or pass --allow unproved", patch, 2)

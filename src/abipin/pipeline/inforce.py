@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+from abipin.artifacts.revisions import plain_spec
 from abipin.auditing.dependents import as_dependent, pin_admits
 from abipin.auditing.model import Judgement, PatchPlan
 from abipin.cache import cache_key
@@ -130,12 +131,12 @@ class InForce:
 
 
 def served_changes(
-    channels: Sequence[OwnedChannel], unpatched: Mapping[str, Repodata], serving: Patches
+    served: Sequence[Mapping[str, Repodata]], unpatched: Mapping[str, Repodata], serving: Patches
 ) -> list[ServedChange]:
     """How serving this patch changes what solvers see. A new file is compared with its own pins."""
     live: dict[str, Record] = {}
     removed: set[str] = set()
-    for subdir, repodata in (pair for channel in channels for pair in channel.live().items()):
+    for subdir, repodata in (pair for channel in served for pair in channel.items()):
         live |= dict(_by_file({subdir: repodata}))
         removed |= {file_key(subdir, name) for name in repodata.get("removed", ())}
     own, after = dict(_by_file(unpatched)), dict(_by_file(apply_by_subdir(unpatched, serving)))
@@ -150,7 +151,7 @@ def served_changes(
 
 
 def undecided_pairs(
-    channels: Sequence[OwnedChannel],
+    served: Sequence[Mapping[str, Repodata]],
     plan: PatchPlan,
     unpatched: Mapping[str, Repodata],
     names: Sequence[str],
@@ -159,7 +160,7 @@ def undecided_pairs(
 
     Another platform's dependents are left out, since no run here could ever decide them.
     """
-    live = {file for channel in channels for file, _ in _by_file(channel.live())}
+    live = {file for channel in served for file, _ in _by_file(channel)}
     after = dict(_by_file(apply_by_subdir(unpatched, plan.instructions)))
     offered = {file: record for file, record in after.items() if record["name"] in names}
     for judgement in plan.audit.judgements:
@@ -227,7 +228,7 @@ def _as_patches(changes: Mapping[str, Record]) -> dict[str, Instructions]:
 
 
 def _pins_of(record: Record) -> Record:
-    return {key: sorted(record.get(key) or ()) for key in _PINS}
+    return {key: sorted(map(plain_spec, record.get(key) or ())) for key in _PINS}
 
 
 def _digest(changes: Record) -> str:

@@ -94,7 +94,7 @@ class PatchInputs:
         from abipin.auditing.plan import plan_packages
         from abipin.auditing.run import channel_locator
 
-        locate = locate or channel_locator(str(self.channel))
+        locate = locate or channel_locator(str(self.channel), unpatched)
         plan = plan_packages(self.project(), unpatched, locate, names, progress)
         for each in plan.exemptions:
             self.warn(f"{each.file} is exempt from {each.rule}. {each.reason}")

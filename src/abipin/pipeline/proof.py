@@ -124,7 +124,7 @@ def _audited_breaks(
     project = inputs.project()
     dependents = channel_dependents(unpatched, project.provider.names)
     dependents = [each for each in dependents if names is None or each.name in names]
-    target = AuditTarget(project, dependents, channel_locator(inputs.channel), unpatched)
+    target = AuditTarget(project, dependents, channel_locator(inputs.channel, unpatched), unpatched)
     audit = audit_target(target, progress=progress)
     if audit.out_of_reach:
         raise NetworkError(f"{audit.out_of_reach[0]}, or pass --no-audit")

@@ -9,8 +9,9 @@ from typing import TypeVar
 
 import msgspec
 
-from abipin.artifacts.channels import channel_url
+from abipin.artifacts.channels import channel_urls, default_channel_url
 from abipin.artifacts.history import Published
+from abipin.artifacts.http import RequestRefused
 from abipin.artifacts.listing import ListedFile
 from abipin.artifacts.settings import as_url
 from abipin.channel.repodata import records_of
@@ -20,6 +21,7 @@ from abipin.errors import AbipinError
 from abipin.files import locked
 from abipin.manifest import MANIFEST_FILE, Entry, Kind, Manifest, Withdrawal
 from abipin.platforms import NOARCH
+from abipin.progress import caution
 from abipin.publish.backends.base import (
     ChangedMeanwhile,
     Channel,
@@ -57,7 +59,7 @@ class Destination:
         self.platforms = sorted(
             {name for line in project.lines.values() for name in line.platforms}
         )
-        self._connect()
+        self.connect()
 
     @property
     def is_embedded(self) -> bool:
@@ -70,7 +72,7 @@ class Destination:
             try:
                 with locked(self.home / LOCK_FILE) if writes else contextlib.nullcontext():
                     if writes or restarts:
-                        self._connect()  # forgets what was read before
+                        self.connect()
                     return work()
             except ChangedMeanwhile:
                 restarts += 1
@@ -83,12 +85,21 @@ class Destination:
         wanted = sorted({*self.platforms, *platforms})
         return target.listing(self.project.provider.names, wanted) if target else []
 
+    def holdings(self, target: Target | None) -> list[ListedFile]:
+        """As `listing`, with the files that installers will see once a cache has caught up."""
+        if target is None or not target.takes_uploads:
+            return []
+        return target.holdings(self.project.provider.names, self.platforms)
+
     def published(self) -> Manifest:
         """Its manifest, with an entry for each of the provider's files, whoever put it there."""
 
         def read() -> Manifest:
-            targets = (t for t in (self.index, self.channel, self.label) if t and t.takes_uploads)
-            listed = (file for target in targets for file in self.listing(target))
+            listed = [*self.holdings(self.index), *self.holdings(self.channel)]
+            try:
+                listed += self.holdings(self.label)
+            except RequestRefused as error:  # as some servers answer for one that does not exist
+                caution(f"passing over the channel of pre-releases: {error.cause}")
             entries = (_entry(f, f.sha256) for f in listed if f.sha256 and f.platforms)
             return self.manifest().with_entries(entries)
 
@@ -98,17 +109,14 @@ class Destination:
         """The provider's releases here: its wheels, and the conda packages of those with none."""
         files = self.listing(self.index)
         has_wheels = {(version_order(f.version)[0], each) for f in files for each in f.platforms}
-        for file in (
-            self.listing(self.channel) if self.channel and self.channel.takes_uploads else ()
-        ):
+        for file in self.holdings(self.channel):
             subdir = file.platforms[0]
-            if (
-                self.channel
-                and subdir != NOARCH
-                and (version_order(file.version)[0], subdir) not in has_wheels
-            ):
+            if subdir == NOARCH or (version_order(file.version)[0], subdir) in has_wheels:
+                continue
+            if isinstance(self.channel, OwnedChannel):
                 url = as_url(str(self.channel.locate(subdir, file.filename)))
-                files.append(msgspec.structs.replace(file, url=url))
+                file = msgspec.structs.replace(file, url=url)
+            files.append(file)
         manifest = self.manifest()
         recorded = [each.version for each in manifest.entries]
         recorded += [each.version for each in manifest.withdrawals]
@@ -164,9 +172,15 @@ class Destination:
     def other_channels(self) -> list[str]:
         """Where the solver finds what its packages depend on."""
         own = self.channel.url if self.channel else None
-        return [url for url in map(channel_url, self.project.provider.channels) if url != own]
+        named = self.project.provider.channels
+        if isinstance(self.channel, OwnedChannel):
+            return [url for url in channel_urls(named) if url != own]
+        # By its name, the user's settings may lead to a mirror of this very channel.
+        others = (name for name in named if default_channel_url(name) != own)
+        return [url for url in channel_urls(others) if url != own]
 
-    def _connect(self) -> None:
+    def connect(self) -> None:
+        """Open its targets, and forget what was read from them before."""
         settings = self.project.destinations.get(self.name)
         if settings is None or settings.folder:
             folder = Path(settings.folder or "").expanduser() if settings else None
@@ -180,6 +194,7 @@ class Destination:
             self.label = FolderChannel(root, root.label)
             return
         # These are slow to import.
+        from abipin.publish.backends.anaconda import AnacondaChannel
         from abipin.publish.backends.conda_server import ServerChannel
         from abipin.publish.backends.pypi import TwineIndex
         from abipin.publish.backends.s3 import Bucket, BucketChannel, BucketManifestStore
@@ -194,8 +209,8 @@ class Destination:
             self.channel = BucketChannel(bucket, channel.read_url)
             self.label = BucketChannel(bucket, channel.read_url, channel.label)
         elif channel:
-            self.channel = ServerChannel(channel)
-            self.label = ServerChannel(channel, prereleases=True)
+            opened = AnacondaChannel if channel.kind == "anaconda" else ServerChannel
+            self.channel, self.label = opened(channel), opened(channel, prereleases=True)
 
 
 def _entry(file: ListedFile, sha256: str) -> Entry:

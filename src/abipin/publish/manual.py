@@ -4,56 +4,79 @@ from collections.abc import Iterator
 
 import yaml
 
-from abipin.config.destinations import KNOWN_REPOSITORIES
+from abipin.artifacts.listing import ListedFile
 from abipin.files import write_atomic
 from abipin.manifest import Withdrawal
 from abipin.platforms import file_key
 from abipin.publish.backends.base import Channel
 from abipin.publish.destination import Destination
 from abipin.publish.removals import removed_files
+from abipin.text import counted
+from abipin.versions import same_version
 
 
 def manual_steps(destination: Destination, withdrawal: Withdrawal, undo: bool) -> list[str]:
-    why = "" if undo else f', with the reason "{withdrawal.reason}"'
-    steps = (
+    return [
         *_index_steps(destination, withdrawal, undo),
         *_channel_steps(destination, withdrawal, undo),
-    )
-    return [f"{step}{why}." for step in steps]
+    ]
+
+
+def yanked_along(destination: Destination, withdrawal: Withdrawal) -> list[ListedFile]:
+    """The wheels that go with those of one build, since PyPI yanks only whole releases."""
+    if withdrawal.build is None or not (destination.index and destination.index.is_warehouse):
+        return []
+    listed = destination.listing(destination.index)
+    names = {file.name for file in listed if withdrawal.covers(file)}
+    release = (file for file in listed if same_version(file.version, withdrawal.version))
+    return [file for file in release if file.name in names and not withdrawal.covers(file)]
+
+
+def _why(withdrawal: Withdrawal, undo: bool) -> str:
+    return "." if undo else f', with the reason "{withdrawal.reason}".'
 
 
 def _index_steps(destination: Destination, withdrawal: Withdrawal, undo: bool) -> Iterator[str]:
-    if destination.index is None or destination.index.can_withdraw:
+    index = destination.index
+    if index is None or index.can_withdraw:
         return
-    settings = destination.project.destinations[destination.name].index
-    verb = "Un-yank" if undo else "Yank"
+    verb, why = "Un-yank" if undo else "Yank", _why(withdrawal, undo)
     for name in destination.project.provider.names:
-        files = filter(withdrawal.covers, destination.index.listing([name], ()))
-        if not any(file.yanked == undo for file in files):
+        listed = index.listing([name], ())
+        if not any(file.yanked == undo for file in filter(withdrawal.covers, listed)):
             continue
-        if settings and settings.repository in KNOWN_REPOSITORIES:
-            page = f"{destination.index.url.removesuffix('/simple')}/manage/project/{name}"
-            yield f"Open {page}/releases/ and choose Options, {verb} for {withdrawal.version}"
+        if index.is_warehouse:
+            page = f"{index.url.removesuffix('/simple')}/manage/project/{name}/releases/"
+            wheels = sum(same_version(file.version, withdrawal.version) for file in listed)
+            yield (
+                f"Open {page} and choose Options, {verb} for {withdrawal.version}{why} "
+                f"That takes the whole release, with its {counted(wheels, 'wheel')}."
+            )
         else:
-            yield f"{verb} {name} {withdrawal.version} on {destination.index.url}, by its own tools"
+            what = withdrawal.build or f"{name} {withdrawal.version}"
+            yield f"{verb} {what} on {index.url}, by its own tools{why}"
 
 
 def _channel_steps(destination: Destination, withdrawal: Withdrawal, undo: bool) -> Iterator[str]:
     channel = destination.channel_for(withdrawal.version)
     if channel is None or channel.can_withdraw:
         return
-    listed = destination.listing(channel)
+    listed = (
+        destination.holdings(channel) if channel.takes_uploads else destination.listing(channel)
+    )
     offered = {file.key for file in listed if withdrawal.covers(file)}
     packages = sorted(set(_gone(destination, channel, withdrawal)) - offered if undo else offered)
+    why = _why(withdrawal, undo)
     if packages and channel.takes_uploads:
         verb = "back into" if undo else "out of"
-        yield f"Move {', '.join(packages)} {verb} {channel.url} by the server's own tools"
+        by_hand = f"Move {', '.join(packages)} {verb} {channel.url} by the server's own tools{why}"
+        yield from channel.move_steps(packages, back=undo) or [by_hand]
     elif packages:
         action = "not_broken" if undo else "broken"
         name = f"{destination.project.provider.name}-{withdrawal.version}-{action}.yml"
         path = destination.home / "requests" / name
         write_atomic(path, yaml.safe_dump({"action": action, "packages": packages}))
-        yield f"Add {path} to requests/ in a pull request on conda-forge/admin-requests"
+        yield f"Add {path} to requests/ in a pull request on conda-forge/admin-requests{why}"
 
 
 def _gone(destination: Destination, channel: Channel, withdrawal: Withdrawal) -> Iterator[str]:

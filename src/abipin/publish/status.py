@@ -1,7 +1,9 @@
 """Whether the tag, the index and the channel agree about a release, cell by cell."""
 
+import functools
 import os
 import shutil
+import time
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
@@ -20,9 +22,11 @@ from abipin.publish.destination import Destination
 from abipin.publish.upload import ExpectedFile, expected_files
 from abipin.versions import same_version, version_or_none
 
-# "live" is a file that was withdrawn here and is still on offer there.
-FileState = Literal["published", "missing", "differs", "withdrawn", "live"]
+# "live" is a file that was withdrawn here and is still on offer there. A "pending" one is on the
+# server, and not yet in what installers read. For a "closed" one it is too late.
+FileState = Literal["published", "missing", "differs", "withdrawn", "live", "pending", "closed"]
 
+POLL_SECONDS = 30.0
 GIT_TIMEOUT_SECONDS = 120
 
 
@@ -41,13 +45,18 @@ class StatusRow:
     @property
     def ok(self) -> bool:
         states = {self.index, self.channel} - {None}
-        return states == {"withdrawn"} or (states == {"published"} and self.tag != "missing")
+        is_out = states - {"closed"} == {"published"}
+        return states == {"withdrawn"} or (is_out and self.tag != "missing")
 
 
 def release_status(
-    destination: Destination, version: Version | None, progress: Progress = silent
+    destination: Destination, version: Version | None, progress: Progress = silent, wait: float = 0
 ) -> list[StatusRow]:
-    """The rows of one release, or of each line's latest, be that only tagged or on one side."""
+    """The rows of one release, or of each line's latest, be that only tagged or on one side.
+
+    For up to `wait` seconds, it looks again while a row lags and none differs.
+    """
+    deadline = time.monotonic() + wait
     progress("reading the tags")
     tags = release_tags(destination.project)
 
@@ -62,7 +71,14 @@ def release_status(
             )
         return [row for each in versions for row in reader.rows(each)]
 
-    return destination.run(work, writes=False)
+    while True:
+        rows = destination.run(work, writes=False)
+        lagging, left = sum(not row.ok for row in rows), deadline - time.monotonic()
+        if not lagging or left <= 0 or any("differs" in (row.index, row.channel) for row in rows):
+            return rows
+        progress(f"Waiting for {lagging} of {len(rows)}", stage=True)
+        time.sleep(min(POLL_SECONDS, left))
+        destination.connect()
 
 
 class _StatusReader:
@@ -72,6 +88,8 @@ class _StatusReader:
         waiting = (file.entry for file in destination.out.staged())
         self._expected = self._manifest.with_entries(waiting)
         self._listings: dict[Target, list[ListedFile]] = {}
+        self._holdings = functools.cache(destination.holdings)
+        self._why_closed = functools.cache(lambda target, *release: target.why_closed(*release))
 
     def latest_versions(self) -> list[Version]:
         files = (*self._listing(self._destination.index), *self._listing(self._destination.channel))
@@ -93,9 +111,21 @@ class _StatusReader:
             build, expected = self._builds(version, cell)
             if channel == "published" and (build or 0) < (expected or 0):
                 channel = "missing"
+            if index == "missing" and self._why_closed(
+                self._destination.index, cell.name, str(version)
+            ):
+                index = "closed"
+            if channel == "missing" and self._is_pending(version, cell):
+                channel = "pending"
             place = (version, cell.name, cell.platform, cell.python)
             rows.append(StatusRow(*place, tag, index, channel, build, expected))
         return rows
+
+    def _is_pending(self, version: Version, cell: ExpectedFile) -> bool:
+        channel = self._destination.channel_for(version)
+        seen = {file.key for file in self._listing(channel)}
+        held = _of(version, self._holdings(channel))
+        return any(cell.matches(file) and file.key not in seen for file in held)
 
     def _builds(self, version: Version, cell: ExpectedFile) -> tuple[int | None, int | None]:
         """The highest build number that the channel offers, and the one that it should."""

@@ -14,13 +14,15 @@ from abipin.errors import AbipinError, NotFoundError, RefusedError
 from abipin.manifest import KINDS, Entry, Manifest, read_manifest
 from abipin.platforms import NOARCH, python_fits
 from abipin.progress import Progress
-from abipin.publish.backends.base import Target
+from abipin.publish.backends.base import Target, name_taken
 from abipin.publish.destination import Destination
 from abipin.publish.outdir import OutputDir, StagedFile
 from abipin.text import some_of
 from abipin.versions import parse_version, same_version
 
-Waiver = Literal["incomplete", "warnings", "unpatched", "uninstallable", "unproved", "lint"]
+Waiver = Literal[
+    "incomplete", "warnings", "unpatched", "uninstallable", "unproved", "lint", "closed"
+]
 Action = Literal["publish", "skip", "withdrawn"]
 
 
@@ -81,14 +83,34 @@ def plan_uploads(
         for file in of_kind:
             key, sha256 = file.entry.key, file.entry.sha256
             if there.get(key, sha256) != sha256 or recorded.get(key, sha256) != sha256:
-                raise RefusedError(
-                    f"{target.url} already has {key} with other bytes, so nothing was published",
-                    "raise the build number, or release a new version",
-                )
+                raise name_taken(target, file.entry, "nothing was published")
             action: Action = "skip" if key in there else "publish"
             withdrawn = manifest.withdrawal_of(file.entry)
             uploads.append(Upload(file, target, "withdrawn" if withdrawn else action))
+        new = (each for each in uploads if each.target is target and each.action == "publish")
+        target.require_room_for([each.entry for each in new])
     return sorted(uploads, key=lambda upload: (*_batch(upload), upload.entry.key))
+
+
+def without_closed(
+    uploads: Sequence[Upload], allow: Collection[Waiver]
+) -> tuple[list[Upload], list[str]]:
+    """Refuse files that a target no longer takes; or leave out all its new ones, with a note."""
+    new = [upload for upload in uploads if upload.action == "publish"]
+    kept, notes = list(uploads), []
+    for target in dict.fromkeys(upload.target for upload in new):
+        own = [upload for upload in new if upload.target is target]
+        releases = sorted({(upload.entry.name, upload.entry.version) for upload in own})
+        if why := next(filter(None, (target.why_closed(*each) for each in releases)), None):
+            names = some_of([upload.entry.filename for upload in own], 2)
+            if "closed" not in allow:
+                raise RefusedError(
+                    f"{target.url} will not take {names}, as {why}",
+                    "release a new version, or pass --allow closed to publish only the rest",
+                )
+            kept = [upload for upload in kept if upload not in own]
+            notes.append(f"Not sent to {target.url}, as {why}: {names}.")
+    return kept, notes
 
 
 def check_publishable(out: OutputDir, uploads: Sequence[Upload], allow: Collection[Waiver]) -> None:
@@ -123,7 +145,7 @@ def require_complete(
             continue
         entries = [upload.entry for upload in uploads if upload.entry.kind == kind]
         if unfilled := [cell for cell in expected if not any(map(cell.matches, entries))]:
-            listed = destination.listing(target)
+            listed = destination.holdings(target)
             there = [file for file in listed if same_version(file.version, str(version))]
             missing += [
                 f"{cell} ({kind})" for cell in unfilled if not any(map(cell.matches, there))

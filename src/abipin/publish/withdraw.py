@@ -14,7 +14,7 @@ from abipin.platforms import conda_python, file_key
 from abipin.process import redact
 from abipin.progress import Progress, silent
 from abipin.publish.destination import Destination
-from abipin.publish.manual import manual_steps
+from abipin.publish.manual import manual_steps, yanked_along
 from abipin.publish.removals import Removals, removals, with_removals
 from abipin.versions import same_version
 
@@ -49,6 +49,7 @@ class Withdrawn:
     stranded: tuple[str, ...] = ()  # the dependents that could no longer be installed
     unchecked: str | None = None  # why those are not known
     emptied: tuple[str, ...] = ()  # the cells that withdrawing one build would leave without any
+    along: tuple[str, ...] = ()  # the other wheels that the index can only yank with these
     steps: tuple[str, ...] = ()  # what is left for a person to do
 
 
@@ -86,12 +87,15 @@ def _preview(destination: Destination, request: WithdrawalRequest, progress: Pro
     # A channel that abipin indexes still has the records of what is withdrawn.
     known = channel.unpatched(()) if channel and channel.can_patch else served
     gone = removals(destination.project.provider.names, known, _only(request))
+    if channel and not channel.can_patch:  # a CDN may not show them yet
+        for file in filter(request.withdrawal.covers, destination.holdings(channel)):
+            gone.setdefault(file.platforms[0], set()).add(file.filename)
     _validate(destination, request, found=bool(wheels or _keys(gone)))
+    along = tuple(sorted(each.filename for each in yanked_along(destination, request.withdrawal)))
+    seen = Withdrawn(wheels, _keys(gone), along=along)
     if request.undo:
-        return Withdrawn(wheels, _keys(gone))
-    seen = Withdrawn(
-        wheels, _keys(gone), emptied=_emptied(request, served, gone) if request.build else ()
-    )
+        return seen
+    seen = replace(seen, emptied=_emptied(request, served, gone) if request.build else ())
     try:
         findings = verify(
             served, with_removals({}, gone), destination.other_channels(), progress=progress

@@ -12,7 +12,7 @@ from abipin.artifacts.channels import list_packages
 from abipin.artifacts.listing import ListedFile
 from abipin.channel.apply import apply_by_subdir
 from abipin.channel.repodata import Instructions, Repodata
-from abipin.errors import AbipinError, NotFoundError
+from abipin.errors import AbipinError, NotFoundError, RefusedError
 from abipin.manifest import Entry, Manifest, Withdrawal
 from abipin.publish.outdir import StagedFile
 
@@ -33,10 +33,23 @@ class Target(ABC):
     url: str  # where installers read it
     takes_uploads = True
     can_withdraw = True  # whether abipin can take a file off offer, and not only a person
+    is_warehouse = False  # PyPI's software, with its rules
 
     @abstractmethod
     def listing(self, names: Sequence[str], platforms: Sequence[str]) -> list[ListedFile]:
         """The files of these packages that an installer sees."""
+
+    def holdings(self, names: Sequence[str], platforms: Sequence[str]) -> list[ListedFile]:
+        """The files that it has on offer, with those that a cache in front of it still hides."""
+        return self.listing(names, platforms)
+
+    def why_closed(self, name: str, version: str) -> str | None:
+        """Why it takes no further file of a release; None if it does."""
+        return None
+
+    def require_room_for(self, entries: Sequence[Entry]) -> None:
+        """Raise if one of these files, which it does not offer yet, cannot be stored."""
+        return
 
     @abstractmethod
     def hashes(self, entries: Sequence[Entry]) -> dict[str, str]:
@@ -84,6 +97,10 @@ class Channel(Target):
     def locate(self, subdir: str, filename: str) -> Path | str:
         """The path or URL of a package."""
 
+    def move_steps(self, keys: Sequence[str], *, back: bool) -> list[str]:
+        """How a person takes these files off offer or brings them `back`, where that is known."""
+        return []
+
 
 class OwnedChannel(Channel):
     """A channel whose index abipin writes, and so can patch."""
@@ -102,6 +119,13 @@ class OwnedChannel(Channel):
 
 class ChangedMeanwhile(AbipinError):
     """Another run wrote to the destination, so what this run has read is out of date."""
+
+
+def name_taken(target: Target, entry: Entry, outcome: str) -> RefusedError:
+    return RefusedError(
+        f"{target.url} already has {entry.key} with other bytes, so {outcome}",
+        "raise the build number, or release a new version",
+    )
 
 
 def channel_listing(url: str, names: Sequence[str], platforms: Sequence[str]) -> list[ListedFile]:

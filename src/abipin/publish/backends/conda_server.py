@@ -4,14 +4,12 @@ import json
 import re
 import sys
 from collections.abc import Sequence
-from pathlib import Path
-from urllib.parse import quote
 
-from abipin.artifacts.channels import channel_url, fetch_repodata
+from abipin.artifacts.channels import default_channel_url, fetch_repodata, package_url
 from abipin.artifacts.http import RequestFailed
 from abipin.artifacts.listing import ListedFile
-from abipin.artifacts.settings import trust_user_certificates
-from abipin.channel.repodata import Repodata, read_repodata
+from abipin.artifacts.settings import export_network_settings
+from abipin.channel.repodata import Repodata, base_url_of, read_repodata
 from abipin.config.destinations import ChannelSettings
 from abipin.platforms import NOARCH
 from abipin.process import run
@@ -36,13 +34,17 @@ try:
 except Exception as error:
     sys.exit(" ".join(str(error).split()))
 """
+# rattler-build words it in several ways. It hides it for Quetz, and for Anaconda's first step.
+_STATUS = re.compile(r"(?:\bHTTP |\berror \(|(?:with|package|release): )([45]\d\d)\b")
 
 
 class ServerChannel(HostedTarget, Channel):
     """With `prereleases`, the label of a server that has labels, else the channel NAME-LABEL."""
 
     def __init__(self, settings: ChannelSettings, prereleases: bool = False) -> None:
+        super().__init__()
         self._settings = settings
+        self._base_urls: dict[str, str] = {}  # by subdir, as its repodata said
         self._prereleases = prereleases
         self.login = f"{settings.kind.upper()}_API_KEY"
         self.takes_uploads = settings.kind != "feedstock"  # which builds its own packages
@@ -57,12 +59,13 @@ class ServerChannel(HostedTarget, Channel):
         require_variable(self.login, self.url)
 
     def upload(self, file: StagedFile) -> None:
-        trust_user_certificates()
-        options = json.dumps(self._options(file.path))
+        export_network_settings()
+        common = {"package_files": [str(file.path)], "url": self._settings.url}
+        options = json.dumps(common | self._options())
         command = [sys.executable, "-P", "-c", _UPLOAD, self._settings.kind, self.login, options]
         done = run(command, timeout=UPLOAD_TIMEOUT_SECONDS)
         if not done.ok:
-            status = re.search(r"\bHTTP (\d{3})\b", done.last_line)  # never told for Quetz
+            status = _STATUS.search(done.last_line)
             raise RequestFailed(done.last_line, int(status[1]) if status else None)
 
     def unpatched(self, platforms: Sequence[str]) -> dict[str, Repodata]:
@@ -72,23 +75,20 @@ class ServerChannel(HostedTarget, Channel):
         return self._repodata(platforms, unpatched=False)
 
     def locate(self, subdir: str, filename: str) -> str:
-        return f"{self.url}/{subdir}/{quote(filename)}"
+        return package_url(self.url, subdir, filename, self._base_urls.get(subdir, ""))
 
     def _repodata(self, platforms: Sequence[str], unpatched: bool) -> dict[str, Repodata]:
         paths = {
             subdir: fetch_repodata(self.url, subdir, unpatched, FRESH_SECONDS)
             for subdir in sorted({*platforms, NOARCH})
         }
-        return {subdir: read_repodata(path) for subdir, path in paths.items() if path}
+        found = {subdir: read_repodata(path) for subdir, path in paths.items() if path}
+        self._base_urls |= {subdir: base_url_of(each) for subdir, each in found.items()}
+        return found
 
-    def _options(self, package: Path) -> dict[str, object]:
-        settings = self._settings
-        common = {"package_files": [str(package)], "url": settings.url}
-        if settings.kind == "anaconda":
-            label = settings.label if self._prereleases else "main"
-            return {**common, "owner": settings.name, "channel": [label]}
-        suffix = f"-{settings.label}" if self._prereleases else ""
-        return {**common, "channels": settings.name + suffix}
+    def _options(self) -> dict[str, object]:
+        suffix = f"-{self._settings.label}" if self._prereleases else ""
+        return {"channels": self._settings.name + suffix}
 
 
 def _read_url(settings: ChannelSettings) -> str:
@@ -97,4 +97,4 @@ def _read_url(settings: ChannelSettings) -> str:
     if settings.url:
         path = f"get/{settings.name}" if settings.kind == "quetz" else settings.name
         return f"{settings.url.rstrip('/')}/{path}"
-    return channel_url(settings.name)
+    return default_channel_url(settings.name)  # not a mirror or a folder, which get no upload

@@ -6,8 +6,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from urllib.parse import quote, unquote
 
-from abipin.artifacts.indexes import anchors_in, linked_filename, wheels_on_page
+from abipin.artifacts.indexes import wheels_on_page
 from abipin.artifacts.listing import ListedFile
+from abipin.artifacts.pages import anchors_in, linked_filename
 from abipin.channel.index import (
     index_channel,
     served_repodata,

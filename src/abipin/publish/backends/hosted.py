@@ -11,7 +11,7 @@ from abipin.artifacts.listing import ListedFile
 from abipin.cache import is_offline
 from abipin.errors import AbipinError, NetworkError
 from abipin.manifest import Entry
-from abipin.publish.backends.base import Target, sha256_at
+from abipin.publish.backends.base import Target, name_taken, sha256_at
 from abipin.publish.outdir import StagedFile
 
 LISTING_WAIT_SECONDS = 900.0
@@ -21,6 +21,9 @@ UPLOAD_TIMEOUT_SECONDS = 900.0
 class HostedTarget(Target):
     can_withdraw = False
     login: str  # the variables that hold the credentials
+
+    def __init__(self) -> None:
+        self._not_taken: set[str] = set()  # the keys of files whose name the server had already
 
     @abstractmethod
     def upload(self, file: StagedFile) -> None:
@@ -39,6 +42,7 @@ class HostedTarget(Target):
                 is_duplicate = failure.status == 409 or "already exist" in str(failure).lower()
                 if not is_duplicate and not self._listed([file.entry]):
                     raise
+                self._not_taken.add(file.entry.key)
 
         with_retries(attempt, f"uploading {file.entry.filename} to {self.url}", self.login)
 
@@ -47,18 +51,21 @@ class HostedTarget(Target):
         while (file := self._listed([entry]).get(entry.key)) is None:
             if time.monotonic() > deadline:
                 raise NetworkError(
-                    f"{self.url} does not list {entry.filename}, which was uploaded",
-                    "check the destination's read_url, or run the command again later",
+                    f"{self.url} does not list {entry.filename} yet, though it has taken it",
+                    "run the command again later; if it never does, check the read_url",
                 )
             time.sleep(delay)
             delay = min(delay * 1.5, 30.0)
-        return sha256_at(file.url)
+        sha256 = sha256_at(file.url)
+        if sha256 != entry.sha256 and entry.key in self._not_taken:
+            raise name_taken(self, entry, "this one was not published")
+        return sha256
 
     def _listed(self, entries: Sequence[Entry]) -> dict[str, ListedFile]:
         names = sorted({entry.name for entry in entries})
         platforms = sorted({entry.platform for entry in entries})
         keys = {entry.key for entry in entries}
-        files = self.listing(names, platforms)
+        files = self.holdings(names, platforms)
         return {file.key: file for file in files if file.key in keys}
 
 

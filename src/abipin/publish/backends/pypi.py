@@ -1,24 +1,31 @@
 """A PyPI-compatible index, reached through twine."""
 
 import contextlib
+import functools
 import io
 import logging
 import os
 from collections.abc import Sequence
+from datetime import UTC, datetime, timedelta
 from typing import Any
+from urllib.parse import urlsplit
 
 import requests
+from packaging.utils import canonicalize_name
 from twine.exceptions import TwineException
 from twine.package import PackageFile
 from twine.repository import Repository
-from twine.settings import Settings
+from twine.utils import DEFAULT_CONFIG_FILE, get_repository_from_config
 
-from abipin.artifacts.http import RequestFailed
-from abipin.artifacts.indexes import wheels_on_page
+from abipin.artifacts.http import RequestFailed, failure_of, request_options
+from abipin.artifacts.indexes import read_page, wheels_on_page
 from abipin.artifacts.listing import ListedFile
-from abipin.artifacts.settings import ca_bundle, simple_url
+from abipin.artifacts.pages import Link
+from abipin.artifacts.settings import simple_url
 from abipin.config.destinations import KNOWN_REPOSITORIES, IndexSettings
 from abipin.errors import AbipinError
+from abipin.files import scratch_folder
+from abipin.publish.backends import trusted
 from abipin.publish.backends.hosted import (
     UPLOAD_TIMEOUT_SECONDS,
     HostedTarget,
@@ -26,73 +33,120 @@ from abipin.publish.backends.hosted import (
     require_variable,
 )
 from abipin.publish.outdir import StagedFile
+from abipin.versions import same_version
+
+OPEN_FOR = timedelta(days=14)  # MAXIMUM_AGE_FOR_NEW_UPLOADS in Warehouse
 
 logging.getLogger("twine").addHandler(logging.NullHandler())
 
 
 class TwineIndex(HostedTarget):
-    login = "TWINE_USERNAME and TWINE_PASSWORD"
-
     def __init__(self, settings: IndexSettings) -> None:
+        super().__init__()
         self._settings = settings
         # The index itself, not the mirror in the user's settings, which may lag.
         self.url = (settings.read_url or simple_url(str(settings.repository))).rstrip("/")
+        # PyPI's software, known by its upload path.
+        is_at_legacy = urlsplit(settings.url or "").path.strip("/") == "legacy"
+        self.is_warehouse = settings.repository in KNOWN_REPOSITORIES or is_at_legacy
+        has_password = bool(os.environ.get("TWINE_PASSWORD"))
+        self._is_trusted = self.is_warehouse and not has_password and trusted.is_offered()
+        self._signs = self._is_trusted and settings.attestations
+        self.login = trusted.LOGIN if self._is_trusted else "TWINE_USERNAME and TWINE_PASSWORD"
 
     def listing(self, names: Sequence[str], platforms: Sequence[str]) -> list[ListedFile]:
         return [file for name in names for file in wheels_on_page(f"{self.url}/{name}/", name)]
 
+    def why_closed(self, name: str, version: str) -> str | None:
+        page, _ = read_page(f"{self.url}/{canonicalize_name(name)}/")
+        if page.status == "archived":
+            return f"{name} is archived"
+        links = (each for each in page.files if same_version(_version_of(each, name), version))
+        since = min(filter(None, map(_upload_time, links)), default=None)
+        if self.is_warehouse and since and datetime.now(UTC) - since > OPEN_FOR:
+            return f"{name} {version} is from {since:%Y-%m-%d}, more than {OPEN_FOR.days} days ago"
+        return None
+
     def require_login(self) -> None:
         require_online(self._settings.url)
+        if self._signs:
+            trusted.require_signer()
         self._repository().close()
 
-    def upload(self, file: StagedFile) -> None:
+    def store(self, file: StagedFile) -> None:
         try:
-            package = PackageFile.from_filename(str(file.path), comment=None)
+            self._package = PackageFile.from_filename(str(file.path), comment=None)
         except TwineException as error:
-            raise AbipinError(
-                f"{file.path}: twine rejects it ({error})", "build it again"
-            ) from None
-        # A new login each time, as a token from Trusted Publishing lasts only minutes.
+            cause = f"{file.path}: twine rejects it ({error})"
+            raise AbipinError(cause, "build it again") from None
+        if self._signs:  # once, however often the upload is tried
+            with scratch_folder() as scratch:
+                self._package.add_attestations(
+                    [str(trusted.signed_attestation(file.path, scratch))]
+                )
+        super().store(file)
+
+    def upload(self, file: StagedFile) -> None:
         with contextlib.closing(self._repository()) as repository:
-            repository.session.mount(repository.url, _TimeLimit())
             try:
                 with contextlib.redirect_stdout(io.StringIO()):
                     # twine's own retries do not wait, so it gets one attempt.
-                    answer = repository.upload(package, max_redirects=1)
+                    answer = repository.upload(self._package, max_redirects=1)
             except requests.RequestException as error:
                 raise RequestFailed(f"no answer: {type(error).__name__}") from None
         if not 200 <= answer.status_code < 300:
-            duplicate = " already exists" if "already exist" in answer.text.lower() else ""
-            cause = f"HTTP {answer.status_code} {answer.reason}{duplicate}"
-            raise RequestFailed(cause, answer.status_code, answer.headers.get("Retry-After", ""))
+            raise failure_of(answer, self._password())
+
+    @functools.cached_property
+    def _pypirc(self) -> dict[str, str | None]:
+        name, url = self._settings.repository or "", self._settings.url
+        try:
+            return get_repository_from_config(DEFAULT_CONFIG_FILE, name, url)
+        except TwineException as error:
+            cause = f"twine finds no upload address for {self.url} ({error})"
+            raise AbipinError(cause, "check the index's repository, and ~/.pypirc") from None
+
+    @functools.cached_property
+    def _token(self) -> trusted.MintedToken:
+        return trusted.MintedToken(str(self._pypirc["repository"]))
+
+    def _password(self) -> str:
+        if self._is_trusted:
+            return self._token.current()
+        return require_variable("TWINE_PASSWORD", self.url)
 
     def _repository(self) -> Repository:
-        can_be_trusted = (
-            self._settings.repository in KNOWN_REPOSITORIES
-            and "ACTIONS_ID_TOKEN_REQUEST_URL" in os.environ
-            and not os.environ.get("TWINE_PASSWORD")
-        )
-        password = None if can_be_trusted else require_variable("TWINE_PASSWORD", self.url)
-        try:
-            return Settings(
-                repository_name=self._settings.repository or "",
-                repository_url=self._settings.url,
-                username=os.environ.get("TWINE_USERNAME") or "__token__",
-                password=password,
-                cacert=ca_bundle(),
-                non_interactive=True,
-                disable_progress_bar=True,
-            ).create_repository()
-        except (TwineException, requests.RequestException) as error:
-            raise AbipinError(
-                f"twine cannot log in for {self.url} ({error})",
-                f"check {self.login}, or the project's trusted publisher",
-            ) from None
+        url = str(self._pypirc["repository"])
+        username = None if self._is_trusted else os.environ.get("TWINE_USERNAME")
+        repository = Repository(url, username or "__token__", self._password(), True)
+        options = request_options(url)
+        options["verify"] = self._pypirc.get("ca_cert") or options["verify"]
+        options["cert"] = self._pypirc.get("client_cert") or options["cert"]
+        repository.session.mount(url, _WithOptions(options))
+        return repository
 
 
-class _TimeLimit(requests.adapters.HTTPAdapter):
-    """twine would wait for a silent server for ever."""
+def _version_of(link: Link, name: str) -> str:
+    """Of a wheel or an sdist, either of which starts a release."""
+    rest = link.filename[len(name) + 1 :]
+    return rest.partition("-")[0].removesuffix(".tar.gz").removesuffix(".zip")
 
-    def send(self, *arguments: Any, **options: Any) -> requests.Response:
-        options["timeout"] = UPLOAD_TIMEOUT_SECONDS
-        return super().send(*arguments, **options)
+
+def _upload_time(link: Link) -> datetime | None:
+    try:
+        return datetime.fromisoformat(link.upload_time or "").astimezone(UTC)
+    except ValueError:
+        return None
+
+
+class _WithOptions(requests.adapters.HTTPAdapter):
+    """twine takes no proxy, and would wait for a silent server for ever."""
+
+    def __init__(self, options: dict[str, Any]) -> None:
+        super().__init__()
+        self._options = options
+
+    def send(self, *arguments: Any, **given: Any) -> requests.Response:
+        proxies = given["proxies"] | self._options["proxies"]
+        given |= self._options | {"proxies": proxies, "timeout": UPLOAD_TIMEOUT_SECONDS}
+        return super().send(*arguments, **given)

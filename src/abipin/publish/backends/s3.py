@@ -14,27 +14,32 @@ from typing import Any, TypeVar
 import msgspec
 
 from abipin.artifacts.archives import CONDA_SUFFIXES
-from abipin.artifacts.http import RequestFailed, with_retries
+from abipin.artifacts.compressed import zstd
+from abipin.artifacts.http import RequestFailed, is_local, with_retries
 from abipin.artifacts.listing import ListedFile
-from abipin.artifacts.settings import ca_bundle
+from abipin.artifacts.settings import ca_bundle, proxies
 from abipin.cache import cache_key, cache_root
-from abipin.channel.index import SubdirIndex, instructions_behind, write_index
+from abipin.channel.index import COMPRESSED_FILE, instructions_behind, subdir_index, write_index
 from abipin.channel.records import (
     RUN_EXPORTS_FILE,
     SERVED_FILE,
     UNPATCHED_FILE,
     Listing,
+    as_packaged,
     listed_in,
     listing_of,
+    repodata_in,
 )
 from abipin.channel.repodata import (
     INSTRUCTIONS_FILE,
     Instructions,
     Repodata,
+    flattened,
     joined,
     no_instructions,
     only_files,
     records_of,
+    section_of,
 )
 from abipin.config.destinations import ChannelSettings
 from abipin.errors import AbipinError
@@ -61,6 +66,8 @@ T = TypeVar("T")
 
 _LOGIN = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")
 _CONFLICTS = ("PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey")
+# These come with a 400, and botocore's own retries take them for passing.
+_PASSING = ("RequestTimeout", "RequestTimeoutException", "PriorRequestNotComplete")
 
 _IN_SUBDIR = re.compile(r"(noarch|[a-z]+-[a-z0-9_]+)/([^/\\]+)")
 
@@ -103,7 +110,8 @@ class Bucket:
         """Write an index file unless it already holds `data`; say whether it changed."""
         if self.objects.get(key, {}).get("Size") == len(data) and self.read(key) == data:
             return False
-        self._put(key, data, ContentType="application/json", CacheControl="no-cache")
+        kind = "application/zstd" if key.endswith(".zst") else "application/json"
+        self._put(key, data, ContentType=kind, CacheControl="no-cache")
         return True
 
     def upload(self, key: str, path: Path) -> None:
@@ -142,7 +150,7 @@ class Bucket:
                 status = answer["HTTPStatusCode"]
                 wait = answer.get("HTTPHeaders", {}).get("retry-after", "")
                 cause = f"HTTP {status} {code.removeprefix(str(status))}"
-                raise RequestFailed(cause, status, wait) from None
+                raise RequestFailed(cause, None if code in _PASSING else status, wait) from None
 
         return with_retries(attempt, f"{verb} {self.url}/{key}", " and ".join(_LOGIN))
 
@@ -165,6 +173,7 @@ def _client(settings: ChannelSettings) -> Any:
     require_online(settings.url)
     try:
         import boto3
+        import botocore.session
         from botocore import UNSIGNED
         from botocore.config import Config
     except ImportError:
@@ -177,8 +186,13 @@ def _client(settings: ChannelSettings) -> Any:
         retries={"total_max_attempts": 1},
         request_checksum_calculation="when_required",  # which S3-like servers all accept
         defaults_mode="legacy",
+        ignore_configured_endpoint_urls=True,
+        proxies=None if is_local(settings.url or "") else proxies() or None,
     )
-    return boto3.Session().client(
+    # Neither the profile nor AWS's files have a say. Each tuple ends in a default and its parser.
+    unset = {"profile": None, "config_file": os.devnull, "credentials_file": os.devnull}
+    session = botocore.session.Session({name: (None, None, unset[name], None) for name in unset})
+    return boto3.Session(botocore_session=session).client(
         "s3",
         endpoint_url=settings.url,
         region_name=settings.region,
@@ -192,8 +206,6 @@ def _client(settings: ChannelSettings) -> Any:
 
 class BucketChannel(OwnedChannel):
     """A channel that is indexed and patched without downloading what it lists."""
-
-    keeps_compressed = False  # a cache in front of the bucket could hold one of the two longer
 
     def __init__(self, bucket: Bucket, read_url: str | None, label: str | None = None) -> None:
         self._bucket = bucket
@@ -243,18 +255,15 @@ class BucketChannel(OwnedChannel):
         return path
 
     def live(self) -> dict[str, Repodata]:
-        return {subdir: self._read(subdir, SERVED_FILE) for subdir in self._subdirs()}
+        return {subdir: repodata_in(self.read(subdir, SERVED_FILE)) for subdir in self._subdirs()}
 
     def instructions(self) -> dict[str, Instructions]:
         return {subdir: self._instructions(subdir) for subdir in self._subdirs()}
 
     def serve(self, instructions: Mapping[str, Instructions]) -> bool:
         indexes = [
-            SubdirIndex(
-                name,
-                self._listing(name),
-                instructions.get(name) or self._instructions(name),
-                self.read(name, SERVED_FILE),
+            subdir_index(
+                self, name, self._listing(name), instructions.get(name) or self._instructions(name)
             )
             for name in {*self._subdirs(), *instructions}
         ]
@@ -263,7 +272,7 @@ class BucketChannel(OwnedChannel):
     def _instructions(self, subdir: str) -> Instructions:
         stored = self._read(subdir, INSTRUCTIONS_FILE)
         if not stored and (served := self._read(subdir, SERVED_FILE)):
-            return instructions_behind(served, self._listing(subdir).repodata)
+            return instructions_behind(flattened(served), self._listing(subdir).repodata)
         return no_instructions() | stored
 
     def _listing(self, subdir: str) -> Listing:
@@ -272,6 +281,8 @@ class BucketChannel(OwnedChannel):
             files = self._files(subdir)
             sizes = {name: size for name, size in files.items() if name.endswith(CONDA_SUFFIXES)}
             repodata = self._read(subdir, UNPATCHED_FILE)
+            for filename, record in records_of(repodata):
+                repodata[section_of(filename)][filename] = as_packaged(record)
             exports = self._read(subdir, RUN_EXPORTS_FILE)
             if self.only_listed:
                 listed = {*dict(records_of(repodata)), *listed_in(self.read(subdir, SERVED_FILE))}
@@ -318,10 +329,15 @@ class BucketChannel(OwnedChannel):
         ]
 
     def read(self, subdir: str, name: str) -> bytes | None:
-        return self._bucket.read(self._key(subdir, name))
+        data = self._bucket.read(self._key(subdir, name))
+        try:
+            return zstd.decompress(data) if data and name == COMPRESSED_FILE else data
+        except zstd.ZstdError:
+            return None
 
     def write(self, subdir: str, name: str, text: bytes) -> None:
-        self._bucket.write(self._key(subdir, name), text)
+        data = zstd.compress(text) if name == COMPRESSED_FILE else text
+        self._bucket.write(self._key(subdir, name), data)
 
     def delete(self, subdir: str, name: str) -> None:
         self._bucket.delete(self._key(subdir, name))
