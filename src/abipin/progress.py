@@ -1,17 +1,23 @@
 """How the library says what it is doing, without printing."""
 
 import warnings
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from abipin.text import without_logins
 
+if TYPE_CHECKING:
+    from abipin.platforms import Cell
+
 
 class Progress(Protocol):
-    def __call__(self, activity: str, *, stage: bool = False) -> None:
-        """Report an activity as it starts. A `stage` is worth a line in a log."""
+    def __call__(self, activity: str, *, stage: bool = False, cell: "Cell | None" = None) -> None:
+        """Report an activity as it starts. A `stage` is worth a line in a log.
+
+        `cell` says whose it is, where several are built side by side.
+        """
 
 
-def silent(activity: str, *, stage: bool = False) -> None:
+def silent(activity: str, *, stage: bool = False, cell: "Cell | None" = None) -> None:
     """Report nothing."""
 
 

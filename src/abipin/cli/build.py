@@ -32,7 +32,7 @@ def command(
     version: str,
     source: str,
     pythons: tuple[str, ...],
-    platform: str | None,
+    platforms: tuple[str, ...],
     kind: Kind | None,
     builder: Builder,
     native: bool,
@@ -57,7 +57,7 @@ def command(
         builder,
         native,
         compile_conda,
-        platforms=(platform,) if platform else (),
+        platforms=platforms,
     )
     with progress() as show:
         prepared = prepare(destination, parse_version(version), source, pythons, options, show)

@@ -17,6 +17,9 @@ from abipin.text import without_logins
 
 if TYPE_CHECKING:
     from msgspec import Struct
+    from rich.console import RenderableType
+
+    from abipin.platforms import Cell
 
 SCHEMA = 1
 QUIET_SECONDS = 5.0
@@ -100,10 +103,41 @@ def progress() -> Iterator[Progress]:
             yield log
         return
     from rich.console import Console
-    from rich.text import Text
 
+    grid = _Grid()
     with Console(stderr=True).status("") as status:
-        yield lambda activity, stage=False: status.update(Text(printable(activity)))
+        yield lambda activity, stage=False, cell=None: status.update(grid.after(activity, cell))
+
+
+class _Grid:
+    """The latest activity, above a table of what each cell is doing if there are several."""
+
+    def __init__(self) -> None:
+        self._headline = ""
+        self._cells: dict[tuple[str, str], str] = {}
+        self._lock = threading.Lock()
+
+    def after(self, activity: str, cell: "Cell | None") -> "RenderableType":
+        from rich.console import Group
+        from rich.table import Table
+        from rich.text import Text
+
+        with self._lock:
+            if cell is None:
+                self._headline = printable(activity)
+            else:
+                self._headline = "Building the cells"
+                self._cells[cell.python, cell.platform] = printable(activity)
+            cells = dict(self._cells)
+        if not cells:
+            return Text(self._headline)
+        platforms = dict.fromkeys(platform for _, platform in cells)
+        table = Table("Python", box=None, expand=True)
+        for platform in platforms:
+            table.add_column(platform, ratio=1, no_wrap=True)
+        for python in dict.fromkeys(python for python, _ in cells):
+            table.add_row(python, *(Text(cells.get((python, each), "")) for each in platforms))
+        return Group(Text(self._headline), table)
 
 
 class _StageLog:
@@ -117,8 +151,9 @@ class _StageLog:
         self._timer.daemon = True
         self._timer.start()
 
-    def __call__(self, activity: str, *, stage: bool = False) -> None:
+    def __call__(self, activity: str, *, stage: bool = False, cell: "Cell | None" = None) -> None:
         if stage:
+            activity = f"{cell}: {activity.removesuffix(f' for {cell}')}" if cell else activity
             line = f"[{time.monotonic() - self._started:4.0f} s] {printable(activity)}"
             with self._lock:
                 if self._held is None:

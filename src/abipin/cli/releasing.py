@@ -7,7 +7,7 @@ import click
 
 from abipin.cli import outputs
 from abipin.cli.findings import print_findings
-from abipin.cli.options import FOLDER, bundled, current_project, joined_options, platform_option
+from abipin.cli.options import FOLDER, bundled, current_project, joined_options
 from abipin.cli.output import fields_of, finish, print_error, print_json, say
 from abipin.errors import AbipinError
 from abipin.patches.diff import signed_lines
@@ -37,7 +37,13 @@ from_option = click.option(
 cell_options = joined_options(
     from_option,
     click.option("--python", "pythons", multiple=True, metavar="X.Y|all", help="Repeatable."),
-    platform_option,
+    click.option(
+        "--platform",
+        "platforms",
+        multiple=True,
+        metavar="SUBDIR|all",
+        help="Repeatable. Default: this one. Others run under qemu-user or Wine.",
+    ),
     click.option(
         "--builder",
         type=click.Choice(("rattler-build", "conda-build")),

@@ -9,7 +9,6 @@ from abipin.building.origins import Origin, default_cell
 from abipin.building.recipes import Builder
 from abipin.platforms import Cell
 from abipin.process import stopping_children
-from abipin.progress import Progress
 from abipin.toolchain.runners import runner_for
 from abipin.toolchain.trees import Tree
 
@@ -32,10 +31,6 @@ def require_buildable(cells: Sequence[Cell], origin: Origin, builder: Builder | 
         if builder == "conda-build":
             require_host(platform, "building with conda-build")
         runner_for(platform)
-
-
-def of_cell(progress: Progress, cell: Cell) -> Progress:
-    return lambda activity, stage=False: progress(f"{cell}: {activity}", stage=stage)
 
 
 def side_by_side(cells: Sequence[Cell], build: Callable[[Cell], bool], *, at_once: bool) -> None:

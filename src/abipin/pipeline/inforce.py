@@ -27,9 +27,10 @@ from abipin.errors import AbipinError
 from abipin.findings import UNKNOWN, Finding
 from abipin.manifest import Manifest, PatchRecord
 from abipin.patches.diff import entry_changes
-from abipin.platforms import file_key, host_platform
+from abipin.platforms import NOARCH, file_key
 from abipin.publish.backends.base import OwnedChannel
 from abipin.specs import name_of
+from abipin.toolchain.runners import can_run
 from abipin.versions import version_or_none
 
 CAP_KEPT = "cap-kept"
@@ -158,14 +159,14 @@ def undecided_pairs(
 ) -> Iterator[Finding]:
     """The doubts about dependents that this run would first offer beside a release.
 
-    Another platform's dependents are left out, since no run here could ever decide them.
+    The dependents of a platform that cannot run here are left out, since no run could decide them.
     """
     live = {file for channel in served for file, _ in _by_file(channel)}
     after = dict(_by_file(apply_by_subdir(unpatched, plan.instructions)))
     offered = {file: record for file, record in after.items() if record["name"] in names}
     for judgement in plan.audit.judgements:
         key, doubts = judgement.dependent.key, [f for f in judgement.findings if f.rule == UNKNOWN]
-        if not doubts or key not in after or judgement.dependent.subdir != host_platform():
+        if not doubts or key not in after or not _is_judged_here(judgement.dependent.subdir):
             continue
         pinned = as_dependent(
             judgement.dependent.subdir, judgement.dependent.filename, after[key], names
@@ -181,6 +182,10 @@ def undecided_pairs(
                 and pin_admits(pinned, record["name"], version)
             ):
                 yield doubts[0]
+
+
+def _is_judged_here(subdir: str) -> bool:
+    return subdir != NOARCH and can_run(subdir)
 
 
 def _instructions_of(channel: OwnedChannel) -> Patches:

@@ -23,7 +23,7 @@ from abipin.errors import AbipinError, NotFoundError, RefusedError
 from abipin.findings import UNKNOWN
 from abipin.gates.run import GateResult, gate
 from abipin.manifest import GATES, KINDS, Check, Entry, Kind, Manifest, Status
-from abipin.pipeline.grid import of_cell, require_buildable, side_by_side, wanted_cells
+from abipin.pipeline.grid import require_buildable, side_by_side, wanted_cells
 from abipin.pipeline.rehearsal import Rehearsal, rehearse
 from abipin.platforms import NOARCH, Cell
 from abipin.progress import Progress, silent
@@ -147,7 +147,10 @@ def prepare(
     results, staging = {cell: Prepared() for cell in cells}, threading.Lock()
 
     def build(cell: Cell) -> bool:
-        result, show = results[cell], of_cell(progress, cell) if len(cells) > 1 else progress
+        result, show = (
+            results[cell],
+            functools.partial(progress, cell=cell) if len(cells) > 1 else progress,
+        )
         run = _CellRun(
             destination, version, published, origin, cell, matrix, options, result, show, staging
         )
@@ -161,7 +164,7 @@ def prepare(
         return result.refusal is None
 
     for cell in cells if len(cells) > 1 else ():
-        of_cell(progress, cell)("Waiting")
+        progress("Waiting", cell=cell)
     with out.locked():
         published = [*remote.of_version(version), *(each.entry for each in out.published(version))]
         # A compile takes every core as it is.

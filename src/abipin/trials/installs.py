@@ -139,6 +139,8 @@ class CondaEnvironment:
         except UnsolvableError as error:
             if len(self._packages) > 1:
                 raise
+            # For another platform, micromamba has left its settings there.
+            shutil.rmtree(installed.prefix, ignore_errors=True)
             # What the wheel itself requires has to be there, or nothing can be tried.
             libraries = {spec.name for spec in self._project.recipe(self._version).run}
             own = [text for text in binaries.requires if text.split()[0] not in libraries]

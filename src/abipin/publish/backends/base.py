@@ -113,6 +113,10 @@ class OwnedChannel(Channel):
         """By subdir, the repodata that it serves at this moment."""
 
     @abstractmethod
+    def put(self, path: str, text: bytes) -> None:
+        """Serve a JSON file beside the subdirs."""
+
+    @abstractmethod
     def serve(self, instructions: Mapping[str, Instructions]) -> bool:
         """Index the channel with this patch; say whether anything changed."""
 

@@ -79,6 +79,9 @@ class FolderChannel(FolderTarget, OwnedChannel):
     def instructions(self) -> dict[str, Instructions]:
         return stored_instructions(self._folder, self.only_listed)
 
+    def put(self, path: str, text: bytes) -> None:
+        write_atomic(self._folder / path, text)
+
     def serve(self, instructions: Mapping[str, Instructions]) -> bool:
         return index_channel(self._folder, instructions, self.only_listed)
 

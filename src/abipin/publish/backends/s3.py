@@ -260,6 +260,9 @@ class BucketChannel(OwnedChannel):
     def instructions(self) -> dict[str, Instructions]:
         return {subdir: self._instructions(subdir) for subdir in self._subdirs()}
 
+    def put(self, path: str, text: bytes) -> None:
+        self._bucket.write(self._path + path, text)
+
     def serve(self, instructions: Mapping[str, Instructions]) -> bool:
         indexes = [
             subdir_index(
