@@ -44,12 +44,14 @@ def test_the_os_takes_the_network_from_native_code_too(tmp_path):
         assert not run_foreign(command, timeout=30).ok
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="it looks for processes in /proc")
 def test_a_time_limit_ends_grandchildren_too():
     done = run(["sh", "-c", "sleep 60 & echo $!; wait"], timeout=0.5)
     assert done.timed_out
     wait_for(lambda: not is_running(int(done.stdout)))
 
 
+@pytest.mark.skipif(sys.platform != "linux", reason="it looks for processes in /proc")
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupt_leaves_no_child(stop, isolated_env, tmp_path):
     marker = tmp_path / "pid"

@@ -56,4 +56,5 @@ jobs:
         if: runner.os == 'Linux'
         run: sudo sysctl --write kernel.apparmor_restrict_unprivileged_userns=0
       - run: python -m pip install --quiet --editable ".[dev]"
-      - run: python -m pytest -n auto --dist loadfile -m "not slow"
+      # The tests read files as UTF-8. The commands that they start keep the host's code page.
+      - run: python -X utf8 -m pytest -m "not slow"

@@ -11,7 +11,7 @@ from abipin.cli.patch import command
 from abipin.errors import AbipinError, RefusedError
 from abipin.patches.diff import ChangeGroup, diff_markdown
 from abipin.patches.rules import load_rules
-from support import ROOT, abipin, error_line
+from support import ROOT, abipin, error_line, not_on_windows
 from support.packages import add_package, instructions_for, record
 
 RULE = """\
@@ -169,6 +169,7 @@ def test_propose_refuses_a_patch_that_fails(project):
     assert not (project / "proposal").exists()
 
 
+@not_on_windows("scripts/run is a shell script")
 def test_the_script_hands_over_to_scripts_run(project):
     script = project / "gen_patch_json.py"
     script.write_bytes((ROOT / "scripts/gen_patch_json.py").read_bytes())

@@ -16,6 +16,11 @@ ROOT = Path(__file__).resolve().parents[2]
 STAGE_LINE = re.compile(r"\[ *\d+ s\] ")
 
 
+def not_on_windows(reason):
+    """The mark of a test that needs a POSIX system."""
+    return pytest.mark.skipif(sys.platform == "win32", reason=reason)
+
+
 def shared(relative):
     """A path in the reference data beside the checkout; skips the test where it is absent."""
     path = ROOT.parent / "shared" / relative
@@ -32,7 +37,7 @@ def abipin(*arguments, cwd=None, env=None, expect=None, input=""):
         env={**os.environ, **{name: str(value) for name, value in (env or {}).items()}},
         input=input,
         capture_output=True,
-        text=True,
+        encoding="utf-8",
     )
     assert not re.search(r"^Traceback", done.stderr.partition("abipin: ")[0], re.M), done.stderr
     if expect is not None:

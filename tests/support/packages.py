@@ -156,12 +156,13 @@ def add_conda(
     python = python or host_python()
     index = record(name, version, depends, **{"subdir": HOST, **fields})
     index["build"] = f"py{python.replace('.', '')}_{index['build']}"
-    site = f"lib/python{python}/site-packages"
+    on_windows = index["subdir"].startswith("win")
+    site = "Lib/site-packages" if on_windows else f"lib/python{python}/site-packages"
     files = {f"{site}/{path}": data for path, data in (files or {}).items()}
     return add_package(channel, index, run_exports=run_exports, files=files, info=info)
 
 
 def empty_environment(folder):
     """Make a virtual environment; returns its site-packages."""
-    venv.create(folder, symlinks=True)
-    return next(folder.glob("lib/*/site-packages"))
+    venv.create(folder, symlinks=not HOST.startswith("win"))
+    return next(folder.rglob("site-packages"))
