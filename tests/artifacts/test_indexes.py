@@ -17,6 +17,7 @@ from abipin.artifacts.refs import Selection, resolve
 from abipin.artifacts.releases import provider_releases
 from abipin.errors import AbipinError, NetworkError
 from abipin.progress import AbipinWarning
+from abipin.toolchain.environments import run_uv
 from support import abipin
 from support.packages import HOST, write_files
 from support.publishing import make_wheel
@@ -67,6 +68,9 @@ def test_pip_uv_and_abipin_pass_over_a_bad_extra_index(bad_extra, tmp_path, monk
     monkeypatch.delenv("ABIPIN_OFFLINE")
     with pytest.warns(AbipinWarning, match=r"passing over an extra index: reading http://\*\*\*@"):
         assert abipin_takes("lib") == pip_takes("lib") == WHEEL
+    install = ["pip", "install", "--python", sys.executable, "--target", tmp_path / "site", "lib"]
+    run_uv(install, from_indexes=True).require("uv")
+    assert (tmp_path / "site/lib.py").is_file()
 
 
 def test_what_a_bad_extra_index_may_have_is_not_called_missing(demo, bad_extra, tmp_path):
@@ -169,6 +173,9 @@ def test_a_client_certificate_is_presented(served, tmp_path, monkeypatch):
             abipin_takes("lib")
         monkeypatch.setenv("PIP_CLIENT_CERT", str(Path("me.pem").absolute()))
         assert abipin_takes("lib") == pip_takes("lib") == WHEEL
+        install = ["pip", "install", "--python", sys.executable, "--target", "site", "lib"]
+        monkeypatch.delenv("ABIPIN_OFFLINE")
+        run_uv(install, from_indexes=True).require("uv")
     monkeypatch.setenv("PIP_CLIENT_CERT", os.devnull + ".pem")
     with pytest.raises(AbipinError, match="no such client certificate"):
         http.request_options(url)

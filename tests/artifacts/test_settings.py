@@ -13,6 +13,7 @@ from abipin.artifacts.condarc import conda_settings
 from abipin.building.conda import conda_build_program
 from abipin.channel.index import index_channel
 from abipin.errors import AbipinError
+from abipin.toolchain.micromamba import Micromamba
 from support import abipin
 from support.packages import HOST, write_files
 from support.publishing import make_conda
@@ -117,10 +118,27 @@ def test_a_bad_file_is_named(user, text, problem):
     assert "secret" not in str(raised.value)
 
 
+@pytest.mark.slow
+def test_a_trial_finds_the_channel_of_condas_root_with_its_token(user, monkeypatch):
+    monkeypatch.delenv("ABIPIN_OFFLINE")
+    for name in ("aliased", "custom"):
+        make_conda(user / "www/t/tk-0123456789abcdef" / name, name, "1.0")
+        index_channel(user / "www/t/tk-0123456789abcdef" / name)
+    with answering(files_in(user / "www")) as url:
+        base = url + "/t/${MY_TOKEN}"
+        write_files(user, {"root/.condarc": f"channel_alias: {base}"})
+        write_files(user, {"home/.condarc": f"custom_channels:\n  custom: {base}"})
+        command = ["create", "-n", "a", "--override-channels", "-c", "aliased", "-c", "custom"]
+        packages = Micromamba(user / "mamba", HOST).solve([*command, "aliased", "custom"])
+    assert {each.name for each in packages} == {"aliased", "custom"}
+
+
 @pytest.fixture(params=["pip", "conda"])
 def proxied(user, request, monkeypatch):
     """By host, what answers behind the user's proxy. The hosts themselves do not exist."""
     hosts = {}
+    for name in ("http_proxy", "HTTP_PROXY", "HTTPS_PROXY", "no_proxy", "NO_PROXY"):
+        monkeypatch.setenv(name, "")  # so that what abipin exports is undone
     monkeypatch.delenv("ABIPIN_OFFLINE")
     with answering(lambda asked: hosts[asked.headers["Host"].split(".")[0]](asked)) as url:
         if request.param == "pip":
@@ -140,6 +158,8 @@ def test_rattler_and_micromamba_use_the_proxy(user, proxied):
     code += f"create(pathlib.Path('env').absolute(), ['lib'], [{url!r}]); os._exit(0)"
     subprocess.run([sys.executable, "-c", code], check=True)
     assert Path("env/share/lib.txt").read_text() == "1.0"
+    command = ["create", "-n", "a", "--override-channels", "-c", url, "lib"]
+    assert [each.name for each in Micromamba(user / "mamba", HOST).solve(command)] == ["lib"]
 
 
 @pytest.mark.slow

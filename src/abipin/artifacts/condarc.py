@@ -46,12 +46,6 @@ def conda_settings() -> CondaSettings:
     return CondaSettings(**{key: _expanded(value) for key, value in values.items()})
 
 
-def variables_in_condarc() -> dict[str, str]:
-    """The environment variables that those settings are made from, such as a channel's token."""
-    names = re.findall(r"(?:\$\{?|%)(\w+)", str(_merged_files()))
-    return {name: os.environ[name] for name in names if name in os.environ}
-
-
 def _merged_files() -> dict[str, Any]:
     values: dict[str, Any] = {}
     final: set[str] = set()

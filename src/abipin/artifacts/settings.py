@@ -143,6 +143,3 @@ def export_network_settings() -> None:
         variables["no_proxy"] = ",".join(dict.fromkeys(filter(None, (*direct, *LOOPBACK))))
     for name, value in variables.items():
         os.environ[name] = os.environ[name.upper()] = value
-
-
-trust_user_certificates = export_network_settings

@@ -12,8 +12,8 @@ from packaging.version import Version
 
 from abipin.artifacts import archives
 from abipin.artifacts.artifact import Artifact
-from abipin.artifacts.channels import channel_url
-from abipin.artifacts.settings import trust_user_certificates
+from abipin.artifacts.channels import channel_urls
+from abipin.artifacts.settings import export_network_settings
 from abipin.building.metadata import wheel_metadata
 from abipin.building.recipes import (
     Builder,
@@ -62,14 +62,14 @@ class CondaBuild:
     def _build(self, scratch: Path, log: Path) -> list[Path]:
         recipe, output = scratch / "recipe", scratch / "output"
         self._write_recipe(recipe)
-        trust_user_certificates()
+        export_network_settings()
         env = environment_without_secrets() | {"WHEEL_DIR": str(recipe / "wheels")}
         env.pop("PYTHONPYCACHEPREFIX", None)  # it would change which .pyc files are packaged
         if self.source:
             env["SOURCE_DIR"] = str(self.source.copy_to(scratch / "source"))
         prepare = _rattler_build if self.builder == "rattler-build" else _conda_build
         command, env = prepare(self, recipe, output, env)
-        urls = list(map(channel_url, self.project.provider.channels))
+        urls = channel_urls(self.project.provider.channels)
         command = [*command, *(f"--channel={url}" for url in urls)]
         with leaving_no_login(urls):
             run_logged(f"{self.builder} for {self.cell}", command, log, env, scratch)

@@ -8,7 +8,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from abipin.artifacts import http
-from abipin.artifacts.settings import ca_bundle, pip_settings
+from abipin.artifacts.indexes import is_up
+from abipin.artifacts.settings import ca_bundle, export_network_settings, pip_settings
 from abipin.cache import cache_root, is_offline
 from abipin.errors import AbipinError, NetworkError, UnsolvableError
 from abipin.files import scratch_folder
@@ -134,6 +135,7 @@ def _wheels_for(platform: str) -> list[str]:
 def run_uv(arguments: Sequence[str | Path], *, from_indexes: bool = False) -> Finished:
     from uv import find_uv_bin
 
+    export_network_settings()
     env = {name: value for name, value in os.environ.items() if not name.startswith("UV_")}
     env |= {
         "UV_CACHE_DIR": str(cache_root() / "uv"),
@@ -154,7 +156,9 @@ def run_uv(arguments: Sequence[str | Path], *, from_indexes: bool = False) -> Fi
 def _index_settings() -> dict[str, str]:
     """pip's settings as uv's variables, which unlike flags may hold a login."""
     pip = pip_settings()
-    indexes, find_links = _existing(pip.indexes), _existing(pip.find_links)
+    # pip passes over a place that is missing or down, and uv does not.
+    main = [url for url in pip.indexes[:1] if http.local_path(url) is None or is_up(url)]
+    indexes, find_links = [*main, *filter(is_up, pip.indexes[1:])], filter(is_up, pip.find_links)
     settings = {
         "UV_INDEX_URL": "".join(indexes[:1]),
         "UV_EXTRA_INDEX_URL": " ".join(indexes[1:]),
@@ -162,11 +166,6 @@ def _index_settings() -> dict[str, str]:
         "UV_FIND_LINKS": ",".join(find_links),
         "UV_INSECURE_HOST": " ".join(pip.trusted_hosts),
         "SSL_CERT_FILE": ca_bundle(),
-        "ALL_PROXY": pip.proxy,
+        "SSL_CLIENT_CERT": pip.client_cert,
     }
     return {name: value for name, value in settings.items() if value}
-
-
-def _existing(urls: Sequence[str]) -> list[str]:
-    """The locations without missing folders, which pip passes over and uv does not."""
-    return [url for url in urls if (path := http.local_path(url)) is None or path.exists()]

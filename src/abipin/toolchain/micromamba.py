@@ -10,7 +10,8 @@ from pathlib import Path
 
 import msgspec
 
-from abipin.artifacts.settings import ca_bundle
+from abipin.artifacts.condarc import conda_settings
+from abipin.artifacts.settings import ca_bundle, export_network_settings
 from abipin.cache import cache_root, is_offline
 from abipin.errors import NetworkError, UnsolvableError
 from abipin.files import locked
@@ -48,12 +49,17 @@ class Micromamba:
     def run(self, arguments: Sequence[str | Path]) -> Finished:
         """Run a command without questions. Raises if it fails."""
         cache = cache_root() / "micromamba"
-        env = environment_without_secrets() | {
-            "MAMBA_ROOT_PREFIX": str(self.root),
-            "CONDA_PKGS_DIRS": str(cache),
-            "MAMBA_REGISTER_ENVS": "false",
-            "NO_COLOR": "1",
-        }
+        export_network_settings()
+        env = (
+            environment_without_secrets()
+            | _channel_variables()
+            | {
+                "MAMBA_ROOT_PREFIX": str(self.root),
+                "CONDA_PKGS_DIRS": str(cache),
+                "MAMBA_REGISTER_ENVS": "false",
+                "NO_COLOR": "1",
+            }
+        )
         if bundle := ca_bundle():
             env.setdefault("MAMBA_SSL_VERIFY", bundle)
         flags = ["--yes", "--no-pyc", *(["--offline"] if is_offline() else [])]
@@ -95,6 +101,14 @@ class Micromamba:
             for archive in cache.glob(f"**/{filename}") if cache.is_dir() else ():
                 shutil.rmtree(archive.with_suffix(""), ignore_errors=True)
                 archive.unlink()
+
+
+def _channel_variables() -> dict[str, str]:
+    """Where channel names lead. micromamba has another root here, and gets no token variable."""
+    settings = conda_settings()
+    custom = settings.custom_channels and msgspec.json.encode(settings.custom_channels).decode()
+    variables = {"MAMBA_CHANNEL_ALIAS": settings.channel_alias, "MAMBA_CUSTOM_CHANNELS": custom}
+    return {name: value for name, value in variables.items() if value}
 
 
 @functools.cache
