@@ -104,16 +104,17 @@ def progress() -> Iterator[Progress]:
         return
     from rich.console import Console
 
-    grid = _Grid()
-    with Console(stderr=True).status("") as status:
+    console = Console(stderr=True)
+    grid = _Grid(console.width - 2)  # beside the spinner
+    with console.status("") as status:
         yield lambda activity, stage=False, cell=None: status.update(grid.after(activity, cell))
 
 
 class _Grid:
     """The latest activity, above a table of what each cell is doing if there are several."""
 
-    def __init__(self) -> None:
-        self._headline = ""
+    def __init__(self, width: int) -> None:
+        self._width, self._headline = width, ""
         self._cells: dict[tuple[str, str], str] = {}
         self._lock = threading.Lock()
 
@@ -132,7 +133,7 @@ class _Grid:
         if not cells:
             return Text(self._headline)
         platforms = dict.fromkeys(platform for _, platform in cells)
-        table = Table("Python", box=None, expand=True)
+        table = Table("Python", box=None, width=self._width)
         for platform in platforms:
             table.add_column(platform, ratio=1, no_wrap=True)
         for python in dict.fromkeys(python for python, _ in cells):
