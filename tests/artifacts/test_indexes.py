@@ -154,6 +154,27 @@ def test_a_page_that_hides_the_releases_is_not_taken_for_none(served, tmp_path, 
         find_wheels(["lib"])
 
 
+@pytest.mark.parametrize("form", ['"{}"', "{}  # our mirror"])
+def test_a_url_that_pip_conf_misspells_is_not_an_empty_index(served, tmp_path, monkeypatch, form):
+    write_files(tmp_path, {"pip.conf": f"[global]\nindex-url = {form.format(served)}\n"})
+    monkeypatch.setenv("PIP_CONFIG_FILE", str(tmp_path / "pip.conf"))
+    monkeypatch.delenv("PIP_INDEX_URL")
+    with pytest.raises(AbipinError, match="quotes around it or a comment"):
+        find_wheels(["lib"])
+
+
+@pytest.mark.slow
+def test_a_login_in_the_url_comes_before_netrc(served, tmp_path, monkeypatch):
+    def private(request):
+        return files_in(tmp_path / "www")(request) if request.login == "me:a@b" else (401, "")
+
+    write_files(tmp_path, {"netrc": "machine 127.0.0.1 login someone password else\n"})
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    with answering(private) as url:
+        monkeypatch.setenv("PIP_INDEX_URL", url.replace("//", "//me:a%40b@"))
+        assert abipin_takes("lib") == pip_takes("lib") == WHEEL
+
+
 @pytest.mark.slow
 def test_a_client_certificate_is_presented(served, tmp_path, monkeypatch):
     import trustme

@@ -75,6 +75,13 @@ def test_a_wrong_key_is_told_at_once_and_before_any_write(demo, anaconda, monkey
     assert not anaconda.writes
 
 
+def test_netrc_does_not_replace_the_key(demo, anaconda, tmp_path, monkeypatch):
+    write_files(tmp_path, {"netrc": "default login anonymous password none\n"})
+    monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))
+    demo.destination("there").channel.require_login()
+    assert [each.headers["Authorization"] for each in anaconda.seen] == [f"token {KEY}"]
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("step", ["GET /release", "POST /stage", "POST /storage", "POST /commit"])
 def test_each_step_tells_a_refusal_from_a_passing_fault(demo, anaconda, step):

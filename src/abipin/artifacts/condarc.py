@@ -64,8 +64,8 @@ def _values_in(text: str, file: Path) -> dict[str, Any]:
     try:
         document = yaml.safe_load(text) or {}
     except yaml.YAMLError as error:  # whose own message would quote a line, and its password
-        mark = getattr(error, "problem_mark", None)
-        raise FileError(file, mark and mark.line + 1, "not valid YAML", "fix the file") from None
+        mark, fix = getattr(error, "problem_mark", None), "check its quotes, colons and indent"
+        raise FileError(file, mark and mark.line + 1, "not valid YAML", fix) from None
     if not isinstance(document, dict):
         raise FileError(file, None, "not a YAML mapping", "write it as KEY: VALUE lines")
     given = ((_ALIASES.get(key, key), value) for key, value in document.items())

@@ -133,7 +133,7 @@ def get(
     url: str,
     consume: "Callable[[requests.Response], T]",
     headers: Mapping[str, str] | None = None,
-    login: str = "your credentials",
+    login: str = "the login in its URL or in ~/.netrc",
 ) -> T:
     """GET `url` and read it with `consume`. A transfer that breaks halfway is retried whole."""
     if is_offline() and not is_local(url):
@@ -141,7 +141,7 @@ def get(
     import requests
 
     def attempt() -> T:
-        options = request_options(url)
+        options = request_options(url) | {"auth": _own_login(url, headers or {})}
         try:
             with requests.get(
                 url, headers=headers, stream=True, timeout=TIMEOUTS, **options
@@ -162,6 +162,14 @@ def get(
         raise RequestFailed(f"HTTP {status}", status, got.headers.get("Retry-After", ""))
 
     return with_retries(attempt, f"reading {url}", login)
+
+
+def _own_login(url: str, headers: Mapping[str, str]) -> Any:
+    """The request's own login, if it has one. Unlike pip, requests would put .netrc's first."""
+    if "Authorization" in headers:
+        return lambda request: request
+    parts = urlsplit(url)
+    return (unquote(parts.username), unquote(parts.password or "")) if parts.username else None
 
 
 def download(url: str, filename: str, sha256: str | None) -> Path:

@@ -3,6 +3,7 @@
 import configparser
 import contextlib
 import os
+import re
 import sys
 from dataclasses import dataclass
 from pathlib import Path
@@ -31,6 +32,9 @@ def as_url(location: str) -> str:
     """A path as a file URL, or a URL once it is known to be well formed."""
     if "://" not in location:
         return Path(location).expanduser().resolve().as_uri()
+    if re.search(r"^[\"']|\s[#;]", location):  # the server would only say that it has nothing
+        cause = "a URL in your settings has quotes around it or a comment after it"
+        raise AbipinError(cause, "pip reads both as part of it, so take them out")
     try:
         parts = urlsplit(location)
         if parts.port != 0 and " " not in parts.netloc:

@@ -7,6 +7,7 @@ import logging
 import os
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
+from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -52,6 +53,7 @@ class TwineIndex(HostedTarget):
         has_password = bool(os.environ.get("TWINE_PASSWORD"))
         self._is_trusted = self.is_warehouse and not has_password and trusted.is_offered()
         self._signs = self._is_trusted and settings.attestations
+        self._signed_once = functools.cache(self._package)  # however often an upload is tried
         self.login = trusted.LOGIN if self._is_trusted else "TWINE_USERNAME and TWINE_PASSWORD"
 
     def listing(self, names: Sequence[str], platforms: Sequence[str]) -> list[ListedFile]:
@@ -73,29 +75,27 @@ class TwineIndex(HostedTarget):
             trusted.require_signer()
         self._repository().close()
 
-    def store(self, file: StagedFile) -> None:
-        try:
-            self._package = PackageFile.from_filename(str(file.path), comment=None)
-        except TwineException as error:
-            cause = f"{file.path}: twine rejects it ({error})"
-            raise AbipinError(cause, "build it again") from None
-        if self._signs:  # once, however often the upload is tried
-            with scratch_folder() as scratch:
-                self._package.add_attestations(
-                    [str(trusted.signed_attestation(file.path, scratch))]
-                )
-        super().store(file)
-
     def upload(self, file: StagedFile) -> None:
+        package = self._signed_once(file.path)
         with contextlib.closing(self._repository()) as repository:
             try:
                 with contextlib.redirect_stdout(io.StringIO()):
                     # twine's own retries do not wait, so it gets one attempt.
-                    answer = repository.upload(self._package, max_redirects=1)
+                    answer = repository.upload(package, max_redirects=1)
             except requests.RequestException as error:
                 raise RequestFailed(f"no answer: {type(error).__name__}") from None
         if not 200 <= answer.status_code < 300:
             raise failure_of(answer, self._password())
+
+    def _package(self, wheel: Path) -> PackageFile:
+        try:
+            package = PackageFile.from_filename(str(wheel), comment=None)
+        except TwineException as error:
+            raise AbipinError(f"{wheel}: twine rejects it ({error})", "build it again") from None
+        if self._signs:
+            with scratch_folder() as scratch:
+                package.add_attestations([str(trusted.signed_attestation(wheel, scratch))])
+        return package
 
     @functools.cached_property
     def _pypirc(self) -> dict[str, str | None]:
