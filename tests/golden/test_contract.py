@@ -208,6 +208,12 @@ def test_publishing(isolated_env, tmp_path):
     demo.configure('[[breaks]]\nversion = "1.1.5"\nkind = "boundary"\nreason = "Found late."')
     session.run("repair", "1.1.5", "--dry-run")
     session.run("bump", "--check")
+    write_files(
+        demo.root, {"feed/recipe.yaml": "package:\n  name: demo-bindings\n  version: 1.2\n"}
+    )
+    session.run("feedstock", "feed", "--write")
+    session.results["feedstock feed --write"]["json"]["request"] = "..."
+    session.run("feedstock", "feed")
     session.run("bump", "1.2", "--build-number", "1")
     assert_as_recorded("publishing", session.results)
 

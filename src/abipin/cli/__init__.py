@@ -32,6 +32,7 @@ COMMANDS = {
     "doctor": "Find the installed packages whose binaries do not fit.",
     "patch": "Write, check and prove repodata patches.",
     "bump": "Record a version's source, and regenerate recipe/.",
+    "feedstock": "Compare a feedstock's run_exports with the promise.",
     "matrix": "List the build matrix.",
     "build": "Build, gate, try and stage cells of a release.",
     "cibuildwheel": "Print the settings that cibuildwheel gets.",

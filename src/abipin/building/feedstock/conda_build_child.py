@@ -1,0 +1,72 @@
+"""Renders a meta.yaml. It runs in conda-build's own Python, so it imports nothing of abipin."""
+
+import importlib
+import json
+import sys
+from pathlib import Path
+from typing import Any
+
+_MARK = " * abipin_"
+
+
+def marked_pin(
+    metadata: object,
+    subpackage_name: str,
+    min_pin: str | None = "x.x.x.x.x.x",
+    max_pin: str | None = "x",
+    exact: bool = False,
+    **settings: object,
+) -> str:
+    """Stands in for pin_subpackage, which leaves the bounds out unless environments are solved."""
+    return f"{subpackage_name}{_MARK}{min_pin or ''}_{max_pin or ''}_{int(bool(exact))}"
+
+
+def resolved(spec: str, versions: dict[str, str]) -> str:
+    name, is_marked, bounds = spec.partition(_MARK)
+    if not is_marked or name not in versions:
+        return name
+    min_pin, max_pin, exact = bounds.split("_")
+    if exact == "1":
+        return f"{name} =={versions[name]}"
+    apply = importlib.import_module("conda_build.utils").apply_pin_expressions
+    return f"{name} {apply(versions[name], min_pin or None, max_pin or None)}".strip()
+
+
+def outputs(folder: str, platform: str, settings: str) -> list[dict[str, Any]]:
+    system, cpu = platform.split("-")
+    rendered = importlib.import_module("conda_build.api").render(
+        folder,
+        variant_config_files=[settings],
+        platform=system,
+        arch=cpu,
+        finalize=False,
+        bypass_env_check=True,
+        no_download_source=True,
+        verbose=False,
+    )
+    packages = [each[0] for each in rendered]
+    versions = {each.name(): each.version() for each in packages}
+    found = []
+    for package in packages:
+        exports = package.get_value("build/run_exports") or []
+        by_kind = exports if isinstance(exports, dict) else {"weak": exports}
+        found.append(
+            {
+                "name": package.name(),
+                "version": package.version(),
+                "build_number": package.build_number(),
+                "exports": [
+                    (kind, resolved(spec, versions))
+                    for kind, specs in by_kind.items()
+                    for spec in ([specs] if isinstance(specs, str) else specs or ())
+                ],
+                "requirements": json.dumps(package.get_section("requirements"), sort_keys=True),
+            }
+        )
+    return found
+
+
+if __name__ == "__main__":
+    vars(importlib.import_module("conda_build.jinja_context"))["pin_subpackage"] = marked_pin
+    recipe, jobs, result = sys.argv[1:]
+    Path(result).write_text(json.dumps([outputs(recipe, *job) for job in json.loads(jobs)]))
