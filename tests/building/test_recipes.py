@@ -79,8 +79,9 @@ def test_every_cell_renders_with_the_pin_on_both_packages(line, route):
         assert f"cuda-version >={line},<{int(line) + 1}.0a0" in recipe["requirements"]["run"]
         if route == "source":
             assert f"cuda-version {line}.{version.minor}.*" in recipe["requirements"]["host"]
-    for outputs in recipes.values():
-        assert {name for name, _ in outputs} == {"cuda-bindings", "cuda-python"}
+    for platform, outputs in recipes.items():
+        has_noarch = route == "wheels" or platform == "linux-64"
+        assert {name for name, _ in outputs} == {"cuda-bindings", *["cuda-python"] * has_noarch}
         assert all(each["requirements"]["run_exports"]["weak"] == pins for each in outputs.values())
 
 
@@ -100,8 +101,11 @@ def test_requirements_solve_wherever_the_channel_has_them(platform):
         tuple(f"python {python}" if is_python(spec) else spec for spec in specs)
         for line, route in RECIPES
         for (name, python), recipe in rendered(line, route, platform).items()
-        for section in ("build", "host", "run")
-        if name == "cuda-bindings" and (specs := recipe["requirements"].get(section))
+        for specs in (
+            *map(recipe["requirements"].get, ("build", "host", "run")),
+            recipe["tests"][-1]["requirements"]["run"],
+        )
+        if name == "cuda-bindings" and specs
     }
     solve = functools.cache(lambda *specs: solver.solve(specs, platform))
 

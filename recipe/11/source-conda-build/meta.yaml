@@ -4,6 +4,8 @@
 # abipin: begin release
 {% set version = "11.8.7" %}
 {% set build_number = 0 %}
+{% set major, minor = (version ~ ".0").split(".")[:2] %}
+{% set python_min = "3.9" %}
 # abipin: end release
 # Installing by name, not by path, keeps the build folder out of direct_url.json.
 {% set offline = "--no-deps --no-index --no-compile --find-links wheels" %}
@@ -17,7 +19,7 @@ source:
   {% if environ.get("SOURCE_DIR") %}
   path: {{ environ["SOURCE_DIR"] }}
   {% else %}
-  url: "https://github.com/NVIDIA/cuda-python/releases/download/v11.8.7/cuda-python-v11.8.7.tar.gz"
+  url: "https://github.com/NVIDIA/cuda-python/releases/download/v{{ version }}/cuda-python-v{{ version }}.tar.gz"
   sha256: "613ec6d0cde3db4d48074010ed6015ff60462f14c5fa7d8fe82fe7a7ecd5d1ac"
   {% endif %}
   # abipin: end source
@@ -31,9 +33,10 @@ outputs:
   # abipin: end name
     build:
       # The default string is the same for a free-threaded Python as for the other.
-      string: py{{ CONDA_PY }}{{ "t" if python.endswith("t") else "" }}_{{ build_number }}
+      string: py{{ CONDA_PY }}{{ "t" if (python | string).endswith("t") else "" }}_{{ build_number }}
       # abipin: begin script
       number: {{ build_number }}
+      skip: true  # [py < 39 or not (linux and x86_64 or linux and aarch64 or win and x86_64)]
       script_env:
         - SETUPTOOLS_SCM_PRETEND_VERSION={{ version }}
       script:
@@ -47,7 +50,7 @@ outputs:
         - python -m pip wheel --no-deps --no-build-isolation --wheel-dir wheels ./cuda_bindings
         - python -m pip install {{ offline }} cuda-bindings=={{ version }}
       run_exports:
-        - cuda-bindings >=11.8.7,<12.0a0
+        - cuda-bindings >={{ version }},<12.0a0
       ignore_run_exports_from:
         - nvcc_linux-64  # [linux and x86_64]
         - nvcc_linux-aarch64  # [linux and aarch64]
@@ -59,14 +62,17 @@ outputs:
         - {{ compiler("c") }}
         - {{ compiler("cxx") }}
         - {{ stdlib("c") }}
-        - cuda-version 11.8.*
-        - nvcc_linux-64 11.8.*  # [linux and x86_64]
-        - nvcc_linux-aarch64 11.8.*  # [linux and aarch64]
-        - nvcc_win-64 11.8.*  # [win]
+        - python  # [build_platform != target_platform]
+        - cross-python_{{ target_platform }}  # [build_platform != target_platform]
+        - cython  # [build_platform != target_platform]
+        - cuda-version {{ major }}.{{ minor }}.*
+        - nvcc_linux-64 {{ major }}.{{ minor }}.*  # [linux and x86_64]
+        - nvcc_linux-aarch64 {{ major }}.{{ minor }}.*  # [linux and aarch64]
+        - nvcc_win-64 {{ major }}.{{ minor }}.*  # [win]
       host:
         - python
         - pip
-        - cuda-version 11.8.*
+        - cuda-version {{ major }}.{{ minor }}.*
         - cython
         - pyclibrary
         - setuptools
@@ -88,7 +94,14 @@ outputs:
         - cuda.bindings.runtime
         - cuda.bindings.nvrtc
       requires:
+        - cxx-compiler
+        - cuda-version {{ major }}.{{ minor }}.*
+        - nvcc_linux-64 {{ major }}.{{ minor }}.*  # [linux and x86_64]
+        - nvcc_linux-aarch64 {{ major }}.{{ minor }}.*  # [linux and aarch64]
+        - nvcc_win-64 {{ major }}.{{ minor }}.*  # [win]
         - cython
+        - pyclibrary
+        - setuptools
         - pip
       commands:
         - python -m pip check
@@ -98,7 +111,11 @@ outputs:
         - echo cimport cuda.bindings.cydriver >> cimports.pyx
         - echo cimport cuda.bindings.cyruntime >> cimports.pyx
         - echo cimport cuda.bindings.cynvrtc >> cimports.pyx
-        - cython -3 --cplus cimports.pyx
+        - export CPATH="$CONDA_PREFIX/targets/x86_64-linux/include"  # [linux and x86_64]
+        - export CPATH="$CONDA_PREFIX/targets/sbsa-linux/include"  # [linux and aarch64]
+        - set "INCLUDE=%CONDA_PREFIX%\Library\include;%INCLUDE%"  # [win and x86_64]
+        - cythonize -3 --cplus --inplace cimports.pyx
+        - python -c "import cimports"
       # abipin: end tests
     # abipin: begin about
     about:
@@ -114,21 +131,22 @@ outputs:
     build:
       noarch: python
       number: {{ build_number }}
+      skip: true  # [not (linux and x86_64)]
       script_env:
         - SETUPTOOLS_SCM_PRETEND_VERSION={{ version }}
       script:
         - python -m pip wheel --no-deps --no-build-isolation --wheel-dir wheels ./cuda_python
         - python -m pip install {{ offline }} cuda-python=={{ version }}
       run_exports:
-        - cuda-bindings >=11.8.7,<12.0a0
+        - cuda-bindings >={{ version }},<12.0a0
     requirements:
       host:
-        - python
+        - python {{ python_min }}
         - pip
         - setuptools
       run:
-        - python
-        - cuda-bindings >=11.8.7,<11.9a0
+        - python >={{ python_min }}
+        - cuda-bindings >={{ version }},<11.9a0
         - cuda-version >=11.0,<12.0a0
     test:
       imports:
@@ -141,6 +159,7 @@ outputs:
       requires:
         - cython
         - pip
+        - python {{ python_min }}
       commands:
         - python -m pip check
         - echo cimport cuda.ccuda >> cimports.pyx
@@ -157,3 +176,16 @@ outputs:
       license_file:
         - LICENSE
   # abipin: end metapackage
+
+# abipin: begin feedstock
+about:
+  summary: "Python bindings for CUDA"
+  home: "https://nvidia.github.io/cuda-python/"
+  license: "LicenseRef-NVIDIA-SOFTWARE-LICENSE"
+  license_file:
+    - LICENSE
+
+extra:
+  recipe-maintainers:
+    - "conda-forge/cuda-python"
+# abipin: end feedstock

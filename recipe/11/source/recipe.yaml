@@ -7,6 +7,9 @@ context:
   # abipin: begin release
   version: "11.8.7"
   build_number: 0
+  major: ${{ (version | split("."))[0] }}
+  minor: ${{ ((version ~ ".0") | split("."))[1] }}
+  python_min: "3.9"
   # abipin: end release
   # Installing by name, not by path, keeps the build folder out of direct_url.json.
   offline: --no-deps --no-index --no-compile --find-links wheels
@@ -21,9 +24,12 @@ source:
     then:
       path: ${{ env.get("SOURCE_DIR") }}
     else:
-      url: "https://github.com/NVIDIA/cuda-python/releases/download/v11.8.7/cuda-python-v11.8.7.tar.gz"
+      url: "https://github.com/NVIDIA/cuda-python/releases/download/v${{ version }}/cuda-python-v${{ version }}.tar.gz"
       sha256: "613ec6d0cde3db4d48074010ed6015ff60462f14c5fa7d8fe82fe7a7ecd5d1ac"
   # abipin: end source
+
+build:
+  number: ${{ build_number }}
 
 outputs:
   - package:
@@ -33,6 +39,9 @@ outputs:
     build:
       # abipin: begin script
       number: ${{ build_number }}
+      skip:
+        - not (linux and x86_64 or linux and aarch64 or win and x86_64)
+        - match(python, "<" ~ python_min)
       script:
         env:
           SETUPTOOLS_SCM_PRETEND_VERSION: ${{ version }}
@@ -61,17 +70,22 @@ outputs:
         - ${{ compiler("c") }}
         - ${{ compiler("cxx") }}
         - ${{ stdlib("c") }}
-        - cuda-version 11.8.*
+        - if: build_platform != target_platform
+          then:
+            - python
+            - cross-python_${{ target_platform }}
+            - cython
+        - cuda-version ${{ major }}.${{ minor }}.*
         - if: linux and x86_64
-          then: nvcc_linux-64 11.8.*
+          then: nvcc_linux-64 ${{ major }}.${{ minor }}.*
         - if: linux and aarch64
-          then: nvcc_linux-aarch64 11.8.*
+          then: nvcc_linux-aarch64 ${{ major }}.${{ minor }}.*
         - if: win
-          then: nvcc_win-64 11.8.*
+          then: nvcc_win-64 ${{ major }}.${{ minor }}.*
       host:
         - python
         - pip
-        - cuda-version 11.8.*
+        - cuda-version ${{ major }}.${{ minor }}.*
         - cython
         - pyclibrary
         - setuptools
@@ -84,7 +98,7 @@ outputs:
       run_constraints:
         - cuda-python >=11.8.6
       run_exports:
-        - cuda-bindings >=11.8.7,<12.0a0
+        - cuda-bindings >=${{ version }},<12.0a0
       ignore_run_exports:
         from_package:
           - if: linux and x86_64
@@ -106,7 +120,17 @@ outputs:
             - cuda.bindings.nvrtc
       - requirements:
           run:
+            - cxx-compiler
+            - cuda-version ${{ major }}.${{ minor }}.*
+            - if: linux and x86_64
+              then: nvcc_linux-64 ${{ major }}.${{ minor }}.*
+            - if: linux and aarch64
+              then: nvcc_linux-aarch64 ${{ major }}.${{ minor }}.*
+            - if: win
+              then: nvcc_win-64 ${{ major }}.${{ minor }}.*
             - cython
+            - pyclibrary
+            - setuptools
         script:
           - echo cimport cuda.ccuda >> cimports.pyx
           - echo cimport cuda.ccudart >> cimports.pyx
@@ -114,7 +138,14 @@ outputs:
           - echo cimport cuda.bindings.cydriver >> cimports.pyx
           - echo cimport cuda.bindings.cyruntime >> cimports.pyx
           - echo cimport cuda.bindings.cynvrtc >> cimports.pyx
-          - cython -3 --cplus cimports.pyx
+          - if: linux and x86_64
+            then: export CPATH="$CONDA_PREFIX/targets/x86_64-linux/include"
+          - if: linux and aarch64
+            then: export CPATH="$CONDA_PREFIX/targets/sbsa-linux/include"
+          - if: win and x86_64
+            then: set "INCLUDE=%CONDA_PREFIX%\Library\include;%INCLUDE%"
+          - cythonize -3 --cplus --inplace cimports.pyx
+          - python -c "import cimports"
       # abipin: end tests
     # abipin: begin about
     about:
@@ -131,6 +162,8 @@ outputs:
     build:
       noarch: python
       number: ${{ build_number }}
+      skip:
+        - not (linux and x86_64)
       script:
         env:
           SETUPTOOLS_SCM_PRETEND_VERSION: ${{ version }}
@@ -139,15 +172,15 @@ outputs:
           - python -m pip install ${{ offline }} cuda-python==${{ version }}
     requirements:
       host:
-        - python
+        - python ${{ python_min }}.*
         - pip
         - setuptools
       run:
-        - python
-        - cuda-bindings >=11.8.7,<11.9a0
+        - python >=${{ python_min }}
+        - cuda-bindings >=${{ version }},<11.9a0
         - cuda-version >=11.0,<12.0a0
       run_exports:
-        - cuda-bindings >=11.8.7,<12.0a0
+        - cuda-bindings >=${{ version }},<12.0a0
     tests:
       - python:
           imports:
@@ -157,6 +190,7 @@ outputs:
             - cuda.bindings.driver
             - cuda.bindings.runtime
             - cuda.bindings.nvrtc
+          python_version: ${{ python_min }}.*
       - requirements:
           run:
             - cython
@@ -175,3 +209,16 @@ outputs:
       license_file:
         - LICENSE
   # abipin: end metapackage
+
+# abipin: begin feedstock
+about:
+  summary: "Python bindings for CUDA"
+  homepage: "https://nvidia.github.io/cuda-python/"
+  license: "LicenseRef-NVIDIA-SOFTWARE-LICENSE"
+  license_file:
+    - LICENSE
+
+extra:
+  recipe-maintainers:
+    - "conda-forge/cuda-python"
+# abipin: end feedstock

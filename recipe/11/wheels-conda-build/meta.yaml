@@ -27,7 +27,7 @@ outputs:
   # abipin: end name
     build:
       # The default string is the same for a free-threaded Python as for the other.
-      string: py{{ CONDA_PY }}{{ "t" if python.endswith("t") else "" }}_{{ build_number }}
+      string: py{{ CONDA_PY }}{{ "t" if (python | string).endswith("t") else "" }}_{{ build_number }}
       # abipin: begin script
       number: {{ build_number }}
       script:

@@ -4,6 +4,8 @@
 # abipin: begin release
 {% set version = "12.9.11" %}
 {% set build_number = 0 %}
+{% set major, minor = (version ~ ".0").split(".")[:2] %}
+{% set python_min = "3.11" %}
 # abipin: end release
 # Installing by name, not by path, keeps the build folder out of direct_url.json.
 {% set offline = "--no-deps --no-index --no-compile --find-links wheels" %}
@@ -26,9 +28,10 @@ outputs:
   # abipin: end name
     build:
       # The default string is the same for a free-threaded Python as for the other.
-      string: py{{ CONDA_PY }}{{ "t" if python.endswith("t") else "" }}_{{ build_number }}
+      string: py{{ CONDA_PY }}{{ "t" if (python | string).endswith("t") else "" }}_{{ build_number }}
       # abipin: begin script
       number: {{ build_number }}
+      skip: true  # [py < 311 or not (linux and x86_64 or linux and aarch64 or win and x86_64)]
       script_env:
         - SETUPTOOLS_SCM_PRETEND_VERSION={{ version }}
       script:
@@ -42,7 +45,7 @@ outputs:
         - python -m pip wheel --no-deps --no-build-isolation --wheel-dir wheels ./cuda_bindings
         - python -m pip install {{ offline }} cuda-bindings=={{ version }}
       run_exports:
-        - cuda-bindings >=12.9.11,<13.0a0
+        - cuda-bindings >={{ version }},<13.0a0
       ignore_run_exports_from:
         - cuda-nvcc-impl
         - cuda-cudart-dev
@@ -56,10 +59,13 @@ outputs:
         - {{ compiler("c") }}
         - {{ compiler("cxx") }}
         - {{ stdlib("c") }}
+        - python  # [build_platform != target_platform]
+        - cross-python_{{ target_platform }}  # [build_platform != target_platform]
+        - cython  # [build_platform != target_platform]
       host:
         - python
         - pip
-        - cuda-version 12.9.*
+        - cuda-version {{ major }}.{{ minor }}.*
         - cuda-crt-dev_linux-64  # [linux and x86_64]
         - cuda-crt-dev_linux-aarch64  # [linux and aarch64]
         - cuda-crt-dev_win-64  # [win]
@@ -98,8 +104,28 @@ outputs:
         - cuda.bindings.driver
         - cuda.bindings.runtime
         - cuda.bindings.nvrtc
+        - cuda.bindings.nvjitlink
+        - cuda.bindings.nvvm
+        - cuda.bindings.nvfatbin
       requires:
+        - cxx-compiler
+        - cuda-version {{ major }}.{{ minor }}.*
+        - cuda-crt-dev_linux-64  # [linux and x86_64]
+        - cuda-crt-dev_linux-aarch64  # [linux and aarch64]
+        - cuda-crt-dev_win-64  # [win]
+        - cuda-cudart
+        - cuda-cudart-dev
+        - cuda-cudart-static
+        - cuda-nvcc-impl
+        - cuda-nvrtc
+        - cuda-nvrtc-dev
+        - cuda-profiler-api
+        - libcufile  # [linux]
+        - libcufile-dev  # [linux]
         - cython
+        - pyclibrary
+        - setuptools
+        - setuptools-scm >=8
         - pip
       commands:
         - python -m pip check
@@ -109,7 +135,11 @@ outputs:
         - echo cimport cuda.bindings.cydriver >> cimports.pyx
         - echo cimport cuda.bindings.cyruntime >> cimports.pyx
         - echo cimport cuda.bindings.cynvrtc >> cimports.pyx
-        - cython -3 --cplus cimports.pyx
+        - export CPATH="$CONDA_PREFIX/targets/x86_64-linux/include"  # [linux and x86_64]
+        - export CPATH="$CONDA_PREFIX/targets/sbsa-linux/include"  # [linux and aarch64]
+        - set "INCLUDE=%CONDA_PREFIX%\Library\include;%INCLUDE%"  # [win and x86_64]
+        - cythonize -3 --cplus --inplace cimports.pyx
+        - python -c "import cimports"
       # abipin: end tests
     # abipin: begin about
     about:
@@ -125,22 +155,23 @@ outputs:
     build:
       noarch: python
       number: {{ build_number }}
+      skip: true  # [not (linux and x86_64)]
       script_env:
         - SETUPTOOLS_SCM_PRETEND_VERSION={{ version }}
       script:
         - python -m pip wheel --no-deps --no-build-isolation --wheel-dir wheels ./cuda_python
         - python -m pip install {{ offline }} cuda-python=={{ version }}
       run_exports:
-        - cuda-bindings >=12.9.11,<13.0a0
+        - cuda-bindings >={{ version }},<13.0a0
     requirements:
       host:
-        - python
+        - python {{ python_min }}
         - pip
         - setuptools
         - setuptools-scm >=8
       run:
-        - python >=3.11
-        - cuda-bindings >=12.9.11,<12.10a0
+        - python >={{ python_min }}
+        - cuda-bindings >={{ version }},<12.10a0
         - cuda-version >=12.0,<13.0a0
     test:
       imports:
@@ -150,9 +181,13 @@ outputs:
         - cuda.bindings.driver
         - cuda.bindings.runtime
         - cuda.bindings.nvrtc
+        - cuda.bindings.nvjitlink
+        - cuda.bindings.nvvm
+        - cuda.bindings.nvfatbin
       requires:
         - cython
         - pip
+        - python {{ python_min }}
       commands:
         - python -m pip check
         - echo cimport cuda.ccuda >> cimports.pyx
@@ -169,3 +204,16 @@ outputs:
       license_file:
         - cuda_python/LICENSE
   # abipin: end metapackage
+
+# abipin: begin feedstock
+about:
+  summary: "Python bindings for CUDA"
+  home: "https://nvidia.github.io/cuda-python/"
+  license: "Apache-2.0"
+  license_file:
+    - cuda_bindings/LICENSE
+
+extra:
+  recipe-maintainers:
+    - "conda-forge/cuda-python"
+# abipin: end feedstock

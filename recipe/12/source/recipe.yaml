@@ -7,6 +7,9 @@ context:
   # abipin: begin release
   version: "12.9.11"
   build_number: 0
+  major: ${{ (version | split("."))[0] }}
+  minor: ${{ ((version ~ ".0") | split("."))[1] }}
+  python_min: "3.11"
   # abipin: end release
   # Installing by name, not by path, keeps the build folder out of direct_url.json.
   offline: --no-deps --no-index --no-compile --find-links wheels
@@ -20,6 +23,9 @@ source:
   - path: ${{ env.get("SOURCE_DIR", default="source") }}
   # abipin: end source
 
+build:
+  number: ${{ build_number }}
+
 outputs:
   - package:
       # abipin: begin name
@@ -28,6 +34,9 @@ outputs:
     build:
       # abipin: begin script
       number: ${{ build_number }}
+      skip:
+        - not (linux and x86_64 or linux and aarch64 or win and x86_64)
+        - match(python, "<" ~ python_min)
       script:
         env:
           SETUPTOOLS_SCM_PRETEND_VERSION: ${{ version }}
@@ -56,10 +65,15 @@ outputs:
         - ${{ compiler("c") }}
         - ${{ compiler("cxx") }}
         - ${{ stdlib("c") }}
+        - if: build_platform != target_platform
+          then:
+            - python
+            - cross-python_${{ target_platform }}
+            - cython
       host:
         - python
         - pip
-        - cuda-version 12.9.*
+        - cuda-version ${{ major }}.${{ minor }}.*
         - if: linux and x86_64
           then: cuda-crt-dev_linux-64
         - if: linux and aarch64
@@ -96,7 +110,7 @@ outputs:
         - cuda-python >=12.8.0
         - cuda-cudart >=12,<13.0a0
       run_exports:
-        - cuda-bindings >=12.9.11,<13.0a0
+        - cuda-bindings >=${{ version }},<13.0a0
       ignore_run_exports:
         from_package:
           - cuda-nvcc-impl
@@ -116,9 +130,34 @@ outputs:
             - cuda.bindings.driver
             - cuda.bindings.runtime
             - cuda.bindings.nvrtc
+            - cuda.bindings.nvjitlink
+            - cuda.bindings.nvvm
+            - cuda.bindings.nvfatbin
       - requirements:
           run:
+            - cxx-compiler
+            - cuda-version ${{ major }}.${{ minor }}.*
+            - if: linux and x86_64
+              then: cuda-crt-dev_linux-64
+            - if: linux and aarch64
+              then: cuda-crt-dev_linux-aarch64
+            - if: win
+              then: cuda-crt-dev_win-64
+            - cuda-cudart
+            - cuda-cudart-dev
+            - cuda-cudart-static
+            - cuda-nvcc-impl
+            - cuda-nvrtc
+            - cuda-nvrtc-dev
+            - cuda-profiler-api
+            - if: linux
+              then: libcufile
+            - if: linux
+              then: libcufile-dev
             - cython
+            - pyclibrary
+            - setuptools
+            - setuptools-scm >=8
         script:
           - echo cimport cuda.ccuda >> cimports.pyx
           - echo cimport cuda.ccudart >> cimports.pyx
@@ -126,7 +165,14 @@ outputs:
           - echo cimport cuda.bindings.cydriver >> cimports.pyx
           - echo cimport cuda.bindings.cyruntime >> cimports.pyx
           - echo cimport cuda.bindings.cynvrtc >> cimports.pyx
-          - cython -3 --cplus cimports.pyx
+          - if: linux and x86_64
+            then: export CPATH="$CONDA_PREFIX/targets/x86_64-linux/include"
+          - if: linux and aarch64
+            then: export CPATH="$CONDA_PREFIX/targets/sbsa-linux/include"
+          - if: win and x86_64
+            then: set "INCLUDE=%CONDA_PREFIX%\Library\include;%INCLUDE%"
+          - cythonize -3 --cplus --inplace cimports.pyx
+          - python -c "import cimports"
       # abipin: end tests
     # abipin: begin about
     about:
@@ -143,6 +189,8 @@ outputs:
     build:
       noarch: python
       number: ${{ build_number }}
+      skip:
+        - not (linux and x86_64)
       script:
         env:
           SETUPTOOLS_SCM_PRETEND_VERSION: ${{ version }}
@@ -151,16 +199,16 @@ outputs:
           - python -m pip install ${{ offline }} cuda-python==${{ version }}
     requirements:
       host:
-        - python
+        - python ${{ python_min }}.*
         - pip
         - setuptools
         - setuptools-scm >=8
       run:
-        - python >=3.11
-        - cuda-bindings >=12.9.11,<12.10a0
+        - python >=${{ python_min }}
+        - cuda-bindings >=${{ version }},<12.10a0
         - cuda-version >=12.0,<13.0a0
       run_exports:
-        - cuda-bindings >=12.9.11,<13.0a0
+        - cuda-bindings >=${{ version }},<13.0a0
     tests:
       - python:
           imports:
@@ -170,6 +218,10 @@ outputs:
             - cuda.bindings.driver
             - cuda.bindings.runtime
             - cuda.bindings.nvrtc
+            - cuda.bindings.nvjitlink
+            - cuda.bindings.nvvm
+            - cuda.bindings.nvfatbin
+          python_version: ${{ python_min }}.*
       - requirements:
           run:
             - cython
@@ -188,3 +240,16 @@ outputs:
       license_file:
         - cuda_python/LICENSE
   # abipin: end metapackage
+
+# abipin: begin feedstock
+about:
+  summary: "Python bindings for CUDA"
+  homepage: "https://nvidia.github.io/cuda-python/"
+  license: "Apache-2.0"
+  license_file:
+    - cuda_bindings/LICENSE
+
+extra:
+  recipe-maintainers:
+    - "conda-forge/cuda-python"
+# abipin: end feedstock

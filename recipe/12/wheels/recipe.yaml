@@ -69,6 +69,9 @@ outputs:
             - cuda.bindings.driver
             - cuda.bindings.runtime
             - cuda.bindings.nvrtc
+            - cuda.bindings.nvjitlink
+            - cuda.bindings.nvvm
+            - cuda.bindings.nvfatbin
       - requirements:
           run:
             - cython
@@ -119,6 +122,9 @@ outputs:
             - cuda.bindings.driver
             - cuda.bindings.runtime
             - cuda.bindings.nvrtc
+            - cuda.bindings.nvjitlink
+            - cuda.bindings.nvvm
+            - cuda.bindings.nvfatbin
       - requirements:
           run:
             - cython

@@ -7,6 +7,9 @@ context:
   # abipin: begin release
   version: "13.5.1"
   build_number: 0
+  major: ${{ (version | split("."))[0] }}
+  minor: ${{ ((version ~ ".0") | split("."))[1] }}
+  python_min: "3.11"
   # abipin: end release
   # Installing by name, not by path, keeps the build folder out of direct_url.json.
   offline: --no-deps --no-index --no-compile --find-links wheels
@@ -20,6 +23,9 @@ source:
   - path: ${{ env.get("SOURCE_DIR", default="source") }}
   # abipin: end source
 
+build:
+  number: ${{ build_number }}
+
 outputs:
   - package:
       # abipin: begin name
@@ -28,6 +34,9 @@ outputs:
     build:
       # abipin: begin script
       number: ${{ build_number }}
+      skip:
+        - not (linux and x86_64 or linux and aarch64 or win and x86_64 or win and arm64)
+        - match(python, "<" ~ python_min)
       script:
         env:
           SETUPTOOLS_SCM_PRETEND_VERSION: ${{ version }}
@@ -61,10 +70,15 @@ outputs:
         - ${{ compiler("c") }}
         - ${{ compiler("cxx") }}
         - ${{ stdlib("c") }}
+        - if: build_platform != target_platform
+          then:
+            - python
+            - cross-python_${{ target_platform }}
+            - cython
       host:
         - python
         - pip
-        - cuda-version 13.5.*
+        - cuda-version ${{ major }}.${{ minor }}.*
         - if: linux and x86_64
           then: cuda-crt-dev_linux-64
         - if: linux and aarch64
@@ -105,7 +119,7 @@ outputs:
         - cuda-python >=13.0.0
         - cuda-cudart >=13,<14.0a0
       run_exports:
-        - cuda-bindings >=13.5.1,<14.0a0
+        - cuda-bindings >=${{ version }},<14.0a0
       ignore_run_exports:
         from_package:
           - cuda-nvvm-impl
@@ -122,14 +136,51 @@ outputs:
             - cuda.bindings.driver
             - cuda.bindings.runtime
             - cuda.bindings.nvrtc
+            - cuda.bindings.nvjitlink
+            - cuda.bindings.nvvm
+            - cuda.bindings.nvfatbin
       - requirements:
           run:
+            - cxx-compiler
+            - cuda-version ${{ major }}.${{ minor }}.*
+            - if: linux and x86_64
+              then: cuda-crt-dev_linux-64
+            - if: linux and aarch64
+              then: cuda-crt-dev_linux-aarch64
+            - if: win and x86_64
+              then: cuda-crt-dev_win-64
+            - if: win and arm64
+              then: cuda-crt-dev_win-arm64
+            - cuda-cudart
+            - cuda-cudart-dev
+            - cuda-cudart-static
+            - cuda-nvvm-impl
+            - cuda-nvrtc
+            - cuda-nvrtc-dev
+            - cuda-profiler-api
+            - if: linux
+              then: libcufile
+            - if: linux
+              then: libcufile-dev
+            - cuda-pathfinder >=1.5.5,<2.0a0
             - cython
+            - pyclibrary
+            - setuptools
+            - setuptools-scm >=8
         script:
           - echo cimport cuda.bindings.cydriver >> cimports.pyx
           - echo cimport cuda.bindings.cyruntime >> cimports.pyx
           - echo cimport cuda.bindings.cynvrtc >> cimports.pyx
-          - cython -3 --cplus cimports.pyx
+          - if: linux and x86_64
+            then: export CPATH="$CONDA_PREFIX/targets/x86_64-linux/include"
+          - if: linux and aarch64
+            then: export CPATH="$CONDA_PREFIX/targets/sbsa-linux/include"
+          - if: win and x86_64
+            then: set "INCLUDE=%CONDA_PREFIX%\Library\include;%INCLUDE%"
+          - if: win and arm64
+            then: set "INCLUDE=%CONDA_PREFIX%\Library\include;%INCLUDE%"
+          - cythonize -3 --cplus --inplace cimports.pyx
+          - python -c "import cimports"
       # abipin: end tests
     # abipin: begin about
     about:
@@ -146,6 +197,8 @@ outputs:
     build:
       noarch: python
       number: ${{ build_number }}
+      skip:
+        - not (linux and x86_64)
       script:
         env:
           SETUPTOOLS_SCM_PRETEND_VERSION: ${{ version }}
@@ -154,24 +207,28 @@ outputs:
           - python -m pip install ${{ offline }} cuda-python==${{ version }}
     requirements:
       host:
-        - python
+        - python ${{ python_min }}.*
         - pip
         - setuptools
         - setuptools-scm >=8
       run:
-        - python >=3.11
-        - cuda-bindings >=13.5.1,<13.6a0
+        - python >=${{ python_min }}
+        - cuda-bindings >=${{ version }},<13.6a0
         - cuda-core >=1.3.0,<1.4a0
         - cuda-pathfinder >=1.1,<2.0a0
         - cuda-version >=13.0,<14.0a0
       run_exports:
-        - cuda-bindings >=13.5.1,<14.0a0
+        - cuda-bindings >=${{ version }},<14.0a0
     tests:
       - python:
           imports:
             - cuda.bindings.driver
             - cuda.bindings.runtime
             - cuda.bindings.nvrtc
+            - cuda.bindings.nvjitlink
+            - cuda.bindings.nvvm
+            - cuda.bindings.nvfatbin
+          python_version: ${{ python_min }}.*
       - requirements:
           run:
             - cython
@@ -187,3 +244,16 @@ outputs:
       license_file:
         - cuda_python/LICENSE
   # abipin: end metapackage
+
+# abipin: begin feedstock
+about:
+  summary: "Python bindings for CUDA"
+  homepage: "https://nvidia.github.io/cuda-python/"
+  license: "Apache-2.0"
+  license_file:
+    - cuda_bindings/LICENSE
+
+extra:
+  recipe-maintainers:
+    - "conda-forge/cuda-python"
+# abipin: end feedstock

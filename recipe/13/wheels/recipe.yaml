@@ -67,6 +67,9 @@ outputs:
             - cuda.bindings.driver
             - cuda.bindings.runtime
             - cuda.bindings.nvrtc
+            - cuda.bindings.nvjitlink
+            - cuda.bindings.nvvm
+            - cuda.bindings.nvfatbin
       - requirements:
           run:
             - cython
@@ -113,6 +116,9 @@ outputs:
             - cuda.bindings.driver
             - cuda.bindings.runtime
             - cuda.bindings.nvrtc
+            - cuda.bindings.nvjitlink
+            - cuda.bindings.nvvm
+            - cuda.bindings.nvfatbin
       - requirements:
           run:
             - cython

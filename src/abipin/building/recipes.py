@@ -8,6 +8,7 @@ import functools
 import itertools
 import json
 import re
+import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,7 +20,7 @@ from packaging.version import Version
 
 from abipin.artifacts.matrix import release_cells
 from abipin.building.metadata import Metadata, conda_range, conda_specs, recorded_metadata
-from abipin.config.building import Spec
+from abipin.config.building import Recipe, Spec
 from abipin.config.model import Project
 from abipin.config.promises import run_exports
 from abipin.errors import AbipinError
@@ -36,6 +37,10 @@ FILE_NAMES: dict[Builder, tuple[str, str]] = {
     "conda-build": ("meta.yaml", "conda_build_config.yaml"),
 }
 _REGION = re.compile(r"^ *# abipin: begin (?P<name>.+)\n(?s:.*?)^ *# abipin: end (?P=name)\n", re.M)
+# A project's file need not have these, and then has its own text in their place.
+_OPTIONAL_REGIONS = {"feedstock"}
+# Host packages that run, or are imported, while a cross-build compiles.
+_RUN_IN_A_BUILD = ("cython", "numpy", "pybind11")
 _CONDA_FORGE_GLIBC = Version("2.17")
 
 
@@ -151,6 +156,9 @@ def _values(
     pythons = list(dict.fromkeys(cell.python for cell in cells))
     everywhere = [Cell(platform, python) for platform in platforms for python in pythons]
     metapackage = [_metapackage(project, version, each, everywhere, route) for each in packages[1:]]
+    recipe = _recipe(project, version, route)
+    python_min = _oldest_python(project, version, packages, pythons)
+    exports = [Spec(text) for text in run_exports(project, version)]
     return {
         "name": project.provider.name,
         "version": version,
@@ -158,19 +166,69 @@ def _values(
         "from_source": route == "source",
         "source_url": source_url(project, version),
         "building": building,
-        "recipe": project.recipe(version),
+        "recipe": recipe,
         "binaries": _binaries(project, version, packages[0], everywhere, route),
         "metapackage": metapackage[0] if metapackage else None,
-        "run_exports": [Spec(text) for text in run_exports(project, version)],
+        "run_exports": _following(exports, project, version) if route == "source" else exports,
+        "python_min": python_min,
+        "builds_python_min": python_min in pythons,
+        "selectors": [PLATFORMS[name].selector for name in platforms],
+        "noarch_selector": PLATFORMS[cells[0].platform].selector,
+        "test_requirements": _to_compile_a_consumer(recipe),
+        "cross_tools": [spec for spec in recipe.host if spec.name in _RUN_IN_A_BUILD],
         "pythons": [python_variant(python) for python in pythons],
         "toolkit_folders": {PLATFORMS[name].selector: folders.get(name, ".") for name in platforms},
     }
 
 
+def _recipe(project: Project, version: Version, route: Route) -> Recipe:
+    """The line's recipe. In a source recipe it follows `version`, which conda-forge's bot edits."""
+    if route == "source":
+        return project.line(version).recipe.filled("{{ major }}", "{{ minor }}")
+    return project.recipe(version)
+
+
+def _following(specs: Sequence[Spec], project: Project, version: Version) -> list[Spec]:
+    """The specs, with the recipe's variable where they name this release of the provider."""
+    this_release = re.compile(rf"(?<==){re.escape(str(version))}(?=,|$)")
+    return [
+        spec._replace(text=this_release.sub("{{ version }}", spec.text))
+        if spec.name in project.provider.names
+        else spec
+        for spec in specs
+    ]
+
+
+def _to_compile_a_consumer(recipe: Recipe) -> list[Spec]:
+    """What built the provider, for its headers, and a compiler that needs no activation."""
+    specs = [*recipe.build, *recipe.host]
+    named = {spec.name for spec in specs}
+    tools = [Spec(name) for name in ("cxx-compiler", "cython", "setuptools") if name not in named]
+    return list(dict.fromkeys([*tools, *specs]))
+
+
+def _python_range(metadata: Metadata) -> SpecifierSet:
+    try:
+        return SpecifierSet(metadata.requires_python)
+    except InvalidSpecifier:
+        raise AbipinError(
+            f"{metadata.name} has a bad Requires-Python", "rebuild its wheel"
+        ) from None
+
+
+def _oldest_python(
+    project: Project, version: Version, packages: Sequence[Metadata], built: Sequence[str]
+) -> str:
+    """conda-forge's `python_min`: the oldest Python of the line that the release admits."""
+    of_line = (python.removesuffix("t") for python in project.line(version).pythons)
+    admitted = [each for each in of_line if all(each in _python_range(p) for p in packages)]
+    return min([*admitted, *(python.removesuffix("t") for python in built)], key=Version)
+
+
 def _binaries(
     project: Project, version: Version, metadata: Metadata, cells: Sequence[Cell], route: Route
 ) -> RecipeOutput:
-    recipe = project.recipe(version)
+    recipe = _recipe(project, version, route)
     run = [*conda_specs(metadata.requires, cells, project.build.conda_names), *recipe.run]
     constrains = list(recipe.constrains)
     if project.is_split(version):
@@ -185,19 +243,18 @@ def _binaries(
 def _metapackage(
     project: Project, version: Version, metadata: Metadata, cells: Sequence[Cell], route: Route
 ) -> RecipeOutput:
-    recipe, binaries = project.recipe(version), project.binaries_package(version)
-    try:
-        python = conda_range(SpecifierSet(metadata.requires_python))
-    except InvalidSpecifier:
-        raise AbipinError(
-            f"{metadata.name} has a bad Requires-Python", "rebuild its wheel"
-        ) from None
+    recipe, binaries = _recipe(project, version, route), project.binaries_package(version)
+    python = conda_range(_python_range(metadata))
+    if route == "source":
+        limits = (bound for bound in python.split(",") if bound.startswith(("<", "!")))
+        python = ",".join([">={{ python_min }}", *limits])
     required = conda_specs(metadata.requires, cells, project.build.conda_names)
     # A noarch package is one file for every platform.
     run = [Spec(f"python {python}".strip()), *(spec for spec in required if not spec.selector)]
     if not any(spec.name == binaries for spec in run):
         run.append(Spec(f"{binaries} =={version}"))
     host = recipe.metapackage_host if route == "source" else ()
+    run = _following(run, project, version) if route == "source" else run
     return _output(project, version, metadata, route, host, [*run, *recipe.metapackage_run], ())
 
 
@@ -225,7 +282,8 @@ def _refreshed(file: Path, generated: str) -> str:
         return generated
     own = read_text(file, MAX_RECIPE_BYTES).removesuffix("\n") + "\n"
     regions = {match["name"]: match[0] for match in _REGION.finditer(generated)}
-    if lost := sorted(regions.keys() - {match["name"] for match in _REGION.finditer(own)}):
+    kept = {match["name"] for match in _REGION.finditer(own)}
+    if lost := sorted(regions.keys() - kept - _OPTIONAL_REGIONS):
         raise AbipinError(
             f"{file}: the region '# abipin: begin {lost[0]}' is missing or has no end",
             "restore it, or delete the file and run `abipin bump`",
@@ -252,5 +310,5 @@ def _templates() -> jinja2.Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    templates.filters["text"] = _as_text
+    templates.filters |= {"text": _as_text, "dedent": textwrap.dedent}
     return templates

@@ -31,9 +31,9 @@ class Spec(NamedTuple):
     def name(self) -> str:
         return self.text.split()[0]
 
-    def for_release(self, version: Version) -> "Spec":
-        """The spec with the release's numbers in place of {major} and {minor}."""
-        return Spec(self.text.format(major=version.major, minor=version.minor), self.selector)
+    def filled(self, major: object, minor: object) -> "Spec":
+        """The spec with these in place of {major} and {minor}."""
+        return Spec(self.text.format(major=major, minor=minor), self.selector)
 
 
 def _spec(text: str) -> Spec:
@@ -51,6 +51,9 @@ CondaSpec = Annotated[Spec, _spec]
 ModuleName = Annotated[str, matching(r"\w+(\.\w+)*", "a module", "write it like package.module")]
 Variable = Annotated[str, matching(r"[A-Za-z_]\w*", "a variable", "write it like TOOLKIT_HOME")]
 Sha256 = Annotated[str, matching(r"[0-9a-f]{64}", "a sha256", "give 64 hexadecimal digits")]
+Maintainer = Annotated[
+    str, matching(r"\w[\w-]*(/\w[\w.-]*)?", "a GitHub name", "write it like user or owner/team")
+]
 RelativePath = Annotated[
     str,
     matching(r"(?!.*\.\.)[\w.{][\w./{}-]*", "a path below the source", "write it like folder/name"),
@@ -63,6 +66,7 @@ class Building:
 
     summary: str = ""
     homepage: str = ""
+    maintainers: tuple[Maintainer, ...] = ()  # of the source recipes
     source_url: str | None = None  # with {version} in it
     folders: Mapping[PackageName, RelativePath] = field(default_factory=dict)  # in the source
     conda_names: Mapping[PackageName, PackageName] = field(default_factory=dict)
@@ -93,8 +97,11 @@ class Recipe:
 
     def for_release(self, version: Version) -> "Recipe":
         """The recipe with the release's numbers filled into its specs."""
+        return self.filled(version.major, version.minor)
+
+    def filled(self, major: object, minor: object) -> "Recipe":
         filled: dict[str, Any] = {
-            key: tuple(spec.for_release(version) for spec in specs)
+            key: tuple(spec.filled(major, minor) for spec in specs)
             for key, specs in self.specs.items()
         }
         return replace(self, **filled)
