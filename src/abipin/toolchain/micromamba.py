@@ -63,7 +63,7 @@ class Micromamba:
         if bundle := ca_bundle():
             env.setdefault("MAMBA_SSL_VERIFY", bundle)
         flags = ["--yes", "--no-pyc", *(["--offline"] if is_offline() else [])]
-        if self.platform != host_platform():
+        if self._is_foreign:
             env |= {"CONDA_SUBDIR": self.platform, "CONDA_OVERRIDE_GLIBC": GLIBC}
             env |= {"CONDA_OVERRIDE_WIN": "10", "CONDA_OVERRIDE_CUDA": ""}
             flags += ["--platform", self.platform]
@@ -94,7 +94,18 @@ class Micromamba:
         listed.parent.mkdir(parents=True, exist_ok=True)
         lines = [f"{each.url}#{each.sha256}".removesuffix("#") for each in packages]
         listed.write_text("\n".join(["@EXPLICIT", *lines, ""]), encoding="utf-8")
-        self.run(["install" if prefix.is_dir() else "create", "-p", prefix, "--file", listed])
+        # If it finds pip, micromamba runs the environment's Python, which has to be native.
+        records = [*prefix.glob("conda-meta/pip-[0-9]*.json")] if self._is_foreign else []
+        hidden = [record.rename(record.with_suffix(".hidden")) for record in records]
+        try:
+            self.run(["install" if prefix.is_dir() else "create", "-p", prefix, "--file", listed])
+        finally:
+            for record in hidden:
+                record.rename(record.with_suffix(".json"))
+
+    @property
+    def _is_foreign(self) -> bool:
+        return self.platform != host_platform()
 
     def _forget(self, cache: Path) -> None:
         for filename in self.uncached:
