@@ -10,7 +10,7 @@ from urllib.parse import unquote, urlsplit
 import pytest
 
 from abipin import files
-from abipin.artifacts.http import local_path, windows_path
+from abipin.artifacts.http import drive_or_share_path, local_path
 from abipin.artifacts.settings import pip_settings
 from abipin.building.store import logged
 from abipin.errors import AbipinError
@@ -32,7 +32,7 @@ from support.packages import write_files
 )
 def test_a_file_url_names_a_drive_or_a_share(url, path):
     parts = urlsplit(url)
-    assert str(PureWindowsPath(windows_path(parts.netloc, unquote(parts.path)))) == path
+    assert str(PureWindowsPath(drive_or_share_path(parts.netloc, unquote(parts.path)))) == path
 
 
 def test_a_windows_command_keeps_its_backslashes():

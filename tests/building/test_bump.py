@@ -1,4 +1,5 @@
 import json
+import os
 
 import pytest
 from packaging.version import Version
@@ -49,7 +50,7 @@ def test_check_fails_once_a_pin_changes_and_bump_mends_it(build_project):
         config.write(provider.declared("1.0.1"))
     stale = json.loads(build_project.run("bump", "--check", "--json", expect=1).stdout)["stale"]
     assert len(stale) == 4
-    assert build_project.run("bump").stdout.count("Wrote recipe/1/") == 4
+    assert build_project.run("bump").stdout.count(f"Wrote recipe{os.sep}1") == 4
 
 
 def test_a_build_number_needs_no_source(build_project):

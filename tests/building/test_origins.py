@@ -11,10 +11,10 @@ from abipin.platforms import Cell
 from abipin.toolchain.trees import Tree
 from support import provider
 from support.building import CELL
-from support.packages import PURE, build_wheel, write_files
+from support.packages import PLATFORM_TAG, PURE, build_wheel, write_files
 
 pytestmark = pytest.mark.usefixtures("no_index")
-TAG = "cp39-cp39-manylinux_2_17_x86_64.manylinux_2_17_aarch64"
+TAG = f"cp39-cp39-{PLATFORM_TAG}"
 
 
 def origin(build_project, source, version="1.0.0"):

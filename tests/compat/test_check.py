@@ -112,7 +112,7 @@ def test_a_neighbour_in_a_namespace_package_is_not_missing(consumer, tmp_path, r
     assert checked(consumer(*requires), release).results[0].verdict == verdict
 
 
-@pytest.mark.parametrize("built_for", [{"platform": "win-64"}, {"python": "3.7"}])
+@pytest.mark.parametrize("built_for", [{"platform": "linux-ppc64le"}, {"python": "3.7"}])
 def test_a_snapshot_of_another_platform_or_python_is_unknown(consumer, tmp_path, built_for):
     report = checked(consumer(), saved_snapshot(tmp_path, "1.0", **built_for))
     assert report.results[0].verdict == "unknown"

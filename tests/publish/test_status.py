@@ -75,7 +75,7 @@ def test_a_withdrawal_on_both_sides_agrees(demo):
 
 def test_a_named_destination_is_held_to_the_whole_matrix(demo):
     config = demo.root / "abipin.toml"
-    config.write_text(config.read_text().replace('platforms = ["', 'platforms = ["win-64", "'))
+    config.write_text(config.read_text().replace('platforms = ["', 'platforms = ["osx-64", "'))
     demo.configure('[destinations.site]\nfolder = "www"')
     demo.release("1.1")
     demo.deploy("1.1", "site", allow=["incomplete"])

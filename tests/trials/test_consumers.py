@@ -11,9 +11,9 @@ from abipin.errors import AbipinError
 from abipin.trials.run import planned_builds
 from support import provider
 from support.building import CELL, statuses
-from support.packages import build_wheel
+from support.packages import PLATFORM_TAG, build_wheel
 
-TAG = "py3-none-manylinux_2_17_x86_64.manylinux_2_17_aarch64"
+TAG = f"py3-none-{PLATFORM_TAG}"
 TRIAL = f"({provider.MODULE}) built against"
 
 

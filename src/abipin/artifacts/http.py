@@ -93,11 +93,11 @@ def local_path(url: str) -> Path | None:
     if parts.scheme != "file":
         return None
     path = unquote(parts.path)
-    return Path(windows_path(unquote(parts.netloc), path) if os.name == "nt" else path)
+    return Path(drive_or_share_path(unquote(parts.netloc), path) if os.name == "nt" else path)
 
 
-def windows_path(host: str, path: str) -> str:
-    """The path that a file URL's host and path stand for: on a drive, or on a network share."""
+def drive_or_share_path(host: str, path: str) -> str:
+    """The Windows path that a file URL's host and path stand for."""
     if host.endswith(":"):
         return host + path
     if host not in ("", "localhost"):
