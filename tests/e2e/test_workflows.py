@@ -3,13 +3,18 @@
 import json
 import os
 import re
+import tomllib
+from itertools import chain
 
 import pytest
 import yaml
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 
 from abipin.pipeline.workflows import WORKFLOW_NAMES, WorkflowHome, installed_home, workflow_text
 from abipin.process import run
 from abipin.toolchain.conda import tool_environment
+from abipin.toolchain.environments import throwaway_environment
 from support import ROOT, abipin, abipin_json, error_line
 from support.actions import COMMIT, HOME, expand, git, shell
 from support.packages import write_files
@@ -56,6 +61,30 @@ def test_each_documented_key_reaches_the_upload_and_no_other_step():
         for step in steps_of(ROOT / ".github/actions/publish/action.yml")
     ]
     assert list(filter(None, seen)) == [names]
+
+
+def test_the_workflows_pins_meet_every_requirement():
+    text = (SETUP / "requirements.txt").read_text()
+    pins = dict(re.findall(r"^([\w-]+)==(\S+).*\\\n +--hash=sha256:", text, re.M))
+    assert len(pins) == text.count("==") - text.count(" == ") and "://" not in text
+    tables = tomllib.loads((ROOT / "pyproject.toml").read_text())
+    extras = tables["project"]["optional-dependencies"]
+    lists = (tables["build-system"]["requires"], tables["project"]["dependencies"])
+    for each in map(Requirement, chain(*lists, extras["attest"], extras["s3"])):
+        assert pins.get(canonicalize_name(each.name), "0") in each.specifier, "run scripts/lock"
+
+
+@pytest.mark.slow
+def test_the_setup_action_installs_a_whole_abipin(tmp_path):
+    [script] = [s["run"] for s in steps_of(SETUP / "action.yml") if s.get("id") == "install"]
+    with throwaway_environment("3.13") as environment:
+        environment.install(["pip"])
+        path = f"{environment.python.parent}{os.pathsep}{os.environ['PATH']}"
+        env = {"PATH": path, "GITHUB_ACTION_PATH": str(SETUP), "PIP_NO_COMPILE": "0"}
+        env |= {"RUNNER_OS": "Linux", "RUNNER_ARCH": "X64"}
+        done = shell(f"{script}python -m pip check; abipin matrix --line 12", tmp_path, env)
+        assert done.returncode == 0, done.stdout + done.stderr
+        assert environment.python.with_name("abipin").exists()
 
 
 def test_a_tag_and_a_run_by_hand_of_one_version_take_turns():

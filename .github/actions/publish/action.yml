@@ -18,6 +18,9 @@ inputs:
       Whether to store GitHub's provenance attestations. A private repository needs Enterprise Cloud
       for them, so by default only a public one does
     default: ${{ github.event.repository.visibility == 'public' }}
+  wait:
+    description: How many seconds a channel may take to show the release, as one behind a CDN does
+    default: "3600"
   twine-username:
     description: For an index, unless it is __token__
   twine-password:
@@ -83,7 +86,8 @@ runs:
     - name: Confirm
       if: inputs.version != ''
       shell: bash
-      run: abipin status "$VERSION" --to "$DESTINATION"
+      run: abipin status "$VERSION" --to "$DESTINATION" --wait "$WAIT"
       env:
+        WAIT: ${{ inputs.wait }}
         VERSION: ${{ inputs.version }}
         DESTINATION: ${{ inputs.destination }}

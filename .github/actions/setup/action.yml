@@ -26,7 +26,9 @@ runs:
       shell: bash
       run: |
         install=(python -m pip install --quiet --disable-pip-version-check --no-deps)
-        "${install[@]}" --require-hashes --only-binary :all: -r "$GITHUB_ACTION_PATH/requirements.txt"
+        # An sdist's build requirements are not pinned, so the runner that gets the keys takes none.
+        [[ $RUNNER_OS-$RUNNER_ARCH != Linux-X64 ]] || export PIP_ONLY_BINARY=:all:
+        "${install[@]}" --require-hashes -r "$GITHUB_ACTION_PATH/requirements.txt"
         "${install[@]}" --no-build-isolation "$GITHUB_ACTION_PATH/../../.."
     # Ubuntu forbids the user namespace in which abipin takes the network from foreign code.
     - if: runner.os == 'Linux' && runner.environment == 'github-hosted'
