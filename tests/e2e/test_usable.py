@@ -11,6 +11,7 @@ from abipin.process import run_foreign
 from abipin.toolchain.micromamba import Micromamba
 from support import STAGE_LINE, abipin
 from support.building import CELL, info
+from support.packages import HOST
 
 pytestmark = [pytest.mark.slow]
 
@@ -28,7 +29,7 @@ def test_cuda_version_chooses_the_line_and_nvrtc_runs(tmp_path):
         assert solution.solved and "cuda-core" not in solution.versions
 
     command = shlex.split(result["commands"]["conda"])[1:8]
-    Micromamba(tmp_path / "root").run([*command, "cuda-bindings", "cuda-version=12.9"])
+    Micromamba(tmp_path / "root", HOST).run([*command, "cuda-bindings", "cuda-version=12.9"])
     code = "from cuda.bindings import nvrtc, __version__ as v; print(v, nvrtc.nvrtcVersion()[1:])"
     prefix = tmp_path / "root/envs/cuda-python"
     done = run_foreign(
