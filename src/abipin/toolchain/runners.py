@@ -1,10 +1,12 @@
 """Running a program for a platform: natively, under qemu-user, or under Wine."""
 
 import functools
+import io
 import os
 import re
 import shlex
 import shutil
+import zipfile
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -173,7 +175,15 @@ class Wine(EmulatedRunner):
         for site in prefix.glob("lib/python*/site-packages"):
             shutil.copytree(site, prefix / "Lib/site-packages", dirs_exist_ok=True)
         shutil.rmtree(prefix / "lib", ignore_errors=True)
-        return super().python_of(prefix)
+        python = super().python_of(prefix)
+        launcher = prefix / "Lib/site-packages/pip/_vendor/distlib/t64.exe"
+        for script in prefix.glob("bin/*") if launcher.is_file() else ():
+            if script.is_file() and re.match(rb"#!(.*\n)?.*python", script.read_bytes()):
+                write_atomic(
+                    prefix / f"Scripts/{script.name}.exe", _as_program(script, launcher, python)
+                )
+                script.unlink()
+        return python
 
     def virtual_python(self, base: Path, prefix: Path) -> None:
         (prefix / "Scripts").mkdir(parents=True)
@@ -212,6 +222,14 @@ class Wine(EmulatedRunner):
         stdout, stderr = (text.replace("\r\n", "\n") for text in (done.stdout, done.stderr))
         words = (self.program.name, *map(str, command))
         return Finished(words, done.returncode, stdout, stderr, done.timed_out)
+
+
+def _as_program(script: Path, launcher: Path, python: Path) -> bytes:
+    """An entry point as pip writes it for Windows: a launcher, a shebang and a zipped script."""
+    zipped = io.BytesIO()
+    with zipfile.ZipFile(zipped, "w") as archive:
+        archive.writestr("__main__.py", script.read_bytes())
+    return launcher.read_bytes() + f'#!"{windows_path(python)}"\n'.encode() + zipped.getvalue()
 
 
 def windows_path(path: Path) -> str:
