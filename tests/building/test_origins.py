@@ -60,7 +60,7 @@ def test_a_renamed_wheel_is_refused(build_project):
     ("source", "message"),
     [
         ("absent", "not a folder or a source archive"),
-        ("project", "holds neither wheels nor tiny_bindings/pyproject.toml"),
+        ("project", "holds neither wheels nor tiny_bindings.pyproject.toml"),
         ("project/abipin.toml", "not a valid source archive"),
     ],
 )

@@ -15,7 +15,7 @@ from abipin.pipeline.workflows import WORKFLOW_NAMES, WorkflowHome, installed_ho
 from abipin.process import run
 from abipin.toolchain.conda import tool_environment
 from abipin.toolchain.environments import throwaway_environment
-from support import ROOT, abipin, abipin_json, error_line
+from support import ROOT, abipin, abipin_json, error_line, not_on_windows
 from support.actions import COMMIT, HOME, expand, git, shell
 from support.packages import write_files
 
@@ -197,6 +197,7 @@ def test_what_init_writes_passes_the_linters(tmp_path):
         ("publish --to production", 2, "must start with diff, gate or check"),
     ],
 )
+@not_on_windows("the stand-in for abipin is a shell script")
 def test_the_action_passes_words_and_runs_none(tmp_path, command, code, shown):
     echo = tmp_path / "abipin/bin/abipin"
     echo.parent.mkdir(parents=True)
