@@ -17,6 +17,7 @@ from support import provider, servers
 from support.building import BuildProject
 from support.cython import BASE, compiled, consumer_source, translate
 from support.fake_channel import FakeChannel
+from support.native import Kiln
 from support.publishing import StubProject
 from support.site import Site, toy_files
 
@@ -107,6 +108,16 @@ def fake_channel(offline, tmp_path, monkeypatch):
 @pytest.fixture(scope="session")
 def toy(tmp_path_factory):
     return toy_files(tmp_path_factory.mktemp("toy"))
+
+
+@pytest.fixture(scope="session")
+def built_kiln(tmp_path_factory):
+    return Kiln(tmp_path_factory.mktemp("kiln"))
+
+
+@pytest.fixture
+def kiln(built_kiln, offline, tmp_path):
+    return built_kiln.copy_to(tmp_path)
 
 
 @pytest.fixture(scope="session")

@@ -1,6 +1,7 @@
 """The public functions. Each does what the command of its name does, and raises AbipinError."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from os import PathLike
 from pathlib import Path
 from typing import TypedDict, Unpack
@@ -14,6 +15,7 @@ from abipin.compat.diff import Diff, diff_refs
 from abipin.compat.needs import open_consumer, read_needs
 from abipin.compat.pair import Fit
 from abipin.config.load import load_project
+from abipin.contracts import contract_named
 from abipin.contracts.needs import Need, Needs
 from abipin.errors import AbipinError
 from abipin.findings import Finding
@@ -34,6 +36,7 @@ class Choices(TypedDict, total=False):
     platform: str
     channels: Location | Sequence[Location]
     project: Location  # an abipin.toml or its folder; by default the built-in project
+    contracts: str | Sequence[str]  # by default all
 
 
 def needs(consumer: Location, **choices: Unpack[Choices]) -> Needs:
@@ -86,5 +89,8 @@ def _selection(choices: Choices) -> Selection:
     if not isinstance(choices.get("python") or "", str):
         raise TypeError('python is a string, such as "3.10"')
     project = load_project(Path(choices["project"]) if "project" in choices else None)
+    if "contracts" in choices:
+        names = (contract_named(name).name for name in _texts(choices["contracts"]))
+        project = replace(project, contracts=tuple(names))
     python, platform = choices.get("python"), choices.get("platform")
     return Selection.parse(project, python, platform, _texts(choices.get("channels", ())))

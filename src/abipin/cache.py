@@ -24,7 +24,7 @@ T = TypeVar("T")
 _OF_SEPARATE_ENTRIES = (
     *("downloads", "metadata", "listings", "repodata", "snapshots", "needs", "interop"),
     *("headers", "tools", "scratch", "proofs", "readings", "sources"),
-    *("builds", "built", "built-from", "consumers", "trials"),
+    *("offers", "hosts", "builds", "built", "built-from", "consumers", "trials"),
 )
 # Other programs' caches, whose files refer to each other.
 _WHOLE = ("uv", "pip", "micromamba", "rattler", "conda-pkgs", "import-packages")

@@ -2,11 +2,12 @@
 
 import codecs
 import hashlib
+import mmap
 import os
 import shutil
 import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
@@ -14,6 +15,30 @@ from typing import BinaryIO
 from abipin.errors import FileError
 
 REPLACE_DELAYS = (0.01, 0.05, 0.2, 0.5, 1.0, 2.0, 4.0) if sys.platform == "win32" else ()
+
+# A file's bytes. A large one is mapped, so that only the parts that are read take memory.
+Contents = bytes | mmap.mmap
+
+
+def holds(contents: Contents, text: bytes) -> bool:
+    """As `text in contents`, which a mapped file does not answer."""
+    return contents.find(text, 0) >= 0
+
+
+def mapped(stream: BinaryIO) -> Contents:
+    """The contents of an open file, which stay readable after it is closed."""
+    is_empty = not os.fstat(stream.fileno()).st_size
+    return b"" if is_empty else mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)
+
+
+def spooled(chunks: Iterable[bytes]) -> Contents:
+    """The chunks joined in a temporary file, and not in memory."""
+    import tempfile
+
+    with tempfile.TemporaryFile() as stream:
+        stream.writelines(chunks)
+        stream.flush()
+        return mapped(stream)
 
 
 def sha256_of(path: Path) -> str:

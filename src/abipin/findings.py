@@ -5,6 +5,8 @@ from typing import Literal
 
 import msgspec
 
+from abipin.text import readable
+
 Severity = Literal["break", "warning", "info"]
 
 # The rule of a check that could not look. It is a warning, and it makes the exit code 2.
@@ -19,12 +21,17 @@ BREAKING: tuple[Verdict, ...] = ("fails", "risky")
 ABI_RULES = (
     *("signature-changed", "function-removed", "capi-missing", "module-missing"),
     *("type-missing", "type-size-changed", "vtable-changed", "layout-changed", "enum-changed"),
+    *("library-missing", "symbol-missing", "symbol-version-missing", "numpy-abi", "numpy-api"),
 )
 # What [[accepted]] may name. The others are faults on either side of a boundary.
 RULES = (
     *ABI_RULES,
     *("wrong-soname", "native-interop", "header-lacks", "import-cycle", "import-fails", UNKNOWN),
 )
+ADDED = "added"
+PROMISE_BROKEN = "promise-broken"
+REBUILD = "use a release in the range that fits, or rebuild the consumer against this one"
+RESTORE = "Restore it, or declare the break in abipin.toml."
 TRY_CONFIRM = "try the pair with `abipin check --confirm`"
 
 
@@ -51,6 +58,13 @@ class Finding(msgspec.Struct, frozen=True):
     @property
     def subject(self) -> str:
         return ".".join(part for part in (self.module, self.symbol) if part)
+
+    @property
+    def title(self) -> str:
+        """Its subject as people read it: a library's symbol as its source spells it."""
+        if self.rule not in ("symbol-missing", "symbol-version-missing") or not self.symbol:
+            return self.subject
+        return f"{readable(self.symbol)} in {self.module}"
 
     @property
     def blocks(self) -> bool:

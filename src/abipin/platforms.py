@@ -44,6 +44,7 @@ PLATFORMS = {
     "osx-arm64": _macos("arm64", "universal2", "macos-15"),
     "osx-64": _macos("x86_64", "universal2|intel", "macos-15-intel"),
 }
+_OLD_MANYLINUX = {"1": "manylinux_2_5_", "2010": "manylinux_2_12_", "2014": "manylinux_2_17_"}
 SUBDIRS = (*PLATFORMS, NOARCH)
 # What environment markers see, by the first half of a subdir.
 _SYSTEMS = {
@@ -116,7 +117,8 @@ def parse_python(text: str) -> str:
 
 
 def python_order(python: str) -> tuple[int, bool]:
-    return int(python.removesuffix("t").split(".")[1]), python.endswith("t")
+    major, minor = map(int, python.removesuffix("t").split("."))
+    return minor + 100 * (major - 3), python.endswith("t")
 
 
 def nearest_python(pythons: Iterable[str], wanted: str | None = None) -> str | None:
@@ -140,6 +142,23 @@ def wheel_platforms(tags: Iterable[Tag]) -> tuple[str, ...]:
     )
 
 
+def wheel_rank(filename: str, subdir: str) -> tuple[int, int]:
+    """How much pip prefers a wheel: the newest system that this machine, or else any, can run."""
+    tags = filename.removesuffix(".whl").rpartition("-")[2] if filename.endswith(".whl") else ""
+    tags = re.sub(r"manylinux(1|2010|2014)_", lambda old: _OLD_MANYLINUX[old[1]], tags)
+    systems = [(int(a), int(b)) for a, b in re.findall(r"(?:manylinux|macosx)_(\d+)_(\d+)", tags)]
+    if not systems:
+        return (0, 0 if tags == "any" else 1)
+    newest = _host_glibc() if subdir == host_platform() else None
+    return max((each for each in systems if newest is None or each <= newest), default=(-1, 0))
+
+
+@functools.cache
+def _host_glibc() -> tuple[int, ...] | None:
+    name, version = platform.libc_ver()
+    return tuple(map(int, version.split(".")[:2])) if name == "glibc" else None
+
+
 def wheel_python(tags: Iterable[Tag]) -> tuple[str | None, bool] | None:
     """The CPython that a wheel is for (None for any) and whether later ones fit too."""
     for tag in sorted(tags, key=lambda tag: (len(tag.interpreter), str(tag))):
@@ -160,6 +179,8 @@ def conda_python(depends: Iterable[str], build: str) -> tuple[str | None, bool]:
     exact = re.search(r"^python (?:>=3\.(\d+)[^,]*,<3\.(\d+)|3\.(\d+))", text, re.M)
     if exact and (exact[3] or int(exact[2]) == int(exact[1]) + 1):
         return f"3.{exact[1] or exact[3]}", False
+    if re.search(r"^python (>=2\.7[^,]*,<(2\.8|3(\.0|a|$))|2\.7)", text, re.M) or "py27" in build:
+        return "2.7", False
     tagged = re.search(r"py3(\d{1,2})(?!\d)", build)
     return (f"3.{tagged[1]}", False) if tagged else (None, True)
 

@@ -6,6 +6,7 @@ rattler is slow to import, so it is loaded on use.
 import functools
 import re
 from collections.abc import Iterator
+from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 
 from abipin.errors import AbipinError
@@ -59,6 +60,20 @@ def admits(entry: str, version: object) -> bool:
         raise AbipinError(f"'{entry}' is not a conda spec ({reason})", "write it like 'name >=1.2'")
     parsed = conda_version(str(version))
     return parsed is not None and _versions(entry).matches(parsed)
+
+
+@functools.cache
+def build_of(entry: str) -> str:
+    """The pattern that a match spec has for the build string; `*` if it has none."""
+    from rattler import MatchSpec
+
+    return "*" if why_invalid(entry) else MatchSpec(entry).build or "*"
+
+
+def admits_build(entry: str, build: str) -> bool:
+    """Whether a match spec lets a build string in, by a glob or by a regular expression."""
+    pattern = build_of(entry)
+    return bool(re.match(pattern, build)) if pattern[0] == "^" else fnmatchcase(build, pattern)
 
 
 @functools.cache

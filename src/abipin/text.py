@@ -15,6 +15,10 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def megabytes(size: int) -> str:
+    return f"{size / 1e6:,.{int(size < 1e7)}f} MB"
+
+
 def some_of(names: Sequence[str], limit: int = 4, separator: str = ", ") -> str:
     """The first few names, and how many more there are."""
     return separator.join(names[:limit]) + "".join(f" {rest}" for rest in and_more(names, limit))
@@ -63,3 +67,15 @@ def without_logins(text: str) -> str:
 def under(emulator: str | None) -> str:
     """What follows the name of a cell that was emulated."""
     return f", under {emulator}" if emulator else ""
+
+
+def readable(symbol: str) -> str:
+    """A C++ or Rust name as its source spells it; any other as it is."""
+    if not symbol.startswith(("_Z", "?", "_R")):
+        return symbol
+    import pycxxfilt
+
+    try:
+        return pycxxfilt.demangle(symbol) or symbol
+    except ValueError:
+        return symbol

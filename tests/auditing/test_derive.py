@@ -4,9 +4,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from packaging.version import Version
 
+from abipin.artifacts.hosts import recorded_host
 from abipin.auditing.derive import derive_rules, rules_text
 from abipin.auditing.edits import edited, entry_edits
-from abipin.auditing.evidence import recorded_host
 from abipin.auditing.model import Audit, Dependent, Judgement
 from abipin.patches.engine import generate
 from abipin.patches.lint import lint
@@ -120,4 +120,5 @@ def test_names_and_reasons_stay_text():
 )
 def test_recorded_host(tmp_path, name, text, expected):
     package = add_conda(tmp_path, "app", "1.0", info={f"info/recipe/{name}": text.encode()})
-    assert recorded_host(package) == expected
+    host = recorded_host(package)
+    assert (host and {name: each.version for name, each in host.items()}) == expected

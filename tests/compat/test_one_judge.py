@@ -17,7 +17,7 @@ from abipin.auditing.run import audit_target, find_target
 from abipin.channel.index import index_channel
 from abipin.compat import needs as reading
 from abipin.compat.check import check
-from abipin.compat.needs import read_file_needs, read_needs
+from abipin.compat.needs import read_job
 from abipin.compat.pair import Fit
 from abipin.compat.snapshots import Candidate, local_release
 from abipin.config.building import PublishedConsumer
@@ -26,6 +26,7 @@ from abipin.contracts.cython import Cython
 from abipin.contracts.needs import Need, Needs, Unread
 from abipin.contracts.snapshot import ExtensionType, Module, encode_snapshot
 from abipin.doctor import diagnose as doctor
+from abipin.doctor import pairs as doctors_pairs
 from abipin.doctor import remedy
 from abipin.doctor.environment import InstalledEnvironment, InstalledPackage
 from abipin.errors import AbipinError
@@ -82,12 +83,7 @@ def spelt_out(offline, monkeypatch):
     """A module's bytes are its needs as JSON, and are read in this process."""
 
     def in_process(jobs):
-        return [
-            read_file_needs(Path(job.path), job.module)
-            if job.module
-            else read_needs(open_artifact(Path(job.path)))
-            for job in jobs
-        ]
+        return list(map(read_job, jobs))
 
     monkeypatch.setattr(
         Cython, "needs", lambda self, binary: msgspec.json.decode(binary.data, type=Needs)
@@ -158,7 +154,7 @@ class Pairing:
         )
         nothing = snapshot({}, name="user")
         monkeypatch.setattr(
-            doctor, "take_snapshot", lambda package, *_: offers.get(package.name, nothing)
+            doctors_pairs, "take_snapshot", lambda package, *_: offers.get(package.name, nothing)
         )
         pairs = doctor.diagnose(self.project, environment, ["user"]).pairs
         own = [pair for pair in pairs if pair.provider is None or pair.provider.name == NAME]

@@ -8,14 +8,15 @@ from msgspec.structs import replace
 
 from abipin.artifacts.artifact import open_artifact
 from abipin.artifacts.refs import Selection
+from abipin.compat.blame import Inquiry
 from abipin.compat.check import check
-from abipin.compat.confirm import _ImportOutcome, _judged
+from abipin.compat.loading import Load, LoadPlan
 from abipin.contracts.cython.reader import read_module
 from abipin.contracts.needs import Need, Needs, Unread, merge
 from abipin.contracts.snapshot import Module
 from abipin.findings import verdict_of
 from abipin.platforms import host_python
-from support import abipin
+from support import abipin, native
 from support.cython import (
     SUFFIX,
     Interface,
@@ -105,6 +106,7 @@ LACKS = "ImportError: /env/site-packages/user/b.so: undefined symbol: "
 BOTH = (area(OLD, "user.a", "user.b"),)
 
 
+@native.only_on_linux
 @pytest.mark.parametrize(
     ("needs", "error", "links", "verdict"),
     [
@@ -121,10 +123,13 @@ BOTH = (area(OLD, "user.a", "user.b"),)
 def test_a_module_that_does_not_import_is_passed_over_only_if_it_hides_nothing(
     tmp_path, needs, error, links, verdict
 ):
-    consumer = open_artifact(build_wheel(tmp_path, "user", "1", {"user/b.so": links}))
+    libraries = {links: native.library(links, "int x;")} if links == "libforms.so" else {}
+    module = native.library(None, "int x;", libraries=libraries)
+    consumer = open_artifact(build_wheel(tmp_path, "user", "1", {"user/b.so": module}))
     provider = open_artifact(build_wheel(tmp_path, "shapes", "1", {"shapes/__init__.py": ""}))
-    outcome = _ImportOutcome([error], [], {"user.b": [error]})
-    found = _judged(outcome, Needs(needs), (), consumer, provider)
+    plan = LoadPlan.of(Needs(needs), ["user.a", "user.b"], ())
+    loads = [Load("user.a"), Load("user.b", (error,), is_binary=error.startswith(LACKS))]
+    found = Inquiry(consumer, provider, Needs(needs), plan).findings(loads)
     assert verdict_of(found) == verdict
     assert [each.severity for each in found] == ["info" if verdict == "ok" else "warning"]
 

@@ -9,7 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from abipin.compat import confirm
-from abipin.compat.pair import Consumer, judge, taken_from
+from abipin.compat.attribution import attribute
+from abipin.compat.pair import Consumer, judge
 from abipin.contracts.snapshot import ExtensionType, Module, Snapshot, encode_snapshot
 from abipin.platforms import host_platform, host_python
 from abipin.process import run, run_foreign
@@ -140,7 +141,13 @@ def real_import(folder, files, module):
     """The verdict and the message that Python gives for `module` among `files`."""
     write_files(folder, files)
     script = Path(confirm.__file__).with_name("confirm_probe.py")
-    command = [sys.executable, "-S", script, folder / "outcome", module]
+    job = {
+        "names": [module],
+        "modules": [module],
+        "output": str(folder / "outcome"),
+        "prefix": None,
+    }
+    command = [sys.executable, "-S", script, write_files(folder, {"job": json.dumps(job)}) / "job"]
     run_foreign(
         command, timeout=60, env={"PYTHONPATH": str(folder), "PYTHONSAFEPATH": "1"}
     ).require("importing")
@@ -167,5 +174,5 @@ def judged(needs, release):
     """The one judge's verdict, for a consumer of the release's own Python and platform."""
     consumer = Consumer("user", release.platform, release.python, False, needs)
     return judge(
-        consumer, taken_from(consumer, (), [release]), release.name, release.version, release
+        consumer, attribute(consumer, (), [release]).taken, release.name, release.version, release
     )

@@ -52,7 +52,10 @@ def build_wheel(folder, name, version, files=None, requires=(), tag=None, header
 
 
 def add_package(channel, record, ending=".conda", run_exports=None, files=None, info=None):
-    """Write a conda package into the record's subdir of `channel`. `files` are below the prefix."""
+    """Write a conda package into the record's subdir of `channel`.
+
+    `files` are below the prefix. One that is text, and not bytes, is a link to that path.
+    """
     files = files or {}
     paths = [
         {
@@ -61,6 +64,8 @@ def add_package(channel, record, ending=".conda", run_exports=None, files=None, 
             "size_in_bytes": len(data),
             "sha256": hashlib.sha256(data).hexdigest(),
         }
+        if isinstance(data, bytes)
+        else {"_path": path, "path_type": "softlink"}
         for path, data in files.items()
     ]
     documents = {"index": record, "about": {}, "paths": {"paths": paths, "paths_version": 1}}
@@ -118,12 +123,14 @@ def instructions_for(changes=None, **lists):
 
 
 def tar_of(members, mode="w"):
-    """`members` maps each name to its bytes."""
+    """`members` maps each name to its bytes, or to the text of a symbolic link."""
     buffer = io.BytesIO()
     with tarfile.open(fileobj=buffer, mode=mode) as archive:
         for name, data in members.items():
             member = tarfile.TarInfo(name)
-            member.size = len(data)
+            if isinstance(data, str):
+                member.type, member.linkname, data = tarfile.SYMTYPE, data, b""
+            member.size, member.mode = len(data), 0o755 if name.startswith("bin/") else 0o644
             archive.addfile(member, io.BytesIO(data))
     return buffer.getvalue()
 

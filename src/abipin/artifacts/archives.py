@@ -1,12 +1,13 @@
 """Reading wheels and conda packages, within limits and never outside the target folder."""
 
 import lzma
+import posixpath
 import re
 import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -25,6 +26,7 @@ CONDA_SUFFIXES = (".conda", ".tar.bz2")
 
 _DAMAGE = (zipfile.BadZipFile, tarfile.TarError, zlib.error, lzma.LZMAError, EOFError, OSError)
 _MISREAD = (LookupError, ValueError, RuntimeError, AssertionError, OverflowError)
+_LEADS_OUT = re.compile(r"^[/\\]|^\w:|(^|[/\\])\.\.([/\\]|$)|\x00")
 _SITE_PACKAGES = re.compile(
     r"(?:lib/python[^/]+/|Lib/)?site-packages/|[^/]+\.data/(?:pure|plat)lib/"
 )
@@ -32,12 +34,14 @@ _SITE_PACKAGES = re.compile(
 
 @dataclass(frozen=True)
 class Member:
-    """A regular file in an archive. Read it before asking for the next one."""
+    """A regular file or a link in an archive. Read it before asking for the next one."""
 
     archive: Path
     name: str
     size: int
     opener: Callable[[], IO[bytes] | None]
+    link: str | None = None  # the name of the member that it points to
+    is_executable: bool = False
 
     @property
     def site_path(self) -> str | None:
@@ -70,10 +74,20 @@ class Member:
         target.unlink(missing_ok=True)  # it may be a link into an installer's cache
         with target.open("wb") as stream:
             stream.writelines(self.chunks())
+        if self.is_executable:
+            target.chmod(0o755)
+
+    def link_in(self, root: Path) -> None:
+        """Make the link below `root`, unless it leads out, where a later member could follow it."""
+        if self.link is not None and not _LEADS_OUT.search(self.link):
+            (root / self.name).parent.mkdir(parents=True, exist_ok=True)
+            with suppress(OSError):  # a folder is in its place, or the system has no links
+                (root / self.name).unlink(missing_ok=True)
+                (root / self.name).symlink_to(root / self.link)
 
 
-def members(archive: Path, *, info_only: bool = False) -> Iterator[Member]:
-    """Each regular file; links and devices are passed over. `info_only` is conda's `info/`."""
+def members(archive: Path, *, info_only: bool = False, links: bool = False) -> Iterator[Member]:
+    """Each regular file, and with `links` each link. `info_only` is conda's `info/`."""
     with _reading(archive):
         allowed = max(RATIO_APPLIES_FROM_BYTES, MAX_RATIO * archive.stat().st_size)
         is_wheel = archive.name.endswith(".whl")
@@ -86,12 +100,13 @@ def members(archive: Path, *, info_only: bool = False) -> Iterator[Member]:
             if unpacked > min(allowed, MAX_UNPACKED_BYTES):
                 limits = f"{MAX_RATIO} times its size or {MAX_UNPACKED_BYTES >> 30} GiB unpacked"
                 raise _over_limit(archive, limits)
-            if re.search(r"^[/\\]|^\w:|(^|[/\\])\.\.([/\\]|$)|\x00", member.name):
+            if _LEADS_OUT.search(member.name):
                 raise AbipinError(
                     f"{archive}: the member {member.name!r} would land outside its folder",
                     "do not install this file",
                 )
-            if is_file and (not info_only or member.name.startswith("info/")):
+            is_wanted = is_file or (links and member.link is not None)
+            if is_wanted and (not info_only or member.name.startswith("info/")):
                 yield member
 
 
@@ -133,8 +148,20 @@ def _conda_members(archive: Path, info_only: bool) -> Iterator[tuple[Member, boo
         with archive.open("rb") as stream:
             for tar, entry in stream_conda_component(name, stream, component):
                 opener = partial(tar.extractfile, entry)
-                member = Member(archive, entry.name.removeprefix("./"), entry.size, opener)
-                yield member, entry.isfile()
+                name_inside, link = entry.name.removeprefix("./"), _target(entry)
+                can_run = bool(entry.mode & 0o100)
+                yield (
+                    Member(archive, name_inside, entry.size, opener, link, can_run),
+                    entry.isfile(),
+                )
+
+
+def _target(entry: tarfile.TarInfo) -> str | None:
+    """Where a link points, from the top of the archive."""
+    if not (entry.issym() or entry.islnk()):
+        return None
+    start = posixpath.dirname(entry.name) if entry.issym() else ""
+    return posixpath.normpath(posixpath.join(start, entry.linkname))
 
 
 @contextmanager

@@ -11,7 +11,14 @@ from packaging.tags import parse_tag
 from packaging.utils import canonicalize_name
 
 from abipin.artifacts import archives
-from abipin.artifacts.modules import extension_modules, is_module, may_be_a_module, python_modules
+from abipin.artifacts.binaries import BinaryFile, binaries_in
+from abipin.artifacts.modules import (
+    by_name,
+    is_module,
+    may_be_a_module,
+    module_paths,
+    python_modules,
+)
 from abipin.cache import cache_get, cache_key, cache_put
 from abipin.errors import AbipinError, NotFoundError
 from abipin.files import sha256_of
@@ -79,9 +86,14 @@ class Artifact(_Identity, frozen=True, dict=True):
     platform: str  # of its platforms, this machine's or else the first
 
     @cached_property
+    def module_paths(self) -> dict[str, str]:
+        """Each extension module's name, by its path as in `read_files`."""
+        return module_paths(self.site_files, self.odd_modules)
+
+    @cached_property
     def extension_modules(self) -> dict[str, str]:
-        """Module name to path, as in `read_files`."""
-        return extension_modules(self.site_files, self.odd_modules)
+        """Module name to path."""
+        return by_name(self.module_paths)
 
     @cached_property
     def python_modules(self) -> tuple[str, ...]:
@@ -94,6 +106,9 @@ class Artifact(_Identity, frozen=True, dict=True):
     @property
     def license_files(self) -> list[str]:
         return sorted(filter(_LICENSE_FILE.fullmatch, self.site_files))
+
+    def binaries(self) -> Iterator[BinaryFile]:
+        return binaries_in(self.path, self.module_paths)
 
     def read_files(self, wanted: Callable[[str], object]) -> Iterator[tuple[str, bytes]]:
         """The wanted files below site-packages, and modules elsewhere, each with its path."""
@@ -199,7 +214,7 @@ def _core_metadata(text: str | bytes) -> CoreMetadata:
 
 def _require_modules(path: Path, recorded: Iterable[str], present: Iterable[str]) -> None:
     """Refuse an archive that lacks a module which it lists, since that would hide its needs."""
-    if lost := sorted(set(extension_modules(recorded).values()).difference(present)):
+    if lost := sorted(set(module_paths(recorded)).difference(present)):
         raise AbipinError(f"{path}: lacks {lost[0]}, which it lists", "download or build it again")
 
 

@@ -1,19 +1,22 @@
 """Which of a package's files are modules, and under which names they are imported."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
-_EXTENSION = re.compile(r"(?P<stem>[\w/]+)(?P<tag>\.(?:cpython-|cp3|abi3)[\w-]*)?\.(?:so|pyd)")
+_EXTENSION = re.compile(r"(?P<stem>[\w/]+)(?:\.(?:cpython-|cp3|abi3)[\w-]*)?\.(?:so|pyd)")
 _LIBRARY_NAME = re.compile(r"(^|/)lib\w+\.so$")
 # Up to the last folder that cannot be a package, such as an egg. Only sys.path can lead there.
 _OFF_THE_PATH = re.compile(r".*[^\w/][^/]*/")
 
 
-def extension_modules(site_files: Iterable[str], confirmed: Iterable[str] = ()) -> dict[str, str]:
-    """Module name to path: the files named as modules, and those `confirmed` by contents."""
-    found = {_name_of(path): path for path in confirmed}
-    found |= {_name_of(path): path for path in site_files if _is_surely_a_module(path)}
-    return dict(sorted(found.items()))
+def module_paths(site_files: Iterable[str], confirmed: Iterable[str] = ()) -> dict[str, str]:
+    """Path to module name, of the files named as modules and those `confirmed` by contents."""
+    return {path: _name_of(path) for path in (*confirmed, *filter(_is_surely_a_module, site_files))}
+
+
+def by_name(paths: Mapping[str, str]) -> dict[str, str]:
+    """Module name to path. Of two files with one name, it has the one in the usual place."""
+    return dict(sorted({name: path for path, name in paths.items()}.items()))
 
 
 def python_modules(site_files: Iterable[str]) -> tuple[str, ...]:

@@ -22,6 +22,7 @@ from abipin.platforms import (
     parse_platform,
     parse_python,
     python_order,
+    wheel_rank,
 )
 from abipin.specs import admits, why_invalid
 from abipin.versions import same_version, version_or_none, version_order
@@ -140,7 +141,13 @@ def choose_file(files: Sequence[ListedFile], selection: Selection) -> ListedFile
     python = nearest_python(filter(None, (file.python for file in fitting)), selection.python)
     return max(
         (file for file in fitting if file.python == python),
-        key=lambda file: (not file.yanked, file.build_number, file.filename.endswith(".conda")),
+        key=lambda file: (
+            not file.yanked,
+            wheel_rank(file.filename, selection.subdir),
+            file.build_number,
+            file.filename.endswith(".conda"),
+            file.uploaded or "",
+        ),
         default=None,
     )
 

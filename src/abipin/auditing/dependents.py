@@ -1,6 +1,6 @@
 """Finding a provider's dependents, and which of its releases their pins admit."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from packaging.requirements import Requirement
 from packaging.version import Version
@@ -9,7 +9,7 @@ from abipin.artifacts.artifact import Artifact
 from abipin.auditing.model import Dependent
 from abipin.channel.repodata import Record, Repodata, entries_of, records_of
 from abipin.compat.declared import DeclaredPin, declared_pins
-from abipin.platforms import conda_python, host_python
+from abipin.platforms import NOARCH, conda_python, host_python
 from abipin.specs import name_of
 
 _KEYS = ("depends", "constrains")
@@ -24,8 +24,32 @@ def channel_dependents(repodata: Mapping[str, Repodata], names: Sequence[str]) -
         if record["name"] not in names
         and any(name in entry for entry in entries_of(record) for name in names)
     )
-    pinning = (each for each in found if each.depends or each.constrains)
+    pinning = (each for each in found if each.is_declared)
     return sorted(pinning, key=lambda each: each.key)
+
+
+def undeclaring(
+    repodata: Mapping[str, Repodata], names: Sequence[str], wanted: Callable[[str], object]
+) -> list[Dependent]:
+    """The files of the wanted packages that name none of the provider's, nor a part of it."""
+    records = [(subdir, *each) for subdir in repodata for each in records_of(repodata[subdir])]
+    # These stand for the provider, as zlib does for libzlib.
+    parents = {
+        record["name"]
+        for _, _, record in records
+        for entry in entries_of(record, ["depends"])
+        if name_of(entry) in names and DeclaredPin("conda", entry).only == record.get("version")
+    }
+    found = (
+        as_dependent(subdir, filename, record, names)
+        for subdir, filename, record in records
+        if subdir != NOARCH and record["name"] not in names and wanted(record["name"])
+    )
+    return [
+        each
+        for each in found
+        if not each.is_declared and parents.isdisjoint(each.other_requirements)
+    ]
 
 
 def as_dependent(subdir: str, filename: str, record: Record, names: Sequence[str]) -> Dependent:
@@ -47,6 +71,8 @@ def as_dependent(subdir: str, filename: str, record: Record, names: Sequence[str
         constrains=constrains,
         sha256=sha256 if isinstance(sha256, str) else None,
         timestamp=int(timestamp) if isinstance(timestamp, int | float) else 0,
+        build=str(record.get("build", "")),
+        size=size if isinstance(size := record.get("size"), int) else 0,
         other_requirements=tuple(
             name for name in map(name_of, entries_of(record, ["depends"])) if name not in names
         ),
@@ -72,7 +98,7 @@ def wheel_dependent(wheel: Artifact, names: Sequence[str]) -> Dependent:
     )
 
 
-def pin_admits(dependent: Dependent, package: str, version: Version) -> bool:
+def pin_admits(dependent: Dependent, package: str, version: Version | str) -> bool:
     """Whether all of the dependent's entries for `package` admit this version of it."""
     entries = (*dependent.depends, *dependent.constrains)
     pins = (DeclaredPin(dependent.kind, entry) for entry in entries if name_of(entry) == package)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from abipin.auditing.edits import edited_entries
-from abipin.auditing.judge import NOTHING_FITS, TOO_LOOSE
+from abipin.auditing.judge import DEPENDENCY_MISSING, NOTHING_FITS, TOO_LOOSE
 from abipin.auditing.model import Audit, DerivedRule, Edit, Evidence, Judgement
 from abipin.auditing.rule_text import comment, rule_text
 from abipin.auditing.run import AuditTarget
@@ -75,7 +75,7 @@ def unresolved_findings(audit: Audit) -> list[Finding]:
         for each in audit.judgements
         if each.evidence in ("binary", "none")
         for finding in each.findings
-        if finding.rule != TOO_LOOSE
+        if finding.rule != TOO_LOOSE and not (finding.rule == DEPENDENCY_MISSING and each.edits)
     ]
     wheels = [each for each in audit.judgements if each.dependent.kind == "wheel" and each.limits]
     versions = {version for each in wheels for version in each.fits}

@@ -10,10 +10,11 @@ from abipin.auditing.edits import edited, entry_edits, in_order
 from abipin.auditing.evidence import DependentInfo, built_against
 from abipin.auditing.model import Dependent, Edit, Evidence, Judgement
 from abipin.auditing.releases import Releases
-from abipin.compat.pair import Fit
+from abipin.compat.pair import Fit, only_loads
 from abipin.compat.ranges import declared_against, fitting_range
 from abipin.config.model import Project
 from abipin.config.promises import boundaries, line_end
+from abipin.contracts.native.names import is_named_after
 from abipin.contracts.needs import Needs
 from abipin.findings import BREAKING, UNKNOWN, Finding, Severity, unknown
 from abipin.specs import name_of
@@ -22,6 +23,7 @@ from abipin.versions import VersionRange, reaches
 
 TOO_LOOSE = "pin-too-loose"
 NOTHING_FITS = "no-release-fits"
+DEPENDENCY_MISSING = "dependency-missing"
 
 _NAMED_SYMBOLS = 3
 
@@ -34,27 +36,99 @@ def unreadable(dependent: Dependent, cause: str) -> Judgement:
 def unaffected(
     dependent: Dependent, info: DependentInfo, fits: Mapping[Version, Fit], project: Project
 ) -> Judgement:
-    kind = "It" if info.needs.modules else "It has no compiled module, so it"
-    reason = f"{kind} cimports nothing from {project.provider.name}."
+    reason = f"It takes nothing from {project.provider.name}, so nothing was compared."
     host = built_against(info.host, project.provider)
-    fitting = fitting_range(project, info.needs, fits.values())
-    return Judgement(dependent, "binary", reason, fits, host, range=fitting)
+    return Judgement(dependent, "binary", reason, fits, host)
 
 
 def weigh_evidence(
-    dependent: Dependent, info: DependentInfo, fits: Mapping[Version, Fit], releases: Releases
+    dependent: Dependent,
+    info: DependentInfo,
+    fits: Mapping[Version, Fit],
+    builds: Mapping[Version, tuple[Fit, ...]],
+    releases: Releases,
 ) -> Judgement:
     """Judge a dependent that takes from the provider, or may. `info` has only those needs."""
     evidence, built = _evidence(dependent, info, fits, releases)
     fitting = fitting_range(releases.project, info.needs, fits.values())
-    judgement = Judgement(dependent, evidence, "", fits, built, cimports=True, range=fitting)
+    judgement = Judgement(
+        dependent,
+        evidence,
+        "",
+        fits,
+        built,
+        cimports=True,
+        range=fitting,
+        builds=builds,
+        only_loads=only_loads(info.needs),
+    )
+    provider = releases.project.provider.name
+    if _is_undeclared(judgement, info, releases):
+        return _with_dependency(explained(judgement, info.needs, provider), info.needs, provider)
     limits = _limits(judgement, info.needs, releases)
     if limits is not None and dependent.kind == "conda":
         edits = edits_for(dependent, limits, releases, built)
         judgement = replace(judgement, limits=limits if edits else None, edits=edits)
     elif limits is not None:
         judgement = replace(judgement, limits=limits)
-    return explained(judgement, info.needs, releases.project.provider.name)
+    elif builds and not judgement.versions("ok"):
+        judgement = _pinned_to_a_build(judgement)
+    judgement = explained(judgement, info.needs, provider)
+    odd = releases.unordered(dependent) if info.needs.needs else []
+    if odd := [
+        each for each in odd if pin_admits(edited(dependent, judgement.edits), provider, each)
+    ]:
+        cause = f"Not known to fit {some_of(odd)}, which abipin cannot put in order."
+        doubt = unknown(dependent.key, cause, "Try each with `abipin check`.")
+        return replace(judgement, findings=(*judgement.findings, doubt))
+    return judgement
+
+
+def _pinned_to_a_build(judgement: Judgement) -> Judgement:
+    """Pin it to one build that fits. A spec cannot keep out some builds of one version only."""
+    fitting = [
+        (v, fit)
+        for v, fits in sorted(judgement.builds.items())
+        for fit in fits
+        if fit.verdict == "ok"
+    ]
+    if not fitting:
+        return judgement
+    version, fit = fitting[-1]
+    edits = tuple(
+        Edit(key, entry, f"{name_of(entry)} =={fit.version} {fit.build}")
+        for key, entries in judgement.dependent.entries.items()
+        for entry in dict.fromkeys(entries)
+    )
+    return replace(judgement, limits=VersionRange(version), edits=edits)
+
+
+def _is_undeclared(judgement: Judgement, info: DependentInfo, releases: Releases) -> bool:
+    """Whether it links to a library of the provider, and requires nothing that has one like it."""
+    dependent, names = judgement.dependent, releases.project.provider.names
+    libraries = [need.module for need in info.needs.needs if not need.symbol]
+    was_absent = bool(info.host) and not set(names).intersection(info.host or ())
+    if dependent.is_declared or not libraries or was_absent or not judgement.range:
+        return False
+    return bool(info.host) or not any(
+        is_named_after(name, library)
+        for name in dependent.other_requirements
+        for library in libraries
+    )
+
+
+def _with_dependency(judgement: Judgement, needs: Needs, provider: str) -> Judgement:
+    dependent, limits = judgement.dependent, judgement.range or VersionRange()
+    libraries = some_of(sorted({need.module for need in needs.needs if not need.symbol}))
+    is_conda = dependent.kind == "conda"
+    new = (
+        f"{provider} {in_order(limits.conda.split(','))}" if is_conda else provider + limits.pep440
+    )
+    reason = f"It links to {libraries} and does not require {provider}. {judgement.reason}"
+    fix = "Add the dependency; for a channel, `abipin patch derive` writes the patch."
+    finding = Finding(DEPENDENCY_MISSING, "break", dependent.key, None, None, new, reason, fix)
+    edits = (Edit("depends", None, new),) if is_conda else ()
+    return replace(judgement, reason=reason, limits=limits, edits=edits, findings=(finding,))
 
 
 def edits_for(
@@ -179,7 +253,7 @@ def _reason(judgement: Judgement, needs: Needs, provider: str) -> str:
         parts = [f"fits {versions_text(fitting, fits)}"] if fitting else []
         if breaking:
             parts.append(f"breaks with {versions_text(breaking, fits)} ({_symbols(fits)})")
-        return f"Its binary {' and '.join(parts)}."
+        return " ".join([f"Its binary {' and '.join(parts)}.", *_differing_builds(judgement)])
     undecided = "Its binary cannot be read" if needs.unread else "Its binary does not decide"
     if judgement.evidence == "host":
         had = f"{provider} {built}" if built else f"no {provider}"
@@ -189,10 +263,16 @@ def _reason(judgement: Judgement, needs: Needs, provider: str) -> str:
     return f"{undecided}, and nothing tells what it was built against."
 
 
+def _differing_builds(judgement: Judgement) -> Iterator[str]:
+    for version, fits in sorted(judgement.builds.items()):
+        if breaking := [str(fit.build) for fit in fits if fit.breaks]:
+            yield f"Of the builds of {version}, it breaks only with {some_of(breaking)}."
+
+
 def _symbols(fits: Mapping[Version, Fit]) -> str:
     """What goes wrong at each break, and at most so much of it."""
     findings = (each for fit in fits.values() if fit.breaks for each in fit.findings)
-    broken = sorted({each.subject for each in findings if each.rule != UNKNOWN})
+    broken = sorted({each.title for each in findings if each.rule != UNKNOWN})
     symbols = [name for name in broken if not any(other.startswith(f"{name}.") for other in broken)]
     return some_of(symbols, _NAMED_SYMBOLS)
 

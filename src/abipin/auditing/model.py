@@ -23,12 +23,12 @@ EntryKey = Literal["depends", "constrains"]
 # What a judgement rests on, strongest first. A date is only a guess.
 Evidence = Literal["binary", "host", "date", "none"]
 
-_GRAVEST_FIRST: tuple[Verdict, ...] = ("fails", "risky", "unknown")
+GRAVEST_FIRST: tuple[Verdict, ...] = ("fails", "risky", "unknown", "ok")
 
 
 @dataclass(frozen=True)
 class Dependent:
-    """A conda package or a wheel whose requirements name the provider."""
+    """A conda package or a wheel that requires the provider, or may link to it all the same."""
 
     kind: Kind
     subdir: str
@@ -42,6 +42,13 @@ class Dependent:
     timestamp: int = 0  # as the repodata has it
     other_requirements: tuple[str, ...] = ()  # by name
     or_later: bool = False  # whether later Pythons fit too
+    build: str = ""
+    size: int = 0  # of the file, where the repodata has it
+
+    @property
+    def is_declared(self) -> bool:
+        """Whether it names the provider at all."""
+        return bool(self.depends or self.constrains)
 
     @property
     def key(self) -> str:
@@ -85,12 +92,15 @@ class Judgement:
     findings: tuple[Finding, ...] = ()  # their module is the dependent's key
     cimports: bool = False  # whether it takes anything from the provider, or may
     range: VersionRange | None = None  # the releases that are known to fit
+    # The verdict on each build, for the releases whose builds differ. `fits` has the worst.
+    builds: Mapping[Version, tuple[Fit, ...]] = field(default_factory=dict)
+    only_loads: bool = False  # whether a fit shows no more than that the binaries load
 
     @property
     def verdict(self) -> Verdict:
         """The gravest verdict among the releases that its pin admits."""
         found = {fit.verdict for fit in self.fits.values()} | {each.rule for each in self.findings}
-        return next((each for each in _GRAVEST_FIRST if each in found), "ok")
+        return next((each for each in GRAVEST_FIRST if each in found), "ok")
 
     def versions(self, *verdicts: Verdict) -> list[Version]:
         return [version for version, fit in self.fits.items() if fit.verdict in verdicts]

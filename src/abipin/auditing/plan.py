@@ -1,6 +1,6 @@
 """A channel's whole patch: the project's reviewed rules, then what the evidence adds."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,7 +9,7 @@ import msgspec
 from abipin.auditing.dependents import as_dependent, channel_dependents, pin_admits
 from abipin.auditing.derive import derive_rules
 from abipin.auditing.edits import edited_entries
-from abipin.auditing.judge import TOO_LOOSE, edits_for
+from abipin.auditing.judge import DEPENDENCY_MISSING, TOO_LOOSE, edits_for
 from abipin.auditing.model import Audit, Dependent, Edit, Exemption, Judgement, Locate, PatchPlan
 from abipin.auditing.releases import Releases
 from abipin.auditing.survey import survey
@@ -109,8 +109,17 @@ def breaks_of(found: Audit) -> dict[str, tuple[tuple[str, str], ...]]:
         each.dependent.key: pairs
         for each in found.judgements
         if each.limits
-        if (pairs := tuple((f.provider, f.version) for f in each.fits.values() if f.breaks))
+        if (pairs := tuple(_breaking(each)))
     }
+
+
+def _breaking(judgement: Judgement) -> Iterator[tuple[str, str]]:
+    """The name and version of each release that breaks it, with the build where builds differ."""
+    for version, fit in judgement.fits.items():
+        if builds := judgement.builds.get(version):
+            yield from ((b.provider, f"{b.version} {b.build}") for b in builds if b.breaks)
+        elif fit.breaks:
+            yield fit.provider, fit.version
 
 
 def _plan(
@@ -169,7 +178,7 @@ def warnings_of(found: Audit) -> tuple[Finding, ...]:
     return tuple(
         msgspec.structs.replace(finding, severity="warning")
         for finding in found.findings
-        if finding.rule != TOO_LOOSE
+        if finding.rule not in (TOO_LOOSE, DEPENDENCY_MISSING)
     )
 
 
@@ -195,7 +204,12 @@ def apply_reviewed_rules(
 
 def _objection(judgement: Judgement, step: RuleStep, releases: Releases) -> str | None:
     """Why the evidence contradicts a rule's step. One that is merely tighter stands."""
-    if not judgement.cimports or judgement.evidence not in ("binary", "host"):
+    # To load is not to work, so the loader's checks never overrule a reviewed rule.
+    if (
+        not judgement.cimports
+        or judgement.only_loads
+        or judgement.evidence not in ("binary", "host")
+    ):
         return None
     project, built = releases.project, judgement.built_against
     before, after = (_repinned(judgement, each, releases) for each in (step.before, step.after))
@@ -221,6 +235,8 @@ def with_remaining_edits(judgement: Judgement, record: Record, releases: Release
     is_overruled = judgement.evidence == "date" and dependent.pin != judgement.dependent.pin
     if judgement.limits is None or is_overruled:
         return replace(judgement, edits=())
+    if not judgement.versions("ok") and judgement.builds:  # it is pinned to one build
+        return judgement
     edits = edits_for(dependent, judgement.limits, releases, judgement.built_against)
     return replace(judgement, edits=edits)
 

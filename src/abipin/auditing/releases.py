@@ -20,7 +20,7 @@ from abipin.compat.snapshots import Candidate, saved_path
 from abipin.config.model import Project
 from abipin.errors import NotFoundError
 from abipin.platforms import NOARCH, host_platform
-from abipin.specs import admits, name_of
+from abipin.specs import admits, admits_build, name_of
 from abipin.toolchain.runners import can_run
 from abipin.versions import version_or_none
 
@@ -58,12 +58,69 @@ class Releases:
     def admitted(self, dependent: Dependent) -> list[Version]:
         """The releases whose binaries the dependent's pins let a solver install beside it."""
         return self._admitted(
-            replace(dependent, filename="", name="", version="", sha256=None, timestamp=0)
+            replace(
+                dependent,
+                filename="",
+                name="",
+                version="",
+                sha256=None,
+                timestamp=0,
+                build="",
+                size=0,
+            )
         )
 
     def candidate(self, version: Version, dependent: Dependent) -> Candidate:
         """The files to judge a dependent against. Where its platform cannot run, this one's."""
         return self._candidate(version, _platform_of(dependent), dependent.python)
+
+    def builds(self, version: Version, dependent: Dependent) -> list[Candidate]:
+        """Each conda build of a release that a solver could install beside the dependent."""
+        entries = (*dependent.depends, *dependent.constrains)
+        files = {
+            file.build: file
+            for file in self.files_for(dependent, version)
+            if file.kind == dependent.kind == "conda"
+            and file.fits(_platform_of(dependent), None if dependent.or_later else dependent.python)
+            and all(
+                admits_build(each, file.build) for each in entries if name_of(each) == file.name
+            )
+        }
+        return [self.as_candidate(files[build], dependent) for build in sorted(files)]
+
+    def files_for(self, dependent: Dependent, version: Version | None = None) -> list[ListedFile]:
+        """The files of one release, or of all, that are for the dependent's platform."""
+        versions = [version] if version else self.versions
+        listed = (
+            file for source in self._sources for each in versions for file in source.get(each, ())
+        )
+        return [file for file in listed if file.fits(_platform_of(dependent), None)]
+
+    def as_candidate(self, file: ListedFile, dependent: Dependent) -> Candidate:
+        files, provider = (self._located(file),), self.project.provider
+        return Candidate(file.name, file.version, files, dependent.python, provider)
+
+    def unordered(self, dependent: Dependent) -> list[str]:
+        """The admitted releases in the channel whose versions PEP 440 cannot read, as 1.1.1w."""
+        odd = (own for own in self._oddly_numbered if own.subdir in (dependent.subdir, NOARCH))
+        return sorted({own.version for own in odd if pin_admits(dependent, own.name, own.version)})
+
+    def download_size(self, dependents: Iterable[Dependent]) -> tuple[int, int]:
+        """How many of the provider's files in the channel these admit, and their bytes."""
+        places = {
+            (each.subdir, each.python, each.depends, each.constrains): each for each in dependents
+        }
+        admitted = [
+            own
+            for own in self._own_packages
+            if any(
+                own.subdir in (_platform_of(each), NOARCH)
+                and (own.python is None or each.python in (None, own.python))
+                and pin_admits(each, own.name, own.version)
+                for each in places.values()
+            )
+        ]
+        return len(admitted), sum(own.size for own in admitted)
 
     def published(self, version: Version) -> datetime | None:
         """When its first file appeared, where that is recorded."""
@@ -133,6 +190,7 @@ class Releases:
                 platforms=(own.subdir,),
                 python=own.python,
                 or_later=False,
+                build=own.build,
                 uploaded=own.built.isoformat() if own.built else None,
             )
 
@@ -145,6 +203,11 @@ class Releases:
             for filename, record in records_of(records)
             if record["name"] in names
         ]
+
+    @cached_property
+    def _oddly_numbered(self) -> list[Dependent]:
+        own = () if self._only_given else self._own_packages
+        return [each for each in own if version_or_none(each.version) is None]
 
     @cached_property
     def _metapackage_pins(self) -> dict[Version | None, set[str]]:

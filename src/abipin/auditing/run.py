@@ -1,7 +1,7 @@
 """Running an audit, on a conda channel or on wheels."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
@@ -9,22 +9,40 @@ from packaging.utils import canonicalize_name
 
 from abipin.artifacts.artifact import open_artifact
 from abipin.artifacts.channels import channel_url, channel_urls, fetch_repodata, package_url
+from abipin.artifacts.http import local_path
 from abipin.artifacts.listing import ListedFile
 from abipin.artifacts.refs import Selection, parse_ref, resolve
 from abipin.artifacts.releases import binaries_ref, releases
-from abipin.auditing.dependents import channel_dependents, wheel_dependent
+from abipin.auditing.dependents import (
+    as_dependent,
+    channel_dependents,
+    pin_admits,
+    undeclaring,
+    wheel_dependent,
+)
+from abipin.auditing.evidence import known_reading
+from abipin.auditing.judge import DEPENDENCY_MISSING
 from abipin.auditing.model import Audit, Dependent, Locate
 from abipin.auditing.releases import Releases
 from abipin.auditing.survey import survey
-from abipin.channel.repodata import SECTIONS, Repodata, base_url_of, read_repodata, records_of
+from abipin.channel.repodata import (
+    SECTIONS,
+    Repodata,
+    base_url_of,
+    read_repodata,
+    records_of,
+    section_of,
+)
 from abipin.channel.sources import channel_files, checked_subdir
 from abipin.compat.snapshots import local_release
 from abipin.compat.workers import start_workers
 from abipin.config.model import Project
+from abipin.contracts import chosen
 from abipin.contracts.snapshot import is_snapshot_file
 from abipin.errors import AbipinError, NotFoundError
 from abipin.platforms import NOARCH
 from abipin.progress import Progress, silent
+from abipin.text import counted, megabytes
 
 
 @dataclass(frozen=True)
@@ -34,6 +52,10 @@ class AuditTarget:
     locate: Locate
     repodata: Mapping[str, Repodata] = field(default_factory=dict)
     own_files: Sequence[ListedFile] = ()  # the provider's wheels among the others
+    # Whether all of it is at hand, so that packages which name no provider can be read too.
+    is_local: bool = False
+    others: Sequence[Dependent] = ()  # the wheels of a folder that do not require the provider
+    notes: Sequence[str] = ()
 
 
 def find_target(
@@ -57,13 +79,21 @@ def channel_locator(channel: str, repodata: Mapping[str, Repodata]) -> Locate:
     return lambda subdir, filename: package_url(url, subdir, filename, bases.get(subdir, ""))
 
 
+def is_folder(channel: str) -> bool:
+    return local_path(channel_url(channel)) is not None
+
+
 def channel_target(
     project: Project, channel: str, subdirs: Sequence[str], *, unpatched: bool
 ) -> AuditTarget:
     """The dependents in a conda channel, or in a folder of wheels."""
     folder = Path(channel)
     if wheels := sorted(folder.glob("*.whl")):
-        target = wheels_target(project, wheels, only_dependents=True)
+        target = wheels_target(project, wheels)
+        # A file that cannot be read has no version, and may be a dependent.
+        others = [each for each in target.dependents if each.version and not each.is_declared]
+        declared = [each for each in target.dependents if each not in others]
+        target = replace(target, dependents=declared, others=others)
         if not (target.dependents or target.own_files or project.lines):
             raise _unknown_provider(channel, project.provider.name)
         return target
@@ -80,7 +110,40 @@ def channel_target(
     names = (record["name"] for records in repodata.values() for _, record in records_of(records))
     if not (dependents or project.lines or name in names):
         raise _unknown_provider(channel, name)
-    return AuditTarget(project, dependents, channel_locator(channel, repodata), repodata)
+    notes = []
+    for subdir in sorted({each.subdir for each in dependents}) if unpatched else ():
+        if not files[subdir].name.startswith("repodata_from_packages"):
+            notes.append(
+                f"{channel} has no unpatched repodata for {subdir}, so the served pins are used"
+            )
+        elif served := fetch_repodata(channel, subdir, unpatched=False):
+            notes += _take_loosened(repodata[subdir], read_repodata(served), project.provider.names)
+    if notes:
+        dependents = channel_dependents(repodata, project.provider.names)
+    locate, is_local = channel_locator(channel, repodata), is_folder(channel)
+    return AuditTarget(project, dependents, locate, repodata, is_local=is_local, notes=notes)
+
+
+def _take_loosened(unpatched: Repodata, served: Repodata, names: Sequence[str]) -> list[str]:
+    """Put in the served records whose pins a patch has loosened, as those need a cap too."""
+    releases = {
+        (r["name"], str(r.get("version"))) for _, r in records_of(served) if r["name"] in names
+    }
+    count = 0
+    for after in channel_dependents({"": served}, names):
+        section = section_of(after.filename)
+        if (record := unpatched.get(section, {}).get(after.filename)) is None:
+            continue
+        before = as_dependent("", after.filename, record, names)
+        if (
+            before.is_declared
+            and before.pin != after.pin
+            and any(pin_admits(after, *each) and not pin_admits(before, *each) for each in releases)
+        ):
+            unpatched[section][after.filename] = served[section][after.filename]
+            count += 1
+    note = f"the channel's patch loosens {counted(count, 'pin')}; run the rules for those after it"
+    return [note] if count else []
 
 
 def _unknown_provider(channel: str, name: str) -> NotFoundError:
@@ -119,9 +182,7 @@ def project_channels(
     return repodata, lambda subdir, filename: homes[subdir][filename](subdir, filename)
 
 
-def wheels_target(
-    project: Project, paths: Sequence[Path], *, only_dependents: bool = False
-) -> AuditTarget:
+def wheels_target(project: Project, paths: Sequence[Path]) -> AuditTarget:
     if not project.lines:
         project = project.for_provider(canonicalize_name(project.provider.name))
     names = project.provider.names
@@ -136,7 +197,7 @@ def wheels_target(
             continue
         if wheel.name in names:
             own.append(local_release(path))
-        elif dependent.depends or not only_dependents:
+        else:
             found[dependent] = path
     places = {dependent.filename: path for dependent, path in found.items()}
     return AuditTarget(
@@ -160,21 +221,70 @@ def audit_target(
     python: str | None = None,
     scheduler: str | None = None,
     progress: Progress = silent,
+    announce: Callable[[str], None] = silent,
 ) -> Audit:
-    """Audit a target. `against` replaces the usual releases; `packages` are globs on dependents."""
+    """Audit a target. `against` replaces the usual releases; `packages` are globs on dependents.
+
+    `announce` is told how much will be downloaded, before any of it is.
+    """
     project = target.project
-    dependents = [
-        each
-        for each in target.dependents
-        if (not packages or any(fnmatchcase(each.name, pattern) for pattern in packages))
-        and (python is None or each.python in (None, python))
-    ]
-    if target.dependents and not dependents:
+
+    def is_named(name: str) -> bool:
+        return not packages or any(fnmatchcase(name, pattern) for pattern in packages)
+
+    def selected(found: Iterable[Dependent]) -> list[Dependent]:
+        return [
+            e for e in found if is_named(e.name) and (python is None or e.python in (None, python))
+        ]
+
+    dependents, others = selected(target.dependents), selected(target.others)
+    if target.repodata and (packages or target.is_local):
+        others = selected(undeclaring(target.repodata, project.provider.names, is_named))
+    if target.dependents and not (dependents or others):
         raise NotFoundError("no dependent is left to audit", "check --package and --python")
     given = [file for ref in against for file in _files_of(ref, project)] or target.own_files
     known = Releases(project, target.repodata, target.locate, given, only_given=bool(against))
+    if not any(not each.is_exact for each in chosen(project.contracts)):
+        others = []
+    if (
+        target.repodata
+        and not target.is_local
+        and (size := _download_size([*dependents, *others], known))
+    ):
+        announce(size)
+    others = others if others and _may_be_linked(known, others[0]) else []
     with start_workers(progress, scheduler) as workers:
-        return survey(dependents, target.locate, known, workers)
+        audit = survey([*dependents, *others], target.locate, known, workers)
+    strangers = set(others)
+    kept = (
+        each
+        for each in audit.judgements
+        if each.dependent not in strangers
+        or any(f.rule == DEPENDENCY_MISSING for f in each.findings)
+    )
+    return replace(audit, judgements=tuple(kept))
+
+
+def _may_be_linked(releases: Releases, sample: Dependent) -> bool:
+    """Whether the provider has libraries, which a package could link to without requiring it."""
+    static = [each for each in chosen(releases.project.contracts) if not each.is_exact]
+    try:
+        outline = releases.candidate(releases.versions[-1], sample).outline(
+            [c.name for c in static]
+        )
+    except AbipinError:  # then no dependency on it could be proved
+        return False
+    return any((offer := c.load(outline)) is not None and not c.is_empty(offer) for c in static)
+
+
+def _download_size(dependents: Sequence[Dependent], releases: Releases) -> str | None:
+    unread = [each for each in dependents if known_reading(releases.project, each) is None]
+    if not unread:
+        return None
+    count, size = releases.download_size(unread)
+    own = f"{counted(len(unread), 'dependent')} ({megabytes(sum(e.size for e in unread))})"
+    theirs = f"{counted(count, 'file')} of {releases.project.provider.name} ({megabytes(size)})"
+    return f"this downloads {own} and up to {theirs} from the channel; --package chooses fewer"
 
 
 def _files_of(text: str, project: Project) -> Iterator[ListedFile]:

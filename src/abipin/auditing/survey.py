@@ -1,22 +1,32 @@
 """The survey: read each dependent, try it on paper with the releases that it admits, and judge."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import chain
 
+import msgspec
 from packaging.version import Version
 
+from abipin.artifacts.hosts import Host, host_package
+from abipin.artifacts.listing import ListedFile
+from abipin.artifacts.refs import Selection
 from abipin.auditing.evidence import DependentInfo, built_against, read_dependents
 from abipin.auditing.judge import unaffected, unreadable, weigh_evidence
-from abipin.auditing.model import Audit, Dependent, Judgement, Locate
+from abipin.auditing.model import GRAVEST_FIRST, Audit, Dependent, Judgement, Locate
 from abipin.auditing.releases import Releases
-from abipin.compat.pair import Consumer, Fit, judge, taken_from
-from abipin.compat.snapshots import Candidate
+from abipin.compat.attribution import Witness, attribute
+from abipin.compat.declared import DeclaredPin
+from abipin.compat.pair import Consumer, Fit, judge, only_loads
+from abipin.compat.snapshots import Candidate, modules_to_import
+from abipin.compat.witnesses import Provenance, witness_files
 from abipin.compat.workers import Workers, attempt
+from abipin.contracts import contract_named
 from abipin.contracts.needs import Needs
 from abipin.contracts.snapshot import Snapshot
 from abipin.errors import AbipinError, NetworkError
+from abipin.platforms import NOARCH
 
 
 @dataclass
@@ -25,17 +35,27 @@ class _Case:
 
     dependent: Dependent
     consumer: Consumer
-    host: dict[str, str] | None
+    host: Host | None
     admitted: list[Version]
     taken: Needs  # from the provider; all its needs until the provider's outline is known
     outline: Snapshot | AbipinError | None = None
     lines: list[list[Version]] = field(default_factory=list)  # still to be tried
     fits: dict[Version, Fit] = field(default_factory=dict)
+    builds: dict[Version, tuple[Fit, ...]] = field(default_factory=dict)
 
     @property
     def is_open(self) -> bool:
         """Whether a line is left that matters. A pin that has to change gets its line's cap."""
         return bool(self.lines) and {fit.breaks for fit in self.fits.values()} != {True, False}
+
+
+@dataclass(frozen=True)
+class _Reading:
+    """One look at one file of the provider."""
+
+    candidate: Candidate
+    contracts: frozenset[str]
+    imports: bool = False
 
 
 def survey(
@@ -56,7 +76,7 @@ class _Survey:
         self._releases, self._workers = releases, workers
         self._project = releases.project
         self._wanted: set[str] = set()  # the provider's modules that any dependent needs
-        self._snapshots: dict[Candidate, Snapshot | AbipinError] = {}
+        self._snapshots: dict[_Reading, Snapshot | AbipinError] = {}
         self.errors: list[AbipinError] = []
 
     def run(
@@ -78,7 +98,7 @@ class _Survey:
         self._attribute_needs([case for case in cases if case.taken.takes_any])
         for case in cases:
             case.lines = self._lines(case) if case.taken.needs else []
-            self._wanted.update(need.module for need in case.taken.needs)
+            self._wanted |= modules_to_import(case.taken)
         while waiting := [case for case in cases if case.is_open]:
             self._try_next_line(waiting)
         return judgements | {case.dependent: self._judgement(case) for case in cases}
@@ -93,17 +113,57 @@ class _Survey:
                 raise
             return False
 
+    def _read(self, activity: str, readings: Iterable[_Reading | AbipinError]) -> None:
+        jobs = {
+            each: partial(each.candidate.snapshot, self._wanted, each.contracts)
+            if each.imports
+            else partial(each.candidate.outline, each.contracts)
+            for each in readings
+            if isinstance(each, _Reading) and each not in self._snapshots
+        }
+        self._snapshots |= self._workers.run(activity, jobs)
+
+    def _result(self, reading: _Reading | AbipinError) -> Snapshot | AbipinError:
+        found = self._snapshots[reading] if isinstance(reading, _Reading) else reading
+        if isinstance(found, AbipinError):
+            self.errors.append(found)
+        return found
+
     def _attribute_needs(self, cases: list[_Case]) -> None:
-        """Tell which needs are on the provider, by the outlines of its first and last release."""
-        ends = [self._candidates(c, [*c.admitted[:1], *c.admitted[-1:]]).values() for c in cases]
-        jobs = {c: c.outline for each in ends for c in each if isinstance(c, Candidate)}
-        found = self._workers.run("Listing the provider's modules", jobs)
-        self.errors += [each for each in found.values() if isinstance(each, AbipinError)]
-        for case, candidates in zip(cases, ends, strict=True):
-            outlines = [found[each] if isinstance(each, Candidate) else each for each in candidates]
+        """Tell which needs are on the provider, by its first and last release and by witnesses."""
+        ends = [
+            [self._reading(c, v, imports=False) for v in {*c.admitted[:1], *c.admitted[-1:]}]
+            for c in cases
+        ]
+        self._read("Listing the provider's modules", chain.from_iterable(ends))
+        for case, readings in zip(cases, ends, strict=True):
+            outlines = list(map(self._result, readings))
             if seen := [each for each in outlines if isinstance(each, Snapshot)]:
-                case.taken = taken_from(case.consumer, self._project.provider.names, seen)
+                names = self._project.provider.names
+                case.taken = attribute(case.consumer, names, seen, self._witnesses(case)).taken
             case.outline = next(iter(seen or outlines), None)
+
+    def _witnesses(self, case: _Case) -> Iterator[Witness]:
+        dependent = case.dependent
+        recorded = host_package(case.host, reversed(self._project.provider.names))
+        pins = [DeclaredPin(dependent.kind, each) for each in dependent.depends]
+        built = dependent.built.isoformat() if dependent.built else None
+        provenance = Provenance(pins, recorded.version or None, recorded.build, built)
+        selection = Selection(
+            dependent.python, None if dependent.subdir == NOARCH else dependent.subdir
+        )
+        files = self._releases.files_for(dependent)
+        for file, standing in witness_files(provenance, files, list, selection):
+            yield Witness(partial(self._outline, case, file), standing)
+
+    def _outline(self, case: _Case, file: ListedFile) -> Snapshot:
+        candidate = self._releases.as_candidate(file, case.dependent)
+        reading = _Reading(candidate, frozenset(case.consumer.contracts))
+        if reading not in self._snapshots:
+            self._snapshots[reading] = attempt(partial(candidate.outline, reading.contracts))
+        if isinstance(found := self._result(reading), AbipinError):
+            raise found
+        return found
 
     def _lines(self, case: _Case) -> list[list[Version]]:
         """The admitted releases by line, the line that it was built against first."""
@@ -115,32 +175,44 @@ class _Survey:
         return [lines[name] for name in sorted(lines, key=lambda name: name != home)]
 
     def _try_next_line(self, cases: list[_Case]) -> None:
-        wanted = [self._candidates(case, case.lines.pop(0)) for case in cases]
-        jobs = {
-            candidate: partial(candidate.snapshot, self._wanted)
-            for candidates in wanted
-            for candidate in candidates.values()
-            if isinstance(candidate, Candidate) and candidate not in self._snapshots
-        }
-        self._snapshots |= self._workers.run("Reading the provider's releases", jobs)
-        for case, candidates in zip(cases, wanted, strict=True):
-            for version, candidate in candidates.items():
-                found = (
-                    self._snapshots[candidate] if isinstance(candidate, Candidate) else candidate
-                )
-                if isinstance(found, AbipinError):
-                    self.errors.append(found)
-                case.fits[version] = self._fit(case, version, found)
+        plans = [(case, v, self._readings(case, v)) for case in cases for v in case.lines.pop(0)]
+        self._read("Reading the provider's releases", (r for _, _, each in plans for r in each))
+        for case, version, readings in plans:
+            fits = [self._fit(case, version, each) for each in readings]
+            case.fits[version] = min(fits, key=lambda fit: GRAVEST_FIRST.index(fit.verdict))
+            builds = tuple(fit for fit in fits if fit.build)
+            if len({fit.verdict for fit in builds}) > 1:
+                case.builds[version] = builds
 
-    def _candidates(
-        self, case: _Case, versions: list[Version]
-    ) -> dict[Version, Candidate | AbipinError]:
-        find = self._releases.candidate
-        return {each: attempt(partial(find, each, case.dependent)) for each in versions}
+    def _readings(self, case: _Case, version: Version) -> list[_Reading | AbipinError]:
+        """The files to judge by: each build where the loader decides, and one to import."""
+        imports, contracts = bool(modules_to_import(case.taken)), frozenset(case.consumer.contracts)
+        builds = (
+            attempt(partial(self._releases.builds, version, case.dependent))
+            if only_loads(case.taken)
+            else []
+        )
+        if isinstance(builds, AbipinError):
+            return [builds]
+        whole = [self._reading(case, version, imports=imports)] if imports or not builds else []
+        return [*whole, *(_Reading(each, contracts) for each in builds)]
 
-    def _fit(self, case: _Case, version: Version, release: Snapshot | AbipinError) -> Fit:
+    def _reading(self, case: _Case, version: Version, *, imports: bool) -> _Reading | AbipinError:
+        found = attempt(partial(self._releases.candidate, version, case.dependent))
+        if isinstance(found, AbipinError):
+            return found
+        return _Reading(found, frozenset(case.consumer.contracts), imports)
+
+    def _fit(self, case: _Case, version: Version, reading: _Reading | AbipinError) -> Fit:
+        taken, build = case.taken, None
+        if isinstance(reading, _Reading) and not reading.imports:
+            static = (need for need in taken.needs if not contract_named(need.contract).imports)
+            taken = msgspec.structs.replace(taken, needs=tuple(static))
+            build = reading.candidate.files[0].build or None
         name = self._project.binaries_package(version)
-        return judge(case.consumer, case.taken, name, str(version), release)
+        return replace(
+            judge(case.consumer, taken, name, str(version), self._result(reading)), build=build
+        )
 
     def _judgement(self, case: _Case) -> Judgement:
         info, package = DependentInfo(case.taken, case.host), self._project.binaries_package
@@ -148,5 +220,9 @@ class _Survey:
             fits = {each: Fit(package(each), str(each), "ok") for each in case.admitted}
             return unaffected(case.dependent, info, fits, self._project)
         if case.outline and not case.taken.needs:
-            case.fits = {each: self._fit(case, each, case.outline) for each in case.admitted}
-        return weigh_evidence(case.dependent, info, dict(sorted(case.fits.items())), self._releases)
+            case.fits = {
+                each: judge(case.consumer, case.taken, package(each), str(each), case.outline)
+                for each in case.admitted
+            }
+        fits = dict(sorted(case.fits.items()))
+        return weigh_evidence(case.dependent, info, fits, case.builds, self._releases)

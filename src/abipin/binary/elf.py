@@ -1,18 +1,18 @@
 """ELF, read by its program headers alone, which stripping leaves in place."""
 
 from functools import cached_property
-from itertools import takewhile
 
+from abipin.binary.elf_linkage import RELOCATION_BYTES, SYMBOL_BYTES, DynamicSection, Tag
 from abipin.binary.image import ARM64, X86_64, Image, Segment, Unreadable, c_string, record, records
+from abipin.binary.linkage import Linkage
+from abipin.files import Contents
 
 MAGIC = b"\x7fELF"
 
 _OTHER_FORMS = (b"\x01\x01", b"\x01\x02", b"\x02\x02")  # 32-bit, or big-endian
 _MACHINES = {62: X86_64, 183: ARM64, 21: "ppc64le", 243: "riscv64"}
-_PT_LOAD, _PT_DYNAMIC, _PT_GNU_EH_FRAME = 1, 2, 0x6474E550
+_PT_LOAD, _PT_DYNAMIC, _PT_INTERP, _PT_GNU_EH_FRAME = 1, 2, 3, 0x6474E550
 _PF_X, _PF_W = 1, 2
-_DT_PLTRELSZ, _DT_STRTAB, _DT_SYMTAB, _DT_RELA, _DT_RELASZ, _DT_JMPREL = 2, 5, 6, 7, 8, 23
-_RELOCATION_BYTES = _SYMBOL_BYTES = 24
 # Version 1, then the encodings that every linker uses for .eh_frame_hdr.
 _SEARCH_TABLE_HEADER = b"\x01\x1b\x03\x3b"
 
@@ -20,7 +20,7 @@ _SEARCH_TABLE_HEADER = b"\x01\x1b\x03\x3b"
 class Elf(Image):
     system = "linux"
 
-    def __init__(self, data: bytes) -> None:
+    def __init__(self, data: Contents) -> None:
         form, machine, table, count = record("<4x2s12xH12xQ16xH", data, 0)
         if form in _OTHER_FORMS:
             raise Unreadable("only 64-bit little-endian code can be read")
@@ -33,8 +33,14 @@ class Elf(Image):
         ]
         super().__init__(data, _MACHINES.get(machine, f"ELF machine {machine}"), segments)
 
+    def linkage(self) -> Linkage | None:
+        # A file of debugging symbols keeps the header of the section, without its contents.
+        if not self._places.get(_PT_DYNAMIC, (0, 0))[1]:
+            return None
+        return self._dynamic.linkage(has_interpreter=_PT_INTERP in self._places)
+
     def imports(self) -> dict[int, str]:
-        return self._relocations(_DT_RELA, _DT_RELASZ) | self._jump_slots
+        return self._relocations(Tag.RELA, Tag.RELASZ) | self._jump_slots
 
     def is_for_a_stub(self, slot: int) -> bool:
         return slot in self._jump_slots
@@ -49,22 +55,24 @@ class Elf(Image):
         return {start: start for start in starts}
 
     @cached_property
+    def _dynamic(self) -> DynamicSection:
+        return DynamicSection(self, *self._places.get(_PT_DYNAMIC, (0, 0)))
+
+    @cached_property
     def _jump_slots(self) -> dict[int, str]:
-        return self._relocations(_DT_JMPREL, _DT_PLTRELSZ)
+        return self._relocations(Tag.JMPREL, Tag.PLTRELSZ)
 
     def _relocations(self, table_tag: int, size_tag: int) -> dict[int, str]:
-        address, size = self._places.get(_PT_DYNAMIC, (0, 0))
-        entries = records("<QQ", self.data, self.offset_of(address), size // 16)
-        tags = dict(takewhile(lambda entry: entry[0], entries))
-        count = tags.get(size_tag, 0) // _RELOCATION_BYTES
+        tags = self._dynamic.tags
+        count = tags.get(size_tag, 0) // RELOCATION_BYTES
         if not count:
             return {}
         table, symbols, names = (
-            self.offset_of(tags.get(tag, -1)) for tag in (table_tag, _DT_SYMTAB, _DT_STRTAB)
+            self.offset_of(tags.get(tag, -1)) for tag in (table_tag, Tag.SYMTAB, Tag.STRTAB)
         )
         found = {}
         for slot, symbol in records("<Q4xI8x", self.data, table, count):
             if symbol:
-                (name,) = record("<I", self.data, symbols + symbol * _SYMBOL_BYTES)
+                (name,) = record("<I", self.data, symbols + symbol * SYMBOL_BYTES)
                 found[slot] = c_string(self.data, names + name) or ""
         return found

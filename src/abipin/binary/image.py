@@ -1,15 +1,20 @@
 """A shared library as its loader sees it, whatever the file format.
 
-The three formats are read with `struct`. Only a few tables are needed, and importing LIEF takes
-longer than reading a whole wheel.
+The three formats are read with `struct`. Only a few tables are needed; importing LIEF takes longer
+than reading a whole wheel, and pyelftools parses each symbol many times more slowly.
 """
 
 import re
 import struct
+import sys
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
+from array import array
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
+
+from abipin.binary.linkage import Linkage
+from abipin.files import Contents
 
 X86_64, ARM64 = "x86-64", "arm64"
 
@@ -41,16 +46,18 @@ class Segment:
 class Image(ABC):
     system: str  # linux, windows or macos
 
-    def __init__(self, data: bytes, architecture: str, segments: Iterable[Segment]) -> None:
+    def __init__(self, data: Contents, architecture: str, segments: Iterable[Segment]) -> None:
         self.data = data
         self.architecture = architecture
         self.segments = [segment for segment in segments if segment.size]
-        if not any(segment.executable for segment in self.segments):
-            raise Damaged("it has no code")
         if any(segment.offset + segment.size > len(data) for segment in self.segments):
             raise Damaged("a segment ends after the file")
         if sum(segment.size for segment in self.segments) > 2 * len(data):
             raise Damaged("its segments overlap")
+
+    @abstractmethod
+    def linkage(self) -> Linkage | None:
+        """What the loader reads of it; None if it is not linked dynamically."""
 
     @abstractmethod
     def imports(self) -> dict[int, str]:
@@ -93,7 +100,7 @@ class Image(ABC):
         return c_string(self.data, self.offset_of(address)) if self.segment_at(address) else None
 
 
-def c_string(data: bytes, offset: int) -> str | None:
+def c_string(data: Contents, offset: int) -> str | None:
     end = data.find(b"\0", offset, offset + MAX_STRING_BYTES)
     try:
         return data[offset:end].decode() if end >= 0 else None
@@ -101,15 +108,27 @@ def c_string(data: bytes, offset: int) -> str | None:
         return None
 
 
-def record(layout: str, data: bytes, offset: int) -> tuple[Any, ...]:
+def record(layout: str, data: Contents, offset: int) -> tuple[Any, ...]:
     return next(records(layout, data, offset, 1))
 
 
-def records(layout: str, data: bytes, offset: int, count: int) -> Iterator[tuple[Any, ...]]:
+def records(layout: str, data: Contents, offset: int, count: int) -> Iterator[tuple[Any, ...]]:
     end = offset + count * struct.calcsize(layout)
     if not 0 <= offset <= end <= len(data):
         raise Damaged("a table ends after the file")
     return struct.iter_unpack(layout, memoryview(data)[offset:end])
+
+
+def numbers(kind: str, data: Contents, offset: int, count: int) -> Sequence[int]:
+    """A table of little-endian numbers, of a kind that `array` knows."""
+    table = array(kind)
+    end = offset + count * table.itemsize
+    if not 0 <= offset <= end <= len(data):
+        raise Damaged("a table ends after the file")
+    table.frombytes(data[offset:end])
+    if sys.byteorder == "big":
+        table.byteswap()
+    return table
 
 
 def library_names(binary: bytes) -> set[str]:

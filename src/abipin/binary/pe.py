@@ -2,14 +2,27 @@
 
 from collections.abc import Iterator
 
-from abipin.binary.image import ARM64, X86_64, Damaged, Image, Segment, Unreadable, record, records
+from abipin.binary.image import (
+    ARM64,
+    X86_64,
+    Damaged,
+    Image,
+    Segment,
+    Unreadable,
+    numbers,
+    record,
+    records,
+)
+from abipin.binary.linkage import Import, Linkage
+from abipin.files import Contents
 
 MAGIC = b"MZ"
 
 _MACHINES = {0x8664: X86_64, 0xAA64: ARM64}
 _PE32 = 0x10B
 _EXECUTE, _WRITE = 0x2000_0000, 0x8000_0000
-_IMPORT_DIRECTORY, _EXCEPTION_DIRECTORY = 1, 3
+_EXPORT_DIRECTORY, _IMPORT_DIRECTORY, _EXCEPTION_DIRECTORY = 0, 1, 3
+_IS_DLL = 0x2000
 _BY_ORDINAL = 1 << 63
 _CHAINED = 4 << 3
 _MAX_CHAIN = 32
@@ -19,14 +32,17 @@ _MAX_IMPORTS = 1 << 18
 class Pe(Image):
     system = "windows"
 
-    def __init__(self, data: bytes) -> None:
+    def __init__(self, data: Contents) -> None:
         (header,) = record("<60xI", data, 0)
-        signature, machine, count, optional_size, magic = record("<4sHH12xH2xH", data, header)
+        signature, machine, count, optional_size, traits, magic = record(
+            "<4sHH12xHHH", data, header
+        )
         if signature != b"PE\0\0":
             raise Damaged("it has no PE header")
         if magic == _PE32:
             raise Unreadable("only 64-bit code can be read")
         optional = header + 24
+        self._is_program = not traits & _IS_DLL
         self._base: int = record("<24xQ", data, optional)[0]
         self._directories = list(records("<II", data, optional + 112, _EXCEPTION_DIRECTORY + 1))
         sections = records("<12xIII12xI", data, optional + optional_size, count)
@@ -36,14 +52,16 @@ class Pe(Image):
         ]
         super().__init__(data, _MACHINES.get(machine, f"PE machine {machine:#x}"), segments)
 
+    def linkage(self) -> Linkage:
+        """What is loaded with a delay is left out, as it is no need until it is called."""
+        imports = [Import(name, library) for library, _, name in self._import_entries()]
+        needed = list(dict.fromkeys(each.library for each in imports))
+        return Linkage(
+            self._is_program, None, needed, imports=imports, exports={"": self._exports()}
+        )
+
     def imports(self) -> dict[int, str]:
-        found = {}
-        for count, (slot, entry) in enumerate(self._import_entries()):
-            if count > _MAX_IMPORTS:
-                raise Damaged("its import table has no end")
-            if not entry & _BY_ORDINAL:
-                found[slot] = self.string_at(self._base + entry + 2) or ""
-        return found
+        return {slot: name for _, slot, name in self._import_entries()}
 
     def functions(self) -> dict[int, int]:
         table, size = self._directories[_EXCEPTION_DIRECTORY]
@@ -52,14 +70,34 @@ class Pe(Image):
         pieces = records("<I4xI", self.data, self._offset(table), size // 12)
         return {self._base + start: self._entry(start, unwind) for start, unwind in pieces}
 
-    def _import_entries(self) -> Iterator[tuple[int, int]]:
-        library = self._offset(self._directories[_IMPORT_DIRECTORY][0])
-        while any(tables := record("<I12xI", self.data, library)):
-            names, slot = self._offset(tables[0] or tables[1]), self._base + tables[1]
+    def _import_entries(self) -> Iterator[tuple[str, int, str]]:
+        """Each import's DLL in lower case, its slot, and its name or else `#ordinal`."""
+        address, count = self._directories[_IMPORT_DIRECTORY][0], 0
+        place = address and self._offset(address)
+        while address and any(fields := record("<I8xII", self.data, place)):
+            lookups, library, slots = fields[0] or fields[2], self._name(fields[1]), fields[2]
+            names, slot = self._offset(lookups), self._base + slots
             while entry := record("<Q", self.data, names)[0]:
-                yield slot, entry
+                if (count := count + 1) > _MAX_IMPORTS:
+                    raise Damaged("its import table has no end")
+                name = f"#{entry & 0xFFFF}" if entry & _BY_ORDINAL else self._name(entry + 2)
+                yield library.lower(), slot, name
                 names, slot = names + 8, slot + 8
-            library += 20
+            place += 20
+
+    def _exports(self) -> list[str]:
+        """The exported names, and each export's `#ordinal`."""
+        address, size = self._directories[_EXPORT_DIRECTORY]
+        if not size:
+            return []
+        first, total, named, functions, names = record("<16x5I", self.data, self._offset(address))
+        targets = numbers("I", self.data, self._offset(functions), total) if total else ()
+        pointers = numbers("I", self.data, self._offset(names), named) if named else ()
+        ordinals = (f"#{first + place}" for place, target in enumerate(targets) if target)
+        return [*map(self._name, pointers), *ordinals]
+
+    def _name(self, relative_address: int) -> str:
+        return self.string_at(self._base + relative_address) or ""
 
     def _entry(self, start: int, unwind: int) -> int:
         """The entry point of the function that a piece is part of, by its unwind records."""

@@ -156,6 +156,10 @@ class Solver:
         return [record for records in found for record in records]
 
 
+def is_staged(record: rattler.RepoDataRecord) -> bool:
+    return str(record.channel).startswith(_STAGED_URL)
+
+
 def virtual_packages(platform: str) -> list[rattler.GenericVirtualPackage]:
     system = _SYSTEMS.get(platform.partition("-")[0], {"__unix": "0"})
     builds = [(name, version, "0") for name, version in system.items()]

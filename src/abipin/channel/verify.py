@@ -1,6 +1,6 @@
 """Proving a patch with the solver, before it is served."""
 
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Container, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -9,14 +9,14 @@ from rattler import RepoDataRecord
 
 from abipin.channel.apply import apply_by_subdir
 from abipin.channel.repodata import Instructions, Record, Repodata, records_of, section_of
-from abipin.channel.solve import Solution, Solver
+from abipin.channel.solve import Solution, Solver, is_staged
 from abipin.errors import AbipinError
 from abipin.findings import Finding, unknown
 from abipin.platforms import file_key, host_platform
 from abipin.progress import Progress, silent
-from abipin.specs import admits, name_of, why_invalid
+from abipin.specs import admits, admits_build, name_of, why_invalid
 
-NameAndVersion = tuple[str, str]  # name and version
+NameAndVersion = tuple[str, str]  # the version may be followed by a space and a build
 
 UNINSTALLABLE = "uninstallable"
 BROKEN_PAIR = "broken-pair"
@@ -71,7 +71,7 @@ def verify(
             findings.append(Finding(PATCH_PROVED, "info", file.key, cause="is removed"))
         else:
             findings += proof.of_subject(file, breaks.get(file.key, ()))
-    for file in sorted(_dependents({file.name for file in touched}, patched) - subjects):
+    for file in _dependents(touched, repodata, patched, subjects):
         progress(f"solving for {file.key}")
         findings += proof.of_dependent(file)
     return findings
@@ -93,6 +93,7 @@ class _Verifier:
         self._before = Solver(channels, unpatched, strict=False)
         self._after = Solver(channels, patched, strict=False)
         self._platforms = filled_platforms(unpatched)
+        self._installable: set[str] = set()
 
     def of_subject(self, file: _ListedPackage, releases: Sequence[NameAndVersion]) -> list[Finding]:
         record = _record(self._after, file)
@@ -110,6 +111,8 @@ class _Verifier:
         return findings or [_proved(file, releases)]
 
     def of_dependent(self, file: _ListedPackage) -> list[Finding]:
+        if file.subdir != "noarch" and file.key in self._installable:
+            return []
         return self._lost(file, self._solutions(self._after, file))
 
     def _solutions(self, solver: Solver, file: _ListedPackage) -> dict[str, Solution]:
@@ -117,7 +120,13 @@ class _Verifier:
         platforms = self._platforms if file.subdir == "noarch" else [file.subdir]
         if record is None:
             return dict.fromkeys(platforms, Solution(conflict="the solver does not list the file"))
-        return {name: solver.solve([file.name], name, pinned=[record]) for name in platforms}
+        found = {name: solver.solve([file.name], name, pinned=[record]) for name in platforms}
+        if solver is self._after:  # a solution proves each of its records installable
+            used = (each for solution in found.values() for each in solution.records)
+            self._installable.update(
+                file_key(each.subdir, each.file_name) for each in used if is_staged(each)
+            )
+        return found
 
     def _lost(self, file: _ListedPackage, after: Mapping[str, Solution]) -> list[Finding]:
         if all(solution.solved for solution in after.values()):
@@ -152,7 +161,7 @@ class _Verifier:
             return [Finding(BROKEN_PAIR, "break", file.key, new=release, cause=cause, fix=fix)]
         # The solver's "no" proves nothing if it is only for want of the release.
         pins = [entry for entry in (*record.depends, *record.constrains) if name_of(entry) == name]
-        is_open = pins and all(not why_invalid(pin) and admits(pin, version) for pin in pins)
+        is_open = pins and all(_lets_in(pin, *version.split(" ")) for pin in pins)
         if not is_open or any(self._after.solve([spec], on).solved for on in platforms):
             return []
         if self._after.available(spec, platforms):
@@ -188,21 +197,37 @@ def _ignored(instructions: Mapping[str, Instructions], listed: Container[str]) -
     ]
 
 
-def _dependents(names: set[str], repodata: Mapping[str, Repodata]) -> set[_ListedPackage]:
-    """The files that need a package of one of these names, directly or through others."""
-    users = defaultdict(list)
-    for subdir, records in repodata.items():
+def _lets_in(entry: str, version: str, build: str | None = None) -> bool:
+    if why_invalid(entry):
+        return False
+    return admits(entry, version) and (build is None or admits_build(entry, build))
+
+
+def _dependents(
+    touched: set[_ListedPackage],
+    unpatched: Mapping[str, Repodata],
+    patched: Mapping[str, Repodata],
+    subjects: set[_ListedPackage],
+) -> list[_ListedPackage]:
+    """The other files that could be installed with a touched one, the farthest from it first."""
+    users: dict[str, dict[str, list[_ListedPackage]]] = defaultdict(lambda: defaultdict(list))
+    for subdir, records in patched.items():
         for filename, record in records_of(records):
-            file = _ListedPackage(subdir, filename, record["name"])
             for entry in record.get("depends") or ():
-                users[name_of(entry)].append(file)
-    found: set[_ListedPackage] = set()
-    waiting = list(names)
+                users[name_of(entry)][entry].append(
+                    _ListedPackage(subdir, filename, record["name"])
+                )
+    found, waiting = dict.fromkeys(sorted(touched)), deque(sorted(touched))
     while waiting:
-        for file in users.pop(waiting.pop(), ()):
-            found.add(file)
-            waiting.append(file.name)
-    return found
+        needed = waiting.popleft()
+        record = _listed(needed, unpatched) or {}
+        release = str(record.get("version", "")), str(record.get("build", ""))
+        entries = users[needed.name]
+        for entry in [each for each in entries if why_invalid(each) or _lets_in(each, *release)]:
+            fresh = [file for file in entries.pop(entry) if file not in found]
+            found |= dict.fromkeys(fresh)
+            waiting += fresh
+    return [file for file in reversed(found) if file not in subjects]
 
 
 def _proved(file: _ListedPackage, releases: Sequence[NameAndVersion]) -> Finding:

@@ -11,7 +11,7 @@ from abipin.auditing.model import Audit, Judgement
 from abipin.auditing.run import AuditTarget, audit_target, find_target
 from abipin.cli import outputs
 from abipin.cli.options import FILE, audit_options, common_options, current_project
-from abipin.cli.output import BY_EXIT_CODE, fields_of, finish, print_json, progress, say
+from abipin.cli.output import BY_EXIT_CODE, fields_of, finish, print_json, printable, progress, say
 from abipin.files import write_atomic
 from abipin.findings import UNKNOWN
 from abipin.process import redact
@@ -62,7 +62,15 @@ def run_audit(
         show("listing the dependents")
         target = find_target(selection, provider, channel, wheels, unpatched=unpatched)
         python = selection.python if channel else None
-        return target, audit_target(target, python=python, progress=show, **options)
+        for note in target.notes:
+            announce(note)
+        return target, audit_target(
+            target, python=python, progress=show, announce=announce, **options
+        )
+
+
+def announce(note: str) -> None:
+    click.echo(printable(redact(f"abipin: {note}")), err=True)
 
 
 def _fields(judgement: Judgement) -> dict[str, object]:
@@ -74,6 +82,7 @@ def _fields(judgement: Judgement) -> dict[str, object]:
         file=dependent.filename,
         declared=[*dependent.depends, *dependent.constrains],
         results=list(judgement.fits.values()),
+        builds=[fit for fits in judgement.builds.values() for fit in fits],
     )
 
 

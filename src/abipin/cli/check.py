@@ -5,7 +5,7 @@ import click
 from abipin.artifacts.refs import Selection
 from abipin.cli import outputs
 from abipin.cli.findings import all_option
-from abipin.cli.options import common_options, selection_options
+from abipin.cli.options import common_options, contract_option, selection_options
 from abipin.cli.output import fields_of, finish, print_json, progress, say
 from abipin.compat.check import CheckReport, ProviderReport, check
 from abipin.compat.pair import Fit
@@ -27,6 +27,7 @@ _FINDINGS_SHOWN = 3
 @click.option("--confirm", is_flag=True, help="Also import each pair in a throwaway environment.")
 @all_option
 @selection_options
+@contract_option
 @common_options
 def command(
     consumer: str,
@@ -53,7 +54,7 @@ def command(
             fields_of(
                 outputs.ProviderJson,
                 each,
-                cimports=None if each.taken is None else len(each.taken.needs),
+                cimports=_cimports(each),
                 summary=_summary(each, each.name),
             )
             for each in report.providers
@@ -64,12 +65,30 @@ def command(
     finish(report.exit_code)
 
 
+def _cimports(provider: ProviderReport) -> int | None:
+    return None if provider.taken is None else len(provider.taken.of("cython"))
+
+
 def _summary(provider: ProviderReport, name: str) -> str:
-    if provider.taken is None or provider.taken.unread:
+    """What the consumer takes from the provider, under each contract."""
+    taken = provider.taken
+    if taken is None or taken.unread:
         return f"may cimport from {name}"
-    count = len({(need.module, need.symbol) for need in provider.taken.needs})
-    amount = counted(count, "symbol") if count else "nothing"
-    return f"cimports {amount} from {name}"
+    counts = {
+        contract: len({(need.module, need.symbol) for need in taken.of(contract) if need.symbol})
+        for contract in sorted(taken.contracts)
+    }
+    libraries = len({need.module for need in taken.needs if not need.symbol})
+    phrases = {
+        "cython": "cimports {} from",
+        "native": f"links to {libraries} librar{'y' if libraries == 1 else 'ies'}, with {{}}, of",
+        "numpy": "uses the C API of",
+    }
+    parts = [
+        phrases.get(contract, "takes {} from").format(counted(count, "symbol"))
+        for contract, count in counts.items()
+    ]
+    return f"{' and '.join(parts) or 'cimports nothing from, and links to nothing of,'} {name}"
 
 
 def _print(report: CheckReport, everything: bool) -> None:
@@ -83,8 +102,8 @@ def _print(report: CheckReport, everything: bool) -> None:
         for earlier, result in zip([None, *provider.results], provider.results, strict=False):
             _print_result(result, earlier, everything)
         say()
-        if provider.taken and not provider.taken.takes_any:
-            say("Its binaries need no pin.")
+        if all(each.verdict == "ok" and not each.has_compared for each in provider.results):
+            say("No range: nothing was compared, so this says nothing of its pin.")
         elif provider.range:
             say(f"conda     {name} {provider.range.conda}")
             say(f"PEP 440   {name}{provider.range.pep440}")
@@ -101,7 +120,9 @@ def _print(report: CheckReport, everything: bool) -> None:
 
 
 def _print_result(result: Fit, earlier: Fit | None, everything: bool) -> None:
-    notes = " (yanked)" if result.yanked else ""
+    notes = f" {result.build}" if result.build else ""
+    notes += " (yanked)" if result.yanked else ""
+    notes += " (nothing was compared)" if result.verdict == "ok" and not result.has_compared else ""
     notes += f" (a real import: {result.confirmed})" if result.confirmed else ""
     say(f"{result.verdict:<8}{result.provider} {result.version}{notes}", result.verdict)
     if earlier and result.findings and result.findings == earlier.findings and not everything:

@@ -5,7 +5,7 @@ import click
 from abipin.artifacts.refs import Selection
 from abipin.cli import outputs
 from abipin.cli.findings import findings_options, print_findings
-from abipin.cli.options import common_options, selection_options
+from abipin.cli.options import common_options, contract_option, selection_options
 from abipin.cli.output import finish, print_json, progress
 from abipin.compat.diff import diff_refs
 
@@ -15,6 +15,7 @@ from abipin.compat.diff import diff_refs
 @click.argument("new")
 @findings_options
 @selection_options
+@contract_option
 @common_options
 def command(
     old: str,
@@ -27,7 +28,8 @@ def command(
 ) -> None:
     """Compare the binary interfaces of two releases.
 
-    Reports every change, whatever abipin.toml accepts. Works for any Cython provider.
+    Reports every change, whatever abipin.toml accepts. Works for any Cython module or shared
+    library. For conda packages it also says if the old one's run_exports were a broken promise.
 
     \b
     Example:

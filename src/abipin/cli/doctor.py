@@ -5,10 +5,11 @@ from pathlib import Path
 import click
 
 from abipin.cli import outputs
-from abipin.cli.options import common_options, current_project
+from abipin.cli.options import common_options, contract_option, current_project
 from abipin.cli.output import BY_EXIT_CODE, fields_of, finish, print_json, progress, say
-from abipin.doctor.diagnose import Pair, diagnose
-from abipin.doctor.environment import find_interpreter, read_installation
+from abipin.doctor.diagnose import diagnose
+from abipin.doctor.environment import read_environment
+from abipin.doctor.pairs import Pair
 from abipin.doctor.remedy import remedies
 from abipin.text import and_more
 
@@ -18,8 +19,10 @@ _ERRORS_SHOWN = 3
 @click.command("doctor")
 @click.argument("env", required=False, type=click.Path(path_type=Path))
 @click.option("--package", "names", multiple=True, metavar="GLOB", help="Only these consumers.")
+@click.option("--confirm", is_flag=True, help="Also really import each package's binaries.")
+@contract_option
 @common_options
-def command(env: Path | None, names: tuple[str, ...], as_json: bool) -> None:
+def command(env: Path | None, names: tuple[str, ...], confirm: bool, as_json: bool) -> None:
     """Find the installed packages whose binaries do not fit, and the command that fixes them.
 
     ENV is an environment's folder or its Python; by default, the active one. Finding the fault
@@ -31,8 +34,8 @@ def command(env: Path | None, names: tuple[str, ...], as_json: bool) -> None:
     """
     project = current_project(announce=False)
     with progress() as show:
-        environment = read_installation(find_interpreter(env))
-        diagnosis = diagnose(project, environment, names, show)
+        environment = read_environment(env)
+        diagnosis = diagnose(project, environment, names, show, confirm=confirm)
         fixes = remedies(project, environment, diagnosis.pairs, show)
     pairs, skipped = diagnosis.pairs, [each.label for each in diagnosis.skipped]
     faulty = [pair for pair in pairs if pair.fit.verdict != "ok"]
@@ -42,6 +45,7 @@ def command(env: Path | None, names: tuple[str, ...], as_json: bool) -> None:
             environment=environment.prefix,
             pairs=list(map(_fields, pairs)),
             findings=[finding for pair in faulty for finding in pair.fit.findings],
+            notes=diagnosis.notes,
             remedies=fixes,
             skipped=skipped,
         )
@@ -50,21 +54,32 @@ def command(env: Path | None, names: tuple[str, ...], as_json: bool) -> None:
         _show(pair)
     for remedy in fixes:
         say(f"To fix it:\n  {remedy.command}\n  {remedy.note}\n")
+    notes = [f"Note: {each.cause}." for each in diagnosis.notes]
+    for line in (*notes[:_ERRORS_SHOWN], *and_more(notes, _ERRORS_SHOWN, "(--json lists them)")):
+        say(line)
     if skipped:
         say(f"Not read as a consumer, since provider.decode is false: {', '.join(skipped)}.")
     fitting = f"{len(pairs) - len(faulty)} of {len(pairs)} consumer and provider pairs fit"
-    summary = fitting if pairs else "no package cimports from another"
+    summary = (
+        fitting
+        if pairs
+        else "no package's binaries take anything from another, so nothing was compared"
+    )
     say(f"{environment.prefix}: {summary}.", BY_EXIT_CODE[diagnosis.exit_code])
     finish(diagnosis.exit_code)
 
 
 def _show(pair: Pair) -> None:
     fit = pair.fit
-    verb = {"fails": "does not import", "risky": "may crash"}.get(fit.verdict, "cannot be checked")
+    fails = "does not import" if pair.package.module_paths else "does not load"
+    verb = {"fails": fails, "risky": "may crash"}.get(fit.verdict, "cannot be checked")
     beside = f" with {pair.provider.label}" if pair.provider else ""
     say(f"{pair.package.label} {verb}{beside}", fit.verdict)
     gravest_first = sorted(fit.findings, key=lambda each: not each.blocks)
-    lines = [each.cause if fit.breaks else f"{each.module}: {each.cause}" for each in gravest_first]
+    lines = [
+        each.cause if fit.breaks else ": ".join(filter(None, (each.module, each.cause)))
+        for each in gravest_first
+    ]
     for line in (*lines[:_ERRORS_SHOWN], *and_more(lines, _ERRORS_SHOWN, "(--json lists them)")):
         say(f"  {line}")
     say()

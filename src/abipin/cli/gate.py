@@ -9,7 +9,13 @@ import click
 from abipin.artifacts.refs import Selection, parse_ref
 from abipin.cli import outputs
 from abipin.cli.findings import findings_options, print_findings
-from abipin.cli.options import FOLDER, common_options, current_project, selection_options
+from abipin.cli.options import (
+    FOLDER,
+    common_options,
+    contract_option,
+    current_project,
+    selection_options,
+)
 from abipin.cli.output import finish, print_json, progress
 from abipin.gates.run import gate
 
@@ -26,6 +32,7 @@ from abipin.gates.run import gate
 )
 @findings_options
 @selection_options
+@contract_option
 @common_options
 def command(
     ref: str,

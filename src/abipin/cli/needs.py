@@ -6,19 +6,23 @@ import click
 
 from abipin.artifacts.refs import Selection
 from abipin.cli import outputs
-from abipin.cli.options import common_options, selection_options
+from abipin.cli.options import common_options, contract_option, selection_options
 from abipin.cli.output import finish, print_json, progress, say
 from abipin.compat.needs import open_consumer, read_needs
 from abipin.contracts.needs import Need, Needs
+from abipin.text import and_more, readable
 
+_SYMBOLS_SHOWN = 5
 _IF_GROWN = {"error": "fails", "warn": "warns", "ignore": "works"}
 
 
 @click.command("needs")
 @click.argument("ref")
+@click.option("--all", "everything", is_flag=True, help="List every symbol of each library.")
 @selection_options
+@contract_option
 @common_options
-def command(ref: str, selection: Selection, as_json: bool) -> None:
+def command(ref: str, everything: bool, selection: Selection, as_json: bool) -> None:
     """Show what a consumer takes from whom.
 
     Reads the binaries, for any platform; none of their code runs. Exits 2 if a module could not
@@ -35,26 +39,34 @@ def command(ref: str, selection: Selection, as_json: bool) -> None:
     if as_json:
         print_json(outputs.NeedsJson, needs, consumer=consumer, unknown=needs.unread)
     else:
-        _print(f"{consumer.name} {consumer.version} ({consumer.platform})", needs)
+        _print(f"{consumer.name} {consumer.version} ({consumer.platform})", needs, everything)
     finish(2 if needs.unread else 0)
 
 
-def _print(label: str, needs: Needs) -> None:
-    read = (
-        f"{len(needs.modules) - len(needs.unread)} of {len(needs.modules)} extension modules read"
-    )
-    say(f"{label}: {read}{'' if needs.takes_any else '; it cimports nothing from other packages'}")
-    for module, taken in groupby(needs.needs, key=lambda need: need.module):
-        say(f"\n{module}")
-        for need in taken:
-            say(f"  {need.kind:<8}  {need.symbol}  {_expectation(need)}")
+def _print(label: str, needs: Needs, everything: bool) -> None:
+    unread = {each.module for each in needs.unread}
+    read = f"{len(set(needs.modules) - unread)} of {len(needs.modules)} extension modules read"
+    read = read if needs.modules else "no extension module"
+    say(f"{label}: {read}{'' if needs.takes_any else '; it takes nothing from other packages'}")
+    for module, group in groupby(needs.needs, key=lambda need: need.module):
+        say(f"\n{module or 'Symbols that name no library'}")
+        taken = [need for need in group if need.symbol]
+        lines = list(
+            dict.fromkeys(
+                f"{n.kind:<8}  {readable(n.symbol)}  {_expectation(n)}".rstrip() for n in taken
+            )
+        )
+        is_long = not everything and all(need.contract == "native" for need in taken)
+        limit = _SYMBOLS_SHOWN if is_long else len(lines)
+        for line in (*lines[:limit], *and_more(lines, limit, "(--all lists them)")):
+            say(f"  {line}")
     if needs.unread:
         say()
-    for unread in needs.unread:
-        say(f"unknown  {unread.module}: {unread.reason}", "unknown")
+    for each in needs.unread:
+        say(f"unknown  {each.module}: {each.reason}", "unknown")
 
 
 def _expectation(need: Need) -> str:
     if need.check:
         return f"{need.size} bytes; if it grows, the import {_IF_GROWN[need.check]}"
-    return need.signature or ""
+    return need.signature or need.version or ""

@@ -1,5 +1,6 @@
 """The options that every command has, and the project that they choose."""
 
+import dataclasses
 import functools
 import inspect
 import os
@@ -16,6 +17,8 @@ if TYPE_CHECKING:
 
 
 Decorator = Callable[[Callable[..., None]], Callable[..., None]]
+
+_CONTRACTS = "abipin.contracts"
 
 FILE = click.Path(dir_okay=False, path_type=Path)
 FOLDER = click.Path(file_okay=False, path_type=Path)
@@ -63,9 +66,33 @@ def joined_options(*options: Callable[[Any], Any]) -> Decorator:
 common_options = joined_options(json_option, project_option, offline_option)
 
 
-@functools.cache
+def _choose_contracts(context: click.Context, _: click.Parameter, names: tuple[str, ...]) -> None:
+    if names:
+        from abipin.contracts import contract_named
+
+        context.meta[_CONTRACTS] = tuple(contract_named(name).name for name in names)
+
+
+contract_option = click.option(
+    "--contract",
+    multiple=True,
+    metavar="cython|native|numpy",
+    expose_value=False,
+    callback=_choose_contracts,
+    help="Judge only by this kind of contract. Repeatable. Default: all.",
+)
+
+
 def current_project(*, announce: bool = True) -> "Project":
     """The project of --project, or the nearest one upwards, or else the built-in one."""
+    project, context = _loaded_project(announce), click.get_current_context(silent=True)
+    if context and _CONTRACTS in context.meta:
+        return dataclasses.replace(project, contracts=context.meta[_CONTRACTS])
+    return project
+
+
+@functools.cache
+def _loaded_project(announce: bool) -> "Project":
     from abipin.config.load import find_project, load_project
 
     chosen = os.environ.get("ABIPIN_PROJECT")
@@ -92,7 +119,6 @@ def bundled(name: str, make: Callable[..., object], *options: Callable[[Any], An
 
 
 def _selection(python: str | None, platform: str | None, channels: Sequence[str]) -> object:
-
     from abipin.artifacts.refs import Selection
 
     return Selection.parse(current_project(announce=False), python, platform, channels)
@@ -125,5 +151,6 @@ audit_options = joined_options(
     ),
     python_option,
     platform_option,
+    contract_option,
     click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster."),
 )

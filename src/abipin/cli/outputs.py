@@ -44,6 +44,8 @@ class NeedJson(Struct, omit_defaults=True):
     alignment: int | None = None
     vtable: bool = False
     used_by: tuple[str, ...] = ()
+    version: str | None = None
+    libraries: tuple[str, ...] = ()
 
 
 # fmt: off
@@ -66,7 +68,7 @@ NeedsJson = _object(
 )
 FitJson = _object(
     provider=str, version=str, verdict=Verdict, findings=[Finding], yanked=bool,
-    confirmed=Verdict | None,
+    confirmed=Verdict | None, checked=dict[str, int], build=str | None,
 )
 ProviderJson = _object(
     name=str, cimports=int | None, summary=str, declared=[str], range=RangeJson | None,
@@ -82,16 +84,17 @@ EditJson = _object(key=str, old=str | None, new=str)
 JudgementJson = _object(
     file=str, subdir=str, name=str, version=str, python=str | None, declared=[str],
     verdict=Verdict, evidence=str, reason=str, built_against=Text, results=[FitJson],
-    range=RangeJson | None, edits=[EditJson],
+    range=RangeJson | None, edits=[EditJson], builds=[FitJson],
 )
 AuditJson = _object(provider=str, dependents=[JudgementJson], findings=[Finding])
 PairJson = _object(
     consumer=str, consumer_version=str, provider=str | None, version=str | None, verdict=Verdict,
-    findings=[Finding],
+    findings=[Finding], checked=dict[str, int], confirmed=Verdict | None,
 )
 RemedyJson = _object(provider=str | None, command=str, checked=bool, note=str)
 DoctorJson = _object(
     environment=Text, pairs=[PairJson], findings=[Finding], remedies=[RemedyJson], skipped=[str],
+    notes=[Finding],
 )
 
 # pins

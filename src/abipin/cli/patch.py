@@ -65,6 +65,18 @@ proof_options = joined_options(
         help="Two conda specs: packages, and the releases that break them. Repeatable.",
     ),
     click.option(
+        "--provider",
+        metavar="NAME",
+        help="Whose releases to keep from what they break. Default: the project's provider.",
+    ),
+    click.option(
+        "--package",
+        "packages",
+        multiple=True,
+        metavar="GLOB",
+        help="Read only these dependents. Default with --provider: those that the patch changes.",
+    ),
+    click.option(
         "--no-audit",
         is_flag=True,
         help="Go by the rules and --breaks alone, without reading the channel's dependents.",

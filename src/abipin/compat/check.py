@@ -2,29 +2,38 @@
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import chain
 
 from msgspec.structs import replace
+from packaging.utils import canonicalize_name
 
 from abipin.artifacts.artifact import Artifact
-from abipin.artifacts.refs import Selection
+from abipin.artifacts.hosts import host_of, host_package
+from abipin.artifacts.listing import ListedFile
+from abipin.artifacts.nearby import files_beside, files_listed
+from abipin.artifacts.refs import Selection, locate, parse_ref
+from abipin.compat.attribution import Standing, Witness, attribute
 from abipin.compat.candidates import Skipped, find_candidates
-from abipin.compat.declared import compare_pins, declared_majors, declared_pins
+from abipin.compat.declared import compare_pins, declared_majors, declared_pins, is_admitted
 from abipin.compat.needs import as_consumer, open_consumer, read_needs
-from abipin.compat.pair import Consumer, Fit, judge, taken_from
+from abipin.compat.pair import Consumer, Fit, judge, only_loads
 from abipin.compat.ranges import fitting_range
-from abipin.compat.snapshots import Candidate
+from abipin.compat.snapshots import Candidate, modules_to_import
+from abipin.compat.witnesses import Provenance, witness_files
 from abipin.compat.workers import attempt
-from abipin.config.model import Project
+from abipin.contracts import chosen
 from abipin.contracts.needs import Needs
 from abipin.contracts.snapshot import Snapshot
 from abipin.errors import AbipinError
-from abipin.findings import TRY_CONFIRM, Finding, exit_code_of
+from abipin.findings import Finding, exit_code_of
 from abipin.platforms import NOARCH, host_python, python_fits
 from abipin.progress import Progress, silent
 from abipin.versions import VersionRange, version_order
+
+NOT_COMPARED = "not-compared"
 
 
 @dataclass(frozen=True)
@@ -79,16 +88,15 @@ def check(
         raise AbipinError("there is no release to check against", "name one")
     progress(f"Reading {ref}")
     consumer = open_consumer(ref, selection)
-    candidates, skipped = find_candidates(against, consumer, _selection_for(consumer, selection))
+    for_consumer = _selection_for(consumer, selection)
+    candidates, skipped = find_candidates(against, consumer, for_consumer)
     needs = read_needs(consumer, selection.project, progress)
     by_provider = defaultdict(list)
     for candidate in sorted(candidates, key=lambda each: version_order(each.version)):
         by_provider[candidate.settings.name].append(candidate)
     reports = (
-        _check_provider(
-            consumer, needs, selection.project.for_provider(name), releases, confirm, progress
-        )
-        for name, releases in by_provider.items()
+        _ProviderCheck(ref, consumer, needs, releases, for_consumer, progress).report(confirm)
+        for releases in by_provider.values()
     )
     return CheckReport(consumer, tuple(reports), tuple(skipped))
 
@@ -110,69 +118,135 @@ def _selection_for(consumer: Artifact, chosen: Selection) -> Selection:
     )
 
 
-def _check_provider(
-    artifact: Artifact,
-    needs: Needs,
-    project: Project,
-    candidates: Sequence[Candidate],
-    confirm: bool,
-    progress: Progress,
-) -> ProviderReport:
-    names = {*project.provider.names, *(each.files[0].name for each in candidates)}
-    taken, fits = judge_releases(as_consumer(artifact, needs), candidates, progress)
-    results = []
-    for candidate, fit in zip(candidates, fits, strict=True):
-        if confirm:
-            from abipin.compat.confirm import import_pair
+class _ProviderCheck:
+    """One consumer against the releases of one provider."""
 
-            progress(f"Importing {artifact.name} with {fit.provider} {fit.version}", stage=True)
-            real = import_pair(artifact, taken or needs, candidate)
-            fit = dataclasses.replace(_reconciled(fit, real), confirmed=real.verdict)
-        results.append(dataclasses.replace(fit, yanked=candidate.files[0].yanked))
-    pins = declared_pins(artifact, candidates[-1].python or host_python())
-    pins = [pin for pin in pins if pin.name in names]
-    majors = declared_majors(pins, [each.version for each in results])
-    fitting = fitting_range(project, taken or needs, results, majors)
-    findings = compare_pins(pins, [(each.version, each.verdict) for each in results], fitting)
-    declared = tuple(pin.text for pin in pins)
-    return ProviderReport(
-        project.provider.name, taken, tuple(results), fitting, declared, tuple(findings)
-    )
+    def __init__(
+        self,
+        ref: str,
+        artifact: Artifact,
+        needs: Needs,
+        candidates: Sequence[Candidate],
+        selection: Selection,
+        progress: Progress,
+    ) -> None:
+        self._ref, self._artifact, self._candidates = ref, artifact, candidates
+        self._consumer = as_consumer(artifact, needs)
+        self._project = selection.project.for_provider(candidates[0].settings.name)
+        self._selection = dataclasses.replace(selection, python=candidates[-1].python)
+        self._progress = progress
+        self._names = list(
+            dict.fromkeys(
+                [*self._project.provider.names, *(each.files[0].name for each in candidates)]
+            )
+        )
+        pins = declared_pins(artifact, candidates[-1].python or host_python())
+        names = {str(canonicalize_name(name)) for name in self._names}
+        self._pins = [pin for pin in pins if pin.name in names]
+
+    def report(self, confirm: bool) -> ProviderReport:
+        consumer, contracts = self._consumer, self._consumer.contracts
+        witnesses = (Witness(partial(each.outline, contracts), s) for each, s in self._witnesses())
+        taken, fits = judge_releases(consumer, self._candidates, self._progress, witnesses)
+        needs, results = taken or consumer.needs, []
+        for candidate, fit in zip(self._candidates, fits, strict=True):
+            fit = self._confirmed(fit, needs, candidate) if confirm else fit
+            file = candidate.files[0]
+            results.append(dataclasses.replace(fit, yanked=file.yanked, build=file.build or None))
+        majors = declared_majors(self._pins, [each.version for each in results])
+        results, weighed = self._weighed(needs, results, majors)
+        fitting = fitting_range(self._project, needs, weighed, majors)
+        verdicts = [(each.version, each.verdict) for each in weighed]
+        findings = compare_pins(self._pins, verdicts, fitting, only_loads=only_loads(needs))
+        declared = tuple(pin.text for pin in self._pins)
+        name = self._project.provider.name
+        return ProviderReport(name, taken, tuple(results), fitting, declared, tuple(findings))
+
+    def _confirmed(self, fit: Fit, needs: Needs, candidate: Candidate) -> Fit:
+        from abipin.compat.blame import reconciled
+        from abipin.compat.confirm import import_pair
+
+        name = self._artifact.name
+        self._progress(f"Importing {name} with {fit.provider} {fit.version}", stage=True)
+        controls = (each for each, _ in self._witnesses() if each.version != candidate.version)
+        return reconciled(fit, import_pair(self._artifact, needs, candidate, controls))
+
+    def _weighed(
+        self, taken: Needs, results: Sequence[Fit], majors: Collection[int]
+    ) -> tuple[list[Fit], list[Fit]]:
+        """The results with a note of each hazard, and as they count for the range.
+
+        A release that the pin shuts out counts as fitting only if it is safe as well as loads.
+        """
+        noted, weighed = list(results), list(results)
+        for place, fit in enumerate(results if modules_to_import(taken) else ()):
+            is_in_range = version_order(fit.version)[0].major in majors and fit.verdict == "ok"
+            is_shut_out = is_in_range and not is_admitted(self._pins, fit.version)
+            if is_shut_out and (notes := self._hazards(taken, results, place)):
+                noted[place] = fit.with_findings([*fit.findings, *notes])
+                weighed[place] = dataclasses.replace(fit, verdict="unknown")
+        return noted, weighed
+
+    def _hazards(self, taken: Needs, results: Sequence[Fit], place: int) -> list[Finding]:
+        """What has changed since the nearest admitted release that fits, in the one at `place`."""
+        nearest = sorted(range(len(results)), key=lambda other: abs(other - place))
+        fitting = (self._candidates[n] for n in nearest if results[n].verdict == "ok")
+        references = chain(fitting, (each for each, _ in self._witnesses()))
+        reference = next((c for c in references if is_admitted(self._pins, c.version)), None)
+        built = attempt(partial(reference.snapshot_for, taken)) if reference else None
+        if not isinstance(built, Snapshot):
+            cause = "no release that the pin admits could be read, so its types were not compared"
+            is_blind = any(need.kind == "type" for need in taken.needs)
+            return [
+                Finding(NOT_COMPARED, "info", None, cause=cause, fix="check against one too")
+            ] * is_blind
+        release, notes = self._candidates[place].snapshot_for(taken), []
+        for contract in chosen(taken.contracts):
+            offers = contract.load(built), contract.load(release)
+            needs = taken.of(contract.name)
+            for each in () if None in offers else contract.hazards(needs, *offers):
+                cause = (
+                    f"it imports, but may crash: {each.rule} in {each.subject} since {built.label}"
+                )
+                notes.append(
+                    replace(each, severity="info", cause=cause, fix="keep it out of the pin")
+                )
+        return notes
+
+    def _witnesses(self) -> Iterator[tuple[Candidate, Standing]]:
+        last = self._candidates[-1]
+        file, selection = last.files[0], self._selection
+        recorded = host_package(host_of(self._artifact), reversed(self._names))
+        built = locate(parse_ref(self._ref), selection).uploaded
+        provenance = Provenance(self._pins, recorded.version or None, recorded.build, built)
+        at_hand = [each.files[0] for each in self._candidates]
+
+        def listed() -> list[ListedFile]:
+            beside = files_beside(file, file.name)
+            found = attempt(partial(files_listed, file, file.name, selection))
+            return beside if isinstance(found, AbipinError) else [*beside, *found]
+
+        for each, standing in witness_files(provenance, at_hand, listed, selection):
+            yield dataclasses.replace(last, version=each.version, files=(each,)), standing
 
 
 def judge_releases(
-    consumer: Consumer, candidates: Sequence[Candidate], progress: Progress = silent
+    consumer: Consumer,
+    candidates: Sequence[Candidate],
+    progress: Progress = silent,
+    witnesses: Iterable[Witness] = (),
 ) -> tuple[Needs | None, list[Fit]]:
     """What the consumer takes from one provider, if that can be told, and how each release fits."""
     if not consumer.needs.takes_any:
         return consumer.needs, [Fit(each.name, each.version, "ok") for each in candidates]
-    outlines = [attempt(candidate.outline) for candidate in candidates]
+    outlines = [attempt(partial(each.outline, consumer.contracts)) for each in candidates]
     seen = [each for each in outlines if isinstance(each, Snapshot)]
-    taken = taken_from(consumer, candidates[0].settings.names, seen)
-    fits = []
+    found = attribute(consumer, candidates[0].settings.names, seen, witnesses)
+    wanted, fits = modules_to_import(found.taken), []
     for candidate, release in zip(candidates, outlines, strict=True):
-        if taken.needs and isinstance(release, Snapshot):
+        if wanted and isinstance(release, Snapshot):
             progress(f"Looking at {candidate.name} {candidate.version}", stage=True)
-            release = attempt(partial(candidate.snapshot, [need.module for need in taken.needs]))
-        fits.append(judge(consumer, taken, candidate.name, candidate.version, release))
-    return (taken if seen else None), fits
-
-
-def _reconciled(on_paper: Fit, real: Fit) -> Fit:
-    """Join two verdicts. A real import wins, but for a warning, which a package may filter out."""
-    release = (on_paper.provider, on_paper.version)
-    if real.verdict == "unknown":
-        return Fit.of(*release, (*map(_after_confirming, on_paper.findings), *real.findings))
-    if real.verdict == on_paper.verdict or (on_paper.verdict, real.verdict) == ("risky", "ok"):
-        notes = (finding for finding in real.findings if finding.severity == "info")
-        return Fit.of(*release, (*on_paper.findings, *notes))
-    if on_paper.verdict == "unknown":
-        return real
-    cause = f"reading the binaries gave `{on_paper.verdict}`, and importing gave `{real.verdict}`"
-    note = Finding("verdict-differs", "info", None, cause=cause, fix="report this pair to abipin")
-    return Fit.of(*release, (*real.findings, note))
-
-
-def _after_confirming(finding: Finding) -> Finding:
-    fix = "import it where it is used, to see whether it works"
-    return replace(finding, fix=fix) if finding.fix == TRY_CONFIRM else finding
+            release = attempt(partial(candidate.snapshot, wanted, consumer.contracts))
+        name, version = candidate.name, candidate.version
+        fits.append(judge(consumer, found.taken, name, version, release, found.witness))
+    return (found.taken if seen else None), fits

@@ -13,7 +13,7 @@ from abipin.findings import BREAKING, Finding, Verdict
 from abipin.manifest import Kind
 from abipin.platforms import Cell
 from abipin.specs import admits, name_of
-from abipin.versions import VersionRange, version_or_none
+from abipin.versions import VersionRange, version_or_none, version_order
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,12 @@ class DeclaredPin:
     @property
     def name(self) -> str:
         return canonicalize_name(name_of(self.text))
+
+    @property
+    def only(self) -> str | None:
+        """The one version that it admits, if it is an exact pin."""
+        found = re.fullmatch(r"[^\s=<>!~]+(?: ?==| (?=\S+ \S))([\w.!+]+)( \S+)?", self.text)
+        return found[1] if found else None
 
     def admits(self, version: object) -> bool:
         if self.kind == "conda":
@@ -47,30 +53,43 @@ def declared_pins(consumer: Artifact, python: str) -> list[DeclaredPin]:
 
 def declared_majors(pins: Collection[DeclaredPin], versions: Sequence[str]) -> set[int]:
     """The major lines, among those of `versions`, that the pins admit some version of."""
+    admitted = (version_or_none(text) for text in _admitted_samples(pins, versions))
+    return {version.major for version in admitted if version}
+
+
+def _admitted_samples(pins: Collection[DeclaredPin], versions: Sequence[str]) -> list[str]:
+    """The admitted ones of `versions`, and of made-up ones around them and the pins' bounds."""
     majors = {parsed.major for text in versions if (parsed := version_or_none(text))}
     named = [text for pin in pins for text in re.findall(r"(?<![\w.-])\d+(?:\.\d+)*", pin.text)]
     samples = [*versions, *named, *(f"{text}.0.1" for text in named)]
     samples += [f"{major}.{minor}" for major in majors for minor in (0, 99999)]
-    admitted = (version_or_none(text) for text in samples if _admitted(pins, text))
-    return {version.major for version in admitted if version}
+    return [text for text in samples if is_admitted(pins, text)]
 
 
 def compare_pins(
     pins: Collection[DeclaredPin],
     verdicts: Sequence[tuple[str, Verdict]],
     fitting: VersionRange | None,
+    *,
+    only_loads: bool = False,
 ) -> list[Finding]:
-    """Findings on the pins: the releases that they let in and that break, and the reverse."""
+    """Findings on the pins: the releases that they let in and that break, and the reverse.
+
+    `only_loads` says that a fit shows no more than that. A floor is then never called too high.
+    """
     declared = ", ".join(pin.text for pin in pins) or None
     subject = f"the declared {declared}" if declared else "declaring no pin"
     needed = fitting.pep440 if fitting else None
-    let_in = [text for text, verdict in verdicts if verdict in BREAKING and _admitted(pins, text)]
+    let_in = [text for text, verdict in verdicts if verdict in BREAKING and is_admitted(pins, text)]
     shut_out = [
         text
-        for text, _ in verdicts
+        for text, verdict in verdicts
         if fitting and (version := version_or_none(text)) and version in fitting
-        if not _admitted(pins, text)
+        if verdict == "ok" and not is_admitted(pins, text)
     ]
+    if only_loads:
+        floor = min(map(version_order, _admitted_samples(pins, shut_out)), default=None)
+        shut_out = [text for text in shut_out if floor and version_order(text) > floor]
     findings, finding = [], partial(Finding, module=None, old=declared, new=needed)
     if let_in:
         cause = f"{subject} lets in releases that break: {', '.join(let_in)}"
@@ -79,9 +98,11 @@ def compare_pins(
     if shut_out:
         cause = f"{subject} shuts out releases that the binaries fit: {', '.join(shut_out)}"
         fix = "widen it if the Python-level API allows, which is not checked here"
+        if only_loads:
+            fix = "widen it only if its tests pass with them, since to load is not to work"
         findings.append(finding("pin-too-tight", "info", cause=cause, fix=fix))
     return findings
 
 
-def _admitted(pins: Collection[DeclaredPin], version: str) -> bool:
+def is_admitted(pins: Collection[DeclaredPin], version: str) -> bool:
     return all(pin.admits(version) for pin in pins)

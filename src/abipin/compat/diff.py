@@ -1,14 +1,18 @@
 """What changed between two releases, under every contract."""
 
+import re
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
 from abipin.artifacts.refs import Selection, parse_ref
 from abipin.compat.snapshots import snapshot_like, snapshot_of
-from abipin.contracts import CONTRACTS
+from abipin.contracts import chosen
 from abipin.contracts.snapshot import Snapshot
 from abipin.errors import AbipinError
-from abipin.findings import NOT_CHECKED, Finding, exit_code, unknown
+from abipin.findings import NOT_CHECKED, PROMISE_BROKEN, Finding, exit_code, unknown
+from abipin.platforms import NOARCH
+from abipin.specs import admits, admits_build, name_of, why_invalid
 
 _SEVERITIES = ("break", "warning", "info")
 
@@ -26,15 +30,17 @@ class Diff:
         return exit_code(self.findings)
 
 
-def diff(old: Snapshot, new: Snapshot, *, private: bool = False) -> list[Finding]:
+def diff(
+    old: Snapshot, new: Snapshot, *, private: bool = False, contracts: Collection[str] | None = None
+) -> list[Finding]:
     """List the changes, gravest first. Those in private modules are `info` unless `private`."""
-    if old.platform != new.platform:
+    if len({old.platform, new.platform} - {NOARCH}) > 1:
         raise AbipinError(
             f"{old.filename} is for {old.platform} and {new.filename} for {new.platform}",
             "compare files of one platform",
         )
     findings: list[Finding] = []
-    for contract in CONTRACTS:
+    for contract in chosen(contracts):
         before, after = contract.load(old), contract.load(new)
         if before is not None and after is not None:
             findings += contract.diff(before, after, private)
@@ -44,9 +50,33 @@ def diff(old: Snapshot, new: Snapshot, *, private: bool = False) -> list[Finding
                 Finding(NOT_CHECKED, "warning", None, cause=cause, fix="Save it again.")
             )
     if not (old.has_binaries or old.pxds):
-        cause = f"{old.label} has no compiled module and no .pxd, so nothing was compared."
+        cause = f"{old.label} has no compiled module, library or .pxd, so nothing was compared."
         findings.append(unknown(None, cause, "Name the package that holds the binaries."))
     return sorted(findings, key=lambda each: (_SEVERITIES.index(each.severity), each.module or ""))
+
+
+def broken_promise(old: Snapshot, new: Snapshot, findings: Iterable[Finding]) -> list[Finding]:
+    """A finding if something breaks, and the old package's own run_exports admit the new one."""
+    if not (old.run_exports and any(each.blocks for each in findings)):
+        return []
+    # Those that name other versions are about other packages.
+    promised = [
+        spec for spec in old.run_exports if not why_invalid(spec) and admits(spec, old.version)
+    ]
+    promised = [spec for spec in promised if name_of(spec) == old.name] or promised
+    build = re.sub(r"\.conda$|\.tar\.bz2$", "", new.filename).rpartition("-")[2]
+    if not promised or not all(
+        admits(spec, new.version) and (new.run_exports is None or admits_build(spec, build))
+        for spec in promised
+    ):
+        return []
+    cause = f"The run_exports of {old.label} admit {new.version}, which breaks its consumers."
+    fix = "Restore what was lost, or tighten run_exports and patch the dependents' pins."
+    return [
+        Finding(
+            PROMISE_BROKEN, "break", old.name, None, ", ".join(promised), new.version, cause, fix
+        )
+    ]
 
 
 def diff_refs(old: str, new: str, selection: Selection, *, private: bool = False) -> Diff:
@@ -58,4 +88,5 @@ def diff_refs(old: str, new: str, selection: Selection, *, private: bool = False
     else:
         before = snapshot_of(first, selection)
         after = snapshot_like(second, before, selection)
-    return Diff(before, after, tuple(diff(before, after, private=private)))
+    findings = diff(before, after, private=private, contracts=selection.project.contracts)
+    return Diff(before, after, (*broken_promise(before, after, findings), *findings))

@@ -113,7 +113,7 @@ def consumer_pins(
         blind = usable[undecided[0]]
         cause = blind.findings[0].cause if blind.findings else "see `abipin check`"
         raise AbipinError(f"{name} could not be checked against {blind.version}: {cause}")
-    if provider.taken and not provider.taken.needs:
+    if provider.taken and not provider.taken.takes_any:
         return ConsumerPins(name, provider.declared)
     found = provider.range
     fits = [version for version in usable if found and version in found]

@@ -3,6 +3,7 @@
 Run as a module, this is the child process of `read_apart`.
 """
 
+import dataclasses
 import os
 import pickle
 import re
@@ -10,19 +11,22 @@ import sys
 from collections.abc import Iterable, Sequence
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
 from abipin.artifacts.archives import MAX_MEMBER_BYTES
 from abipin.artifacts.artifact import Artifact, open_artifact
 from abipin.artifacts.refs import Selection, resolve
+from abipin.binary.linkage import Linkage
 from abipin.cache import cache_get, cache_key, cache_put
 from abipin.compat.declared import declared_pins
 from abipin.compat.pair import Consumer
 from abipin.compat.workers import Workers
 from abipin.config.model import NO_PROJECT, Project
-from abipin.contracts import CONTRACTS
-from abipin.contracts.base import Binary
+from abipin.contracts import CONTRACTS, chosen
+from abipin.contracts.base import Binary, Contract
+from abipin.contracts.linked import Linked
 from abipin.contracts.needs import Needs, Unread, merge
 from abipin.errors import AbipinError
 from abipin.files import scratch_folder, sha256_of
@@ -38,10 +42,12 @@ NOT_DECODED = "provider.decode is false for it, so its machine code is never dec
 
 
 class ReadJob(msgspec.Struct, frozen=True):
-    """A package file, or with `module` one installed extension module."""
+    """A package file, or with `module` one installed binary."""
 
     path: str
     module: str | None = None
+    contracts: tuple[str, ...] | None = None
+    is_module: bool = True
 
 
 def open_consumer(ref: str, selection: Selection) -> Artifact:
@@ -61,62 +67,94 @@ def as_consumer(artifact: Artifact, needs: Needs) -> Consumer:
 def read_needs(
     artifact: Artifact, project: Project = NO_PROJECT, progress: Progress = silent
 ) -> Needs:
-    """The needs of every extension module in a package, but for those on its own modules."""
-    modules = artifact.extension_modules
+    """What a package's binaries need of other packages, under the project's contracts."""
+    contracts, unread = chosen(project.contracts), Needs()
+    foreign = [found[1] for path in artifact.site_files if (found := _NOT_CPYTHON.match(path))]
+    if foreign:
+        names = (stem.replace("/", ".") for stem in foreign)
+        return all_unread(names, "it is not built for CPython")
     if not project.may_decode(artifact.name):
-        return all_unread(modules, NOT_DECODED)
-    if foreign := [found[1] for path in artifact.site_files if (found := _NOT_CPYTHON.match(path))]:
-        return all_unread(
-            (stem.replace("/", ".") for stem in foreign), "it is not built for CPython"
-        )
-    if not modules:
-        return Needs()
-    key = needs_key(artifact.sha256, artifact.platform)
-    if known := cache_get("needs", key, Needs):
-        return known
-    names = {path: name for name, path in modules.items()}
-    own, parts = {*modules, *artifact.python_modules}, []
-    for path, data in artifact.read_files(names.get):
-        progress(f"reading {names[path]}")
-        parts.append(read_binary(Binary(names[path], data, artifact.platform, own)))
-    needs = merge(parts, own)
-    requires = artifact.requires if needs.variants else ()
-    return cache_put("needs", key, msgspec.structs.replace(needs, requires=requires))
+        refused = next((each.name for each in contracts if each.decodes), None)
+        contracts = [each for each in contracts if not each.decodes]
+        unread = all_unread(artifact.extension_modules if refused else (), NOT_DECODED, refused)
+    key = needs_key(contracts, artifact.sha256, artifact.platform)
+    needs = cache_get("needs", key, Needs) or cache_put(
+        "needs", key, _read(artifact, contracts, progress)
+    )
+    return merge([needs, unread]) if unread.unread else needs
 
 
-def read_file_needs(path: Path, module: str) -> Needs:
-    """The needs of one installed extension module, those on its own package included."""
+def _read(artifact: Artifact, contracts: Sequence[Contract[Any]], progress: Progress) -> Needs:
+    modules, platform = artifact.module_paths, artifact.platform
+    own, parts = {*modules.values(), *artifact.python_modules}, []
+    linked = Linked(artifact.kind, platform, modules)
+    for file in artifact.binaries():
+        linkage, is_module = linked.add(file), file.path in modules
+        if is_module or (linkage and uses_capsules(linkage)):
+            progress(f"reading {linked.label(file.path)}")
+            binary = Binary(linked.label(file.path), file.data, platform, own, is_module)
+            parts.append(read_binary(binary, contracts))
+    needs = merge([*parts, *package_needs(linked, contracts)], own)
+    return msgspec.structs.replace(needs, requires=artifact.requires if needs.variants else ())
+
+
+def uses_capsules(linkage: Linkage) -> bool:
+    """Whether a library may take a C API from an extension module."""
+    return any(each.name == "PyCapsule_GetPointer" for each in linkage.imports)
+
+
+def package_needs(linked: Linked, contracts: Iterable[Contract[Any]]) -> list[Needs]:
+    return [_labelled(contract.package_needs(linked), contract) for contract in contracts]
+
+
+def read_file_needs(job: ReadJob) -> Needs:
+    """The needs of one installed binary, those on its own package included."""
+    path, name, contracts = Path(job.path), job.module or "", chosen(job.contracts)
     try:
         if path.stat().st_size > MAX_MEMBER_BYTES:
-            return all_unread([module], f"it is over the limit of {MAX_MEMBER_BYTES:,} bytes")
-        key = needs_key(sha256_of(path), module)
+            return all_unread([name], f"it is over the limit of {MAX_MEMBER_BYTES:,} bytes")
+        key = needs_key(contracts, sha256_of(path), name)
         if known := cache_get("needs", key, Needs):
             return known
         data = path.read_bytes()
     except OSError as error:
-        return all_unread([module], f"{path}: {error.strerror}")
-    return cache_put("needs", key, read_binary(Binary(module, data, host_platform())))
+        return all_unread([name], f"{path}: {error.strerror}")
+    binary = Binary(name, data, host_platform(), is_module=job.is_module)
+    return cache_put("needs", key, read_binary(binary, contracts))
 
 
-def read_binary(binary: Binary) -> Needs:
-    """Ask every contract what one module needs."""
-    parts, replace = [Needs(modules=(binary.module,))], msgspec.structs.replace
-    for contract in CONTRACTS:
-        found = contract.needs(binary)
-        needs = (replace(n, contract=contract.name, used_by=(binary.module,)) for n in found.needs)
-        unread = (replace(each, contract=contract.name) for each in found.unread)
-        parts.append(replace(found, needs=tuple(needs), unread=tuple(unread)))
+def read_job(job: ReadJob) -> Needs:
+    if job.module:
+        return read_file_needs(job)
+    project = dataclasses.replace(NO_PROJECT, contracts=job.contracts)
+    return read_needs(open_artifact(Path(job.path)), project)
+
+
+def read_binary(binary: Binary, contracts: Iterable[Contract[Any]]) -> Needs:
+    """Ask the contracts what one binary needs."""
+    parts = [Needs(modules=(binary.module,) if binary.is_module else ())]
+    for contract in contracts:
+        if binary.is_module or contract.reads_libraries:
+            parts.append(_labelled(contract.needs(binary), contract, binary.module))
     return merge(parts)
 
 
-def needs_key(*parts: str) -> str:
+def _labelled(found: Needs, contract: Contract[Any], user: str | None = None) -> Needs:
+    """The needs with their contract's name, and with their user where they have one."""
+    replace, name = msgspec.structs.replace, contract.name
+    needs = (replace(n, contract=name, used_by=(user,) if user else n.used_by) for n in found.needs)
+    unread = (replace(each, contract=name) for each in found.unread)
+    return replace(found, needs=tuple(needs), unread=tuple(unread))
+
+
+def needs_key(contracts: Iterable[Contract[Any]], *parts: str) -> str:
     """A cache key that changes with the contracts."""
-    return cache_key([(each.name, each.version) for each in CONTRACTS], *parts)
+    return cache_key([(each.name, each.version) for each in contracts], *parts)
 
 
-def all_unread(modules: Iterable[str], reason: str) -> Needs:
+def all_unread(modules: Iterable[str], reason: str, contract: str | None = None) -> Needs:
     names = tuple(modules)
-    return Needs((), names, tuple(Unread(name, reason) for name in names))
+    return Needs((), names, tuple(Unread(name, reason, None, contract) for name in names))
 
 
 def read_apart(jobs: Sequence[ReadJob]) -> list[Needs]:
@@ -147,12 +185,7 @@ def read_modules(jobs: Sequence[ReadJob], workers: Workers) -> dict[ReadJob, Nee
 
 def _read_jobs(file: Path) -> list[Needs]:
     CONTRACTS[:], encoded = pickle.loads(file.read_bytes())
-    return [
-        read_file_needs(Path(job.path), job.module)
-        if job.module
-        else read_needs(open_artifact(Path(job.path)))
-        for job in msgspec.json.decode(encoded, type=list[ReadJob])
-    ]
+    return list(map(read_job, msgspec.json.decode(encoded, type=list[ReadJob])))
 
 
 if __name__ == "__main__":

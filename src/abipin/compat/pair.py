@@ -1,15 +1,14 @@
 """The one judge of a pair: does this consumer fit this release?"""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 
-from msgspec.structs import replace
 from packaging.utils import canonicalize_name
 
-from abipin.contracts import CONTRACTS
-from abipin.contracts.base import Contract
-from abipin.contracts.needs import Need, Needs, Unread, families, is_under, unmet_extras
+from abipin.contracts import CONTRACTS, chosen
+from abipin.contracts.needs import Need, Needs, families, is_under, unmet_extras
 from abipin.contracts.snapshot import Snapshot
 from abipin.errors import AbipinError
 from abipin.findings import (
@@ -22,6 +21,7 @@ from abipin.findings import (
     verdict_of,
 )
 from abipin.platforms import NOARCH, python_fits
+from abipin.text import some_of
 
 
 @dataclass(frozen=True)
@@ -34,6 +34,13 @@ class Consumer:
     or_later: bool
     needs: Needs
     requirements: tuple[str, ...] = ()  # the packages that it requires, by name
+
+    @cached_property
+    def contracts(self) -> set[str]:
+        """The contracts that a release has to be read under, to tell what it takes from that."""
+        unread = {each.contract for each in self.needs.unread}
+        named = self.needs.contracts | {name for name in unread if name}
+        return named | {each.name for each in CONTRACTS if each.imports and None in unread}
 
     def others_than(self, provider_names: Iterable[str]) -> set[str]:
         """The packages that it requires besides the provider's."""
@@ -51,6 +58,9 @@ class Fit:
     findings: tuple[Finding, ...] = ()  # each one's `cause` is the error that a user would see
     yanked: bool = False
     confirmed: Verdict | None = None  # what a real import gave, if one was tried
+    # By contract, how many needs were compared.
+    checked: Mapping[str, int] = field(default_factory=lambda: _counts(()), hash=False)
+    build: str | None = None  # of a conda package
 
     @classmethod
     def of(cls, provider: str, version: str, findings: Iterable[Finding]) -> "Fit":
@@ -58,50 +68,41 @@ class Fit:
         return cls(provider, version, verdict_of(findings), findings)
 
     @property
+    def has_compared(self) -> bool:
+        return any(self.checked.values())
+
+    def with_findings(self, findings: Iterable[Finding]) -> "Fit":
+        findings = tuple(findings)
+        return replace(self, verdict=verdict_of(findings), findings=findings)
+
+    @property
     def breaks(self) -> bool:
         return self.verdict in BREAKING
 
 
-def claim(need: Need, release: Snapshot, other_requirements: Collection[str]) -> int:
-    """How surely a need is on this provider; 0 if it is someone else's."""
-    contract = _contract(need.contract)
-    offer = contract.load(release)
-    return 0 if offer is None else contract.claim(need, offer, other_requirements)
-
-
-def may_use(unread: Unread, release: Snapshot) -> bool:
-    """Whether a module that could not be read may need something of this provider."""
-    if unread.contract is None:
-        return True
-    offer = _contract(unread.contract).load(release)
-    return offer is None or _contract(unread.contract).may_use(unread, offer)
-
-
-def taken_from(
-    consumer: Consumer, provider_names: Iterable[str], releases: Sequence[Snapshot]
-) -> Needs:
-    """The consumer's needs that are on this provider, by what any of its `releases` holds."""
-    needs = consumer.needs
-    others = consumer.others_than([*provider_names, *(each.name for each in releases)])
-    return replace(
-        needs,
-        needs=tuple(n for n in needs.needs if any(claim(n, each, others) for each in releases)),
-        unread=tuple(u for u in needs.unread if any(may_use(u, each) for each in releases)),
-    )
+def only_loads(taken: Needs) -> bool:
+    """Whether meeting these needs shows no more than that the binaries load."""
+    return not all(each.is_exact for each in chosen(taken.contracts))
 
 
 def judge(
-    consumer: Consumer, taken: Needs, name: str, version: str, release: Snapshot | AbipinError
+    consumer: Consumer,
+    taken: Needs,
+    name: str,
+    version: str,
+    release: Snapshot | AbipinError,
+    witness: Snapshot | None = None,
 ) -> Fit:
     """Judge the needs `taken` from a provider against one release, or say why it was not seen.
 
-    Where `taken` has no needs, an outline of the release will do.
+    Where no module has to be imported for them, an outline of the release will do. `witness` is
+    the release that the consumer was built against, if that has been read.
     """
     if isinstance(release, AbipinError):
         cause = f"{name} {version} could not be read: {release.cause}"
         return Fit.of(name, version, [unknown(None, cause, release.fix or "give a saved snapshot")])
     loaded = taken.loaded_with(version)
-    comparable, doubt = _comparable(consumer, loaded, release)
+    comparable, compared, doubt = _comparable(consumer, loaded, release)
     findings = _of_any_variant(comparable, loaded.variants)
     if doubt and not any(each.blocks for each in findings):
         findings = [doubt]
@@ -109,58 +110,76 @@ def judge(
         unknown(each.module, f"cannot be read: {each.reason}", TRY_CONFIRM)
         for each in loaded.unread
     ]
+    findings += _unattributed(loaded.doubtful, name)
+    if witness and not findings:
+        findings += _doubts(loaded, witness, release)
     if loaded.variants != taken.variants and verdict_of(findings) == "ok":
         findings += _refusal(loaded, release)
     # Two of the consumer's modules may want different things of one symbol; the worst is kept.
     by_symbol: dict[tuple[str | None, str | None], Finding] = {}
     for finding in sorted(findings, key=lambda finding: not finding.blocks):
         by_symbol.setdefault((finding.module, finding.symbol), finding)
-    return Fit.of(name, version, [*by_symbol.values(), *_not_checked(consumer, release)])
+    fit = Fit(name, version, "ok", checked=_counts(compared))
+    return fit.with_findings([*by_symbol.values(), *_not_checked(consumer, release)])
 
 
-def is_comparable(consumer: Consumer, need: Need, release: Snapshot) -> bool:
-    """Whether the release's Python is near enough to the consumer's to settle this need."""
-    is_own_python = python_fits(release.python, consumer.python, consumer.or_later)
-    return is_own_python or not _contract(need.contract).varies_with_python(need)
+def _counts(compared: Iterable[Need]) -> dict[str, int]:
+    counts = Counter(need.contract for need in compared)
+    return {each.name: counts[each.name] for each in CONTRACTS}
+
+
+def _doubts(taken: Needs, witness: Snapshot, release: Snapshot) -> Iterator[Finding]:
+    for contract in chosen(taken.contracts):
+        offers = contract.load(witness), contract.load(release)
+        needs = taken.of(contract.name)
+        yield from () if None in offers else contract.doubts(needs, *offers)
+
+
+def _unattributed(doubtful: Sequence[Need], provider: str) -> Iterator[Finding]:
+    if doubtful:
+        symbols = some_of([need.symbol for need in doubtful], 3)
+        cause = (
+            f"no release of {provider} that was read has {symbols}, which "
+            f"{doubtful[0].used_by[0]} needs of one of its libraries"
+        )
+        yield unknown(None, cause, "check against the release that it was built with too")
 
 
 def _comparable(
     consumer: Consumer, taken: Needs, release: Snapshot
-) -> tuple[list[tuple[Need, Finding]], Finding | None]:
-    """The findings that hold for the consumer's platform and Python, and any doubt that is left."""
+) -> tuple[list[tuple[Need, Finding]], list[Need], Finding | None]:
+    """The findings that hold for the consumer's platform and Python, the needs that were
+    compared, and any doubt that is left."""
     is_own_platform = (
         NOARCH in (release.platform, consumer.platform) or release.platform == consumer.platform
     )
-    judged, theirs, ours = [], None, None
-    for need in taken.needs:
-        contract = _contract(need.contract)
+    judged, compared, theirs, ours = [], [], None, None
+    for contract in chosen(taken.contracts):
         offer = contract.load(release)
         if offer is None:
             continue
+        needs = taken.of(contract.name)
+        comparable = needs
+        if not python_fits(release.python, consumer.python, consumer.or_later):
+            comparable = [need for need in needs if not contract.varies_with_python(need)]
         if not is_own_platform:
             theirs, ours = release.platform, consumer.platform
-        if is_comparable(consumer, need, release):
-            found = contract.fit(need, offer)
-            judged += [
-                (need, f) for f in found if is_own_platform or f.rule in contract.portable_rules
-            ]
-        elif is_own_platform:
+        elif len(comparable) < len(needs):
             theirs, ours = f"Python {release.python}", f"Python {consumer.python}"
+        compared += comparable
+        found = contract.fit_all(comparable, offer)
+        judged += [(n, f) for n, f in found if is_own_platform or f.rule in contract.portable_rules]
     if theirs is None:
-        return judged, None
+        return judged, compared, None
     cause = f"{release.filename} is for {theirs}, and {consumer.name} for {ours}"
-    return judged, unknown(None, cause, f"give a file or a snapshot for {ours}")
+    return judged, compared, unknown(None, cause, f"give a file or a snapshot for {ours}")
 
 
 def _not_checked(consumer: Consumer, release: Snapshot) -> Iterator[Finding]:
-    for name in sorted({need.contract for need in consumer.needs.needs}):
-        if _contract(name).load(release) is None:
-            cause = f"the snapshot of {release.label} says nothing of the {name} contract"
+    for contract in chosen(consumer.contracts):
+        if contract.load(release) is None:
+            cause = f"the snapshot of {release.label} says nothing of the {contract.name} contract"
             yield Finding(NOT_CHECKED, "warning", None, cause=cause, fix="save the snapshot again")
-
-
-def _contract(name: str) -> Contract[Any]:
-    return next(each for each in CONTRACTS if each.name == name)
 
 
 def _of_any_variant(judged: list[tuple[Need, Finding]], variants: Iterable[str]) -> list[Finding]:

@@ -29,12 +29,14 @@ def fitting_range(
     """The range that holds every `ok` release and no other that was judged; None if it is empty.
 
     It starts at the oldest release that fits. After the newest, it ends at the next release that
-    was judged, the next declared break, or the end of the line. It stays within `majors`.
+    was judged, the next declared break, or the end of the line. It stays within `majors`. An `ok`
+    for which nothing was compared counts for nothing.
     """
     is_ok: dict[Version, bool] = {}
     for fit in fits:
         version = version_or_none(fit.version)
-        if version is not None and (majors is None or version.major in majors):
+        is_evidence = fit.has_compared or fit.verdict != "ok"
+        if version is not None and is_evidence and (majors is None or version.major in majors):
             version = Version(version.public)
             is_ok[version] = is_ok.get(version, True) and fit.verdict == "ok"
     good = [version for version in is_ok if is_ok[version]]

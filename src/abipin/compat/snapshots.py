@@ -1,20 +1,24 @@
 """The snapshot of a release: saved, cached, or taken now."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
 from abipin.artifacts.artifact import open_artifact
 from abipin.artifacts.http import local_path
 from abipin.artifacts.listing import ListedFile, as_listed
+from abipin.artifacts.nearby import parts_of
 from abipin.artifacts.refs import Ref, Selection, parse_ref
 from abipin.artifacts.releases import locate_binaries, python_offered
 from abipin.cache import cache_get, cache_key, cache_put
 from abipin.config.model import Provider
-from abipin.contracts import CONTRACTS
-from abipin.contracts.base import Inspection, Package
+from abipin.contracts import CONTRACTS, chosen
+from abipin.contracts.base import Contract, Inspection, Package
+from abipin.contracts.needs import Needs
 from abipin.contracts.snapshot import SCHEMA, Snapshot, is_snapshot_file, load_snapshot
 from abipin.errors import AbipinError, EmulatorError
 from abipin.platforms import NOARCH, host_platform, host_python, python_fits
@@ -43,21 +47,37 @@ class Candidate:
     settings: Provider
     channels: tuple[str, ...] = ()
 
-    def outline(self) -> Snapshot:
-        """Enough of a snapshot to tell which needs are on it. Nothing is imported."""
+    def outline(self, contracts: Collection[str] | None = None) -> Snapshot:
+        """A snapshot for which nothing is imported. It tells which needs are on the release."""
+        return self._first(
+            contracts, lambda file: self._taken(file, Inspection(self.settings, "names"))
+        )
+
+    def snapshot(
+        self, wanted: Iterable[str] = (), contracts: Collection[str] | None = None
+    ) -> Snapshot:
+        """A snapshot that has imported those of the `wanted` modules that the release ships."""
+        return self._first(contracts, partial(self._snapshot_of, wanted=set(wanted)))
+
+    def snapshot_for(self, taken: Needs) -> Snapshot:
+        """As much of a snapshot as these needs are judged by."""
+        if wanted := modules_to_import(taken):
+            return self.snapshot(wanted, taken.contracts)
+        return self.outline(taken.contracts)
+
+    def _first(
+        self, contracts: Collection[str] | None, take: Callable[[ListedFile], Snapshot]
+    ) -> Snapshot:
         for file in self.files:
-            found = _snapshot(file, self.python, Inspection(self.settings, "names"), self.channels)
-            if _offers_anything(found):
+            selection = Selection(self.python, None, self.channels)
+            found = _with_static_offers(take(file), file, self.settings, selection, contracts)
+            # Having no libraries is an answer. Having no modules is a sign of the wrong package.
+            if _offers_anything(found) or not any(each.imports for each in chosen(contracts)):
                 return found
         raise self._empty()
 
-    def snapshot(self, wanted: Iterable[str] = ()) -> Snapshot:
-        """A snapshot that has imported those of the `wanted` modules that the release ships."""
-        wanted = set(wanted)
-        for file in self.files:
-            if _offers_anything(found := self._snapshot_of(file, wanted)):
-                return found
-        raise self._empty()
+    def _taken(self, file: ListedFile, inspection: Inspection) -> Snapshot:
+        return _snapshot(file, self.python, inspection, self.channels)
 
     def _empty(self) -> AbipinError:
         cause = f"{self.files[0].filename} holds no modules"
@@ -65,18 +85,24 @@ class Candidate:
 
     def _snapshot_of(self, file: ListedFile, wanted: set[str]) -> Snapshot:
         inspection = Inspection(self.settings, "compiled")
-        found = _snapshot(file, self.python, inspection, self.channels)
+        found = self._taken(file, inspection)
         if saved_path(file):
             return found
         if also := tuple(sorted(wanted.intersection(found.other_modules))):
             inspection = replace(inspection, wanted=also)
-            found = _snapshot(file, self.python, inspection, self.channels)
+            found = self._taken(file, inspection)
         while more := _undeclared(found, wanted) - set(inspection.settings.import_requirements):
             requirements = (*inspection.settings.import_requirements, *sorted(more))
             settings = replace(self.settings, import_requirements=requirements)
             inspection = replace(inspection, settings=settings)
-            found = _snapshot(file, self.python, inspection, self.channels)
+            found = self._taken(file, inspection)
         return found
+
+
+def modules_to_import(taken: Needs) -> set[str]:
+    """The provider's modules that have to be imported to judge these needs."""
+    importing = {each.name for each in CONTRACTS if each.imports}
+    return {need.module for need in taken.needs if need.contract in importing}
 
 
 def snapshot_of(ref: Ref | str, selection: Selection, *, every_module: bool = False) -> Snapshot:
@@ -88,9 +114,15 @@ def snapshot_of(ref: Ref | str, selection: Selection, *, every_module: bool = Fa
 def snapshot_of_file(
     file: ListedFile, selection: Selection, *, every_module: bool = False
 ) -> Snapshot:
-    settings = selection.project.for_provider(file.name).provider
+    settings, contracts = (
+        selection.project.for_provider(file.name).provider,
+        selection.project.contracts,
+    )
     inspection = Inspection(settings, "all" if every_module else "compiled")
-    return _snapshot(file, selection.python, inspection, selection.channels)
+    if not any(each.imports for each in chosen(contracts)):
+        inspection = Inspection(settings, "names")
+    found = _snapshot(file, selection.python, inspection, selection.channels)
+    return _with_static_offers(found, file, settings, selection, contracts)
 
 
 def snapshot_like(ref: Ref, other: Snapshot, selection: Selection) -> Snapshot:
@@ -107,10 +139,12 @@ def locate_release(ref: Ref, selection: Selection) -> ListedFile:
     return locate_binaries(ref, selection)
 
 
-def take_snapshot(package: Package, python: str, inspection: Inspection) -> Snapshot:
-    """Ask every contract what a package offers."""
+def take_snapshot(
+    package: Package, python: str, inspection: Inspection, contracts: Iterable[Contract[Any]]
+) -> Snapshot:
+    """Ask these contracts what a package offers."""
     snapshot = Snapshot(package.name, package.version, python, package.platform, "", "", {})
-    for contract in CONTRACTS:
+    for contract in contracts:
         snapshot = contract.store(snapshot, contract.offers(package, inspection))
     return snapshot
 
@@ -135,25 +169,25 @@ def saved_path(file: ListedFile) -> Path | None:
 def _snapshot(
     file: ListedFile, python: str | None, inspection: Inspection, channels: Sequence[str]
 ) -> Snapshot:
-    """Load, look up or take a snapshot. A cached one needs no download."""
+    """Load, look up or take what importing shows. A cached snapshot needs no download."""
     if path := saved_path(file):
         return load_snapshot(path)
     choices = (python, host_python(), file.python)
     python = next(p for p in choices if p and python_fits(p, file.python, file.or_later))
-    settings = inspection.settings
+    settings, importing = inspection.settings, [each for each in CONTRACTS if each.imports]
     identity: tuple[object, ...] = (
-        (SCHEMA, [(each.name, each.version) for each in CONTRACTS], host_platform()),
+        (SCHEMA, [(each.name, each.version) for each in importing], host_platform()),
         (file.sha256 or file.fetch().sha256, python, inspection.wanted),
         (settings.import_requirements, settings.ignored_modules, settings.import_timeout),
     )
     if known := _cached(identity, inspection):
         return known
-    # These are slow to import, and a cached run needs none of them.
-    from abipin.toolchain.installs import installers
-    from abipin.toolchain.runners import runner_for
-
     artifact, emulator = file.fetch(), None
-    if inspection.depth != "names":
+    if inspection.depth != "names" and (artifact.module_paths or artifact.python_modules):
+        # These are slow to import, and a cached run needs none of them.
+        from abipin.toolchain.installs import installers
+        from abipin.toolchain.runners import runner_for
+
         try:
             emulator = runner_for(artifact.platform).emulator
             ways = installers([artifact], python, settings, channels, file.uploaded)
@@ -163,12 +197,37 @@ def _snapshot(
             if known := _cached(identity, inspection):
                 return known
     taken = msgspec.structs.replace(
-        take_snapshot(artifact, python, inspection),
+        take_snapshot(artifact, python, inspection, importing),
         filename=artifact.path.name,
         sha256=artifact.sha256,
         emulator=emulator,
+        run_exports=artifact.run_exports() if artifact.kind == "conda" else None,
     )
     return cache_put("snapshots", cache_key(identity, inspection.depth), taken)
+
+
+def _with_static_offers(
+    snapshot: Snapshot,
+    file: ListedFile,
+    settings: Provider,
+    selection: Selection,
+    contracts: Collection[str] | None,
+) -> Snapshot:
+    """Add the offers that are read off the file. A saved snapshot stays as it was saved."""
+    offers = dict(snapshot.contracts)
+    for contract in () if saved_path(file) else chosen(contracts):
+        if contract.imports or contract.name in offers:
+            continue
+        key = cache_key(contract.name, contract.version, snapshot.sha256, snapshot.platform)
+        known = cache_get("offers", key, list[Any])
+        if known is None:
+            parts = partial(parts_of, file, replace(selection, python=snapshot.python))
+            offer = contract.offers(file.fetch(), Inspection(settings, "names", parts=parts))
+            known = [msgspec.to_builtins(offer)]
+            if contract.is_whole(offer):
+                cache_put("offers", key, known)
+        offers[contract.name] = known[0]
+    return msgspec.structs.replace(snapshot, contracts=offers)
 
 
 def _cached(identity: object, inspection: Inspection) -> Snapshot | None:

@@ -1,7 +1,7 @@
 """What abipin.toml says."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Literal
@@ -119,6 +119,7 @@ class Project:
     # Keyword-only fields are not keys of the file.
     file: Path = field(default=Path(CONFIG_NAME), kw_only=True)
     builtin: "Project | None" = field(default=None, kw_only=True, repr=False, compare=False)
+    contracts: tuple[str, ...] | None = field(default=None, kw_only=True)  # None for all
 
     def __post_init__(self) -> None:
         for name, line in self.lines.items():
@@ -138,8 +139,9 @@ class Project:
         """The project that describes `package`: this, the built-in, or one with no lines."""
         for project in (self, self.builtin):
             if project and canonicalize_name(package) in project.provider.names:
-                return project
-        return Project(Provider(package.strip().lower()), {}, builtin=self.builtin or self)
+                return project if project is self else replace(project, contracts=self.contracts)
+        provider = Provider(package.strip().lower())
+        return Project(provider, {}, builtin=self.builtin or self, contracts=self.contracts)
 
     def may_decode(self, package: str) -> bool:
         """Whether no project forbids decoding the machine code of `package`."""

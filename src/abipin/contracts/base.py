@@ -10,22 +10,30 @@ import msgspec
 from abipin.config.model import Provider
 from abipin.contracts.needs import Need, Needs, Unread
 from abipin.contracts.snapshot import Snapshot
+from abipin.errors import AbipinError
+from abipin.files import Contents
 from abipin.findings import Finding
+from abipin.manifest import Kind
 
 if TYPE_CHECKING:
+    from abipin.artifacts.binaries import BinaryFile
+    from abipin.contracts.linked import Linked
     from abipin.toolchain.installs import Installer
 
 Offer = TypeVar("Offer")
+# How near the releases that were read are to the one that a consumer was built against.
+Testimony = Literal["none", "weak", "strong"]
 
 
 @dataclass(frozen=True)
 class Binary:
-    """One extension module of a consumer."""
+    """One extension module of a consumer, or a library of it that uses Python's C API."""
 
-    module: str
-    data: bytes
+    module: str  # or the library's path
+    data: Contents
     platform: str  # chooses the part of a universal binary
     own_modules: Collection[str] = ()  # its package's, which it need not look into
+    is_module: bool = True
 
 
 class Package(Protocol):
@@ -38,12 +46,19 @@ class Package(Protocol):
     @property
     def platform(self) -> str: ...
     @property
+    def kind(self) -> Kind: ...
+    @property
+    def requires(self) -> Sequence[str]: ...
+    @property
     def site_files(self) -> Sequence[str]: ...
     @property
     def extension_modules(self) -> dict[str, str]: ...
     @property
+    def module_paths(self) -> dict[str, str]: ...
+    @property
     def python_modules(self) -> Sequence[str]: ...
     def read_files(self, wanted: Callable[[str], object]) -> Iterator[tuple[str, bytes]]: ...
+    def binaries(self) -> "Iterator[BinaryFile]": ...
 
 
 @dataclass(frozen=True)
@@ -58,6 +73,8 @@ class Inspection:
     depth: Literal["names", "wanted", "compiled", "all"]
     wanted: Collection[str] = ()  # the modules that consumers need
     installers: "Sequence[Installer]" = ()  # none where the package cannot run here
+    # Fetches the packages that it was split into: each, or the reason why it cannot be had.
+    parts: Callable[[], Sequence[Package | AbipinError]] = tuple
 
 
 class Contract(ABC, Generic[Offer]):
@@ -67,6 +84,10 @@ class Contract(ABC, Generic[Offer]):
     version = 1  # raise it when cached needs and offers are out of date
     offer_type: Any  # what `offers` returns, which msgspec has to be able to store
     portable_rules: Collection[str] = ()  # what fails on one platform and so on all
+    imports = False  # whether `offers` imports the provider; the others are the same at any depth
+    decodes = False  # whether `needs` may decode machine code
+    reads_libraries = False  # whether `needs` is also given the libraries that use Python's C API
+    is_exact = False  # whether needs that are met show more than that the binary loads
 
     @abstractmethod
     def needs(self, binary: Binary) -> Needs:
@@ -87,6 +108,38 @@ class Contract(ABC, Generic[Offer]):
     @abstractmethod
     def diff(self, old: Offer, new: Offer, private: bool) -> Iterable[Finding]:
         """What changed for whatever was built against `old`. `private` counts private modules."""
+
+    def package_needs(self, linked: "Linked") -> Needs:
+        """The needs that only all of a package's binaries together show, each with its users."""
+        return Needs()
+
+    def may_claim(self, need: Need, offer: Offer) -> bool:
+        """Whether another release, a witness, may show that an unclaimed need is the provider's."""
+        return False
+
+    def presume(self, need: Need, offers: Sequence[Offer], testimony: Testimony) -> bool | None:
+        """Whether a need that no witness claims is the provider's; None if that is in doubt."""
+        return False
+
+    def fit_all(self, needs: Sequence[Need], offer: Offer) -> Iterable[tuple[Need, Finding]]:
+        """As `fit` for each need. A contract may leave out what follows from another finding."""
+        return [(need, finding) for need in needs for finding in self.fit(need, offer)]
+
+    def doubts(self, needs: Sequence[Need], built: Offer, offer: Offer) -> Iterable[Finding]:
+        """What may stop needs that are met from loading, where the witness offers `built`."""
+        return ()
+
+    def hazards(self, needs: Sequence[Need], built: Offer, offer: Offer) -> Iterable[Finding]:
+        """The changes since `built` that no import notices, and that touch these needs."""
+        return ()
+
+    def culprit(self, error: str) -> str | None:
+        """The module or library that one of this contract's errors is about, whoever has it."""
+        return None
+
+    def is_whole(self, offer: Offer) -> bool:
+        """Whether nothing was out of reach, so that the offer may be cached."""
+        return True
 
     def may_use(self, unread: Unread, offer: Offer) -> bool:
         """Whether a binary that could not be read may need something of this provider."""
@@ -112,5 +165,15 @@ class Contract(ABC, Generic[Offer]):
         """This contract's offer; None if the snapshot is older than the contract."""
         if self.name not in snapshot.contracts:
             return None
-        offer: Offer = msgspec.convert(snapshot.contracts[self.name], self.offer_type)
+        if self.name not in snapshot.loaded:
+            snapshot.loaded[self.name] = self._converted(snapshot)
+        offer: Offer = snapshot.loaded[self.name]
+        return offer
+
+    def _converted(self, snapshot: Snapshot) -> Offer:
+        try:
+            offer: Offer = msgspec.convert(snapshot.contracts[self.name], self.offer_type)
+        except msgspec.ValidationError as error:
+            cause = f"the snapshot of {snapshot.label} is not valid for {self.name} ({error})"
+            raise AbipinError(cause, "save it again") from None
         return offer

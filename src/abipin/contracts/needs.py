@@ -22,17 +22,20 @@ SizeCheck = Literal["error", "warn", "ignore"]
 class Need(msgspec.Struct, frozen=True, omit_defaults=True):
     """One thing that a consumer takes from a provider. `alias` to `vtable` are Cython's."""
 
-    module: str
-    symbol: str
+    module: str  # or a library; empty for a symbol that may come from any
+    symbol: str  # empty for a need of the library itself
     kind: str  # for Cython: function, variable or type
-    signature: str | None = None  # of a function or variable
+    signature: str | None = None  # of a function or variable; or the number that NumPy checks
     alias: str | None = None  # a fused function's newer name, which is looked for first
     size: int | None = None  # of a type
     check: SizeCheck | None = None  # what follows if the type has grown
     alignment: int | None = None  # None where the check takes no account of the item size
     vtable: bool = False  # whether the type must have C methods
-    used_by: tuple[str, ...] = ()  # the consumer's modules
+    used_by: tuple[str, ...] = ()  # the consumer's modules, and the paths of its other binaries
     contract: str = "cython"
+    version: str | None = None  # of a symbol
+    libraries: tuple[str, ...] = ()  # those that a symbol with no `module` may come from
+    folders: tuple[str, ...] = ()  # where the loader looks for a library
 
 
 class Unread(msgspec.Struct, frozen=True):
@@ -51,17 +54,25 @@ class Needs(msgspec.Struct, frozen=True):
     unread: tuple[Unread, ...] = ()
     variants: tuple[str, ...] = ()  # packages whose modules were compiled under the parent's name
     requires: tuple[str, ...] = ()  # a wheel's requirements, extras included, if it has variants
+    doubtful: tuple[Need, ...] = ()  # among a provider's share: those that may be someone else's
 
     @property
     def takes_any(self) -> bool:
         """Whether it has a need, or may have one."""
-        return bool(self.needs or self.unread)
+        return bool(self.needs or self.unread or self.doubtful)
 
     @property
     def users(self) -> set[str]:
         """The modules that have one of the needs, or may."""
-        known = {name for need in self.needs for name in need.used_by}
+        known = {name for need in (*self.needs, *self.doubtful) for name in need.used_by}
         return known | {each.module for each in self.unread}
+
+    @property
+    def contracts(self) -> set[str]:
+        return {need.contract for need in self.needs}
+
+    def of(self, contract: str) -> list[Need]:
+        return [need for need in self.needs if need.contract == contract]
 
     def loaded_with(self, version: str) -> "Needs":
         """Of the needs on one provider, those of the variants that this release would load."""
@@ -74,7 +85,7 @@ class Needs(msgspec.Struct, frozen=True):
             for package in family
             if package != chosen
         ]
-        return self.without(idle)
+        return self.without(idle) if idle else self
 
     def without(self, variants: Collection[str]) -> "Needs":
         """As if the consumer did not hold these variants."""
@@ -89,6 +100,7 @@ class Needs(msgspec.Struct, frozen=True):
             tuple(each for each in self.unread if not is_under(each.module, variants)),
             tuple(package for package in self.variants if package not in variants),
             self.requires,
+            self.doubtful,
         )
 
 
@@ -105,10 +117,16 @@ def merge(parts: Iterable[Needs], own_modules: Iterable[str] = ()) -> Needs:
     for need in (need for part in parts for need in part.needs if need.module not in own):
         users[msgspec.structs.replace(need, used_by=())].update(need.used_by)
     needs = [msgspec.structs.replace(need, used_by=(*sorted(by),)) for need, by in users.items()]
+    unread: dict[tuple[str, str], Unread] = {}
+    for each in (each for part in parts for each in part.unread):
+        # What several contracts cannot read for one reason, as a damaged file, none can.
+        is_shared = unread.setdefault((each.module, each.reason), each) != each
+        if is_shared:
+            unread[each.module, each.reason] = Unread(each.module, each.reason)
     return Needs(
-        tuple(sorted(needs, key=lambda need: (need.module, need.symbol, need.used_by))),
+        tuple(sorted(needs, key=lambda need: (need.module, need.symbol, need.used_by, need.kind))),
         tuple(sorted({module for part in parts for module in part.modules})),
-        tuple(sorted((each for part in parts for each in part.unread), key=lambda u: u.module)),
+        tuple(sorted(unread.values(), key=lambda each: each.module)),
         tuple(variants),
     )
 

@@ -1,6 +1,7 @@
-"""A snapshot: what one build of a provider offers to modules that cimport it."""
+"""A snapshot: what one build of a provider offers to the binaries that were built against it."""
 
 import re
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
 
@@ -71,7 +72,7 @@ class Pxd(Stored, frozen=True):
     error: str | None = None
 
 
-class Snapshot(msgspec.Struct, frozen=True):
+class Snapshot(msgspec.Struct, frozen=True, dict=True):
     name: str  # of the package that holds the binaries
     version: str
     python: str
@@ -87,6 +88,12 @@ class Snapshot(msgspec.Struct, frozen=True):
     contracts: dict[str, Any] = {}
     schema: int = SCHEMA
     emulator: str | None = None  # what its modules were imported under, if not natively
+    run_exports: tuple[str, ...] | None = None  # a conda package's
+
+    @cached_property
+    def loaded(self) -> dict[str, Any]:
+        """The offers in `contracts` that have been converted to their types so far."""
+        return {}
 
     @property
     def label(self) -> str:

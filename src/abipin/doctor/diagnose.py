@@ -1,46 +1,33 @@
 """Finding the consumer and provider pairs in an installed environment that do not fit."""
 
+import re
 import sys
-from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
-from functools import cached_property
 
 import msgspec
 from packaging.utils import canonicalize_name
 
-from abipin.compat.needs import NOT_DECODED, ReadJob, read_modules
-from abipin.compat.pair import Consumer, Fit, claim, judge, may_use
-from abipin.compat.snapshots import take_snapshot
+from abipin.compat.needs import NOT_DECODED, ReadJob, package_needs, read_modules, uses_capsules
+from abipin.compat.pair import Consumer
 from abipin.compat.workers import start_workers
-from abipin.config.model import Project, Provider
-from abipin.contracts.base import Inspection
-from abipin.contracts.needs import Need, Needs, Unread, is_under, merge
-from abipin.contracts.snapshot import Snapshot
+from abipin.config.model import Project
+from abipin.contracts import chosen, contract_named
+from abipin.contracts.linked import Linked, read_linked
+from abipin.contracts.needs import Needs, merge
 from abipin.doctor.environment import InstalledEnvironment, InstalledPackage
+from abipin.doctor.pairs import Examination, Pair
 from abipin.errors import AbipinError, NotFoundError
-from abipin.findings import exit_code_of
+from abipin.findings import Finding, exit_code_of
 from abipin.progress import Progress, silent
-
-IMPORT_TIMEOUT = 120
-
-
-@dataclass(frozen=True)
-class Pair:
-    """An installed consumer with one of its providers."""
-
-    package: InstalledPackage
-    provider: InstalledPackage | None  # None where nothing installed has what it needs
-    consumer: Consumer
-    taken: Needs
-    fit: Fit
 
 
 @dataclass(frozen=True)
 class Diagnosis:
     pairs: tuple[Pair, ...]
     skipped: tuple[InstalledPackage, ...]  # those whose machine code may not be decoded
+    notes: tuple[Finding, ...] = ()  # of libraries that only a part of a package lacks
 
     @property
     def exit_code(self) -> int:
@@ -52,24 +39,55 @@ def diagnose(
     environment: InstalledEnvironment,
     names: Sequence[str] = (),
     progress: Progress = silent,
+    *,
+    confirm: bool = False,
 ) -> Diagnosis:
-    """Judge the pairs whose consumer matches `names`, or all. Only providers are imported."""
-    named = _matching(environment, names)
-    compiled = [each for each in named if each.extension_modules]
-    chosen = [each for each in compiled if project.may_decode(each.name)]
-    if names and compiled and not chosen:
+    """Judge the pairs whose consumer matches `names`, or all.
+
+    Only providers are imported, unless `confirm` has each consumer really loaded too.
+    """
+    named, contracts = _matching(environment, names), chosen(project.contracts)
+    compiled = [each for each in named if each.binary_paths]
+    decodes = any(each.decodes for each in contracts)
+    readable = [each for each in compiled if project.may_decode(each.name) or not decodes]
+    if names and compiled and not readable:
         raise AbipinError(f"{compiled[0].name}: {NOT_DECODED}", "name one of its consumers")
+    linked = {each: read_linked(each) for each in readable}
+    jobs = {each: _jobs(each, linked[each], project) for each in readable}
     with start_workers(progress) as workers:
-        read = read_modules([job for each in chosen for job in _jobs(each)], workers)
+        read = read_modules([job for each in readable for job in jobs[each]], workers)
     consumers = {
-        each: _consumer(each, map(read.__getitem__, _jobs(each)), environment) for each in chosen
+        each: _consumer(
+            each,
+            [*map(read.__getitem__, jobs[each]), *package_needs(linked.pop(each), contracts)],
+            environment,
+        )
+        for each in readable
     }
     progress("Importing their providers", stage=True)
-    pairs = list(_Examination(environment).pairs(consumers))
+    examination = Examination(environment, contracts)
+    pairs = list(examination.pairs(consumers))
+    if confirm:
+        pairs = list(_confirmed(environment, consumers, pairs, progress))
     if names and not pairs:  # it may be a provider, so its consumers are meant
-        whole = diagnose(project, environment, (), progress)
+        whole = diagnose(project, environment, (), progress, confirm=confirm)
         pairs = [pair for pair in whole.pairs if pair.provider in named]
-    return Diagnosis(tuple(pairs), tuple(each for each in compiled if each not in chosen))
+    skipped = tuple(each for each in compiled if each not in readable)
+    return Diagnosis(tuple(pairs), skipped, tuple(examination.notes))
+
+
+def _confirmed(
+    environment: InstalledEnvironment,
+    consumers: dict[InstalledPackage, Consumer],
+    pairs: Sequence[Pair],
+    progress: Progress,
+) -> Iterator[Pair]:
+    from abipin.doctor.confirm import confirmed_pairs
+
+    for package, consumer in consumers.items():
+        progress(f"Importing {package.name}", stage=True)
+        own = [pair for pair in pairs if pair.package is package]
+        yield from confirmed_pairs(environment, package, consumer, own)
 
 
 def _matching(environment: InstalledEnvironment, names: Sequence[str]) -> list[InstalledPackage]:
@@ -86,101 +104,45 @@ def _matching(environment: InstalledEnvironment, names: Sequence[str]) -> list[I
     return list(chosen.values())
 
 
-def _jobs(package: InstalledPackage) -> list[ReadJob]:
+def _jobs(package: InstalledPackage, linked: Linked, project: Project) -> list[ReadJob]:
+    """A job for each module but the tests, and for each library that may use a module's C API."""
+    libraries = (
+        path
+        for path, each in linked.binaries.items()
+        if not each.is_program and uses_capsules(each)
+    )
     return [
-        ReadJob(str(package.site / path), module)
-        for module, path in package.extension_modules.items()
-        if "tests" not in module.split(".")
+        ReadJob(
+            str(package.place_of(path)),
+            linked.label(path),
+            project.contracts,
+            path in linked.modules,
+        )
+        for path in dict.fromkeys((*linked.modules, *libraries))
+        if not _is_a_test(linked.label(path))
     ]
+
+
+def _is_a_test(binary: str) -> bool:
+    return "tests" in re.split(r"[./]", binary)
 
 
 def _consumer(
     package: InstalledPackage, parts: Iterable[Needs], environment: InstalledEnvironment
 ) -> Consumer:
     needs = merge(parts, package.modules)
-    foreign = (need for need in needs.needs if not is_under(need.module, sys.stdlib_module_names))
-    needs = msgspec.structs.replace(needs, needs=tuple(foreign), requires=package.requires)
-    required = tuple(each.name for each in package.requirements(environment.python))
-    return Consumer(package.name, package.platform, environment.python, False, needs, required)
-
-
-class _Examination:
-    """Finds the provider of each need, imports the providers, and has the pairs judged."""
-
-    def __init__(self, environment: InstalledEnvironment) -> None:
-        self._environment = environment
-        self._installed = {canonicalize_name(each.name) for each in environment.packages}
-        # Stands for whatever has a module that no installer recorded, as in an editable install.
-        self._nobody = InstalledPackage("its", "provider", environment.prefix, ())
-
-    def pairs(self, consumers: dict[InstalledPackage, Consumer]) -> Iterator[Pair]:
-        shares = {package: self._by_provider(package, each) for package, each in consumers.items()}
-        wanted: dict[InstalledPackage, set[str]] = defaultdict(set)
-        for by_provider in shares.values():
-            for provider, needs in by_provider.items():
-                wanted[provider].update(need.module for need in needs)
-        snapshots = {each: self._snapshot(each, modules) for each, modules in wanted.items()}
-        for package, consumer in consumers.items():
-            unread = consumer.needs.unread
-            for provider, needs in sorted(shares[package].items(), key=lambda each: each[0].name):
-                own = self._may_use(consumer.needs.unread, [provider])
-                unread = tuple(each for each in unread if each not in own)
-                taken = msgspec.structs.replace(consumer.needs, needs=tuple(needs), unread=own)
-                fit = judge(consumer, taken, provider.name, provider.version, snapshots[provider])
-                # A module that takes from something absent and not required is an optional feature.
-                if provider is not self._nobody:
-                    yield Pair(package, provider, consumer, taken, fit)
-                elif consumer.others_than(self._installed) or fit.verdict != "fails":
-                    yield Pair(package, None, consumer, taken, fit)
-            others = [each for each in self._environment.packages if each is not package]
-            if unread := self._may_use(unread, others):
-                taken, nobody = Needs(unread=unread), self._nobody
-                fit = judge(consumer, taken, nobody.name, nobody.version, self._snapshot(nobody))
-                yield Pair(package, None, consumer, taken, fit)
-
-    def _may_use(
-        self, unread: Iterable[Unread], providers: Sequence[InstalledPackage]
-    ) -> tuple[Unread, ...]:
-        """Those of the unread modules that may need something of a compiled one of `providers`."""
-        compiled = [each for each in providers if each.extension_modules]
-        return tuple(u for u in unread if any(may_use(u, self._outlines[p]) for p in compiled))
-
-    def _by_provider(
-        self, package: InstalledPackage, consumer: Consumer
-    ) -> dict[InstalledPackage, list[Need]]:
-        """The needs by the package with the best claim: of equals, a compiled and required one."""
-        others = [each for each in self._environment.packages if each is not package]
-        owners: dict[tuple[str, str], InstalledPackage] = {}
-        by_provider = defaultdict(list)
-        for need in consumer.needs.needs:
-            if (need.contract, need.module) not in owners:
-                claims = {
-                    each: claim(need, self._outlines[each], consumer.others_than([each.name]))
-                    for each in others
-                }
-                owners[need.contract, need.module] = max(
-                    (each for each in others if claims[each]),
-                    key=lambda p: (
-                        claims[p],
-                        bool(p.extension_modules),
-                        p.name in consumer.requirements,
-                    ),
-                    default=self._nobody,
-                )
-            by_provider[owners[need.contract, need.module]].append(need)
-        required = consumer.others_than([])
-        for each in (each for each in others if canonicalize_name(each.name) in required):
-            if self._may_use(consumer.needs.unread, [each]):
-                by_provider.setdefault(each, [])
-        return by_provider
-
-    @cached_property
-    def _outlines(self) -> dict[InstalledPackage, Snapshot]:
-        return {each: self._snapshot(each) for each in self._environment.packages}
-
-    def _snapshot(self, package: InstalledPackage, wanted: Collection[str] = ()) -> Snapshot:
-        settings = Provider(package.name, ignored_modules=(), import_timeout=IMPORT_TIMEOUT)
-        inspection = Inspection(
-            settings, "wanted" if wanted else "names", wanted, [self._environment.as_it_is]
+    foreign = (
+        need
+        for need in needs.needs
+        if not (
+            contract_named(need.contract).imports
+            and need.module.partition(".")[0] in sys.stdlib_module_names
         )
-        return take_snapshot(package, self._environment.python, inspection)
+        and not (need.used_by and all(map(_is_a_test, need.used_by)))
+    )
+    unread = tuple(each for each in needs.unread if not _is_a_test(each.module))
+    needs = msgspec.structs.replace(
+        needs, needs=tuple(foreign), unread=unread, requires=package.requires
+    )
+    required = package.required_names(environment.python)
+    return Consumer(package.name, package.platform, environment.python, False, needs, required)

@@ -8,17 +8,27 @@ import shutil
 import sys
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 
 import msgspec
 from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
-from abipin.artifacts.modules import extension_modules, is_module, may_be_a_module, python_modules
+from abipin.artifacts.binaries import BinaryFile, is_binary, may_be_binary
+from abipin.artifacts.modules import (
+    by_name,
+    is_module,
+    may_be_a_module,
+    module_paths,
+    python_modules,
+)
 from abipin.errors import AbipinError
-from abipin.platforms import Cell, host_platform
+from abipin.files import mapped
+from abipin.manifest import Kind
+from abipin.platforms import Cell, host_platform, host_python
 from abipin.process import run_foreign
+from abipin.specs import name_of
 
 _DESCRIBE = """
 import json, sys, sysconfig
@@ -41,14 +51,25 @@ class InstalledPackage:
     channel: str | None = None  # the one that conda took it from; None if it is not conda's
     is_local: bool = False  # from a path or URL, so an index's package of this name may be another
     platform: str = field(default_factory=host_platform)
+    prefix: Path = Path()
+    other_files: tuple[str, ...] = ()  # outside site-packages, from the prefix and with a slash
+    depends: tuple[str, ...] | None = None  # conda's
 
     @property
     def label(self) -> str:
         return f"{self.name} {self.version}"
 
+    @property
+    def kind(self) -> Kind:
+        return "wheel" if self.channel is None else "conda"
+
+    @cached_property
+    def module_paths(self) -> dict[str, str]:
+        return _modules_in(self.site, self.site_files)
+
     @cached_property
     def extension_modules(self) -> dict[str, str]:
-        return _modules_in(self.site, self.site_files)
+        return by_name(self.module_paths)
 
     @cached_property
     def python_modules(self) -> tuple[str, ...]:
@@ -57,6 +78,28 @@ class InstalledPackage:
     @cached_property
     def modules(self) -> set[str]:
         return {*self.extension_modules, *self.python_modules}
+
+    def place_of(self, path: str) -> Path:
+        return self.prefix / path[1:] if path.startswith("/") else self.site / path
+
+    def binaries(self) -> Iterator[BinaryFile]:
+        """Its binaries that are still there. A link into another package counts as its file."""
+        first_paths: dict[Path, str] = {}
+        places = {path: self.place_of(path) for path in self.binary_paths}
+        for path in sorted(places, key=lambda each: places[each].is_symlink()):
+            if (first := first_paths.setdefault(places[path].resolve(), path)) != path:
+                yield BinaryFile(path, link=first)
+            else:
+                with places[path].open("rb") as stream:
+                    yield BinaryFile(path, mapped(stream))
+
+    @cached_property
+    def binary_paths(self) -> list[str]:
+        found = []
+        for path in filter(may_be_binary, (*self.site_files, *self.other_files)):
+            with contextlib.suppress(OSError), self.place_of(path).open("rb") as stream:
+                found += [path] if is_binary(stream.read(4)) or path in self.module_paths else []
+        return found
 
     def read_files(self, wanted: Callable[[str], object]) -> Iterator[tuple[str, bytes]]:
         """The wanted files that are still there, each with its path below site-packages."""
@@ -71,10 +114,16 @@ class InstalledPackage:
                 if Cell(self.platform, python).requires(requirement := Requirement(text)):
                     yield requirement
 
+    def required_names(self, python: str) -> tuple[str, ...]:
+        """The packages that it requires: conda's if conda installed it, and else pip's."""
+        if self.depends is None:
+            return tuple(each.name for each in self.requirements(python))
+        return tuple(name for name in map(name_of, self.depends) if not name.startswith("__"))
+
 
 @dataclass(frozen=True)
 class InstalledEnvironment:
-    executable: Path
+    executable: Path  # abipin's own, for a conda environment that has no Python
     python: str
     prefix: Path
     packages: tuple[InstalledPackage, ...]
@@ -89,6 +138,7 @@ class _CondaRecord(msgspec.Struct):
     version: str
     files: list[str] = []
     url: str | None = None
+    depends: list[str] | None = None
 
 
 def find_interpreter(environment: Path | None) -> Path:
@@ -103,6 +153,18 @@ def find_interpreter(environment: Path | None) -> Path:
     raise AbipinError(
         f"{environment}: has no Python", "name an environment's folder, or its python"
     )
+
+
+def read_environment(environment: Path | None) -> InstalledEnvironment:
+    """What is installed in a folder, or for a Python; by default in the active environment."""
+    folder = environment or Path(
+        os.environ.get("VIRTUAL_ENV") or os.environ.get("CONDA_PREFIX") or os.devnull
+    )
+    if (folder / "conda-meta").is_dir() and not any((folder / name).is_file() for name in _PYTHONS):
+        prefix = folder.absolute()
+        packages = tuple(_from_conda(prefix, prefix / "site-packages"))
+        return InstalledEnvironment(Path(sys.executable), host_python(), prefix, packages)
+    return read_installation(find_interpreter(environment))
 
 
 def read_installation(executable: Path) -> InstalledEnvironment:
@@ -127,11 +189,20 @@ def _packages(prefix: Path, sites: list[Path]) -> tuple[InstalledPackage, ...]:
     """The installed packages. Of two with one name, the one that Python would import."""
     found: dict[str, InstalledPackage] = {}
     for site in sites:
-        here = {each.name: each for each in _from_pip(site)}
+        here = {each.name: each for each in _from_pip(prefix, site)}
         for package in _from_conda(prefix, site):
-            twin = next((each for each in here.values() if each.modules & package.modules), None)
+            if site != sites[0] and not package.site_files:
+                continue
+            twins = (
+                each
+                for each in here.values()
+                if package.site_files and each.modules & package.modules
+            )
+            twin = next(twins, None)
             # With another version, pip has installed over conda's files.
-            if twin is None or twin.channel is not None or twin.version == package.version:
+            if not package.site_files and package.name in here:  # as a library and its bindings
+                here[f"{package.name} (conda)"] = package
+            elif twin is None or twin.channel is not None or twin.version == package.version:
                 here.pop(twin.name if twin else package.name, None)
                 here[package.name] = replace(package, requires=twin.requires if twin else ())
         here |= {each.name: each for each in _unlisted(site, list(here.values()))}
@@ -139,7 +210,7 @@ def _packages(prefix: Path, sites: list[Path]) -> tuple[InstalledPackage, ...]:
     return tuple(package for _, package in sorted(found.items()))
 
 
-def _from_pip(site: Path) -> Iterator[InstalledPackage]:
+def _from_pip(prefix: Path, site: Path) -> Iterator[InstalledPackage]:
     for distribution in importlib.metadata.distributions(path=[str(site)]):
         try:
             name, version = distribution.metadata.get_all("Name"), distribution.version
@@ -152,7 +223,24 @@ def _from_pip(site: Path) -> Iterator[InstalledPackage]:
             channel = "" if installer == "conda" else None
             is_local = distribution.read_text("direct_url.json") is not None
             own = canonicalize_name(name[0])
-            yield InstalledPackage(own, version, site, tuple(files), requires, channel, is_local)
+            outside = (
+                Path(os.path.normpath(site / path)) for path in files if path.startswith("../")
+            )
+            others = (
+                f"/{p.relative_to(prefix).as_posix()}" for p in outside if p.is_relative_to(prefix)
+            )
+            inside = tuple(path for path in files if not path.startswith("../"))
+            yield InstalledPackage(
+                own,
+                version,
+                site,
+                inside,
+                requires,
+                channel,
+                is_local,
+                prefix=prefix,
+                other_files=tuple(others),
+            )
 
 
 def _from_conda(prefix: Path, site: Path) -> Iterator[InstalledPackage]:
@@ -164,9 +252,16 @@ def _from_conda(prefix: Path, site: Path) -> Iterator[InstalledPackage]:
             record = msgspec.json.decode(path.read_bytes(), type=_CondaRecord)
         except (OSError, msgspec.DecodeError):
             continue
-        if files := [name.removeprefix(start) for name in record.files if name.startswith(start)]:
-            channel = (record.url or "").rsplit("/", 2)[0]
-            yield InstalledPackage(record.name, record.version, site, (*files,), channel=channel)
+        yield InstalledPackage(
+            record.name,
+            record.version,
+            site,
+            tuple(name.removeprefix(start) for name in record.files if name.startswith(start)),
+            channel=(record.url or "").rsplit("/", 2)[0],
+            prefix=prefix,
+            other_files=tuple(f"/{name}" for name in record.files if "site-packages/" not in name),
+            depends=None if record.depends is None else tuple(record.depends),
+        )
 
 
 def _unlisted(site: Path, packages: list[InstalledPackage]) -> Iterator[InstalledPackage]:
@@ -174,12 +269,11 @@ def _unlisted(site: Path, packages: list[InstalledPackage]) -> Iterator[Installe
     listed = {module for package in packages for module in package.extension_modules}
     names = {package.name for package in packages}
     files = (path.relative_to(site) for ending in ("*.so", "*.pyd") for path in site.rglob(ending))
-    if (
-        site.name not in _SITE_FOLDERS
-    ):  # a source folder, whose builds and environments are not in use
+    # In a source folder, the builds and environments are not in use.
+    if site.name not in _SITE_FOLDERS:
         files = (file for file in files if all(map(str.isidentifier, file.parts[:-1])))
     by_top: dict[str, list[str]] = {}
-    for module, path in _modules_in(site, [file.as_posix() for file in files]).items():
+    for path, module in _modules_in(site, [file.as_posix() for file in files]).items():
         if module not in listed:
             by_top.setdefault(module.partition(".")[0], []).append(path)
     for top, paths in by_top.items():
@@ -188,12 +282,12 @@ def _unlisted(site: Path, packages: list[InstalledPackage]) -> Iterator[Installe
 
 
 def _modules_in(site: Path, files: Sequence[str]) -> dict[str, str]:
-    """The extension modules among those of `files` that are there."""
+    """By path, the extension modules among those of `files` that are there."""
     present = [path for path in files if path.endswith((".so", ".pyd")) and (site / path).is_file()]
     doubtful = filter(may_be_a_module, present)
-    return extension_modules(present, [p for p in doubtful if is_module(p, _chunks(site / p))])
+    return module_paths(present, [path for path in doubtful if _has_entry_point(site, path)])
 
 
-def _chunks(path: Path) -> Iterator[bytes]:
-    with path.open("rb") as stream:
-        yield from iter(lambda: stream.read(1 << 20), b"")
+def _has_entry_point(site: Path, path: str) -> bool:
+    with (site / path).open("rb") as stream:
+        return is_module(path, iter(partial(stream.read, 1 << 20), b""))

@@ -2,7 +2,7 @@
 
 import shlex
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import islice
 
@@ -13,16 +13,18 @@ from packaging.version import Version
 from abipin.artifacts.listing import ListedFile
 from abipin.artifacts.refs import PackageRef, Selection
 from abipin.artifacts.releases import releases
-from abipin.compat.pair import judge
-from abipin.compat.snapshots import Candidate
+from abipin.compat.blame import IMPORT_FAILS
+from abipin.compat.pair import Consumer, judge
+from abipin.compat.snapshots import Candidate, modules_to_import
 from abipin.compat.workers import attempt
 from abipin.config.model import Project
 from abipin.config.promises import promise
 from abipin.contracts.needs import unmet_extras
-from abipin.doctor.diagnose import Pair
 from abipin.doctor.environment import InstalledEnvironment, InstalledPackage
+from abipin.doctor.pairs import Pair
 from abipin.errors import AbipinError, NetworkError
 from abipin.progress import Progress
+from abipin.specs import admits, name_of
 from abipin.versions import reaches, version_or_none
 
 MAX_RELEASES_TRIED = 12
@@ -48,10 +50,21 @@ def remedies(
         ).remedy(progress)
         for provider in providers.values()
     ]
-    for consumer in (pair.package for pair in broken if not pair.provider):
-        command = _install(environment, consumer, [f"{consumer.name}=={consumer.version}"])
-        found.append(Remedy(None, command, False, f"Installs what {consumer.label} requires."))
+    installed = [package.name for package in environment.packages]
+    for pair in {pair.package: pair for pair in broken if not pair.provider}.values():
+        consumer = pair.package
+        if pair.consumer.others_than(installed):
+            command = _install(environment, consumer, [f"{consumer.name}=={consumer.version}"])
+            found.append(Remedy(None, command, False, f"Installs what {consumer.label} requires."))
+        else:
+            note = f"{consumer.label} does not require what it lacks. Install that, or upgrade it."
+            found.append(Remedy(None, _upgrade(environment, [consumer]), False, note))
     return found
+
+
+def _with_only(pair: Pair) -> Consumer:
+    """The consumer as if it needed nothing of any other package."""
+    return replace(pair.consumer, needs=pair.taken)
 
 
 def _is_refused(pair: Pair) -> bool:
@@ -80,10 +93,15 @@ class _RemedySearch:
         is_strangers = provider.is_local and provider.channel is None and not self._project.lines
         if installed is None or is_strangers:
             return self._rebuild(f"{provider.name} is not from an index")
+        # Where only a real import showed the fault, reading another release settles nothing.
+        if any(each.rule == IMPORT_FAILS for pair in self._pairs for each in pair.fit.findings):
+            if installed in self._required():
+                return self._rebuild(f"Its requirements admit {provider.label}")
+            return self._unchecked(installed, "as only a real import shows the fault")
         try:
             fitting = self._fitting_release(installed, progress)
         except AbipinError:
-            return self._unchecked(installed)
+            return self._unchecked(installed, "as the releases are out of reach")
         if fitting is None:
             return self._rebuild(f"No release of {provider.name} that was tried fits")
         consumers = ", ".join(pair.package.name for pair in self._pairs)
@@ -93,17 +111,19 @@ class _RemedySearch:
         return Remedy(provider.name, self._command(fitting), True, note)
 
     def _fitting_release(self, installed: Version, progress: Progress) -> Version | None:
-        modules = {need.module for pair in self._pairs for need in pair.taken.needs}
+        modules = {name for pair in self._pairs for name in modules_to_import(pair.taken)}
+        contracts = {name for pair in self._pairs for name in pair.taken.contracts}
         files, selection = self._files()
         for version in islice(_search_order(list(files), installed), MAX_RELEASES_TRIED):
             progress(f"Trying {self._provider.name} {version}", stage=True)
             release, file = (self._provider.name, str(version)), (files[version],)
             settings = self._project.provider
             candidate = Candidate(*release, file, selection.python, settings, selection.channels)
-            snapshot = attempt(partial(candidate.snapshot, modules))
+            read = partial(candidate.snapshot, modules) if modules else candidate.outline
+            snapshot = attempt(partial(read, contracts))
             if isinstance(snapshot, NetworkError):
                 raise snapshot
-            fits = (judge(pair.consumer, pair.taken, *release, snapshot) for pair in self._pairs)
+            fits = (judge(_with_only(pair), pair.taken, *release, snapshot) for pair in self._pairs)
             if all(fit.verdict == "ok" for fit in fits):
                 return version
         return None
@@ -119,11 +139,16 @@ class _RemedySearch:
         if not listed:
             raise AbipinError(f"{ref} is not listed")
         files, required = {}, self._required()
+        entries = (each for package in self._environment.packages for each in package.depends or ())
+        pins = [each for each in entries if name_of(each) == self._provider.name]
         for release in listed:
             version, file = version_or_none(release.version), release.file_for(selection)
             if version is None or file is None or release.yanked or version.is_prerelease:
                 continue
-            if version in required and not project.is_broken(version):
+            is_admitted = version in required and all(
+                admits(each, release.version) for each in pins
+            )
+            if is_admitted and not project.is_broken(version):
                 files[version] = file
         return files, selection
 
@@ -149,22 +174,19 @@ class _RemedySearch:
             return command
         return f"{_pip(environment, 'uninstall', '--yes', provider.name)} && {command}"
 
-    def _unchecked(self, installed: Version) -> Remedy:
+    def _unchecked(self, installed: Version, why: str) -> Remedy:
         """A remedy from what is known without the list of releases."""
         required = self._required()
         away = _away_from(installed, self._project) if installed in required else ""
         spec = ",".join(sorted({*map(str, required), *filter(None, away.split(","))}, reverse=True))
         command = _install(self._environment, self._provider, [self._provider.name + spec])
-        note = "Not checked, as the releases are out of reach: run doctor again afterwards."
+        note = f"Not checked, {why}: run doctor again afterwards."
         return Remedy(self._provider.name, command, False, note)
 
     def _rebuild(self, why: str) -> Remedy:
         broken = [pair.package for pair in self._pairs if pair.fit.verdict != "ok"]
         names = [consumer.name for consumer in broken]
-        if broken[0].channel is not None:
-            command = _conda(self._environment, "update", *names)
-        else:
-            command = _pip(self._environment, "install", "--upgrade", *names)
+        command = _upgrade(self._environment, broken)
         note = f"{why}. Upgrade {', '.join(names)}, or rebuild against {self._provider.label}."
         return Remedy(self._provider.name, command, False, note)
 
@@ -199,6 +221,13 @@ def _install(
     environment: InstalledEnvironment, package: InstalledPackage, specs: Sequence[str]
 ) -> str:
     return (_pip if package.channel is None else _conda)(environment, "install", *specs)
+
+
+def _upgrade(environment: InstalledEnvironment, packages: Sequence[InstalledPackage]) -> str:
+    names = [each.name for each in packages]
+    if packages[0].channel is not None:
+        return _conda(environment, "update", *names)
+    return _pip(environment, "install", "--upgrade", *names)
 
 
 def _pip(environment: InstalledEnvironment, *words: str) -> str:

@@ -47,13 +47,14 @@ def published_neighbours(candidate: GateInput, published: Published) -> Neighbou
 
 
 def check(candidate: GateInput, neighbours: Neighbours, private: bool) -> list[Finding]:
+    contracts = candidate.project.contracts
     fix = "Correct its version in abipin.toml, unless it is planned."
     findings = [Finding(UNLIKELY, "warning", None, cause=c, fix=fix) for c in neighbours.doubts]
     for why in neighbours.unread:
         cause = f"An extra index may have a nearer release to compare with: {why}."
         findings.append(Finding(UNREAD, "warning", None, cause=cause, fix="Mend or drop it."))
     if before := neighbours.baseline:
-        changes = diff(before, candidate.snapshot, private=private)
+        changes = diff(before, candidate.snapshot, private=private, contracts=contracts)
         findings += [replace(each, baseline=before.version) for each in changes]
     else:
         cause = (
@@ -64,7 +65,7 @@ def check(candidate: GateInput, neighbours: Neighbours, private: bool) -> list[F
         promise = f"{after.label} is already out, and would break this backport's promise. "
         findings += [
             replace(each, baseline=after.version, cause=promise + each.cause)
-            for each in diff(candidate.snapshot, after, private=private)
+            for each in diff(candidate.snapshot, after, private=private, contracts=contracts)
             if each.severity != "info"
         ]
     return findings

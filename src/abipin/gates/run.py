@@ -9,6 +9,7 @@ from abipin.artifacts.archives import CONDA_SUFFIXES
 from abipin.artifacts.history import Published
 from abipin.artifacts.refs import Ref, Selection
 from abipin.artifacts.releases import provider_releases
+from abipin.compat.diff import broken_promise
 from abipin.compat.snapshots import locate_release, saved_path, snapshot_like, snapshot_of_file
 from abipin.config.model import Line
 from abipin.errors import AbipinError
@@ -73,9 +74,7 @@ def gate(
     subject = _gate_input(candidate, selection)
     findings: list[Finding] = []
     if not (subject.snapshot.has_binaries or subject.snapshot.pxds):
-        cause = (
-            f"{subject.snapshot.label} has no compiled module and no .pxd, so nothing was gated."
-        )
+        cause = f"{subject.snapshot.label} has no binary and no .pxd, so nothing was gated."
         findings.append(unknown(None, cause, "Name the package that holds the binaries."))
     progress("Comparing with the baseline")
     neighbours = baselines.Neighbours()
@@ -95,11 +94,15 @@ def gate(
             findings += check(subject)
         except AbipinError as error:
             findings.append(_could_not_run(f"The gate {rule}", error))
+    snapshot, advice = subject.snapshot, None
     if accept:
         findings = acceptance.accept(
             subject.project, subject.version, neighbours.versions, findings
         )
-    snapshot = subject.snapshot
+        advice = advise(subject.project, subject.version, findings)
+    if before := neighbours.baseline:
+        changes = (each for each in findings if each.baseline == before.version)
+        findings = [*broken_promise(before, snapshot, changes), *findings]
     return GateResult(
         name=snapshot.name,
         version=snapshot.version,
@@ -109,7 +112,7 @@ def gate(
         baseline=neighbours.baseline.version if neighbours.baseline else None,
         successor=neighbours.successor.version if neighbours.successor else None,
         findings=tuple(findings),
-        advice=advise(subject.project, subject.version, findings) if accept else None,
+        advice=advice,
         declarations=declarations_of(subject.project, subject.version),
         emulator=snapshot.emulator,
     )

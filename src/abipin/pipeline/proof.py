@@ -1,14 +1,16 @@
 """Proving a patch with the solver, and proposing a proved one to conda-forge."""
 
+import glob
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 from pathlib import Path
 
 from abipin.auditing.dependents import channel_dependents
 from abipin.auditing.derive import rules_text
 from abipin.auditing.plan import breaks_of, warnings_of
-from abipin.auditing.run import AuditTarget, audit_target, channel_locator
-from abipin.channel.repodata import Instructions, Repodata, read_repodata
+from abipin.auditing.run import AuditTarget, audit_target, channel_locator, is_folder
+from abipin.channel.repodata import Instructions, Repodata, read_repodata, records_of, section_of
 from abipin.channel.verify import PATCH_PROVED, NameAndVersion, declared_breaks, verify
 from abipin.errors import AbipinError, NetworkError, RefusedError
 from abipin.findings import Finding
@@ -32,6 +34,28 @@ class Proof:
     extra_channels: Sequence[str] = ()  # where other dependencies come from
     breaks: Sequence[tuple[str, str]] = ()  # a consumer's spec, and that of releases that break it
     no_audit: bool = False  # whether to leave out the breaks that the binaries show
+    provider: str | None = None  # in place of the project's
+    packages: Sequence[str] = ()  # globs for the dependents to read
+
+    def focus(self, inputs: PatchInputs) -> PatchInputs:
+        """The inputs with the chosen provider's project."""
+        if not (name := self.provider):
+            return inputs
+        if inputs.repodata is not None:
+            raise AbipinError("--provider reads packages, which --repodata lacks", "give --channel")
+        return replace(inputs, project=lambda: inputs.project().for_provider(name))
+
+    def names_in(self, repodata: Mapping[str, Repodata]) -> set[str] | None:
+        """The packages that the globs choose; None where there are no globs."""
+        names = (
+            {r["name"] for each in repodata.values() for _, r in records_of(each)}
+            if self.packages
+            else ()
+        )
+        found = {name for name in names if any(fnmatchcase(name, g) for g in self.packages)}
+        if self.packages and not found:
+            raise AbipinError(f"no package matches {self.packages[0]}", "check --package")
+        return found or None
 
     def run(
         self,
@@ -52,16 +76,24 @@ def verify_patch(
     inputs: PatchInputs, proof: Proof, given: Path | None, progress: Progress
 ) -> list[Finding]:
     """Prove the instructions in `given`, or else those of the rules or of the whole project."""
+    inputs = proof.focus(inputs)
     unpatched = _whole_repodata(inputs)
+    names = proof.names_in(unpatched)
     if inputs.wants_evidence and not (given or proof.no_audit):
-        plan = inputs.plan(unpatched, progress)
+        plan = inputs.plan(unpatched, progress, names)
         return proof.run(unpatched, plan.instructions, plan.breaks, progress)
     if given:
         instructions = read_outputs(given, list(unpatched))
     else:
         rules = load_rules(inputs.rules_folder())
         instructions = {name: generate(rules, each, name) for name, each in unpatched.items()}
-    audited = {} if proof.no_audit else _audited_breaks(inputs, unpatched, None, progress)
+    if proof.provider and names is None:
+        patched = (
+            (subdir, f) for subdir, each in instructions.items() for f, _ in records_of(each)
+        )
+        records = (unpatched[subdir].get(section_of(f), {}).get(f) for subdir, f in patched)
+        names = {record["name"] for record in records if record} or None
+    audited = {} if proof.no_audit else _audited_breaks(inputs, unpatched, names, progress)
     return proof.run(unpatched, instructions, audited, progress)
 
 
@@ -69,6 +101,7 @@ def propose_patch(
     inputs: PatchInputs, proof: Proof, name: str | None, output: Path, progress: Progress
 ) -> tuple[Path, Path, list[Finding]]:
     """Write the rule file and the request's text, if the rules pass lint and their proof."""
+    inputs = proof.focus(inputs)
     folder = inputs.rules_folder()
     has_rules = inputs.rules is not None or folder.is_dir()
     for problem in lint(folder) if has_rules else ():
@@ -77,9 +110,9 @@ def propose_patch(
     if inputs.channel is None and inputs.repodata is None:
         inputs = replace(inputs, channel="conda-forge")
     unpatched = _whole_repodata(inputs)
-    plan = (
-        inputs.plan(unpatched, progress) if inputs.wants_evidence and not proof.no_audit else None
-    )
+    names, plan = proof.names_in(unpatched), None
+    if inputs.wants_evidence and not proof.no_audit:
+        plan = inputs.plan(unpatched, progress, names)
     for exemption in plan.exemptions if plan else ():  # a rule file has no way to say so
         raise RefusedError(
             f"{exemption.rule}: the evidence in {exemption.file} contradicts the rule",
@@ -96,7 +129,7 @@ def propose_patch(
     audited: Breaks = plan.breaks if plan else {}
     if not (plan or proof.no_audit):
         # A request answers for the packages that it touches, and not for the rest of the channel.
-        names = {each.before["name"] for each in changed}
+        names = names or {each.before["name"] for each in changed}
         audited = _audited_breaks(inputs, unpatched, names, progress)
     findings = proof.run(unpatched, instructions, audited, progress)
     if broken := next((finding for finding in findings if finding.blocks), None):
@@ -124,8 +157,10 @@ def _audited_breaks(
     project = inputs.project()
     dependents = channel_dependents(unpatched, project.provider.names)
     dependents = [each for each in dependents if names is None or each.name in names]
-    target = AuditTarget(project, dependents, channel_locator(inputs.channel, unpatched), unpatched)
-    audit = audit_target(target, progress=progress)
+    locate, is_local = channel_locator(inputs.channel, unpatched), is_folder(inputs.channel)
+    target = AuditTarget(project, dependents, locate, unpatched, is_local=is_local)
+    globs = [glob.escape(name) for name in sorted(names or ())]
+    audit = audit_target(target, packages=globs, progress=progress, announce=inputs.warn)
     if audit.out_of_reach:
         raise NetworkError(f"{audit.out_of_reach[0]}, or pass --no-audit")
     for finding in warnings_of(audit):

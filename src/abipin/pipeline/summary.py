@@ -246,7 +246,7 @@ def _by_rule(findings: Iterable[Finding]) -> str:
     """Counts by rule. What an import checks comes first, and a few changes are named in full."""
     subjects = defaultdict(list)
     for finding in findings:
-        subjects[finding.rule].append(finding.subject)
+        subjects[finding.rule].append(finding.title)
     parts: list[str] = []
     for rule in sorted(subjects, key=lambda rule: rule.startswith(("layout", "type", "enum"))):
         names = list(filter(None, subjects[rule]))

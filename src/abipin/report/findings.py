@@ -131,7 +131,7 @@ def _text_of_group(group: FindingGroup, examples: int) -> Iterator[str]:
         yield "  For example:"
     for finding in group.findings[:examples]:
         if finding.subject:
-            yield f"  {_one_line(finding.subject)}"
+            yield f"  {_one_line(finding.title)}"
         if finding.old is not None:
             yield f"    - {_one_line(finding.old)}"
         if finding.new is not None:
@@ -146,7 +146,7 @@ def _markdown_of_group(group: FindingGroup) -> Iterator[str]:
         counts = group.per_module.most_common(MAX_MODULES)
         yield "\n".join(f"- {_code(module)}: {count}" for module, count in counts)
     rows = [
-        f"| {_code(each.subject)} | {_code(each.old)} | {_code(each.new)} |"
+        f"| {_code(each.title)} | {_code(each.old)} | {_code(each.new)} |"
         for each in group.findings[:MARKDOWN_ROWS]
         if each.subject or each.new
     ]

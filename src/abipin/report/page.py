@@ -170,6 +170,6 @@ def _by_module(findings: list[Finding]) -> dict[str, list[Finding]]:
 
 def details_of(fit: Fit) -> list[str]:
     """The symbols that fail, or why nothing is known."""
-    texts = (each.cause if each.rule == UNKNOWN else each.subject for each in fit.findings)
+    texts = (each.cause if each.rule == UNKNOWN else each.title for each in fit.findings)
     details = list(dict.fromkeys(texts))
     return [*details[:_DETAILS_PER_CELL], *and_more(details, _DETAILS_PER_CELL)]

@@ -95,8 +95,10 @@ class _Installation:
             python = runner.python_of(prefix)
             site = next(prefix.glob("[Ll]ib/**/site-packages"))
             for package in self.packages:
-                for member in archives.members(package.path):
-                    if member.site_path:
+                for member in archives.members(package.path, links=True):
+                    if member.link is not None:
+                        member.link_in(prefix)
+                    elif member.site_path:
                         member.copy_to(site / member.site_path)
                     elif package.kind == "conda" and not member.name.startswith("info/"):
                         member.copy_to(prefix / member.name)

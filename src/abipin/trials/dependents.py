@@ -42,7 +42,8 @@ def check_dependent(
     name, version = dependent.ref, Version(candidate.version)
     taken, [fit] = judge_releases(as_consumer(artifact, read_needs(artifact, project)), [candidate])
     if fit.verdict == "ok":
-        symbols = [need.symbol for need in taken.loaded_with(fit.version).needs] if taken else []
+        needs = taken.loaded_with(fit.version).needs if taken else ()
+        symbols = [need.symbol or need.module for need in needs]
         return Check(name, "passed", f"fits {version}; it takes {some_of(symbols) or 'nothing'}")
     if fit.verdict == "unknown":
         python, doubt = candidate.python, fit.findings[0]

@@ -11,7 +11,7 @@ import zstandard
 from abipin.artifacts.artifact import open_artifact
 from abipin.binary.emulate import walk
 from abipin.binary.image import Unreadable
-from abipin.compat.needs import read_file_needs, read_needs
+from abipin.compat.needs import ReadJob, read_file_needs, read_needs
 from abipin.config.load import load_project
 from abipin.contracts.cython import tables
 from abipin.contracts.cython.reader import read_module
@@ -112,7 +112,7 @@ def test_a_mutated_module_never_seems_to_need_nothing(user_binary):
 
 def test_only_a_provider_that_forbids_it_is_not_decoded(user_binary, tmp_path):
     (tmp_path / "user.so").write_bytes(user_binary)
-    assert read_file_needs(tmp_path / "user.so", "user").needs == EXPECTED
+    assert read_file_needs(ReadJob(str(tmp_path / "user.so"), "user")).needs == EXPECTED
     (tmp_path / "abipin.toml").write_text('[provider]\nname = "user"\n[lines]\n')
 
     def needs_as(name):

@@ -1,7 +1,7 @@
 """Cython's contract: the functions, variables and types that one module cimports from another."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 
 from msgspec.structs import replace
 
@@ -16,7 +16,8 @@ class Cython(Contract[Snapshot]):
     """Its offer is the snapshot's own fields. What is slow to load is imported on use."""
 
     name = "cython"
-    version = 6
+    version = 7
+    imports = decodes = is_exact = True
     # Cython writes the same signatures for every platform, though sizes and modules may differ.
     portable_rules = ("signature-changed", "capi-missing", "function-removed")
 
@@ -41,6 +42,11 @@ class Cython(Contract[Snapshot]):
 
         return diff(old, new, private=private)
 
+    def hazards(self, needs: Sequence[Need], built: Snapshot, offer: Snapshot) -> Iterable[Finding]:
+        from abipin.contracts.cython.diff import hazards
+
+        return hazards(needs, built, offer)
+
     def may_use(self, unread: Unread, offer: Snapshot) -> bool:
         """Whether the provider's name is among the module's strings, as a cimported one is."""
         tops = (name for name in fit.packages_of(offer) if "." not in name)
@@ -55,6 +61,9 @@ class Cython(Contract[Snapshot]):
 
     def explain(self, error: str, taken: Needs, packages: Collection[str]) -> Finding | None:
         return fit.explain(error, taken, packages)
+
+    def culprit(self, error: str) -> str | None:
+        return fit.culprit(error)
 
     def store(self, snapshot: Snapshot, offer: Snapshot) -> Snapshot:
         fields = ("modules", "other_modules", "pxds", "libraries")

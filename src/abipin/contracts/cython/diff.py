@@ -1,16 +1,14 @@
 """What changed between two snapshots, for whatever was built against the older."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
 from abipin.contracts.cython.layouts import compare_declarations
+from abipin.contracts.needs import Need
 from abipin.contracts.snapshot import Declaration, Module, Snapshot, is_private
-from abipin.findings import UNKNOWN, Finding, Severity, unknown
-
-ADDED = "added"
-
-_RESTORE = "Restore it, or declare the break in abipin.toml."
+from abipin.findings import ADDED, RESTORE, UNKNOWN, Finding, Severity, unknown
 
 
 def diff(old: Snapshot, new: Snapshot, *, private: bool = False) -> list[Finding]:
@@ -33,6 +31,22 @@ def diff(old: Snapshot, new: Snapshot, *, private: bool = False) -> list[Finding
     return findings
 
 
+def hazards(needs: Sequence[Need], built: Snapshot, other: Snapshot) -> list[Finding]:
+    """The changes of vtables, fields and enums in the types that the needs name or pass."""
+    words = {word for need in needs for word in re.findall(r"\w+", need.signature or "")}
+    types = {(need.module, need.symbol) for need in needs if need.kind == "type"}
+    readable = (name for name, pxd in built.pxds.items() if name in other.pxds and not pxd.error)
+    changes = compare_declarations(built, other, [n for n in readable if not other.pxds[n].error])
+    return [
+        each
+        for each in changes
+        if each.severity == "break" or (each.rule == "vtable-changed" and each.severity != "info")
+        # In a signature, Cython puts a type's module before its name.
+        if (each.module, each.symbol) in types
+        or any(f"_{word}".endswith(f"_{each.symbol}") for word in words)
+    ]
+
+
 def _as_info(finding: Finding) -> Finding:
     rule = "import-fails" if finding.rule == UNKNOWN else finding.rule
     return replace(finding, rule=rule, severity="info")
@@ -50,7 +64,7 @@ def _compare_module(old: Snapshot, new: Snapshot, name: str) -> Iterator[Finding
     before, after = old.modules.get(name), new.modules.get(name)
     if before and not new.has_module(name):
         cause = "Consumers that use it fail with ModuleNotFoundError."
-        yield Finding("module-missing", "break", name, cause=cause, fix=_RESTORE)
+        yield Finding("module-missing", "break", name, cause=cause, fix=RESTORE)
         return
     if name in old.pxds and name not in new.pxds and old.pxds[name].declarations:
         cause = "Its .pxd is gone. Built consumers keep working, but none can be rebuilt."
@@ -85,12 +99,12 @@ def _compare_capsules(name: str, before: Module, after: Module) -> Iterator[Find
                 "Consumers that use it fail with ImportError: does not export expected C symbol."
             )
             yield Finding(
-                "function-removed", "break", name, symbol, signature, None, cause, _RESTORE
+                "function-removed", "break", name, symbol, signature, None, cause, RESTORE
             )
         elif (now := new[symbol]) != signature:
             cause = "Consumers that use it fail with TypeError: has wrong signature."
             yield Finding(
-                "signature-changed", "break", name, symbol, signature, now, cause, _RESTORE
+                "signature-changed", "break", name, symbol, signature, now, cause, RESTORE
             )
     for symbol in sorted(new.keys() - old.keys()):
         yield Finding(ADDED, "info", name, symbol, None, new[symbol])
@@ -117,7 +131,7 @@ def _compare_types(old: Snapshot, new: Snapshot, name: str) -> Iterator[Finding]
             continue
         if symbol not in now:
             cause = "Consumers that cimport the module fail with AttributeError."
-            yield Finding("type-missing", "break", name, symbol, cause=cause, fix=_RESTORE)
+            yield Finding("type-missing", "break", name, symbol, cause=cause, fix=RESTORE)
             continue
         before, after = offered[symbol], now[symbol]
         growth = after.size - before.size
@@ -126,7 +140,7 @@ def _compare_types(old: Snapshot, new: Snapshot, name: str) -> Iterator[Finding]
         if growth:
             severity, cause = _size_verdict(growth, declaration.check_size if declaration else None)
             sizes = f"{before.size} bytes", f"{after.size} bytes"
-            yield Finding("type-size-changed", severity, name, symbol, *sizes, cause, _RESTORE)
+            yield Finding("type-size-changed", severity, name, symbol, *sizes, cause, RESTORE)
 
 
 def _size_verdict(growth: int, check_size: str | None) -> tuple[Severity, str]:

@@ -9,9 +9,8 @@ from packaging.utils import canonicalize_name
 
 from abipin.contracts.needs import Need, Needs, is_under
 from abipin.contracts.snapshot import ExtensionType, Module, Snapshot
-from abipin.findings import TRY_CONFIRM, Finding, Severity, unknown
+from abipin.findings import REBUILD, TRY_CONFIRM, Finding, Severity, unknown
 
-_REBUILD = "use a release in the range that fits, or rebuild the consumer against this one"
 _NAME = r"(?P<module>[\w.]+)"
 _DOTTED = rf"{_NAME}\.(?P<symbol>[^\s.]+)"
 # The errors of Cython's import code.
@@ -20,7 +19,7 @@ _RULES = {
     "function-removed": rf"{_NAME} does not export expected C \w+ (?P<symbol>.+)",
     "capi-missing": rf"module '{_NAME}' has no attribute '__pyx_capi__'",
     "type-missing": rf"module '{_NAME}' has no attribute '(?P<symbol>\w+)'",
-    "type-size-changed": rf"{_DOTTED} size changed, may indicate binary incompatibility",
+    "type-size-changed": rf"{_DOTTED} (size changed, may indicate|has the wrong size)",
     "module-missing": rf"No module named '{_NAME}'",
 }
 _SIZE_CHANGED = "size changed, may indicate binary incompatibility"
@@ -79,13 +78,13 @@ def _not_in_snapshot(need: Need, snapshot: Snapshot) -> Finding:
     parents = (".".join(parts[:count]) for count in range(1, len(parts)))
     absent = (name for name in parents if not any(is_under(each, [name]) for each in shipped))
     error = f"ModuleNotFoundError: No module named '{next(absent, need.module)}'"
-    return Finding("module-missing", "break", need.module, cause=error, fix=_REBUILD)
+    return Finding("module-missing", "break", need.module, cause=error, fix=REBUILD)
 
 
 def _judge_capsule(need: Need, module: Module) -> Iterator[Finding]:
     if module.capsules is None:
         error = f"AttributeError: module '{need.module}' has no attribute '__pyx_capi__'"
-        yield Finding("capi-missing", "break", need.module, cause=error, fix=_REBUILD)
+        yield Finding("capi-missing", "break", need.module, cause=error, fix=REBUILD)
         return
     name = need.alias if need.alias and need.alias in module.capsules else need.symbol
     offered = module.capsules.get(name)
@@ -126,13 +125,13 @@ def _finding(
     new: str | None = None,
     severity: Severity = "break",
 ) -> Finding:
-    return Finding(rule, severity, need.module, need.symbol, old, new, error, _REBUILD)
+    return Finding(rule, severity, need.module, need.symbol, old, new, error, REBUILD)
 
 
 def explain(text: str, taken: Needs, packages: Collection[str]) -> Finding | None:
     """The finding for one of Cython's errors about the provider."""
     if "'__pyx_vtable__'" in text:
-        return Finding("vtable-changed", "break", None, cause=text, fix=_REBUILD)
+        return Finding("vtable-changed", "break", None, cause=text, fix=REBUILD)
     for rule, pattern in _RULES.items():
         match = re.search(pattern, text)
         if not match or not is_under(match["module"], packages):
@@ -143,5 +142,11 @@ def explain(text: str, taken: Needs, packages: Collection[str]) -> Finding | Non
             wanted = (n for n in taken.needs if is_under(n.module, [module]))
             if not any(symbol in (None, need.symbol) for need in wanted):
                 return None
-        return Finding(rule, "break", module, symbol, cause=text, fix=_REBUILD)
+        return Finding(rule, "break", module, symbol, cause=text, fix=REBUILD)
     return None
+
+
+def culprit(text: str) -> str | None:
+    """The module that an error is about, if only Cython's import code raises it."""
+    own = (_RULES[rule] for rule in _RULES if rule not in ("module-missing", "type-missing"))
+    return next((found["module"] for each in own if (found := re.search(each, text))), None)

@@ -49,6 +49,8 @@ def _import_all(package: Package, inspection: Inspection, declared: set[str]) ->
     alone, together = _import_plan(
         package, inspection.settings, declared, inspection.depth == "all"
     )
+    if not (alone or together):
+        return {}
     compiled = package.extension_modules
     cause = f"{NOT_IMPORTED}, because the file is for {package.platform}"
     try:
@@ -144,7 +146,7 @@ def read_pxds(package: Package) -> dict[str, Pxd]:
 
 def read_library_names(package: Package) -> dict[str, tuple[str, ...]]:
     """By binary, the library names among its plain strings. No machine code is decoded."""
-    modules = {path: name for name, path in package.extension_modules.items()}
+    modules = package.module_paths
     found = {}
     for path, data in package.read_files(_LIBRARY_FILE.search):
         own_name = path.rpartition("/")[2]

@@ -1,10 +1,8 @@
 """Imports modules and writes down what they offer, one JSON line a step.
 
-This runs as a script under the provider's own Python, which may be as old as 3.7 and has no
+This runs as a script under the provider's own Python, which may be as old as 3.6 and has no
 abipin. It stops at the first failure: a half-initialised module would spoil what follows.
 """
-
-from __future__ import annotations
 
 import builtins
 import ctypes
@@ -20,8 +18,8 @@ from typing import Any
 
 HEAP_TYPE = 1 << 9
 
-loading: list[str] = []
-edges: set[tuple[str, str]] = set()
+loading: "list[str]" = []
+edges: "set[tuple[str, str]]" = set()
 
 
 def note_import(name: str) -> None:
@@ -67,7 +65,7 @@ def watch_imports() -> None:
     bootstrap._lock_unlock_module = watched_wait
 
 
-def refuse_network(event: str, arguments: tuple[Any, ...]) -> None:
+def refuse_network(event: str, arguments: "tuple[Any, ...]") -> None:
     """Refuse connections, for systems where the OS cannot take the network away."""
     if event in ("socket.connect", "socket.getaddrinfo", "socket.gethostbyname", "socket.sendto"):
         raise OSError("abipin allows no network during an import")
@@ -79,7 +77,7 @@ def capsule_name(capsule: object) -> str:
     return str((name or b"").decode("utf-8", "replace"))
 
 
-def describe_type(kind: type) -> dict[str, int]:
+def describe_type(kind: type) -> "dict[str, int]":
     def number(of: type, attribute: str) -> int:
         return int(vars(type)[attribute].__get__(of))  # a metaclass may hide the real one
 
@@ -96,7 +94,7 @@ def describe_type(kind: type) -> dict[str, int]:
     }
 
 
-def describe(module: object) -> dict[str, Any]:
+def describe(module: object) -> "dict[str, Any]":
     members = dict(getattr(module, "__dict__", {}))
     try:
         exported = getattr(module, "__pyx_capi__", None)

@@ -8,12 +8,13 @@ from contextlib import contextmanager
 
 from msgspec.structs import replace
 
-from abipin.binary import elf, macho, pe
 from abipin.binary.emulate.code import Code
 from abipin.binary.emulate.walk import Walker
-from abipin.binary.image import ARM64, X86_64, Damaged, Image, Unreadable
+from abipin.binary.formats import open_image
+from abipin.binary.image import Damaged, Unreadable
 from abipin.contracts.cython.imports import NOT_A_TYPE, NOT_EXPORTED, ImportObserver
 from abipin.contracts.needs import Need, Needs, Unread, imported_name, merge
+from abipin.files import Contents, holds
 from abipin.platforms import host_platform
 
 _IMPORT, _GET_ATTRIBUTE = "PyImport_ImportModule", "PyObject_GetAttrString"
@@ -28,7 +29,7 @@ _NAME_BEFORE_NUL = re.compile(rb"\0([\w.]+)")  # for reversed bytes
 
 
 def read_module(
-    data: bytes, module: str, platform: str | None = None, own_modules: Collection[str] = ()
+    data: Contents, module: str, platform: str | None = None, own_modules: Collection[str] = ()
 ) -> Needs:
     """Read a module's needs, but for those on `own_modules`. `platform` thins a universal one."""
     variant = variant_compiled_in(data, module)
@@ -37,7 +38,7 @@ def read_module(
     return replace(_needs(data, module, platform or host_platform(), own), variants=variants)
 
 
-def _needs(data: bytes, module: str, platform: str, own_modules: Collection[str]) -> Needs:
+def _needs(data: Contents, module: str, platform: str, own_modules: Collection[str]) -> Needs:
     try:
         found = _read(data, platform, own_modules)
     except Damaged as problem:
@@ -50,8 +51,10 @@ def _needs(data: bytes, module: str, platform: str, own_modules: Collection[str]
     return merge([Needs(tuple(needs), (module,))])
 
 
-def _read(data: bytes, platform: str, own_modules: Collection[str]) -> list[Need]:
-    image = _open(data, platform)
+def _read(data: Contents, platform: str, own_modules: Collection[str]) -> list[Need]:
+    image = open_image(data, platform)
+    if not any(segment.executable for segment in image.segments):
+        raise Damaged("it has no code")
     checks = _checks_in(image.data)
     if not checks:
         return []
@@ -72,23 +75,16 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-def _open(data: bytes, platform: str) -> Image:
-    if data[:4] in macho.UNIVERSAL:
-        data = macho.thin(data, X86_64 if platform.endswith("-64") else ARM64)
-    for magic, kind in ((elf.MAGIC, elf.Elf), (pe.MAGIC, pe.Pe), (macho.MAGIC, macho.MachO)):
-        if data.startswith(magic):
-            return kind(data)
-    raise Damaged("it is not ELF, PE or 64-bit Mach-O")
-
-
-def _checks_in(data: bytes) -> set[str]:
+def _checks_in(data: Contents) -> set[str]:
     """The import checks that a module holds, by their messages. Cython omits unused ones."""
     return {
-        check for check, messages in _MESSAGES.items() if any(each in data for each in messages)
+        check
+        for check, messages in _MESSAGES.items()
+        if any(holds(data, each) for each in messages)
     }
 
 
-def _mentions(data: bytes) -> tuple[str, ...]:
+def _mentions(data: Contents) -> tuple[str, ...]:
     endings = set(_NAME_BEFORE_NUL.findall(data[::-1]))
     return tuple(sorted(name[::-1].decode() for name in endings))
 
@@ -143,10 +139,10 @@ class _Reading:
             raise Unreadable(f"its import code at {min(missed):#x} could not be reached")
 
 
-def variant_compiled_in(binary: bytes, module: str) -> str | None:
+def variant_compiled_in(binary: Contents, module: str) -> str | None:
     """The package that `module` lies in, but that the name it was compiled under leaves out."""
     parts = module.split(".")
     packages = (".".join(parts[:count]) for count in range(2, len(parts)))
     # Cython names a module's start-up code so in tracebacks, and never compresses that string.
     labels = {each: f"init {imported_name(module, [each])}\0".encode() for each in packages}
-    return next((package for package, label in labels.items() if label in binary), None)
+    return next((package for package, label in labels.items() if holds(binary, label)), None)

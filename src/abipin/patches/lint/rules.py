@@ -14,10 +14,10 @@ from abipin.patches.actions import (
 )
 from abipin.patches.bounds import pep440
 from abipin.patches.conditions import CONDITION_KEYS, HAS_KEYS, compile_condition
-from abipin.patches.globs import OPTIONAL_TAIL, listed, literal_prefix
+from abipin.patches.globs import OPTIONAL_TAIL, listed, literal_prefix, matcher
 from abipin.patches.lint.problems import Problem, error, warning
 from abipin.patches.rules import REMOVE_IT, Clause, ClauseError, Rule
-from abipin.specs import can_be_met, why_invalid
+from abipin.specs import can_be_met, name_of, why_invalid
 from abipin.text import suggest
 
 _ARGUMENTS = {
@@ -38,11 +38,32 @@ def check_rule(rule: Rule) -> Iterator[Problem]:
         yield from _check_condition(rule, clause)
     for clause in rule.actions:
         yield from _check_action(rule, clause)
+    yield from _check_reach(rule)
     if not any(clause.key in ("timestamp_lt", "timestamp_le") for clause in rule.conditions):
         message = "the rule will also patch future builds; add timestamp_lt, in milliseconds"
         yield warning(rule, rule.line, "no-timestamp", message)
     if not rule.actions:
         yield warning(rule, rule.line, "changes-nothing", "the rule has no action; add one")
+
+
+def _check_reach(rule: Rule) -> Iterator[Problem]:
+    """Warn of an action on an entry that the condition on the same package does not select."""
+    made = []
+    for action in rule.actions:
+        verb, _, field = action.key.partition("_")
+        entries = action.value if isinstance(action.value, dict) else {}
+        old, new = (str(entries.get(key, "")) for key in ("old", "new"))
+        conditions = (each for each in rule.conditions if each.key == f"has_{field}")
+        globs = [str(glob) for each in conditions for glob in listed(each.value)]
+        globs = [glob for glob in globs if name_of(literal_prefix(glob)) == name_of(old)]
+        is_plain = verb == "replace" and old and literal_prefix(old) == old and "$" not in old
+        if is_plain and globs and old not in made and not any(matcher(g)(old) for g in globs):
+            message = (
+                f"has_{field} asks for '{globs[0]}', so a record that has only '{old}' is not "
+                f"patched; write '{name_of(old)}{OPTIONAL_TAIL}'"
+            )
+            yield warning(rule, action.line, "action-out-of-reach", message)
+        made.append(new)
 
 
 def _check_condition(rule: Rule, clause: Clause) -> Iterator[Problem]:

@@ -1,0 +1,29 @@
+"""What the dynamic loader reads of a binary: what it takes from libraries, and what it exports."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+
+class Import(NamedTuple):
+    """A symbol that has to be found, or the binary does not load."""
+
+    name: str
+    library: str = ""  # empty where the format does not say which one has it
+    version: str = ""
+
+
+@dataclass(frozen=True)
+class Linkage:
+    is_program: bool
+    soname: str | None = None  # the name that linking to it records
+    needed: Sequence[str] = ()  # libraries, by file name
+    search_path: Sequence[str] = ()
+    needed_versions: Sequence[tuple[str, str]] = ()  # each a library and a version
+    imports: Sequence[Import] = ()
+    # By version, where "" is none. A version may be defined and have no symbols.
+    exports: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    old_exports: Sequence[str] = ()  # as name@version: those that only their version can reach
+    weak_functions: Sequence[str] = ()  # mostly copies of inline functions and templates
+    reexported: Sequence[str] = ()  # libraries whose exports count as its own
+    has_version_table: bool = True

@@ -1,0 +1,86 @@
+"""The dynamic loader's contract: needed libraries, symbols and symbol versions."""
+
+from collections.abc import Collection, Iterable, Sequence
+
+from msgspec.structs import replace
+
+from abipin.contracts.base import Binary, Contract, Inspection, Package, Testimony
+from abipin.contracts.linked import Linked, read_linked
+from abipin.contracts.native import claims, fit, needs
+from abipin.contracts.native.offer import Libraries, libraries_of
+from abipin.contracts.needs import Need, Needs, Unread
+from abipin.contracts.snapshot import Snapshot
+from abipin.errors import AbipinError
+from abipin.findings import Finding
+from abipin.specs import name_of
+
+
+class Native(Contract[Libraries]):
+    """Both sides are read from the files, on any host. The host's own libraries are never read."""
+
+    name = needs.NAME
+    offer_type = Libraries
+
+    def needs(self, binary: Binary) -> Needs:
+        return Needs()
+
+    def package_needs(self, linked: Linked) -> Needs:
+        return needs.read_needs(linked)
+
+    def offers(self, package: Package, inspection: Inspection) -> Libraries:
+        parts = inspection.parts()
+        seen = (each for each in (package, *parts) if not isinstance(each, AbipinError))
+        libraries = libraries_of(list(map(read_linked, seen)), list(map(name_of, package.requires)))
+        unbounded = (text for text in package.requires if name_of(text) == text)
+        return Libraries(
+            libraries,
+            is_conda=bool(libraries) and package.kind == "conda",
+            has_modules=bool(package.module_paths),
+            unseen=tuple(each.cause for each in parts if isinstance(each, AbipinError)),
+            unbounded=tuple(unbounded) if libraries and package.kind == "wheel" else (),
+        )
+
+    def claim(self, need: Need, offer: Libraries, other_requirements: Collection[str]) -> int:
+        return claims.claim(need, offer, other_requirements)
+
+    def may_claim(self, need: Need, offer: Libraries) -> bool:
+        return claims.may_claim(need, offer)
+
+    def presume(self, need: Need, offers: Sequence[Libraries], testimony: Testimony) -> bool | None:
+        return claims.presume(need, offers, testimony)
+
+    def fit(self, need: Need, offer: Libraries) -> Iterable[Finding]:
+        return fit.fit(need, offer)
+
+    def fit_all(self, needs: Sequence[Need], offer: Libraries) -> Iterable[tuple[Need, Finding]]:
+        return fit.fit_all(needs, offer)
+
+    def doubts(
+        self, needs: Sequence[Need], built: Libraries, offer: Libraries
+    ) -> Iterable[Finding]:
+        return fit.third_libraries(needs, built, offer)
+
+    def diff(self, old: Libraries, new: Libraries, private: bool) -> Iterable[Finding]:
+        from abipin.contracts.native.diff import diff
+
+        return diff(old, new, private)
+
+    def may_use(self, unread: Unread, offer: Libraries) -> bool:
+        return not all(each.is_private for each in offer.libraries)
+
+    def is_empty(self, offer: Libraries) -> bool:
+        return not offer.unseen and all(each.is_private for each in offer.libraries)
+
+    def is_whole(self, offer: Libraries) -> bool:
+        return not offer.unseen
+
+    def explain(self, error: str, taken: Needs, packages: Collection[str]) -> Finding | None:
+        found = fit.explain(error)
+        return found if found and fit.is_taken(found, taken) else None
+
+    def culprit(self, error: str) -> str | None:
+        found = fit.explain(error)
+        return found.module if found else None
+
+    def _converted(self, snapshot: Snapshot) -> Libraries:
+        return replace(super()._converted(snapshot), label=snapshot.label, package=snapshot.name)

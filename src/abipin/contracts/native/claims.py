@@ -1,0 +1,69 @@
+"""Whose a need is. A library has a name to tell by; a symbol without a version has only clues."""
+
+from collections.abc import Collection, Sequence
+
+from abipin.contracts.base import Testimony
+from abipin.contracts.native import names
+from abipin.contracts.native.needs import LIBRARY
+from abipin.contracts.native.offer import Libraries, Library
+from abipin.contracts.needs import Need
+
+ON_THE_PATH, SHIPPED, ALIKE, NAMESAKE = 4, 3, 2, 1
+
+# With fewer exports, a library does not show how it names them.
+_TELLING_EXPORTS = 20
+
+
+def claim(need: Need, offer: Libraries, other_requirements: Collection[str]) -> int:
+    if need.module:
+        return _claim_library(need, offer, other_requirements)
+    if not any(each.defines(need.symbol, None) for each in offer.scope(need)):
+        return 0
+    # A library often exports what it has linked statically.
+    return 0 if names.points_to(need.symbol, _foreign(need, offer)) else SHIPPED
+
+
+def _claim_library(need: Need, offer: Libraries, other_requirements: Collection[str]) -> int:
+    if offer.has(need.module):
+        return ON_THE_PATH if offer.find(need.module, need.folders or ("",)) else SHIPPED
+    if offer.alike(need.module):
+        return ALIKE
+    if offer.libraries or offer.has_modules or not names.is_named_after(offer.package, need.module):
+        return 0
+    is_anothers = any(names.is_named_after(each, need.module) for each in other_requirements)
+    return 0 if is_anothers else NAMESAKE
+
+
+def may_claim(need: Need, offer: Libraries) -> bool:
+    """Whether another release of the provider may show that the need is on it."""
+    if need.module:
+        is_of_libraries = any(not each.is_private for each in offer.libraries)
+        return need.kind == LIBRARY and (is_of_libraries or not offer.has_modules)
+    return bool(offer.scope(need)) if need.libraries else _looks_like(need, offer.scope(need))
+
+
+def presume(need: Need, offers: Sequence[Libraries], testimony: Testimony) -> bool | None:
+    """Whether a need that none of `offers` meets is on the provider; None if that is in doubt."""
+    offer = next((each for each in offers if not need.module and each.scope(need)), None)
+    if offer is None or names.is_of_the_runtime(need.symbol):
+        return False
+    foreign, scope = _foreign(need, offer), offer.scope(need)
+    if not need.libraries or names.points_to(need.symbol, foreign):
+        return False
+    is_alike = _looks_like(need, scope)
+    if testimony == "strong":
+        return is_alike and not foreign
+    exported = sum(len(symbols) for each in scope for symbols in each.exports.values())
+    is_unlike = not is_alike and exported >= _TELLING_EXPORTS
+    if not foreign:  # so only the program that loads it could have the symbol
+        return None if is_unlike else True
+    return False if is_unlike or (testimony == "weak" and not is_alike) else None
+
+
+def _foreign(need: Need, offer: Libraries) -> list[str]:
+    return [name for name in need.libraries if not (offer.has(name) or offer.alike(name))]
+
+
+def _looks_like(need: Need, scope: Sequence[Library]) -> bool:
+    family = names.family(need.symbol)
+    return any(family in each.families for each in scope)

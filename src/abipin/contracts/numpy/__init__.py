@@ -1,0 +1,115 @@
+"""NumPy's C API: the ABI number and the API floor that `import_array` checks."""
+
+import re
+from collections.abc import Collection, Iterable, Iterator
+
+import msgspec
+
+from abipin.contracts.base import Binary, Contract, Inspection, Package
+from abipin.contracts.needs import Need, Needs, Unread
+from abipin.findings import REBUILD, TRY_CONFIRM, Finding, Severity, unknown
+
+MODULE = "numpy"
+# The kinds of need. A module with the last takes no notice of NumPy 2's other layout.
+ABI, API, OLD_LAYOUT = "abi", "api", "layout"
+ABI_RULE, API_RULE = "numpy-abi", "numpy-api"
+ABI_OF_NUMPY_2 = 0x2000000
+
+_HEADER = re.compile(r"numpy/_?core/include/numpy/_numpyconfig\.h")
+_REFUSAL = "{}: module compiled against {} version {:#x} but this version of numpy is {:#x}"
+_ERRORS = {
+    ABI_RULE: r"compiled against ABI version|_ARRAY_API not found|compiled using NumPy 1\.x",
+    API_RULE: r"compiled against (NumPy C-)?API version",
+}
+
+
+class ArrayApi(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What a package offers of NumPy's C API. The numbers are 0 where it has no header."""
+
+    is_numpy: bool = False
+    abi: int = 0
+    api: int = 0
+
+
+class Numpy(Contract[ArrayApi]):
+    """The provider's numbers are read from its header, so it is never imported."""
+
+    name = "numpy"
+    offer_type = ArrayApi
+    portable_rules = (ABI_RULE, API_RULE)
+    decodes = reads_libraries = is_exact = True
+
+    def needs(self, binary: Binary) -> Needs:
+        from abipin.contracts.numpy.reader import read_binary
+
+        return read_binary(binary)
+
+    def offers(self, package: Package, inspection: Inspection) -> ArrayApi:
+        if MODULE not in package.python_modules:
+            return ArrayApi()
+        text = b"".join(data for _, data in package.read_files(_HEADER.fullmatch))
+        found = dict(re.findall(rb"#define NPY_(ABI|API)_VERSION +(0x[0-9a-fA-F]+)", text))
+        return ArrayApi(True, *(int(found.get(name, b"0"), 16) for name in (b"ABI", b"API")))
+
+    def claim(self, need: Need, offer: ArrayApi, other_requirements: Collection[str]) -> int:
+        return int(offer.is_numpy)
+
+    def fit(self, need: Need, offer: ArrayApi) -> Iterator[Finding]:
+        wanted, user = int(need.signature or "0", 16), ", ".join(need.used_by[:1])
+        if not offer.is_numpy:
+            if need.kind == ABI:
+                cause = f"ModuleNotFoundError: No module named '{MODULE}'"
+                yield Finding("module-missing", "break", MODULE, cause=cause, fix="install it")
+        elif not (offer.abi and offer.api):
+            yield unknown(
+                MODULE, "its _numpyconfig.h, which has its numbers, is missing", TRY_CONFIRM
+            )
+        elif need.kind == API and wanted > offer.api:
+            cause = _REFUSAL.format(user, "API", wanted, offer.api)
+            yield _finding(API_RULE, "break", need, offer.api, cause)
+        elif need.kind == ABI and not _accepts(wanted, offer.abi):
+            cause = _REFUSAL.format(user, "ABI", wanted, offer.abi)
+            yield _finding(ABI_RULE, "break", need, offer.abi, cause)
+        elif need.kind == OLD_LAYOUT and offer.abi >= ABI_OF_NUMPY_2:
+            cause = f"{user} imports, and may crash when called: its pybind11 knows only NumPy 1"
+            yield _finding(ABI_RULE, "warning", need, offer.abi, cause)
+
+    def diff(self, old: ArrayApi, new: ArrayApi, private: bool) -> Iterable[Finding]:
+        if not (old.abi and new.abi):
+            return
+        fix = "Rebuild the consumers, or keep them on the other side with a pin."
+        if not _accepts(old.abi, new.abi):
+            cause = "Every consumer of the C API fails in import_array."
+            yield Finding(
+                ABI_RULE, "break", MODULE, "NPY_ABI_VERSION", hex(old.abi), hex(new.abi), cause, fix
+            )
+        if new.api < old.api:
+            cause = "Consumers that need the higher number fail in import_array."
+            yield Finding(
+                API_RULE, "break", MODULE, "NPY_API_VERSION", hex(old.api), hex(new.api), cause, fix
+            )
+
+    def may_use(self, unread: Unread, offer: ArrayApi) -> bool:
+        return offer.is_numpy
+
+    def is_empty(self, offer: ArrayApi) -> bool:
+        return not offer.is_numpy
+
+    def explain(self, error: str, taken: Needs, packages: Collection[str]) -> Finding | None:
+        rules = (rule for rule, pattern in _ERRORS.items() if re.search(pattern, error))
+        rule = next(rules, None) if MODULE in packages else None
+        return Finding(rule, "break", MODULE, cause=error, fix=REBUILD) if rule else None
+
+    def culprit(self, error: str) -> str | None:
+        return MODULE if self.explain(error, Needs(), [MODULE]) else None
+
+
+def _accepts(built_for: int, running: int) -> bool:
+    """From NumPy 2 on, a module also takes every older ABI."""
+    return running <= built_for if built_for >= ABI_OF_NUMPY_2 else running == built_for
+
+
+def _finding(rule: str, severity: Severity, need: Need, offered: int, cause: str) -> Finding:
+    return Finding(
+        rule, severity, MODULE, need.symbol, need.signature, hex(offered), cause, REBUILD
+    )

@@ -1,0 +1,56 @@
+"""Libraries that no installed package provides. The host's own are never looked at."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from abipin.contracts.native.fit import LIBRARY_MISSING
+from abipin.contracts.native.names import is_given
+from abipin.contracts.needs import Need
+from abipin.doctor.environment import InstalledPackage
+from abipin.findings import Finding, unknown
+from abipin.text import some_of
+
+_PROGRAM = re.compile(r"(Library/)?bin/[^/]+|lib/[^/]+")
+
+
+def is_entry_point(package: InstalledPackage, user: str) -> bool:
+    """Whether it is a module, a program or a public library, and so no mere plug-in."""
+    return user in package.extension_modules or bool(_PROGRAM.fullmatch(user))
+
+
+def unprovided(
+    package: InstalledPackage, needs: Sequence[Need], lacks_a_requirement: bool
+) -> Iterator[Finding]:
+    """A finding for each library: a break, a doubt, or a note where only a part needs it."""
+    labels = [package.module_paths.get(path, path.lstrip("/")) for path in package.binary_paths]
+    labels = [each for each in labels if "tests" not in each.split(".")]
+    entries = {each for each in labels if is_entry_point(package, each)} or set(labels)
+    for library in sorted({need.module for need in needs if not is_given(need.module, "wheel")}):
+        own = [need for need in needs if need.module == library]
+        users = sorted({user for need in own for user in need.used_by})
+        cause = f"{some_of(users, 1)} needs {library}, which no installed package provides"
+        is_whole = entries <= set(users)
+        is_meant = package.kind == "conda" or any(_leads_out(package, need) for need in own)
+        if (lacks_a_requirement and entries.intersection(users)) or (is_whole and is_meant):
+            yield Finding(LIBRARY_MISSING, "break", library, cause=cause, fix="install its package")
+        elif is_whole:
+            yield Finding(
+                LIBRARY_MISSING, "warning", library, cause=cause, fix="install its package"
+            )
+            yield unknown(
+                library, "the system may have it, which is not looked at", "add --confirm"
+            )
+        else:
+            yield Finding(
+                LIBRARY_MISSING,
+                "info",
+                library,
+                cause=cause,
+                fix="install it, if you use that part",
+            )
+
+
+def _leads_out(package: InstalledPackage, need: Need) -> bool:
+    """Whether the search path leads out of the package, and so expects another one there."""
+    tops = {path.partition("/")[0] for path in package.site_files}
+    return any(folder.partition("/")[0] not in tops for folder in need.folders)
