@@ -14,7 +14,12 @@ VERSIONS = ["1.0", "1.1rc1", "1.1", "1.1.post1", "1.1.1", "1.2a1", "1.10", "2.0r
 
 
 def range_of(verdicts, majors=None):
-    return fitting_range(NO_PROJECT, Needs(), [Fit("lib", *each) for each in verdicts], majors)
+    fits = [Fit("lib", *each, checked={"cython": 1}) for each in verdicts]
+    return fitting_range(NO_PROJECT, Needs(), fits, majors)
+
+
+def test_an_ok_for_which_nothing_was_compared_gives_no_range():
+    assert fitting_range(NO_PROJECT, Needs(), [Fit("lib", "1.0", "ok")]) is None
 
 
 def test_a_range_has_holes_and_ends_with_its_line():

@@ -153,9 +153,10 @@ def _binaries_behind(artifact: Artifact, selection: Selection) -> str | None:
     configured = selection.project.for_provider(artifact.name).provider.binaries
     if configured in dict(required):
         return configured
-    if artifact.python_modules:
+    alike = [name for name, pin in required if artifact.version in pin]
+    if artifact.python_modules or not alike or next(artifact.binaries(), None):
         return None
-    return next((name for name, pin in required if artifact.version in pin), None)
+    return alike[0]
 
 
 def _is_pure(files: Sequence[ListedFile]) -> bool:

@@ -72,6 +72,7 @@ def as_dependent(subdir: str, filename: str, record: Record, names: Sequence[str
         sha256=sha256 if isinstance(sha256, str) else None,
         timestamp=int(timestamp) if isinstance(timestamp, int | float) else 0,
         build=str(record.get("build", "")),
+        build_number=number if isinstance(number := record.get("build_number"), int) else 0,
         size=size if isinstance(size := record.get("size"), int) else 0,
         other_requirements=tuple(
             name for name in map(name_of, entries_of(record, ["depends"])) if name not in names

@@ -36,7 +36,8 @@ def unreadable(dependent: Dependent, cause: str) -> Judgement:
 def unaffected(
     dependent: Dependent, info: DependentInfo, fits: Mapping[Version, Fit], project: Project
 ) -> Judgement:
-    reason = f"It takes nothing from {project.provider.name}, so nothing was compared."
+    kind = "It" if info.needs.modules else "It has no compiled module, so it"
+    reason = f"{kind} cimports nothing from {project.provider.name}. Nothing was compared."
     host = built_against(info.host, project.provider)
     return Judgement(dependent, "binary", reason, fits, host)
 

@@ -43,6 +43,7 @@ class Dependent:
     other_requirements: tuple[str, ...] = ()  # by name
     or_later: bool = False  # whether later Pythons fit too
     build: str = ""
+    build_number: int = 0
     size: int = 0  # of the file, where the repodata has it
 
     @property

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from datetime import UTC, datetime
 from functools import cache, cached_property
 
@@ -57,18 +56,8 @@ class Releases:
 
     def admitted(self, dependent: Dependent) -> list[Version]:
         """The releases whose binaries the dependent's pins let a solver install beside it."""
-        return self._admitted(
-            replace(
-                dependent,
-                filename="",
-                name="",
-                version="",
-                sha256=None,
-                timestamp=0,
-                build="",
-                size=0,
-            )
-        )
+        own = (dependent.kind, dependent.subdir, "", "", "", dependent.python)
+        return self._admitted(Dependent(*own, dependent.depends, dependent.constrains))
 
     def candidate(self, version: Version, dependent: Dependent) -> Candidate:
         """The files to judge a dependent against. Where its platform cannot run, this one's."""
@@ -191,6 +180,7 @@ class Releases:
                 python=own.python,
                 or_later=False,
                 build=own.build,
+                build_number=own.build_number,
                 uploaded=own.built.isoformat() if own.built else None,
             )
 

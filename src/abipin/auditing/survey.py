@@ -50,7 +50,7 @@ class _Case:
 
 
 @dataclass(frozen=True)
-class _Reading:
+class _Look:
     """One look at one file of the provider."""
 
     candidate: Candidate
@@ -76,7 +76,7 @@ class _Survey:
         self._releases, self._workers = releases, workers
         self._project = releases.project
         self._wanted: set[str] = set()  # the provider's modules that any dependent needs
-        self._snapshots: dict[_Reading, Snapshot | AbipinError] = {}
+        self._snapshots: dict[_Look, Snapshot | AbipinError] = {}
         self.errors: list[AbipinError] = []
 
     def run(
@@ -113,18 +113,18 @@ class _Survey:
                 raise
             return False
 
-    def _read(self, activity: str, readings: Iterable[_Reading | AbipinError]) -> None:
+    def _read(self, activity: str, readings: Iterable[_Look | AbipinError]) -> None:
         jobs = {
             each: partial(each.candidate.snapshot, self._wanted, each.contracts)
             if each.imports
             else partial(each.candidate.outline, each.contracts)
             for each in readings
-            if isinstance(each, _Reading) and each not in self._snapshots
+            if isinstance(each, _Look) and each not in self._snapshots
         }
         self._snapshots |= self._workers.run(activity, jobs)
 
-    def _result(self, reading: _Reading | AbipinError) -> Snapshot | AbipinError:
-        found = self._snapshots[reading] if isinstance(reading, _Reading) else reading
+    def _result(self, reading: _Look | AbipinError) -> Snapshot | AbipinError:
+        found = self._snapshots[reading] if isinstance(reading, _Look) else reading
         if isinstance(found, AbipinError):
             self.errors.append(found)
         return found
@@ -137,11 +137,22 @@ class _Survey:
         ]
         self._read("Listing the provider's modules", chain.from_iterable(ends))
         for case, readings in zip(cases, ends, strict=True):
-            outlines = list(map(self._result, readings))
-            if seen := [each for each in outlines if isinstance(each, Snapshot)]:
-                names = self._project.provider.names
-                case.taken = attribute(case.consumer, names, seen, self._witnesses(case)).taken
-            case.outline = next(iter(seen or outlines), None)
+            self._attribute(case, readings)
+        # Where the loader decides, every build is read anyway, and each may show a symbol's owner.
+        linked = [case for case in cases if only_loads(case.taken)]
+        builds = [
+            [r for v in c.admitted for r in self._readings(c, v, static=True)] for c in linked
+        ]
+        self._read("Reading the provider's libraries", chain.from_iterable(builds))
+        for case, readings in zip(linked, builds, strict=True):
+            self._attribute(case, readings)
+
+    def _attribute(self, case: _Case, readings: Iterable[_Look | AbipinError]) -> None:
+        outlines = list(map(self._result, readings))
+        if seen := [each for each in outlines if isinstance(each, Snapshot)]:
+            names = self._project.provider.names
+            case.taken = attribute(case.consumer, names, seen, self._witnesses(case)).taken
+        case.outline = next(iter(seen or outlines), None)
 
     def _witnesses(self, case: _Case) -> Iterator[Witness]:
         dependent = case.dependent
@@ -158,7 +169,7 @@ class _Survey:
 
     def _outline(self, case: _Case, file: ListedFile) -> Snapshot:
         candidate = self._releases.as_candidate(file, case.dependent)
-        reading = _Reading(candidate, frozenset(case.consumer.contracts))
+        reading = _Look(candidate, frozenset(case.consumer.contracts))
         if reading not in self._snapshots:
             self._snapshots[reading] = attempt(partial(candidate.outline, reading.contracts))
         if isinstance(found := self._result(reading), AbipinError):
@@ -184,28 +195,27 @@ class _Survey:
             if len({fit.verdict for fit in builds}) > 1:
                 case.builds[version] = builds
 
-    def _readings(self, case: _Case, version: Version) -> list[_Reading | AbipinError]:
+    def _readings(
+        self, case: _Case, version: Version, *, static: bool = False
+    ) -> list[_Look | AbipinError]:
         """The files to judge by: each build where the loader decides, and one to import."""
-        imports, contracts = bool(modules_to_import(case.taken)), frozenset(case.consumer.contracts)
-        builds = (
-            attempt(partial(self._releases.builds, version, case.dependent))
-            if only_loads(case.taken)
-            else []
-        )
+        imports = not static and bool(modules_to_import(case.taken))
+        find = partial(self._releases.builds, version, case.dependent)
+        builds = attempt(find) if only_loads(case.taken) else []
         if isinstance(builds, AbipinError):
             return [builds]
         whole = [self._reading(case, version, imports=imports)] if imports or not builds else []
-        return [*whole, *(_Reading(each, contracts) for each in builds)]
+        return [*whole, *(_Look(each, frozenset(case.consumer.contracts)) for each in builds)]
 
-    def _reading(self, case: _Case, version: Version, *, imports: bool) -> _Reading | AbipinError:
+    def _reading(self, case: _Case, version: Version, *, imports: bool) -> _Look | AbipinError:
         found = attempt(partial(self._releases.candidate, version, case.dependent))
         if isinstance(found, AbipinError):
             return found
-        return _Reading(found, frozenset(case.consumer.contracts), imports)
+        return _Look(found, frozenset(case.consumer.contracts), imports)
 
-    def _fit(self, case: _Case, version: Version, reading: _Reading | AbipinError) -> Fit:
+    def _fit(self, case: _Case, version: Version, reading: _Look | AbipinError) -> Fit:
         taken, build = case.taken, None
-        if isinstance(reading, _Reading) and not reading.imports:
+        if isinstance(reading, _Look) and not reading.imports:
             static = (need for need in taken.needs if not contract_named(need.contract).imports)
             taken = msgspec.structs.replace(taken, needs=tuple(static))
             build = reading.candidate.files[0].build or None

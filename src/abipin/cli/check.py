@@ -74,6 +74,8 @@ def _summary(provider: ProviderReport, name: str) -> str:
     taken = provider.taken
     if taken is None or taken.unread:
         return f"may cimport from {name}"
+    if taken.doubtful and not taken.needs:
+        return f"may link to {name}"
     counts = {
         contract: len({(need.module, need.symbol) for need in taken.of(contract) if need.symbol})
         for contract in sorted(taken.contracts)
@@ -88,7 +90,7 @@ def _summary(provider: ProviderReport, name: str) -> str:
         phrases.get(contract, "takes {} from").format(counted(count, "symbol"))
         for contract, count in counts.items()
     ]
-    return f"{' and '.join(parts) or 'cimports nothing from, and links to nothing of,'} {name}"
+    return f"{' and '.join(parts) or 'cimports nothing from'} {name}"
 
 
 def _print(report: CheckReport, everything: bool) -> None:

@@ -43,7 +43,7 @@ def may_use(unread: Unread, release: Snapshot) -> bool:
         return True
     contract = contract_named(unread.contract)
     offer = contract.load(release)
-    return offer is None or contract.may_use(unread, offer)
+    return offer is not None and contract.may_use(unread, offer)
 
 
 def attribute(
@@ -76,6 +76,9 @@ def attribute(
                 testimony = "strong"
             if testimony == "exact":
                 break
+    if testimony == "none" and (asked := [share for share in shares if share.is_open]):
+        fitting |= {r.version for r in releases if all(share.is_met_by(r) for share in asked)}
+        testimony = "weak" if len(fitting) > 1 else "none"
     doubtful = [
         need for share in shares if testimony != "exact" for need in share.settle(testimony)
     ]
@@ -111,7 +114,8 @@ class _Share:
         return True
 
     def is_met_by(self, release: Snapshot) -> bool:
-        return not any(self._contract.fit_all(self.taken, self._contract.load(release)))
+        offer = self._contract.load(release)
+        return offer is not None and not any(self._contract.fit_all(self.taken, offer))
 
     def settle(self, testimony: Testimony) -> list[Need]:
         """Take what the contract presumes to be the provider's. Returns what stays in doubt."""

@@ -12,8 +12,7 @@ from abipin.binary.linkage import Linkage
 from abipin.compat.loading import Load, LoadPlan
 from abipin.compat.pair import Fit
 from abipin.contracts import CONTRACTS
-from abipin.contracts.base import Package
-from abipin.contracts.linked import read_linked
+from abipin.contracts.base import Package, read_linked
 from abipin.contracts.native.names import has_only_versioned_symbols
 from abipin.contracts.needs import Needs, families, imported_name, is_under, variant_of
 from abipin.files import holds

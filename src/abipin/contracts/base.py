@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, Literal, Protocol, TypeVar
 import msgspec
 
 from abipin.config.model import Provider
+from abipin.contracts.linked import Linked
 from abipin.contracts.needs import Need, Needs, Unread
 from abipin.contracts.snapshot import Snapshot
 from abipin.errors import AbipinError
@@ -17,7 +18,6 @@ from abipin.manifest import Kind
 
 if TYPE_CHECKING:
     from abipin.artifacts.binaries import BinaryFile
-    from abipin.contracts.linked import Linked
     from abipin.toolchain.installs import Installer
 
 Offer = TypeVar("Offer")
@@ -59,6 +59,13 @@ class Package(Protocol):
     def python_modules(self) -> Sequence[str]: ...
     def read_files(self, wanted: Callable[[str], object]) -> Iterator[tuple[str, bytes]]: ...
     def binaries(self) -> "Iterator[BinaryFile]": ...
+
+
+def read_linked(package: Package) -> Linked:
+    linked = Linked(package.kind, package.platform, package.module_paths)
+    for file in package.binaries():
+        linked.add(file)
+    return linked
 
 
 @dataclass(frozen=True)
@@ -109,7 +116,7 @@ class Contract(ABC, Generic[Offer]):
     def diff(self, old: Offer, new: Offer, private: bool) -> Iterable[Finding]:
         """What changed for whatever was built against `old`. `private` counts private modules."""
 
-    def package_needs(self, linked: "Linked") -> Needs:
+    def package_needs(self, linked: Linked) -> Needs:
         """The needs that only all of a package's binaries together show, each with its users."""
         return Needs()
 

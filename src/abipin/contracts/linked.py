@@ -5,16 +5,12 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 from abipin.artifacts.binaries import BinaryFile
 from abipin.binary.formats import is_for, open_image
 from abipin.binary.image import Unreadable
 from abipin.binary.linkage import Linkage
 from abipin.manifest import Kind
-
-if TYPE_CHECKING:
-    from abipin.contracts.base import Package
 
 _MAX_LINKS_FOLLOWED = 40
 # Packages also hold firmware, other machines' code and damaged samples, which nothing loads.
@@ -73,10 +69,3 @@ def file_name(path: str) -> str:
     """The name that a library is asked for by. Windows ignores its case."""
     name = posixpath.basename(path)
     return name.lower() if name.lower().endswith((".dll", ".pyd", ".exe")) else name
-
-
-def read_linked(package: "Package") -> Linked:
-    linked = Linked(package.kind, package.platform, package.module_paths)
-    for file in package.binaries():
-        linked.add(file)
-    return linked

@@ -66,7 +66,7 @@ def confirmed_pairs(
 
 def _of_nobodys(pair: Pair, loads: Sequence[Load]) -> list[Finding]:
     """What loading shows of the needs that no installed package was found to meet."""
-    errors = [each.errors[-1] for each in loads if each.errors and each.name in pair.taken.users]
+    errors = [text for each in loads if each.name in pair.taken.users for text in each.errors]
     if not errors:
         return []
     lacking = {need.module for need in pair.taken.needs}

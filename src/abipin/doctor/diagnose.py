@@ -14,7 +14,8 @@ from abipin.compat.pair import Consumer
 from abipin.compat.workers import start_workers
 from abipin.config.model import Project
 from abipin.contracts import chosen, contract_named
-from abipin.contracts.linked import Linked, read_linked
+from abipin.contracts.base import read_linked
+from abipin.contracts.linked import Linked
 from abipin.contracts.needs import Needs, merge
 from abipin.doctor.environment import InstalledEnvironment, InstalledPackage
 from abipin.doctor.pairs import Examination, Pair

@@ -15,6 +15,7 @@ from abipin.compat.snapshots import modules_to_import, take_snapshot
 from abipin.config.model import Provider
 from abipin.contracts import contract_named
 from abipin.contracts.base import Contract, Inspection
+from abipin.contracts.native.needs import LIBRARY
 from abipin.contracts.needs import Need, Needs, Unread
 from abipin.contracts.snapshot import Snapshot
 from abipin.doctor.environment import InstalledEnvironment, InstalledPackage
@@ -160,13 +161,18 @@ class Examination:
             linked = [each for each in others if canonicalize_name(each.name) in required]
         if owner := next((each for each in linked if claim(need, self._outlines[each], ())), None):
             return owner
-        anywhere = replace(need, libraries=())
-        if (
-            self._nobody in linked
-            or not need.libraries
-            or any(claim(anywhere, self._outlines[each], ()) for each in others)
-        ):
+        if self._nobody in linked or not need.libraries:
             return None
+        anywhere = replace(need, libraries=())
+        if havers := [each for each in others if claim(anywhere, self._outlines[each], ())]:
+            # One that has it in a library of another name will have to have it in the right one.
+            lost = (
+                home
+                for name, home in homes.items()
+                if home in havers
+                and not self._is_met(replace(need, module=name, symbol="", kind=LIBRARY), home)
+            )
+            return next(lost, None)
         contract = contract_named(need.contract)
         # A plain library may be a plug-in, whose program has the symbol.
         is_entry = any(is_entry_point(package, user) for user in need.used_by)

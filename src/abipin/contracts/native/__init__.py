@@ -4,8 +4,8 @@ from collections.abc import Collection, Iterable, Sequence
 
 from msgspec.structs import replace
 
-from abipin.contracts.base import Binary, Contract, Inspection, Package, Testimony
-from abipin.contracts.linked import Linked, read_linked
+from abipin.contracts.base import Binary, Contract, Inspection, Package, Testimony, read_linked
+from abipin.contracts.linked import Linked
 from abipin.contracts.native import claims, fit, needs
 from abipin.contracts.native.offer import Libraries, libraries_of
 from abipin.contracts.needs import Need, Needs, Unread

@@ -20,7 +20,7 @@ _CONDA_SITE = "/lib/python/site-packages"
 
 
 def read_needs(linked: Linked) -> Needs:
-    package = _Package(linked)
+    package = _Loader(linked)
     users = defaultdict(list)
     for path, linkage in linked.binaries.items():
         for need in package.needs_of(path, linkage):
@@ -36,7 +36,7 @@ def folder_of(path: str, kind: str) -> str:
     return posixpath.dirname(path if path.startswith("/") else posixpath.join(site, path))
 
 
-class _Package:
+class _Loader:
     """Follows each binary's libraries through the package, as the loader would."""
 
     def __init__(self, linked: Linked) -> None:

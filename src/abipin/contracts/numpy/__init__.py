@@ -7,13 +7,16 @@ import msgspec
 
 from abipin.contracts.base import Binary, Contract, Inspection, Package
 from abipin.contracts.needs import Need, Needs, Unread
+from abipin.contracts.numpy.terms import (
+    ABI,
+    ABI_OF_NUMPY_2,
+    ABI_RULE,
+    API,
+    API_RULE,
+    MODULE,
+    OLD_LAYOUT,
+)
 from abipin.findings import REBUILD, TRY_CONFIRM, Finding, Severity, unknown
-
-MODULE = "numpy"
-# The kinds of need. A module with the last takes no notice of NumPy 2's other layout.
-ABI, API, OLD_LAYOUT = "abi", "api", "layout"
-ABI_RULE, API_RULE = "numpy-abi", "numpy-api"
-ABI_OF_NUMPY_2 = 0x2000000
 
 _HEADER = re.compile(r"numpy/_?core/include/numpy/_numpyconfig\.h")
 _REFUSAL = "{}: module compiled against {} version {:#x} but this version of numpy is {:#x}"

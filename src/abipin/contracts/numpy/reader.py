@@ -9,7 +9,7 @@ from abipin.binary.formats import open_image
 from abipin.binary.image import Unreadable, c_string
 from abipin.contracts.base import Binary
 from abipin.contracts.needs import Need, Needs, Unread
-from abipin.contracts.numpy import ABI, ABI_OF_NUMPY_2, API, MODULE, OLD_LAYOUT
+from abipin.contracts.numpy.terms import ABI, ABI_OF_NUMPY_2, API, MODULE, OLD_LAYOUT
 from abipin.files import Contents, holds
 
 _ABI_OF_NUMPY_1 = 0x1000009
@@ -71,7 +71,7 @@ def _from_code(binary: Binary) -> dict[str, int]:
     """The numbers of the strictest copy of the check that is called."""
     code = Code(open_image(binary.data, binary.platform), (_IMPORT, _OPEN_CAPSULE))
     functions = code.functions_at(code.uses(_IMPORT)) & code.functions_at(code.uses(_OPEN_CAPSULE))
-    checks = {function: _Check(code, function) for function in functions}
+    checks = {function: _ImportArray(code, function) for function in functions}
     if not (found := {function: each for function, each in checks.items() if each.numbers}):
         raise Unreadable("the code of import_array was not found")
     # A build without optimisation keeps the header's function even where nothing calls it.
@@ -87,7 +87,7 @@ def _from_code(binary: Binary) -> dict[str, int]:
     return {ABI: min(each[ABI] for each in called), API: max(each[API] for each in called)}
 
 
-class _Check:
+class _ImportArray:
     """Walks one function, and notes the number in each of `import_array`'s two errors."""
 
     thorough = True
