@@ -58,11 +58,12 @@ V1 = {
           version: "1.4.0"
         -   build: 9  # reset me
         +   build: 10  # reset me
+          total: ${{ build + 100 }}
         package:
           name: ${{ name | lower }}
           version: ${{ version }}
         build:
-          number: ${{ build + 100 }}
+          number: ${{ total }}
         requirements:
           run_exports:
           - other >=1  # stays
@@ -100,6 +101,12 @@ V1 = {
         -     - if: linux
         -       then: lib >=1.6.0,<2.0a0
             - other
+        +     - {V1_PIN}
+    """,
+    "a template that names another package": f"""
+        requirements:
+          run_exports:
+            - ${{{{ "lib-" ~ 16 }}}}
         +     - {V1_PIN}
     """,
     "a list on one line": f"""

@@ -2,12 +2,12 @@
 
 import difflib
 import itertools
-import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import get_args
 
-from abipin.building.feedstock.edits import EXPORTING_KINDS, RecipeText
+from abipin.building.feedstock.edits import EXPORTING_KINDS, EditWay, RecipeText
 from abipin.building.feedstock.render import (
     Feedstock,
     RenderedOutput,
@@ -21,7 +21,8 @@ from abipin.errors import FileError
 from abipin.files import read_text, scratch_folder, write_atomic
 from abipin.specs import name_of
 from abipin.text import some_of
-from abipin.versions import conda_cap, version_or_none
+from abipin.toolchain.trees import Tree
+from abipin.versions import conda_cap, parse_version, version_or_none
 
 MAX_ATTEMPTS = 8  # each takes a rendering
 
@@ -109,19 +110,18 @@ class FeedstockCheck:
         for places in itertools.product(*map(original.places_of, wrong)):
             if len(set(places)) < len(places):
                 continue
-            for afresh in (False, True):
+            for way in get_args(EditWay):
                 text = RecipeText(self._text, self.feedstock.builder)
                 for place, output in zip(places, wrong.values(), strict=True):
                     entry = self._entry(output, original)
-                    text.set_export(place, entry, self._project.provider.names, afresh)
+                    text.set_export(place, entry, self._project.provider.names, way)
                 if raise_number:
                     text.raise_build_numbers(places)
                 yield str(text)
 
     def _entry(self, output: OutputExports, text: RecipeText) -> str:
         """The promise, spelt so that it stays right when the version is raised."""
-        version = version_or_none(output.version)
-        assert version
+        version = parse_version(output.version)
         is_v1 = self.feedstock.builder == "rattler-build"
         start, bound = ("${{", "upper_bound") if is_v1 else ("{{", "max_pin")
         name, line = self._project.binaries_package(version), self._project.line_name(version)
@@ -136,8 +136,7 @@ class FeedstockCheck:
     def _render(self, text: str) -> list[RenderedOutput]:
         recipe = self.feedstock.recipe
         with scratch_folder() as scratch:
-            ignore = shutil.ignore_patterns(".git")
-            copy = Path(shutil.copytree(recipe.parent, scratch / "recipe", ignore=ignore))
+            copy = Tree.of_folder(recipe.parent).copy_to(scratch / "recipe")
             write_atomic(copy / recipe.name, text)
             return render_outputs(self.feedstock, copy / recipe.name)
 

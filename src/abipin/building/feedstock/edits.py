@@ -3,14 +3,19 @@
 import itertools
 import re
 from collections.abc import Collection, Iterator, Sequence
+from typing import Literal
 
 from abipin.building.feedstock.outline import ITEM, RecipeNode, outline
 from abipin.building.recipes import Builder
 from abipin.specs import name_of
 
+# What becomes of the entries that may be the provider's: they are corrected under their selectors,
+# give way to one with no selector, or stay, as when a variable in them names another package.
+EditWay = Literal["in place", "afresh", "beside"]
 EXPORTING_KINDS = ("weak", "strong")  # the others only constrain, or apply to noarch consumers
 
 _EXPRESSION = re.compile(r"\$?\{\{.*?\}\}")
+_VARIABLE = re.compile(r"[A-Za-z_]\w*")
 _FLOW_ENTRY = re.compile(r""""[^"]*"|'[^']*'|(?:\$?\{\{.*?\}\}|[^,\s])(?:\{\{.*?\}\}|[^,])*""")
 _PINNED_NAME = re.compile(r"""\$?\{\{\s*\w+\(\s*["']([\w.-]+)["']\s*[,)]""")
 
@@ -43,8 +48,8 @@ class RecipeText:
         return sorted(fixed, key=lambda place: -fixed[place])
 
     def definitions(self, variable: str) -> list[tuple[int, re.Match[str]]]:
-        """Each line that sets a variable to a plain word, which is the match's first group."""
-        value = r"""\s*["']?([\w.]+)["']?\s*"""
+        """Each line that sets a variable. The match's first group is the value, unquoted."""
+        value = r"""\s*["']?(.+?)["']?\s*"""
         jinja = re.compile(rf"\{{%-?\s*set\s+{variable}\s*={value}-?%\}}")
         in_context = re.compile(rf"^\s+{variable}:{value}(?:#.*)?$")
         context = {each.line for block in self._root.all("context") for each in block.walk()}
@@ -54,21 +59,17 @@ class RecipeText:
             if (match := (in_context if number in context else jinja).search(line))
         ]
 
-    def set_export(self, place: int, entry: str, names: Collection[str], afresh: bool) -> None:
-        """Make `entry` the output's export of the packages `names`.
-
-        It takes the place of theirs, under the same selectors; or, `afresh`, theirs are removed and
-        it is added with none.
-        """
+    def set_export(self, place: int, entry: str, names: Collection[str], way: EditWay) -> None:
+        """Make `entry` the output's export of the packages `names`."""
         self._spread_lists(place)
         own = [each for each in self._entries(place) if _exports_one_of(each, names)]
         for item in reversed(own):
-            if afresh:
+            if way == "afresh":
                 self._splice(item.line, item.end, [])
-            else:
+            elif way == "in place":
                 for leaf in _leaves(item):
                     self._set_value(leaf, entry)
-        if afresh or not own:
+        if way != "in place" or not own:
             self._add_export(place, entry)
 
     def raise_build_numbers(self, places: Sequence[int]) -> None:
@@ -86,11 +87,13 @@ class RecipeText:
     def _sources_of(self, number: RecipeNode) -> dict[int, re.Match[str]]:
         if literal := re.match(r"""\s*number:\s*["']?(\d+)""", self._lines[number.line]):
             return {number.line: literal}
-        for variable in re.findall(r"[A-Za-z_]\w*", number.value):
-            if found := {
-                n: match for n, match in self.definitions(variable) if match[1].isdecimal()
-            }:
+        variables = _VARIABLE.findall(number.value)
+        for variable in variables:  # which grows by those that they are made of
+            definitions = self.definitions(variable)
+            if found := {line: match for line, match in definitions if match[1].isdecimal()}:
                 return found
+            used = (each for _, match in definitions for each in _VARIABLE.findall(match[1]))
+            variables += [each for each in used if each not in variables]
         return {}
 
     def _run_exports(self, place: int) -> list[RecipeNode]:

@@ -169,5 +169,6 @@ def _spec(entry: str | dict[str, Any], versions: Mapping[str, str]) -> str:
 
 
 def _unrendered(recipe: Path, builder: Builder, cause: str) -> FileError:
-    problem = f"{builder} cannot render it ({' '.join(cause.split())[:300]})"
+    cause = " ".join(cause.partition(", span: Span")[0].split())  # the rest is Rust's debug output
+    problem = f"{builder} cannot render it ({cause[:300]})"
     return FileError(recipe, None, problem, "correct it, or rerender the feedstock")
