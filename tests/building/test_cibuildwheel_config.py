@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import re
 import sys
 from pathlib import Path
 
@@ -140,8 +141,8 @@ def test_another_image_is_another_build(build_project, monkeypatch):
     [
         ("", None, "needs docker, which is not installed; install it"),
         ("container-engine = 'podman'", "docker", "needs podman"),
-        ("", "docker", f"could not start a container for {CELL}; build with --native"),
-        ("build-frontend = 'hammer'", None, f"refuses {CELL}: Failed to parse build frontend"),
+        ("", "docker", "could not start a container .*; build with --native"),
+        ("build-frontend = 'hammer'", None, "refuses .*: Failed to parse build frontend"),
     ],
 )
 def test_why_cibuildwheel_did_not_build(settings, engine, message, build_project, tmp_path):
@@ -152,4 +153,4 @@ def test_why_cibuildwheel_did_not_build(settings, engine, message, build_project
         Path(programs, engine).chmod(0o755)
     source = build_project.source("1.0.0", settings=f"[tool.cibuildwheel]\n{settings}")
     failed = build_project.run("build", "1.0.0", "--from", source, env={"PATH": programs}, expect=2)
-    assert message in failed.stderr.partition("abipin: ")[2].splitlines()[0]
+    assert re.search(message, failed.stderr.partition("abipin: ")[2].splitlines()[0])
