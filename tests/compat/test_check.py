@@ -4,10 +4,20 @@ import dataclasses
 import json
 
 import pytest
+from msgspec.structs import replace
 
+from abipin.artifacts.artifact import open_artifact
 from abipin.artifacts.refs import Selection
 from abipin.compat.check import check
-from abipin.contracts.snapshot import ExtensionType
+from abipin.compat.needs import read_needs
+from abipin.contracts.snapshot import (
+    Declaration,
+    ExtensionType,
+    Field,
+    Pxd,
+    encode_snapshot,
+    load_snapshot,
+)
 from support import abipin, error_line
 from support.cython import BASE, SUFFIX, build_provider, saved_snapshot
 from support.packages import build_wheel
@@ -145,3 +155,40 @@ def test_wheels_are_imported_and_confirmed(consumer, tmp_path):
     results = checked(consumer("shapes==1.0"), *paths, confirm=True).results
     assert [each.confirmed for each in results] == [each.verdict for each in results] == expected
     assert "no driver" in results[2].findings[0].cause
+
+
+@pytest.mark.parametrize(
+    ("methods", "floor"), [(("draw", "fill"), "1.0"), (("fill", "draw"), "1.1")]
+)
+def test_advice_to_widen_a_pin_weighs_the_vtables_of_the_types_in_use(
+    consumer, tmp_path, methods, floor
+):
+    def release(version, order):
+        path = saved_snapshot(tmp_path, version)
+        circle = Declaration("class", methods=tuple(Field(name, "int ()") for name in order))
+        pxds = {"shapes.core": Pxd({"Circle": circle})}
+        path.write_bytes(encode_snapshot(replace(load_snapshot(path), pxds=pxds)))
+        return path
+
+    report = checked(
+        consumer("shapes>=1.1"), release("1.0", methods), release("1.1", ("draw", "fill"))
+    )
+    assert [each.verdict for each in report.results] == ["ok", "ok"]
+    assert str(report.range.floor) == floor
+    is_safe = floor == "1.0"
+    assert [each.rule for each in report.findings] == ["pin-too-tight"] * is_safe
+    assert [each.rule for each in report.results[0].findings] == ["vtable-changed"] * (not is_safe)
+
+
+def test_no_advice_to_widen_where_no_admitted_release_can_be_compared(offline, consumer, releases):
+    report = checked(consumer("shapes>=1.5,<2"), releases[0])
+    assert (report.results[0].verdict, report.range, report.findings) == ("ok", None, [])
+    assert report.results[0].findings[0].rule == "not-compared"
+
+
+def test_two_modules_of_one_name_are_both_read(consumer, user_binary, releases):
+    eggs = {f"a.egg/user{SUFFIX}": user_binary, f"b.egg/user{SUFFIX}": b"\0PyInit_user\0"}
+    assert {each.module for each in read_needs(open_artifact(consumer(files=eggs))).unread} == {
+        "user"
+    }
+    assert checked(consumer(files=eggs), releases[1]).results[0].verdict == "fails"

@@ -3,7 +3,9 @@
 benchmarks/bench_check.py runs every recorded pair.
 """
 
+import dataclasses
 import json
+import re
 
 import pytest
 from msgspec.structs import replace
@@ -12,6 +14,7 @@ from abipin.artifacts.refs import Selection
 from abipin.compat.check import check
 from abipin.compat.needs import open_consumer, read_needs
 from abipin.config.load import load_project
+from abipin.contracts.cython.reader import read_module
 from support import abipin, abipin_json, shared
 
 pytestmark = pytest.mark.slow
@@ -108,3 +111,39 @@ def test_other_platforms_have_the_same_needs(ref, python, platforms):
 def test_the_providers_own_code_is_not_decoded():
     text = abipin("needs", "pypi:cuda-python==11.7.0", "--python", "3.9", expect=2).stdout
     assert "0 of " in text and "never decoded" in text
+
+
+@pytest.mark.parametrize(
+    ("name", "consumer"),
+    [
+        ("conda", "conda:(snzip|lcms2|libmamba|ccache|spdlog)="),
+        ("wheel", "pypi:(rmm-cu12==25.6|robust-laplacian==1|preshed)"),
+    ],
+)
+def test_recorded_pairs_of_the_other_contracts(name, consumer):
+    pairs = json.loads(shared(f"truth/{name}-pairs.json").read_text())
+    chosen = [pair for pair in pairs if re.match(consumer, pair["consumer"])]
+    assert len(chosen) > 5
+    for pair in chosen:
+        selection = Selection(pair.get("python"), project=load_project())
+        (result,) = check(pair["consumer"], [pair["provider"]], selection).results
+        assert result.verdict == pair["verdict"], pair
+
+
+@pytest.mark.parametrize("platform", ["win-64", "osx-arm64"])
+def test_a_changed_library_name_is_read_on_other_platforms(platform):
+    against = ["pypi:pyarrow==18.0.0", "pypi:pyarrow==18.1.0"]
+    project = dataclasses.replace(load_project(), contracts=("native",))
+    same, other = check(
+        "pypi:pymongoarrow==1.6.4", against, Selection("3.10", platform, project=project)
+    ).results
+    assert same.verdict == "ok" and same.checked["native"] > 20
+    # The names of pyarrow's DLLs have no version.
+    assert other.verdict == ("ok" if platform == "win-64" else "fails")
+
+
+def test_a_table_in_the_segment_of_the_code_is_not_taken_for_a_call():
+    wheel = open_consumer("pypi:cherab==1.5.0", Selection("3.9"))
+    module = "cherab.tools.equilibrium.efit"
+    [(_, data)] = wheel.read_files(wheel.extension_modules[module].__eq__)
+    assert not read_module(data, module).unread

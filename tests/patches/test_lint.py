@@ -134,3 +134,12 @@ def test_narrow_ranges_can_be_met(pin):
 @pytest.mark.parametrize("pin", [">1,<1", ">=2,<2", "==1,!=1", "1.*,>=2", ">=2,<2.0a0"])
 def test_empty_ranges_cannot(pin):
     assert not can_be_met(f"a {pin}")
+
+
+@pytest.mark.parametrize(
+    ("glob", "codes"), [("lib", ["action-out-of-reach"]), ("lib?( *)", []), ("other", [])]
+)
+def test_an_action_that_the_rules_own_condition_keeps_from_its_entry(tmp_path, glob, codes):
+    action = "replace_depends: {old: 'lib >=1,<2', new: 'lib >=1,<1.4a0'}"
+    found = problems_of(tmp_path, condition=f"has_depends: {glob}", action=action)
+    assert [each.code for each in found] == codes

@@ -110,16 +110,16 @@ def channel_target(
     names = (record["name"] for records in repodata.values() for _, record in records_of(records))
     if not (dependents or project.lines or name in names):
         raise _unknown_provider(channel, name)
-    notes = []
-    for subdir in sorted({each.subdir for each in dependents}) if unpatched else ():
-        if not files[subdir].name.startswith("repodata_from_packages"):
-            notes.append(
-                f"{channel} has no unpatched repodata for {subdir}, so the served pins are used"
-            )
-        elif served := fetch_repodata(channel, subdir, unpatched=False):
+    notes, subdirs = [], sorted({each.subdir for each in dependents}) if unpatched else []
+    patched = [each for each in subdirs if not files[each].name.startswith("repodata_from_")]
+    for subdir in (each for each in subdirs if each not in patched):
+        if served := fetch_repodata(channel, subdir, unpatched=False):
             notes += _take_loosened(repodata[subdir], read_repodata(served), project.provider.names)
     if notes:
         dependents = channel_dependents(repodata, project.provider.names)
+    if patched:
+        lacking = f"{channel} has no unpatched repodata for {', '.join(patched)}"
+        notes.append(f"{lacking}, so the served pins are used")
     locate, is_local = channel_locator(channel, repodata), is_folder(channel)
     return AuditTarget(project, dependents, locate, repodata, is_local=is_local, notes=notes)
 

@@ -159,12 +159,12 @@ class _Survey:
         recorded = host_package(case.host, reversed(self._project.provider.names))
         pins = [DeclaredPin(dependent.kind, each) for each in dependent.depends]
         built = dependent.built.isoformat() if dependent.built else None
-        provenance = Provenance(pins, recorded.version or None, recorded.build, built)
+        provenance = Provenance(pins, recorded.version or None, recorded.build, lambda: built)
         selection = Selection(
             dependent.python, None if dependent.subdir == NOARCH else dependent.subdir
         )
-        files = self._releases.files_for(dependent)
-        for file, standing in witness_files(provenance, files, list, selection):
+        files = partial(self._releases.files_for, dependent)
+        for file, standing in witness_files(provenance, [files], selection):
             yield Witness(partial(self._outline, case, file), standing)
 
     def _outline(self, case: _Case, file: ListedFile) -> Snapshot:

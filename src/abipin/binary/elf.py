@@ -46,13 +46,25 @@ class Elf(Image):
         return slot in self._jump_slots
 
     def functions(self) -> dict[int, int]:
+        return {start: start for start, _ in self._unwind_records}
+
+    def end_of_functions(self) -> int | None:
+        start, place = max(self._unwind_records, default=(0, -1))
+        if len(fields := self.read(place + 8, 8)) < 8:
+            return None
+        relative_start, size = record("<iI", fields, 0)
+        return int(start + size) if place + 8 + relative_start == start else None
+
+    @cached_property
+    def _unwind_records(self) -> list[tuple[int, int]]:
+        """The address of each function, and of its unwind record."""
         address, _ = self._places.get(_PT_GNU_EH_FRAME, (-1, 0))
         if self.read(address, 4) != _SEARCH_TABLE_HEADER:
-            return {}
+            return []
         offset = self.offset_of(address)
         (count,) = record("<8xI", self.data, offset)
-        starts = (address + start for (start,) in records("<i4x", self.data, offset + 12, count))
-        return {start: start for start in starts}
+        table = records("<ii", self.data, offset + 12, count)
+        return [(address + start, address + place) for start, place in table]
 
     @cached_property
     def _dynamic(self) -> DynamicSection:

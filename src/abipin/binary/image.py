@@ -71,6 +71,10 @@ class Image(ABC):
     def functions(self) -> dict[int, int]:
         """Where each piece of a function starts, with that function's entry point."""
 
+    def end_of_functions(self) -> int | None:
+        """Where the last function ends, if data may follow it in the same segment."""
+        return None
+
     def code(self) -> Iterator[tuple[int, bytes]]:
         for each in self.segments:
             if each.executable:

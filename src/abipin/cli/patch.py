@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -24,10 +24,19 @@ from abipin.patches.explain import explanation_lines
 from abipin.pipeline.patch import PatchInputs, diff_patch, explain_patch, generate_patch, lint_patch
 from abipin.text import counted, fenced
 
+if TYPE_CHECKING:
+    from abipin.config.model import Project
+
+
+def _project() -> "Project":
+    """With --provider, whether the project is the built-in one is of no interest."""
+    return current_project(announce=not click.get_current_context().params.get("provider"))
+
+
 input_options = bundled(
     "inputs",
     lambda rules, repodata, channel, subdirs: PatchInputs(
-        current_project, rules, repodata, channel, subdirs, warn
+        _project, rules, repodata, channel, subdirs, warn
     ),
     click.option(
         "--rules",

@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain
@@ -217,16 +217,18 @@ class _ProviderCheck:
         last = self._candidates[-1]
         file, selection = last.files[0], self._selection
         recorded = host_package(host_of(self._artifact), reversed(self._names))
-        built = locate(parse_ref(self._ref), selection).uploaded
-        provenance = Provenance(self._pins, recorded.version or None, recorded.build, built)
-        at_hand = [each.files[0] for each in self._candidates]
-
-        def listed() -> list[ListedFile]:
-            beside = files_beside(file, file.name)
-            found = attempt(partial(files_listed, file, file.name, selection))
-            return beside if isinstance(found, AbipinError) else [*beside, *found]
-
-        for each, standing in witness_files(provenance, at_hand, listed, selection):
+        provenance = Provenance(
+            self._pins,
+            recorded.version or None,
+            recorded.build,
+            lambda: locate(parse_ref(self._ref), selection).uploaded,
+        )
+        sources: list[Callable[[], Sequence[ListedFile]]] = [
+            lambda: [each.files[0] for each in self._candidates],
+            partial(files_beside, file, file.name),
+            partial(files_listed, file, file.name, selection),
+        ]
+        for each, standing in witness_files(provenance, sources, selection):
             yield dataclasses.replace(last, version=each.version, files=(each,)), standing
 
 

@@ -1,7 +1,7 @@
 """The releases of a provider that a consumer was most likely built against."""
 
 import contextlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from abipin.artifacts.listing import ListedFile
@@ -19,18 +19,17 @@ class Provenance:
     pins: Sequence[DeclaredPin]
     version: str | None = None  # in its recorded host environment, like the next
     build: str | None = None
-    built: str | None = None  # when, in ISO 8601
+    built: Callable[[], str | None] = lambda: None  # gives when, in ISO 8601
 
 
 def witness_files(
     provenance: Provenance,
-    at_hand: Sequence[ListedFile],
-    listed: Callable[[], Sequence[ListedFile]],
+    sources: Iterable[Callable[[], Sequence[ListedFile]]],
     selection: Selection,
 ) -> Iterator[tuple[ListedFile, Standing]]:
-    """The files to read, the likeliest first. `listed` is asked only if those at hand do not do."""
+    """The files to read, the likeliest first. A source is asked only if those before do not do."""
     seen = set()
-    for file, standing in _likeliest(provenance, at_hand, listed, selection):
+    for file, standing in _likeliest(provenance, sources, selection):
         if file is not None and file.filename not in seen:
             seen.add(file.filename)
             yield file, standing
@@ -38,8 +37,7 @@ def witness_files(
 
 def _likeliest(
     provenance: Provenance,
-    at_hand: Sequence[ListedFile],
-    listed: Callable[[], Sequence[ListedFile]],
+    sources: Iterable[Callable[[], Sequence[ListedFile]]],
     selection: Selection,
 ) -> Iterator[tuple[ListedFile | None, Standing]]:
     def file_of(files: Sequence[ListedFile], version: str | None) -> ListedFile | None:
@@ -47,13 +45,13 @@ def _likeliest(
         return nearest_file([f for f in same if f.build == provenance.build] or same, selection)
 
     exact = provenance.version or next(filter(None, (pin.only for pin in provenance.pins)), None)
-    if (near := file_of(at_hand, exact)) and provenance.build in (None, near.build):
-        yield near, "exact"
-    files = list(at_hand)
-    with contextlib.suppress(AbipinError):  # the verdict says so, if it turns out to matter
-        files += listed()
-    if found := file_of(files, exact):
-        yield found, "exact" if provenance.build in (None, found.build) else "strong"
+    files: list[ListedFile] = []
+    for source in sources:
+        with contextlib.suppress(AbipinError):  # the verdict says so, if it turns out to matter
+            files += source()
+        if (found := file_of(files, exact)) and provenance.build in (None, found.build):
+            yield found, "exact"
+    yield file_of(files, exact), "strong"
     admitted = [
         file
         for file in sorted(files, key=lambda each: version_order(each.version))
@@ -61,9 +59,8 @@ def _likeliest(
         and not version_order(file.version)[0].is_prerelease
         and all(pin.admits(file.version) for pin in provenance.pins)
     ]
-    then = [
-        f for f in admitted if provenance.built and f.uploaded and f.uploaded <= provenance.built
-    ]
+    built = provenance.built()
+    then = [file for file in admitted if built and file.uploaded and file.uploaded <= built]
     if then:
         yield file_of(then, then[-1].version), "strong"
     if admitted and not all(pin.admits("0") for pin in provenance.pins):

@@ -15,6 +15,7 @@ from typing import NamedTuple
 import capstone
 
 from abipin.binary.emulate.machine import (
+    ADDRESS_MASK,
     Architecture,
     Equality,
     State,
@@ -110,9 +111,12 @@ class Code:
 
     def _search(self) -> None:
         search = self._architecture
+        # Older linkers put tables in the code's segment, whose bytes may look like a call.
+        first, last = self._starts[0], self.image.end_of_functions() or ADDRESS_MASK
         for base, code in self.image.code():
             for site, target in search.find_calls(base, code):
-                self._calls[target].append(site)
+                if first < site <= last:
+                    self._calls[target].append(site)
             for start, slot in search.find_stubs(base, code):
                 if slot in self.imports:
                     self.stubs[start] = self.imports[slot]
