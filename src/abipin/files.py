@@ -1,6 +1,7 @@
 """Reading files as people save them, and writing files whole or not at all."""
 
 import codecs
+import functools
 import hashlib
 import mmap
 import os
@@ -15,6 +16,8 @@ from typing import BinaryIO
 from abipin.errors import FileError
 
 REPLACE_DELAYS = (0.01, 0.05, 0.2, 0.5, 1.0, 2.0, 4.0) if sys.platform == "win32" else ()
+_WORTH_REMEMBERING_BYTES = 1 << 20
+_SETTLED_SECONDS = 2  # within a tick of the file system's clock, a change leaves no trace
 
 # A file's bytes. A large one is mapped, so that only the parts that are read take memory.
 Contents = bytes | mmap.mmap
@@ -42,6 +45,18 @@ def spooled(chunks: Iterable[bytes]) -> Contents:
 
 
 def sha256_of(path: Path) -> str:
+    """The hash of a file. A large one that has not been touched since is not read again."""
+    status = path.stat()
+    if (
+        status.st_size < _WORTH_REMEMBERING_BYTES
+        or time.time() - status.st_ctime < _SETTLED_SECONDS
+    ):
+        return _sha256.__wrapped__(path, None)
+    return _sha256(path, (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns))
+
+
+@functools.lru_cache(maxsize=1024)
+def _sha256(path: Path, state: object) -> str:
     with path.open("rb") as stream:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 

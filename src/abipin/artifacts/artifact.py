@@ -200,6 +200,8 @@ def _odd_module(member: archives.Member) -> list[str]:
 
 
 def _core_metadata(text: str | bytes) -> CoreMetadata:
+    if not text:
+        return CoreMetadata()
     from packaging.metadata import parse_email
 
     fields = parse_email(text)[0]

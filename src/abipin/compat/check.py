@@ -11,7 +11,6 @@ from msgspec.structs import replace
 from packaging.utils import canonicalize_name
 
 from abipin.artifacts.artifact import Artifact
-from abipin.artifacts.hosts import host_of, host_package
 from abipin.artifacts.listing import ListedFile
 from abipin.artifacts.nearby import files_beside, files_listed
 from abipin.artifacts.refs import Selection, locate, parse_ref
@@ -214,6 +213,8 @@ class _ProviderCheck:
         return notes
 
     def _witnesses(self) -> Iterator[tuple[Candidate, Standing]]:
+        from abipin.artifacts.hosts import host_of, host_package  # slow to import
+
         last = self._candidates[-1]
         file, selection = last.files[0], self._selection
         recorded = host_package(host_of(self._artifact), reversed(self._names))

@@ -7,8 +7,6 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 from abipin.artifacts.binaries import BinaryFile
-from abipin.binary.formats import is_for, open_image
-from abipin.binary.image import Unreadable
 from abipin.binary.linkage import Linkage
 from abipin.manifest import Kind
 
@@ -31,6 +29,9 @@ class Linked:
 
     def add(self, file: BinaryFile) -> Linkage | None:
         """Take in one file. Returns its linkage, if it has one for this platform."""
+        from abipin.binary.formats import is_for, open_image
+        from abipin.binary.image import Unreadable
+
         if file.link is not None:
             self.links[file.path] = file.link
             return None

@@ -27,6 +27,9 @@ class Cython(Contract[Snapshot]):
         return read_module(binary.data, binary.module, binary.platform, binary.own_modules)
 
     def offers(self, package: Package, inspection: Inspection) -> Snapshot:
+        if inspection.depth == "names":
+            shipped = sorted({*package.extension_modules, *package.python_modules})
+            return Snapshot("", "", "", "", "", "", {}, tuple(shipped))
         from abipin.contracts.cython.offers import read_offers
 
         return read_offers(package, inspection)

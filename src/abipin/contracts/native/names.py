@@ -6,8 +6,9 @@ from functools import lru_cache
 
 from abipin.manifest import Kind
 
+# The patterns are compiled on use, which spares every other command a twentieth of a second.
 # What no package provides: the C library, the drivers, and Windows' and macOS' own libraries.
-_OF_THE_SYSTEM = re.compile(
+_OF_THE_SYSTEM = (
     r"ld(-linux[\w-]*|64|-musl-\w+)\.so.*|libc\.musl-.*|lib(c|m|mvec|dl|rt|pthread|util|resolv|anl)"
     r"\.so(\.\d)?|lib(nsl|crypt|cuda|nvcuvid|nvidia-\w+)\.so\.1|/usr/lib/.*|/System/.*"
     r"|(api|ext)-ms-.*|(kernel32|kernelbase|ntdll|user32|gdi32|gdiplus|advapi32|shell32|shlwapi"
@@ -17,29 +18,29 @@ _OF_THE_SYSTEM = re.compile(
     r"|dwrite|dxgi|d3d\d+|opengl32|glu32|odbc32|msvcrt|ucrtbase|nvcuda|nvml)\.dll"
 )
 # What a wheel may take for granted besides. In conda, packages provide these.
-_EXPECTED_BY_WHEELS = re.compile(
+_EXPECTED_BY_WHEELS = (
     r"lib(stdc\+\+|gcc_s|gomp|atomic|z|expat|X11|Xext|Xrender|ICE|SM|GL|EGL|GLX|OpenGL|GLU"
     r"|g(lib|object|thread)-2\.0|python3[\w.]*)\.so[\d.]*"
     r"|(python3\w*|vcruntime140\w*|msvcp140\w*|vcomp140|concrt140)\.dll"
 )
 # These give each of their symbols a version, so a symbol without one is not theirs.
-_ALL_VERSIONED = re.compile(
+_ALL_VERSIONED = (
     r"ld(-linux[\w-]*|64)\.so.*|lib(c|m|mvec|dl|rt|pthread|util|resolv|anl|stdc\+\+|gcc_s|gomp)"
     r"\.so\.\d|/usr/lib/.*|/System/.*"
 )
 # What binaries use without linking to its library, because the program has always loaded that.
-_OF_THE_RUNTIME = re.compile(
+_OF_THE_RUNTIME = (
     r"_?Py[A-Z_]|(pthread|clock|sem|shm|timer|omp|GOMP|_Unwind|__cxa|__gxx|__stack_chk|__tls)_"
     r"|dl(open|sym|close|error|addr)$|_Z(T[VIS])?N?K?(S[tasiod]|9__gnu_cxx|10__cxxabiv1)|_Z[nd][wal]"
     r"|(__)?(a?(sin|cos|tan)h?|sincos|atan2|exp(2|10|m1)?|log(2|10|1p)?|pow|sqrt|cbrt|hypot|floor|ceil"
     r"|trunc|l*round|l*rint|fm(od|in|ax|a)|erfc?|[lt]gamma|nextafter|c(abs|exp|pow|sqrt))[fl]?"
     r"(_finite)?$"
 )
-_ENDING = re.compile(r"([-_.]\d+)*(\.so(\..*)?|\.dylib|\.dll)$")
-_RENAMED = re.compile(r"-[0-9a-f]{8}(-[0-9a-f]{8})*\.|-[0-9a-f]{32}\.dll$")
-_ITANIUM = re.compile(r"_Z(?:T[VISTC]|GV|Thn\d+_)?(?:N[KVrRO]*)?(\d+)")
-_MSVC = re.compile(r"\?.*?(\w+)@@")
-_FIRST_WORD = re.compile(r"[A-Z]+(?=[A-Z][a-z])|[A-Za-z][a-z0-9]+|[A-Z0-9]+")
+_ENDING = r"([-_.]\d+)*(\.so(\..*)?|\.dylib|\.dll)$"
+_RENAMED = r"-[0-9a-f]{8}(-[0-9a-f]{8})*\.|-[0-9a-f]{32}\.dll$"
+_ITANIUM = r"_Z(?:T[VISTC]|GV|Thn\d+_)?(?:N[KVrRO]*)?(\d+)"
+_MSVC = r"\?.*?(\w+)@@"
+_FIRST_WORD = r"[A-Z]+(?=[A-Z][a-z])|[A-Za-z][a-z0-9]+|[A-Z0-9]+"
 _SHORTEST_TELLING_NAME = 3
 
 
@@ -47,26 +48,26 @@ _SHORTEST_TELLING_NAME = 3
 def is_given(library: str, kind: Kind) -> bool:
     """Whether a package of this kind gets the library from the system."""
     lists = (_OF_THE_SYSTEM, _EXPECTED_BY_WHEELS) if kind == "wheel" else (_OF_THE_SYSTEM,)
-    return any(each.fullmatch(library) for each in lists)
+    return any(re.fullmatch(each, library) for each in lists)
 
 
 def has_only_versioned_symbols(library: str) -> bool:
-    return bool(_ALL_VERSIONED.fullmatch(library))
+    return bool(re.fullmatch(_ALL_VERSIONED, library))
 
 
 def is_of_the_runtime(symbol: str) -> bool:
-    return bool(_OF_THE_RUNTIME.match(symbol))
+    return bool(re.match(_OF_THE_RUNTIME, symbol))
 
 
 def is_renamed(library: str) -> bool:
     """Whether auditwheel or delvewheel put a hash in its name, to keep it private."""
-    return bool(_RENAMED.search(library))
+    return bool(re.search(_RENAMED, library))
 
 
 @lru_cache(maxsize=4096)
 def stem(library: str) -> str:
     """A library's name without `lib`, its ending and its version: `tiff` for libtiff.so.5."""
-    return _ENDING.sub("", library).removeprefix("lib").lower()
+    return re.sub(_ENDING, "", library).removeprefix("lib").lower()
 
 
 def is_named_after(package: str, library: str) -> bool:
@@ -78,11 +79,11 @@ def is_named_after(package: str, library: str) -> bool:
 
 def family(symbol: str) -> str:
     """A symbol's outermost namespace, or for C the first word of its name."""
-    if mangled := _ITANIUM.match(symbol):
+    if mangled := re.match(_ITANIUM, symbol):
         symbol = symbol[mangled.end() :][: int(mangled[1][:4])]
-    elif mangled := _MSVC.match(symbol):
+    elif mangled := re.match(_MSVC, symbol):
         symbol = mangled[1]
-    word = _FIRST_WORD.search(symbol)
+    word = re.search(_FIRST_WORD, symbol)
     return word[0].lower() if word else ""
 
 
