@@ -109,7 +109,7 @@ def _consumer(used, has_third, is_cxx):
     for name, is_weak in used.items():
         weak, call = "__attribute__((weak))" * is_weak, "" if name == DATA else "()"
         declared += f"extern {weak} int {name}{call};\n"
-        terms.append(f"(&{name} ? {name}{call} : 0)" if is_weak else f"{name}{call}")
+        terms.append(f"(&{name} != 0)" if is_weak else f"{name}{call}")
     if is_cxx:
         declared = f"namespace shape {{ {declared} }} using namespace shape;\n"
     if has_third:

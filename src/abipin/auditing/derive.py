@@ -25,6 +25,8 @@ _EVIDENCE: dict[Evidence, str] = {
 # Ways to single out a rule's files among their namesakes, the plainest first.
 _SELECTORS = ((), ("version",), ("version", "build_number"), ("artifact",))
 _FILES_PER_REASON = 4
+# For files that have no timestamp: 1973, the earliest that is plainly in milliseconds.
+_EARLIEST_LIMIT = 10**11
 
 
 @dataclass(frozen=True)
@@ -147,7 +149,7 @@ def _exact_conditions(
     keys: set[str], edits: Sequence[Edit], files: Mapping[str, _Sibling]
 ) -> dict[str, Any] | None:
     targets = [files[key] for key in keys]
-    before = max(file.timestamp for file in targets) + 1
+    before = max(_EARLIEST_LIMIT, *(file.timestamp + 1 for file in targets))
     at_risk = [
         file
         for key, file in files.items()

@@ -5,6 +5,7 @@ ValueError with the fix. A dataclass's `__post_init__` may raise `BadValue` with
 """
 
 import dataclasses
+import functools
 import tomllib
 import types
 import typing
@@ -112,9 +113,13 @@ def _convert(hint: Any, value: Any, key: KeyPath) -> Any:
     return _expect(hint, value, key)
 
 
+@functools.cache
+def _hints_of(model: Any) -> dict[str, Any]:
+    return typing.get_type_hints(model, include_extras=True)
+
+
 def _convert_table(model: Any, table: dict[str, Any], key: KeyPath) -> Any:
-    hints = typing.get_type_hints(model, include_extras=True)
-    keys = keys_of(model)
+    hints, keys = _hints_of(model), keys_of(model)
     for name in table:
         if name.isdecimal() and key:  # TOML reads the dot of an unquoted version as a further table
             raise BadValue((*key, name), f'is not a known key; write "{key[-1]}.{name}" in quotes')

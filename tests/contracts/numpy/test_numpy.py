@@ -72,7 +72,7 @@ def test_the_verdict_is_that_of_a_real_import(unpacked, tmp_path, build):
 @pytest.mark.parametrize("platform", ["linux-64", "linux-aarch64", "win-64", "osx-64", "osx-arm64"])
 def test_the_numbers_are_read_in_each_format(platform):
     needs = abipin.needs(
-        "pypi:pyerfa==2.0.0.1", python="3.10", platform=platform, contracts="numpy"
+        "pypi:pyerfa==2.0.0.3", python="3.10", platform=platform, contracts="numpy"
     )
     assert [(n.kind, n.signature) for n in needs.needs] == [("abi", "0x1000009"), ("api", "0xe")]
     assert not needs.unread
