@@ -3,9 +3,11 @@ import rattler
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from packaging.specifiers import SpecifierSet
+from packaging.version import Version
 
-from abipin.building.metadata import conda_range, conda_specs, spdx
+from abipin.building.metadata import conda_range, conda_specs, recorded_metadata, spdx
 from abipin.config.building import Spec
+from abipin.config.load import load_project
 from abipin.errors import AbipinError
 from abipin.platforms import Cell
 
@@ -62,3 +64,12 @@ def test_a_url_requirement_is_refused():
 )
 def test_licences_become_spdx(text, expression):
     assert spdx(text) == expression
+
+
+@pytest.mark.parametrize(("version", "count"), [("11.7.1", 1), ("11.8.7", 1), ("12.9.11", 0)])
+def test_what_a_release_does_not_declare_is_required_all_the_same(version, count):
+    project, release = load_project(), Version(version)
+    metadata = recorded_metadata(project, release, project.binaries_package(release))
+    assert (
+        conda_specs(metadata.requires, CELLS, {}).count(Spec("pywin32", "win and x86_64")) == count
+    )

@@ -148,6 +148,9 @@ class Site:
     def lose_manifest(self):
         (self.folder / "manifest.json").unlink(missing_ok=True)
 
-    def lose_cache(self):
+    def lose_cache(self, published=True):
+        """Forget what imports showed, by default in the `published` snapshots too."""
+        for folder in list(self.root.rglob("snapshots")) if published else ():
+            shutil.rmtree(folder)
         for area in ("snapshots", "readings", "needs", "proofs", "listings", "metadata"):
             shutil.rmtree(cache_root() / area, ignore_errors=True)

@@ -15,6 +15,7 @@ from abipin.artifacts.settings import as_url
 from abipin.auditing.dependents import as_dependent, pin_admits
 from abipin.auditing.model import Dependent, Locate
 from abipin.channel.repodata import Repodata, records_of
+from abipin.compat.published import published_snapshot
 from abipin.compat.snapshots import Candidate, saved_path
 from abipin.config.model import Project
 from abipin.errors import NotFoundError
@@ -60,7 +61,7 @@ class Releases:
         return self._admitted(Dependent(*own, dependent.depends, dependent.constrains))
 
     def candidate(self, version: Version, dependent: Dependent) -> Candidate:
-        """The files to judge a dependent against. Where its platform cannot run, this one's."""
+        """The files to judge a dependent against. This platform's stand in for those unseen."""
         return self._candidate(version, _platform_of(dependent), dependent.python)
 
     def builds(self, version: Version, dependent: Dependent) -> list[Candidate]:
@@ -138,14 +139,28 @@ class Releases:
     def _find_candidate(self, version: Version, platform: str, python: str | None) -> Candidate:
         files = [source[version] for source in self._sources if version in source]
         saved = [list(filter(saved_path, each)) for each in files]
-        places = [platform, host_platform()][:: 1 if can_run(platform) else -1]
-        for groups, place in ((saved, platform), *((files, each) for each in places)):
+        own = Selection(python, platform)
+        seen = files if can_run(platform) else self._with_snapshots(files, own)
+        for groups, place in (
+            (saved, platform),
+            (seen, platform),
+            (files, host_platform()),
+            (files, platform),
+        ):
             exact = [choose_file(each, Selection(python, place)) for each in groups]
             nearest = [nearest_file(each, Selection(python, place)) for each in groups]
             if chosen := [*dict.fromkeys(filter(None, (*exact, *nearest)))]:
                 name, located = self.project.binaries_package(version), map(self._located, chosen)
                 return Candidate(name, str(version), tuple(located), python, self.project.provider)
         raise NotFoundError(f"{self.project.provider.name} {version} has no file for {platform}")
+
+    def _with_snapshots(
+        self, groups: Sequence[list[ListedFile]], selection: Selection
+    ) -> list[list[ListedFile]]:
+        """Of each source, the file that would be chosen, if it has a published snapshot."""
+        chosen = filter(None, (choose_file(each, selection) for each in groups))
+        settings = self.project.provider
+        return [[file] for file in chosen if published_snapshot(self._located(file), settings)]
 
     @cached_property
     def _sources(self) -> list[Source]:

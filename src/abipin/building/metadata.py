@@ -41,7 +41,7 @@ def recorded_metadata(project: Project, version: Version, name: str) -> Metadata
     folder = f"{name.replace('-', '_')}-{version}.dist-info"
     return Metadata(
         name,
-        record.requires.get(name, ()),
+        (*record.requires.get(name, ()), *_undeclared(project, name, version)),
         record.requires_python or "",
         license=record.license,
         license_files=tuple(f"{folder}/{path}" for path in record.license_files),
@@ -55,7 +55,10 @@ def wheel_metadata(project: Project, wheel: Artifact) -> Metadata:
     glibcs = re.findall(r"manylinux_(\d+)_(\d+)_", wheel.path.name)
     return Metadata(
         wheel.name,
-        tuple(map(str, wheel.requirements())),
+        (
+            *map(str, wheel.requirements()),
+            *_undeclared(project, wheel.name, Version(wheel.version)),
+        ),
         wheel.core.requires_python,
         spdx(wheel.core.license),
         tuple(wheel.license_files),
@@ -63,6 +66,11 @@ def wheel_metadata(project: Project, wheel: Artifact) -> Metadata:
         cimports,
         min((Version(".".join(parts)) for parts in glibcs), default=None),
     )
+
+
+def _undeclared(project: Project, name: str, version: Version) -> list[str]:
+    is_binaries = name == project.binaries_package(version)
+    return project.provider.undeclared_by(str(version)) if is_binaries else []
 
 
 def _modules_to_test(project: Project, wheel: Artifact) -> tuple[tuple[str, ...], tuple[str, ...]]:

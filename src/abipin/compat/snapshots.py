@@ -179,9 +179,12 @@ def _snapshot(
         (SCHEMA, [(each.name, each.version) for each in importing], host_platform()),
         (file.sha256 or file.fetch().sha256, python, inspection.wanted),
         (settings.import_requirements, settings.ignored_modules, settings.import_timeout),
+        *settings.undeclared_by(file.version),
     )
     if known := _cached(identity, inspection):
         return known
+    if inspection.depth != "names" and (published := _published(file, python, inspection)):
+        return published
     artifact, emulator = file.fetch(), None
     if inspection.depth != "names" and (artifact.module_paths or artifact.python_modules):
         # These are slow to import, and a cached run needs none of them.
@@ -228,6 +231,23 @@ def _with_static_offers(
                 cache_put("offers", key, known)
         offers[contract.name] = known[0]
     return msgspec.structs.replace(snapshot, contracts=offers)
+
+
+def _published(file: ListedFile, python: str, inspection: Inspection) -> Snapshot | None:
+    """What importing showed where the file was released, unless this machine can see more."""
+    from abipin.compat.published import published_snapshot
+    from abipin.toolchain.runners import can_run
+
+    found = published_snapshot(file, inspection.settings)
+    if found is None:
+        return None
+    lacks = found.failures or set(inspection.wanted).intersection(found.other_modules)
+    is_enough = found.python == python and not lacks and inspection.depth != "all"
+    if not is_enough and can_run(found.platform):
+        return None
+    importing = {each.name for each in CONTRACTS if each.imports}
+    offers = {name: offer for name, offer in found.contracts.items() if name in importing}
+    return msgspec.structs.replace(found, contracts=offers)
 
 
 def _cached(identity: object, inspection: Inspection) -> Snapshot | None:

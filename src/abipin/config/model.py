@@ -25,10 +25,18 @@ from abipin.config.values import (
     VersionSpecifier,
 )
 from abipin.errors import AbipinError
-from abipin.versions import reaches
+from abipin.versions import reaches, version_or_none
 
 CONFIG_NAME = "abipin.toml"
 SCHEMA = 1
+
+
+@dataclass(frozen=True)
+class Undeclared:
+    """What some releases cannot be used without, though their wheels do not require it."""
+
+    requirement: PipRequirement
+    versions: VersionSpecifier
 
 
 @dataclass(frozen=True)
@@ -41,6 +49,8 @@ class Provider:
     ignored_modules: tuple[str, ...] = ("*.tests.*",)
     import_timeout: int = 60
     decode: bool = True  # whether its machine code may be decoded, as a consumer's is
+    undeclared: tuple[Undeclared, ...] = ()
+    snapshots: tuple[str, ...] = ()  # folders or URLs that hold published ones
 
     def __post_init__(self) -> None:
         if self.import_timeout < 1:
@@ -49,6 +59,10 @@ class Provider:
     @property
     def names(self) -> tuple[str, ...]:
         return (self.name, self.binaries) if self.binaries else (self.name,)
+
+    def undeclared_by(self, version: str) -> list[str]:
+        parsed = version_or_none(version)
+        return [each.requirement for each in self.undeclared if parsed and parsed in each.versions]
 
     def ignores(self, module: str) -> bool:
         """Whether a module is among `ignored_modules`, where `*.tests.*` covers `tests` itself."""

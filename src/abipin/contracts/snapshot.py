@@ -133,7 +133,10 @@ def encode_snapshot(snapshot: Snapshot) -> bytes:
 
 def load_snapshot(path: Path) -> Snapshot:
     """Read a saved snapshot."""
-    text = read_text(path, MAX_SNAPSHOT_BYTES)
+    return decode_snapshot(read_text(path, MAX_SNAPSHOT_BYTES), path)
+
+
+def decode_snapshot(text: str | bytes, path: object) -> Snapshot:
     try:
         schema = msgspec.json.decode(text, type=Versioned).schema
         if schema != SCHEMA:
@@ -141,7 +144,7 @@ def load_snapshot(path: Path) -> Snapshot:
                 f"{path}: has snapshot schema {schema}, not {SCHEMA}", "upgrade abipin"
             )
         return msgspec.json.decode(text, type=Snapshot)
-    except (msgspec.DecodeError, RecursionError) as error:
+    except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise AbipinError(
             f"{path}: not a snapshot ({error})",
             "give a wheel, a conda package, or a file that `abipin inspect --output` saved",

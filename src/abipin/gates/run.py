@@ -2,7 +2,7 @@
 
 import dataclasses
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from abipin.artifacts.archives import CONDA_SUFFIXES
@@ -12,6 +12,7 @@ from abipin.artifacts.releases import provider_releases
 from abipin.compat.diff import broken_promise
 from abipin.compat.snapshots import locate_release, saved_path, snapshot_like, snapshot_of_file
 from abipin.config.model import Line
+from abipin.contracts.snapshot import Snapshot
 from abipin.errors import AbipinError
 from abipin.findings import Finding, exit_code, unknown
 from abipin.gates import acceptance, baselines, cycles, imports, interop, sonames
@@ -40,8 +41,12 @@ class GateResult:
     successor: str | None  # the later release that a backport was also compared with
     findings: tuple[Finding, ...]
     advice: str | None  # abipin.toml entries that would accept what blocks
+    snapshot: Snapshot = field(repr=False)  # of the release
     declarations: str = ""  # as in GateBasis
-    emulator: str | None = None  # what the release was imported under
+
+    @property
+    def emulator(self) -> str | None:
+        return self.snapshot.emulator
 
     @property
     def basis(self) -> GateBasis:
@@ -114,7 +119,7 @@ def gate(
         findings=tuple(findings),
         advice=advice,
         declarations=declarations_of(subject.project, subject.version),
-        emulator=snapshot.emulator,
+        snapshot=snapshot,
     )
 
 

@@ -37,6 +37,7 @@ from abipin.publish.caps import brings_a_break, uncapped
 from abipin.publish.destination import Destination
 from abipin.publish.outdir import StagedFile
 from abipin.publish.removals import Removals, removals, with_removals
+from abipin.publish.snapshots import publish_snapshots
 from abipin.publish.upload import (
     Upload,
     Waiver,
@@ -138,6 +139,8 @@ class _Deployment:
             if patch and patch.in_force:
                 self._serve(patch.plan, patch.in_force)
             send(self.destination, uploads, self.progress)
+            offered = (upload.entry for upload in uploads if upload.action != "withdrawn")
+            publish_snapshots(self.destination, offered)
         commands = self._commands(uploads)
         notes = (*left_out, *self._notes([each.file for each in uploads]))
         return Deployed(self.destination.name, (*uploads,), patch, commands, self.dry_run, notes)

@@ -29,6 +29,7 @@ from abipin.platforms import NOARCH, Cell
 from abipin.progress import Progress, silent
 from abipin.publish.destination import Destination
 from abipin.publish.outdir import OutputDir, StagedFile
+from abipin.publish.snapshots import stage_snapshot
 from abipin.report.findings import verdict
 from abipin.text import some_of
 from abipin.toolchain.trees import Tree
@@ -237,6 +238,8 @@ class _CellRun:
         published = self._published(artifact.kind, artifact.name)
         if published is None or published.sha256 == artifact.sha256:
             self.prepared.staged.append(self.out.stage(artifact, checks, self.matrix))
+            if artifact.name == self.project.binaries_package(self.version):
+                stage_snapshot(self.out, artifact, [each.snapshot for each in self.prepared.gates])
 
     def _rehearse(self, binaries: Artifact, history: History) -> None:
         if (baseline := history.baseline(self.version)) is None:

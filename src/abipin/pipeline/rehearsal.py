@@ -139,8 +139,9 @@ class _Scene:
 
     def _pack_release(self, wheel: Artifact, channel: Path) -> None:
         """Pack a release with its wheel's requirements, and without the line's libraries."""
-        pack_wheel(wheel, self.cell, self._in_conda(wheel.core.requires), channel)
         project = self.build.project
+        requires = [*wheel.core.requires, *project.provider.undeclared_by(wheel.version)]
+        pack_wheel(wheel, self.cell, self._in_conda(requires), channel)
         if wheel.name != project.provider.name:
             binaries = [f"{wheel.name} =={wheel.version}"]
             pack_files(project.provider.name, wheel.version, self.cell, binaries, channel)

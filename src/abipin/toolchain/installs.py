@@ -65,7 +65,8 @@ class _Installation:
         """Install from the indexes. What pip would refuse, or could replace, is unpacked."""
         provider, *consumers = self.packages
         required = (text for package in self.packages for text in package.core.requires)
-        wanted = self._others([*self.settings.import_requirements, *required])
+        undeclared = self.settings.undeclared_by(provider.version)
+        wanted = self._others([*self.settings.import_requirements, *undeclared, *required])
         with throwaway_environment(self.python, platform_of(self.packages)) as environment:
             install = partial(environment.install, published_before=published_before)
             is_installed = False

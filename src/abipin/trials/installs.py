@@ -9,6 +9,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import quote
 
+from msgspec.structs import replace
+from packaging.requirements import Requirement
 from packaging.version import Version
 
 from abipin.artifacts.artifact import Artifact
@@ -19,6 +21,7 @@ from abipin.errors import UnsolvableError
 from abipin.files import scratch_folder
 from abipin.manifest import Check, Kind
 from abipin.platforms import Cell, host_python, is_windows
+from abipin.specs import name_of
 from abipin.toolchain.conda import python_in
 from abipin.toolchain.environments import Environment, install_into, throwaway_environment
 from abipin.toolchain.micromamba import Micromamba, SolvedPackage
@@ -75,6 +78,12 @@ def wheel_environment(
             installed.check = _taken_elsewhere("pip", wheels[0])
             environment.uninstall([wheels[0].name])
             environment.install(paths[:1])
+        cell = Cell(environment.runner.platform, python)
+        if lacking := _undeclared(project, wheels[0], cell):
+            environment.install(lacking)
+            note = f"With pip on {cell.platform}, also install {' '.join(lacking)}: this release "
+            note += "needs it, and does not say so."
+            installed.check = replace(installed.check, note=note)
         yield installed
 
 
@@ -99,6 +108,7 @@ class CondaEnvironment:
         self._line = project.line(self._version)
         self._large = () if in_full else self._line.large_requirements
         runner = runner_for(packages[0].platform)
+        self._cell = Cell(runner.platform, packages[0].python or host_python())
         self._micromamba = Micromamba(
             root, runner.platform, [package.path.name for package in packages]
         )
@@ -143,10 +153,17 @@ class CondaEnvironment:
             shutil.rmtree(installed.prefix, ignore_errors=True)
             # What the wheel itself requires has to be there, or nothing can be tried.
             libraries = {spec.name for spec in self._project.recipe(self._version).run}
+            undeclared = _undeclared(self._project, binaries, self._cell)
+            renamed = self._project.build.conda_names
+            libraries |= {renamed.get(name, name) for name in map(name_of, undeclared)}
             own = [text for text in binaries.requires if text.split()[0] not in libraries]
             self._command[-1:] = [text for text in own if not text.startswith("__")]
             self._micromamba.run(self._command)
             self._link_binaries()
+            if undeclared:
+                installed.runner.python_of(installed.prefix)
+                site = min(installed.prefix.glob("[Ll]ib/**/site-packages"))
+                install_into(site, self._cell, undeclared)  # the channels may lack these too
             installed.check, installed.has_libraries = _without_libraries(error), False
         if self._hashes().get(binaries.name) != binaries.sha256:
             installed.check = _taken_elsewhere("micromamba", binaries)
@@ -156,11 +173,10 @@ class CondaEnvironment:
         """Put the wheels' libraries where the large packages would have put theirs."""
         installed, wheels = self.installed, self._line.library_wheels
         self._micromamba.link(installed.prefix, [p for p in solution if p.name not in large])
-        cell = Cell(installed.runner.platform, self._packages[0].python or host_python())
-        target = installed.prefix / ("Library/bin" if is_windows(cell.platform) else "lib")
+        target = installed.prefix / ("Library/bin" if is_windows(self._cell.platform) else "lib")
         with scratch_folder(cache_root() / "scratch") as folder:
-            install_into(folder, cell, wheels)
-            for library in library_files(folder, cell.platform):
+            install_into(folder, self._cell, wheels)
+            for library in library_files(folder, self._cell.platform):
                 shutil.move(library, target / library.name)
         note = (
             f"{', '.join(large)} was solved for and not installed; the libraries for the smoke "
@@ -228,6 +244,12 @@ def _install_wheels(
     environment.install(["pip"])
     environment.pip_install(install_command(project, version, "wheel", index.as_uri(), names)[2:])
     return "with pip"
+
+
+def _undeclared(project: Project, binaries: Artifact, cell: Cell) -> list[str]:
+    """What the release needs in this cell, and does not require."""
+    undeclared = map(Requirement, project.provider.undeclared_by(binaries.version))
+    return [f"{each.name}{each.specifier}" for each in undeclared if cell.requires(each)]
 
 
 def _holds(environment: Environment, wheel: Artifact) -> bool:

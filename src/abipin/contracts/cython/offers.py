@@ -55,6 +55,8 @@ def _import_all(package: Package, inspection: Inspection, declared: set[str]) ->
     cause = f"{NOT_IMPORTED}, because the file is for {package.platform}"
     try:
         runner = runner_for(package.platform)
+        if runner.emulator and inspection.depth != "all":  # where each process takes seconds
+            alone, together = [], [*alone, *together]
         if inspection.installers:
             return _best_capture(package, inspection, runner, alone, together)
     except EmulatorError as error:
