@@ -106,8 +106,9 @@ V1 = {
     "a template that names another package": f"""
         requirements:
           run_exports:
-            - ${{{{ "lib-" ~ 16 }}}}
+        -     - lib
         +     - {V1_PIN}
+            - ${{{{ "lib-" ~ 16 }}}}
     """,
     "a list on one line": f"""
         requirements:

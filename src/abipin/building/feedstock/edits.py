@@ -9,9 +9,9 @@ from abipin.building.feedstock.outline import ITEM, RecipeNode, outline
 from abipin.building.recipes import Builder
 from abipin.specs import name_of
 
-# What becomes of the entries that may be the provider's: they are corrected under their selectors,
-# give way to one with no selector, or stay, as when a variable in them names another package.
-EditWay = Literal["in place", "afresh", "beside"]
+# The provider's entries are corrected under their selectors, or give way to one with no selector.
+# A template for a name is taken to be the provider's, but for the last way.
+EditWay = Literal["in place", "afresh", "in place, if plainly named"]
 EXPORTING_KINDS = ("weak", "strong")  # the others only constrain, or apply to noarch consumers
 
 _EXPRESSION = re.compile(r"\$?\{\{.*?\}\}")
@@ -62,14 +62,14 @@ class RecipeText:
     def set_export(self, place: int, entry: str, names: Collection[str], way: EditWay) -> None:
         """Make `entry` the output's export of the packages `names`."""
         self._spread_lists(place)
-        own = [each for each in self._entries(place) if _exports_one_of(each, names)]
+        own = [each for each in self._entries(place) if _exports_one_of(each, names, way)]
         for item in reversed(own):
             if way == "afresh":
                 self._splice(item.line, item.end, [])
-            elif way == "in place":
+            else:
                 for leaf in _leaves(item):
                     self._set_value(leaf, entry)
-        if way != "in place" or not own:
+        if way == "afresh" or not own:
             self._add_export(place, entry)
 
     def raise_build_numbers(self, places: Sequence[int]) -> None:
@@ -181,12 +181,14 @@ def _leaves(item: RecipeNode) -> list[RecipeNode]:
     return [each for each in item.walk() if each.value and each.key in (ITEM, "then", "else")]
 
 
-def _exports_one_of(item: RecipeNode, names: Collection[str]) -> bool:
-    """Whether each spec of a list item names one of `names`, or has a variable for its name."""
+def _exports_one_of(item: RecipeNode, names: Collection[str], way: EditWay) -> bool:
+    """Whether each spec of a list item names one of `names`, or is taken to."""
 
     def is_named(spec: str) -> bool:
         if pinned := _PINNED_NAME.match(spec):
             return pinned[1] in names
-        return bool(_EXPRESSION.match(spec)) or name_of(spec) in names
+        if _EXPRESSION.match(spec):
+            return way != "in place, if plainly named"
+        return name_of(spec) in names
 
     return all(is_named(leaf.value.strip("\"'")) for leaf in _leaves(item))
