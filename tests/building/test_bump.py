@@ -5,6 +5,7 @@ import pytest
 from packaging.version import Version
 
 from abipin.building.bump import BumpChange, bump, set_build_number
+from abipin.building.rattler_child import render
 from abipin.errors import AbipinError
 from abipin.files import sha256_of
 from support import provider
@@ -28,10 +29,9 @@ def test_bump_records_the_source_and_shows_what_changed(build_project):
     old, new = (f"{provider.BINARIES}~={version}" for version in ("1.0.0", "1.1.0"))
     assert result.changes == (BumpChange(provider.NAME, old, new),)
     assert "# A comment that stays." in build_project.project.file.read_text()
-    assert (
-        f"{provider.BINARIES} >=1.1.0,<2.0a0"
-        in (build_project.root / "recipe/1/source-conda-build/meta.yaml").read_text()
-    )
+    recipe = (build_project.root / "recipe/1/source-conda-build/meta.yaml").read_text()
+    assert '{% set version = "1.1.0" %}' in recipe
+    assert provider.BINARIES + " >={{ version }},<2.0a0" in recipe
     assert not bump(build_project.project, Version("1.1.0"), str(tarball), None).files
 
 
@@ -82,7 +82,8 @@ def test_bump_keeps_a_spec_in_step_and_names_one_that_cannot_follow(build_projec
     bumped(build_project, "1.0.0")
     result, _ = bumped(build_project, "1.1.0")
     assert BumpChange("recipe.host", "kit 1.0.*", "kit 1.1.*") in result.changes
-    assert "- kit 1.1.*\n" in (build_project.root / "recipe/1/source/recipe.yaml").read_text()
+    binaries, *_ = render(build_project.root / "recipe/1/source", "linux-64")
+    assert "kit 1.1.*" in binaries.recipe.to_dict()["requirements"]["host"]
     [note] = result.notes
     assert "'other 1.0.*'" in note and "'other {major}.{minor}.*'" in note
 
