@@ -1,7 +1,7 @@
 """The native and numpy contracts: speed beside abicompat, memory, and verdicts on every pair.
 
 CPU time with children. `abicompat` comes from Debian's abigail-tools. Name `abicompat`, `warm`,
-`memory`, `pairs` or `loaders` to run only those parts.
+`memory`, `pairs`, `forge` or `loaders` to run only those parts.
 """
 
 import json
@@ -23,7 +23,7 @@ from abipin.toolchain.runners import runner_for
 from measuring import cost_of, median
 
 sys.path.insert(0, str(measuring.ROOT / "tests"))
-from support import native, random_pairs
+from support import forge, native, random_pairs
 from support.packages import build_wheel
 
 TRUTH = measuring.SHARED / "truth"
@@ -225,6 +225,12 @@ def is_right(pair):
     return fit.verdict == expected
 
 
+def bench_forge():
+    for package in forge.OPEN_BREAKS:
+        with tempfile.TemporaryDirectory() as folder:
+            print(f"{package}: {forge.mend(package, Path(folder))}", flush=True)
+
+
 def bench_loaders():
     wine = runner_for("win-64")
     os.environ["ABIPIN_OFFLINE"] = "1"
@@ -252,6 +258,7 @@ if __name__ == "__main__":
         "warm": bench_warm,
         "memory": bench_memory,
         "pairs": bench_pairs,
+        "forge": bench_forge,
         "loaders": bench_loaders,
     }
     for part in sys.argv[1:] or parts:

@@ -128,3 +128,16 @@ def test_a_server_that_refuses_is_an_error():
         deaf.bind(("127.0.0.1", 0))
         with pytest.raises(NetworkError):
             Solver([f"http://127.0.0.1:{deaf.getsockname()[1]}/c"]).solve(["absent"], "linux-64")
+
+
+def test_of_many_dependents_those_with_no_other_choice_are_still_solved_for(monkeypatch):
+    monkeypatch.setattr("abipin.channel.verify.MAX_FREE_DEPENDENTS", 2)
+    free = [record("free", str(number), ["app"]) for number in range(5)]
+    bound = [record("middle", depends=["app <2"]), record("top", depends=["middle", "lib >=2"])]
+    apps = [record("app", version, ["lib"]) for version in ("1.0", "2.0")]
+    channel = {"linux-64": repodata_of(*LIBS, *apps, *free, *bound)}
+    lost = [("patch-proved", KEY), ("uninstallable", "linux-64/top-1.0-0.conda")]
+    assert outcome(verify(channel, pin("lib <2"))) == (lost, 1)
+    sampled = verify(channel, pin("lib <2"), exhaustive=False)
+    assert outcome(sampled) == ([lost[0], ("not-solved", None), lost[1]], 1)
+    assert sampled[1].cause.startswith("4 further files")

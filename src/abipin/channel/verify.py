@@ -1,12 +1,11 @@
 """Proving a patch with the solver, before it is served."""
 
-from collections import defaultdict, deque
 from collections.abc import Container, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import NamedTuple
 
 from rattler import RepoDataRecord
 
+from abipin.channel.affected import ListedPackage, affected_by, lets_in
 from abipin.channel.apply import apply_by_subdir
 from abipin.channel.repodata import Instructions, Record, Repodata, records_of, section_of
 from abipin.channel.solve import Solution, Solver, is_staged
@@ -14,7 +13,7 @@ from abipin.errors import AbipinError
 from abipin.findings import Finding, unknown
 from abipin.platforms import file_key, host_platform
 from abipin.progress import Progress, silent
-from abipin.specs import admits, admits_build, name_of, why_invalid
+from abipin.specs import name_of, why_invalid
 
 NameAndVersion = tuple[str, str]  # the version may be followed by a space and a build
 
@@ -22,21 +21,14 @@ UNINSTALLABLE = "uninstallable"
 BROKEN_PAIR = "broken-pair"
 PATCH_IGNORED = "patch-ignored"
 PATCH_PROVED = "patch-proved"
+NOT_SOLVED = "not-solved"
+
+MAX_FREE_DEPENDENTS = 200
 
 _MAX_CONFLICT_CHARACTERS = 400
 _NAME_CHANNELS = (
     "Name the channels that hold its dependencies, in provider.channels or --with-channel."
 )
-
-
-class _ListedPackage(NamedTuple):
-    subdir: str
-    filename: str
-    name: str
-
-    @property
-    def key(self) -> str:
-        return file_key(self.subdir, self.filename)
 
 
 def verify(
@@ -45,12 +37,15 @@ def verify(
     channels: Sequence[str | Path] = (),
     breaks: Mapping[str, Sequence[NameAndVersion]] | None = None,
     progress: Progress = silent,
+    *,
+    exhaustive: bool = True,
 ) -> list[Finding]:
     """Solve, before and after, for each file that is patched or that some release breaks.
 
     `repodata` is unpatched, and like `instructions` is keyed by subdir. `channels` supply other
     dependencies. `breaks` maps "subdir/filename" to the releases that break that file. A finding's
     module is such a key. Files that depend on a patched or removed one must stay installable too.
+    Unless `exhaustive`, many such files that have others to choose from are only sampled.
     """
     breaks = {key: releases for key, releases in (breaks or {}).items() if releases}
     patched = apply_by_subdir(repodata, instructions)
@@ -71,7 +66,13 @@ def verify(
             findings.append(Finding(PATCH_PROVED, "info", file.key, cause="is removed"))
         else:
             findings += proof.of_subject(file, breaks.get(file.key, ()))
-    for file in _dependents(touched, repodata, patched, subjects):
+    affected = affected_by(touched, repodata, patched)
+    others = [file for file in affected.files if file not in subjects]
+    if not exhaustive and len(set(others) - affected.bound) > MAX_FREE_DEPENDENTS:
+        chosen = [file for file in others if file in affected.bound or file in affected.sample]
+        findings.append(_not_solved(len(others) - len(chosen)))
+        others = chosen
+    for file in reversed(others):  # the farthest first, whose solutions hold nearer ones
         progress(f"solving for {file.key}")
         findings += proof.of_dependent(file)
     return findings
@@ -95,7 +96,7 @@ class _Verifier:
         self._platforms = filled_platforms(unpatched)
         self._installable: set[str] = set()
 
-    def of_subject(self, file: _ListedPackage, releases: Sequence[NameAndVersion]) -> list[Finding]:
+    def of_subject(self, file: ListedPackage, releases: Sequence[NameAndVersion]) -> list[Finding]:
         record = _record(self._after, file)
         if record is None:
             cause = "is named otherwise than its record says, so the solver does not list it"
@@ -110,12 +111,12 @@ class _Verifier:
             findings += self._pairing(file, record, name, version, platforms)
         return findings or [_proved(file, releases)]
 
-    def of_dependent(self, file: _ListedPackage) -> list[Finding]:
+    def of_dependent(self, file: ListedPackage) -> list[Finding]:
         if file.subdir != "noarch" and file.key in self._installable:
             return []
         return self._lost(file, self._solutions(self._after, file))
 
-    def _solutions(self, solver: Solver, file: _ListedPackage) -> dict[str, Solution]:
+    def _solutions(self, solver: Solver, file: ListedPackage) -> dict[str, Solution]:
         record = _record(solver, file)
         platforms = self._platforms if file.subdir == "noarch" else [file.subdir]
         if record is None:
@@ -128,7 +129,7 @@ class _Verifier:
             )
         return found
 
-    def _lost(self, file: _ListedPackage, after: Mapping[str, Solution]) -> list[Finding]:
+    def _lost(self, file: ListedPackage, after: Mapping[str, Solution]) -> list[Finding]:
         if all(solution.solved for solution in after.values()):
             return []
         before = self._solutions(self._before, file)
@@ -146,7 +147,7 @@ class _Verifier:
 
     def _pairing(
         self,
-        file: _ListedPackage,
+        file: ListedPackage,
         record: RepoDataRecord,
         name: str,
         version: str,
@@ -161,7 +162,7 @@ class _Verifier:
             return [Finding(BROKEN_PAIR, "break", file.key, new=release, cause=cause, fix=fix)]
         # The solver's "no" proves nothing if it is only for want of the release.
         pins = [entry for entry in (*record.depends, *record.constrains) if name_of(entry) == name]
-        is_open = pins and all(_lets_in(pin, *version.split(" ")) for pin in pins)
+        is_open = pins and all(lets_in(pin, *version.split(" ")) for pin in pins)
         if not is_open or any(self._after.solve([spec], on).solved for on in platforms):
             return []
         if self._after.available(spec, platforms):
@@ -171,18 +172,18 @@ class _Verifier:
         return [Finding(BROKEN_PAIR, "warning", file.key, new=release, cause=cause, fix=fix)]
 
 
-def _record(solver: Solver, file: _ListedPackage) -> RepoDataRecord | None:
+def _record(solver: Solver, file: ListedPackage) -> RepoDataRecord | None:
     records = solver.staged_records(file.subdir, file.name)
     return next((record for record in records if record.file_name == file.filename), None)
 
 
-def _files(repodata: Mapping[str, Repodata]) -> Iterator[_ListedPackage]:
+def _files(repodata: Mapping[str, Repodata]) -> Iterator[ListedPackage]:
     for subdir, records in repodata.items():
         for filename, record in records_of(records):
-            yield _ListedPackage(subdir, filename, record["name"])
+            yield ListedPackage(subdir, filename, record["name"])
 
 
-def _listed(file: _ListedPackage, repodata: Mapping[str, Repodata]) -> Record | None:
+def _listed(file: ListedPackage, repodata: Mapping[str, Repodata]) -> Record | None:
     records: Mapping[str, Record] = repodata[file.subdir].get(section_of(file.filename), {})
     return records.get(file.filename)
 
@@ -197,46 +198,18 @@ def _ignored(instructions: Mapping[str, Instructions], listed: Container[str]) -
     ]
 
 
-def _lets_in(entry: str, version: str, build: str | None = None) -> bool:
-    if why_invalid(entry):
-        return False
-    return admits(entry, version) and (build is None or admits_build(entry, build))
-
-
-def _dependents(
-    touched: set[_ListedPackage],
-    unpatched: Mapping[str, Repodata],
-    patched: Mapping[str, Repodata],
-    subjects: set[_ListedPackage],
-) -> list[_ListedPackage]:
-    """The other files that could be installed with a touched one, the farthest from it first."""
-    users: dict[str, dict[str, list[_ListedPackage]]] = defaultdict(lambda: defaultdict(list))
-    for subdir, records in patched.items():
-        for filename, record in records_of(records):
-            for entry in record.get("depends") or ():
-                users[name_of(entry)][entry].append(
-                    _ListedPackage(subdir, filename, record["name"])
-                )
-    found, waiting = dict.fromkeys(sorted(touched)), deque(sorted(touched))
-    while waiting:
-        needed = waiting.popleft()
-        record = _listed(needed, unpatched) or {}
-        release = str(record.get("version", "")), str(record.get("build", ""))
-        entries = users[needed.name]
-        for entry in [each for each in entries if why_invalid(each) or _lets_in(each, *release)]:
-            fresh = [file for file in entries.pop(entry) if file not in found]
-            found |= dict.fromkeys(fresh)
-            waiting += fresh
-    return [file for file in reversed(found) if file not in subjects]
-
-
-def _proved(file: _ListedPackage, releases: Sequence[NameAndVersion]) -> Finding:
+def _proved(file: ListedPackage, releases: Sequence[NameAndVersion]) -> Finding:
     kept_out = ", ".join(" ".join(release) for release in releases)
     cause = f"can be installed, and not with {kept_out}" if releases else "can be installed"
     return Finding(PATCH_PROVED, "info", file.key, cause=cause)
 
 
-def _unprovable(file: _ListedPackage, solution: Solution) -> Finding:
+def _not_solved(count: int) -> Finding:
+    cause = f"{count:,} further files could be installed with a patched one, or with others"
+    return Finding(NOT_SOLVED, "info", None, cause=cause, fix="--exhaustive solves for them too.")
+
+
+def _unprovable(file: ListedPackage, solution: Solution) -> Finding:
     cause = f"cannot be installed even without the patch, so nothing is proved: {_why(solution)}"
     return unknown(file.key, cause, _NAME_CHANNELS)
 

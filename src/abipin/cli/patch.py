@@ -86,6 +86,11 @@ proof_options = joined_options(
         help="Read only these dependents. Default with --provider: those that the patch changes.",
     ),
     click.option(
+        "--exhaustive",
+        is_flag=True,
+        help="Solve for every file that could be installed with a patched one, however many.",
+    ),
+    click.option(
         "--no-audit",
         is_flag=True,
         help="Go by the rules and --breaks alone, without reading the channel's dependents.",
@@ -241,7 +246,7 @@ def verify_command(inputs: PatchInputs, given: Path | None, as_json: bool, **pro
         print_json(outputs.VerifyJson, findings=findings)
     else:
         for finding in findings:
-            line = f"{finding.rule}: {finding.module} {finding.cause}. {finding.fix}"
+            line = f"{finding.rule}: {finding.module or ''} {finding.cause}. {finding.fix}"
             say(" ".join(line.split()), finding.severity)
         say(proof_summary(findings))
     finish(exit_code(findings))

@@ -49,7 +49,7 @@ def request_text(rules: RuleFile, groups: Sequence[ChangeGroup], proof: Sequence
     """The pull request's text, with their checklist, the rules' comments and the proof."""
     comments = [line.lstrip("# ") for line in rules.text.splitlines() if line.startswith("#")]
     comments = [line for line in comments if not line.startswith("yamllint ")]
-    solved = [f"{finding.module} {finding.cause}" for finding in proof]
+    solved = [f"{finding.module or ''} {finding.cause}".strip() for finding in proof]
     blocks = [
         f"# Add {code_span(rules.name)}",
         f"A new file in `{THEIR_FOLDER}/`. No other file changes.",

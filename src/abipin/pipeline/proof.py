@@ -11,7 +11,7 @@ from abipin.auditing.derive import rules_text
 from abipin.auditing.plan import breaks_of, warnings_of
 from abipin.auditing.run import AuditTarget, audit_target, channel_locator, is_folder
 from abipin.channel.repodata import Instructions, Repodata, read_repodata, records_of, section_of
-from abipin.channel.verify import PATCH_PROVED, NameAndVersion, declared_breaks, verify
+from abipin.channel.verify import NOT_SOLVED, PATCH_PROVED, NameAndVersion, declared_breaks, verify
 from abipin.errors import AbipinError, NetworkError, RefusedError
 from abipin.findings import Finding
 from abipin.patches.diff import group_changes
@@ -36,6 +36,7 @@ class Proof:
     no_audit: bool = False  # whether to leave out the breaks that the binaries show
     provider: str | None = None  # in place of the project's
     packages: Sequence[str] = ()  # globs for the dependents to read
+    exhaustive: bool = False  # whether to solve for every file that could use a patched one
 
     def focus(self, inputs: PatchInputs) -> PatchInputs:
         """The inputs with the chosen provider's project."""
@@ -69,7 +70,14 @@ class Proof:
             file: list(dict.fromkeys([*audited.get(file, ()), *named.get(file, ())]))
             for file in (*audited, *named)
         }
-        return verify(repodata, instructions, self.extra_channels, breaks, progress)
+        return verify(
+            repodata,
+            instructions,
+            self.extra_channels,
+            breaks,
+            progress,
+            exhaustive=self.exhaustive,
+        )
 
 
 def verify_patch(
@@ -174,4 +182,6 @@ def proof_summary(findings: Sequence[Finding]) -> str:
     proved = sum(finding.rule == PATCH_PROVED for finding in findings)
     failed = {finding.module for finding in findings if finding.blocks}
     unproved = {finding.module for finding in findings if finding.severity == "warning"} - failed
-    return f"Files proved: {proved:,}; failed: {len(failed):,}; not proved: {len(unproved):,}."
+    counts = f"Files proved: {proved:,}; failed: {len(failed):,}; not proved: {len(unproved):,}."
+    is_sampled = any(finding.rule == NOT_SOLVED for finding in findings)
+    return counts + " Their many dependents were only sampled." * is_sampled

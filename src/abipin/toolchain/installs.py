@@ -81,7 +81,9 @@ class _Installation:
                 install(wanted)
                 if wanted:
                     environment.uninstall(self._own_names)
-            for package in consumers if is_installed else self.packages:
+            # What a consumer requires in place of this provider may have the same files.
+            is_intact = is_installed and all(self._requires_provider(each) for each in consumers)
+            for package in consumers if is_intact else self.packages:
                 archives.unpack_site(package.path, environment.site_packages)
             yield environment.python
 
@@ -109,6 +111,9 @@ class _Installation:
     def _own_names(self) -> set[str]:
         names = (*self.settings.names, *(package.name for package in self.packages))
         return set(map(canonicalize_name, names))
+
+    def _requires_provider(self, consumer: Artifact) -> bool:
+        return len(self._others(consumer.core.requires)) < len(consumer.core.requires)
 
     def _others(self, requirements: Sequence[str]) -> list[str]:
         return [

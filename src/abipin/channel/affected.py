@@ -1,0 +1,86 @@
+"""The files that a patch may make uninstallable, by way of the ones that it changes."""
+
+from collections import defaultdict, deque
+from collections.abc import Collection, Mapping
+from typing import NamedTuple
+
+from abipin.channel.repodata import Record, Repodata, records_of
+from abipin.platforms import file_key
+from abipin.specs import admits, admits_build, name_of, why_invalid
+
+
+class ListedPackage(NamedTuple):
+    subdir: str
+    filename: str
+    name: str
+
+    @property
+    def key(self) -> str:
+        return file_key(self.subdir, self.filename)
+
+
+class Affected(NamedTuple):
+    files: list[ListedPackage]  # all that could be installed with a changed one, nearest first
+    bound: set[ListedPackage]  # those that have no other file to choose
+    sample: set[ListedPackage]  # of each package that requires a changed file, the newest such file
+
+
+def lets_in(entry: str, version: str, build: str | None = None) -> bool:
+    if why_invalid(entry):
+        return False
+    return admits(entry, version) and (build is None or admits_build(entry, build))
+
+
+def affected_by(
+    touched: Collection[ListedPackage],
+    unpatched: Mapping[str, Repodata],
+    patched: Mapping[str, Repodata],
+) -> Affected:
+    """Follow the patched requirements backwards from the `touched` files."""
+    records: dict[str, dict[ListedPackage, Record]] = defaultdict(dict)
+    users: dict[str, dict[str, list[ListedPackage]]] = defaultdict(lambda: defaultdict(list))
+    for subdir in unpatched:
+        for filename, record in records_of(unpatched[subdir]):
+            records[record["name"]][ListedPackage(subdir, filename, record["name"])] = record
+        for filename, record in records_of(patched[subdir]):
+            file = ListedPackage(subdir, filename, record["name"])
+            for entry in record.get("depends") or ():
+                users[name_of(entry)][entry].append(file)
+
+    def is_admitted(entry: str, file: ListedPackage) -> bool:
+        record = records[file.name][file]
+        release = str(record.get("version", "")), str(record.get("build", ""))
+        return bool(why_invalid(entry)) or lets_in(entry, *release)
+
+    found, waiting = dict.fromkeys(sorted(touched)), deque(sorted(touched))
+    followed: dict[str, list[ListedPackage]] = {}
+    direct: list[ListedPackage] = []
+    while waiting:
+        needed = waiting.popleft()
+        entries = users[needed.name]
+        for entry in [each for each in entries if is_admitted(each, needed)]:
+            followed[entry] = entries.pop(entry)
+            fresh = [file for file in followed[entry] if file not in found]
+            direct += fresh if needed in touched else []
+            found |= dict.fromkeys(fresh)
+            waiting += fresh
+    choices = {
+        entry: {file for file in records[name_of(entry)] if is_admitted(entry, file)}
+        for entry in followed
+    }
+    bound = set(touched)
+    while stuck := [entry for entry, files in choices.items() if _is_stuck(files, bound)]:
+        for entry in stuck:
+            bound.update(followed[entry])
+            del choices[entry]
+    direct.sort(key=lambda file: str(records[file.name][file].get("timestamp", "")).zfill(16))
+    sample = {(file.subdir, file.name): file for file in direct}
+    return Affected(list(found), bound, set(sample.values()))
+
+
+def _is_stuck(choices: set[ListedPackage], bound: set[ListedPackage]) -> bool:
+    """Whether on some platform every choice is bound. Those of noarch count on each."""
+    for subdir in {file.subdir for file in choices & bound}:
+        if all(file in bound for file in choices if file.subdir in (subdir, "noarch")):
+            return True
+    return False
