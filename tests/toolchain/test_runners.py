@@ -17,7 +17,7 @@ from support.emulators import EMULATED, emulator
 
 @pytest.fixture(scope="module", params=EMULATED)
 def environment(request):
-    with throwaway_environment("3.10", emulator(request.param).platform) as made:
+    with throwaway_environment("3.12", emulator(request.param).platform) as made:
         yield made
 
 

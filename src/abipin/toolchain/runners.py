@@ -31,8 +31,9 @@ _PREFIX_TIMEOUT = 600
 _UNDER_WINE = """set -o pipefail
 { { "${@:2}"; status=$?; "$1" -k; exit $status; } 2>&1 >&3 | cat >&2; } 3>&1 | cat"""
 # Wine's C runtime lacks functions that NumPy calls, so one that comes with the program goes first.
-# Without wineboot no service starts, which halves the time of a run.
-_WINE_OVERRIDES = "ucrtbase=n,b;wineboot.exe,winedbg.exe,mscoree,mshtml=d"
+# Without wineboot no service starts, which halves the time of a run. Without WMI, Python 3.12's
+# `platform` takes its fallback; with it, it calls a function that Wine 8 lacks.
+_WINE_OVERRIDES = "ucrtbase=n,b;wineboot.exe,winedbg.exe,wbemprox,mscoree,mshtml=d"
 _WINE_FAULTS = re.compile(
     r"^(?:wine|wineserver|wine client error): ?(.+?)(?: at address.*|, aborting)?\r?$"
     r"|err:module:\w+ (Library (?:(?:api|ext)-ms-[\w-]+|bcryptprimitives)\.dll)",
