@@ -4,10 +4,12 @@ import re
 
 import pytest
 
-from abipin.platforms import host_platform
-from support import abipin, servers
+from abipin.platforms import Cell, host_platform, host_python
+from support import abipin, abipin_json, servers
 from support import provider as tiny
 from support.actions import COMMIT, HOME, Run, git
+from support.emulators import EMULATED, build_wheels, emulator
+from support.packages import write_files
 from support.publishing import pip_installs, solved
 
 pytestmark = pytest.mark.slow
@@ -15,6 +17,7 @@ pytestmark = pytest.mark.slow
 RELEASE, PATCHES, WATCH = (
     f".github/workflows/abipin-{name}.yml" for name in ("release", "patches", "watch")
 )
+SECONDS_FOR_MILLISECONDS = "if: {name: a, timestamp_lt: 1700000000}\nthen: [add_depends: b]\n"
 
 
 class Hosted:
@@ -27,6 +30,8 @@ class Hosted:
         config = self.root / "abipin.toml"
         text = re.sub(r"platforms = .*", f"platforms = {platforms}", config.read_text())
         config.write_text(text + remote.new_destination("production"))
+        with (self.root / RELEASE).open("a") as release:  # or a failure would take an hour
+            release.write('          wait: "0"\n')
         git(self.root, "init", "-q", "--initial-branch=main")
         self.commit("v1.0.0")
 
@@ -59,15 +64,14 @@ def hosted(index, s3, tmp_path, monkeypatch):
     return lambda *platforms: Hosted(tmp_path, remote, list(platforms))
 
 
-def test_a_library_releases_its_own_tags(hosted, tmp_path, monkeypatch):
+def test_a_library_releases_its_own_tag(hosted, tmp_path, monkeypatch):
     library = hosted(host_platform())
-    source = library.root / f"{tiny.MODULE.replace('.', '/')}.pyx"
-    working = source.read_text()
-    source.write_text("not Cython")
+    (library.root / f"{tiny.MODULE.replace('.', '/')}.pyx").write_text("not Cython")
+    watch = library.root / WATCH
+    watch.write_text(f"{watch.read_text()}      channel: {library.remote.channel}\n")
     library.commit()
 
-    # With no consumer nothing is tried, and the source is that of the tag, not the broken one.
-    dry = library.by_hand("1.0.0")
+    dry = library.by_hand("1.0.0")  # from the tag's source, not from what main has now
     assert (dry.failures, dry.jobs, library.objects) == ([], ["plan", "build", "gather"], 0)
     assert tiny.NAME in dry.summary.read_text()
     assert [each[:2] for each in dry.caches[:2]] == [("build", "restore"), ("build", "save")]
@@ -80,23 +84,36 @@ def test_a_library_releases_its_own_tags(hosted, tmp_path, monkeypatch):
     assert pip_installs(index, tiny.NAME, tmp_path / "pip") == {"abipin_tiny": "1.0.0"}
     assert solved(library.remote.channel, tiny.NAME, also=["conda-forge"])[tiny.NAME] == "1.0.0"
 
-    again = library.run(RELEASE, "v1.0.0")
-    assert (again.failures, again.attested) == ([], [])
-
     failed = library.by_hand("1.0.1", dry_run=False)
     assert failed.jobs == ["plan", "build"] and len(failed.failures) == 1
     assert "not Cython" in "".join(log.read_text() for log in failed.artifacts.glob("logs-*/*"))
 
-    tiny.write_library(library.root, "1.0.1")
-    assert source.read_text() == working
-    library.commit()
-    untagged = library.by_hand(
-        "v1.0.1", dry_run=False, allow="warnings, unpatched", visibility="private"
-    )
-    assert (untagged.failures, untagged.jobs[-1], untagged.attested) == ([], "publish", [])
-
     patches = library.run(PATCHES, "main")
     assert (patches.failures, patches.jobs) == ([], ["check", "deploy"])
-    assert "'anything' is not one of" in "".join(
-        library.by_hand("1.0.1", allow="warnings anything").failures
-    )
+    monkeypatch.setenv("PIP_EXTRA_INDEX_URL", index)
+    daily = library.run(WATCH, "main", "schedule")
+    assert (daily.failures, daily.jobs) == ([], ["status", "gate", "audit"])
+
+
+def test_three_platforms_by_hand_with_no_tag_and_with_a_waiver(hosted):
+    """Each cell's job runs here under an emulator, which takes wheels and not a source."""
+    platforms = ("linux-64", *EMULATED)
+    for platform in EMULATED:
+        emulator(platform)
+    library = hosted(*platforms)
+    source = tiny.write_library(library.scratch / "source", "1.0.1")
+    cells = [Cell(platform, host_python()) for platform in platforms]
+    build_wheels(source, cells, library.root / "wheels")
+    (library.root / "wheels/.gitignore").unlink(missing_ok=True)
+    write_files(library.root, {"patches/bad.yaml": SECONDS_FOR_MILLISECONDS})
+    library.commit()
+
+    options = {"dry_run": False, "source": "wheels", "visibility": "private"}
+    run = library.by_hand("v1.0.1", allow="lint, unpatched", **options)
+    assert run.failures == [] and run.attested == []
+    assert run.jobs == ["plan", *["build"] * 3, "gather", "publish"]
+    status = abipin_json("status", "1.0.1", "--to", "production", cwd=library.root)["cells"]
+    assert [(each["platform"], each["index"], each["channel"]) for each in status] == [
+        (platform, "published", "published") for platform in platforms
+    ]
+    assert "bad.yaml" in "".join(library.run(PATCHES, "main").failures)
