@@ -48,9 +48,13 @@ def check_binaries(package: Artifact, wheel: Artifact) -> list[Check]:
         name, ours, gated = "same binaries", _digests(package), _digests(wheel)
         if differing := sorted(path for path in ours | gated if ours.get(path) != gated.get(path)):
             return [Check(name, "failed", f"{differing[0]} is not as in {wheel.path.name}")]
+        # Under Wine, files in a Unix layout are moved to where Python looks, which would hide this.
+        members = archives.members(package.path) if is_windows(package.platform) else ()
+        if astray := next((m.name for m in members if m.name.startswith("lib/python")), None):
+            return [Check(name, "failed", f"{astray} is not where Python looks on Windows")]
         return [Check(name, "passed", f"byte for byte those of {wheel.path.name}")]
 
-    return tried_once((package.sha256, wheel.sha256), compare)
+    return tried_once((package.sha256, wheel.sha256, package.platform), compare)
 
 
 def _digests(artifact: Artifact) -> dict[str, bytes]:
