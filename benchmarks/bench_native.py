@@ -15,7 +15,7 @@ from pathlib import Path
 
 import abipin
 import measuring
-from abipin.artifacts.indexes import list_wheels
+from abipin.artifacts.indexes import find_wheels
 from abipin.artifacts.refs import Selection, parse_ref, resolve
 from abipin.binary.formats import open_image
 from abipin.toolchain.conda import tool_environment
@@ -214,7 +214,7 @@ def is_right(pair):
     """Other contracts' pairs are confirmed. A first call that crashed makes a pair risky."""
     provider, choices = pair["provider"], {"python": pair["python"]} if "python" in pair else {}
     if pair.get("special") and "provider_wheel" in pair:
-        listed = list_wheels(parse_ref(provider).name)
+        listed = find_wheels([parse_ref(provider).name]).files
         provider = next(f for f in listed if f.filename == pair["provider_wheel"]).fetch().path
     confirm = pair.get("kind") == "capsule"
     [fit] = abipin.check(pair["consumer"], provider, confirm=confirm, **choices).results
