@@ -105,12 +105,12 @@ def progress() -> Iterator[Progress]:
     from rich.console import Console
 
     console = Console(stderr=True)
-    grid = _Grid(console.width - 2)  # beside the spinner
+    grid = _CellTable(console.width - 2)  # beside the spinner
     with console.status("") as status:
         yield lambda activity, stage=False, cell=None: status.update(grid.after(activity, cell))
 
 
-class _Grid:
+class _CellTable:
     """The latest activity, above a table of what each cell is doing if there are several."""
 
     def __init__(self, width: int) -> None:
