@@ -11,6 +11,10 @@ on:
         description: The channel whose dependents are audited
         type: string
         default: conda-forge
+      snapshots:
+        description: URLs of published snapshots, with which the audit judges every platform
+        type: string
+        default: ""
 
 permissions: {}
 
@@ -21,6 +25,7 @@ defaults:
 
 env:
   DESTINATION: ${{ inputs.destination }}
+  ABIPIN_SNAPSHOTS: ${{ inputs.snapshots }}
 
 jobs:
   status:

@@ -18,3 +18,4 @@ jobs:
       contents: read
     with:
       destination: ${{ vars.ABIPIN_DESTINATION || 'production' }}
+      snapshots: ${{ vars.ABIPIN_SNAPSHOTS }}

@@ -220,12 +220,28 @@ def _require_modules(path: Path, recorded: Iterable[str], present: Iterable[str]
         raise AbipinError(f"{path}: lacks {lost[0]}, which it lists", "download or build it again")
 
 
+def _lists_no_module(paths_json: bytes) -> bool:
+    """Whether a package lists files, and none in site-packages or that may be a module."""
+    try:
+        listed = msgspec.json.decode(paths_json, type=_CondaPaths).paths
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        return False
+    files = (each.path for each in listed if each.path_type != "softlink")
+    return bool(listed) and not any(
+        "site-packages/" in path or may_be_a_module(f"/{path}", in_site_packages=False)
+        for path in files
+    )
+
+
 def _read_conda(path: Path) -> _Identity:
     site_files, texts, odd = [], {}, []
     for member in archives.members(path):
         odd += _odd_module(member)
         if member.name in ("info/index.json", "info/paths.json"):
             texts[member.name] = member.read(archives.MAX_INFO_BYTES)
+            is_whole = "info/index.json" in texts and "info/paths.json" in texts
+            if is_whole and _lists_no_module(texts["info/paths.json"]):
+                break  # which spares unpacking the rest
         elif member.site_path:
             site_files.append(member.site_path)
             if member.site_path.endswith(".dist-info/METADATA"):

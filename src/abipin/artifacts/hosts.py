@@ -72,15 +72,13 @@ class _CondaBuildRecipe(msgspec.Struct):
 
 
 def recorded_host(package: Path) -> Host | None:
-    recipes = {
-        member.name: member.read()
-        for member in archives.members(package, info_only=True)
-        if member.name in (_RATTLER_BUILD, _CONDA_BUILD) and member.size <= MAX_RECIPE_BYTES
-    }
+    infos = archives.members(package, info_only=True)
+    recipe = next((each for each in infos if each.name in (_RATTLER_BUILD, _CONDA_BUILD)), None)
+    if recipe is None or recipe.size > MAX_RECIPE_BYTES:
+        return None
     try:
-        if _RATTLER_BUILD in recipes:
-            return _rattler_build_host(_load(recipes[_RATTLER_BUILD]))
-        return _conda_build_host(_load(recipes.get(_CONDA_BUILD, b"")))
+        read = _rattler_build_host if recipe.name == _RATTLER_BUILD else _conda_build_host
+        return read(_load(recipe.read()))
     except (yaml.YAMLError, msgspec.ValidationError):
         return None
 
