@@ -133,7 +133,11 @@ def nearest_python(pythons: Iterable[str], wanted: str | None = None) -> str | N
 
 
 def wheel_platforms(tags: Iterable[Tag]) -> tuple[str, ...]:
-    names = {tag.platform for tag in tags}
+    return _platforms_of(frozenset(tag.platform for tag in tags))
+
+
+@functools.lru_cache(maxsize=1024)
+def _platforms_of(names: frozenset[str]) -> tuple[str, ...]:
     patterns = {subdir: each.wheel_tags for subdir, each in PLATFORMS.items()} | {NOARCH: "any"}
     return tuple(
         subdir

@@ -1,5 +1,6 @@
 """The wheels that the user's indexes and find-links locations list."""
 
+import hashlib
 import itertools
 import re
 import time
@@ -84,12 +85,18 @@ def wheels_on_page(url: str, name: str, max_age: float | None = 0) -> list[Liste
     """The wheels of `name` on one project page, or in one folder; none if there is no such page."""
     name = canonicalize_name(name)
     if http.local_path(url) is not None:
-        return list(_wheels(url, name))
+        return list(_wheels(*_readable_page(url), name))
     key = cache_key(url, name)
     age = 0 if http.is_local(url) else None if is_offline() else max_age
     files = cache_get("listings", key, list[ListedFile], age)
     if files is None:
-        files = cache_put("listings", key, list(_wheels(url, name)))
+        page, base = _readable_page(url)
+        # A page that is asked for again has seldom changed, and its file names are slow to parse.
+        content = cache_key(base, name, hashlib.sha256(msgspec.msgpack.encode(page)).digest())
+        is_same = cache_get("listings", cache_key(key), str) == content
+        files = cache_get("listings", key, list[ListedFile]) if is_same else None
+        files = cache_put("listings", key, files or list(_wheels(page, base, name)))
+        cache_put("listings", cache_key(key), content)
     return [msgspec.structs.replace(file, url=http.with_login(file.url, url)) for file in files]
 
 
@@ -114,10 +121,14 @@ def _without_login(url: str) -> str:
     return re.sub(r"(?<=://)[^/]*@", "", url)
 
 
-def _wheels(url: str, name: str) -> Iterator[ListedFile]:
+def _readable_page(url: str) -> tuple[ProjectPage, str]:
     page, base = read_page(url)
     if page.status == "quarantined":  # its empty page would pass for a project with no release
         raise http.RequestRefused(f"{url}: the project is quarantined", "ask the index's staff")
+    return page, base
+
+
+def _wheels(page: ProjectPage, base: str, name: str) -> Iterator[ListedFile]:
     for link in page.files:
         try:
             project, version, build, tags = parse_wheel_filename(link.filename)

@@ -2,6 +2,7 @@
 
 import configparser
 import contextlib
+import functools
 import os
 import re
 import sys
@@ -125,16 +126,22 @@ def _pip_files() -> list[Path]:
 
 
 def _pip_values() -> dict[str, str]:
+    files = filter(Path.is_file, _pip_files())
+    pairs = [*_pip_pairs(*((file, read_text(file, MAX_SETTINGS_BYTES)) for file in files))]
+    pairs += [(name[4:], value) for name, value in os.environ.items() if name.startswith("PIP_")]
+    return {name.lower().replace("_", "-"): value for name, value in pairs if value}
+
+
+@functools.lru_cache(maxsize=8)
+def _pip_pairs(*files: tuple[Path, str]) -> list[tuple[str, str]]:
     parser = configparser.RawConfigParser()
-    for file in filter(Path.is_file, _pip_files()):
+    for file, text in files:
         try:
-            parser.read_string(read_text(file, MAX_SETTINGS_BYTES))
+            parser.read_string(text)
         except configparser.Error:
             raise AbipinError(f"{file}: not a valid pip configuration", "fix the file") from None
     sections = filter(parser.has_section, ("global", "install"))
-    pairs = [pair for section in sections for pair in parser.items(section)]
-    pairs += [(name[4:], value) for name, value in os.environ.items() if name.startswith("PIP_")]
-    return {name.lower().replace("_", "-"): value for name, value in pairs if value}
+    return [pair for section in sections for pair in parser.items(section)]
 
 
 def export_network_settings() -> None:

@@ -192,7 +192,9 @@ def _limits(judgement: Judgement, needs: Needs, releases: Releases) -> VersionRa
     is_due = judgement.evidence != "binary" and line and boundaries(project, line)
     if not (is_due or _narrows(dependent, limits, releases)):
         return None
-    return limits.capped(line_end(line)) if line else limits
+    # Without lines, a break in a later major is taken to start with that major.
+    major = str(max(fitting).major) if limits.cap else None
+    return limits.capped(line_end(end)) if (end := line or major) else limits
 
 
 def _fitting(judgement: Judgement, declared: Sequence[Version], project: Project) -> set[Version]:

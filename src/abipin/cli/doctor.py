@@ -58,7 +58,7 @@ def command(env: Path | None, names: tuple[str, ...], confirm: bool, as_json: bo
     for line in (*notes[:_ERRORS_SHOWN], *and_more(notes, _ERRORS_SHOWN, "(--json lists them)")):
         say(line)
     if skipped:
-        say(f"Not read as a consumer, since provider.decode is false: {', '.join(skipped)}.")
+        say(f"Read only as a provider, as its project forbids decoding it: {', '.join(skipped)}.")
     fitting = f"{len(pairs) - len(faulty)} of {len(pairs)} consumer and provider pairs fit"
     summary = (
         fitting

@@ -56,6 +56,7 @@ def _print(label: str, needs: Needs, everything: bool) -> None:
                 f"{n.kind:<8}  {readable(n.symbol)}  {_expectation(n)}".rstrip() for n in taken
             )
         )
+        lines = lines or ["the library itself"]
         is_long = not everything and all(need.contract == "native" for need in taken)
         limit = _SYMBOLS_SHOWN if is_long else len(lines)
         for line in (*lines[:limit], *and_more(lines, limit, "(--all lists them)")):

@@ -8,6 +8,7 @@ from pathlib import Path
 from abipin.artifacts.refs import Selection, parse_ref
 from abipin.compat.snapshots import snapshot_like, snapshot_of
 from abipin.contracts import chosen
+from abipin.contracts.native.needs import NAME as NATIVE
 from abipin.contracts.snapshot import Snapshot
 from abipin.errors import AbipinError
 from abipin.findings import NOT_CHECKED, PROMISE_BROKEN, Finding, exit_code, unknown
@@ -55,9 +56,12 @@ def diff(
     return sorted(findings, key=lambda each: (_SEVERITIES.index(each.severity), each.module or ""))
 
 
-def broken_promise(old: Snapshot, new: Snapshot, findings: Iterable[Finding]) -> list[Finding]:
+def broken_promise(
+    old: Snapshot, new: Snapshot, findings: Iterable[Finding], contracts: Collection[str] | None
+) -> list[Finding]:
     """A finding if something breaks, and the old package's own run_exports admit the new one."""
-    if not (old.run_exports and any(each.blocks for each in findings)):
+    is_asked = contracts is None or NATIVE in contracts
+    if not (is_asked and old.run_exports and any(each.blocks for each in findings)):
         return []
     # Those that name other versions are about other packages.
     promised = [
@@ -89,4 +93,8 @@ def diff_refs(old: str, new: str, selection: Selection, *, private: bool = False
         before = snapshot_of(first, selection)
         after = snapshot_like(second, before, selection)
     findings = diff(before, after, private=private, contracts=selection.project.contracts)
-    return Diff(before, after, (*broken_promise(before, after, findings), *findings))
+    return Diff(
+        before,
+        after,
+        (*broken_promise(before, after, findings, selection.project.contracts), *findings),
+    )

@@ -150,9 +150,8 @@ def find_interpreter(environment: Path | None) -> Path:
     for candidate in (environment, *(environment / name for name in _PYTHONS)):
         if candidate.is_file():
             return candidate.absolute()
-    raise AbipinError(
-        f"{environment}: has no Python", "name an environment's folder, or its python"
-    )
+    cause = "has no Python and no conda-meta" if environment.exists() else "no such folder"
+    raise AbipinError(f"{environment}: {cause}", "name an environment's folder, or its python")
 
 
 def read_environment(environment: Path | None) -> InstalledEnvironment:

@@ -1,5 +1,6 @@
 """The pip or conda command that fixes an environment."""
 
+import re
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -240,4 +241,10 @@ def _pip(environment: InstalledEnvironment, *words: str) -> str:
 
 
 def _conda(environment: InstalledEnvironment, verb: str, *words: str) -> str:
-    return shlex.join(["conda", verb, "--prefix", str(environment.prefix), *words])
+    """A command of the installer that last changed the environment, by default conda."""
+    history = environment.prefix / "conda-meta/history"
+    text = history.read_text(errors="replace") if history.is_file() else ""
+    used = re.findall(r"^# cmd: .*?\b(micromamba|mamba|conda)(?:\.exe)? ", text, re.M)
+    return shlex.join(
+        [used[-1] if used else "conda", verb, "--prefix", str(environment.prefix), *words]
+    )

@@ -107,7 +107,10 @@ def gate(
         advice = advise(subject.project, subject.version, findings)
     if before := neighbours.baseline:
         changes = (each for each in findings if each.baseline == before.version)
-        findings = [*broken_promise(before, snapshot, changes), *findings]
+        findings = [
+            *broken_promise(before, snapshot, changes, selection.project.contracts),
+            *findings,
+        ]
     return GateResult(
         name=snapshot.name,
         version=snapshot.version,

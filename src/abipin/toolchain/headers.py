@@ -12,12 +12,13 @@ from packaging.version import Version
 
 from abipin.artifacts import archives
 from abipin.artifacts.listing import ListedFile
-from abipin.artifacts.refs import PackageRef, Selection
-from abipin.artifacts.releases import releases
+from abipin.artifacts.refs import PackageRef, Selection, list_files
+from abipin.artifacts.releases import group_releases, releases
 from abipin.cache import cache_key, cached_folder
 from abipin.config.model import Project
 from abipin.errors import AbipinError, NotFoundError
 from abipin.platforms import host_platform
+from abipin.specs import name_of
 
 Which = Literal["matching", "oldest", "newest"]
 
@@ -67,9 +68,11 @@ def cross_header_wheels(
 def _choose(
     name: str, version: Version, which: Which, selection: Selection, metapackage: str | None = None
 ) -> ListedFile:
+    # Not `releases`, which would download each release of a metapackage to look behind it.
+    listed = list_files(PackageRef("pypi", name), selection)
     files = {
         Version(release.version): file
-        for release in releases(PackageRef("pypi", name), selection)
+        for release in group_releases(selection.project.for_provider(name), listed)
         if not release.yanked and (file := release.file_for(selection))
     }
     final = [each for each in files if not each.is_prerelease]
@@ -98,9 +101,8 @@ def _pin_of(
         wheel = _choose(metapackage, version, "matching", selection).fetch()
     except NotFoundError as error:  # not to be taken for a platform that lacks `name`
         raise AbipinError(error.cause, "check build.toolkit_metapackage") from None
-    requirements = map(Requirement, wheel.core.requires)
-    pins = (each.specifier for each in requirements if canonicalize_name(each.name) == name)
-    return next(pins, None)
+    texts = (text for text in wheel.core.requires if canonicalize_name(name_of(text)) == name)
+    return next((Requirement(text).specifier for text in texts), None)
 
 
 def _unpacked(file: ListedFile) -> Path:

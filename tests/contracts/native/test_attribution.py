@@ -74,9 +74,15 @@ def test_a_package_that_was_split_is_judged_with_its_part(kiln, tmp_path):
     )
     verdict, findings = outcome(kiln.package, split)
     assert (verdict, findings) == ("unknown", [("unknown", "libkiln.so.1")])
+    assert abipin.diff(kiln.packages["1.0", "0"], split).exit_code == 2
     conda_package(kiln.channel, "libkiln", "1.5", kiln.files["1.0", "0"])
     assert outcome(kiln.package, split) == ("ok", [])
     assert abipin.diff(kiln.packages["1.0", "0"], split).exit_code == 0
+
+
+def test_a_part_that_is_out_of_reach_stops_no_diff_in_which_nothing_is_lost(kiln):
+    newer = conda_package(kiln.channel, "kiln", "1.5", kiln.files["1.1", "0"], ["kiln-data 1.5"])
+    assert abipin.diff(kiln.packages["1.0", "0"], newer).findings == ()
 
 
 def test_a_link_into_a_required_package_is_unknown_and_not_missing(kiln):

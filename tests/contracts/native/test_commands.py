@@ -203,12 +203,14 @@ def test_doctor_names_the_pair_in_a_prefix_without_python(
 ):
     prefix = conda_prefix(kiln, tmp_path / "env", release)
     assert not really_loads(prefix / "bin/potter")
+    write_files(prefix, {"conda-meta/history": "# cmd: /opt/conda/bin/micromamba create potter\n"})
     report = abipin_json("doctor", prefix, *confirm, expect=1)
     [pair] = [each for each in report["pairs"] if each["verdict"] == "fails"]
     assert (pair["consumer"], pair["version"]) == ("potter", release)
     assert rules(pair["findings"]) == [finding]
     assert pair["confirmed"] == ("fails" if confirm else None)
-    assert report["remedies"][0]["command"].endswith(command)
+    words = report["remedies"][0]["command"].split()
+    assert (words[0], words[-1]) == ("micromamba", command)
 
 
 def test_doctor_passes_a_sound_prefix_and_notes_what_only_a_plug_in_lacks(kiln, tmp_path):
@@ -249,3 +251,23 @@ def test_doctor_mends_wheels_and_doubts_a_library_that_the_system_may_have(
     environment("system", "$ORIGIN", [])
     assert "no installed package provides" in abipin("doctor", tmp_path / "system", expect=2).stdout
     abipin("doctor", tmp_path / "system", "--confirm", expect=1)
+
+
+def test_a_wheel_in_a_folder_that_links_to_the_provider_has_to_require_it(offline, tmp_path):
+    binary, folder = library("libkiln.so", defining("fire")), tmp_path / "folder"
+    module = library(None, c_module("ext", "fire"), libraries={"libkiln.so": binary})
+    build_wheel(folder, "kiln", "1.0", {"kiln/libkiln.so": binary})
+    build_wheel(folder, "sly", "1", {"sly/ext.so": module})
+    build_wheel(folder, "stranger", "1", {"stranger.py": ""})
+    audit = abipin_json("audit", "--provider", "kiln", "--channel", folder, expect=1)
+    assert [(each["rule"], each["new"]) for each in audit["findings"]] == [
+        ("dependency-missing", "kiln>=1.0,<2")
+    ]
+    assert [each["name"] for each in audit["dependents"]] == ["sly"]
+
+
+def test_a_cap_leaves_out_the_releases_of_a_breaking_major_that_were_not_given(kiln):
+    later = conda_package(kiln.channel, "kiln", "2.0.2", kiln.files["2.0", "0"])
+    against = ("--against", kiln.packages["1.0", "0"], "--against", later)
+    [potter] = abipin_json("audit", *audit_options(kiln), *against, expect=1)["dependents"]
+    assert [each["new"] for each in potter["edits"]] == ["kiln >=1.0,<2.0a0"]

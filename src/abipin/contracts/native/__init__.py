@@ -69,7 +69,7 @@ class Native(Contract[Libraries]):
         return not all(each.is_private for each in offer.libraries)
 
     def is_empty(self, offer: Libraries) -> bool:
-        return not offer.unseen and all(each.is_private for each in offer.libraries)
+        return all(each.is_private for each in offer.libraries)
 
     def is_whole(self, offer: Libraries) -> bool:
         return not offer.unseen

@@ -32,13 +32,18 @@ _CAUSES: dict[Severity, str] = {
 
 
 def diff(old: Libraries, new: Libraries, private: bool) -> Iterator[Finding]:
-    for cause in (*old.unseen, *new.unseen):
-        cause = f"A package that comes with it could not be read: {cause}."
-        yield unknown(None, cause, "Make that package available, or compare its own releases.")
     before, after = _public(old), _public(new)
-    for name, library in before.items():
-        is_counted = private or not _is_internal(library)
-        yield from _compare(name, library, new, is_counted)
+    changes = [
+        finding
+        for name, library in before.items()
+        for finding in _compare(name, library, new, private or not _is_internal(library))
+    ]
+    is_blind = not (old.libraries or old.has_modules)
+    if unseen := (old.unseen * is_blind or new.unseen * any(each.blocks for each in changes)):
+        cause = f"Its libraries may be in a package that could not be read: {unseen[0]}."
+        yield unknown(None, cause, "Make that package available, or compare its own releases.")
+    else:
+        yield from changes
     for name in after.keys() - before.keys():
         yield Finding(ADDED, "info", name, cause="The library is new.")
 
@@ -61,10 +66,10 @@ def _compare(name: str, before: Library, new: Libraries, is_counted: bool) -> It
     severity: Severity = "break" if is_counted else "info"
     after = new.find(name, ("/lib",) if f"/lib/{name}" in before.paths else ())
     if after is None:
-        if not new.unseen:
-            alike = some_of(sorted({each.name for each in new.alike(name)} - {name})) or None
-            cause = "Consumers that link to it fail to load: cannot open shared object file."
-            yield Finding(LIBRARY_MISSING, severity, name, None, name, alike, cause, RESTORE)
+        alike = some_of(sorted({each.name for each in new.alike(name)} - {name})) or None
+        fix = "Restore it, or rebuild them and keep their pins below this release."
+        cause = "Consumers that link to it fail to load: cannot open shared object file."
+        yield Finding(LIBRARY_MISSING, severity, name, None, name, alike, cause, fix)
         return
     if error := before.error or after.error:
         yield unknown(name, f"It cannot be read: {error}.", "Build it again.")
