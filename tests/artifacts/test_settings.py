@@ -107,8 +107,8 @@ def test_defaults_is_not_an_ordinary_name(user):
     [
         ("a: b\nchannel_alias: 'http://me:secret@host\n", r"chosen.yml:\d: not valid YAML"),
         ("- a", "not a YAML mapping"),
-        ("custom_channels: [a]", "Expected `object`.*custom_channels"),
-        ("mirrored_channels: {a: b}", "Expected `array`.*mirrored_channels"),
+        ("custom_channels: [a]", "custom_channels is not a mapping"),
+        ("mirrored_channels: {a: b}", "an entry of mirrored_channels is not a list"),
     ],
 )
 def test_a_bad_file_is_named(user, text, problem):

@@ -1,5 +1,6 @@
 """Reading wheels and conda packages, within limits and never outside the target folder."""
 
+import io
 import lzma
 import posixpath
 import re
@@ -9,11 +10,12 @@ import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
-from typing import IO
+from typing import IO, BinaryIO, cast
 
 from abipin.errors import AbipinError
+from abipin.files import mapped
 
 MAX_MEMBERS = 200_000
 MAX_MEMBER_BYTES = 2 << 30  # of one member that is read into memory
@@ -21,6 +23,7 @@ MAX_INFO_BYTES = 64 << 20  # of a metadata file
 MAX_UNPACKED_BYTES = 16 << 30
 MAX_RATIO = 200
 RATIO_APPLIES_FROM_BYTES = 64 << 20
+_UNPACKED_ONCE_BYTES = range(1 << 18, 48 << 20)  # the sizes of .tar.bz2 file for which that pays
 
 CONDA_SUFFIXES = (".conda", ".tar.bz2")
 
@@ -89,7 +92,7 @@ class Member:
 def members(archive: Path, *, info_only: bool = False, links: bool = False) -> Iterator[Member]:
     """Each regular file, and with `links` each link. `info_only` is conda's `info/`."""
     with _reading(archive):
-        allowed = max(RATIO_APPLIES_FROM_BYTES, MAX_RATIO * archive.stat().st_size)
+        size = archive.stat().st_size
         is_wheel = archive.name.endswith(".whl")
         listed = _zip_members(archive) if is_wheel else _conda_members(archive, info_only)
         unpacked = 0
@@ -97,9 +100,7 @@ def members(archive: Path, *, info_only: bool = False, links: bool = False) -> I
             unpacked += member.size
             if count > MAX_MEMBERS:
                 raise _over_limit(archive, f"{MAX_MEMBERS:,} members")
-            if unpacked > min(allowed, MAX_UNPACKED_BYTES):
-                limits = f"{MAX_RATIO} times its size or {MAX_UNPACKED_BYTES >> 30} GiB unpacked"
-                raise _over_limit(archive, limits)
+            _require_within_ratio(archive, size, unpacked)
             if _LEADS_OUT.search(member.name):
                 raise AbipinError(
                     f"{archive}: the member {member.name!r} would land outside its folder",
@@ -135,6 +136,21 @@ def _zip_members(archive: Path) -> Iterator[tuple[Member, bool]]:
 
 
 def _conda_members(archive: Path, info_only: bool) -> Iterator[tuple[Member, bool]]:
+    for tar, entry in _tar_entries(archive, info_only):
+        opener, can_run = partial(tar.extractfile, entry), bool(entry.mode & 0o100)
+        name = entry.name.removeprefix("./")
+        yield Member(archive, name, entry.size, opener, _target(entry), can_run), entry.isfile()
+
+
+def _tar_entries(
+    archive: Path, info_only: bool
+) -> Iterator[tuple[tarfile.TarFile, tarfile.TarInfo]]:
+    status = archive.stat()
+    if archive.name.endswith(".tar.bz2") and status.st_size in _UNPACKED_ONCE_BYTES:
+        plain = mapped(_without_bzip2(archive, status.st_size, status.st_ctime_ns))
+        with tarfile.open(fileobj=cast(IO[bytes], plain or io.BytesIO()), mode="r:") as tar:
+            yield from ((tar, entry) for entry in tar)
+        return
     from conda_package_streaming.package_streaming import stream_conda_component
 
     name, components = archive.name, ["info"]
@@ -146,14 +162,28 @@ def _conda_members(archive: Path, info_only: bool) -> Iterator[tuple[Member, boo
         name = inner[0].removeprefix("info-").removesuffix(".tar.zst") + ".conda"
     for component in components:
         with archive.open("rb") as stream:
-            for tar, entry in stream_conda_component(name, stream, component):
-                opener = partial(tar.extractfile, entry)
-                name_inside, link = entry.name.removeprefix("./"), _target(entry)
-                can_run = bool(entry.mode & 0o100)
-                yield (
-                    Member(archive, name_inside, entry.size, opener, link, can_run),
-                    entry.isfile(),
-                )
+            yield from stream_conda_component(name, stream, component)
+
+
+@lru_cache(maxsize=4)
+def _without_bzip2(archive: Path, size: int, changed: int) -> BinaryIO:
+    """The tar file in a temporary one. A package is read several times, and bzip2 is slow."""
+    import bz2
+    import tempfile
+
+    plain = tempfile.TemporaryFile()  # noqa: SIM115 (it goes when the cache lets go of it)
+    with bz2.open(archive) as stream:
+        for chunk in iter(partial(stream.read, 1 << 20), b""):
+            plain.write(chunk)
+            _require_within_ratio(archive, size, plain.tell())
+    plain.flush()
+    return plain
+
+
+def _require_within_ratio(archive: Path, size: int, unpacked: int) -> None:
+    if unpacked > min(max(RATIO_APPLIES_FROM_BYTES, MAX_RATIO * size), MAX_UNPACKED_BYTES):
+        limits = f"{MAX_RATIO} times its size or {MAX_UNPACKED_BYTES >> 30} GiB unpacked"
+        raise _over_limit(archive, limits)
 
 
 def _target(entry: tarfile.TarInfo) -> str | None:

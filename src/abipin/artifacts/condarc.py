@@ -73,8 +73,16 @@ def _values_in(text: str, file: Path) -> dict[str, Any]:
     try:
         msgspec.convert(values, CondaSettings)
     except msgspec.ValidationError as error:
-        raise FileError(file, None, str(error), "write the setting as conda documents it") from None
+        raise FileError(file, None, _plainly(error), "write it as conda documents it") from None
     return values
+
+
+def _plainly(error: msgspec.ValidationError) -> str:
+    found = re.match(r"Expected `(\w+).* - at `\$\.(\w+)(.*)`", str(error))
+    if not found:
+        return str(error)
+    wanted = {"object": "a mapping", "array": "a list", "str": "text"}.get(found[1], found[1])
+    return f"{'an entry of ' if found[3] else ''}{found[2]} is not {wanted}"
 
 
 def _merged(weaker: Any, stronger: Any) -> Any:

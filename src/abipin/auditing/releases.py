@@ -158,7 +158,8 @@ class Releases:
         self, groups: Sequence[list[ListedFile]], selection: Selection
     ) -> list[list[ListedFile]]:
         """Of each source, the file that would be chosen, if it has a published snapshot."""
-        chosen = filter(None, (choose_file(each, selection) for each in groups))
+        files = (choose_file(each, selection) for each in groups)
+        chosen = (file for file in files if file and not saved_path(file))
         settings = self.project.provider
         return [[file] for file in chosen if published_snapshot(self._located(file), settings)]
 

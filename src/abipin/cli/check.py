@@ -109,6 +109,8 @@ def _print(report: CheckReport, everything: bool) -> None:
         elif provider.range:
             say(f"conda     {name} {provider.range.conda}")
             say(f"PEP 440   {name}{provider.range.pep440}")
+            if provider.results[-1].verdict == "ok":
+                say(f"          No release after {provider.results[-1].version} was checked.")
         else:
             line = " in the declared major line" if provider.declared else ""
             say(f"No range: no release that was checked{line} is known to fit.")

@@ -8,6 +8,7 @@ from abipin.cli.findings import findings_options, print_findings
 from abipin.cli.options import common_options, contract_option, selection_options
 from abipin.cli.output import finish, print_json, progress
 from abipin.compat.diff import diff_refs
+from abipin.text import under
 
 
 @click.command("diff")
@@ -42,6 +43,9 @@ def command(
         print_json(outputs.DiffJson, found)
     else:
         after = found.new
-        title = f"{found.old.label} -> {after.label} ({after.platform}, Python {after.python})"
+        python = f", Python {after.python}" if after.modules else ""
+        title = (
+            f"{found.old.label} -> {after.label} ({after.platform}{python}{under(after.emulator)})"
+        )
         print_findings(style, title, found.findings, everything=everything)
     finish(found.exit_code)
