@@ -74,7 +74,9 @@ def attribute(
                 testimony, best = witness.standing, found
             if testimony == "weak" and len(fitting) > 1:
                 testimony = "strong"
-            if testimony == "exact":
+            is_independent = all(found.sha256 != each.sha256 for each in releases)
+            is_settled = is_independent and not any(share.is_suspect for share in asked)
+            if testimony == "exact" or (testimony == "strong" and is_settled):
                 break
     if testimony == "none" and (asked := [share for share in shares if share.is_open]):
         fitting |= {r.version for r in releases if all(share.is_met_by(r) for share in asked)}
@@ -100,6 +102,12 @@ class _Share:
     @property
     def is_open(self) -> bool:
         return any(map(self._may_be_taken, self._rest))
+
+    @property
+    def is_suspect(self) -> bool:
+        """Whether a need is left that would not be someone else's without any witness."""
+        left = filter(self._may_be_taken, self._rest)
+        return any(self._contract.presume(n, self._offers, "none") is not False for n in left)
 
     def hear(self, release: Snapshot) -> bool:
         """Take the needs that a release claims. False if its snapshot says nothing of them."""

@@ -23,6 +23,7 @@ IMPORT_FAILS, THIRD_PACKAGE = "import-fails", "third-package"
 _ABSENT_MODULE = re.compile(r"ModuleNotFoundError: No module named '(?P<module>[\w.]+)'")
 _ABSENT_SYMBOL = re.compile(r"ImportError: (?P<path>.+): undefined symbol: (?P<symbol>\w+)")
 _QUALIFIED_NAME = re.compile(r"\b\w+(?:::\w+)+")
+_COMMON_WORDS = {"python", "core", "lib", "base", "api", "module"}
 _PATH = re.compile(r"\S*site-packages[/\\]")
 
 # Gives the name of another release of the provider and the loads with it, if there is one.
@@ -173,14 +174,7 @@ def _words(text: str) -> set[str]:
 def _words_of(package: Package) -> set[str]:
     """Its name, and the top-level packages of its modules, in words."""
     tops = {name.partition(".")[0] for name in package.extension_modules}
-    return _words(" ".join([package.name, *tops])) - {
-        "python",
-        "core",
-        "lib",
-        "base",
-        "api",
-        "module",
-    }
+    return _words(" ".join([package.name, *tops])) - _COMMON_WORDS
 
 
 def _short(error: str) -> str:

@@ -134,11 +134,8 @@ class _ProviderCheck:
         self._project = selection.project.for_provider(candidates[0].settings.name)
         self._selection = dataclasses.replace(selection, python=candidates[-1].python)
         self._progress = progress
-        self._names = list(
-            dict.fromkeys(
-                [*self._project.provider.names, *(each.files[0].name for each in candidates)]
-            )
-        )
+        packages = (each.files[0].name for each in candidates)
+        self._names = list(dict.fromkeys([*self._project.provider.names, *packages]))
         pins = declared_pins(artifact, candidates[-1].python or host_python())
         names = {str(canonicalize_name(name)) for name in self._names}
         self._pins = [pin for pin in pins if pin.name in names]
@@ -195,10 +192,8 @@ class _ProviderCheck:
         built = attempt(partial(reference.snapshot_for, taken)) if reference else None
         if not isinstance(built, Snapshot):
             cause = "no release that the pin admits could be read, so its types were not compared"
-            is_blind = any(need.kind == "type" for need in taken.needs)
-            return [
-                Finding(NOT_COMPARED, "info", None, cause=cause, fix="check against one too")
-            ] * is_blind
+            blind = Finding(NOT_COMPARED, "info", None, cause=cause, fix="check against one too")
+            return [blind] if any(need.kind == "type" for need in taken.needs) else []
         release, notes = self._candidates[place].snapshot_for(taken), []
         for contract in chosen(taken.contracts):
             offers = contract.load(built), contract.load(release)

@@ -46,11 +46,14 @@ def _likeliest(
 
     exact = provenance.version or next(filter(None, (pin.only for pin in provenance.pins)), None)
     files: list[ListedFile] = []
+    given: list[ListedFile] = []  # those of the first source
     for source in sources:
         with contextlib.suppress(AbipinError):  # the verdict says so, if it turns out to matter
             files += source()
         if (found := file_of(files, exact)) and provenance.build in (None, found.build):
-            yield found, "exact"
+            # Two builds of one version may differ, so only a recorded build is the very file.
+            yield found, "exact" if provenance.build else "strong"
+        given = given or list(files)
     yield file_of(files, exact), "strong"
     admitted = [
         file
@@ -67,3 +70,6 @@ def _likeliest(
         yield file_of(admitted, admitted[0].version), "weak"
     if admitted:
         yield file_of(admitted, admitted[-1].version), "none"
+    oldest = min((version_order(file.version) for file in given), default=None)
+    if earlier := [file for file in admitted if oldest and version_order(file.version) < oldest]:
+        yield file_of(earlier, earlier[-1].version), "none"

@@ -97,12 +97,8 @@ class Examination:
         self, unread: Iterable[Unread], providers: Sequence[InstalledPackage]
     ) -> tuple[Unread, ...]:
         """Those of the unread modules that may need something of a compiled one of `providers`."""
-        compiled = (
-            [each for each in providers if self._outlines[each].has_binaries or each.module_paths]
-            if unread
-            else []
-        )
-        return tuple(u for u in unread if any(may_use(u, self._outlines[p]) for p in compiled))
+        outlines = [self._outlines[each] for each in providers if each.binary_paths]
+        return tuple(u for u in unread if any(may_use(u, each) for each in outlines))
 
     def _by_provider(self, package: InstalledPackage, consumer: Consumer) -> Shares:
         others = [each for each in self._environment.packages if each is not package]
@@ -174,16 +170,18 @@ class Examination:
             )
             return next(lost, None)
         contract = contract_named(need.contract)
+        suspects = []
+        for each in linked:
+            # The other installed libraries have been seen to lack it.
+            own = replace(need, libraries=tuple(n for n in homes if homes[n] in (each, None)))
+            offer = contract.load(self._outlines[each])
+            if contract.presume(own, [offer], "strong"):
+                # With no library to go by, only a likeness of names makes a claim possible.
+                suspects.append((contract.may_claim(anywhere, offer), each))
+        is_alike, best = max(suspects, key=lambda each: each[0], default=(False, None))
         # A plain library may be a plug-in, whose program has the symbol.
         is_entry = any(is_entry_point(package, user) for user in need.used_by)
-        for testimony in ("strong", "none") if is_entry else ("strong",):
-            for each in linked:
-                # The other installed libraries have been seen to lack it.
-                left = tuple(name for name, home in homes.items() if home in (each, None))
-                offer = contract.load(self._outlines[each])
-                if contract.presume(replace(need, libraries=left), [offer], testimony):
-                    return each
-        return None
+        return best if is_alike or is_entry else None
 
     def _is_met(self, need: Need, provider: InstalledPackage) -> bool:
         contract = contract_named(need.contract)

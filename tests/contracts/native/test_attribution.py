@@ -64,8 +64,10 @@ def test_a_missing_library_stands_for_its_symbols(kiln):
 
 def test_a_library_that_is_gone_altogether_is_attributed_by_the_witness(kiln):
     other = {"lib/libash.so.1": library("libash.so.1", defining("sweep"))}
-    emptied = conda_package(kiln.channel, "kiln", "3.0", other)
-    assert outcome(kiln.package, emptied) == ("fails", [("library-missing", "libkiln.so.1")])
+    conda_package(kiln.channel, "oven", "1.0", kiln.files["1.0", "0"])
+    emptied = conda_package(kiln.channel, "oven", "3.0", other)
+    consumer = kiln.add("baker", kiln.potter, "oven", host={"oven": "1.0"})
+    assert outcome(consumer, emptied) == ("fails", [("library-missing", "libkiln.so.1")])
 
 
 def test_a_package_that_was_split_is_judged_with_its_part(kiln, tmp_path):
@@ -138,3 +140,25 @@ def test_a_bundled_library_is_no_need_and_its_own_needs_count(offline, tmp_path)
         ("", "kiln_fire", (f"potter.libs/{name}",)),
         ("libkiln.so.1", "", (f"potter.libs/{name}",)),
     ]
+
+
+def test_an_exact_pin_does_not_vouch_for_another_file_of_that_version(kiln, tmp_path):
+    libraries = {"libkiln.so.1": kiln.files["1.0", "0"]["lib/libkiln.so.1.0"]}
+    files = {"bin/solo": program(calling("kiln_cool"), libraries=libraries)}
+    consumer = conda_package(tmp_path, "solo", "1", files, ["kiln ==1.2"])
+    lacking = alone(kiln.packages["1.2", "0"], tmp_path / "alone")
+    assert outcome(consumer, lacking) == ("fails", [("symbol-missing", "kiln_cool")])
+
+
+def test_with_no_floor_and_no_record_the_release_before_is_the_witness(kiln):
+    consumer = kiln.add("bare", kiln.potter, "kiln <2")
+    assert outcome(consumer, kiln.packages["1.4", "0"]) == (
+        "fails",
+        [("symbol-missing", "kiln_cool")],
+    )
+
+
+def test_a_library_with_the_providers_own_name_needs_no_witness(kiln, tmp_path):
+    other = {"lib/libash.so.1": library("libash.so.1", defining("sweep"))}
+    emptied = conda_package(tmp_path / "alone", "kiln", "3.0", other)
+    assert outcome(kiln.package, emptied) == ("fails", [("library-missing", "libkiln.so.1")])

@@ -28,8 +28,10 @@ def _claim_library(need: Need, offer: Libraries, other_requirements: Collection[
         return ON_THE_PATH if offer.find(need.module, need.folders or ("",)) else SHIPPED
     if offer.alike(need.module):
         return ALIKE
-    if offer.libraries or offer.has_modules or not names.is_named_after(offer.package, need.module):
+    if offer.has_modules or not names.is_named_after(offer.package, need.module):
         return 0
+    if offer.libraries and offer.package.removeprefix("lib") != names.stem(need.module):
+        return 0  # a word in common says too little of a package that has other libraries
     is_anothers = any(names.is_named_after(each, need.module) for each in other_requirements)
     return 0 if is_anothers else NAMESAKE
 
@@ -51,12 +53,14 @@ def presume(need: Need, offers: Sequence[Libraries], testimony: Testimony) -> bo
     if not need.libraries or names.points_to(need.symbol, foreign):
         return False
     is_alike = _looks_like(need, scope)
-    if testimony == "strong":
-        return is_alike and not foreign
     exported = sum(len(symbols) for each in scope for symbols in each.exports.values())
     is_unlike = not is_alike and exported >= _TELLING_EXPORTS
+    if not foreign and not is_unlike:
+        return True
+    if testimony == "strong":
+        return False
     if not foreign:  # so only the program that loads it could have the symbol
-        return None if is_unlike else True
+        return None
     return False if is_unlike or (testimony == "weak" and not is_alike) else None
 
 
