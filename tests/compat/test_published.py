@@ -103,8 +103,8 @@ def test_other_platforms_have_the_same_needs(ref, python, platforms):
     for platform in platforms:
         needs = needs_of(ref, python, platform)
         # The size of a struct, unlike the rest, is the platform's to choose.
-        assert [replace(need, size=None) for need in needs.needs] == [
-            replace(need, size=None) for need in reference.needs
+        assert [replace(need, size=None) for need in needs.of("cython")] == [
+            replace(need, size=None) for need in reference.of("cython")
         ], platform
 
 

@@ -14,7 +14,7 @@ from abipin.compat.pair import Fit
 from abipin.contracts import CONTRACTS
 from abipin.contracts.base import Package, read_linked
 from abipin.contracts.native.names import has_only_versioned_symbols
-from abipin.contracts.needs import Needs, families, imported_name, is_under, variant_of
+from abipin.contracts.needs import Needs, imported_name, is_under, variant_of
 from abipin.files import holds
 from abipin.findings import REBUILD, TRY_CONFIRM, Finding, unknown
 
@@ -133,8 +133,7 @@ class Inquiry:
 
     def _is_covered(self, module: str, failed: Collection[str]) -> bool:
         """Whether modules that did import have all that this one needs of the provider."""
-        taken = self.taken
-        variants = [package for family in families(taken.variants) for package in family]
+        taken, variants = self.taken, self.plan.variants
         builds = {name for name in taken.users if imported_name(name, variants) == module}
         return not any(each.module in builds for each in taken.unread) and all(
             any(

@@ -40,10 +40,11 @@ def _findings(
 ) -> list[Finding]:
     if saved_path(candidate.files[0]):
         return [inconclusive("a snapshot cannot be installed")]
+    variants = taken.variants
     provider, taken = candidate.files[0].fetch(), taken.loaded_with(candidate.version)
     if len({consumer.platform, provider.platform} - {NOARCH}) > 1:
         return [inconclusive(f"{consumer.name} is built for {consumer.platform}")]
-    plan = LoadPlan.of(taken, consumer.extension_modules, consumer.python_modules)
+    plan = LoadPlan.of(taken, consumer.extension_modules, consumer.python_modules, variants)
 
     @cache
     def control() -> tuple[str, Sequence[Load]] | None:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from abipin.contracts.needs import Needs, families, imported_name
+from abipin.contracts.needs import Needs, families, imported_name, is_under
 from abipin.files import scratch_folder
 from abipin.toolchain.runners import Runner
 
@@ -33,19 +33,26 @@ class LoadPlan:
 
     users: Sequence[str]
     modules: Collection[str]  # which names are imported; the rest are paths
+    variants: Sequence[str] = ()  # whose modules are imported under their parent's name
 
     @classmethod
     def of(
-        cls, taken: Needs, extension_modules: Collection[str], python_modules: Collection[str]
+        cls,
+        taken: Needs,
+        extension_modules: Collection[str],
+        python_modules: Collection[str] = (),
+        all_variants: Collection[str] = (),
     ) -> "LoadPlan":
-        variants = [package for family in families(taken.variants) for package in family]
-        own = {imported_name(name, variants) for name in (*extension_modules, *taken.modules)}
+        """`all_variants` are the consumer's, those that this release would not load included."""
+        variants = [package for family in families(all_variants) for package in family]
+        idle = set(variants).difference(taken.variants)
+        loaded = (name for name in (*extension_modules, *taken.modules) if not is_under(name, idle))
+        own = {imported_name(name, variants) for name in loaded}
         users = {imported_name(name, variants) for name in taken.users}
         if not (own or users):
             own = {name for name in python_modules if "." not in name}
-        return cls(
-            sorted(users), {name for name in own if name in users or "tests" not in name.split(".")}
-        )
+        modules = {name for name in own if name in users or "tests" not in name.split(".")}
+        return cls(sorted(users), modules, variants)
 
     @property
     def names(self) -> list[str]:

@@ -24,8 +24,10 @@ def confirmed_pairs(
 ) -> Iterator[Pair]:
     """The package's pairs after a real load, with a new one for a failure that none foresaw."""
     taken = [pair.taken.loaded_with(pair.fit.version) for pair in pairs]
-    whole = merge([*taken, Needs(variants=consumer.needs.variants)])
-    plan = LoadPlan.of(whole, package.extension_modules, ())
+    variants = consumer.needs.variants
+    idle = {each for own in taken for each in variants if own.variants and each not in own.variants}
+    whole = merge([*taken, Needs(variants=variants)]).without(idle)
+    plan = LoadPlan.of(whole, package.extension_modules, all_variants=variants)
     loads = (
         load(runner_for(package.platform), environment.executable, plan, environment.prefix)
         if plan.names
@@ -38,7 +40,7 @@ def confirmed_pairs(
         if pair.provider is None:
             findings = _of_nobodys(pair, loads)
         else:
-            own_plan = replace(plan, users=LoadPlan.of(own, (), ()).users)
+            own_plan = replace(plan, users=LoadPlan.of(own.without(idle), (), (), variants).users)
             findings = Inquiry(package, pair.provider, own, own_plan).findings(loads)
         fit = reconciled(pair.fit, Fit.of(pair.fit.provider, pair.fit.version, findings))
         is_explained = is_explained or fit.verdict == "fails"
