@@ -19,6 +19,7 @@ def shown_commands():
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_the_commands_work_as_shown(tmp_path):
     commands = list(shown_commands())
     assert commands[0] == (["release", "11.7.1"], 0)
@@ -28,6 +29,7 @@ def test_the_commands_work_as_shown(tmp_path):
 
 
 @pytest.mark.slow
+@pytest.mark.long
 def test_the_patch_script_needs_no_arguments(tmp_path):
     assert "\nCF_PKGS=rmm scripts/gen_patch_json.py\n" in README
     script, env = ROOT / "scripts/gen_patch_json.py", os.environ | {"CF_PKGS": "rmm"}
