@@ -58,6 +58,8 @@ def run_folder(tmp_path_factory):
 def own_cache(tmp_path_factory):
     """One cache for this run, so that what an earlier run built cannot pass for a build."""
     os.environ.setdefault("ABIPIN_CACHE_DIR", str(run_folder(tmp_path_factory) / "cache"))
+    # A command may not trim it under the tests that call abipin's insides at the same time.
+    os.environ["ABIPIN_CACHE_LIMIT"] = "none"
 
 
 @pytest.fixture
@@ -93,15 +95,15 @@ def released(tmp_path_factory, tmp_path):
 def fake_channel(offline, tmp_path, monkeypatch):
     """Its extension modules spell out their needs. The slow tests compile real ones."""
 
-    def read_spelt_out(binaries):
-        members = archives.members(Path(binaries[0].path))
+    def read_spelt_out(job):
+        members = archives.members(Path(job.path))
         text = next(member.read() for member in members if member.name.endswith(".so"))
         try:
-            return [msgspec.json.decode(text, type=Needs)]
+            return msgspec.json.decode(text, type=Needs)
         except msgspec.DecodeError:
-            return [Needs((), ("ext",), (Unread("ext", "it is packed"),))]
+            return Needs((), ("ext",), (Unread("ext", "it is packed"),))
 
-    monkeypatch.setattr(readings, "read_apart", read_spelt_out)
+    monkeypatch.setattr(readings, "read_apart", lambda jobs: list(map(read_spelt_out, jobs)))
     return FakeChannel(tmp_path / "my wörld")
 
 

@@ -19,6 +19,7 @@ from abipin.contracts import contract_named
 from abipin.contracts.needs import Need, Needs
 from abipin.errors import AbipinError
 from abipin.findings import Finding
+from abipin.pruning import cache_within_limit
 from abipin.versions import VersionRange
 
 __all__ = [
@@ -39,12 +40,14 @@ class Choices(TypedDict, total=False):
     contracts: str | Sequence[str]  # by default all
 
 
+@cache_within_limit()
 def needs(consumer: Location, **choices: Unpack[Choices]) -> Needs:
     """Read what a built package takes from others. None of its code runs."""
     selection = _selection(choices)
     return read_needs(open_consumer(str(consumer), selection), selection.project)
 
 
+@cache_within_limit()
 def check(
     consumer: Location,
     against: Location | Sequence[Location],
@@ -56,6 +59,7 @@ def check(
     return check_consumer(str(consumer), _texts(against), _selection(choices), confirm=confirm)
 
 
+@cache_within_limit()
 def diff(
     old: Location, new: Location, *, private: bool = False, **choices: Unpack[Choices]
 ) -> Diff:
@@ -63,6 +67,7 @@ def diff(
     return diff_refs(str(old), str(new), _selection(choices), private=private)
 
 
+@cache_within_limit()
 def audit(
     channel: Location,
     *,

@@ -88,15 +88,19 @@ def read_text(path: Path, limit: int) -> str:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A stream whose bytes take the place of `path` only if the block finishes."""
+def replacing(path: Path, *, durable: bool = True) -> Iterator[BinaryIO]:
+    """A stream whose bytes take the place of `path` only if the block finishes.
+
+    Unless `durable`, a power cut may damage the file, which its reader then has to notice.
+    """
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{os.urandom(8).hex()}.partial")
     try:
         with partial.open("xb") as stream:
             yield stream
-            stream.flush()
-            os.fsync(stream.fileno())
+            if durable:
+                stream.flush()
+                os.fsync(stream.fileno())
         _replace(partial, path)
     except OSError as error:
         if error.errno is not None and error.filename in (None, str(partial)):
@@ -117,12 +121,12 @@ def _replace(source: Path, target: Path) -> None:
     source.replace(target)
 
 
-def write_atomic(path: Path, content: bytes | str) -> bool:
+def write_atomic(path: Path, content: bytes | str, *, durable: bool = True) -> bool:
     """Write `path` unless it already holds `content`; say whether it changed."""
     data = content.encode() if isinstance(content, str) else content
     if path.is_file() and path.stat().st_size == len(data) and path.read_bytes() == data:
         return False
-    with replacing(path) as stream:
+    with replacing(path, durable=durable) as stream:
         stream.write(data)
     return True
 

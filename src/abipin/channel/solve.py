@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from datetime import timedelta
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -28,6 +29,8 @@ from abipin.errors import AbipinError, NetworkError
 
 T = TypeVar("T")
 
+SOLVE_TIMEOUT = 60.0
+
 # A machine that is new enough for anything, so that a result does not depend on where it is run.
 _NEWEST = "99"
 _SYSTEMS = {
@@ -36,6 +39,10 @@ _SYSTEMS = {
     "win": {"__win": _NEWEST, "__cuda": _NEWEST},
 }
 _STAGED_URL = "file:///staged"
+
+
+class SolveTimeout(AbipinError):
+    """The solver gave up, which shows neither that there is a solution nor that there is none."""
 
 
 @dataclass(frozen=True)
@@ -112,11 +119,20 @@ class Solver:
         return asyncio.run(job())
 
     def solve(
-        self, specs: Sequence[str], platform: str, *, pinned: Sequence[rattler.RepoDataRecord] = ()
+        self,
+        specs: Sequence[str],
+        platform: str,
+        *,
+        pinned: Sequence[rattler.RepoDataRecord] = (),
+        beside: rattler.SparseRepoData | None = None,
     ) -> Solution:
-        """Solve for the specs. `pinned` records are the only candidates for their names."""
+        """Solve for the specs. `pinned` records are the only candidates for their names.
+
+        `beside` is more repodata, for this solve only.
+        """
         subdirs = sorted({platform, "noarch"})
         staged = [self._staged[name] for name in subdirs if name in self._staged]
+        staged += [] if beside is None else [beside]
         with _plain_errors(", ".join(specs)), leaving_no_login(self._urls):
             try:
                 records = self._run(
@@ -128,9 +144,13 @@ class Solver:
                         pinned_packages=list(pinned),
                         virtual_packages=self._detected or virtual_packages(platform),
                         channel_priority=self._priority,
+                        timeout=timedelta(seconds=SOLVE_TIMEOUT),
                     )
                 )
             except SolverError as error:
+                if re.fullmatch(r"[\w ]+cancell?ed\W*", str(error)):
+                    cause = f"the solver ran past its limit of {SOLVE_TIMEOUT:.0f} s for {specs[0]}"
+                    raise SolveTimeout(cause, "tighten its requirements") from None
                 return Solution(conflict=str(error).strip())
         return Solution(tuple(records))
 

@@ -1,14 +1,16 @@
 """Proving a patch with the solver, before it is served."""
 
-from collections.abc import Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from functools import cache, partial
 from pathlib import Path
 
 from rattler import RepoDataRecord
 
 from abipin.channel.affected import ListedPackage, affected_by, lets_in
+from abipin.channel.alike import FileSolver
 from abipin.channel.apply import apply_by_subdir
 from abipin.channel.repodata import Instructions, Record, Repodata, records_of, section_of
-from abipin.channel.solve import Solution, Solver, is_staged
+from abipin.channel.solve import Solution, Solver, SolveTimeout, is_staged
 from abipin.errors import AbipinError
 from abipin.findings import Finding, unknown
 from abipin.platforms import file_key, host_platform
@@ -39,6 +41,7 @@ def verify(
     progress: Progress = silent,
     *,
     exhaustive: bool = True,
+    shares: bool = True,
 ) -> list[Finding]:
     """Solve, before and after, for each file that is patched or that some release breaks.
 
@@ -46,6 +49,7 @@ def verify(
     dependencies. `breaks` maps "subdir/filename" to the releases that break that file. A finding's
     module is such a key. Files that depend on a patched or removed one must stay installable too.
     Unless `exhaustive`, many such files that have others to choose from are only sampled.
+    With `shares`, files that have the same requirements need one proof.
     """
     breaks = {key: releases for key, releases in (breaks or {}).items() if releases}
     patched = apply_by_subdir(repodata, instructions)
@@ -59,13 +63,13 @@ def verify(
     findings += _ignored(instructions, files)
     if not subjects:
         return findings
-    proof = _Verifier(repodata, patched, channels)
+    proof = _Verifier(repodata, patched, channels, shares)
     for file in sorted(subjects):
         progress(f"solving for {file.key}")
         if _listed(file, patched) is None:
             findings.append(Finding(PATCH_PROVED, "info", file.key, cause="is removed"))
         else:
-            findings += proof.of_subject(file, breaks.get(file.key, ()))
+            findings += _in_time(file, partial(proof.of_subject, file, breaks.get(file.key, ())))
     affected = affected_by(touched, repodata, patched)
     others = [file for file in affected.files if file not in subjects]
     if not exhaustive and len(set(others) - affected.bound) > MAX_FREE_DEPENDENTS:
@@ -74,8 +78,15 @@ def verify(
         others = chosen
     for file in reversed(others):  # the farthest first, whose solutions hold nearer ones
         progress(f"solving for {file.key}")
-        findings += proof.of_dependent(file)
+        findings += _in_time(file, partial(proof.of_dependent, file))
     return findings
+
+
+def _in_time(file: ListedPackage, prove: Callable[[], list[Finding]]) -> list[Finding]:
+    try:
+        return prove()
+    except SolveTimeout as error:
+        return [unknown(file.key, f"is not proved: {error.cause}", "Name fewer channels.")]
 
 
 def filled_platforms(repodata: Mapping[str, Repodata]) -> list[str]:
@@ -90,20 +101,24 @@ class _Verifier:
         unpatched: Mapping[str, Repodata],
         patched: Mapping[str, Repodata],
         channels: Sequence[str | Path],
+        shares: bool,
     ) -> None:
-        self._before = Solver(channels, unpatched, strict=False)
-        self._after = Solver(channels, patched, strict=False)
+        self._before = FileSolver(channels, unpatched, shares=shares)
+        self._after = FileSolver(channels, patched, shares=shares)
         self._platforms = filled_platforms(unpatched)
         self._installable: set[str] = set()
+        self._noted: dict[int, Solution] = {}  # by id, as many files share one
+        self._exists = cache(self._can_be_installed)
+        self._is_available = cache(lambda spec, on: bool(self._after.solver.available(spec, on)))
 
     def of_subject(self, file: ListedPackage, releases: Sequence[NameAndVersion]) -> list[Finding]:
-        record = _record(self._after, file)
+        record = self._after.record(file)
         if record is None:
             cause = "is named otherwise than its record says, so the solver does not list it"
             return [unknown(file.key, cause, "Name the file NAME-VERSION-BUILD.")]
         after = self._solutions(self._after, file)
         findings = self._lost(file, after)
-        platforms = [platform for platform, solution in after.items() if solution.solved]
+        platforms = tuple(platform for platform, solution in after.items() if solution.solved)
         if not platforms:
             before = self._solutions(self._before, file)
             return findings or [_unprovable(file, next(iter(before.values())))]
@@ -116,18 +131,18 @@ class _Verifier:
             return []
         return self._lost(file, self._solutions(self._after, file))
 
-    def _solutions(self, solver: Solver, file: ListedPackage) -> dict[str, Solution]:
-        record = _record(solver, file)
+    def _solutions(self, solver: FileSolver, file: ListedPackage) -> dict[str, Solution]:
         platforms = self._platforms if file.subdir == "noarch" else [file.subdir]
-        if record is None:
-            return dict.fromkeys(platforms, Solution(conflict="the solver does not list the file"))
-        found = {name: solver.solve([file.name], name, pinned=[record]) for name in platforms}
-        if solver is self._after:  # a solution proves each of its records installable
-            used = (each for solution in found.values() for each in solution.records)
-            self._installable.update(
-                file_key(each.subdir, each.file_name) for each in used if is_staged(each)
-            )
+        found = {name: solver.solve(file, name) for name in platforms}
+        for solution in found.values() if solver is self._after else ():
+            if id(solution) not in self._noted:  # a solution proves each of its records installable
+                self._noted[id(solution)] = solution
+                used = filter(is_staged, solution.records)
+                self._installable.update(file_key(each.subdir, each.file_name) for each in used)
         return found
+
+    def _can_be_installed(self, spec: str, platforms: tuple[str, ...]) -> bool:
+        return any(self._after.solver.solve([spec], on).solved for on in platforms)
 
     def _lost(self, file: ListedPackage, after: Mapping[str, Solution]) -> list[Finding]:
         if all(solution.solved for solution in after.values()):
@@ -151,30 +166,23 @@ class _Verifier:
         record: RepoDataRecord,
         name: str,
         version: str,
-        platforms: list[str],
+        platforms: tuple[str, ...],
     ) -> list[Finding]:
         release, spec = f"{name} {version}", f"{name} =={version}"
         fix = f"Add a rule that keeps {release} from this file."
-        if any(
-            self._after.solve([file.name, spec], on, pinned=[record]).solved for on in platforms
-        ):
+        if any(self._after.solve(file, on, spec).solved for on in platforms):
             cause = f"can still be installed with {release}, which breaks it"
             return [Finding(BROKEN_PAIR, "break", file.key, new=release, cause=cause, fix=fix)]
         # The solver's "no" proves nothing if it is only for want of the release.
         pins = [entry for entry in (*record.depends, *record.constrains) if name_of(entry) == name]
         is_open = pins and all(lets_in(pin, *version.split(" ")) for pin in pins)
-        if not is_open or any(self._after.solve([spec], on).solved for on in platforms):
+        if not is_open or self._exists(spec, platforms):
             return []
-        if self._after.available(spec, platforms):
+        if self._is_available(spec, platforms):
             cause = f"admits {release}, which breaks it but cannot be solved for"
             return [unknown(file.key, cause, _NAME_CHANNELS)]
         cause = f"admits {release}, which breaks it but is not in these channels"
         return [Finding(BROKEN_PAIR, "warning", file.key, new=release, cause=cause, fix=fix)]
-
-
-def _record(solver: Solver, file: ListedPackage) -> RepoDataRecord | None:
-    records = solver.staged_records(file.subdir, file.name)
-    return next((record for record in records if record.file_name == file.filename), None)
 
 
 def _files(repodata: Mapping[str, Repodata]) -> Iterator[ListedPackage]:

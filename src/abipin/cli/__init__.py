@@ -79,6 +79,9 @@ def abipin() -> None:
     Example:
       abipin diff pypi:scikit-learn==1.2.2 pypi:scikit-learn==1.3.0 --private
     """
+    from abipin.pruning import cache_within_limit
+
+    click.get_current_context().with_resource(cache_within_limit())
 
 
 def main() -> NoReturn:

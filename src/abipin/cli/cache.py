@@ -2,10 +2,11 @@
 
 import click
 
-from abipin.cache import cache_root, prune, usage
+from abipin.cache import cache_root
 from abipin.cli import outputs
 from abipin.cli.options import json_option
 from abipin.cli.output import print_json, print_table, say
+from abipin.pruning import prune, size_limit, usage
 
 
 @click.command("cache")
@@ -22,18 +23,20 @@ from abipin.cli.output import print_json, print_table, say
 def command(action: str, older_than: float, everything: bool, as_json: bool) -> None:
     """Show what the cache holds, or prune it.
 
-    ABIPIN_CACHE_DIR moves the cache. Whatever is pruned is made again when it is needed.
+    ABIPIN_CACHE_DIR moves the cache, and ABIPIN_CACHE_LIMIT (default: 20GB) bounds it. Whatever is
+    removed is made again when it is needed.
 
     \b
     Example:
       abipin cache prune --older-than 7
     """
     freed = prune(0 if everything else older_than) if action == "prune" else 0
-    areas = usage()
+    areas, limit = usage(), size_limit()
     if as_json:
-        print_json(outputs.CacheJson, folder=cache_root(), areas=areas, freed=freed)
+        print_json(outputs.CacheJson, folder=cache_root(), areas=areas, freed=freed, limit=limit)
         return
-    say(f"{cache_root()}: {_size(sum(area.bytes for area in areas))}")
+    bound = "" if limit is None else f" of at most {_size(limit)}"
+    say(f"{cache_root()}: {_size(sum(area.bytes for area in areas))}{bound}")
     if action == "prune":
         say(f"Removed {_size(freed)}.")
     elif areas:

@@ -130,7 +130,7 @@ FeedstockJson = _object(
 )
 InitJson = _object(files=[Text], workflows=[Text], to_do=[str])
 AreaJson = _object(name=str, entries=int, bytes=int)
-CacheJson = _object(folder=Text, areas=[AreaJson], freed=int)
+CacheJson = _object(folder=Text, areas=[AreaJson], freed=int, limit=int | None)
 
 # build, publish and release
 StageJson = _object(name=str, status=str, detail=str)

@@ -189,13 +189,15 @@ class _ProviderCheck:
         fitting = (self._candidates[n] for n in nearest if results[n].verdict == "ok")
         references = chain(fitting, (each for each, _ in self._witnesses()))
         reference = next((c for c in references if is_admitted(self._pins, c.version)), None)
-        built = attempt(partial(reference.snapshot_for, taken)) if reference else None
+        wanted, contracts = modules_to_import(taken), taken.contracts
+        built = attempt(partial(reference.declarations, wanted, contracts)) if reference else None
         if not isinstance(built, Snapshot):
             cause = "no release that the pin admits could be read, so its types were not compared"
             blind = Finding(NOT_COMPARED, "info", None, cause=cause, fix="check against one too")
             return [blind] if any(need.kind == "type" for need in taken.needs) else []
-        release, notes = self._candidates[place].snapshot_for(taken), []
-        for contract in chosen(taken.contracts):
+        wanted |= built.pxds.keys()
+        release, notes = self._candidates[place].declarations(wanted, contracts), []
+        for contract in chosen(contracts):
             offers = contract.load(built), contract.load(release)
             needs = taken.of(contract.name)
             for each in () if None in offers else contract.hazards(needs, *offers):

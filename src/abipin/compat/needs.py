@@ -9,7 +9,6 @@ import pickle
 import re
 import sys
 from collections.abc import Iterable, Sequence
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -36,7 +35,6 @@ from abipin.progress import Progress, silent
 
 READ_TIMEOUT = 900
 
-_BATCHES_PER_CORE = 2
 _NOT_CPYTHON = re.compile(r"([\w/]+)\.(?:pypy|graalpy|pyston)[\w-]*\.(?:so|pyd)$")
 NOT_DECODED = "provider.decode is false for it, so its machine code is never decoded"
 
@@ -157,36 +155,48 @@ def all_unread(modules: Iterable[str], reason: str, contract: str | None = None)
     return Needs((), names, tuple(Unread(name, reason, None, contract) for name in names))
 
 
-def read_apart(jobs: Sequence[ReadJob]) -> list[Needs]:
-    """Read in a child process, where a crash or a stall harms nothing."""
-    with scratch_folder() as folder:
-        # The child gets this process's contracts, and the path to import them by.
-        (folder / "jobs").write_bytes(pickle.dumps((CONTRACTS, msgspec.json.encode(jobs))))
-        env = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
-        command = [sys.executable, "-P", "-m", "abipin.compat.needs", str(folder / "jobs")]
-        done = run(command, env=env, timeout=READ_TIMEOUT)
-    if not done.ok:
-        raise AbipinError(f"the reader {done.ending} ({done.last_line})")
-    return msgspec.json.decode(done.stdout, type=list[Needs])
+def read_apart(jobs: Sequence[ReadJob]) -> list[Needs | AbipinError]:
+    """Read in a child process. A file that crashes or stalls it costs only its own result."""
+    results: list[Needs | AbipinError] = []
+    while pending := jobs[len(results) :]:
+        with scratch_folder() as folder:
+            # The child gets this process's contracts, and the path to import them by.
+            encoded = msgspec.json.encode(pending)
+            (folder / "jobs").write_bytes(pickle.dumps((CONTRACTS, READ_TIMEOUT, encoded)))
+            (folder / "results").touch()
+            env = os.environ | {"PYTHONPATH": os.pathsep.join(filter(None, sys.path))}
+            command = [sys.executable, "-P", "-m", "abipin.compat.needs", str(folder)]
+            done = run(command, env=env, timeout=READ_TIMEOUT * (len(pending) + 1))
+            whole_lines = (folder / "results").read_bytes().split(b"\n")[:-1]
+        results += [msgspec.json.decode(line, type=Needs) for line in whole_lines]
+        if len(results) < len(jobs):
+            has_stalled = re.search(r"^Timeout \(", done.stderr, re.M)
+            ending = f"{done.ending} ({done.last_line})"
+            results.append(
+                AbipinError(f"the reader {'ran past its time limit' if has_stalled else ending}")
+            )
+    return results
 
 
 def read_modules(jobs: Sequence[ReadJob], workers: Workers) -> dict[ReadJob, Needs]:
-    """Read on all cores: in a few batches, since starting a reader costs more than most modules."""
-    count = min(len(jobs), _BATCHES_PER_CORE * (os.cpu_count() or 1))
-    batches = [tuple(jobs[start::count]) for start in range(count)]
-    results = workers.run("Reading extension modules", {b: partial(read_apart, b) for b in batches})
-    needs: dict[ReadJob, Needs] = {}
-    for batch, found in results.items():
-        if isinstance(found, AbipinError):
-            found = [all_unread([each.module or each.path], str(found)) for each in batch]
-        needs |= dict(zip(batch, found, strict=True))
-    return needs
+    """Read installed binaries on all cores."""
+    results = workers.run_batched("Reading extension modules", jobs, read_apart)
+    return {
+        job: each if isinstance(each, Needs) else all_unread([job.module or job.path], str(each))
+        for job, each in results.items()
+    }
 
 
-def _read_jobs(file: Path) -> list[Needs]:
-    CONTRACTS[:], encoded = pickle.loads(file.read_bytes())
-    return list(map(read_job, msgspec.json.decode(encoded, type=list[ReadJob])))
+def _read_jobs(folder: Path) -> None:
+    import faulthandler
+
+    CONTRACTS[:], timeout, encoded = pickle.loads((folder / "jobs").read_bytes())
+    with (folder / "results").open("wb") as results:
+        for job in msgspec.json.decode(encoded, type=list[ReadJob]):
+            faulthandler.dump_traceback_later(timeout, exit=True)
+            results.write(msgspec.json.encode(read_job(job)) + b"\n")
+            results.flush()
 
 
 if __name__ == "__main__":
-    sys.stdout.buffer.write(msgspec.json.encode(_read_jobs(Path(sys.argv[1]))))
+    _read_jobs(Path(sys.argv[1]))

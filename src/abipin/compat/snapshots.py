@@ -15,12 +15,13 @@ from abipin.artifacts.nearby import parts_of
 from abipin.artifacts.refs import Ref, Selection, parse_ref
 from abipin.artifacts.releases import locate_binaries, python_offered
 from abipin.cache import cache_get, cache_key, cache_put
+from abipin.compat.workers import attempt
 from abipin.config.model import Provider
 from abipin.contracts import CONTRACTS, chosen
 from abipin.contracts.base import Contract, Inspection, Package
 from abipin.contracts.needs import Needs
 from abipin.contracts.snapshot import SCHEMA, Snapshot, is_snapshot_file, load_snapshot
-from abipin.errors import AbipinError, EmulatorError
+from abipin.errors import AbipinError, EmulatorError, NetworkError
 from abipin.platforms import NOARCH, host_platform, host_python, python_fits
 
 # Modules that releases import without requiring them, because nearly every environment had them.
@@ -34,6 +35,7 @@ TAKEN_FOR_GRANTED = {
 }
 # A failed import may be this machine's fault, and be fixed.
 _FAILURE_MAX_AGE = 3600.0
+_PARTIAL = ("needed", "declared")  # the depths that a whole snapshot includes
 
 
 @dataclass(frozen=True)
@@ -59,11 +61,10 @@ class Candidate:
         """A snapshot that has imported those of the `wanted` modules that the release ships."""
         return self._first(contracts, partial(self._snapshot_of, wanted=set(wanted)))
 
-    def snapshot_for(self, taken: Needs) -> Snapshot:
-        """As much of a snapshot as these needs are judged by."""
-        if wanted := modules_to_import(taken):
-            return self.snapshot(wanted, taken.contracts)
-        return self.outline(taken.contracts)
+    def declarations(self, modules: Iterable[str], contracts: Collection[str]) -> Snapshot:
+        """A snapshot that says how the release declares the types of these modules."""
+        inspection = Inspection(self.settings, "declared", tuple(sorted(modules)))
+        return self._first(contracts, lambda file: self._taken(file, inspection))
 
     def _first(
         self, contracts: Collection[str] | None, take: Callable[[ListedFile], Snapshot]
@@ -84,10 +85,18 @@ class Candidate:
         return AbipinError(cause, "name the package that has the binaries")
 
     def _snapshot_of(self, file: ListedFile, wanted: set[str]) -> Snapshot:
+        needed = Inspection(self.settings, "needed", tuple(sorted(wanted)))
+        found = attempt(partial(self._taken, file, needed))
+        if isinstance(found, Snapshot) and (saved_path(file) or _has_imported(found, wanted)):
+            return found
+        if isinstance(found, NetworkError):
+            raise found
+        return self.whole_snapshot(file, wanted)
+
+    def whole_snapshot(self, file: ListedFile, wanted: set[str]) -> Snapshot:
+        """Install the release in each way that may help, and import all its compiled modules."""
         inspection = Inspection(self.settings, "compiled")
         found = self._taken(file, inspection)
-        if saved_path(file):
-            return found
         if also := tuple(sorted(wanted.intersection(found.other_modules))):
             inspection = replace(inspection, wanted=also)
             found = self._taken(file, inspection)
@@ -97,6 +106,11 @@ class Candidate:
             inspection = replace(inspection, settings=settings)
             found = self._taken(file, inspection)
         return found
+
+
+def _has_imported(snapshot: Snapshot, wanted: set[str]) -> bool:
+    failed = (name for name, module in snapshot.modules.items() if module.error)
+    return wanted.isdisjoint((*snapshot.other_modules, *failed))
 
 
 def modules_to_import(taken: Needs) -> set[str]:
@@ -175,9 +189,10 @@ def _snapshot(
     choices = (python, host_python(), file.python)
     python = next(p for p in choices if p and python_fits(p, file.python, file.or_later))
     settings, importing = inspection.settings, [each for each in CONTRACTS if each.imports]
+    sha256 = file.sha256 or file.fetch().sha256
     identity: tuple[object, ...] = (
         (SCHEMA, [(each.name, each.version) for each in importing], host_platform()),
-        (file.sha256 or file.fetch().sha256, python, inspection.wanted),
+        (sha256, python, () if inspection.depth in _PARTIAL else inspection.wanted),
         (settings.import_requirements, settings.ignored_modules, settings.import_timeout),
         *settings.undeclared_by(file.version),
     )
@@ -186,14 +201,22 @@ def _snapshot(
     if inspection.depth != "names" and (published := _published(file, python, inspection)):
         return published
     artifact, emulator = file.fetch(), None
-    if inspection.depth != "names" and (artifact.module_paths or artifact.python_modules):
+    is_imported = inspection.depth not in ("names", "declared")
+    if is_imported and (artifact.module_paths or artifact.python_modules):
         # These are slow to import, and a cached run needs none of them.
         from abipin.toolchain.installs import installers
         from abipin.toolchain.runners import runner_for
 
         try:
             emulator = runner_for(artifact.platform).emulator
-            ways = installers([artifact], python, settings, channels, file.uploaded)
+            ways = installers(
+                [artifact],
+                python,
+                settings,
+                channels,
+                file.uploaded,
+                on_demand=inspection.depth == "needed",
+            )
             inspection = replace(inspection, installers=ways)
         except EmulatorError as error:
             identity += (str(error),)  # so that installing the emulator takes effect at once
@@ -206,7 +229,7 @@ def _snapshot(
         emulator=emulator,
         run_exports=artifact.run_exports() if artifact.kind == "conda" else None,
     )
-    return cache_put("snapshots", cache_key(identity, inspection.depth), taken)
+    return cache_put("snapshots", _keys(identity, inspection)[-1], taken)
 
 
 def _with_static_offers(
@@ -250,9 +273,17 @@ def _published(file: ListedFile, python: str, inspection: Inspection) -> Snapsho
     return msgspec.structs.replace(found, contracts=offers)
 
 
+def _keys(identity: object, inspection: Inspection) -> list[str]:
+    """The keys of the snapshots that would serve. The last is the inspection's own."""
+    depth = inspection.depth
+    if depth in _PARTIAL:
+        whole = [cache_key(identity, each) for each in ("all", "compiled")]
+        return [*whole, cache_key(identity, depth, inspection.wanted)]
+    return [cache_key(identity, each) for each in ("all",) * (depth == "compiled") + (depth,)]
+
+
 def _cached(identity: object, inspection: Inspection) -> Snapshot | None:
-    for depth in ("all", "compiled") if inspection.depth == "compiled" else (inspection.depth,):
-        key = cache_key(identity, depth)
+    for key in _keys(identity, inspection):
         known = cache_get("snapshots", key, Snapshot)
         if known and known.failures:
             known = cache_get("snapshots", key, Snapshot, _FAILURE_MAX_AGE)

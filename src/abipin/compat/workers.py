@@ -2,10 +2,11 @@
 
 import os
 import socket
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import TypeVar
 
 from abipin.errors import AbipinError, NetworkError
@@ -14,14 +15,18 @@ from abipin.progress import Progress
 
 K = TypeVar("K")
 T = TypeVar("T")
+Results = Sequence[T | AbipinError]
 
 _CONNECT_TIMEOUT = 10
+_BATCHES_PER_WORKER = 2
+_MAX_BATCH = 100
 
 
 @dataclass(frozen=True)
 class Workers:
     executor: Executor
     progress: Progress
+    count: int  # how many jobs run at once
 
     def run(self, activity: str, jobs: Mapping[K, Callable[[], T]]) -> dict[K, T | AbipinError]:
         futures = {key: self.executor.submit(attempt, job) for key, job in jobs.items()}
@@ -30,6 +35,23 @@ class Workers:
         for count, _ in enumerate(as_completed(futures.values()), start=1):
             self.progress(f"{activity}: {count} of {len(futures)}")
         return {key: future.result() for key, future in futures.items()}
+
+    def run_batched(
+        self, activity: str, items: Sequence[K], job: Callable[[Sequence[K]], Results[T]]
+    ) -> dict[K, T | AbipinError]:
+        """Each item's result, from a job that takes many because it is slow to start."""
+        count = min(len(items), max(_BATCHES_PER_WORKER * self.count, len(items) // _MAX_BATCH))
+        batches = (items[start::count] for start in range(count))
+        futures = {self.executor.submit(attempt, partial(job, each)): each for each in batches}
+        results: dict[K, T | AbipinError] = {}
+        if futures:
+            self.progress(f"{activity}: 0 of {len(items)}", stage=True)
+        for future in as_completed(futures):
+            batch, found = futures[future], future.result()
+            each = [found] * len(batch) if isinstance(found, AbipinError) else found
+            results.update(zip(batch, each, strict=True))
+            self.progress(f"{activity}: {len(results)} of {len(items)}")
+        return {item: results[item] for item in items}
 
 
 def attempt(job: Callable[[], T]) -> T | AbipinError:
@@ -43,15 +65,16 @@ def attempt(job: Callable[[], T]) -> T | AbipinError:
 @contextmanager
 def start_workers(progress: Progress, scheduler: str | None = None) -> Iterator[Workers]:
     """Start threads, which fill all cores since jobs run child processes, or join a cluster."""
-    with _cluster(scheduler) if scheduler else _threads() as executor:
-        yield Workers(executor, progress)
+    with _cluster(scheduler) if scheduler else _threads() as (executor, count):
+        yield Workers(executor, progress, count)
 
 
 @contextmanager
-def _threads() -> Iterator[Executor]:
-    with ThreadPoolExecutor(os.cpu_count()) as pool:
+def _threads() -> Iterator[tuple[Executor, int]]:
+    count = os.cpu_count() or 1
+    with ThreadPoolExecutor(count) as pool:
         try:
-            yield pool
+            yield pool, count
         except BaseException:
             pool.shutdown(wait=False, cancel_futures=True)
             kill_children()
@@ -59,7 +82,7 @@ def _threads() -> Iterator[Executor]:
 
 
 @contextmanager
-def _cluster(scheduler: str) -> Iterator[Executor]:
+def _cluster(scheduler: str) -> Iterator[tuple[Executor, int]]:
     try:
         from distributed import Client
         from distributed.comm.addressing import get_address_host_port
@@ -75,4 +98,4 @@ def _cluster(scheduler: str) -> Iterator[Executor]:
             f"{scheduler}: no Dask scheduler with a worker answers there", "check the address"
         ) from None
     with client:
-        yield client.get_executor(pure=False)
+        yield client.get_executor(pure=False), sum(client.nthreads().values()) or 1

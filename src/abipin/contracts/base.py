@@ -73,11 +73,13 @@ class Inspection:
     """How closely to look at a provider.
 
     `names` is only what tells whose a need is, and runs nothing. `wanted` adds what those modules
-    offer; `compiled` is all that a consumer could take; `all` also tries the Python modules.
+    offer, whoever installed them; `needed` what those of them offer that the package ships; and
+    `declared` how it declares their types. `compiled` is all that a consumer could take, and `all`
+    also tries the Python modules.
     """
 
     settings: Provider
-    depth: Literal["names", "wanted", "compiled", "all"]
+    depth: Literal["names", "wanted", "needed", "declared", "compiled", "all"]
     wanted: Collection[str] = ()  # the modules that consumers need
     installers: "Sequence[Installer]" = ()  # none where the package cannot run here
     # Fetches the packages that it was split into: each, or the reason why it cannot be had.

@@ -11,7 +11,7 @@ from abipin.artifacts.artifact import Artifact
 from abipin.artifacts.refs import PackageRef, Selection, release_files
 from abipin.cache import cache_get, cache_key, cache_put
 from abipin.contracts.cython.declarations import Declarations, Declared
-from abipin.contracts.cython.offers import is_cython_source
+from abipin.contracts.cython.sources import is_cython_source
 from abipin.contracts.snapshot import Snapshot
 from abipin.errors import AbipinError, NotFoundError
 from abipin.files import scratch_folder, write_atomic

@@ -1,8 +1,10 @@
 """Installing a provider, and perhaps a consumer of it, so that they can be imported."""
 
+import io
+import shutil
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import partial
 from pathlib import Path
@@ -18,7 +20,7 @@ from abipin.files import scratch_folder
 from abipin.platforms import NOARCH, host_platform
 from abipin.specs import name_of
 from abipin.toolchain.conda import create_environment, python_specs
-from abipin.toolchain.environments import throwaway_environment
+from abipin.toolchain.environments import Environment, throwaway_environment
 from abipin.toolchain.runners import runner_for
 
 Installer = Callable[[], AbstractContextManager[Path]]  # gives a Python that has the packages
@@ -33,14 +35,19 @@ def installers(
     settings: Provider,
     channels: Sequence[str] = (),
     uploaded: str | None = None,
+    *,
+    on_demand: bool = False,
 ) -> list[Installer]:
     """The ways to install `packages`, the provider first, in the order that they are worth trying.
 
     A consumer's pin on the provider is ignored. `uploaded` is the provider's date, in ISO 8601.
     The Python that they give is for `platform_of` the packages, whose runner runs it.
+    `on_demand` gives quicker ways, for importing a few modules of one package.
     """
     installation = _Installation(packages, python, settings, channels or settings.channels)
     era = [(datetime.fromisoformat(uploaded) + _SAME_ERA).isoformat()] if uploaded else []
+    if on_demand:
+        return installation.on_demand(era[0] if era else None)
     ways: list[Installer] = [partial(installation.with_pip, date) for date in (*era, None)]
     # Last, because native dependencies can be gigabytes.
     if any(package.kind == "conda" for package in packages):
@@ -64,9 +71,7 @@ class _Installation:
     def with_pip(self, published_before: str | None) -> Iterator[Path]:
         """Install from the indexes. What pip would refuse, or could replace, is unpacked."""
         provider, *consumers = self.packages
-        required = (text for package in self.packages for text in package.core.requires)
-        undeclared = self.settings.undeclared_by(provider.version)
-        wanted = self._others([*self.settings.import_requirements, *undeclared, *required])
+        wanted = self._requirements
         with throwaway_environment(self.python, platform_of(self.packages)) as environment:
             install = partial(environment.install, published_before=published_before)
             is_installed = False
@@ -78,14 +83,32 @@ class _Installation:
                     if not consumers:
                         raise
             if not is_installed:
-                install(wanted)
-                if wanted:
-                    environment.uninstall(self._own_names)
+                self._install_others(environment, wanted, published_before)
             # What a consumer requires in place of this provider may have the same files.
             is_intact = is_installed and all(self._requires_provider(each) for each in consumers)
             for package in consumers if is_intact else self.packages:
                 archives.unpack_site(package.path, environment.site_packages)
             yield environment.python
+
+    def on_demand(self, published_before: str | None) -> list[Installer]:
+        """Ways that pass uv's cache by, first without what only the settings require."""
+        [package] = self.packages
+        is_lazy = package.kind == "wheel" and not runner_for(package.platform).emulator
+        declared = self._others(package.core.requires)
+
+        @contextmanager
+        def install(wanted: list[str]) -> Iterator[Path]:
+            with throwaway_environment(self.python, platform_of(self.packages)) as environment:
+                self._install_others(environment, wanted, published_before)
+                if is_lazy:
+                    is_lean = wanted != self._requirements
+                    _unpack_on_demand(package, environment.site_packages, is_lean)
+                else:
+                    archives.unpack_site(package.path, environment.site_packages)
+                yield environment.python
+
+        lean = [declared] if is_lazy and declared != self._requirements else []
+        return [partial(install, wanted) for wanted in (*lean, self._requirements)]
 
     @contextmanager
     def with_conda(self) -> Iterator[Path]:
@@ -108,6 +131,19 @@ class _Installation:
             yield python
 
     @property
+    def _requirements(self) -> list[str]:
+        required = (text for package in self.packages for text in package.core.requires)
+        undeclared = self.settings.undeclared_by(self.packages[0].version)
+        return self._others([*self.settings.import_requirements, *undeclared, *required])
+
+    def _install_others(
+        self, environment: Environment, wanted: Sequence[str], published_before: str | None
+    ) -> None:
+        environment.install(wanted, published_before=published_before)
+        if wanted:  # one of them may have brought another release of the provider
+            environment.uninstall(self._own_names)
+
+    @property
     def _own_names(self) -> set[str]:
         names = (*self.settings.names, *(package.name for package in self.packages))
         return set(map(canonicalize_name, names))
@@ -119,6 +155,22 @@ class _Installation:
         return [
             text for text in requirements if canonicalize_name(name_of(text)) not in self._own_names
         ]
+
+
+def _unpack_on_demand(wheel: Artifact, site: Path, is_lean: bool) -> None:
+    """Unpack all but the extension modules, which a hook unpacks as they are imported."""
+    deferred = {}
+    for member in archives.members(wheel.path):
+        if member.site_path in wheel.module_paths:
+            replace(member, opener=io.BytesIO).copy_to(site / member.path)
+            deferred[str((site / member.path).resolve())] = member.name
+        elif member.site_path:
+            member.copy_to(site / member.site_path)
+    shutil.copyfile(Path(__file__).with_name("on_demand.py"), site / "_abipin_on_demand.py")
+    start = (
+        f"import _abipin_on_demand as hook; hook.watch{(str(wheel.path), deferred, is_lean)!a}\n"
+    )
+    (site / "0-abipin.pth").write_text(start, encoding="ascii")  # before the wheel's own
 
 
 def _is_installable_wheel(artifact: Artifact) -> bool:

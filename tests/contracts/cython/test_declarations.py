@@ -5,7 +5,8 @@ import textwrap
 import pytest
 
 from abipin.compat.diff import diff
-from abipin.contracts.cython.pxd import read_folder
+from abipin.contracts.cython.pxd import read_file
+from abipin.contracts.cython.sources import module_of
 from abipin.contracts.snapshot import Module
 from support.cython import snapshot
 from support.packages import write_files
@@ -109,7 +110,9 @@ CASES = {
 
 
 def read(folder, files):
-    pxds = read_folder(write_files(folder, files))
+    write_files(folder, files)
+    paths = {module_of(path): folder / path for path in sorted(files) if path.endswith(".pxd")}
+    pxds = {name: read_file(folder, path, name) for name, path in paths.items()}
     return snapshot({name: Module(True) for name in pxds}, pxds=pxds)
 
 

@@ -1,26 +1,20 @@
 """What a provider offers to Cython: by import, by its .pxd files, and by its plain strings."""
 
 import re
-import sys
 from collections.abc import Sequence
 from typing import TypeVar
-
-import msgspec
 
 from abipin.binary.image import library_names
 from abipin.config.model import Provider
 from abipin.contracts.base import Inspection, Package
 from abipin.contracts.cython.capture import Importer
+from abipin.contracts.cython.sources import read_pxds
 from abipin.contracts.needs import is_under
-from abipin.contracts.snapshot import NOT_IMPORTED, Module, Pxd, Snapshot, is_private
+from abipin.contracts.snapshot import NOT_IMPORTED, Module, Snapshot, is_private
 from abipin.errors import AbipinError, EmulatorError, NetworkError
-from abipin.files import scratch_folder
-from abipin.process import environment_without_secrets, run
 from abipin.toolchain.runners import Runner, runner_for
 
 T = TypeVar("T")
-
-PXD_TIMEOUT = 180
 
 _LIBRARY_FILE = re.compile(r"\.(so(\.\d+)*|pyd|dll|dylib)$")
 
@@ -35,6 +29,10 @@ def read_offers(package: Package, inspection: Inspection) -> Snapshot:
         modules = _import_all(package, inspection, {*pxds, *inspection.wanted})
     elif inspection.depth == "wanted":
         modules = _import_wanted(package, inspection)
+    elif inspection.depth == "needed":
+        modules = _import_all(package, inspection, set(inspection.wanted))
+    elif inspection.depth == "declared":
+        pxds = read_pxds(package, inspection.wanted)
 
     def unignored(by_module: dict[str, T]) -> dict[str, T]:
         return {name: each for name, each in by_module.items() if not settings.ignores(name)}
@@ -49,6 +47,8 @@ def _import_all(package: Package, inspection: Inspection, declared: set[str]) ->
     alone, together = _import_plan(
         package, inspection.settings, declared, inspection.depth == "all"
     )
+    if inspection.depth == "needed":
+        alone, together = ([n for n in names if n in declared] for names in (alone, together))
     if not (alone or together):
         return {}
     compiled = package.extension_modules
@@ -123,27 +123,6 @@ def _best_capture(
     if not captures:
         raise problems[-1]
     return min(captures, key=lambda modules: sum(bool(each.error) for each in modules.values()))
-
-
-def is_cython_source(site_path: str) -> bool:
-    """What a consumer's compile may read."""
-    return site_path.endswith((".pxd", ".pxi", ".h", ".hpp", "__init__.py"))
-
-
-def read_pxds(package: Package) -> dict[str, Pxd]:
-    paths = [path for path in package.site_files if path.endswith(".pxd")]
-    if not paths:
-        return {}
-    with scratch_folder() as folder:
-        for path, data in package.read_files(is_cython_source):
-            (folder / path).parent.mkdir(parents=True, exist_ok=True)
-            (folder / path).write_bytes(data)
-        command = [sys.executable, "-P", "-m", "abipin.contracts.cython.pxd", str(folder)]
-        done = run(command, env=environment_without_secrets(), timeout=PXD_TIMEOUT)
-    if done.ok:
-        return msgspec.json.decode(done.stdout, type=dict[str, Pxd])
-    modules = (path.removesuffix(".pxd").removesuffix("/__init__") for path in paths)
-    return {name.replace("/", "."): Pxd(error=f"Cython's parser {done.ending}") for name in modules}
 
 
 def read_library_names(package: Package) -> dict[str, tuple[str, ...]]:

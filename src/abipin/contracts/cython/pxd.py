@@ -4,6 +4,7 @@ This runs in a child process, with a folder as its argument: the parser evaluate
 so a file can keep it busy for ever.
 """
 
+import gc
 import sys
 from pathlib import Path
 from typing import Any
@@ -20,17 +21,14 @@ _LENGTHS = {-1: "short ", 0: "", 1: "long ", 2: "long long "}
 _SIGNS = {0: "unsigned ", 1: "", 2: "signed "}
 
 
-def read_folder(root: Path) -> dict[str, Pxd]:
-    found = {}
-    for path in sorted(root.rglob("*.pxd")):
-        parts = path.relative_to(root).with_suffix("").parts
-        if all(part.isidentifier() for part in parts):
-            module = ".".join(parts).removesuffix(".__init__")
-            found[module] = _read_file(root, path, module)
-    return found
+def read_job(folder: Path) -> dict[str, Pxd]:
+    """Parse the files below `root` that `paths` lists by module."""
+    paths = msgspec.json.decode((folder / "paths").read_bytes(), type=dict[str, str])
+    root = folder / "root"
+    return {module: read_file(root, root / path, module) for module, path in paths.items()}
 
 
-def _read_file(root: Path, path: Path, module: str) -> Pxd:
+def read_file(root: Path, path: Path, module: str) -> Pxd:
     Errors.init_thread()
     options = Options.CompilationOptions(Options.default_options, language_level=3, cplus=True)
     context = Main.Context([str(root)], {}, cpp=True, language_level=3, options=options)
@@ -231,4 +229,5 @@ class _Reader:
 
 
 if __name__ == "__main__":
-    sys.stdout.buffer.write(msgspec.json.encode(read_folder(Path(sys.argv[1]))))
+    gc.disable()  # the process is short, and collecting takes a quarter of it
+    sys.stdout.buffer.write(msgspec.json.encode(read_job(Path(sys.argv[1]))))

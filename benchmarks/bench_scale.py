@@ -1,0 +1,193 @@
+"""Auditing, proving, publishing and indexing at a channel's size, and at ten times that.
+
+CPU time with children. Each dependent holds a real Cython module, and is open to a boundary of its
+provider. Name `audit`, `dask`, `verify`, `publish`, `index` or `propose` to run only those parts.
+"""
+
+import json
+import os
+import sys
+import tempfile
+import time
+from contextlib import contextmanager
+from functools import cache
+from pathlib import Path
+
+import measuring
+from abipin.auditing.dependents import channel_dependents
+from abipin.auditing.evidence import known_reading, reading_key
+from abipin.cache import cache_put
+from abipin.channel.index import index_channel, unpatched_repodata
+from abipin.channel.repodata import records_of
+from abipin.channel.sources import channel_files
+from abipin.channel.verify import verify
+from abipin.config.load import load_project
+from measuring import abipin, cost_of
+
+sys.path.insert(0, str(measuring.ROOT / "tests"))
+from support.packages import HOST, add_conda, instructions_for, write_files
+from support.site import BOUNDARY, LOOSE, Site, toy_files
+
+PLAIN_SAMPLE = 200
+LEAVE = "; import os; os._exit(0)"  # py-rattler's threads can crash a shutdown
+RHASH_RULE = """\
+if:
+  name: cmake
+  {}
+  timestamp_lt: 1700000000000
+then:
+  - tighten_depends:
+      name: rhash
+      upper_bound: 1.4.4
+"""
+
+
+@cache
+def toy():
+    with tempfile.TemporaryDirectory() as folder:
+        return toy_files(Path(folder))
+
+
+@contextmanager
+def site_with(count):
+    """A channel of `count` dependents and two releases, with an empty cache and no index."""
+    kept = dict(os.environ)
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ.update(ABIPIN_CACHE_DIR=f"{folder}/cache", PIP_CONFIG_FILE=os.devnull)
+        os.environ.update(PIP_NO_INDEX="1", ABIPIN_OFFLINE="1")
+        site = Site(Path(folder, "project"), toy())
+        site.configure(BOUNDARY)
+        for version in ("1.0.0", "1.1.0"):
+            site.add_package(version)
+        [(path, module)] = toy()["user", "1.0"].items()
+        for number in range(count):  # no two modules have the same hash
+            add_conda(site.channel, f"user{number}", "1", [LOOSE], {path: module + b"%d" % number})
+        index_channel(site.channel)
+        yield site
+    os.environ.clear()
+    os.environ.update(kept)
+
+
+def read_one_for_all(site):
+    """Give every dependent the first one's reading, to spare a first audit that is not measured."""
+    site.run("audit", "--channel", site.channel, "--package", "user0", expect=None)
+    project = load_project(site.root)
+    dependents = channel_dependents(unpatched_repodata(site.channel), ["toy"])
+    for each in dependents:
+        reading = known_reading(project, dependents[0])
+        cache_put("readings", reading_key(project, each.sha256), reading)
+
+
+def audit(site, *options):
+    cost = abipin("audit", "--channel", site.channel, "--json", *options, cwd=site.root)
+    assert cost.code == 1 and '"unknown"' not in cost.output, cost.output[:2000]
+    return cost
+
+
+def bench_audit():
+    print("a first audit (target: 0.05 s for each small dependent)")
+    for count in (200, 2000):
+        with site_with(count) as site:
+            first, second = audit(site), audit(site)
+            package = next(site.channel.glob("*/user0-*"))
+            env = {"ABIPIN_CACHE_DIR": site.root / "other"}
+            alone = abipin("needs", package, env=env).succeeded().cpu
+        each = f"{first.cpu / count:.3f} s each, and {alone:.2f} s with a process for each"
+        print(f"  {count:6,} dependents {first}   {each}; again {second.cpu:.2f} s", flush=True)
+
+
+def bench_dask(count=600):
+    from distributed import LocalCluster
+
+    print(f"a first audit of {count} dependents on Dask, with all three contracts")
+    walls = []
+    for workers in (1, 2):
+        options = {"threads_per_worker": 1, "host": "127.0.0.1", "dashboard_address": None}
+        with site_with(count) as site, LocalCluster(n_workers=workers, **options) as cluster:
+            walls.append(audit(site, "--scheduler", cluster.scheduler_address).wall)
+        print(f"  workers: {workers} {walls[-1]:6.2f} s wall   speed-up {walls[0] / walls[-1]:.2f}")
+
+
+def one_by_one(site):
+    """The CPU time for each file of solving for it on its own, from a sample."""
+    repodata = unpatched_repodata(site.channel)
+    files = [name for name, _ in records_of(repodata[HOST]) if name.startswith("user")]
+    patch = {name: {"depends": ["toy >=1.0,<1.1.0a0"]} for name in files[:PLAIN_SAMPLE]}
+    breaks = {f"{HOST}/{name}": [("toy", "1.1.0")] for name in patch}
+    start = time.process_time()
+    verify(repodata, {HOST: instructions_for(patch)}, (), breaks, shares=False)
+    return (time.process_time() - start) / len(patch)
+
+
+def bench_verify():
+    print("patch verify, with the dependents read before (target: 10 s for 2,000)")
+    for count in (2000, 20_000):
+        with site_with(count) as site:
+            read_one_for_all(site)
+            words = ("patch", "verify", "--channel", site.channel, "--json")
+            cost = abipin(*words, cwd=site.root).succeeded()
+            assert cost.output.count("and not with toy 1.1.0") == count
+            plain = f"solving for each alone: {one_by_one(site) * count:.0f} s, scaled up"
+        print(f"  {count:6,} dependents {cost}   {plain}", flush=True)
+
+
+def bench_publish():
+    print("publish of one more release, patch unchanged (targets: 4 times at 300; 30 s at 20,000)")
+    costs = []
+    for count in (0, 300, 3000, 20_000):
+        with site_with(count) as site:
+            if count:
+                read_one_for_all(site)
+            site.release("1.1.0")
+            site.build("1.1.1", "--to", "site")
+            site.add_package("1.1.1")
+            words = ("publish", "1.1.1", "--to", "site", "--allow=incomplete")
+            costs.append(abipin(*words, cwd=site.root).succeeded())
+            pins = [each["depends"] for each in site.records().values() if each["depends"]]
+            assert pins == [["toy >=1.0,<1.1.0a0"]] * count
+        ratio = f"{costs[-1].cpu / costs[0].cpu:.1f} times"
+        print(f"  {count:6,} dependents {costs[-1]}   {ratio}", flush=True)
+
+
+def bench_index():
+    print(
+        "first indexing (target: linear), beside rattler's indexer, which checks and patches less"
+    )
+    ours = "from abipin.channel.index import index_channel; index_channel(folder)"
+    theirs = "import asyncio, rattler.index as r; asyncio.run(r.index_fs(folder, force=True))"
+    for count in (500, 5000, 50_000):
+        with tempfile.TemporaryDirectory() as folder:
+            for number in range(count):
+                add_conda(Path(folder), f"other{number}", "1", [], {"other.py": b""})
+            start = f"import pathlib; folder = pathlib.Path({folder!r}); "
+            cost, floor = (
+                cost_of(sys.executable, "-c", start + code + LEAVE).succeeded()
+                for code in (ours, theirs)
+            )
+        each = f"{cost.cpu / count * 1000:.2f} ms each; rattler {floor.cpu:.2f} s"
+        print(f"  {count:6,} packages {cost}   {each}", flush=True)
+
+
+def bench_propose():
+    print(
+        "patch propose for cmake and rhash on conda-forge, with its repodata at hand (target: 30 s)"
+    )
+    paths = [str(each) for each in channel_files("conda-forge", ["linux-64", "noarch"]).values()]
+    code = "from abipin.channel.repodata import *; [read_repodata(Path(p)) for p in sys.argv[1:]]"
+    print(
+        f"  only reading the repodata {cost_of(sys.executable, '-c', f'import sys; {code}', *paths)}"
+    )
+    for condition in ("version: 3.27.4", "version_ge: '3.20'"):
+        with tempfile.TemporaryDirectory() as name:
+            rules = write_files(Path(name, "rules"), {"rhash.yaml": RHASH_RULE.format(condition)})
+            options = ("--rules", rules, "--subdir", "linux-64", "--no-audit", "--output", name)
+            cost = abipin("patch", "propose", *options, "--json").succeeded()
+        rules = [each["rule"] for each in json.loads(cost.output)["findings"]]
+        print(f"  {rules.count('patch-proved'):3} patched files         {cost}", flush=True)
+
+
+if __name__ == "__main__":
+    for part in sys.argv[1:] or ("audit", "dask", "verify", "publish", "index", "propose"):
+        globals()[f"bench_{part}"]()
+    sys.stdout.flush()
+    os._exit(0)
