@@ -150,9 +150,7 @@ def bench_publish():
 
 
 def bench_index():
-    print(
-        "first indexing (target: linear), beside rattler's indexer, which checks and patches less"
-    )
+    print("first indexing (target: linear), beside rattler's indexer, which checks less")
     ours = "from abipin.channel.index import index_channel; index_channel(folder)"
     theirs = "import asyncio, rattler.index as r; asyncio.run(r.index_fs(folder, force=True))"
     for count in (500, 5000, 50_000):
@@ -169,14 +167,11 @@ def bench_index():
 
 
 def bench_propose():
-    print(
-        "patch propose for cmake and rhash on conda-forge, with its repodata at hand (target: 30 s)"
-    )
+    print("patch propose for cmake and rhash on conda-forge, repodata at hand (target: 30 s)")
     paths = [str(each) for each in channel_files("conda-forge", ["linux-64", "noarch"]).values()]
     code = "from abipin.channel.repodata import *; [read_repodata(Path(p)) for p in sys.argv[1:]]"
-    print(
-        f"  only reading the repodata {cost_of(sys.executable, '-c', f'import sys; {code}', *paths)}"
-    )
+    floor = cost_of(sys.executable, "-c", f"import sys; {code}", *paths).succeeded()
+    print(f"  only reading the repodata {floor}")
     for condition in ("version: 3.27.4", "version_ge: '3.20'"):
         with tempfile.TemporaryDirectory() as name:
             rules = write_files(Path(name, "rules"), {"rhash.yaml": RHASH_RULE.format(condition)})

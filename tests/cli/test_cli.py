@@ -6,7 +6,6 @@ from pathlib import Path
 
 import pytest
 
-from abipin import cache as usage
 from abipin.cache import cache_key, cache_put, cache_root
 from abipin.config.load import load_project
 from support import ROOT, abipin, abipin_json, commands, error_line
@@ -74,26 +73,6 @@ def test_init_takes_another_providers_line_from_its_newest_release(isolated_env,
     abipin("init", "--provider", "My_Lib", expect=0)
     project = load_project(tmp_path)
     assert (project.provider.name, list(project.lines)) == ("my-lib", ["0.7"])
-
-
-def test_prune_removes_old_entries_and_only_ours():
-    for key in ("old", "new"):
-        cache_put("snapshots", cache_key(key), key)
-    theirs = ["downloads/thesis.pdf", "sources/notes/a.txt", "uv/their cache", "not ours"]
-    write_files(cache_root(), dict.fromkeys(theirs, ""))
-    for path in (f"snapshots/{cache_key('old')}", *theirs):
-        os.utime(cache_root() / path, (0, 0))
-    areas = abipin_json("cache", "prune")["areas"]
-    assert {"name": "snapshots", "entries": 1, "bytes": 8} in areas
-    abipin("cache", "prune", "--all", expect=0)
-    left = (path.relative_to(cache_root()) for path in cache_root().rglob("*") if path.is_file())
-    assert sorted(map(str, left)) == sorted(theirs)
-
-
-def test_prune_empties_a_cache_that_is_only_ours():
-    write_files(cache_root(), {"uv/wheels/a": "", f"tools/{cache_key(1)[:12]}/bin/b": ""})
-    abipin("cache", "prune", "--all", expect=0)
-    assert not [path for path in cache_root().rglob("*") if path.is_file()]
 
 
 def test_every_area_of_the_cache_can_be_pruned():

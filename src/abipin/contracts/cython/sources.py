@@ -3,7 +3,9 @@
 import hashlib
 import re
 import sys
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from functools import cache
+from itertools import accumulate
 
 import msgspec
 
@@ -16,8 +18,8 @@ from abipin.process import environment_without_secrets, run
 PXD_TIMEOUT = 180
 
 _PARSED_FORMAT = 1
-_CIMPORT = re.compile(rb"^.*\bcimport\b(?:[^\n(\\]|\\\s*|\([^)]*\))*", re.M)
-_INCLUDE = re.compile(rb"\binclude\s*\w?[\"']")
+_CIMPORT = re.compile(r"(?:\bfrom\s+([\w.]+)\s+)?\bcimport\b((?:[^\n(#;]|\([^)]*\))*)")
+_INCLUDE = re.compile(rb"\binclude\s*\w?[\"']+(?:[^\"'\n]*/)?([^\"'\n]+)")
 
 
 def is_cython_source(site_path: str) -> bool:
@@ -31,17 +33,14 @@ def read_pxds(package: Package, wanted: Collection[str] | None = None) -> dict[s
     if not paths:
         return {}
     files = dict(package.read_files(is_cython_source))
+    texts = cache(lambda name: _with_includes(paths[name], files))
     if wanted is not None:
         # A module that has lost its .pxd may use the types of any other.
         shipped = {*package.extension_modules, *package.python_modules}.intersection(wanted)
         if shipped <= paths.keys():
-            paths = {name: paths[name] for name in _reached(wanted, paths, files)}
-    whole = cache_key([(path, _digest(data)) for path, data in sorted(files.items())])
-    keys = {
-        name: cache_key(_PARSED_FORMAT, path, whole if _INCLUDE.search(data) else _digest(data))
-        for name, path in paths.items()
-        for data in [files[path]]
-    }
+            paths = {name: paths[name] for name in _reached(wanted, paths, texts)}
+    digests = {name: hashlib.sha256(texts(name)).hexdigest() for name in paths}
+    keys = {name: cache_key(_PARSED_FORMAT, path, digests[name]) for name, path in paths.items()}
     found = {name: pxd for name in paths if (pxd := cache_get("offers", keys[name], Pxd))}
     for name, pxd in _parse({n: p for n, p in paths.items() if n not in found}, files).items():
         found[name] = pxd if pxd.error else cache_put("offers", keys[name], pxd)
@@ -56,29 +55,35 @@ def module_of(path: str) -> str:
     return path.removesuffix(".pxd").removesuffix("/__init__").replace("/", ".")
 
 
-def _digest(data: bytes) -> str:
-    return hashlib.sha256(data).hexdigest()
+def _with_includes(path: str, files: Mapping[str, bytes]) -> bytes:
+    """A file's text, then that of each file which has the name of one that it includes."""
+    read = [path]
+    for each in read:  # which grows
+        names = {name.decode(errors="replace") for name in _INCLUDE.findall(files[each])}
+        read += [p for p in sorted(files) if p.rpartition("/")[2] in names and p not in read]
+    return b"\n".join(files[each] for each in read)
 
 
 def _reached(
-    wanted: Collection[str], paths: Mapping[str, str], files: Mapping[str, bytes]
+    wanted: Collection[str], paths: Mapping[str, str], text_of: Callable[[str], bytes]
 ) -> list[str]:
-    """The wanted modules, and each whose last name stands in a cimport of one that is reached."""
-    included = b"\n".join(data for path, data in files.items() if path.endswith(".pxi"))
-    reached = {name for name in paths if name in wanted}
-    pending = list(reached)
-    while pending:
-        name = pending.pop()
-        text = files[paths[name]]
-        if _INCLUDE.search(text):
-            text += b"\n" + included
-        statements = b" ".join(_CIMPORT.findall(text)).decode(errors="replace")
-        words = set(re.findall(r"\w+", statements))
-        words.update(name.split(".") if "from ." in statements else ())
-        more = {each for each in paths if each.rpartition(".")[2] in words} - reached
-        reached |= more
-        pending += more
-    return [name for name in paths if name in reached]
+    """The wanted modules, and those that their cimports lead to."""
+    reached = [name for name in paths if name in wanted]
+    for name in reached:  # which grows
+        text = re.sub(r"\\\r?\n", " ", text_of(name).decode(errors="replace"))
+        named = set(_cimported(text, paths[name].split("/")[:-1]))
+        reached += [each for each in paths if each in named and each not in reached]
+    return sorted(reached)
+
+
+def _cimported(text: str, package: list[str]) -> Iterator[str]:
+    """Each name in a cimport that may be a module's, with the packages that it lies in."""
+    for source, listed in _CIMPORT.findall(text):
+        dots = len(source) - len(source.lstrip("."))
+        start = package[: len(package) + 1 - dots] if dots else []
+        start = [*start, *filter(None, source.split("."))]
+        for name in ("*", *re.findall(r"[\w.]+", listed)):
+            yield from accumulate([*start, *name.split(".")], "{}.{}".format)
 
 
 def _parse(paths: Mapping[str, str], files: Mapping[str, bytes]) -> dict[str, Pxd]:
