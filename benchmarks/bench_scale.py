@@ -1,7 +1,8 @@
 """Auditing, proving, publishing and indexing at a channel's size, and at ten times that.
 
 CPU time with children. Each dependent holds a real Cython module, and is open to a boundary of its
-provider. Name `audit`, `dask`, `verify`, `publish`, `index` or `propose` to run only those parts.
+provider. Its Python comes from conda-forge. Name `audit`, `dask`, `verify`, `publish`, `index` or
+`propose` to run only those parts.
 """
 
 import json
@@ -19,27 +20,26 @@ from abipin.auditing.evidence import known_reading, reading_key
 from abipin.cache import cache_put
 from abipin.channel.index import index_channel, unpatched_repodata
 from abipin.channel.repodata import records_of
+from abipin.channel.solve import Solver
 from abipin.channel.sources import channel_files
 from abipin.channel.verify import verify
 from abipin.config.load import load_project
+from abipin.platforms import host_python
 from measuring import abipin, cost_of
 
 sys.path.insert(0, str(measuring.ROOT / "tests"))
 from support.packages import HOST, add_conda, instructions_for, write_files
 from support.site import BOUNDARY, LOOSE, Site, toy_files
 
-PLAIN_SAMPLE = 200
+PLAIN_SAMPLE = 100
+CAPPED, PYTHON = "toy >=1.0,<1.1.0a0", f"python {host_python()}.*"
 LEAVE = "; import os; os._exit(0)"  # py-rattler's threads can crash a shutdown
-RHASH_RULE = """\
-if:
-  name: cmake
-  {}
-  timestamp_lt: 1700000000000
-then:
-  - tighten_depends:
-      name: rhash
-      upper_bound: 1.4.4
-"""
+# The cap that one build of cmake lacks, and a constraint on all of them.
+CMAKE_RULES = (
+    ("cmake-3.27.4-hcfe8598_1.conda", "tighten_depends: {name: rhash, upper_bound: 1.4.4}"),
+    ("cmake-*", "add_constrains: rhash <2.0a0"),
+)
+RULE = "if:\n  name: cmake\n  artifact_in: {}\n  timestamp_lt: 1790000000000\nthen:\n  - {}\n"
 
 
 @cache
@@ -54,14 +54,18 @@ def site_with(count):
     kept = dict(os.environ)
     with tempfile.TemporaryDirectory() as folder:
         os.environ.update(ABIPIN_CACHE_DIR=f"{folder}/cache", PIP_CONFIG_FILE=os.devnull)
-        os.environ.update(PIP_NO_INDEX="1", ABIPIN_OFFLINE="1")
+        os.environ.update(PIP_NO_INDEX="1")
         site = Site(Path(folder, "project"), toy())
         site.configure(BOUNDARY)
+        config = site.root / "abipin.toml"
+        config.write_text(config.read_text().replace("channels = []", ""))
+        Solver(["conda-forge"]).solve([PYTHON], HOST)  # so that no run pays for the download
         for version in ("1.0.0", "1.1.0"):
             site.add_package(version)
         [(path, module)] = toy()["user", "1.0"].items()
         for number in range(count):  # no two modules have the same hash
-            add_conda(site.channel, f"user{number}", "1", [LOOSE], {path: module + b"%d" % number})
+            files = {path: module + b"%d" % number}
+            add_conda(site.channel, f"user{number}", "1", [LOOSE, PYTHON], files)
         index_channel(site.channel)
         yield site
     os.environ.clear()
@@ -112,10 +116,10 @@ def one_by_one(site):
     """The CPU time for each file of solving for it on its own, from a sample."""
     repodata = unpatched_repodata(site.channel)
     files = [name for name, _ in records_of(repodata[HOST]) if name.startswith("user")]
-    patch = {name: {"depends": ["toy >=1.0,<1.1.0a0"]} for name in files[:PLAIN_SAMPLE]}
+    patch = {name: {"depends": [CAPPED, PYTHON]} for name in files[:PLAIN_SAMPLE]}
     breaks = {f"{HOST}/{name}": [("toy", "1.1.0")] for name in patch}
     start = time.process_time()
-    verify(repodata, {HOST: instructions_for(patch)}, (), breaks, shares=False)
+    verify(repodata, {HOST: instructions_for(patch)}, ["conda-forge"], breaks, shares=False)
     return (time.process_time() - start) / len(patch)
 
 
@@ -124,8 +128,8 @@ def bench_verify():
     for count in (2000, 20_000):
         with site_with(count) as site:
             read_one_for_all(site)
-            words = ("patch", "verify", "--channel", site.channel, "--json")
-            cost = abipin(*words, cwd=site.root).succeeded()
+            words = ("patch", "verify", "--channel", site.channel, "--with-channel", "conda-forge")
+            cost = abipin(*words, "--json", cwd=site.root).succeeded()
             assert cost.output.count("and not with toy 1.1.0") == count
             plain = f"solving for each alone: {one_by_one(site) * count:.0f} s, scaled up"
         print(f"  {count:6,} dependents {cost}   {plain}", flush=True)
@@ -144,7 +148,7 @@ def bench_publish():
             words = ("publish", "1.1.1", "--to", "site", "--allow=incomplete")
             costs.append(abipin(*words, cwd=site.root).succeeded())
             pins = [each["depends"] for each in site.records().values() if each["depends"]]
-            assert pins == [["toy >=1.0,<1.1.0a0"]] * count
+            assert pins == [[CAPPED, PYTHON]] * count
         ratio = f"{costs[-1].cpu / costs[0].cpu:.1f} times"
         print(f"  {count:6,} dependents {costs[-1]}   {ratio}", flush=True)
 
@@ -172,9 +176,9 @@ def bench_propose():
     code = "from abipin.channel.repodata import *; [read_repodata(Path(p)) for p in sys.argv[1:]]"
     floor = cost_of(sys.executable, "-c", f"import sys; {code}", *paths).succeeded()
     print(f"  only reading the repodata {floor}")
-    for condition in ("version: 3.27.4", "version_ge: '3.20'"):
+    for rule in CMAKE_RULES:
         with tempfile.TemporaryDirectory() as name:
-            rules = write_files(Path(name, "rules"), {"rhash.yaml": RHASH_RULE.format(condition)})
+            rules = write_files(Path(name, "rules"), {"rhash.yaml": RULE.format(*rule)})
             options = ("--rules", rules, "--subdir", "linux-64", "--no-audit", "--output", name)
             cost = abipin("patch", "propose", *options, "--json").succeeded()
         rules = [each["rule"] for each in json.loads(cost.output)["findings"]]

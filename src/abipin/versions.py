@@ -1,5 +1,6 @@
 """Versions, and ranges of them in conda's and pip's spelling."""
 
+import functools
 from collections.abc import Collection
 from dataclasses import dataclass
 
@@ -27,6 +28,7 @@ def same_version(left: str, right: str) -> bool:
     return (version_or_none(left) or left) == (version_or_none(right) or right)
 
 
+@functools.lru_cache(maxsize=1 << 16)
 def reaches(version: Version, threshold: Version) -> bool:
     """Whether `version` is `threshold`, one of its pre-releases, or later."""
     if threshold.is_prerelease or threshold.is_postrelease:

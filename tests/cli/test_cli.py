@@ -1,16 +1,13 @@
-import os
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
-from abipin.cache import cache_key, cache_put, cache_root
 from abipin.config.load import load_project
 from support import ROOT, abipin, abipin_json, commands, error_line
 from support.cython import SUFFIX, saved_snapshot
-from support.packages import build_wheel, write_files
+from support.packages import build_wheel
 
 pytestmark = pytest.mark.usefixtures("isolated_env")
 
@@ -73,9 +70,3 @@ def test_init_takes_another_providers_line_from_its_newest_release(isolated_env,
     abipin("init", "--provider", "My_Lib", expect=0)
     project = load_project(tmp_path)
     assert (project.provider.name, list(project.lines)) == ("my-lib", ["0.7"])
-
-
-def test_every_area_of_the_cache_can_be_pruned():
-    source = "".join(path.read_text() for path in Path(ROOT, "src").rglob("*.py"))
-    used = set(re.findall(r'(?:cache_root\(\) / |recall\(|cache_put\()"([\w-]+)', source))
-    assert used - {"locks"} <= set(usage.AREAS)

@@ -35,7 +35,7 @@ class Listing:
 
 def package_files(folder: Path) -> list[Path]:
     found = (path for ending in ("*.conda", "*.tar.bz2") for path in folder.glob(ending))
-    return sorted(path for path in found if not path.name.startswith(".") and path.is_file())
+    return sorted((p for p in found if not p.name.startswith(".") and p.is_file()), key=str)
 
 
 def list_subdir(folder: Path, only_listed: bool = False) -> Listing:

@@ -19,6 +19,7 @@ from abipin.channel.repodata import (
     joined_by_subdir,
     only_files,
     records_of,
+    section_of,
 )
 from abipin.channel.verify import UNINSTALLABLE, verify
 from abipin.config.model import Project
@@ -237,7 +238,7 @@ class _Deployment:
 
         def locate(subdir: str, filename: str) -> Path | str:
             for channel, records in held_by:
-                if any(name == filename for name, _ in records_of(records.get(subdir, {}))):
+                if filename in records.get(subdir, {}).get(section_of(filename), ()):
                     return channel.locate(subdir, filename)
             return arriving[file_key(subdir, filename)]
 
