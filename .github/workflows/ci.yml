@@ -13,15 +13,11 @@ concurrency:
 
 jobs:
   check:
-    name: ${{ matrix.part == 'long' && 'Long tests' || 'Tests and linters' }}
+    name: Tests and linters
     runs-on: ubuntu-24.04
     timeout-minutes: 60
     permissions:
       contents: read
-    strategy:
-      fail-fast: false
-      matrix:
-        part: [main, long]
     steps:
       - uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
@@ -31,9 +27,7 @@ jobs:
           python-version: "3.11"
       - name: Allow the user namespaces with which abipin takes the network from foreign code
         run: sudo sysctl --write kernel.apparmor_restrict_unprivileged_userns=0
-      - run: .ci/run "$PART"
-        env:
-          PART: ${{ matrix.part }}
+      - run: .ci/run
 
   quick:
     name: Quick tests (${{ matrix.runner }}, Python ${{ matrix.python }})

@@ -68,7 +68,6 @@ def imports(folder, name, version):
 
 
 @pytest.mark.slow
-@pytest.mark.long
 def test_each_gets_its_own_answer_and_every_solve_imports(tmp_path):
     channel, rules = build_channel(tmp_path), tmp_path / "rules"
     abipin("patch", "derive", "--channel", channel, "--output", rules, cwd=ROOT, expect=0)

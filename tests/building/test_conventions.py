@@ -34,7 +34,6 @@ RECIPES = [
 
 
 @pytest.mark.slow
-@pytest.mark.long
 def test_conda_smithy_has_no_lint_and_no_hint(tmp_path):
     folders = sorted(ROOT.glob("recipe/*/source*"))
     bare = shutil.copytree(folders[0], tmp_path / "bare")

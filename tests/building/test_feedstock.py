@@ -235,7 +235,6 @@ def test_a_recipe_yaml_gets_the_smallest_edit(feedstock, tmp_path, shape):
 
 
 @pytest.mark.slow
-@pytest.mark.long
 @pytest.mark.parametrize("shape", V0)
 def test_a_meta_yaml_gets_the_smallest_edit(feedstock, tmp_path, shape):
     feedstock(side(V0[shape], "-"), "meta.yaml")
@@ -342,7 +341,6 @@ def test_the_promise_in_other_spellings(tmp_path, exported, expected):
 
 
 @pytest.mark.slow
-@pytest.mark.long
 def test_what_each_builder_makes_of_the_edit_exports_the_promise(feedstock, tmp_path):
     """Rendering leaves pin_subpackage to abipin, so a real build has to agree with it."""
     recipe = feedstock("package:\n  name: lib\n  version: 0.7.2\n")

@@ -13,7 +13,7 @@ from support import provider
 from support.building import CELL, contents, file_states, info, rattler_build, statuses
 from support.packages import write_files
 
-pytestmark = [pytest.mark.slow, pytest.mark.long]
+pytestmark = [pytest.mark.slow]
 
 TRIAL = f"tiny_user ({provider.MODULE}) built against"
 PINS = [f"{provider.BINARIES} >=1.0.0,<2.0a0"]

@@ -51,7 +51,6 @@ def write_library(folder, version, radius):
 
 
 @pytest.mark.slow
-@pytest.mark.long
 def test_from_init_to_a_served_patch(tmp_path):
     folder = write_library(tmp_path / "mylib", "1.0.0", "double")
     consumer = {

@@ -8,7 +8,7 @@ from abipin.platforms import host_platform
 from support.building import file_states, info
 from support.replay import LOOSE_PIN, Replay
 
-pytestmark = [pytest.mark.long, pytest.mark.slow]
+pytestmark = [pytest.mark.slow]
 
 
 def test_2022_replayed(tmp_path):

@@ -16,7 +16,6 @@ from support.packages import HOST
 pytestmark = [pytest.mark.slow]
 
 
-@pytest.mark.long
 def test_cuda_version_chooses_the_line_and_nvrtc_runs(tmp_path):
     for version in ("12.9.9", "13.5.1"):
         result = json.loads(abipin("release", version, "--json", cwd=tmp_path, expect=0).stdout)

@@ -12,7 +12,7 @@ from support.emulators import EMULATED, build_wheels, emulator
 from support.packages import write_files
 from support.publishing import pip_installs, solved
 
-pytestmark = [pytest.mark.slow, pytest.mark.long]
+pytestmark = [pytest.mark.slow]
 
 RELEASE, PATCHES, WATCH = (
     f".github/workflows/abipin-{name}.yml" for name in ("release", "patches", "watch")

@@ -11,7 +11,7 @@ from abipin.gates.run import gate
 from support import shared
 from support.emulators import EMULATED, emulator
 
-pytestmark = [pytest.mark.slow, pytest.mark.long]
+pytestmark = [pytest.mark.slow]
 
 
 @pytest.mark.parametrize("platform", EMULATED)

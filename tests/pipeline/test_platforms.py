@@ -49,7 +49,6 @@ def project(everywhere, tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.long
 def test_one_channel_and_one_index_have_every_platform_and_say_what_was_emulated(everywhere):
     project, printed = everywhere
     assert "4 conda packages and 4 wheels" in printed
@@ -73,7 +72,6 @@ def test_one_channel_and_one_index_have_every_platform_and_say_what_was_emulated
 
 
 @pytest.mark.slow
-@pytest.mark.long
 @pytest.mark.parametrize(
     ("platform", "site", "script"),
     [
@@ -96,7 +94,6 @@ def test_the_conda_package_has_its_platforms_paths_and_imports(everywhere, platf
 
 
 @pytest.mark.slow
-@pytest.mark.long
 def test_a_break_on_one_platform_is_refused_and_a_crash_there_is_unknown(project):
     arm, windows = CELLS[1:]
     wheels = wheels_of(project, "1.0.1", [windows], copy_type="long")
@@ -116,7 +113,6 @@ def test_a_break_on_one_platform_is_refused_and_a_crash_there_is_unknown(project
 
 
 @pytest.mark.slow
-@pytest.mark.long
 def test_repair_rebuilds_every_platform(project):
     project.configure(LINE + provider.declared("1.1.0"))
     result = json.loads(project.run("repair", "1.1.0", "--json").stdout)
@@ -125,7 +121,6 @@ def test_repair_rebuilds_every_platform(project):
 
 
 @pytest.mark.slow
-@pytest.mark.long
 @pytest.mark.parametrize("pattern", ["index/simple/*/*win_amd64.whl", "channel/win-64/*.conda"])
 def test_with_its_published_snapshot_a_release_needs_no_emulator(everywhere, tmp_path, pattern):
     dist = everywhere[0].dist

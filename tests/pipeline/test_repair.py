@@ -101,7 +101,6 @@ def before_anyone_knew(replay):
 
 
 @pytest.mark.slow
-@pytest.mark.long
 def test_2022_replayed_with_the_boundary_declared_late(tmp_path):
     replay = Replay.start(tmp_path / "project")
     before_anyone_knew(replay)

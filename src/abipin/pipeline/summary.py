@@ -27,6 +27,7 @@ from abipin.text import counted, under
 
 _GRAVEST_FIRST: tuple[Status, ...] = ("failed", "warning", "passed", "skipped")
 
+MAX_FILES = 10
 MAX_NAMED = 3
 
 
@@ -260,10 +261,16 @@ def _patch_rows(released: Released) -> Iterator[SummaryRow]:
     if patch := released.patch:
         if not patch.plan.diff:
             yield SummaryRow("Patch", "No package in the destination's channel needs one.")
-        for change in patch.plan.diff:
-            old, new = ("; ".join(side) or "nothing" for side in (change.removed, change.added))
-            yield SummaryRow("Patch", f"{change.file}: {old} becomes {new}")
-        for served in patch.changes:
+        planned = {each.file: (each.removed, each.added) for each in patch.plan.diff}
+        for file, sides in list(planned.items())[:MAX_FILES]:
+            old, new = ("; ".join(side).replace("depends: ", "") or "nothing" for side in sides)
+            yield SummaryRow("Patch", f"{file}: {old} becomes {new}")
+        if len(planned) > MAX_FILES:
+            yield SummaryRow("Patch", f"The report has {len(planned) - MAX_FILES:,} more.")
+        served_now = {c for c in patch.changes if planned.get(c.file) == (c.removed, c.added)}
+        if served_now:
+            yield SummaryRow("Served", f"That is new for {counted(len(served_now), 'file')}.")
+        for served in (each for each in patch.changes if each not in served_now):
             lines = "; ".join(signed_lines(served.removed, served.added))
             yield SummaryRow("Served", f"{served.file} is {served.action}{lines and ': '}{lines}")
         for finding in (*patch.plan.findings, *patch.findings):

@@ -1,0 +1,3 @@
+from circles.core cimport area
+
+POND = area(2)

@@ -1,0 +1,1 @@
+cdef double area(double radius) noexcept
