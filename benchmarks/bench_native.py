@@ -218,7 +218,11 @@ def is_right(pair):
         provider = next(f for f in listed if f.filename == pair["provider_wheel"]).fetch().path
     confirm = pair.get("kind") == "capsule"
     [fit] = abipin.check(pair["consumer"], provider, confirm=confirm, **choices).results
-    expected = "risky" if pair.get("first_call") == "segfault" else pair["verdict"]
+    expected = (
+        "risky"
+        if "segfault" in (pair.get("first_call"), pair.get("first_use"))
+        else pair["verdict"]
+    )
     if fit.verdict != expected:
         print(f"  {pair['consumer']} {pair['provider']}: {fit.verdict}, not {expected}", end="")
         print(" (special)" * bool(pair.get("special")), [each.cause for each in fit.findings[:1]])

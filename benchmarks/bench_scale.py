@@ -1,8 +1,8 @@
 """Auditing, proving, publishing and indexing at a channel's size, and at ten times that.
 
 CPU time with children. Each dependent holds a real Cython module, and is open to a boundary of its
-provider. Its Python comes from conda-forge. Name `audit`, `dask`, `verify`, `publish`, `index` or
-`propose` to run only those parts.
+provider. Its Python comes from conda-forge. Name `audit`, `dask`, `forge`, `verify`, `publish`,
+`index` or `propose` to run only those parts.
 """
 
 import json
@@ -15,11 +15,13 @@ from functools import cache
 from pathlib import Path
 
 import measuring
+from abipin.artifacts.http import download
 from abipin.auditing.dependents import channel_dependents
 from abipin.auditing.evidence import known_reading, reading_key
+from abipin.auditing.run import channel_locator
 from abipin.cache import cache_put
 from abipin.channel.index import index_channel, unpatched_repodata
-from abipin.channel.repodata import records_of
+from abipin.channel.repodata import read_repodata, records_of
 from abipin.channel.solve import Solver
 from abipin.channel.sources import channel_files
 from abipin.channel.verify import verify
@@ -33,6 +35,7 @@ from support.site import BOUNDARY, LOOSE, Site, toy_files
 
 PLAIN_SAMPLE = 100
 CAPPED, PYTHON = "toy >=1.0,<1.1.0a0", f"python {host_python()}.*"
+SAMPLE = ("astropy-base", "bottleneck", "cftime", "contourpy", "h5py", "numexpr", "shapely")
 LEAVE = "; import os; os._exit(0)"  # py-rattler's threads can crash a shutdown
 # The cap that one build of cmake lacks, and a constraint on all of them.
 CMAKE_RULES = (
@@ -112,6 +115,24 @@ def bench_dask(count=600):
         print(f"  workers: {workers} {walls[-1]:6.2f} s wall   speed-up {walls[0] / walls[-1]:.2f}")
 
 
+def bench_forge():
+    """Measure a few named packages, and scale that up to all of the provider's dependents."""
+    print("all dependents of numpy in conda-forge's linux-64, on paper")
+    files = channel_files("conda-forge", ["linux-64"], unpatched=False)
+    everything = channel_dependents({"linux-64": read_repodata(files["linux-64"])}, ["numpy"])
+    sample = [each for each in everything if each.name in SAMPLE and each.python == "3.12"]
+    locate = channel_locator("conda-forge", {})
+    packages = [download(locate(e.subdir, e.filename), e.filename, e.sha256) for e in sample]
+    with tempfile.TemporaryDirectory() as folder:
+        code = "import abipin, sys; [abipin.needs(each) for each in sys.argv[1:]]"
+        env = {"ABIPIN_CACHE_DIR": folder}
+        cost = cost_of(sys.executable, "-c", code, *packages, env=env).succeeded()
+    read, total = (sum(each.size for each in files) / 1e9 for files in (sample, everything))
+    print(f"  reading {len(sample)} files of {read:.2f} GB {cost}")
+    hours = cost.cpu / read * total / 3600
+    print(f"  {len(everything):,} files of {total:.0f} GB: {hours:.0f} hours of CPU")
+
+
 def one_by_one(site):
     """The CPU time for each file of solving for it on its own, from a sample."""
     repodata = unpatched_repodata(site.channel)
@@ -186,7 +207,7 @@ def bench_propose():
 
 
 if __name__ == "__main__":
-    for part in sys.argv[1:] or ("audit", "dask", "verify", "publish", "index", "propose"):
+    for part in sys.argv[1:] or ("audit", "dask", "forge", "verify", "publish", "index", "propose"):
         globals()[f"bench_{part}"]()
     sys.stdout.flush()
     os._exit(0)

@@ -70,6 +70,12 @@ def test_a_library_that_is_gone_altogether_is_attributed_by_the_witness(kiln):
     assert outcome(consumer, emptied) == ("fails", [("library-missing", "libkiln.so.1")])
 
 
+@pytest.mark.parametrize(("required", "verdict"), [("libkiln", "unknown"), ("clay", "fails")])
+def test_a_library_may_have_moved_to_a_requirement_of_its_name(kiln, required, verdict):
+    moved = conda_package(kiln.channel, "kiln", "1.9", {"share/x": b""}, [f"{required} >=7"])
+    assert outcome(kiln.package, moved)[0] == verdict
+
+
 def test_a_package_that_was_split_is_judged_with_its_part(kiln, tmp_path):
     split = conda_package(
         kiln.channel, "kiln", "1.5", {"lib/libkiln.so": "libkiln.so.1"}, ["libkiln 1.5 0"]

@@ -19,6 +19,7 @@ class Native(Contract[Libraries]):
     """Both sides are read from the files, on any host. The host's own libraries are never read."""
 
     name = needs.NAME
+    version = 2
     offer_type = Libraries
 
     def needs(self, binary: Binary) -> Needs:
@@ -29,7 +30,8 @@ class Native(Contract[Libraries]):
 
     def offers(self, package: Package, inspection: Inspection) -> Libraries:
         parts = inspection.parts()
-        seen = (each for each in (package, *parts) if not isinstance(each, AbipinError))
+        seen = [each for each in (package, *parts) if not isinstance(each, AbipinError)]
+        required = set(map(name_of, package.requires)) - {each.name for each in seen}
         libraries = libraries_of(list(map(read_linked, seen)), list(map(name_of, package.requires)))
         unbounded = (text for text in package.requires if name_of(text) == text)
         return Libraries(
@@ -38,6 +40,7 @@ class Native(Contract[Libraries]):
             has_modules=bool(package.module_paths),
             unseen=tuple(each.cause for each in parts if isinstance(each, AbipinError)),
             unbounded=tuple(unbounded) if libraries and package.kind == "wheel" else (),
+            required=tuple(sorted(required)) if package.kind == "conda" else (),
         )
 
     def claim(self, need: Need, offer: Libraries, other_requirements: Collection[str]) -> int:

@@ -50,9 +50,13 @@ def fit(need: Need, offer: Libraries) -> Iterator[Finding]:
         alike = sorted({each.paths[0].lstrip("/") for each in offer.alike(need.module)})
         instead = f"; it has {some_of(alike, 3)}" if alike else ""
         cause = f"{_users(need)} {need.module}, which {offer.label} does not provide{instead}"
-        yield _unless_unseen(
-            offer, Finding(LIBRARY_MISSING, "break", need.module, cause=cause, fix=REBUILD)
-        )
+        homes = [each for each in offer.required if names.is_named_after(each, need.module)]
+        if homes and not alike:
+            cause += f", unless it has moved to {homes[0]}, which that requires"
+            yield unknown(need.module, cause, f"check against {homes[0]}, or pass --confirm")
+        else:
+            missing = Finding(LIBRARY_MISSING, "break", need.module, cause=cause, fix=REBUILD)
+            yield _unless_unseen(offer, missing)
     elif library.error:
         cause = f"{offer.label} has it, but it cannot be read: {library.error}"
         yield unknown(need.module, cause, TRY_CONFIRM)

@@ -81,6 +81,7 @@ class Libraries(msgspec.Struct, frozen=True, omit_defaults=True, dict=True):
     has_modules: bool = False
     unseen: tuple[str, ...] = ()  # why each such package that could not be read could not
     unbounded: tuple[str, ...] = ()  # a wheel's requirements that admit any version
+    required: tuple[str, ...] = ()  # the packages that a conda package requires, but for its parts
     label: str = ""  # filled in from the snapshot, like the next
     package: str = ""
 
