@@ -1,6 +1,7 @@
 """The fixtures of every test."""
 
 import os
+import pickle
 import shutil
 from pathlib import Path
 
@@ -109,7 +110,12 @@ def fake_channel(offline, tmp_path, monkeypatch):
 
 @pytest.fixture(scope="session")
 def toy(tmp_path_factory):
-    return toy_files(tmp_path_factory.mktemp("toy"))
+    """Compiled once, for all of xdist's workers."""
+    saved = run_folder(tmp_path_factory) / "toy.pickle"
+    with locked(saved.with_suffix(".lock")):
+        if not saved.exists():
+            saved.write_bytes(pickle.dumps(toy_files(tmp_path_factory.mktemp("toy"))))
+    return pickle.loads(saved.read_bytes())
 
 
 @pytest.fixture(scope="session")

@@ -1,7 +1,9 @@
 """Reading channels. abipin's listing, its solver and micromamba get the same server."""
 
 import json
+import os
 import shutil
+from pathlib import Path
 
 import pytest
 
@@ -13,6 +15,7 @@ from abipin.channel.repodata import read_repodata, records_of, scan_repodata
 from abipin.errors import AbipinError, NetworkError
 from abipin.progress import AbipinWarning
 from abipin.toolchain.conda import create_environment
+from abipin.toolchain.micromamba import Micromamba
 from support.packages import HOST, instructions_for, write_files
 from support.publishing import make_conda, micromamba_installs, solved
 from support.services import answering, files_in
@@ -128,6 +131,9 @@ def test_a_login_in_netrc(demo, channel, micromamba, tmp_path, monkeypatch):
             list_packages(f"{url}/c", "user", HOST)
         monkeypatch.setenv("HOME", str(tmp_path / "mamba"))
         assert_all_read(demo, f"{url}/c", micromamba, tmp_path)
+        monkeypatch.setenv("PATH", str(Path(micromamba).parent), prepend=os.pathsep)
+        trial = Micromamba(tmp_path / "trial", HOST)
+        assert trial.run(["create", "-n", "t", "--override-channels", "-c", f"{url}/c", "user"]).ok
 
 
 @pytest.fixture

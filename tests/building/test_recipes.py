@@ -77,12 +77,17 @@ def test_every_cell_renders_with_the_pin_on_both_packages(line, route):
         needs_pywin32 = (line, cell.platform) == ("11", "win-64")
         assert ("pywin32" in recipe["requirements"]["run"]) == needs_pywin32
         assert f"cuda-version >={line},<{int(line) + 1}.0a0" in recipe["requirements"]["run"]
+        if line != "11":
+            requirements = recipe["requirements"]
+            assert f"cuda-cudart >={line},<{int(line) + 1}.0a0" in requirements["run_constraints"]
         if route == "source":
             assert f"cuda-version {line}.{version.minor}.*" in recipe["requirements"]["host"]
     for platform, outputs in recipes.items():
         has_noarch = route == "wheels" or platform == "linux-64"
         assert {name for name, _ in outputs} == {"cuda-bindings", *["cuda-python"] * has_noarch}
         assert all(each["requirements"]["run_exports"]["weak"] == pins for each in outputs.values())
+        for each in (outputs[key] for key in outputs if key[0] == "cuda-python"):
+            assert f"cuda-version >={line}.0,<{int(line) + 1}.0a0" in each["requirements"]["run"]
 
 
 def test_the_source_is_the_pinned_tarball_or_a_checkout(monkeypatch, tmp_path):

@@ -12,6 +12,8 @@ from support.cython import extension_module
 from support.packages import build_wheel, distribution, empty_environment, write_files
 from support.toy_contract import Colours
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def files(tmp_path_factory):

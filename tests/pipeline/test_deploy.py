@@ -41,6 +41,19 @@ def test_a_second_run_changes_nothing_and_reports_the_same(demo):
     assert (second.patch.plan, second.patch.findings) == (first.patch.plan, first.patch.findings)
 
 
+@pytest.mark.parametrize(("base_url", "is_here"), [("../pool", False), (f"../{HOST}", True)])
+def test_no_package_is_put_where_clients_would_not_look(demo, base_url, is_here):
+    demo.release("1.1")
+    served = demo.channel / HOST / "repodata.json"
+    served.write_text(json.dumps(json.loads(served.read_text()) | {"info": {"base_url": base_url}}))
+    demo.stage("1.2")
+    if not is_here:
+        with pytest.raises(RefusedError, match=r"sends clients to \.\./pool"):
+            demo.deploy("1.2")
+        assert not list(demo.channel.glob("*/*-1.2-*"))
+    assert demo.deploy("1.2", allow=() if is_here else ["warnings"]).published
+
+
 def test_the_patch_is_served_and_can_be_undone(demo):
     demo.release("1.1")
     demo.add_user()

@@ -16,6 +16,8 @@ then:
   - replace_depends: {old: "toy >=1.0,<2", new: "toy >=1.0,<1.0.1a0"}
 """
 
+pytestmark = pytest.mark.slow
+
 
 def changes(site, *options):
     printed = site.publish("--patches-only", "--json", *options).stdout
@@ -159,3 +161,12 @@ def test_a_new_dependent_is_not_listed_while_the_provider_does_not_import(capped
     capped.lose_cache()
     assert "could not be proved for" in capped.publish("--patches-only", expect=2).stderr
     assert ("late", "1") not in capped.records()
+
+
+def test_a_module_in_an_egg_is_capped(site):
+    files = {f"user-1-py3.egg/{path}": data for path, data in site.toy["user", "1.0"].items()}
+    add_conda(site.channel, "user", "1", [LOOSE], files)
+    site.add_package("1.0.0")
+    site.add_package("1.1.0")
+    site.publish("--patches-only")
+    assert site.pin() == ["toy >=1.0,<1.1.0a0"]

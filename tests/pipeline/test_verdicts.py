@@ -3,12 +3,18 @@
 import json
 
 import pytest
+from packaging.version import Version
 
+from abipin.artifacts.history import History
 from abipin.channel.index import index_channel
-from support import abipin
+from abipin.config.load import load_project
+from abipin.errors import NotFoundError
+from support import ROOT, abipin
 from support.packages import HOST, build_wheel
 from support.servers import file_server
 from support.site import BOUNDARY
+
+pytestmark = pytest.mark.slow
 
 
 def test_a_file_that_was_gated_without_the_destination_is_gated_again(site):
@@ -85,6 +91,20 @@ def test_an_index_that_lacks_a_known_release_gives_unknown(site, tmp_path, monke
 def test_a_provider_without_binaries_does_not_pass(site, tmp_path, files):
     wheel = build_wheel(tmp_path / "hollow", "toy", "1.0.0", files)
     assert "nothing was gated" in site.run("gate", wheel, expect=2).stdout
+    site.run("release", "1.0.0", "--from", wheel.parent, "--to", "site", expect=2)
+    assert not site.links()
+
+
+def test_a_release_whose_wheels_were_recorded_is_known_to_exist(site):
+    site.configure(f'[releases."1.0.0".cells]\n{HOST} = ["3.11"]')
+    printed = site.run("gate", *site.wheels("1.1.0").iterdir(), expect=2).stdout
+    assert "toy 1.0.0 is known to exist" in printed
+
+
+@pytest.mark.parametrize("version", ["11.7.1", "12.6.0", "13.0.1"])
+def test_no_built_in_line_starts_anew_for_want_of_an_index(version):
+    with pytest.raises(NotFoundError, match="is known to exist"):
+        History(load_project(ROOT), {}).require_earlier(Version(version))
 
 
 @pytest.mark.parametrize(("boundary", "warned"), [("1.10.0", True), ("1.1.0", False)])

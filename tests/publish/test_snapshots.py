@@ -11,6 +11,8 @@ from abipin.platforms import host_platform
 from support import abipin, abipin_json, servers
 from support.packages import write_files
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def published(site):

@@ -50,7 +50,8 @@ class History:
         Likewise if an index that could not be read may have one.
         """
         line, name = self.project.line(candidate), self.project.line_name(candidate)
-        known = [*filter(None, [line.first]), *line.broken, *recorded]
+        published = (version for version, each in self.project.releases.items() if each.cells)
+        known = [*filter(None, [line.first]), *line.broken, *published, *recorded]
         known = [each for each in known if self.project.line_name_or_none(each) == name]
         known = [each for each in known if line.first is None or each >= line.first]
         earlier = [each for each in known if not reaches(each, Version(candidate.base_version))]

@@ -1,9 +1,10 @@
 """From staged files to a destination: plan the patch, prove it, serve it, then publish."""
 
 import shlex
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from urllib.parse import urljoin
 
 from packaging.version import Version
 
@@ -15,6 +16,7 @@ from abipin.channel.records import listing_of
 from abipin.channel.repodata import (
     INSTRUCTIONS_FILE,
     Repodata,
+    base_url_of,
     encode,
     joined_by_subdir,
     only_files,
@@ -169,6 +171,9 @@ class _Deployment:
             plan = replace(plan, findings=(*plan.findings, *kept))
         serving = with_removals(in_force.merged(ours), removals(names, unpatched, manifest))
         live = [channel.live() for channel in owned]
+        for channel, repodata in zip(owned, live, strict=True):
+            if "warnings" not in self.allow:
+                _require_found(channel.url, repodata, (each.entry for each in new))
         is_new = _effect(serving) != _effect(in_force.instructions)
         changes = tuple(served_changes(live, unpatched, serving))
         plan = replace(plan, instructions=serving)
@@ -350,6 +355,17 @@ def _require_current_pins(project: Project, entry: Entry) -> None:
             f"{project.file.name} now promises '{pins_text(promised)}'",
             "run abipin build again",
         )
+
+
+def _require_found(url: str, live: Mapping[str, Repodata], new: Iterable[Entry]) -> None:
+    """Refuse a package that clients would look for at a `base_url`, and not where it is put."""
+    for entry in (each for each in new if each.kind == "conda"):
+        place, base = f"{url}/{entry.platform}/", base_url_of(live.get(entry.platform, {}))
+        if base and urljoin(place, f"{base.rstrip('/')}/") != place:
+            raise RefusedError(
+                f"{place}: its repodata sends clients to {base}, where {entry.filename} is not put",
+                "if that leads here, or you copy the file there, pass --allow warnings",
+            )
 
 
 def _records(packages: Mapping[str, Path]) -> dict[str, Repodata]:
