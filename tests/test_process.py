@@ -108,3 +108,8 @@ run_logged("building", step, Path({str(log)!r}), {{}})
         wait_for(marker.exists)
         child.send_signal(signal.SIGINT)
     assert "half2way" in log.read_text()
+
+
+def test_pythons_build_settings_are_read_before_any_thread_can_race_for_them():
+    code = "import abipin.process, sysconfig; print(sysconfig._CONFIG_VARS is not None)"
+    assert run([sys.executable, "-c", code]).stdout.strip() == "True"

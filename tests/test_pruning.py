@@ -38,7 +38,7 @@ def test_prune_removes_old_entries_and_only_ours():
         os.utime(cache_root() / path, (0, 0))
     areas = abipin_json("cache", "prune")["areas"]
     assert {"name": "snapshots", "entries": 1, "bytes": 8} in areas
-    abipin("cache", "prune", "--all", env={"ABIPIN_CACHE_LIMIT": "0"}, expect=0)
+    abipin("cache", "prune", "--all", env={"ABIPIN_CACHE_LIMIT": "0MB"}, expect=0)
     assert files_left() == sorted(theirs)
 
 
@@ -79,16 +79,18 @@ def test_growth_is_noticed_without_measuring_each_time(monkeypatch):
 @not_on_windows("there, the system itself keeps the files that are open")
 def test_nothing_is_trimmed_while_another_run_uses_the_cache():
     entry("in use", 2000, written=1)
+    small = {"ABIPIN_CACHE_LIMIT": "1kB"}
     with cache_within_limit():
-        abipin("cache", env={"ABIPIN_CACHE_LIMIT": "1kB"}, expect=0)
-        assert downloads() == ["in use"]
-    abipin("cache", env={"ABIPIN_CACHE_LIMIT": "1kB"}, expect=0)
+        abipin("matrix", env=small, expect=0)
+    abipin("cache", env=small, expect=0)
+    assert downloads() == ["in use"]
+    abipin("matrix", env=small, expect=0)
     assert downloads() == []
 
 
 def test_the_limit_is_a_size_or_none(monkeypatch):
-    for text, size in {"": 20 * 10**9, "1.5g": 15 * 10**8, " 7 ": 7, "None": None}.items():
+    for text, size in {"": 20 * 10**9, "1.5g": 15 * 10**8, " 2 MiB": 2 << 20, "None": None}.items():
         monkeypatch.setenv("ABIPIN_CACHE_LIMIT", text)
         assert size_limit() == size
-    line = error_line("cache", env={"ABIPIN_CACHE_LIMIT": "lots"})
-    assert "ABIPIN_CACHE_LIMIT: 'lots' is not a size" in line
+    line = error_line("cache", env={"ABIPIN_CACHE_LIMIT": "500"})
+    assert "ABIPIN_CACHE_LIMIT: '500' is not a size" in line

@@ -9,6 +9,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import sysconfig
 import tempfile
 import threading
 from collections.abc import Iterator, Mapping, Sequence
@@ -34,6 +35,9 @@ _NETWORK_JAILS = (
     ("unshare", "--net"),
     ("sandbox-exec", "-p", "(version 1)(allow default)(deny network*)"),
 )
+
+# Before Python 3.12, a thread can see these half-filled while another is the first to ask.
+sysconfig.get_config_vars()
 
 _running: set[subprocess.Popen[bytes]] = set()
 _stopping = threading.Event()

@@ -31,7 +31,6 @@ _OWN_ENTRY = re.compile(
 )
 AREAS = sorted((*_OF_SEPARATE_ENTRIES, *_WHOLE))
 
-_UNITS = {"": 1, "k": 1000, "m": 1000**2, "g": 1000**3, "t": 1000**4}
 _IN_USE = "locks/in-use"
 _ESTIMATE = "locks/size"  # the cache's size, and when that was last measured
 _ESTIMATE_MAX_AGE = 86400
@@ -54,7 +53,9 @@ class _Measured(NamedTuple):
 def usage() -> list[Area]:
     folders = (cache_root() / name for name in AREAS)
     return [
-        Area(folder.name, sum(1 for _ in folder.iterdir()), _measure(folder).bytes)
+        Area(
+            folder.name, sum(p.suffix != ".lock" for p in folder.iterdir()), _measure(folder).bytes
+        )
         for folder in folders
         if folder.is_dir()
     ]
@@ -65,9 +66,9 @@ def size_limit() -> int | None:
     text = os.environ.get("ABIPIN_CACHE_LIMIT", "").strip() or DEFAULT_LIMIT
     if text.lower() == "none":
         return None
-    if not (size := re.fullmatch(r"(\d+(?:\.\d+)?) ?([kmgt]?)b?", text.lower())):
+    if not (size := re.fullmatch(r"(\d+(?:\.\d+)?) ?([kmgt])(i?)b?", text.lower())):
         raise AbipinError(f"ABIPIN_CACHE_LIMIT: '{text}' is not a size", "write 5GB, 500MB or none")
-    return int(float(size[1]) * _UNITS[size[2]])
+    return int(float(size[1]) * (1024 if size[3] else 1000) ** ("kmgt".index(size[2]) + 1))
 
 
 def prune(older_than_days: float) -> int:

@@ -11,14 +11,16 @@ from abipin.artifacts.artifact import Artifact
 from abipin.platforms import Cell
 
 
-def pack_wheel(wheel: Artifact, cell: Cell, depends: Sequence[str], channel: Path) -> Path:
-    """Write the package into the cell's subdir of `channel`, and return its path."""
+def pack_wheel(
+    wheel: Artifact, cell: Cell, depends: Sequence[str], channel: Path, host: Sequence[str] = ()
+) -> Path:
+    """Write the package into the cell's subdir of `channel`. `host` is what it was built with."""
     library = "Lib" if cell.platform.startswith("win") else f"lib/python{cell.python}"
     files = (
         (f"{library}/site-packages/{path}", data)
         for path, data in wheel.read_files(set(wheel.site_files).__contains__)
     )
-    return pack_files(wheel.name, wheel.version, cell, depends, channel, files)
+    return pack_files(wheel.name, wheel.version, cell, depends, channel, files, host)
 
 
 def pack_files(
@@ -28,6 +30,7 @@ def pack_files(
     depends: Sequence[str],
     channel: Path,
     files: Iterable[tuple[str, bytes]] = (),
+    host: Sequence[str] = (),
 ) -> Path:
     """As `pack_wheel`, from paths in a prefix with their bytes. A metapackage has none."""
     from conda_package_streaming.create import conda_builder
@@ -42,6 +45,9 @@ def pack_files(
             _add(tar, path, data)
             about = {"sha256": hashlib.sha256(data).hexdigest(), "size_in_bytes": len(data)}
             paths.append({"_path": path, "path_type": "hardlink", **about})
+        if host:  # JSON is YAML too
+            recipe = {"requirements": {"host": host}}
+            _add(tar, "info/recipe/meta.yaml", json.dumps(recipe).encode())
         _add(tar, "info/index.json", json.dumps(index).encode())
         _add(tar, "info/paths.json", json.dumps({"paths": paths, "paths_version": 1}).encode())
     return channel / cell.platform / f"{stem}.conda"

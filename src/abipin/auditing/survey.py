@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 from itertools import chain
 
 import msgspec
@@ -18,6 +18,7 @@ from abipin.auditing.model import GRAVEST_FIRST, Audit, Dependent, Judgement, Lo
 from abipin.auditing.releases import Releases
 from abipin.compat.attribution import Witness, attribute
 from abipin.compat.declared import DeclaredPin
+from abipin.compat.hazards import breaks_in_reach, declared_hazards, with_hazards
 from abipin.compat.pair import Consumer, Fit, judge, only_loads
 from abipin.compat.snapshots import Candidate, modules_to_import
 from abipin.compat.witnesses import Provenance, witness_files
@@ -26,6 +27,7 @@ from abipin.contracts import contract_named
 from abipin.contracts.needs import Needs
 from abipin.contracts.snapshot import Snapshot
 from abipin.errors import AbipinError, NetworkError
+from abipin.findings import Finding, unknown
 from abipin.platforms import NOARCH
 
 
@@ -77,6 +79,7 @@ class _Survey:
         self._project = releases.project
         self._wanted: set[str] = set()  # the provider's modules that any dependent needs
         self._snapshots: dict[_Look, Snapshot | AbipinError] = {}
+        self._declared_hazards = cache(declared_hazards)
         self.errors: list[AbipinError] = []
 
     def run(
@@ -190,10 +193,39 @@ class _Survey:
         self._read("Reading the provider's releases", (r for _, _, each in plans for r in each))
         for case, version, readings in plans:
             fits = [self._fit(case, version, each) for each in readings]
-            case.fits[version] = min(fits, key=lambda fit: GRAVEST_FIRST.index(fit.verdict))
+            worst = min(fits, key=lambda fit: GRAVEST_FIRST.index(fit.verdict))
+            built = built_against(case.host, self._project.provider)
+            found = self._hazards(case, built, version) if built and worst.verdict == "ok" else ()
+            case.fits[version] = with_hazards(worst, found) if found else worst
             builds = tuple(fit for fit in fits if fit.build)
             if len({fit.verdict for fit in builds}) > 1:
                 case.builds[version] = builds
+
+    def _hazards(self, case: _Case, built: Version, version: Version) -> Sequence[Finding]:
+        """What the declared breaks between the two do to it, though it imports."""
+        declared = breaks_in_reach(self._project, case.taken, built, version)
+        # A release on the same side of those breaks stands in for one that is not listed.
+        alike = (
+            each
+            for each in (built, *self._releases.versions)
+            if each in self._releases.versions
+            and not breaks_in_reach(self._project, case.taken, built, each)
+        )
+        reference = next(alike, None) if declared else None
+        if reference is None:
+            return ()
+        old, new = (self._reading(case, each, imports=False) for each in (reference, version))
+        if not (isinstance(old, _Look) and isinstance(new, _Look)):
+            return ()
+        return self._declared_hazards(case.taken, tuple(declared), old.candidate, new.candidate)
+
+    def _doubts(self, case: _Case) -> Iterator[Finding]:
+        """A doubt where its side of a declared break matters, and is not recorded."""
+        fitting = [version for version, fit in sorted(case.fits.items()) if fit.verdict == "ok"]
+        if fitting and not built_against(case.host, self._project.provider):
+            for change in self._hazards(case, fitting[0], fitting[-1])[:1]:
+                cause = f"It does not record which release it was built with, and {change.cause}."
+                yield unknown(case.dependent.key, cause, "Pin it to its own side of that break.")
 
     def _readings(
         self, case: _Case, version: Version, *, static: bool = False
@@ -235,4 +267,6 @@ class _Survey:
                 for each in case.admitted
             }
         fits = dict(sorted(case.fits.items()))
-        return weigh_evidence(case.dependent, info, fits, case.builds, self._releases)
+        judgement = weigh_evidence(case.dependent, info, fits, case.builds, self._releases)
+        doubts = tuple(self._doubts(case))
+        return replace(judgement, findings=(*judgement.findings, *doubts)) if doubts else judgement

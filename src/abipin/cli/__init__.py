@@ -81,7 +81,9 @@ def abipin() -> None:
     """
     from abipin.pruning import cache_within_limit
 
-    click.get_current_context().with_resource(cache_within_limit())
+    context = click.get_current_context()
+    if context.invoked_subcommand != "cache":  # which removes nothing unless it is asked to
+        context.with_resource(cache_within_limit())
 
 
 def main() -> NoReturn:

@@ -23,8 +23,9 @@ from abipin.pruning import prune, size_limit, usage
 def command(action: str, older_than: float, everything: bool, as_json: bool) -> None:
     """Show what the cache holds, or prune it.
 
-    ABIPIN_CACHE_DIR moves the cache, and ABIPIN_CACHE_LIMIT (default: 20GB) bounds it. Whatever is
-    removed is made again when it is needed.
+    ABIPIN_CACHE_DIR moves the cache. When any other command ends, and with prune, what was used
+    longest ago is removed until the cache is within ABIPIN_CACHE_LIMIT (default: 20GB). Whatever
+    is removed is made again when it is needed.
 
     \b
     Example:

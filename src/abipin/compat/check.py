@@ -4,11 +4,12 @@ import dataclasses
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from itertools import chain
+from typing import TYPE_CHECKING
 
-from msgspec.structs import replace
 from packaging.utils import canonicalize_name
+from packaging.version import Version
 
 from abipin.artifacts.artifact import Artifact
 from abipin.artifacts.listing import ListedFile
@@ -17,20 +18,23 @@ from abipin.artifacts.refs import Selection, locate, parse_ref
 from abipin.compat.attribution import Standing, Witness, attribute
 from abipin.compat.candidates import Skipped, find_candidates
 from abipin.compat.declared import compare_pins, declared_majors, declared_pins, is_admitted
+from abipin.compat.hazards import breaks_in_reach, declared_hazards, hazards, with_hazards
 from abipin.compat.needs import as_consumer, open_consumer, read_needs
 from abipin.compat.pair import Consumer, Fit, judge, only_loads
 from abipin.compat.ranges import fitting_range
 from abipin.compat.snapshots import Candidate, modules_to_import
 from abipin.compat.witnesses import Provenance, witness_files
 from abipin.compat.workers import attempt
-from abipin.contracts import chosen
 from abipin.contracts.needs import Needs
 from abipin.contracts.snapshot import Snapshot
 from abipin.errors import AbipinError
 from abipin.findings import Finding, exit_code_of
 from abipin.platforms import NOARCH, host_python, python_fits
 from abipin.progress import Progress, silent
-from abipin.versions import VersionRange, version_order
+from abipin.versions import VersionRange, version_or_none, version_order
+
+if TYPE_CHECKING:
+    from abipin.artifacts.hosts import HostPackage
 
 NOT_COMPARED = "not-compared"
 
@@ -146,6 +150,7 @@ class _ProviderCheck:
         taken, fits = judge_releases(consumer, self._candidates, self._progress, witnesses)
         needs, results = taken or consumer.needs, []
         for candidate, fit in zip(self._candidates, fits, strict=True):
+            fit = self._across_breaks(fit, needs, candidate)
             fit = self._confirmed(fit, needs, candidate) if confirm else fit
             file = candidate.files[0]
             results.append(dataclasses.replace(fit, yanked=file.yanked, build=file.build or None))
@@ -189,32 +194,42 @@ class _ProviderCheck:
         fitting = (self._candidates[n] for n in nearest if results[n].verdict == "ok")
         references = chain(fitting, (each for each, _ in self._witnesses()))
         reference = next((c for c in references if is_admitted(self._pins, c.version)), None)
-        wanted, contracts = modules_to_import(taken), taken.contracts
-        built = attempt(partial(reference.declarations, wanted, contracts)) if reference else None
-        if not isinstance(built, Snapshot):
-            cause = "no release that the pin admits could be read, so its types were not compared"
-            blind = Finding(NOT_COMPARED, "info", None, cause=cause, fix="check against one too")
-            return [blind] if any(need.kind == "type" for need in taken.needs) else []
-        wanted |= built.pxds.keys()
-        release, notes = self._candidates[place].declarations(wanted, contracts), []
-        for contract in chosen(contracts):
-            offers = contract.load(built), contract.load(release)
-            needs = taken.of(contract.name)
-            for each in () if None in offers else contract.hazards(needs, *offers):
-                cause = (
-                    f"it imports, but may crash: {each.rule} in {each.subject} since {built.label}"
-                )
-                notes.append(
-                    replace(each, severity="info", cause=cause, fix="keep it out of the pin")
-                )
-        return notes
+        release = self._candidates[place]
+        found = attempt(partial(hazards, taken, reference, release)) if reference else None
+        if isinstance(found, list):
+            return found
+        cause = "no release that the pin admits could be read, so its types were not compared"
+        blind = Finding(NOT_COMPARED, "info", None, cause=cause, fix="check against one too")
+        return [blind] if found or any(need.kind == "type" for need in taken.needs) else []
 
-    def _witnesses(self) -> Iterator[tuple[Candidate, Standing]]:
+    def _across_breaks(self, fit: Fit, taken: Needs, candidate: Candidate) -> Fit:
+        """The fit with what declared breaks have done since the release that it was built with."""
+        version = version_or_none(fit.version)
+        if not (fit.verdict == "ok" and version and self._project.breaks and self._built):
+            return fit
+        if not (declared := breaks_in_reach(self._project, taken, self._built, version)):
+            return fit
+        for witness, _ in self._witnesses():
+            if version_or_none(witness.version) == self._built:
+                return with_hazards(fit, declared_hazards(taken, declared, witness, candidate))
+        cause = f"{self._built}, which it was built with, was not found to compare its types"
+        return with_hazards(fit, [Finding(NOT_COMPARED, "info", None, cause=cause)])
+
+    @cached_property
+    def _recorded(self) -> "HostPackage":
         from abipin.artifacts.hosts import host_of, host_package  # slow to import
 
+        return host_package(host_of(self._artifact), reversed(self._names))
+
+    @cached_property
+    def _built(self) -> Version | None:
+        """The release that it was built against, which only a conda package records."""
+        return version_or_none(self._recorded.version) if self._artifact.kind == "conda" else None
+
+    def _witnesses(self) -> Iterator[tuple[Candidate, Standing]]:
         last = self._candidates[-1]
         file, selection = last.files[0], self._selection
-        recorded = host_package(host_of(self._artifact), reversed(self._names))
+        recorded = self._recorded
         provenance = Provenance(
             self._pins,
             recorded.version or None,

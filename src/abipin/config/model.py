@@ -108,6 +108,10 @@ class Break:
         if self.kind == "boundary" and self.symbols:
             raise BadValue(("symbols",), "is for narrow breaks; a boundary covers every symbol")
 
+    def names(self, subject: str, module: str | None) -> bool:
+        """Whether it is about a change to this symbol, which is in this module."""
+        return self.kind == "boundary" or subject in self.symbols or module in self.symbols
+
 
 @dataclass(frozen=True)
 class Acceptance:

@@ -57,8 +57,7 @@ def accept(
 
 
 def _covers(declared: Break, finding: Finding) -> bool:
-    named = finding.subject in declared.symbols or finding.module in declared.symbols
-    return finding.rule in ABI_RULES and (declared.kind == "boundary" or named)
+    return finding.rule in ABI_RULES and declared.names(finding.subject, finding.module)
 
 
 def _matches(acceptance: Acceptance, finding: Finding) -> bool:
@@ -94,7 +93,9 @@ def _stale_entry(cause: str, symbols: str | None = None) -> Finding:
 
 
 def advise(project: Project, version: Version, findings: Sequence[Finding]) -> str | None:
-    blocking = [each for each in findings if each.blocks and each.rule != LISTED_BROKEN]
+    if any(each.rule == LISTED_BROKEN for each in findings):  # which no entry would override
+        return None
+    blocking = [each for each in findings if each.blocks]
     return "\n\n".join(_entries(project, version, blocking)) or None
 
 

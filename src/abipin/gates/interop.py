@@ -36,7 +36,7 @@ LACKING = "header-lacks"
 # Raise this when a change here outdates cached results.
 _GATE_VERSION = 3
 _HEADER_SETS: tuple[Which, ...] = ("matching", "oldest", "newest")
-_NOTHING_TO_TRY = "None of the modules that [[interop]] names has a .pxd in this release."
+_NOTHING_TO_TRY = f"{RULE} could not run: no module that [[interop]] names has a .pxd here."
 _FIX = "Declare the type in a `cdef extern from` block, so that it is the header's own."
 
 
@@ -80,7 +80,8 @@ def check(candidate: GateInput) -> list[Finding]:
     project, version = candidate.project, candidate.version
     subjects = list(_subjects(candidate))
     if not subjects:
-        return [unknown(None, _NOTHING_TO_TRY, "Correct [[interop]].")] if project.interop else []
+        fix = "Ship those files, or correct [[interop]]."
+        return [unknown(None, _NOTHING_TO_TRY, fix)] if project.interop else []
     compiler = _Compiler.of(candidate.snapshot)
     wheels = [
         cross_header_wheels(project, version, which, compiler.platform) for which in _HEADER_SETS

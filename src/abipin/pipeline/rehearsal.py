@@ -119,7 +119,8 @@ class _Scene:
             self._pack_release(wheel, channel)
         pin = _loose_pin(self.build)
         depends = [pin, *self._in_conda(self.build.consumer.requires)]
-        package = pack_wheel(self.build.wheel(), self.cell, depends, channel)
+        host = [f"{self.build.provider.name} {self.build.against}"]
+        package = pack_wheel(self.build.wheel(), self.cell, depends, channel, host)
         index_channel(channel)
         plan = plan_patches(
             project,

@@ -269,7 +269,10 @@ def _patch_rows(released: Released) -> Iterator[SummaryRow]:
             yield SummaryRow("Patch", f"The report has {len(planned) - MAX_FILES:,} more.")
         served_now = {c for c in patch.changes if planned.get(c.file) == (c.removed, c.added)}
         if served_now:
-            yield SummaryRow("Served", f"That is new for {counted(len(served_now), 'file')}.")
+            files = counted(len(served_now), "file")
+            yield SummaryRow(
+                "Patch", f"Against what the channel served before, this repins {files}."
+            )
         for served in (each for each in patch.changes if each not in served_now):
             lines = "; ".join(signed_lines(served.removed, served.added))
             yield SummaryRow("Served", f"{served.file} is {served.action}{lines and ': '}{lines}")

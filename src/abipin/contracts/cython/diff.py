@@ -35,7 +35,8 @@ def hazards(needs: Sequence[Need], built: Snapshot, other: Snapshot) -> list[Fin
     """The changes of vtables, fields and enums in the types that the needs name or pass."""
     words = {word for need in needs for word in re.findall(r"\w+", need.signature or "")}
     types = {(need.module, need.symbol) for need in needs if need.kind == "type"}
-    readable = (name for name, pxd in built.pxds.items() if name in other.pxds and not pxd.error)
+    within_reach = ((name, built.pxds[name]) for name in _cimported_from(needs, built))
+    readable = (name for name, pxd in within_reach if name in other.pxds and not pxd.error)
     changes = compare_declarations(built, other, [n for n in readable if not other.pxds[n].error])
     return [
         each
@@ -45,6 +46,19 @@ def hazards(needs: Sequence[Need], built: Snapshot, other: Snapshot) -> list[Fin
         if (each.module, each.symbol) in types
         or any(f"_{word}".endswith(f"_{each.symbol}") for word in words)
     ]
+
+
+def _cimported_from(needs: Sequence[Need], snapshot: Snapshot) -> list[str]:
+    """The modules whose types the needs can name. Any may be, for a module without a .pxd."""
+    pxds, used = snapshot.pxds, {need.module for need in needs if snapshot.has_module(need.module)}
+    if not used <= pxds.keys():
+        return list(pxds)
+    reached = sorted(used)
+    for name in reached:  # which grows
+        targets = (*pxds[name].cimports.values(), *pxds[name].star_cimports)
+        homes = {each for target in targets for each in (target, target.rpartition(".")[0])}
+        reached += sorted((homes & pxds.keys()).difference(reached))
+    return sorted(reached)
 
 
 def _as_info(finding: Finding) -> Finding:
@@ -67,7 +81,7 @@ def _compare_module(old: Snapshot, new: Snapshot, name: str) -> Iterator[Finding
         yield Finding("module-missing", "break", name, cause=cause, fix=RESTORE)
         return
     if name in old.pxds and name not in new.pxds and old.pxds[name].declarations:
-        cause = "Its .pxd is gone. Built consumers keep working, but none can be rebuilt."
+        cause = "Its .pxd is gone, so nothing can be built against it any more."
         yield Finding("module-missing", "warning", name, cause=cause, fix="Ship the .pxd again.")
     for snapshot in (old, new):
         if (pxd := snapshot.pxds.get(name)) and pxd.error:
