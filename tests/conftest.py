@@ -26,6 +26,11 @@ from support.site import Site, toy_files
 PADDING = f"TEXT = '{' '.join(f'word{index % 37} and more' for index in range(200))}'\n"
 
 
+def pytest_itemcollected(item):
+    if item.get_closest_marker("portable"):
+        item.add_marker(pytest.mark.slow)
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call():
     """Show the end of a failed program's log with the failed test."""

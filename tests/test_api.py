@@ -7,6 +7,7 @@ from support import ROOT
 from support.packages import build_wheel
 
 
+@pytest.mark.portable
 def test_the_four_functions(toy, isolated_env, tmp_path):
     old, new = (build_wheel(isolated_env, "toy", v, toy["toy", v]) for v in ("1.0", "2.0"))
     user = build_wheel(tmp_path / "dependents", "user", "1", toy["user", "1.0"], ["toy"])

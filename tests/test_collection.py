@@ -9,7 +9,7 @@ import pytest
 from support import ROOT
 
 
-@pytest.mark.slow
+@pytest.mark.portable
 def test_every_file_that_defines_a_test_is_collected():
     command = [sys.executable, "-m", "pytest", "--collect-only", "-q", "-p", "no:cacheprovider"]
     listed = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True).stdout

@@ -57,4 +57,4 @@ jobs:
         run: sudo sysctl --write kernel.apparmor_restrict_unprivileged_userns=0
       - run: python -m pip install --quiet --editable ".[dev]"
       # The tests read files as UTF-8. The commands that they start keep the host's code page.
-      - run: python -X utf8 -m pytest -m "not slow"
+      - run: python -X utf8 -m pytest -m "not slow or portable"

@@ -17,7 +17,7 @@ from support.packages import (
     write_files,
 )
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.portable
 
 SITE = f"lib/python{host_python()}/site-packages"
 EGG = "user-1.0-py3.11-linux-x86_64.egg"

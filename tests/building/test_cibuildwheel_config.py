@@ -18,7 +18,7 @@ from support import ROOT, abipin, abipin_json, error_line, provider
 from support.building import CELL
 from support.packages import write_files
 
-pytestmark = pytest.mark.usefixtures("offline")
+pytestmark = [pytest.mark.usefixtures("offline"), pytest.mark.portable]
 SYSTEMS = {"linux-64": "linux", "win-64": "windows"}
 
 

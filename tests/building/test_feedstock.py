@@ -228,6 +228,7 @@ def edited(folder):
     return comparison.edit(raise_number=True).text
 
 
+@pytest.mark.portable
 @pytest.mark.parametrize("shape", V1)
 def test_a_recipe_yaml_gets_the_smallest_edit(feedstock, tmp_path, shape):
     feedstock(side(V1[shape], "-"))
@@ -241,6 +242,7 @@ def test_a_meta_yaml_gets_the_smallest_edit(feedstock, tmp_path, shape):
     assert edited(tmp_path) == side(V0[shape], "+")
 
 
+@pytest.mark.portable
 def test_the_command_shows_then_writes_then_passes(feedstock, tmp_path):
     before, after = (
         side(V1["constraints are no export"], keep).replace("\n", "\r\n") for keep in "-+"
@@ -260,6 +262,7 @@ def test_the_command_shows_then_writes_then_passes(feedstock, tmp_path):
     assert (again["ok"], again["written"], recipe.read_bytes()) == (True, False, after.encode())
 
 
+@pytest.mark.portable
 def test_the_build_number_of_an_unpublished_build_can_stay(feedstock, tmp_path):
     recipe = feedstock(side(V1_HEAD, "-"))
     result = abipin_json("feedstock", ".", "--write", "--keep-build-number", cwd=tmp_path)
@@ -267,6 +270,7 @@ def test_the_build_number_of_an_unpublished_build_can_stay(feedstock, tmp_path):
     assert "[ ] The build number" in result["request"]
 
 
+@pytest.mark.portable
 def test_each_job_in_ci_support_is_judged(feedstock, tmp_path):
     exports = "requirements:\n  run_exports:\n    - lib >=1.6.0,<${{ cap }}.0a0\n"
     feedstock(side(V1_HEAD, "-") + exports)
@@ -279,6 +283,7 @@ def test_each_job_in_ci_support_is_judged(feedstock, tmp_path):
     ]
 
 
+@pytest.mark.portable
 @pytest.mark.parametrize(
     "rest",
     [
@@ -296,6 +301,7 @@ def test_an_edit_that_the_builder_does_not_confirm_is_not_written(feedstock, tmp
     assert recipe.read_text() == text
 
 
+@pytest.mark.portable
 @pytest.mark.parametrize(
     ("text", "problem"),
     [
@@ -315,6 +321,7 @@ def test_what_cannot_be_compared_exits_2(feedstock, tmp_path, text, problem):
     assert problem in error_line("feedstock", ".", cwd=tmp_path)
 
 
+@pytest.mark.portable
 def test_a_folder_needs_exactly_one_recipe(feedstock, tmp_path):
     assert "holds no recipe" in error_line("feedstock", tmp_path)
     feedstock("")
@@ -322,6 +329,7 @@ def test_a_folder_needs_exactly_one_recipe(feedstock, tmp_path):
     assert "keep one of them" in error_line("feedstock", tmp_path)
 
 
+@pytest.mark.portable
 @pytest.mark.parametrize(
     ("exported", "expected"),
     [

@@ -29,6 +29,7 @@ def package(tmp_path):
     return tmp_path
 
 
+@pytest.mark.portable
 @pytest.mark.parametrize("platform", ARCHITECTURES)
 def test_the_matrix_equals_cibuildwheels_identifiers(platform, package):
     cells = [
@@ -48,6 +49,7 @@ def test_the_matrix_equals_cibuildwheels_identifiers(platform, package):
     assert {cell.identifier for cell in cells} == set(printed.decode().split())
 
 
+@pytest.mark.portable
 def test_every_cell_is_listed_once_in_each_kind():
     jobs = abipin_json("matrix", cwd=ROOT)["include"]
     listed = [(job["line"], job["platform"], job["python"], job["kind"]) for job in jobs]
@@ -61,6 +63,7 @@ def cells_in(build_project, *arguments):
     return [job["python"] for job in jobs["include"]]
 
 
+@pytest.mark.portable
 def test_a_releases_matrix_is_its_published_wheels_within_its_line(build_project, isolated_env):
     for python in ("cp312", "cp313", "cp314"):
         build_wheel(isolated_env, provider.BINARIES, "1.0.0", tag=f"{python}-{python}-linux_x86_64")
@@ -68,6 +71,7 @@ def test_a_releases_matrix_is_its_published_wheels_within_its_line(build_project
     assert cells_in(build_project, "1.0.1") == ["3.11", "3.12", "3.13"]
 
 
+@pytest.mark.portable
 def test_a_sources_matrix_is_its_requires_python_within_its_line(build_project, isolated_env):
     file = build_project.source("1.0.0") / "tiny_bindings/pyproject.toml"
     file.write_text(
@@ -76,6 +80,7 @@ def test_a_sources_matrix_is_its_requires_python_within_its_line(build_project, 
     assert cells_in(build_project, "1.0.0", "--from", file.parent.parent) == ["3.12", "3.13"]
 
 
+@pytest.mark.portable
 def test_a_folder_of_some_wheels_does_not_narrow_the_matrix(build_project, isolated_env, tmp_path):
     tag, headers = "cp313-cp313-linux_x86_64", ["Requires-Python: >=3.12"]
     build_wheel(tmp_path / "one", provider.BINARIES, "1.0.0", tag=tag, headers=headers)
@@ -92,17 +97,20 @@ def test_the_newest_releases_have_their_own_cells(version):
     assert (Cell("win-arm64", "3.12") in cells) == (version == "13.5.1")
 
 
+@pytest.mark.portable
 def test_an_unknown_line_is_named():
     assert "has no line '14'; use one of 11, 12, 13" in error_line(
         "matrix", "--line", "14", cwd=ROOT
     )
 
 
+@pytest.mark.portable
 def test_a_cell_of_another_platform_is_refused():
     with pytest.raises(AbipinError, match="on a osx-64 machine"):
         require_host("osx-64", "building from source")
 
 
+@pytest.mark.portable
 def test_all_pythons_are_the_releases():
     cells = chosen_cells(["cp312", "all"], release_cells(PROJECT, Version("12.9.11")))
     assert [each.python for each in cells] == [

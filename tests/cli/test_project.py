@@ -10,7 +10,7 @@ from abipin.channel.index import index_channel
 from support import abipin, abipin_json, error_line
 from support.packages import add_conda, build_wheel, distribution, empty_environment, write_files
 
-pytestmark = pytest.mark.usefixtures("isolated_env")
+pytestmark = [pytest.mark.usefixtures("isolated_env"), pytest.mark.portable]
 
 BOUNDARY = '[[breaks]]\nversion = "1.2"\nkind = "boundary"\nreason = "A test."\n'
 

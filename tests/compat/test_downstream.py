@@ -59,6 +59,7 @@ def pins_of(*arguments, **options):
     return pins
 
 
+@pytest.mark.portable
 def test_a_lines_pins_can_be_pasted_and_name_only_the_binaries(index):
     release(index, "1.4")
     sections = abipin("pins", "--line", "1", expect=0).stdout.split("\n\n")
@@ -73,6 +74,7 @@ def test_a_lines_pins_can_be_pasted_and_name_only_the_binaries(index):
     }
 
 
+@pytest.mark.portable
 def test_a_line_stands_for_its_newest_sound_release(index, tmp_path):
     assert "recipe's version" in pins_of("--line", "1")["notes"][0]
     for version in ("1.5", "1.7", "1.8rc1"):
@@ -83,6 +85,7 @@ def test_a_line_stands_for_its_newest_sound_release(index, tmp_path):
     assert (pins["version"], pins["notes"]) == ("1.6", [])
 
 
+@pytest.mark.portable
 def test_a_version_has_to_exist_somewhere(index, tmp_path):
     release(index, "1.3")
     release(tmp_path / "dist/index/simple/toy-bin", "1.5")
@@ -93,6 +96,7 @@ def test_a_version_has_to_exist_somewhere(index, tmp_path):
     assert "no such channel" in error_line("pins", "1.4", "--channel", "./absent")
 
 
+@pytest.mark.portable
 def test_what_could_not_be_looked_at_is_said(tmp_path):
     empty = {"cwd": ROOT, "env": {"ABIPIN_CACHE_DIR": tmp_path, "ABIPIN_OFFLINE": 1}}
     pins = pins_of("11.7.0", **empty)
@@ -105,6 +109,7 @@ def test_what_could_not_be_looked_at_is_said(tmp_path):
     assert "run_exports in conda-forge could not be read" in text
 
 
+@pytest.mark.portable
 def test_the_breaks_and_broken_releases_inside_a_promise_are_named(index):
     release(index, "1.5")
     pins = pins_of("1.4")
@@ -116,6 +121,7 @@ def test_the_breaks_and_broken_releases_inside_a_promise_are_named(index):
     assert pins_of("1.5")["breaks"] == []
 
 
+@pytest.mark.portable
 @pytest.mark.parametrize(
     ("exports", "status", "words"),
     [

@@ -9,7 +9,7 @@ from support.cython import extension_module
 from support.packages import add_conda, conda_build_recipe
 from support.site import LOOSE, Site
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.portable
 
 FIELDS = {"1.0.0": "cdef long n", "1.0.1": "cdef int m, n"}
 NARROW = """[[breaks]]

@@ -56,6 +56,8 @@ RELEASES = {
     "not importable": {"ns.core.api": Module(True, error="ImportError: libnative.so.1")},
 }
 
+pytestmark = pytest.mark.portable
+
 
 @dataclasses.dataclass(frozen=True)
 class Case:

@@ -13,7 +13,7 @@ from support import native, not_on_windows
 from support.cython import SUFFIX
 from support.packages import PURE, build_wheel
 
-pytestmark = pytest.mark.usefixtures("offline")
+pytestmark = [pytest.mark.usefixtures("offline"), pytest.mark.portable]
 
 OPTIONAL = b"""
 try:

@@ -1,10 +1,14 @@
 """Many files are read in one child process, and a bad one costs only its own result."""
 
+import pytest
+
 from abipin.compat import needs
 from abipin.compat.needs import ReadJob, read_apart, read_job
 from abipin.contracts import CONTRACTS
 from support.crashing_contract import Crashing
 from support.packages import build_wheel
+
+pytestmark = pytest.mark.portable
 
 
 def test_a_crash_or_a_stall_spares_the_rest_of_the_batch(offline, tmp_path, monkeypatch):

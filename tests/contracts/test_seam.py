@@ -12,7 +12,7 @@ from support.cython import extension_module
 from support.packages import build_wheel, distribution, empty_environment, write_files
 from support.toy_contract import Colours
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.portable
 
 
 @pytest.fixture(scope="module")

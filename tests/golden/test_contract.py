@@ -133,7 +133,7 @@ def built(tmp_path_factory):
     }
 
 
-@pytest.mark.slow
+@pytest.mark.portable
 def test_reading_and_judging(built, isolated_env, tmp_path):
     old, new = (
         build_wheel(isolated_env, "toy", version, built[version]) for version in ("1.0", "1.1")
@@ -171,7 +171,7 @@ def test_reading_and_judging(built, isolated_env, tmp_path):
     assert_as_recorded("reading", session.results)
 
 
-@pytest.mark.slow
+@pytest.mark.portable
 def test_auditing_and_patching(built, isolated_env, tmp_path):
     channel = tmp_path / "channel"
     for version in ("1.0", "1.1"):
@@ -192,7 +192,7 @@ def test_auditing_and_patching(built, isolated_env, tmp_path):
     assert_as_recorded("patching", session.results)
 
 
-@pytest.mark.slow
+@pytest.mark.portable
 def test_publishing(isolated_env, tmp_path):
     demo = StubProject(tmp_path / "demo")
     demo.configure("[destinations.site]\nfolder = 'site'")

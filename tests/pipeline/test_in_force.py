@@ -16,7 +16,7 @@ then:
   - replace_depends: {old: "toy >=1.0,<2", new: "toy >=1.0,<1.0.1a0"}
 """
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.portable
 
 
 def changes(site, *options):

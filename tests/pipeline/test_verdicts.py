@@ -14,7 +14,7 @@ from support.packages import HOST, build_wheel
 from support.servers import file_server
 from support.site import BOUNDARY
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.portable
 
 
 def test_a_file_that_was_gated_without_the_destination_is_gated_again(site):

@@ -17,7 +17,7 @@ from support.native import (
 )
 from support.packages import HOST, build_wheel, distribution, empty_environment, write_files
 
-pytestmark = [only_on_linux, pytest.mark.slow]
+pytestmark = [only_on_linux, pytest.mark.portable]
 
 
 def rules(findings):
