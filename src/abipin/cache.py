@@ -42,7 +42,7 @@ def cache_get(area: str, key: str, kind: type[T], max_age: float | None = None) 
     try:
         if max_age is not None and time.time() - path.stat().st_mtime > max_age:
             return None
-        stored = path.read_bytes()
+        stored = memoryview(path.read_bytes())
         if stored[:4] != _checksum(stored[4:]):
             return None
         return msgspec.msgpack.decode(stored[4:], type=kind)
@@ -58,7 +58,7 @@ def cache_put(area: str, key: str, value: T) -> T:
     return value
 
 
-def _checksum(data: bytes) -> bytes:
+def _checksum(data: bytes | memoryview) -> bytes:
     """A checksum that also fails for the entries of another version of abipin."""
     return zlib.crc32(data, zlib.crc32(__version__.encode())).to_bytes(4)
 

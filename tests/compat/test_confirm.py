@@ -60,6 +60,11 @@ def test_one_that_names_nobody_fails_only_if_another_release_loads(tmp_path, ref
     assert verdict == "fails" and "which loads with toyglue 2" in finding.cause
 
 
+def test_a_library_under_a_modules_name_only_has_to_load(tmp_path):
+    files = user_files(raising("no")) | {"_allocator.so": native.library(None, "int x;")}
+    assert confirmed(tmp_path, files, ["2"]) == ("ok", ())
+
+
 def test_an_error_of_python_code_is_not_at_binary_level(tmp_path):
     files = {"user/__init__.py": "import toyglue; raise RuntimeError('toyglue is too old')"}
     assert confirmed(tmp_path, files)[0] == "unknown"

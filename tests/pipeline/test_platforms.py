@@ -146,6 +146,7 @@ def test_all_is_the_releases_platforms_with_this_one_first():
             chosen_platforms([bad], matrix)
 
 
+@pytest.mark.portable
 def test_what_cannot_be_built_here_is_said_before_any_work(offline, site):
     wheels = site.wheels("1.0.0")
     build = ("build", "1.0.0", "--from", wheels, "--platform", "win-64")

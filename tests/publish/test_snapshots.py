@@ -11,7 +11,7 @@ from abipin.platforms import host_platform
 from support import abipin, abipin_json, servers
 from support.packages import write_files
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.portable
 
 
 @pytest.fixture

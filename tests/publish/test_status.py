@@ -83,6 +83,7 @@ def test_a_named_destination_is_held_to_the_whole_matrix(demo):
     assert ("1.1", None, "missing", "missing", False) in states(demo, to="site")
 
 
+@pytest.mark.portable
 def test_a_cell_that_lacks_the_current_build_lags(demo):
     demo.release("1.1")
     assert abipin("status", cwd=demo.root, expect=0).stdout.splitlines()[1].split()[-1] == "0"

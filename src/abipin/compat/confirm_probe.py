@@ -77,6 +77,12 @@ def trace(path: Path, prefix: str) -> "list[str]":
     return complaints[:200] or ([text] if done.returncode else [])
 
 
+def is_no_module(name: str, error: BaseException) -> bool:
+    """Whether importing it failed only for want of an entry point."""
+    pattern = rf"does not define module export function .*_{re.escape(name.split('.')[-1])}\b"
+    return isinstance(error, ImportError) and bool(re.search(pattern, str(error)))
+
+
 def load(name: str, job: "dict[str, Any]") -> "tuple[list[str], bool]":
     """The errors of loading one thing, and whether a binary raised them."""
     roots = [Path(each) for each in sys.path if each.endswith("-packages")]
@@ -89,6 +95,8 @@ def load(name: str, job: "dict[str, Any]") -> "tuple[list[str], bool]":
         else:
             return trace(Path(job["prefix"], name), job["prefix"]), True
     except BaseException as error:
+        if is_no_module(name, error):
+            return [], False  # a library under a module's name, which the loader has accepted
         chain = causes(error)
         lines = [" ".join(f"{type(each).__name__}: {each}".split()) for each in chain]
         is_binary = name not in job["modules"] or any(each in raised_by_binaries for each in chain)

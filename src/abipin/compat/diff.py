@@ -7,7 +7,7 @@ from pathlib import Path
 
 from abipin.artifacts.refs import Selection, parse_ref
 from abipin.compat.snapshots import snapshot_like, snapshot_of
-from abipin.contracts import chosen
+from abipin.contracts import chosen, has_binaries
 from abipin.contracts.native.needs import NAME as NATIVE
 from abipin.contracts.snapshot import Snapshot
 from abipin.errors import AbipinError
@@ -50,7 +50,7 @@ def diff(
             findings.append(
                 Finding(NOT_CHECKED, "warning", None, cause=cause, fix="Save it again.")
             )
-    if not (old.has_binaries or old.pxds):
+    if not has_binaries(old):
         cause = f"{old.label} has no compiled module, library or .pxd, so nothing was compared."
         findings.append(unknown(None, cause, "Name the package that holds the binaries."))
     return sorted(findings, key=lambda each: (_SEVERITIES.index(each.severity), each.module or ""))

@@ -245,11 +245,11 @@ def _with_static_offers(
         if contract.imports or contract.name in offers:
             continue
         key = cache_key(contract.name, contract.version, snapshot.sha256, snapshot.platform)
-        known = cache_get("offers", key, list[Any])
+        known = cache_get("offers", key, list[contract.offer_type])  # type: ignore[name-defined]
         if known is None:
             parts = partial(parts_of, file, replace(selection, python=snapshot.python))
             offer = contract.offers(file.fetch(), Inspection(settings, "names", parts=parts))
-            known = [msgspec.to_builtins(offer)]
+            known = [offer]
             if contract.is_whole(offer):
                 cache_put("offers", key, known)
         offers[contract.name] = known[0]

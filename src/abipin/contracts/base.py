@@ -161,6 +161,10 @@ class Contract(ABC, Generic[Offer]):
     def is_empty(self, offer: Offer) -> bool:
         return not offer
 
+    def has_binaries(self, offer: Offer) -> bool:
+        """Whether the package holds anything that this contract could compare."""
+        return not self.is_empty(offer)
+
     def explain(self, error: str, taken: Needs, packages: Collection[str]) -> Finding | None:
         """The finding for an error of a real import, if it is this contract's, about `packages`."""
         return None

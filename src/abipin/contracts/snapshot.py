@@ -110,11 +110,6 @@ class Snapshot(msgspec.Struct, frozen=True, dict=True):
         """2 if a public module could not be read, else 0."""
         return 0 if all(map(is_private, self.failures)) else 2
 
-    @property
-    def has_binaries(self) -> bool:
-        """Whether it has a compiled module, or offers something under another contract."""
-        return any(each.compiled for each in self.modules.values()) or any(self.contracts.values())
-
     def has_module(self, name: str) -> bool:
         return name in self.modules or name in self.other_modules
 

@@ -12,6 +12,7 @@ from abipin.artifacts.releases import provider_releases
 from abipin.compat.diff import broken_promise
 from abipin.compat.snapshots import locate_release, saved_path, snapshot_like, snapshot_of_file
 from abipin.config.model import Line
+from abipin.contracts import has_binaries
 from abipin.contracts.snapshot import Snapshot
 from abipin.errors import AbipinError
 from abipin.findings import Finding, exit_code, unknown
@@ -78,7 +79,7 @@ def gate(
     progress(f"Importing {candidate.name if isinstance(candidate, Path) else candidate}")
     subject = _gate_input(candidate, selection)
     findings: list[Finding] = []
-    if not (subject.snapshot.has_binaries or subject.snapshot.pxds):
+    if not has_binaries(subject.snapshot):
         cause = f"{subject.snapshot.label} has no binary and no .pxd, so nothing was gated."
         findings.append(unknown(None, cause, "Name the package that holds the binaries."))
     progress("Comparing with the baseline")

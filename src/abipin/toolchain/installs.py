@@ -27,6 +27,8 @@ Installer = Callable[[], AbstractContextManager[Path]]  # gives a Python that ha
 
 # An old release is first tried with the dependencies of its day, which a numpy 2 would not be.
 _SAME_ERA = timedelta(days=30)
+# No import reads these, and they can be a third of a wheel.
+_ONLY_COMPILED = (".c", ".cpp", ".cxx", ".a", ".lib")
 
 
 def installers(
@@ -158,13 +160,13 @@ class _Installation:
 
 
 def _unpack_on_demand(wheel: Artifact, site: Path, is_lean: bool) -> None:
-    """Unpack all but the extension modules, which a hook unpacks as they are imported."""
+    """Unpack what Python may read. A hook unpacks each extension module as it is imported."""
     deferred = {}
     for member in archives.members(wheel.path):
         if member.site_path in wheel.module_paths:
             replace(member, opener=io.BytesIO).copy_to(site / member.path)
             deferred[str((site / member.path).resolve())] = member.name
-        elif member.site_path:
+        elif member.site_path and not member.name.endswith(_ONLY_COMPILED):
             member.copy_to(site / member.site_path)
     shutil.copyfile(Path(__file__).with_name("on_demand.py"), site / "_abipin_on_demand.py")
     start = (

@@ -98,6 +98,7 @@ def test_a_truncated_module_is_read_whole_or_is_unknown(user_binary):
         assert needs.needs == EXPECTED or judged(needs, unrelated).verdict == "unknown", length
 
 
+@pytest.mark.portable
 def test_a_mutated_module_never_seems_to_need_nothing(user_binary):
     """A changed byte may be a changed name or size, so the needs themselves may differ."""
     chance = random.Random(2)

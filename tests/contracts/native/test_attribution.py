@@ -74,6 +74,7 @@ def test_a_library_that_is_gone_altogether_is_attributed_by_the_witness(kiln):
 def test_a_library_may_have_moved_to_a_requirement_of_its_name(kiln, required, verdict):
     moved = conda_package(kiln.channel, "kiln", "1.9", {"share/x": b""}, [f"{required} >=7"])
     assert outcome(kiln.package, moved)[0] == verdict
+    assert abipin.diff(moved, moved).exit_code == 2  # it has nothing to compare
 
 
 def test_a_package_that_was_split_is_judged_with_its_part(kiln, tmp_path):

@@ -111,6 +111,7 @@ def test_verdicts_from_what_the_strings_tell(offline, tmp_path, strings, verdict
     assert [each.verdict for each in report.results] == verdicts
 
 
+@pytest.mark.portable
 def test_numpy_in_diff_audit_and_doctor(offline, isolated_env, tmp_path):
     old = build_wheel(isolated_env, "numpy", "1.26", numpy_files(0x1000009, 0x11))
     new = build_wheel(isolated_env, "numpy", "2.1", numpy_files(0x2000000, 0x13))

@@ -62,6 +62,9 @@ class Cython(Contract[Snapshot]):
     def is_empty(self, offer: Snapshot) -> bool:
         return not (offer.modules or offer.other_modules)
 
+    def has_binaries(self, offer: Snapshot) -> bool:
+        return bool(offer.pxds) or any(each.compiled for each in offer.modules.values())
+
     def explain(self, error: str, taken: Needs, packages: Collection[str]) -> Finding | None:
         return fit.explain(error, taken, packages)
 

@@ -74,6 +74,9 @@ class Native(Contract[Libraries]):
     def is_empty(self, offer: Libraries) -> bool:
         return all(each.is_private for each in offer.libraries)
 
+    def has_binaries(self, offer: Libraries) -> bool:
+        return bool(offer.libraries or offer.has_modules or offer.unseen)
+
     def is_whole(self, offer: Libraries) -> bool:
         return not offer.unseen
 
