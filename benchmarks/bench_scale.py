@@ -183,11 +183,10 @@ def bench_index():
             for number in range(count):
                 add_conda(Path(folder), f"other{number}", "1", [], {"other.py": b""})
             start = f"import pathlib; folder = pathlib.Path({folder!r}); "
-            cost, floor = (
-                cost_of(sys.executable, "-c", start + code + LEAVE).succeeded()
-                for code in (ours, theirs)
-            )
-        each = f"{cost.cpu / count * 1000:.2f} ms each; rattler {floor.cpu:.2f} s"
+            cost = cost_of(sys.executable, "-c", start + ours + LEAVE).succeeded()
+            floor = cost_of(sys.executable, "-c", start + theirs + LEAVE)
+        beside = "stops with an error" if floor.code else f"{floor.cpu:.2f} s"
+        each = f"{cost.cpu / count * 1000:.2f} ms each; rattler {beside}"
         print(f"  {count:6,} packages {cost}   {each}", flush=True)
 
 

@@ -16,6 +16,7 @@ def parse_version(text: str) -> Version:
         raise AbipinError(f"'{text}' is not a version", "write it like 1.2.3") from None
 
 
+@functools.lru_cache(maxsize=1 << 16)
 def version_or_none(text: str) -> Version | None:
     try:
         return Version(text)

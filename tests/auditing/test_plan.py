@@ -2,7 +2,7 @@ import pytest
 
 from abipin.artifacts import releases
 from abipin.channel.index import unpatched_repodata
-from abipin.channel.repodata import no_instructions
+from abipin.channel.repodata import no_instructions, only_named
 from abipin.channel.verify import verify
 from abipin.errors import NetworkError
 from abipin.findings import exit_code
@@ -214,3 +214,18 @@ def test_what_a_neighbour_in_the_namespace_provides_is_not_missing(fake_channel)
     )
     [judgement] = fake_channel.plan().audit.judgements
     assert {fit.verdict for fit in judgement.fits.values()} == {"ok"}
+
+
+def test_files_that_are_judged_together_get_what_each_would_alone(fake_channel):
+    kinds = [("1.0", "common"), ("1.2", "common"), ("1.2", "rare"), ("1.0", "stable")]
+    for number, (version, symbol) in enumerate(kinds * 3):
+        pin = ("lib >=1.0,<2", "lib")[number >= 8]
+        fake_channel.add(f"user{number}", uses(version, symbol), pin)
+    together = fake_channel.plan().audit.judgements
+    repodata = fake_channel.repodata
+    for judgement in together:
+        own = {
+            name: only_named(each, [judgement.dependent.name]) for name, each in repodata.items()
+        }
+        assert fake_channel.plan(own).audit.judgements == (judgement,)
+    assert len({each.limits for each in together}) > 3

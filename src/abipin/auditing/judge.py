@@ -1,5 +1,6 @@
 """Weighing the evidence on one dependent: its binary, then its host environment, then its date."""
 
+import functools
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
@@ -136,6 +137,13 @@ def edits_for(
     dependent: Dependent, limits: VersionRange, releases: Releases, built: Version | None
 ) -> tuple[Edit, ...]:
     """The edits that limit a conda record to `limits`; none if no release would be left."""
+    return _edits_for(dependent.anonymous, limits, releases, built)
+
+
+@functools.lru_cache(maxsize=1024)
+def _edits_for(
+    dependent: Dependent, limits: VersionRange, releases: Releases, built: Version | None
+) -> tuple[Edit, ...]:
     project = releases.project
     edits = entry_edits(dependent, limits, releases.versions)
     binaries = project.provider.binaries

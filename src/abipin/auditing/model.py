@@ -52,6 +52,13 @@ class Dependent:
         return bool(self.depends or self.constrains)
 
     @property
+    def anonymous(self) -> "Dependent":
+        """Only its pins, platform and Python, which many files have in common."""
+        return Dependent(
+            self.kind, self.subdir, "", "", "", self.python, self.depends, self.constrains
+        )
+
+    @property
     def key(self) -> str:
         return file_key(self.subdir, self.filename)
 

@@ -57,8 +57,7 @@ class Releases:
 
     def admitted(self, dependent: Dependent) -> list[Version]:
         """The releases whose binaries the dependent's pins let a solver install beside it."""
-        own = (dependent.kind, dependent.subdir, "", "", "", dependent.python)
-        return self._admitted(Dependent(*own, dependent.depends, dependent.constrains))
+        return self._admitted(dependent.anonymous)
 
     def candidate(self, version: Version, dependent: Dependent) -> Candidate:
         """The files to judge a dependent against. This platform's stand in for those unseen."""

@@ -189,17 +189,38 @@ class _Survey:
         return [lines[name] for name in sorted(lines, key=lambda name: name != home)]
 
     def _try_next_line(self, cases: list[_Case]) -> None:
-        plans = [(case, v, self._readings(case, v)) for case in cases for v in case.lines.pop(0)]
-        self._read("Reading the provider's releases", (r for _, _, each in plans for r in each))
-        for case, version, readings in plans:
-            fits = [self._fit(case, version, each) for each in readings]
-            worst = min(fits, key=lambda fit: GRAVEST_FIRST.index(fit.verdict))
+        """Judge each against its next line, once for all that take and admit the same."""
+        alike: dict[tuple[object, tuple[Version, ...]], list[_Case]] = defaultdict(list)
+        for case in cases:
+            pins = (case.dependent.kind, case.dependent.depends, case.dependent.constrains)
             built = built_against(case.host, self._project.provider)
-            found = self._hazards(case, built, version) if built and worst.verdict == "ok" else ()
-            case.fits[version] = with_hazards(worst, found) if found else worst
-            builds = tuple(fit for fit in fits if fit.build)
-            if len({fit.verdict for fit in builds}) > 1:
-                case.builds[version] = builds
+            binary = replace(case.consumer, name="", requirements=())
+            alike[(binary, case.taken, pins, built), tuple(case.lines.pop(0))].append(case)
+        plans = [
+            (group, version, self._readings(group[0], version))
+            for (_, line), group in alike.items()
+            for version in line
+        ]
+        self._read("Reading the provider's releases", (r for _, _, each in plans for r in each))
+        for (first, *others), version, readings in plans:
+            self._try(first, version, readings)
+            for case in others:
+                if first.fits[version].verdict == "unknown":  # whose cause may name it
+                    self._try(case, version, readings)
+                    continue
+                case.fits[version] = first.fits[version]
+                if version in first.builds:
+                    case.builds[version] = first.builds[version]
+
+    def _try(self, case: _Case, version: Version, readings: list[_Look | AbipinError]) -> None:
+        fits = [self._fit(case, version, each) for each in readings]
+        worst = min(fits, key=lambda fit: GRAVEST_FIRST.index(fit.verdict))
+        built = built_against(case.host, self._project.provider)
+        found = self._hazards(case, built, version) if built and worst.verdict == "ok" else ()
+        case.fits[version] = with_hazards(worst, found) if found else worst
+        builds = tuple(fit for fit in fits if fit.build)
+        if len({fit.verdict for fit in builds}) > 1:
+            case.builds[version] = builds
 
     def _hazards(self, case: _Case, built: Version, version: Version) -> Sequence[Finding]:
         """What the declared breaks between the two do to it, though it imports."""

@@ -2,6 +2,7 @@
 
 import contextlib
 import functools
+import gc
 import importlib
 import io
 import os
@@ -88,6 +89,7 @@ def abipin() -> None:
 
 def main() -> NoReturn:
     signal.signal(signal.SIGTERM, signal.default_int_handler)
+    gc.set_threshold(100_000)  # records hold no cycles, and looking would take a fifth of the time
     _write_utf8()
     _show_cautions()
     code = _run()
