@@ -1,5 +1,6 @@
 """pytest passes over some folders and file names in silence."""
 
+import os
 import re
 import subprocess
 import sys
@@ -12,7 +13,8 @@ from support import ROOT
 @pytest.mark.portable
 def test_every_file_that_defines_a_test_is_collected():
     command = [sys.executable, "-m", "pytest", "--collect-only", "-q", "-p", "no:cacheprovider"]
-    listed = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True).stdout
+    env = os.environ | {"PYTEST_ADDOPTS": ""}  # where -v would change the listing
+    listed = subprocess.check_output(command, cwd=ROOT, env=env, text=True)
     collected = {line.partition("::")[0] for line in listed.splitlines()}
     defining = {
         path.relative_to(ROOT).as_posix()

@@ -5,6 +5,7 @@ import re
 import shutil
 import sys
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -28,6 +29,7 @@ from abipin.building.store import built_once, run_logged
 from abipin.cache import cache_key, cache_root, leaving_no_login
 from abipin.config.model import Project
 from abipin.errors import AbipinError
+from abipin.files import locked
 from abipin.platforms import Cell, host_platform
 from abipin.process import Command, environment_without_secrets
 from abipin.toolchain.conda import python_in, tool_environment
@@ -71,7 +73,10 @@ class CondaBuild:
         command, env = prepare(self, recipe, output, env)
         urls = channel_urls(self.project.provider.channels)
         command = [*command, *(f"--channel={url}" for url in urls)]
-        with leaving_no_login(urls):
+        # Two conda-builds that download into one cache can read each other's unfinished files.
+        is_shared = self.builder == "conda-build"
+        turn = locked(cache_root() / "locks/conda-pkgs") if is_shared else nullcontext()
+        with turn, leaving_no_login(urls):
             run_logged(f"{self.builder} for {self.cell}", command, log, env, scratch)
         return [_package_in(output, wheel, log) for wheel in self.wheels]
 
