@@ -1,5 +1,6 @@
 """The fixtures of every test."""
 
+import gc
 import os
 import pickle
 import shutil
@@ -29,6 +30,10 @@ PADDING = f"TEXT = '{' '.join(f'word{index % 37} and more' for index in range(20
 def pytest_itemcollected(item):
     if item.get_closest_marker("portable"):
         item.add_marker(pytest.mark.slow)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection walks all that the test modules have imported
 
 
 @pytest.hookimpl(wrapper=True)

@@ -46,6 +46,7 @@ def test_every_public_name_is_there_and_documented():
         assert callable(getattr(abipin, name)) and f"`{name}" in manual, name
 
 
+@pytest.mark.portable
 def test_what_would_check_nothing_is_refused(toy, isolated_env):
     user = build_wheel(isolated_env, "user", "1", toy["user", "1.0"], ["toy"])
     with pytest.raises(abipin.AbipinError, match="no release to check against"):
