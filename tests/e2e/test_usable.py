@@ -53,6 +53,7 @@ def test_the_first_command_shows_the_patch_and_publishes_none_of_it(tmp_path):
     assert f"{before} becomes {after}" in done.stdout
     assert "picks 11.7.1, which fails to import (TypeError); patched, 11.7.0, which" in done.stdout
     assert len(done.stdout.splitlines()) <= 14
+    assert " skipped (it is promised >=11.7.0,<11.7.1, which excludes 11.7.1" in done.stdout
     *stage_lines, note = done.stderr.splitlines()
     assert all(map(STAGE_LINE.match, stage_lines)) and "the built-in cuda-python" in note
     assert (

@@ -23,7 +23,7 @@ from abipin.process import redact
 from abipin.report.audit import with_plan
 from abipin.report.findings import as_markdown, checks_as_markdown, tally_of
 from abipin.report.page import Page, Stage
-from abipin.text import counted, under
+from abipin.text import counted, some_of, under
 
 _GRAVEST_FIRST: tuple[Status, ...] = ("failed", "warning", "passed", "skipped")
 
@@ -301,7 +301,7 @@ def _check_rows(released: Released) -> Iterator[SummaryRow]:
             "failed": "failed",
         }
         tally = ", ".join(f"{counts[key]} {word}" for key, word in words.items() if counts[key])
-        skipped = f"; {counts['skipped']} skipped" if counts["skipped"] else ""
+        skipped = _skipped([each.check for each in own if each.check.status == "skipped"])
         where = f"{cell}{under(own[0].check.emulator)}"
         yield SummaryRow("Checks", f"{where}: {tally or 'none passed'}{skipped}")
         for each in own:
@@ -309,6 +309,15 @@ def _check_rows(released: Released) -> Iterator[SummaryRow]:
                 cause = each.check.cause
                 text = f"{each.check.name}, for {each.filename}: {cause}"
                 yield SummaryRow(each.check.status.capitalize(), text, each.check.status)
+
+
+def _skipped(checks: Sequence[Check]) -> str:
+    """How many checks were skipped and why, as the end of a cell's row."""
+    if not checks:
+        return ""
+    causes = list(dict.fromkeys(check.cause for check in checks if check.cause))
+    reasons = f" ({some_of(causes, limit=2, separator='; ')})" if causes else ""
+    return f"; {len(checks)} skipped{reasons}"
 
 
 def build_markdown(prepared: Prepared) -> str:
