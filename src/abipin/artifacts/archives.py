@@ -1,21 +1,26 @@
 """Reading wheels and conda packages, within limits and never outside the target folder."""
 
+import bz2
+import errno
 import io
 import lzma
+import os
 import posixpath
 import re
 import tarfile
+import threading
+import weakref
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import lru_cache, partial
 from pathlib import Path
-from typing import IO, BinaryIO, cast
+from typing import IO
 
+from abipin.artifacts.compressed import zstd
 from abipin.errors import AbipinError
-from abipin.files import mapped
 
 MAX_MEMBERS = 200_000
 MAX_MEMBER_BYTES = 2 << 30  # of one member that is read into memory
@@ -23,7 +28,7 @@ MAX_INFO_BYTES = 64 << 20  # of a metadata file
 MAX_UNPACKED_BYTES = 16 << 30
 MAX_RATIO = 200
 RATIO_APPLIES_FROM_BYTES = 64 << 20
-_UNPACKED_ONCE_BYTES = range(1 << 18, 48 << 20)  # the sizes of .tar.bz2 file for which that pays
+_UNPACKED_ONCE_BYTES = range(1 << 18, 48 << 20)  # the sizes of conda package for which that pays
 
 CONDA_SUFFIXES = (".conda", ".tar.bz2")
 
@@ -145,39 +150,65 @@ def _conda_members(archive: Path, info_only: bool) -> Iterator[tuple[Member, boo
 def _tar_entries(
     archive: Path, info_only: bool
 ) -> Iterator[tuple[tarfile.TarFile, tarfile.TarInfo]]:
-    status = archive.stat()
-    if archive.name.endswith(".tar.bz2") and status.st_size in _UNPACKED_ONCE_BYTES:
-        plain = mapped(_without_bzip2(archive, status.st_size, status.st_ctime_ns))
-        with tarfile.open(fileobj=cast(IO[bytes], plain or io.BytesIO()), mode="r:") as tar:
-            yield from ((tar, entry) for entry in tar)
-        return
     from conda_package_streaming.package_streaming import stream_conda_component
 
-    name, components = archive.name, ["info"]
+    name, components, status = archive.name, ["pkg"], archive.stat()
     if name.endswith(".conda"):
-        components += [] if info_only else ["pkg"]
+        components = ["info"] if info_only else ["info", "pkg"]
         # The parts are named after the package, which a renamed file no longer is.
         with zipfile.ZipFile(archive) as opened:
             inner = [each for each in opened.namelist() if each.startswith("info-")]
         name = inner[0].removeprefix("info-").removesuffix(".tar.zst") + ".conda"
     for component in components:
+        pays = component == "pkg" and status.st_size in _UNPACKED_ONCE_BYTES
+        reader = (os.getpid(), threading.get_ident())
+        if pays and (tar := _plain_tar(archive, name, status.st_size, status.st_ctime_ns, reader)):
+            yield from ((tar, entry) for entry in tar)
+            continue
         with archive.open("rb") as stream:
             yield from stream_conda_component(name, stream, component)
 
 
 @lru_cache(maxsize=4)
-def _without_bzip2(archive: Path, size: int, changed: int) -> BinaryIO:
-    """The tar file in a temporary one. A package is read several times, and bzip2 is slow."""
-    import bz2
+def _plain_tar(
+    archive: Path, name: str, size: int, changed: int, reader: tuple[int, int]
+) -> tarfile.TarFile | None:
+    """The package's files, decompressed into a temporary file; None if there is no room for it.
+
+    A package is read several times. Each thread needs its own, since reading moves its position.
+    """
     import tempfile
 
-    plain = tempfile.TemporaryFile()  # noqa: SIM115 (it goes when the cache lets go of it)
-    with bz2.open(archive) as stream:
-        for chunk in iter(partial(stream.read, 1 << 20), b""):
-            plain.write(chunk)
-            _require_within_ratio(archive, size, plain.tell())
-    plain.flush()
-    return plain
+    try:
+        with ExitStack() as stack:
+            plain = stack.enter_context(tempfile.TemporaryFile())
+            with _decompressed(archive, name) as stream:
+                for chunk in iter(partial(stream.read, 1 << 20), b""):
+                    plain.write(chunk)
+                    _require_within_ratio(archive, size, plain.tell())
+            plain.seek(0)
+            tar = tarfile.TarFile(fileobj=plain, encoding="utf-8")
+            weakref.finalize(tar, stack.pop_all().close)
+            return tar
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise
+        return None
+
+
+@contextmanager
+def _decompressed(archive: Path, name: str) -> Iterator[io.BufferedIOBase]:
+    if name.endswith(".tar.bz2"):
+        with bz2.open(archive) as stream:
+            yield stream
+        return
+    with zipfile.ZipFile(archive) as opened:
+        prefix = f"pkg-{name.removesuffix('.conda')}"
+        parts = [each for each in opened.infolist() if each.filename.startswith(prefix)]
+        if len(parts) != 1:
+            raise LookupError(f"it has {len(parts)} parts named {prefix}")
+        with zstd.ZstdFile(opened.open(parts[0])) as stream:
+            yield stream
 
 
 def _require_within_ratio(archive: Path, size: int, unpacked: int) -> None:
