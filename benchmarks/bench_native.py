@@ -115,6 +115,8 @@ def by_abipin(consumer, built_against, other):
     with tempfile.TemporaryDirectory() as name:
         shutil.copy(built_against, name)  # a witness, which it is charged for if it reads it
         provider = shutil.copy(other, name)
+        # A copy, or this process would remember what an earlier round decompressed.
+        consumer = shutil.copy(consumer, tempfile.mkdtemp(dir=name))
         env = {"ABIPIN_CACHE_DIR": f"{name}/first", "ABIPIN_OFFLINE": "1"}
         command = measuring.abipin("check", consumer, "--against", provider, "--json", env=env)
         kept = dict(os.environ)
@@ -125,6 +127,12 @@ def by_abipin(consumer, built_against, other):
         os.environ.clear()
         os.environ.update(kept)
         return command.cpu, function, json.loads(command.output)["results"][0]["verdict"]
+
+
+def medians(measure, files):
+    """The median of each figure apart, so that the first call's imports count in none."""
+    rounds = [measure(*files) for _ in range(measuring.ROUNDS)]
+    return map(measuring.middle, zip(*rounds, strict=True))
 
 
 def bench_abicompat():
@@ -138,8 +146,8 @@ def bench_abicompat():
         files = [
             resolve(ref, Selection("3.10" if ref.startswith("pypi") else None)).path for ref in refs
         ]
-        theirs, passes = measuring.middle([by_abicompat(*files) for _ in range(3)])
-        command, function, verdict = measuring.middle([by_abipin(*files) for _ in range(3)])
+        theirs, passes = medians(by_abicompat, files)
+        command, function, verdict = medians(by_abipin, files)
         wrong = ["abicompat"] * (passes != loads) + ["abipin"] * ((verdict == "ok") != loads)
         totals = [sum(each) for each in zip(totals, (theirs, command, function), strict=True)]
         print(row(refs[0], theirs, command, function), *(f"{each} is wrong" for each in wrong))
