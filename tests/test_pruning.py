@@ -40,6 +40,7 @@ def test_prune_removes_old_entries_and_only_ours():
     assert {"name": "snapshots", "entries": 1, "bytes": 8} in areas
     abipin("cache", "prune", "--all", env={"ABIPIN_CACHE_LIMIT": "0MB"}, expect=0)
     assert files_left() == sorted(theirs)
+    assert "The folder also holds not ours, so" in abipin("cache", expect=0).stdout
 
 
 def test_prune_empties_a_cache_that_is_only_ours():

@@ -157,12 +157,17 @@ def _trim(entries: list[_Measured]) -> int:
     return freed
 
 
+def foreign_entries() -> list[str]:
+    """What the cache's folder holds that is not abipin's."""
+    return sorted({path.name for path in cache_root().glob("*")} - {*AREAS, "locks"})
+
+
 def _own_entries() -> list[Path]:
     root = cache_root()
     entries = [entry for name in _OF_SEPARATE_ENTRIES for entry in (root / name).glob("*")]
     entries = [entry for entry in entries if _OWN_ENTRY.fullmatch(entry.name)]
     # In a folder that is shared with others, a cache of uv or pip may be the user's own.
-    if entries and all(path.name in (*AREAS, "locks") for path in root.glob("*")):
+    if entries and not foreign_entries():
         entries += [root / name for name in _WHOLE if (root / name).exists()]
     return entries
 

@@ -1,11 +1,16 @@
 """A declared change of fields, which no import notices, is patched for those that use the type."""
 
+import venv
+
 import pytest
 
 import abipin
 from abipin.channel.index import index_channel
 from abipin.channel.repodata import records_of
+from abipin.platforms import host_python
+from support import abipin_json
 from support.cython import extension_module
+from support.native import install
 from support.packages import add_conda, conda_build_recipe
 from support.site import LOOSE, Site
 
@@ -76,3 +81,15 @@ def test_a_build_that_does_not_record_its_side_is_unknown(site, built):
     add_conda(site.channel, "bare", "1", [LOOSE], built["1.0.0"][1])
     index_channel(site.channel)
     assert verdicts(site, "bare") == (["ok", "ok"], "unknown")
+
+
+def test_doctor_says_that_it_compared_no_types(site, built, tmp_path):
+    prefix, packages = tmp_path / "env", f"lib/python{host_python()}/site-packages"
+    venv.create(prefix)
+    for name, files in (("toy", built["1.0.1"][0]), ("user", built["1.0.0"][1])):
+        placed = {f"{packages}/{path}": data for path, data in files.items()}
+        install(prefix, name, "1.0.1", placed, channel=site.channel)
+    assert abipin_json("doctor", prefix, cwd=site.root, expect=0)["notes"] == []
+    site.configure(NARROW)
+    [note] = abipin_json("doctor", prefix, cwd=site.root, expect=0)["notes"]
+    assert "the types that user took from it were not compared" in note["cause"]

@@ -18,7 +18,7 @@ from abipin.auditing.model import GRAVEST_FIRST, Audit, Dependent, Judgement, Lo
 from abipin.auditing.releases import Releases
 from abipin.compat.attribution import Witness, attribute
 from abipin.compat.declared import DeclaredPin
-from abipin.compat.hazards import breaks_in_reach, declared_hazards, with_hazards
+from abipin.compat.hazards import breaks_crossed, declared_hazards, with_hazards
 from abipin.compat.pair import Consumer, Fit, judge, only_loads
 from abipin.compat.snapshots import Candidate, modules_to_import
 from abipin.compat.witnesses import Provenance, witness_files
@@ -224,16 +224,14 @@ class _Survey:
 
     def _hazards(self, case: _Case, built: Version, version: Version) -> Sequence[Finding]:
         """What the declared breaks between the two do to it, though it imports."""
-        declared = breaks_in_reach(self._project, case.taken, built, version)
-        # A release on the same side of those breaks stands in for one that is not listed.
-        alike = (
-            each
-            for each in (built, *self._releases.versions)
-            if each in self._releases.versions
-            and not breaks_in_reach(self._project, case.taken, built, each)
-        )
-        reference = next(alike, None) if declared else None
-        if reference is None:
+        crossed = partial(breaks_crossed, self._project, case.taken, built)
+        if not (declared := crossed(version)):
+            return ()
+        reference = built
+        if built not in self._releases.versions:  # so the listed one most like it stands in
+            away = {each: set(crossed(each)) for each in self._releases.versions}
+            reference = min(away, key=lambda v: (len(away[v].intersection(declared)), len(away[v])))
+        if not (declared := [each for each in declared if each not in crossed(reference)]):
             return ()
         old, new = (self._reading(case, each, imports=False) for each in (reference, version))
         if not (isinstance(old, _Look) and isinstance(new, _Look)):

@@ -6,7 +6,8 @@ from abipin.cache import cache_root
 from abipin.cli import outputs
 from abipin.cli.options import json_option
 from abipin.cli.output import print_json, print_table, say
-from abipin.pruning import prune, size_limit, usage
+from abipin.pruning import foreign_entries, prune, size_limit, usage
+from abipin.text import some_of
 
 
 @click.command("cache")
@@ -43,6 +44,11 @@ def command(action: str, older_than: float, everything: bool, as_json: bool) -> 
     elif areas:
         rows = [(area.name, str(area.entries), _size(area.bytes)) for area in areas]
         print_table(("Area", "Entries", "Size"), rows)
+    if foreign := foreign_entries():
+        say(
+            f"The folder also holds {some_of(foreign)}, so the caches of uv, pip and conda tools "
+            "in it may be yours, and are never removed."
+        )
 
 
 def _size(count: int) -> str:

@@ -18,7 +18,13 @@ from abipin.artifacts.refs import Selection, locate, parse_ref
 from abipin.compat.attribution import Standing, Witness, attribute
 from abipin.compat.candidates import Skipped, find_candidates
 from abipin.compat.declared import compare_pins, declared_majors, declared_pins, is_admitted
-from abipin.compat.hazards import breaks_in_reach, declared_hazards, hazards, with_hazards
+from abipin.compat.hazards import (
+    NOT_COMPARED,
+    breaks_crossed,
+    declared_hazards,
+    hazards,
+    with_hazards,
+)
 from abipin.compat.needs import as_consumer, open_consumer, read_needs
 from abipin.compat.pair import Consumer, Fit, judge, only_loads
 from abipin.compat.ranges import fitting_range
@@ -35,8 +41,6 @@ from abipin.versions import VersionRange, version_or_none, version_order
 
 if TYPE_CHECKING:
     from abipin.artifacts.hosts import HostPackage
-
-NOT_COMPARED = "not-compared"
 
 
 @dataclass(frozen=True)
@@ -207,7 +211,7 @@ class _ProviderCheck:
         version = version_or_none(fit.version)
         if not (fit.verdict == "ok" and version and self._project.breaks and self._built):
             return fit
-        if not (declared := breaks_in_reach(self._project, taken, self._built, version)):
+        if not (declared := breaks_crossed(self._project, taken, self._built, version)):
             return fit
         for witness, _ in self._witnesses():
             if version_or_none(witness.version) == self._built:

@@ -1,6 +1,5 @@
 """Changes that no import notices, in the types that a consumer uses."""
 
-import re
 from collections.abc import Iterable, Sequence
 from functools import partial
 
@@ -17,49 +16,51 @@ from abipin.contracts.needs import Needs
 from abipin.errors import AbipinError
 from abipin.findings import REBUILD, Finding, unknown
 
+NOT_COMPARED = "not-compared"
 
-def hazards(taken: Needs, built: Candidate, release: Candidate) -> list[Finding]:
-    """What has changed in `release` since `built`, as `info`. Raises if either cannot be read."""
+
+def hazards(
+    taken: Needs, built: Candidate, release: Candidate, declared: Sequence[Break] | None = None
+) -> list[Finding]:
+    """What has changed in `release` since `built`, as `info`. Raises if either cannot be read.
+
+    With `declared`, only what one of those breaks covers.
+    """
     wanted, contracts = modules_to_import(taken), taken.contracts
     before = built.declarations(wanted, contracts)
-    after = release.declarations(wanted | before.pxds.keys(), contracts)
+    is_boundary = any(each.kind == "boundary" for each in declared or ())
     found = []
     for contract in chosen(contracts):
-        offers = contract.load(before), contract.load(after)
-        for each in () if None in offers else contract.hazards(taken.of(contract.name), *offers):
+        old, needs = contract.load(before), taken.of(contract.name)
+        types = () if old is None else contract.types_in_reach(needs, old, is_boundary)
+        if not any(_is_covered(f"{module}.{name}", module, declared) for module, name in types):
+            continue  # which spares reading the other release
+        new = contract.load(release.declarations(wanted | before.pxds.keys(), contracts))
+        for each in () if new is None else contract.hazards(types, old, new):
             cause = f"it imports, but may crash: {each.rule} in {each.subject} since {before.label}"
             found.append(replace(each, severity="info", cause=cause, fix="keep it out of the pin"))
-    return found
+    return [each for each in found if _is_covered(each.subject, each.module, declared)]
 
 
-def breaks_in_reach(project: Project, taken: Needs, one: Version, other: Version) -> list[Break]:
-    """The declared breaks between two releases that name something which these needs name."""
+def _is_covered(subject: str, module: str | None, declared: Sequence[Break] | None) -> bool:
+    return declared is None or any(each.names(subject, module) for each in declared)
+
+
+def breaks_crossed(project: Project, taken: Needs, one: Version, other: Version) -> list[Break]:
+    """The declared breaks between two releases, if these needs can involve a type at all."""
     declared = breaks_between(project, one, other)
-    if not (declared and modules_to_import(taken)):
-        return []
-    # In a signature, Cython puts a type's module before its name.
-    text = " ".join(f"{n.module} {n.symbol} {n.signature or ''}" for n in taken.needs)
-
-    def is_named(symbol: str) -> bool:
-        name = symbol.rpartition(".")[2]
-        return name in text and bool(re.search(rf"(\b|_){re.escape(name)}(\b|_)", text))
-
-    return [e for e in declared if e.kind == "boundary" or any(map(is_named, e.symbols))]
+    return declared if declared and modules_to_import(taken) else []
 
 
 def declared_hazards(
     taken: Needs, declared: Sequence[Break], built: Candidate, release: Candidate
 ) -> list[Finding]:
     """The hazards that one of these breaks covers, as warnings, which make a pair risky."""
-    found = attempt(partial(hazards, taken, built, release))
+    found = attempt(partial(hazards, taken, built, release, declared))
     if isinstance(found, AbipinError):
         cause = f"a break is declared at {declared[0].version}, and its types were not compared"
         return [unknown(None, f"{cause}: {found.cause}", found.fix or "run this again")]
-    return [
-        replace(each, severity="warning", fix=REBUILD)
-        for each in found
-        if any(entry.names(each.subject, each.module) for entry in declared)
-    ]
+    return [replace(each, severity="warning", fix=REBUILD) for each in found]
 
 
 def with_hazards(fit: Fit, found: Iterable[Finding]) -> Fit:

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 Offer = TypeVar("Offer")
 # How near the releases that were read are to the one that a consumer was built against.
+Types = Collection[tuple[str, str]]  # each by its module and name
 Testimony = Literal["none", "weak", "strong"]
 
 
@@ -138,8 +139,12 @@ class Contract(ABC, Generic[Offer]):
         """What may stop needs that are met from loading, where the witness offers `built`."""
         return ()
 
-    def hazards(self, needs: Sequence[Need], built: Offer, offer: Offer) -> Iterable[Finding]:
-        """The changes since `built` that no import notices, and that touch these needs."""
+    def types_in_reach(self, needs: Sequence[Need], built: Offer, untraced: bool) -> Types:
+        """The types that these needs expose; with `untraced`, also any that leaves no trace."""
+        return ()
+
+    def hazards(self, types: Types, built: Offer, offer: Offer) -> Iterable[Finding]:
+        """The changes to these types since `built` that no import notices."""
         return ()
 
     def culprit(self, error: str) -> str | None:

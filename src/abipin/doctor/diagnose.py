@@ -2,6 +2,7 @@
 
 import re
 import sys
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
@@ -9,8 +10,10 @@ from fnmatch import fnmatchcase
 import msgspec
 from packaging.utils import canonicalize_name
 
+from abipin.compat.hazards import NOT_COMPARED
 from abipin.compat.needs import NOT_DECODED, ReadJob, package_needs, read_modules, uses_capsules
 from abipin.compat.pair import Consumer
+from abipin.compat.snapshots import modules_to_import
 from abipin.compat.workers import start_workers
 from abipin.config.model import Project
 from abipin.contracts import chosen, contract_named
@@ -22,13 +25,14 @@ from abipin.doctor.pairs import Examination, Pair
 from abipin.errors import AbipinError, NotFoundError
 from abipin.findings import Finding, exit_code_of
 from abipin.progress import Progress, silent
+from abipin.text import some_of
 
 
 @dataclass(frozen=True)
 class Diagnosis:
     pairs: tuple[Pair, ...]
     skipped: tuple[InstalledPackage, ...]  # those whose machine code may not be decoded
-    notes: tuple[Finding, ...] = ()  # of libraries that only a part of a package lacks
+    notes: tuple[Finding, ...] = ()  # of what only a part lacks, and what was not compared
 
     @property
     def exit_code(self) -> int:
@@ -74,7 +78,24 @@ def diagnose(
         whole = diagnose(project, environment, (), progress, confirm=confirm)
         pairs = [pair for pair in whole.pairs if pair.provider in named]
     skipped = tuple(each for each in compiled if each not in readable)
-    return Diagnosis(tuple(pairs), skipped, tuple(examination.notes))
+    return Diagnosis(tuple(pairs), skipped, (*examination.notes, *_not_compared(project, pairs)))
+
+
+def _not_compared(project: Project, pairs: Sequence[Pair]) -> Iterator[Finding]:
+    """A note where `check` would also compare types, for which it fetches another release."""
+    users = defaultdict(list)
+    for pair in pairs:
+        if pair.fit.verdict == "ok" and pair.package.kind == "conda" and pair.provider:
+            breaks = project.for_provider(pair.provider.name).breaks
+            if breaks and modules_to_import(pair.taken):
+                users[pair.provider.name].append(pair.package.name)
+    for provider, names in users.items():
+        fix = "`abipin check` on each package compares them"
+        cause = (
+            f"{provider} has declared breaks, and the types that {some_of(names)} took from it "
+            f"were not compared; {fix}"
+        )
+        yield Finding(NOT_COMPARED, "info", None, cause=cause, fix=fix)
 
 
 def _confirmed(

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 from msgspec.structs import replace
 
-from abipin.contracts.base import Binary, Contract, Inspection, Package
+from abipin.contracts.base import Binary, Contract, Inspection, Package, Types
 from abipin.contracts.cython import fit
 from abipin.contracts.needs import Need, Needs, Unread
 from abipin.contracts.snapshot import Snapshot
@@ -45,10 +45,15 @@ class Cython(Contract[Snapshot]):
 
         return diff(old, new, private=private)
 
-    def hazards(self, needs: Sequence[Need], built: Snapshot, offer: Snapshot) -> Iterable[Finding]:
+    def types_in_reach(self, needs: Sequence[Need], built: Snapshot, untraced: bool) -> Types:
+        from abipin.contracts.cython.reach import types_in_reach
+
+        return types_in_reach(needs, built, untraced)
+
+    def hazards(self, types: Types, built: Snapshot, offer: Snapshot) -> Iterable[Finding]:
         from abipin.contracts.cython.diff import hazards
 
-        return hazards(needs, built, offer)
+        return hazards(types, built, offer)
 
     def may_use(self, unread: Unread, offer: Snapshot) -> bool:
         """Whether the provider's name is among the module's strings, as a cimported one is."""

@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from abipin.contracts.snapshot import Declaration, Field, Snapshot
@@ -20,6 +20,12 @@ class Declared:
     @property
     def key(self) -> tuple[str, str]:
         return self.module, self.name
+
+    @property
+    def type_texts(self) -> list[str]:
+        """The types of its fields and methods, and its base or target."""
+        own = self.declaration
+        return [*(each.type for each in (*own.fields, *own.methods)), own.target or ""]
 
 
 @dataclass(frozen=True)
@@ -76,6 +82,17 @@ class Declarations:
             return "{}"
 
         return Resolved(_NAME.sub(write_out, text), tuple(named))
+
+    def closure(self, start: Iterable[Declared]) -> list[Declared]:
+        """These types, and each that they hold, point to, pass or derive from, at any depth."""
+        pending = list(start)
+        found: dict[tuple[str, str], Declared] = {}
+        while pending:
+            if (each := pending.pop()).key not in found:
+                found[each.key] = each
+                names = {name for text in each.type_texts for name in _NAME.findall(text)}
+                pending += filter(None, (self.find(each.module, name) for name in names))
+        return list(found.values())
 
     def lineage(self, declared: Declared) -> list[Declared]:
         """A class and those of its bases that are declared here, the root first."""

@@ -1,12 +1,10 @@
 """What changed between two snapshots, for whatever was built against the older."""
 
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator
 
 from msgspec.structs import replace
 
 from abipin.contracts.cython.layouts import compare_declarations
-from abipin.contracts.needs import Need
 from abipin.contracts.snapshot import Declaration, Module, Snapshot, is_private
 from abipin.findings import ADDED, RESTORE, UNKNOWN, Finding, Severity, unknown
 
@@ -31,34 +29,16 @@ def diff(old: Snapshot, new: Snapshot, *, private: bool = False) -> list[Finding
     return findings
 
 
-def hazards(needs: Sequence[Need], built: Snapshot, other: Snapshot) -> list[Finding]:
-    """The changes of vtables, fields and enums in the types that the needs name or pass."""
-    words = {word for need in needs for word in re.findall(r"\w+", need.signature or "")}
-    types = {(need.module, need.symbol) for need in needs if need.kind == "type"}
-    within_reach = ((name, built.pxds[name]) for name in _cimported_from(needs, built))
-    readable = (name for name, pxd in within_reach if name in other.pxds and not pxd.error)
-    changes = compare_declarations(built, other, [n for n in readable if not other.pxds[n].error])
+def hazards(types: Collection[tuple[str, str]], built: Snapshot, other: Snapshot) -> list[Finding]:
+    """The changes of vtables, fields and enums in these types."""
+    shared = sorted({module for module, _ in types} & built.pxds.keys() & other.pxds.keys())
+    readable = [name for name in shared if not (built.pxds[name].error or other.pxds[name].error)]
     return [
         each
-        for each in changes
+        for each in compare_declarations(built, other, readable)
         if each.severity == "break" or (each.rule == "vtable-changed" and each.severity != "info")
-        # In a signature, Cython puts a type's module before its name.
         if (each.module, each.symbol) in types
-        or any(f"_{word}".endswith(f"_{each.symbol}") for word in words)
     ]
-
-
-def _cimported_from(needs: Sequence[Need], snapshot: Snapshot) -> list[str]:
-    """The modules whose types the needs can name. Any may be, for a module without a .pxd."""
-    pxds, used = snapshot.pxds, {need.module for need in needs if snapshot.has_module(need.module)}
-    if not used <= pxds.keys():
-        return list(pxds)
-    reached = sorted(used)
-    for name in reached:  # which grows
-        targets = (*pxds[name].cimports.values(), *pxds[name].star_cimports)
-        homes = {each for target in targets for each in (target, target.rpartition(".")[0])}
-        reached += sorted((homes & pxds.keys()).difference(reached))
-    return sorted(reached)
 
 
 def _as_info(finding: Finding) -> Finding:

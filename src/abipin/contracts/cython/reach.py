@@ -1,0 +1,60 @@
+"""The provider's types that a consumer may have compiled in.
+
+A class leaves a trace in the binary. A struct or an enum leaves one only in a signature.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from abipin.contracts.cython.declarations import Declarations, Declared
+from abipin.contracts.needs import Need
+from abipin.contracts.snapshot import Snapshot
+
+_VOID_POINTER = re.compile(r"\bvoid\b[\w ]*\*")
+
+
+def types_in_reach(needs: Sequence[Need], built: Snapshot, untraced: bool) -> set[tuple[str, str]]:
+    """The types that the needs name, and all that those hold, by module and name.
+
+    Where a `void *` is passed, any struct or union may be behind it. With `untraced`, every type
+    counts that the binary could use without a trace.
+    """
+    declarations = Declarations(built)
+    offered = [
+        (name, d) for name in _cimported_from(needs, built) for d in declarations.offered(name)
+    ]
+    imported = {(need.module, need.symbol) for need in needs if need.kind == "type"}
+    signatures = [need.signature for need in needs if need.signature]
+    spelt = {name for each in signatures for name in _type_names(each)}
+    named = [d for module, d in offered if d.name in spelt or (module, d.name) in imported]
+    reached = declarations.closure(named)
+    texts = (*signatures, *(text for each in reached for text in each.type_texts))
+    is_opaque = any(map(_VOID_POINTER.search, texts))
+
+    def may_be_hidden(declared: Declared) -> bool:
+        kind = declared.declaration.kind
+        return kind != "class" if untraced else is_opaque and kind in ("struct", "union")
+
+    reached += declarations.closure(d for _, d in offered if may_be_hidden(d))
+    keys = {each.key for each in reached}
+    return imported | {(module, d.name) for module, d in offered if d.key in keys}
+
+
+def _type_names(signature: str) -> Iterator[str]:
+    """Each word and its endings, since Cython puts a type's module before its name."""
+    for word in re.findall(r"\w+", signature):
+        yield word
+        yield from (word[found.end() :] for found in re.finditer("_", word))
+
+
+def _cimported_from(needs: Sequence[Need], snapshot: Snapshot) -> list[str]:
+    """The modules whose types the needs can name. Any may be, for a module without a .pxd."""
+    pxds, used = snapshot.pxds, {need.module for need in needs if snapshot.has_module(need.module)}
+    if not used <= pxds.keys():
+        return list(pxds)
+    reached = sorted(used)
+    for name in reached:  # which grows
+        targets = (*pxds[name].cimports.values(), *pxds[name].star_cimports)
+        homes = {each for target in targets for each in (target, target.rpartition(".")[0])}
+        reached += sorted((homes & pxds.keys()).difference(reached))
+    return sorted(reached)
