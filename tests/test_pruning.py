@@ -49,6 +49,15 @@ def test_prune_empties_a_cache_that_is_only_ours():
     assert files_left() == []
 
 
+@pytest.mark.parametrize(("stray", "is_kept"), [(".DS_Store", False), ("their/cache", True)])
+def test_in_a_cache_that_began_empty_only_a_folder_shows_that_it_is_shared(stray, is_kept):
+    with cache_within_limit():
+        cache_put("snapshots", cache_key(1), 1)
+    write_files(cache_root(), {"uv/wheels/a": "", stray: ""})
+    abipin("cache", "prune", "--all", expect=0)
+    assert files_left() == [stray, *["uv/wheels/a"] * is_kept]
+
+
 def test_every_area_of_the_cache_can_be_pruned():
     source = "".join(path.read_text() for path in (ROOT / "src").rglob("*.py"))
     used = set(re.findall(r'(?:cache_root\(\) / |cached_folder\(|cache_put\()"([\w-]+)', source))

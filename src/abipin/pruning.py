@@ -22,7 +22,7 @@ DEFAULT_LIMIT = "20GB"
 _OF_SEPARATE_ENTRIES = (
     *("downloads", "metadata", "listings", "repodata", "snapshots", "needs", "interop"),
     *("headers", "tools", "scratch", "proofs", "readings", "sources"),
-    *("offers", "hosts", "builds", "built", "built-from", "consumers", "trials"),
+    *("offers", "hosts", "hazards", "builds", "built", "built-from", "consumers", "trials"),
 )
 # Other programs' caches, whose files refer to each other.
 _WHOLE = ("uv", "pip", "micromamba", "rattler", "conda-pkgs", "import-packages")
@@ -32,6 +32,7 @@ _OWN_ENTRY = re.compile(
 AREAS = sorted((*_OF_SEPARATE_ENTRIES, *_WHOLE))
 
 _IN_USE = "locks/in-use"
+_BEGAN_EMPTY = "locks/began-empty"
 _ESTIMATE = "locks/size"  # the cache's size, and when that was last measured
 _ESTIMATE_MAX_AGE = 86400
 
@@ -88,7 +89,11 @@ def cache_within_limit() -> Iterator[None]:
     disk's.
     """
     root, limit = cache_root(), size_limit()
+    is_new = not any(root.glob("*"))
     with _in_use(root) as is_alone:
+        if is_new:
+            with contextlib.suppress(OSError):
+                (root / _BEGAN_EMPTY).touch()
         free = _free_bytes(root)
         try:
             yield
@@ -158,8 +163,10 @@ def _trim(entries: list[_Measured]) -> int:
 
 
 def foreign_entries() -> list[str]:
-    """What the cache's folder holds that is not abipin's."""
-    return sorted({path.name for path in cache_root().glob("*")} - {*AREAS, "locks"})
+    """What shows that the cache's folder is shared. In one that began empty, a file does not."""
+    began_empty = (cache_root() / _BEGAN_EMPTY).exists()
+    others = (path for path in cache_root().glob("*") if path.is_dir() or not began_empty)
+    return sorted({path.name for path in others} - {*AREAS, "locks"})
 
 
 def _own_entries() -> list[Path]:

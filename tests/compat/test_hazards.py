@@ -1,10 +1,12 @@
 """A declared change of fields, which no import notices, is patched for those that use the type."""
 
+import json
 import venv
 
 import pytest
 
 import abipin
+from abipin.artifacts.archives import members
 from abipin.channel.index import index_channel
 from abipin.channel.repodata import records_of
 from abipin.platforms import host_python
@@ -83,13 +85,59 @@ def test_a_build_that_does_not_record_its_side_is_unknown(site, built):
     assert verdicts(site, "bare") == (["ok", "ok"], "unknown")
 
 
-def test_doctor_says_that_it_compared_no_types(site, built, tmp_path):
+def test_with_no_break_declared_the_change_is_noted_and_kept_out_of_the_range(site):
+    [package] = site.channel.glob("*/user0-*")
+    for _ in ("cold", "from the cache"):
+        report = abipin.check(package, "conda:toy", channels=site.channel)
+        assert [[each.rule for each in fit.findings] for fit in report.results] == [
+            [],
+            ["layout-changed"],
+        ]
+        assert (report.exit_code, report.range.conda) == (0, ">=1.0.0,<1.0.1a0")
+
+
+@pytest.fixture
+def mixed(site, built, tmp_path):
+    """An environment in which a package that was built against 1.0.0 is beside 1.0.1."""
     prefix, packages = tmp_path / "env", f"lib/python{host_python()}/site-packages"
     venv.create(prefix)
-    for name, files in (("toy", built["1.0.1"][0]), ("user", built["1.0.0"][1])):
+    for name, version, files in (
+        ("toy", "1.0.1", built["1.0.1"][0]),
+        ("user0", "1", built["1.0.0"][1]),
+    ):
         placed = {f"{packages}/{path}": data for path, data in files.items()}
-        install(prefix, name, "1.0.1", placed, channel=site.channel)
-    assert abipin_json("doctor", prefix, cwd=site.root, expect=0)["notes"] == []
+        [file] = site.channel.glob(f"*/{name}-{version}-*")
+        install(prefix, name, version, placed, url=file.as_uri())
+    return prefix
+
+
+def test_doctor_agrees_with_check_and_names_the_release_on_the_right_side(site, mixed):
+    assert abipin_json("doctor", mixed, cwd=site.root, expect=0)["notes"] == []
     site.configure(NARROW)
-    [note] = abipin_json("doctor", prefix, cwd=site.root, expect=0)["notes"]
-    assert "the types that user took from it were not compared" in note["cause"]
+    found = abipin_json("doctor", mixed, cwd=site.root, expect=1)
+    assert [pair["verdict"] for pair in found["pairs"]] == ["risky"]
+    assert [each["rule"] for each in found["findings"]] == ["layout-changed"]
+    [remedy] = found["remedies"]
+    assert remedy["checked"]
+    assert remedy["command"].endswith(" toy==1.0.0")
+
+
+def test_doctor_does_not_advise_a_release_beyond_the_break(site, built, mixed):
+    add_conda(site.channel, "toy", "1.0.2", files=built["1.0.1"][0])  # which is tried first
+    index_channel(site.channel)
+    site.configure(NARROW)
+    [remedy] = abipin_json("doctor", mixed, cwd=site.root, expect=1)["remedies"]
+    assert remedy["command"].endswith(" toy==1.0.0")
+
+
+def test_doctor_reads_the_installers_cache_or_says_that_it_compared_no_types(site, mixed, tmp_path):
+    site.configure(NARROW)
+    [package], [record] = site.channel.glob("*/user0-*"), mixed.glob("conda-meta/user0-*")
+    for member in members(package, info_only=True):
+        member.copy_to(tmp_path / "unpacked" / member.name)
+    package.unlink()
+    [note] = abipin_json("doctor", mixed, cwd=site.root, expect=0)["notes"]
+    assert note["cause"].startswith("user0 1 with toy: breaks are declared, and its types were not")
+    cached = {"extracted_package_dir": str(tmp_path / "unpacked")}
+    record.write_text(json.dumps(json.loads(record.read_text()) | cached))
+    assert abipin_json("doctor", mixed, cwd=site.root, expect=1)["notes"] == []

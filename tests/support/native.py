@@ -69,7 +69,7 @@ def conda_package(channel, name, version, files, depends=(), host=None, exports=
     )
 
 
-def install(prefix, name, version, files, depends=(), channel=None):
+def install(prefix, name, version, files, depends=(), channel=None, url=None):
     """Put a conda package's files and its record into `prefix`."""
     for path, data in files.items():
         (prefix / path).parent.mkdir(parents=True, exist_ok=True)
@@ -78,7 +78,7 @@ def install(prefix, name, version, files, depends=(), channel=None):
         else:
             (prefix / path).write_bytes(data)
             (prefix / path).chmod(0o755)
-    url = f"{channel.as_uri()}/{HOST}/{name}.conda" if channel else None
+    url = f"{channel.as_uri()}/{HOST}/{name}.conda" if channel else url
     entry = {"name": name, "version": version, "files": [*files], "depends": depends, "url": url}
     write_files(prefix, {f"conda-meta/{name}-{version}-0.json": json.dumps(entry)})
 

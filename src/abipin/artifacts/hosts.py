@@ -1,16 +1,21 @@
 """The host environment that a conda package records: what it was built against."""
 
+import io
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 from pathlib import Path
 
 import msgspec
 import yaml
+from packaging.version import Version
 
 from abipin.artifacts import archives
 from abipin.artifacts.artifact import Artifact
 from abipin.cache import cache_get, cache_key, cache_put
+from abipin.config.model import Provider
 from abipin.specs import name_of
+from abipin.versions import version_or_none
 
 MAX_RECIPE_BYTES = 8 << 20
 MAX_RECIPE_DEPTH = 100
@@ -44,6 +49,11 @@ def host_package(host: Host | None, names: Iterable[str]) -> HostPackage:
     return next((each for each in records if each and each.version), HostPackage())
 
 
+def built_against(host: Host | None, provider: Provider) -> Version | None:
+    """The version of the binaries, which may be later than the metapackage's."""
+    return version_or_none(host_package(host, reversed(provider.names)).version)
+
+
 class _ResolvedPackage(msgspec.Struct):
     name: str
     version: str
@@ -72,7 +82,8 @@ class _CondaBuildRecipe(msgspec.Struct):
 
 
 def recorded_host(package: Path) -> Host | None:
-    infos = archives.members(package, info_only=True)
+    """The host environment of a package file, or of the folder that it was unpacked into."""
+    infos = _recipes_in(package) if package.is_dir() else archives.members(package, info_only=True)
     recipe = next((each for each in infos if each.name in (_RATTLER_BUILD, _CONDA_BUILD)), None)
     if recipe is None or recipe.size > MAX_RECIPE_BYTES:
         return None
@@ -81,6 +92,15 @@ def recorded_host(package: Path) -> Host | None:
         return read(_load(recipe.read()))
     except (yaml.YAMLError, msgspec.ValidationError):
         return None
+
+
+def _recipes_in(folder: Path) -> Iterator[archives.Member]:
+    def opened(path: Path) -> io.BytesIO:
+        return io.BytesIO(path.read_bytes())
+
+    for name in (_RATTLER_BUILD, _CONDA_BUILD):
+        if (path := folder / name).is_file():
+            yield archives.Member(folder, name, path.stat().st_size, partial(opened, path))
 
 
 def _rattler_build_host(recipe: object) -> Host:

@@ -5,21 +5,19 @@ from functools import partial
 from pathlib import Path
 
 import msgspec
-from packaging.version import Version
 
 from abipin.artifacts.artifact import Artifact, open_artifact
-from abipin.artifacts.hosts import Host, host_of, host_package
+from abipin.artifacts.hosts import Host, host_of
 from abipin.artifacts.http import download
 from abipin.artifacts.settings import as_url
 from abipin.auditing.model import Dependent, Locate
 from abipin.cache import cache_get, cache_put
 from abipin.compat.needs import ReadJob, all_unread, needs_key, read_apart, read_needs
 from abipin.compat.workers import Workers, attempt
-from abipin.config.model import Project, Provider
+from abipin.config.model import Project
 from abipin.contracts import chosen
 from abipin.contracts.needs import Needs
 from abipin.errors import AbipinError
-from abipin.versions import version_or_none
 
 
 class DependentInfo(msgspec.Struct, frozen=True):
@@ -93,8 +91,3 @@ def _decoded(project: Project, artifact: Artifact, needs: Needs | AbipinError) -
     if isinstance(needs, AbipinError):
         return DependentInfo(all_unread(artifact.extension_modules, str(needs)), host)
     return cache_put("readings", reading_key(project, artifact.sha256), DependentInfo(needs, host))
-
-
-def built_against(host: Host | None, provider: Provider) -> Version | None:
-    """The version of the binaries, which may be later than the metapackage's."""
-    return version_or_none(host_package(host, reversed(provider.names)).version)

@@ -6,9 +6,10 @@ from dataclasses import replace
 
 from packaging.version import Version
 
+from abipin.artifacts.hosts import built_against
 from abipin.auditing.dependents import pin_admits
 from abipin.auditing.edits import edited, entry_edits, in_order
-from abipin.auditing.evidence import DependentInfo, built_against
+from abipin.auditing.evidence import DependentInfo
 from abipin.auditing.model import Dependent, Edit, Evidence, Judgement
 from abipin.auditing.releases import Releases
 from abipin.compat.pair import Fit, only_loads

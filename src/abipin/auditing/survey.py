@@ -9,10 +9,10 @@ from itertools import chain
 import msgspec
 from packaging.version import Version
 
-from abipin.artifacts.hosts import Host, host_package
+from abipin.artifacts.hosts import Host, built_against, host_package
 from abipin.artifacts.listing import ListedFile
 from abipin.artifacts.refs import Selection
-from abipin.auditing.evidence import DependentInfo, built_against, read_dependents
+from abipin.auditing.evidence import DependentInfo, read_dependents
 from abipin.auditing.judge import unaffected, unreadable, weigh_evidence
 from abipin.auditing.model import GRAVEST_FIRST, Audit, Dependent, Judgement, Locate
 from abipin.auditing.releases import Releases
@@ -231,7 +231,8 @@ class _Survey:
         if built not in self._releases.versions:  # so the listed one most like it stands in
             away = {each: set(crossed(each)) for each in self._releases.versions}
             reference = min(away, key=lambda v: (len(away[v].intersection(declared)), len(away[v])))
-        if not (declared := [each for each in declared if each not in crossed(reference)]):
+        shared = crossed(reference)
+        if not (declared := [each for each in declared if each not in shared]):
             return ()
         old, new = (self._reading(case, each, imports=False) for each in (reference, version))
         if not (isinstance(old, _Look) and isinstance(new, _Look)):

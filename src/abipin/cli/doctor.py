@@ -25,8 +25,8 @@ _ERRORS_SHOWN = 3
 def command(env: Path | None, names: tuple[str, ...], confirm: bool, as_json: bool) -> None:
     """Find the installed packages whose binaries do not fit, and the command that fixes them.
 
-    ENV is an environment's folder or its Python; by default, the active one. Finding the fault
-    needs no network. With one, the release in the command has been checked to fit.
+    ENV is an environment's folder or its Python; by default, the active one. Finding why an
+    import fails needs no network. With one, the release in the command has been checked to fit.
 
     \b
     Example:

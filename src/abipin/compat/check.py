@@ -18,13 +18,7 @@ from abipin.artifacts.refs import Selection, locate, parse_ref
 from abipin.compat.attribution import Standing, Witness, attribute
 from abipin.compat.candidates import Skipped, find_candidates
 from abipin.compat.declared import compare_pins, declared_majors, declared_pins, is_admitted
-from abipin.compat.hazards import (
-    NOT_COMPARED,
-    breaks_crossed,
-    declared_hazards,
-    hazards,
-    with_hazards,
-)
+from abipin.compat.hazards import NOT_COMPARED, across_breaks, hazards, with_hazards
 from abipin.compat.needs import as_consumer, open_consumer, read_needs
 from abipin.compat.pair import Consumer, Fit, judge, only_loads
 from abipin.compat.ranges import fitting_range
@@ -181,43 +175,51 @@ class _ProviderCheck:
     ) -> tuple[list[Fit], list[Fit]]:
         """The results with a note of each hazard, and as they count for the range.
 
-        A release that the pin shuts out counts as fitting only if it is safe as well as loads.
+        A release counts as fitting only if it is safe as well as loads, where that can be told.
         """
         noted, weighed = list(results), list(results)
         for place, fit in enumerate(results if modules_to_import(taken) else ()):
             is_in_range = version_order(fit.version)[0].major in majors and fit.verdict == "ok"
-            is_shut_out = is_in_range and not is_admitted(self._pins, fit.version)
-            if is_shut_out and (notes := self._hazards(taken, results, place)):
-                noted[place] = fit.with_findings([*fit.findings, *notes])
+            if is_in_range and (notes := self._hazards(taken, results, place)):
+                noted[place] = with_hazards(fit, notes)
                 weighed[place] = dataclasses.replace(fit, verdict="unknown")
         return noted, weighed
 
     def _hazards(self, taken: Needs, results: Sequence[Fit], place: int) -> list[Finding]:
-        """What has changed since the nearest admitted release that fits, in the one at `place`."""
-        nearest = sorted(range(len(results)), key=lambda other: abs(other - place))
-        fitting = (self._candidates[n] for n in nearest if results[n].verdict == "ok")
-        references = chain(fitting, (each for each, _ in self._witnesses()))
-        reference = next((c for c in references if is_admitted(self._pins, c.version)), None)
+        """What has changed in the release at `place` since the one that it was built with.
+
+        For a release that the pin shuts out, the nearest admitted one that fits may stand in.
+        """
         release = self._candidates[place]
+        if self._built and self._built == version_or_none(release.version):
+            return []
+        reference, is_shut_out = self._built_with, not is_admitted(self._pins, release.version)
+        if reference is None and is_shut_out:
+            nearest = sorted(range(len(results)), key=lambda other: abs(other - place))
+            fitting = (self._candidates[n] for n in nearest if results[n].verdict == "ok")
+            references = chain(fitting, (each for each, _ in self._witnesses()))
+            reference = next((c for c in references if is_admitted(self._pins, c.version)), None)
         found = attempt(partial(hazards, taken, reference, release)) if reference else None
         if isinstance(found, list):
             return found
         cause = "no release that the pin admits could be read, so its types were not compared"
         blind = Finding(NOT_COMPARED, "info", None, cause=cause, fix="check against one too")
-        return [blind] if found or any(need.kind == "type" for need in taken.needs) else []
+        has_types = found or any(need.kind == "type" for need in taken.needs)
+        return [blind] if is_shut_out and has_types else []
 
     def _across_breaks(self, fit: Fit, taken: Needs, candidate: Candidate) -> Fit:
-        """The fit with what declared breaks have done since the release that it was built with."""
-        version = version_or_none(fit.version)
-        if not (fit.verdict == "ok" and version and self._project.breaks and self._built):
+        if not (self._project.breaks and self._built):
             return fit
-        if not (declared := breaks_crossed(self._project, taken, self._built, version)):
-            return fit
-        for witness, _ in self._witnesses():
-            if version_or_none(witness.version) == self._built:
-                return with_hazards(fit, declared_hazards(taken, declared, witness, candidate))
-        cause = f"{self._built}, which it was built with, was not found to compare its types"
-        return with_hazards(fit, [Finding(NOT_COMPARED, "info", None, cause=cause)])
+
+        def find(version: Version) -> Candidate | None:
+            return self._built_with if version == self._built else candidate
+
+        return across_breaks(self._project, fit, taken, self._built, find)
+
+    @cached_property
+    def _built_with(self) -> Candidate | None:
+        witnesses = (each for each, _ in self._witnesses()) if self._built else ()
+        return next((c for c in witnesses if version_or_none(c.version) == self._built), None)
 
     @cached_property
     def _recorded(self) -> "HostPackage":

@@ -1,11 +1,12 @@
 """Changes that no import notices, in the types that a consumer uses."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 
 from msgspec.structs import replace
 from packaging.version import Version
 
+from abipin.cache import cache_get, cache_key, cache_put
 from abipin.compat.pair import Fit
 from abipin.compat.snapshots import Candidate, modules_to_import
 from abipin.compat.workers import attempt
@@ -15,6 +16,7 @@ from abipin.contracts import chosen
 from abipin.contracts.needs import Needs
 from abipin.errors import AbipinError
 from abipin.findings import REBUILD, Finding, unknown
+from abipin.versions import version_or_none
 
 NOT_COMPARED = "not-compared"
 
@@ -26,10 +28,22 @@ def hazards(
 
     With `declared`, only what one of those breaks covers.
     """
+    hashes = [file.sha256 for each in (built, release) for file in each.files]
+    if not all(hashes):
+        return list(_compare(taken, built, release, declared))
+    contracts = [(each.name, each.version) for each in chosen(taken.contracts)]
+    key = cache_key(contracts, hashes, len(built.files), built.settings, taken.needs, declared)
+    if (known := cache_get("hazards", key, list[Finding])) is not None:
+        return known
+    return cache_put("hazards", key, list(_compare(taken, built, release, declared)))
+
+
+def _compare(
+    taken: Needs, built: Candidate, release: Candidate, declared: Sequence[Break] | None
+) -> Iterator[Finding]:
     wanted, contracts = modules_to_import(taken), taken.contracts
     before = built.declarations(wanted, contracts)
     is_boundary = any(each.kind == "boundary" for each in declared or ())
-    found = []
     for contract in chosen(contracts):
         old, needs = contract.load(before), taken.of(contract.name)
         types = () if old is None else contract.types_in_reach(needs, old, is_boundary)
@@ -38,8 +52,8 @@ def hazards(
         new = contract.load(release.declarations(wanted | before.pxds.keys(), contracts))
         for each in () if new is None else contract.hazards(types, old, new):
             cause = f"it imports, but may crash: {each.rule} in {each.subject} since {before.label}"
-            found.append(replace(each, severity="info", cause=cause, fix="keep it out of the pin"))
-    return [each for each in found if _is_covered(each.subject, each.module, declared)]
+            if _is_covered(each.subject, each.module, declared):
+                yield replace(each, severity="info", cause=cause, fix="keep it out of the pin")
 
 
 def _is_covered(subject: str, module: str | None, declared: Sequence[Break] | None) -> bool:
@@ -50,6 +64,31 @@ def breaks_crossed(project: Project, taken: Needs, one: Version, other: Version)
     """The declared breaks between two releases, if these needs can involve a type at all."""
     declared = breaks_between(project, one, other)
     return declared if declared and modules_to_import(taken) else []
+
+
+def across_breaks(
+    project: Project,
+    fit: Fit,
+    taken: Needs,
+    built: Version,
+    find: Callable[[Version], Candidate | None],
+) -> Fit:
+    """The fit with what declared breaks have done since the release that it was built with.
+
+    `find` gives the release of a version, and is asked only if a break is crossed.
+    """
+    version = version_or_none(fit.version)
+    if fit.verdict != "ok" or version is None:
+        return fit
+    if not (declared := breaks_crossed(project, taken, built, version)):
+        return fit
+    if (witness := find(built)) and (release := find(version)):
+        return with_hazards(fit, declared_hazards(taken, declared, witness, release))
+    cause = (
+        f"a break is declared between {built}, which it was built with, and {version}, "
+        f"and {version if witness else built} was not found to compare their types"
+    )
+    return with_hazards(fit, [Finding(NOT_COMPARED, "info", None, cause=cause)])
 
 
 def declared_hazards(

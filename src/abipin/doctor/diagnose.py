@@ -2,10 +2,10 @@
 
 import re
 import sys
-from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
+from functools import cache, partial
 
 import msgspec
 from packaging.utils import canonicalize_name
@@ -13,7 +13,6 @@ from packaging.utils import canonicalize_name
 from abipin.compat.hazards import NOT_COMPARED
 from abipin.compat.needs import NOT_DECODED, ReadJob, package_needs, read_modules, uses_capsules
 from abipin.compat.pair import Consumer
-from abipin.compat.snapshots import modules_to_import
 from abipin.compat.workers import start_workers
 from abipin.config.model import Project
 from abipin.contracts import chosen, contract_named
@@ -22,10 +21,10 @@ from abipin.contracts.linked import Linked
 from abipin.contracts.needs import Needs, merge
 from abipin.doctor.environment import InstalledEnvironment, InstalledPackage
 from abipin.doctor.pairs import Examination, Pair
+from abipin.doctor.releases import ProviderReleases
 from abipin.errors import AbipinError, NotFoundError
 from abipin.findings import Finding, exit_code_of
 from abipin.progress import Progress, silent
-from abipin.text import some_of
 
 
 @dataclass(frozen=True)
@@ -71,31 +70,33 @@ def diagnose(
     }
     progress("Importing their providers", stage=True)
     examination = Examination(environment, contracts)
-    pairs = list(examination.pairs(consumers))
+    pairs = list(_across_breaks(project, environment.python, examination.pairs(consumers)))
     if confirm:
         pairs = list(_confirmed(environment, consumers, pairs, progress))
     if names and not pairs:  # it may be a provider, so its consumers are meant
         whole = diagnose(project, environment, (), progress, confirm=confirm)
         pairs = [pair for pair in whole.pairs if pair.provider in named]
     skipped = tuple(each for each in compiled if each not in readable)
-    return Diagnosis(tuple(pairs), skipped, (*examination.notes, *_not_compared(project, pairs)))
+    return Diagnosis(tuple(pairs), skipped, (*examination.notes, *_not_compared(pairs)))
 
 
-def _not_compared(project: Project, pairs: Sequence[Pair]) -> Iterator[Finding]:
-    """A note where `check` would also compare types, for which it fetches another release."""
-    users = defaultdict(list)
+def _across_breaks(project: Project, python: str, pairs: Iterable[Pair]) -> Iterator[Pair]:
+    releases_of = cache(partial(ProviderReleases, project))
     for pair in pairs:
-        if pair.fit.verdict == "ok" and pair.package.kind == "conda" and pair.provider:
-            breaks = project.for_provider(pair.provider.name).breaks
-            if breaks and modules_to_import(pair.taken):
-                users[pair.provider.name].append(pair.package.name)
-    for provider, names in users.items():
-        fix = "`abipin check` on each package compares them"
-        cause = (
-            f"{provider} has declared breaks, and the types that {some_of(names)} took from it "
-            f"were not compared; {fix}"
-        )
-        yield Finding(NOT_COMPARED, "info", None, cause=cause, fix=fix)
+        if pair.provider:
+            pair = replace(
+                pair, fit=releases_of(pair.provider, python).across_breaks(pair, pair.fit)
+            )
+        yield pair
+
+
+def _not_compared(pairs: Iterable[Pair]) -> Iterator[Finding]:
+    for pair in pairs:
+        for each in (each for each in pair.fit.findings if each.rule == NOT_COMPARED):
+            cause = f"{pair.package.label} with {pair.fit.provider}: {each.cause}"
+            yield msgspec.structs.replace(
+                each, cause=cause, fix="try `abipin check` on its package"
+            )
 
 
 def _confirmed(

@@ -16,6 +16,8 @@ from packaging.requirements import InvalidRequirement, Requirement
 from packaging.utils import canonicalize_name
 
 from abipin.artifacts.binaries import BinaryFile, is_binary, may_be_binary
+from abipin.artifacts.hosts import Host, recorded_host
+from abipin.artifacts.http import download
 from abipin.artifacts.modules import (
     by_name,
     is_module,
@@ -54,6 +56,7 @@ class InstalledPackage:
     prefix: Path = Path()
     other_files: tuple[str, ...] = ()  # outside site-packages, from the prefix and with a slash
     depends: tuple[str, ...] | None = None  # conda's
+    record: "_CondaRecord | None" = None
 
     @property
     def label(self) -> str:
@@ -120,6 +123,19 @@ class InstalledPackage:
             return tuple(each.name for each in self.requirements(python))
         return tuple(name for name in map(name_of, self.depends) if not name.startswith("__"))
 
+    @cached_property
+    def host(self) -> Host | None:
+        """What a conda package records that it was built with.
+
+        It is downloaded again only if the installer's cache no longer has it.
+        """
+        if self.record is None or not (url := self.record.url):
+            return None
+        package = Path(self.record.extracted_package_dir or os.devnull)
+        if not (package / "info/index.json").is_file():
+            package = download(url, url.rpartition("/")[2], self.record.sha256)
+        return recorded_host(package)
+
 
 @dataclass(frozen=True)
 class InstalledEnvironment:
@@ -139,6 +155,8 @@ class _CondaRecord(msgspec.Struct):
     files: list[str] = []
     url: str | None = None
     depends: list[str] | None = None
+    sha256: str | None = None
+    extracted_package_dir: str | None = None
 
 
 def find_interpreter(environment: Path | None) -> Path:
@@ -260,6 +278,7 @@ def _from_conda(prefix: Path, site: Path) -> Iterator[InstalledPackage]:
             prefix=prefix,
             other_files=tuple(f"/{name}" for name in record.files if "site-packages/" not in name),
             depends=None if record.depends is None else tuple(record.depends),
+            record=record,
         )
 
 

@@ -12,17 +12,16 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from abipin.artifacts.listing import ListedFile
-from abipin.artifacts.refs import PackageRef, Selection
-from abipin.artifacts.releases import releases
 from abipin.compat.blame import IMPORT_FAILS
 from abipin.compat.pair import Consumer, judge
-from abipin.compat.snapshots import Candidate, modules_to_import
+from abipin.compat.snapshots import modules_to_import
 from abipin.compat.workers import attempt
 from abipin.config.model import Project
 from abipin.config.promises import promise
 from abipin.contracts.needs import unmet_extras
 from abipin.doctor.environment import InstalledEnvironment, InstalledPackage
 from abipin.doctor.pairs import Pair
+from abipin.doctor.releases import ProviderReleases
 from abipin.errors import AbipinError, NetworkError
 from abipin.progress import Progress
 from abipin.specs import admits, name_of
@@ -85,7 +84,8 @@ class _RemedySearch:
         pairs: list[Pair],
     ) -> None:
         self._environment, self._provider, self._pairs = environment, provider, pairs
-        self._project = project.for_provider(provider.name)
+        self._releases = ProviderReleases(project, provider, environment.python)
+        self._project = self._releases.project
         self._installed = version_or_none(provider.version)
         self._names = tuple(map(canonicalize_name, self._project.provider.names))
 
@@ -114,31 +114,30 @@ class _RemedySearch:
     def _fitting_release(self, installed: Version, progress: Progress) -> Version | None:
         modules = {name for pair in self._pairs for name in modules_to_import(pair.taken)}
         contracts = {name for pair in self._pairs for name in pair.taken.contracts}
-        files, selection = self._files()
+        files = self._files()
         for version in islice(_search_order(list(files), installed), MAX_RELEASES_TRIED):
             progress(f"Trying {self._provider.name} {version}", stage=True)
-            release, file = (self._provider.name, str(version)), (files[version],)
-            settings = self._project.provider
-            candidate = Candidate(*release, file, selection.python, settings, selection.channels)
+            release = (self._provider.name, str(version))
+            candidate = self._releases.candidate(files[version])
             read = partial(candidate.snapshot, modules) if modules else candidate.outline
             snapshot = attempt(partial(read, contracts))
             if isinstance(snapshot, NetworkError):
                 raise snapshot
-            fits = (judge(_with_only(pair), pair.taken, *release, snapshot) for pair in self._pairs)
+            fits = (
+                self._releases.across_breaks(
+                    pair, judge(_with_only(pair), pair.taken, *release, snapshot)
+                )
+                for pair in self._pairs
+            )
             if all(fit.verdict == "ok" for fit in fits):
                 return version
         return None
 
-    def _files(self) -> tuple[dict[Version, ListedFile], Selection]:
+    def _files(self) -> dict[Version, ListedFile]:
         """The usable releases that every installed package's requirements admit."""
-        channel, project = self._provider.channel, self._project
-        selection = Selection(
-            self._environment.python, None, (channel,) if channel else (), project
-        )
-        ref = PackageRef("pypi" if channel is None else "conda", project.provider.name)
-        listed = releases(ref, selection)
-        if not listed:
-            raise AbipinError(f"{ref} is not listed")
+        project, listed, selection = self._project, self._releases.listed, self._releases.selection
+        if isinstance(listed, AbipinError):
+            raise listed
         files, required = {}, self._required()
         entries = (each for package in self._environment.packages for each in package.depends or ())
         pins = [each for each in entries if name_of(each) == self._provider.name]
@@ -151,7 +150,7 @@ class _RemedySearch:
             )
             if is_admitted and not project.is_broken(version):
                 files[version] = file
-        return files, selection
+        return files
 
     def _required(self) -> SpecifierSet:
         required = SpecifierSet()

@@ -1,9 +1,10 @@
 """What changed between two snapshots, for whatever was built against the older."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
+from abipin.contracts.base import Types
 from abipin.contracts.cython.layouts import compare_declarations
 from abipin.contracts.snapshot import Declaration, Module, Snapshot, is_private
 from abipin.findings import ADDED, RESTORE, UNKNOWN, Finding, Severity, unknown
@@ -18,27 +19,27 @@ def diff(old: Snapshot, new: Snapshot, *, private: bool = False) -> list[Finding
         if not old.has_module(name) and name not in old.pxds
     ]
     hit_whole = {each.module for each in findings if each.blocks and each.symbol is None}
-    readable = [
-        name
-        for name, pxd in old.pxds.items()
-        if name in new.pxds and not (pxd.error or new.pxds[name].error or name in hit_whole)
-    ]
-    findings += compare_declarations(old, new, readable)
+    findings += _compare_readable(old, new, (name for name in old.pxds if name not in hit_whole))
     if not private:
         findings = [_as_info(each) if is_private(each.module or "") else each for each in findings]
     return findings
 
 
-def hazards(types: Collection[tuple[str, str]], built: Snapshot, other: Snapshot) -> list[Finding]:
+def hazards(types: Types, built: Snapshot, other: Snapshot) -> list[Finding]:
     """The changes of vtables, fields and enums in these types."""
-    shared = sorted({module for module, _ in types} & built.pxds.keys() & other.pxds.keys())
-    readable = [name for name in shared if not (built.pxds[name].error or other.pxds[name].error)]
     return [
         each
-        for each in compare_declarations(built, other, readable)
+        for each in _compare_readable(built, other, sorted({module for module, _ in types}))
         if each.severity == "break" or (each.rule == "vtable-changed" and each.severity != "info")
         if (each.module, each.symbol) in types
     ]
+
+
+def _compare_readable(old: Snapshot, new: Snapshot, modules: Iterable[str]) -> list[Finding]:
+    """Compare the declarations of those modules whose .pxd can be read in both."""
+    shared = (name for name in modules if name in old.pxds and name in new.pxds)
+    readable = [name for name in shared if not (old.pxds[name].error or new.pxds[name].error)]
+    return compare_declarations(old, new, readable)
 
 
 def _as_info(finding: Finding) -> Finding:
