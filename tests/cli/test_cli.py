@@ -63,6 +63,22 @@ def test_init_copies_the_built_in_project_and_replaces_nothing(tmp_path):
     assert "exists already" in error_line("init", "--provider", "lib", "--line", "1")
 
 
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        (None, b"/dist/\n"),
+        (b"dist-info\r\n*.so", b"dist-info\r\n*.so\n/dist/\n"),
+        (b"build/\r\ndist/\r\n", b"build/\r\ndist/\r\n"),
+        (b"!/dist\n", b"!/dist\n"),
+    ],
+)
+def test_init_keeps_the_output_out_of_git(tmp_path, before, after):
+    if before:
+        (tmp_path / ".gitignore").write_bytes(before)
+    abipin("init", "--provider", "lib", "--line", "1", expect=0)
+    assert (tmp_path / ".gitignore").read_bytes() == after
+
+
 def test_init_takes_another_providers_line_from_its_newest_release(isolated_env, tmp_path):
     assert "--line 1" in error_line("init", "--provider", "My_Lib")
     for version in ("0.6.0", "0.7.2", "1.0rc1"):

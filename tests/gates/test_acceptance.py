@@ -126,6 +126,12 @@ def test_the_advice_accepts_what_it_was_given(count, pins):
     assert "SAY WHY" in judged[-1].cause
 
 
+@pytest.mark.parametrize(("rule", "warns"), [("layout-changed", True), ("enum-changed", False)])
+def test_the_advice_says_how_far_a_changed_class_reaches(rule, warns):
+    advice = advise(project(), Version("1.2"), [Finding(rule, "break", "m", "T", baseline="1.1")])
+    assert ("uses every class in it" in advice) is warns
+
+
 def test_each_cycle_is_given_once_from_its_public_module():
     graph = {"_b": ["a"], "a": ["_b", "c"], "c": ["d"], "d": ["a"], "e": ["a"]}
     assert cycles(graph) == [["a", "_b"], ["a", "c", "d"]]

@@ -108,7 +108,8 @@ def _print(report: CheckReport, everything: bool) -> None:
             say("No range: nothing was compared, so this says nothing of its pin.")
         elif provider.range:
             say(f"conda     {name} {provider.range.conda}")
-            say(f"PEP 440   {name}{provider.range.pep440}")
+            if consumer.site_files:  # else it is no Python package
+                say(f"PEP 440   {name}{provider.range.pep440}")
             if provider.results[-1].verdict == "ok":
                 say(f"          No release after {provider.results[-1].version} was checked.")
         else:

@@ -35,7 +35,8 @@ def command(
 ) -> None:
     """Write a project: the built-in one, or one for your provider.
 
-    It comes with GitHub workflows that call abipin's own. Replaces no file.
+    It comes with GitHub workflows that call abipin's own. Replaces no file, and adds
+    dist/ to .gitignore.
 
     \b
     Example:

@@ -21,6 +21,7 @@ PLACEHOLDER_REASON = "SAY WHY"
 
 # With more symbols than this, nearly every consumer is hit, and a boundary is the honest entry.
 MAX_NARROW_SYMBOLS = 100
+_OF_TYPES = ("type-missing", "type-size-changed", "vtable-changed", "layout-changed")
 _REASON = f'reason = "{PLACEHOLDER_REASON}"'
 
 
@@ -130,6 +131,8 @@ def _break_entry(
             f"# run_exports stay at {promise(project, later).conda}. Only the consumers that use",
             "# these symbols are patched.",
         ]
+        if any(each.rule in _OF_TYPES for each in changes):
+            effect.append("# One that cimports anything from a module uses every class in it.")
         kind = ['kind = "narrow"', "symbols = [", *(f"    {_quoted(s)}," for s in symbols), "]"]
     else:
         effect = _boundary_effect(project, earlier, later, at)

@@ -1,6 +1,7 @@
 """A new project: a copy of the built-in one, or a minimal one for another provider."""
 
 import json
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -45,7 +46,17 @@ def write_project(
     else:
         files = {folder / CONFIG_NAME: _minimal_config(name, line, folder).encode()}
     project = parse_project(files[folder / CONFIG_NAME].decode(), folder / CONFIG_NAME)
-    return _write_with_workflows(project, folder, files, home)
+    written = _write_with_workflows(project, folder, files, home)
+    _ignore_output(folder / ".gitignore")
+    return written
+
+
+def _ignore_output(gitignore: Path) -> None:
+    """Keep the default output folder out of git, by a line at the end if there is none yet."""
+    text = gitignore.read_bytes() if gitignore.is_file() else b""
+    if not re.search(rb"^!?/?dist\b(?![.-])", text, re.M):
+        with gitignore.open("ab") as stream:
+            stream.write(b"/dist/\n" if text[-1:] in (b"", b"\n") else b"\n/dist/\n")
 
 
 def write_workflows(project: Project, folder: Path, home: WorkflowHome) -> NewProject:

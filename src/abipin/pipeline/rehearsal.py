@@ -172,7 +172,9 @@ def _told(unpatched: Solved, patched: Solved) -> str:
     if unpatched is patched:
         why = "" if patched.error else ": it uses nothing that changed"
         return f"The solver picks {patched.version}, and it {ending(patched)}{why}."
+    is_silent = unpatched.version != patched.version and not unpatched.error
+    risk = " but may crash, being beyond the break" if is_silent else ""
     return (
-        f"Unpatched, the solver picks {unpatched.version}, which {ending(unpatched)}; "
+        f"Unpatched, the solver picks {unpatched.version}, which {ending(unpatched)}{risk}; "
         f"patched, {patched.version}, which {ending(patched)}."
     )

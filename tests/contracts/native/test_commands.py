@@ -33,6 +33,8 @@ def test_check_gives_holes_and_a_cap(kiln):
     report = abipin_json("check", kiln.package, *against, expect=1)
     assert [each["verdict"] for each in report["results"]] == ["ok"] * 4 + ["fails"] * 2
     assert report["range"]["conda"] == ">=1.0,<1.4a0"
+    printed = abipin("check", kiln.package, *against, expect=1).stdout
+    assert "conda     kiln >=1.0,<1.4a0" in printed and "PEP 440" not in printed
 
 
 def test_with_only_cython_nothing_is_compared_and_nothing_advised(kiln):
