@@ -184,9 +184,14 @@ def download(url: str, filename: str, sha256: str | None) -> Path:
         return path
     folder = cache_root() / "downloads" / (sha256 or cache_key(url))
     path = folder / Path(filename).name
-    with locked(folder / ".lock"):
-        if not (sha256 and path.is_file() and sha256_of(path) == sha256):
-            get(url, lambda response: save(response, path, sha256))
+
+    def is_whole() -> bool:
+        return bool(sha256) and path.is_file() and sha256_of(path) == sha256
+
+    if not is_whole():
+        with locked(folder / ".lock"):
+            if not is_whole():  # another process may have had the lock
+                get(url, lambda response: save(response, path, sha256))
     return path
 
 

@@ -10,7 +10,6 @@ import re
 import signal
 import sys
 import warnings
-from difflib import get_close_matches
 from typing import Any, NoReturn
 
 import click
@@ -58,6 +57,8 @@ class LazyGroup(click.Group):
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         if cmd_name not in COMMANDS:
+            from difflib import get_close_matches
+
             if not ctx.resilient_parsing and (close := get_close_matches(cmd_name, COMMANDS, 1)):
                 ctx.fail(f"No such command '{cmd_name}'. Did you mean '{close[0]}'?")
             return None
@@ -96,6 +97,7 @@ def main() -> NoReturn:
     for note in closing_notes:
         click.echo(f"abipin: note: {note}", err=True)
     if "rattler" not in sys.modules:
+        gc.freeze()  # or shutting down would first look for cycles in all that was imported
         sys.exit(code)
     # py-rattler's threads can crash an interpreter that is shutting down, and change the exit code.
     for stream in (sys.stdout, sys.stderr):

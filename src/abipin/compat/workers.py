@@ -1,7 +1,6 @@
 """Running many jobs at once, on this machine's cores or on a Dask cluster."""
 
 import os
-import socket
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor, as_completed
 from contextlib import contextmanager
@@ -83,6 +82,8 @@ def _threads() -> Iterator[tuple[Executor, int]]:
 
 @contextmanager
 def _cluster(scheduler: str) -> Iterator[tuple[Executor, int]]:
+    import socket
+
     try:
         from distributed import Client
         from distributed.comm.addressing import get_address_host_port
