@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import subprocess
 from pathlib import Path
 
 import pytest
@@ -10,12 +11,15 @@ import pytest
 from abipin.artifacts.channels import list_packages
 from abipin.artifacts.revisions import plain_spec
 from abipin.auditing.run import channel_target
+from abipin.building.conda import conda_build_program
 from abipin.channel.index import index_channel
 from abipin.channel.repodata import read_repodata, records_of, scan_repodata
+from abipin.channel.sources import channel_files
 from abipin.errors import AbipinError, NetworkError
 from abipin.progress import AbipinWarning
 from abipin.toolchain.conda import create_environment
 from abipin.toolchain.micromamba import Micromamba
+from support import abipin
 from support.packages import HOST, instructions_for, write_files
 from support.publishing import make_conda, micromamba_installs, solved
 from support.services import answering, files_in
@@ -66,15 +70,75 @@ def test_a_403_for_what_a_bucket_lacks(demo, channel, micromamba, tmp_path):
 
     with answering(as_a_bucket) as url:
         assert_all_read(demo, f"{url}/c", micromamba, tmp_path)
-        with pytest.raises(NetworkError, match=r"repodata\.json was refused \(HTTP 403"):
-            list_packages(f"{url}/c", "user", "osx-64")
+        audit = abipin("audit", "--channel", f"{url}/c", cwd=demo.root)
+        assert "absent or forbidden" in audit.stderr and "user" in audit.stdout
+
+
+def forbidding(channel, part, status=403):
+    served = files_in(channel.parent)
+    return answering(lambda request: (status, "") if part in request.path else served(request))
+
+
+@pytest.fixture
+def with_noarch(channel):
+    make_conda(channel, "pure", "1.0", subdir="noarch")
+    index_channel(channel)
+    return channel
+
+
+@pytest.fixture(scope="session")
+def conda():
+    return conda_build_program()[:-1]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("subdir", "going_on"), [("absent", {"conda", "mamba"}), (HOST, {"mamba"}), ("noarch", set())]
+)
+def test_only_micromamba_goes_on_after_a_403_and_only_for_a_platform(
+    conda, micromamba, with_noarch, tmp_path, subdir, going_on
+):
+    env = os.environ | {"HOME": str(tmp_path), "CONDA_PKGS_DIRS": str(tmp_path / "pkgs")}
+    env["MAMBA_ROOT_PREFIX"] = str(tmp_path / "mamba")
+    with forbidding(with_noarch, f"/{subdir}/") as url:
+        create = ["create", "-yp", "./e", "--dry-run", "--override-channels", "-c", f"{url}/c"]
+        for name, program in {"conda": conda, "mamba": [micromamba]}.items():
+            done = subprocess.run([*program, *create, "pure"], env=env, capture_output=True)
+            assert (done.returncode == 0) == (name in going_on), done.stderr
+            assert name in going_on or b"403" in done.stderr
+
+
+def test_a_platform_that_answers_403_is_passed_over_but_never_taken_for_empty(demo, with_noarch):
+    refused = pytest.raises(NetworkError, match=rf"{HOST}/repodata\.json was refused \(HTTP 403")
+    with forbidding(with_noarch, f"/{HOST}/") as url:
+        demo.configure(
+            f"[destinations.p]\nchannel = {{kind = 'prefix', name = 'c', url = '{url}'}}"
+        )
+        with pytest.warns(AbipinWarning, match=f"passing over {HOST} of .*absent or forbidden"):
+            assert [file.version for file in list_packages(f"{url}/c", "pure", HOST)] == ["1.0"]
+            assert list(channel_files(f"{url}/c")) == ["noarch"]
+            with refused:
+                list_packages(f"{url}/c", "user", HOST)
+            with refused:
+                channel_files(f"{url}/c", [HOST])
+            with refused:
+                demo.destination("p").channel.listing(["pure"], [HOST])
+            with refused:
+                demo.destination("p").history()
+
+
+@pytest.mark.parametrize(("subdir", "status"), [("noarch", 403), (HOST, 401)])
+def test_any_other_refusal_of_repodata_is_an_error(with_noarch, subdir, status):
+    with forbidding(with_noarch, f"/{subdir}/", status) as url:
+        for name in ("user", "pure"):
+            with pytest.raises(NetworkError, match=f"{subdir}/repodata.json was refused"):
+                list_packages(f"{url}/c", name, HOST)
+        with pytest.raises(NetworkError, match=str(status)):
+            channel_files(f"{url}/c")
 
 
 def test_a_forbidden_channel_of_pre_releases_does_not_stop_a_build(demo, channel):
-    def answer(request):
-        return (403, "") if "-rc" in request.path else files_in(channel.parent)(request)
-
-    with answering(answer) as url:
+    with forbidding(channel, "-rc") as url:
         demo.configure(
             f"[destinations.p]\nchannel = {{kind = 'prefix', name = 'c', url = '{url}'}}"
         )
@@ -83,6 +147,19 @@ def test_a_forbidden_channel_of_pre_releases_does_not_stop_a_build(demo, channel
         demo.stage("1.1.1rc1")
         with pytest.raises(NetworkError, match="403"):
             demo.deploy("1.1.1rc1", "p", dry_run=True)
+
+
+@pytest.mark.slow
+def test_build_to_goes_on_with_a_warning(build_project, tmp_path):
+    (tmp_path / "www/c").mkdir(parents=True)
+    index_channel(tmp_path / "www/c")
+    with forbidding(tmp_path / "www/c", "-rc") as url:
+        build_project.configure(
+            f"[destinations.p]\nchannel = {{kind = 'prefix', name = 'c', url = '{url}'}}"
+        )
+        source = ("--from", build_project.source("1.0.0"), "--native")
+        done = build_project.run("build", "1.0.0", *source, "--kind", "wheel", "--to", "p")
+    assert "passing over the channel of pre-releases" in done.stderr
 
 
 @pytest.mark.slow

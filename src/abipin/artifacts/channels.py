@@ -1,6 +1,5 @@
 """Conda channels by name, path or URL: their repodata and the files that they list."""
 
-import itertools
 import re
 import time
 from collections.abc import Iterable
@@ -22,6 +21,7 @@ from abipin.cache import cache_get, cache_key, cache_put, cache_root, is_offline
 from abipin.errors import AbipinError, NotFoundError
 from abipin.files import sha256_of
 from abipin.platforms import NOARCH, conda_python
+from abipin.progress import caution
 
 
 class ListedRecord(msgspec.Struct):
@@ -145,13 +145,50 @@ def fetch_repodata(
     return None
 
 
+def readable_repodata(
+    channel: str | Path,
+    subdirs: Iterable[str],
+    unpatched: bool,
+    max_age: float | None = LISTING_MAX_AGE,
+) -> tuple[dict[str, Path], list[http.RequestRefused]]:
+    """By subdir, the repodata that a channel serves, and the refusals that were passed over.
+
+    As for micromamba, a platform may answer 403 if noarch is served. That is what a bucket says of
+    a subdir that it lacks, but it does not show that there is none.
+    """
+    found, refused = {}, {}
+    for subdir in dict.fromkeys((*subdirs, NOARCH)):
+        try:
+            if path := fetch_repodata(channel, subdir, unpatched, max_age):
+                found[subdir] = path
+        except http.RequestRefused as error:
+            if "(HTTP 403)" not in error.cause:
+                raise
+            refused[subdir] = error
+    if refused and NOARCH not in found:
+        raise next(iter(refused.values()))
+    if refused:
+        caution(f"passing over {', '.join(refused)} of {channel}: absent or forbidden (HTTP 403)")
+    return found, list(refused.values())
+
+
 def list_packages(
-    channel: str | Path, name: str, platform: str, max_age: float | None = LISTING_MAX_AGE
+    channel: str | Path,
+    name: str,
+    platform: str,
+    max_age: float | None = LISTING_MAX_AGE,
+    *,
+    whole: bool = False,
 ) -> list[ListedFile]:
-    """The files of one package that a channel serves for a platform, noarch included."""
-    files, found_any = [], False
-    for base, subdir in itertools.product(_urls_of(channel), dict.fromkeys((platform, NOARCH))):
-        if path := fetch_repodata(base, subdir, unpatched=False, max_age=max_age):
+    """The files of one package that a channel serves for a platform, noarch included.
+
+    A platform that is refused is an error if there is no file without it, or the list is `whole`.
+    """
+    files, found_any, unread = [], False, []
+    for base in _urls_of(channel):
+        paths, refusals = readable_repodata(base, [platform], unpatched=False, max_age=max_age)
+        unread += refusals
+        for subdir, path in paths.items():
             found_any = True
             key = cache_key(name, base, subdir, path.stat().st_mtime_ns, path.stat().st_size)
             known = cache_get("listings", key, list[ListedFile])
@@ -163,6 +200,8 @@ def list_packages(
                 )
                 for file in known
             ]
+    if unread and (whole or not files):
+        raise unread[0]
     if not found_any:
         raise NotFoundError(f"{channel}: not a conda channel (no repodata)", "check the name")
     return files

@@ -26,17 +26,18 @@ def channel_files(
     channel: str, subdirs: Sequence[str] = (), *, unpatched: bool = True
 ) -> dict[str, Path]:
     """By subdir, the channel's repodata on disk: `unpatched` only if the channel serves that."""
-    from abipin.artifacts.channels import channel_url, fetch_repodata
+    from abipin.artifacts.channels import channel_url, fetch_repodata, readable_repodata
     from abipin.artifacts.http import local_path
     from abipin.platforms import SUBDIRS
 
     folder = local_path(channel_url(channel))
     present = [path.name for path in folder.glob("*") if path.is_dir()] if folder else []
-    wanted = (
-        map(checked_subdir, subdirs) if subdirs else (*SUBDIRS, *filter(_SUBDIR.fullmatch, present))
-    )
-    files = {subdir: fetch_repodata(channel, subdir, unpatched) for subdir in sorted(set(wanted))}
-    found = {subdir: path for subdir, path in files.items() if path}
+    if subdirs:
+        named = sorted({*map(checked_subdir, subdirs)})
+        found = {name: path for name in named if (path := fetch_repodata(channel, name, unpatched))}
+    else:
+        possible = sorted({*SUBDIRS, *filter(_SUBDIR.fullmatch, present)})
+        found, _ = readable_repodata(channel, possible, unpatched)
     if missing := [subdir for subdir in subdirs if subdir not in found]:
         raise NotFoundError(f"{channel}: has no repodata for {missing[0]}", "check the subdir")
     if not found:
