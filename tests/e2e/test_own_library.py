@@ -1,14 +1,17 @@
 """What the README tells the author of another Cython library to do, with nothing else."""
 
 import json
+import os
 import re
 import shlex
+import subprocess
 import textwrap
 
 import pytest
 
 from abipin.artifacts.artifact import open_artifact
 from abipin.platforms import host_platform
+from abipin.toolchain.conda import tool_environment
 from support import ROOT, abipin
 from support.cython import extension_module
 from support.packages import add_conda, write_files
@@ -16,6 +19,8 @@ from support.publishing import solved
 
 SECTION = (ROOT / "README.md").read_text().partition("## Your own library")[2].partition("\n## ")[0]
 INIT, FIRST, SECOND = (shlex.split(x, comments=True) for x in re.findall("\nabipin (.*)", SECTION))
+ADD_DEPENDENT = re.findall("```sh\n(.*?)```", SECTION, re.S)[1]
+RECIPE = (ROOT / re.search(r"\[a conda recipe\]\((.*?)\)", SECTION)[1]).read_text()
 NAME = "abipin-mylib"  # in place of `mylib`, which an index may have
 
 
@@ -56,6 +61,7 @@ def test_from_init_to_a_served_patch(tmp_path):
     consumer = {
         "pyproject.toml": pyproject("shapes", "1", "shapes", [NAME]),
         "src/shapes.pyx": "from mylib.core cimport area\nAREA = area(2)\n",
+        "recipe.yaml": RECIPE.replace("garden", "shapes").replace("abipin-circles", NAME),
     }
     write_files(folder / "consumers/shapes", consumer)
     advice = abipin(*INIT[:-1], NAME, cwd=folder, expect=0).stdout
@@ -65,11 +71,13 @@ def test_from_init_to_a_served_patch(tmp_path):
     assert re.search(r"passed +shapes.* built against 1\.0\.0", released)
     channel = folder / "dist/channel"
     [package] = channel.glob("*/*.conda")
-    for name, function in (("hurt", "area"), ("spared", "half")):
-        source = f"from mylib.core cimport {function}\nx = {function}(2)\n"
-        write_library(tmp_path / name, "1.0.0", "double")
-        files = extension_module(tmp_path / name / "src", name, source)
-        add_conda(channel, name, "1.0", open_artifact(package).run_exports(), files)
+    path = os.pathsep.join((os.environ["PATH"], str(tool_environment("rattler-build") / "bin")))
+    env = os.environ | {"PATH": path, "RATTLER_CACHE_DIR": str(tmp_path / "rattler")}
+    subprocess.run(["bash", "-ec", ADD_DEPENDENT], cwd=folder, env=env, check=True)
+    write_library(tmp_path / "spared", "1.0.0", "double")
+    source = "from mylib.core cimport half\nx = half(2)\n"
+    files = extension_module(tmp_path / "spared/src", "spared", source)
+    add_conda(channel, "spared", "1.0", open_artifact(package).run_exports(), files)
 
     write_library(folder, "1.0.1", "float")
     refused = abipin(*SECOND, cwd=folder, expect=1).stdout
@@ -81,6 +89,7 @@ def test_from_init_to_a_served_patch(tmp_path):
     abipin(*SECOND, cwd=folder, expect=0)
     served = json.loads((channel / host_platform() / "repodata.json").read_text())["packages.conda"]
     pins = {each["name"]: each["depends"] for each in served.values()}
-    assert f"{NAME} >=1.0.0,<1.0.1a0" in pins["hurt"] and f"{NAME} >=1.0.0,<2.0a0" in pins["spared"]
-    picked = [solved(channel, name, also=["conda-forge"])[NAME] for name in ("hurt", "spared")]
+    assert f"{NAME} >=1.0.0,<1.0.1a0" in pins["shapes"]
+    assert f"{NAME} >=1.0.0,<2.0a0" in pins["spared"]
+    picked = [solved(channel, name, also=["conda-forge"])[NAME] for name in ("shapes", "spared")]
     assert picked == ["1.0.0", "1.0.1"]
