@@ -75,6 +75,15 @@ def test_a_wrong_key_is_told_at_once_and_before_any_write(demo, anaconda, monkey
     assert not anaconda.writes
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("step", ["POST /package", "POST /release"])
+def test_a_key_without_rights_is_named_though_the_status_is_hidden(demo, anaconda, step):
+    anaconda.faults[step] = [(401, {"error": "Not yours"})] * 9
+    with pytest.raises(NetworkError, match="hides why, and the key may lack the right"):
+        demo.release("1.1", to="there")
+    assert not anaconda.files
+
+
 def test_netrc_does_not_replace_the_key(demo, anaconda, tmp_path, monkeypatch):
     write_files(tmp_path, {"netrc": "default login anonymous password none\n"})
     monkeypatch.setenv("NETRC", str(tmp_path / "netrc"))

@@ -14,7 +14,12 @@ from packaging.version import Version
 from abipin.artifacts import archives
 from abipin.artifacts.artifact import Artifact
 from abipin.artifacts.channels import channel_urls
-from abipin.artifacts.settings import export_network_settings
+from abipin.artifacts.settings import (
+    client_certificate,
+    explain_missing_certificate,
+    export_network_settings,
+    proxy_variables,
+)
 from abipin.building.metadata import wheel_metadata
 from abipin.building.recipes import (
     Builder,
@@ -72,12 +77,18 @@ class CondaBuild:
         prepare = _rattler_build if self.builder == "rattler-build" else _conda_build
         command, env = prepare(self, recipe, output, env)
         urls = channel_urls(self.project.provider.channels)
+        env |= proxy_variables(self.builder, urls)
         command = [*command, *(f"--channel={url}" for url in urls)]
         # Two conda-builds that download into one cache can read each other's unfinished files.
         is_shared = self.builder == "conda-build"
         turn = locked(cache_root() / "locks/conda-pkgs") if is_shared else nullcontext()
         with turn, leaving_no_login(urls):
-            run_logged(f"{self.builder} for {self.cell}", command, log, env, scratch)
+            try:
+                run_logged(f"{self.builder} for {self.cell}", command, log, env, scratch)
+            except AbipinError:
+                if self.builder == "rattler-build":
+                    explain_missing_certificate(self.builder, urls)
+                raise
         return [_package_in(output, wheel, log) for wheel in self.wheels]
 
     def _write_recipe(self, folder: Path) -> None:
@@ -154,6 +165,9 @@ def _conda_build(build: CondaBuild, recipe: Path, output: Path, env: Env) -> tup
     ]
     # The user's Python settings are not meant for conda-build's own Python.
     env = {name: value for name, value in env.items() if not name.startswith("PYTHON")}
+    certificate = client_certificate() or ()
+    files = (certificate,) if isinstance(certificate, str) else certificate
+    env |= zip(("CONDA_CLIENT_SSL_CERT", "CONDA_CLIENT_SSL_CERT_KEY"), files, strict=False)
     return command, env | {"CONDA_PKGS_DIRS": str(cache_root() / "conda-pkgs")}
 
 

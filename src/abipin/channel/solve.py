@@ -1,6 +1,7 @@
 """Solving against channels, or against repodata that is not served yet."""
 
 import asyncio
+import os
 import re
 from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -22,7 +23,11 @@ from rattler.exceptions import (
 )
 
 from abipin.artifacts.channels import channel_urls
-from abipin.artifacts.settings import export_network_settings
+from abipin.artifacts.settings import (
+    explain_missing_certificate,
+    export_network_settings,
+    proxy_variables,
+)
 from abipin.cache import RATTLER_REPODATA, cache_root, is_offline, leaving_no_login
 from abipin.channel.repodata import Repodata
 from abipin.errors import AbipinError, NetworkError
@@ -95,8 +100,7 @@ class Solver:
             }
         priorities = rattler.ChannelPriority
         self._priority = priorities.Strict if strict else priorities.Disabled
-        export_network_settings()
-        self.client = rattler.Client.default_client()
+        self.client = _client_for(self._urls)
         self._gateway = self._new_gateway(only_plain=False)
 
     def _new_gateway(self, only_plain: bool) -> rattler.Gateway:
@@ -133,7 +137,7 @@ class Solver:
         subdirs = sorted({platform, "noarch"})
         staged = [self._staged[name] for name in subdirs if name in self._staged]
         staged += [] if beside is None else [beside]
-        with _plain_errors(", ".join(specs)), leaving_no_login(self._urls):
+        with _plain_errors(", ".join(specs), self._urls), leaving_no_login(self._urls):
             try:
                 records = self._run(
                     lambda: rattler.solve(
@@ -164,7 +168,7 @@ class Solver:
         """What matches `spec` in any channel, whether or not it can be installed."""
         subdirs = sorted({*platforms, "noarch"})
         found = [self.staged_records(name, spec) for name in subdirs if name in self._staged]
-        with _plain_errors(spec), leaving_no_login(self._urls):
+        with _plain_errors(spec, self._urls), leaving_no_login(self._urls):
             found += self._run(
                 lambda: self._gateway.query(
                     self._channels,
@@ -174,6 +178,23 @@ class Solver:
                 )
             )
         return [record for records in found for record in records]
+
+
+def _client_for(urls: Sequence[str]) -> rattler.Client:
+    export_network_settings()
+    if not (variables := proxy_variables("the solver", urls)):
+        return rattler.Client.default_client()
+    # Not exported, since other threads start programs that need other proxies.
+    env = os.environ | variables
+    keys = {"http": env.get("http_proxy"), "https": env.get("https_proxy")}
+    settings: dict[str, object] = {key: url for key, url in keys.items() if url}
+    settings["non-proxy-hosts"] = env["no_proxy"].split(",")
+    lines = (f"{key} = {msgspec.json.encode(value).decode()}" for key, value in settings.items())
+    try:
+        config = rattler.Config.from_toml("\n".join(("[proxy-config]", *lines)))
+    except ValueError:  # whose own message would quote the password
+        raise AbipinError("a proxy's URL is not valid", "check conda's proxy_servers") from None
+    return rattler.Client.from_config(config)
 
 
 def is_staged(record: rattler.RepoDataRecord) -> bool:
@@ -194,10 +215,11 @@ def virtual_packages(platform: str) -> list[rattler.GenericVirtualPackage]:
 
 
 @contextmanager
-def _plain_errors(wanted: str) -> Iterator[None]:
+def _plain_errors(wanted: str, urls: Sequence[str] = ()) -> Iterator[None]:
     try:
         yield
     except (GatewayError, FetchRepoDataError) as error:
+        explain_missing_certificate("the solver", urls)
         fix = "check its address and the network"
         raise NetworkError(f"cannot read a channel ({_one_line(error)})", fix) from None
     except (

@@ -9,7 +9,14 @@ from pathlib import Path
 
 from abipin.artifacts import http
 from abipin.artifacts.indexes import is_up
-from abipin.artifacts.settings import ca_bundle, export_network_settings, pip_settings
+from abipin.artifacts.settings import (
+    ca_bundle,
+    client_certificate,
+    explain_missing_certificate,
+    export_network_settings,
+    pip_settings,
+    proxy_variables,
+)
 from abipin.cache import cache_root, is_offline
 from abipin.errors import AbipinError, NetworkError, UnsolvableError
 from abipin.files import scratch_folder
@@ -75,6 +82,10 @@ class Environment:
                 each.name if isinstance(each, Path) else each for each in requirements
             )
             if any(sign in done.stderr for sign in _NETWORK_SIGNS):
+                if isinstance(client_certificate(), tuple):
+                    explain_missing_certificate(
+                        "uv, which needs the key in the same file,", _pip_urls()
+                    )
                 fix = "run once without --offline" if is_offline() else "check the network"
                 raise NetworkError(f"cannot fetch what {names} needs", fix)
             error = UnsolvableError if "unsatisfiable" in done.stderr else AbipinError
@@ -85,7 +96,9 @@ class Environment:
 
     def pip_install(self, arguments: Sequence[str]) -> None:
         """Run the real `pip install`, which has to be in the environment, on wheels only."""
+        export_network_settings()
         env = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
+        env |= proxy_variables("pip", _pip_urls())
         env |= {"PIP_CACHE_DIR": str(cache_root() / "pip"), "PIP_ONLY_BINARY": ":all:"}
         env |= dict.fromkeys(("PIP_DISABLE_PIP_VERSION_CHECK", "PIP_NO_INPUT"), "1")
         command: Command = [self.python, "-I", "-m", "pip", "install", "--no-compile", *arguments]
@@ -146,16 +159,21 @@ def run_uv(arguments: Sequence[str | Path], *, from_indexes: bool = False) -> Fi
     }
     flags = ["--offline"] if is_offline() else []
     if from_indexes:
-        env |= _index_settings()
+        env |= proxy_variables("uv", _pip_urls()) | _index_settings()
         flags += [] if "UV_INDEX_URL" in env else ["--no-index"]
     after_command = 2 if arguments[0] == "pip" else 1
     command = [*arguments[:after_command], *flags, *arguments[after_command:]]
     return run([find_uv_bin(), *command], env=env)
 
 
+def _pip_urls() -> tuple[str, ...]:
+    pip = pip_settings()
+    return (*pip.indexes, *pip.find_links)
+
+
 def _index_settings() -> dict[str, str]:
     """pip's settings as uv's variables, which unlike flags may hold a login."""
-    pip = pip_settings()
+    pip, certificate = pip_settings(), client_certificate()
     # pip passes over a place that is missing or down, and uv does not.
     main = [url for url in pip.indexes[:1] if http.local_path(url) is None or is_up(url)]
     indexes, find_links = [*main, *filter(is_up, pip.indexes[1:])], filter(is_up, pip.find_links)
@@ -166,6 +184,6 @@ def _index_settings() -> dict[str, str]:
         "UV_FIND_LINKS": ",".join(find_links),
         "UV_INSECURE_HOST": " ".join(pip.trusted_hosts),
         "SSL_CERT_FILE": ca_bundle(),
-        "SSL_CLIENT_CERT": pip.client_cert,
+        "SSL_CLIENT_CERT": certificate if isinstance(certificate, str) else None,
     }
     return {name: value for name, value in settings.items() if value}

@@ -1,6 +1,7 @@
 """micromamba, run as a user would run it: the machine's, or else conda-forge's."""
 
 import functools
+import itertools
 import os
 import shutil
 import sys
@@ -10,8 +11,14 @@ from pathlib import Path
 
 import msgspec
 
+from abipin.artifacts.channels import channel_urls
 from abipin.artifacts.condarc import conda_settings
-from abipin.artifacts.settings import ca_bundle, export_network_settings
+from abipin.artifacts.settings import (
+    ca_bundle,
+    explain_missing_certificate,
+    export_network_settings,
+    proxy_variables,
+)
 from abipin.cache import cache_root, is_offline
 from abipin.errors import NetworkError, UnsolvableError
 from abipin.files import locked
@@ -46,13 +53,16 @@ class Micromamba:
     # Packages that are never taken from the cache, where a build of the same name may lie.
     uncached: Collection[str] = ()
 
-    def run(self, arguments: Sequence[str | Path]) -> Finished:
-        """Run a command without questions. Raises if it fails."""
+    def run(self, arguments: Sequence[str | Path], packages: Sequence[str] = ()) -> Finished:
+        """Run a command without questions. `packages` are the URLs in a file that it names."""
+        named = (value for flag, value in itertools.pairwise(arguments) if flag == "-c")
+        urls = [*channel_urls(named), *packages]
         cache = cache_root() / "micromamba"
         export_network_settings()
         env = (
             environment_without_secrets()
             | _channel_variables()
+            | proxy_variables("micromamba", urls)
             | {
                 "MAMBA_ROOT_PREFIX": str(self.root),
                 "CONDA_PKGS_DIRS": str(cache),
@@ -77,6 +87,7 @@ class Micromamba:
             return done
         output = done.stdout + done.stderr
         if is_offline() or any(sign in output for sign in _NETWORK_SIGNS):
+            explain_missing_certificate("micromamba", urls)
             fix = "run once without --offline" if is_offline() else "check the network"
             raise NetworkError("micromamba cannot fetch the packages", fix, detail=done.log_tail())
         if _UNSOLVABLE in output:
@@ -98,7 +109,8 @@ class Micromamba:
         records = [*prefix.glob("conda-meta/pip-[0-9]*.json")] if self._is_foreign else []
         hidden = [record.rename(record.with_suffix(".hidden")) for record in records]
         try:
-            self.run(["install" if prefix.is_dir() else "create", "-p", prefix, "--file", listed])
+            verb = "install" if prefix.is_dir() else "create"
+            self.run([verb, "-p", prefix, "--file", listed], [each.url for each in packages])
         finally:
             for record in hidden:
                 record.rename(record.with_suffix(".json"))

@@ -1,6 +1,7 @@
 """A conda channel that its server indexes, reached through rattler-build's upload."""
 
 import json
+import os
 import re
 import sys
 from collections.abc import Sequence
@@ -8,7 +9,11 @@ from collections.abc import Sequence
 from abipin.artifacts.channels import default_channel_url, fetch_repodata, package_url
 from abipin.artifacts.http import RequestFailed
 from abipin.artifacts.listing import ListedFile
-from abipin.artifacts.settings import export_network_settings
+from abipin.artifacts.settings import (
+    explain_missing_certificate,
+    export_network_settings,
+    proxy_variables,
+)
 from abipin.channel.repodata import Repodata, base_url_of, read_repodata
 from abipin.config.destinations import ChannelSettings
 from abipin.platforms import NOARCH
@@ -63,10 +68,14 @@ class ServerChannel(HostedTarget, Channel):
         common = {"package_files": [str(file.path)], "url": self._settings.url}
         options = json.dumps(common | self._options())
         command = [sys.executable, "-P", "-c", _UPLOAD, self._settings.kind, self.login, options]
-        done = run(command, timeout=UPLOAD_TIMEOUT_SECONDS)
+        env = os.environ | proxy_variables("rattler-build", [self._api])
+        done = run(command, env=env, timeout=UPLOAD_TIMEOUT_SECONDS)
         if not done.ok:
-            status = _STATUS.search(done.last_line)
-            raise RequestFailed(done.last_line, int(status[1]) if status else None)
+            explain_missing_certificate("rattler-build", [self._api])
+            cause, status = done.last_line, _STATUS.search(done.last_line)
+            if not status and "failed to create or update" in cause:
+                cause += ": rattler-build hides why, and the key may lack the right to write it"
+            raise RequestFailed(cause, int(status[1]) if status else None)
 
     def unpatched(self, platforms: Sequence[str]) -> dict[str, Repodata]:
         return self._repodata(platforms, unpatched=True)
@@ -85,6 +94,10 @@ class ServerChannel(HostedTarget, Channel):
         found = {subdir: read_repodata(path) for subdir, path in paths.items() if path}
         self._base_urls |= {subdir: base_url_of(each) for subdir, each in found.items()}
         return found
+
+    @property
+    def _api(self) -> str:
+        return self._settings.url or self.url
 
     def _options(self) -> dict[str, object]:
         suffix = f"-{self._settings.label}" if self._prereleases else ""

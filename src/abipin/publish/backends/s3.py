@@ -17,7 +17,7 @@ from abipin.artifacts.archives import CONDA_SUFFIXES
 from abipin.artifacts.compressed import zstd
 from abipin.artifacts.http import RequestFailed, is_local, with_retries
 from abipin.artifacts.listing import ListedFile
-from abipin.artifacts.settings import ca_bundle, proxies
+from abipin.artifacts.settings import ca_bundle, client_certificate, proxies, proxy_for
 from abipin.cache import cache_key, cache_root
 from abipin.channel.index import COMPRESSED_FILE, instructions_behind, subdir_index, write_index
 from abipin.channel.records import (
@@ -187,12 +187,13 @@ def _client(settings: ChannelSettings) -> Any:
         request_checksum_calculation="when_required",  # which S3-like servers all accept
         defaults_mode="legacy",
         ignore_configured_endpoint_urls=True,
-        proxies=None if is_local(settings.url or "") else proxies() or None,
+        client_cert=client_certificate(),
     )
     # Neither the profile nor AWS's files have a say. Each tuple ends in a default and its parser.
     unset = {"profile": None, "config_file": os.devnull, "credentials_file": os.devnull}
     session = botocore.session.Session({name: (None, None, unset[name], None) for name in unset})
-    return boto3.Session(botocore_session=session).client(
+    client_with = functools.partial(
+        boto3.Session(botocore_session=session).client,
         "s3",
         endpoint_url=settings.url,
         region_name=settings.region,
@@ -200,8 +201,15 @@ def _client(settings: ChannelSettings) -> Any:
         aws_secret_access_key=secret if is_signed else None,
         aws_session_token=os.environ.get("AWS_SESSION_TOKEN") or None,
         verify=ca_bundle(),
-        config=config,
     )
+    client = client_with(config=config)
+    if not proxies() or is_local(settings.url or ""):
+        return client
+    # botocore knows no proxy for a single host, and only a client can say which host it is.
+    bucket = {"Bucket": settings.name.partition("/")[0]}
+    url = client.generate_presigned_url("head_bucket", bucket)
+    by_scheme = dict.fromkeys(("http", "https"), proxy_for(url))
+    return client_with(config=config.merge(Config(proxies=by_scheme)))
 
 
 class BucketChannel(OwnedChannel):
