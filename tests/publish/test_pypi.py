@@ -2,6 +2,7 @@
 
 import hashlib
 import sys
+import tomllib
 from datetime import UTC, datetime
 
 import keyring
@@ -14,7 +15,8 @@ from abipin.publish.backends import trusted
 from abipin.publish.outdir import OutputDir
 from abipin.publish.status import release_status
 from abipin.publish.withdraw import WithdrawalRequest, withdraw
-from support import abipin
+from abipin.toolchain.environments import run_uv
+from support import ROOT, abipin
 from support.packages import PLATFORM_TAG, build_wheel
 from support.publishing import PASSED
 from support.services import KEY, Anaconda, Warehouse, error_page
@@ -198,3 +200,28 @@ def test_yanking_one_wheel_says_that_it_takes_the_release(demo, pypi):
     assert withdraw(demo.destination("there"), request, dry_run=True).along == (first,)
     [step] = withdraw(demo.destination("there"), request).steps
     assert step.endswith("That takes the whole release, with its 2 wheels.")
+
+
+@pytest.fixture(scope="session")
+def oldest_twine(tmp_path_factory):
+    """A folder with the oldest twine that pyproject.toml admits."""
+    needs = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    [floor] = [each.replace(">=", "==") for each in needs if each.startswith("twine>=")]
+    folder = tmp_path_factory.mktemp("twine")
+    install = ["pip", "install", "--python", sys.executable, "--no-deps", "--target", folder, floor]
+    run_uv(install, from_indexes=True).require(f"installing {floor}")
+    return folder
+
+
+@pytest.mark.slow
+def test_the_oldest_twine_uploads_a_wheel_with_its_licence(oldest_twine, demo, pypi):
+    """Before 6.1, twine sent no License-Expression."""
+    _, *others = demo.build("1.1")
+    wheel = build_wheel(demo.root, "demo-bindings", "1.1", headers=["License-Expression: MIT"])
+    for path in (wheel, *others):
+        OutputDir(demo.out).stage(open_artifact(path), PASSED)
+    abipin("publish", "--to", "there", cwd=demo.root, env={"PYTHONPATH": oldest_twine}, expect=0)
+    first = next(each for each in pypi.seen if each.method == "POST")
+    [installed] = oldest_twine.glob("twine-*.dist-info")
+    assert f"twine/{installed.stem.removeprefix('twine-')}" in first.headers["User-Agent"]
+    assert first.form["license_expression"].get_content() == "MIT"
