@@ -153,6 +153,14 @@ def test_propose_writes_one_new_file_and_the_request(project):
         assert part in request
 
 
+def test_the_request_has_the_diff_as_their_script_would_show_it(project):
+    patch("propose", *INPUTS, *BREAKS)
+    request = (project / "proposal/pull-request.md").read_text()
+    files = "linux-64::app-1.0-0.conda\nlinux-64::app-1.1-0.conda"
+    assert f'{"=" * 80}\nlinux-64\n{files}\n-    "lib"\n+    "lib <2.0a0"\n' in request
+    assert "abipin wrote this, not the script" in request
+
+
 @pytest.mark.parametrize(("timestamp", "mark"), [("1700000000000", "x"), ("4000000000000", " ")])
 def test_the_checklist_ticks_only_what_was_established(project, timestamp, mark):
     (project / "rules/app.yaml").write_text(RULE.replace("1700000000000", timestamp))

@@ -18,6 +18,12 @@ from abipin.text import fenced
 REQUEST_FILE = "pull-request.md"
 THEIR_FOLDER = "recipe/patch_yaml"
 
+_NOT_THEIR_OUTPUT = (
+    "abipin wrote this, not the script. It shows these rules alone, against the repodata that "
+    "abipin read. The script runs all of this repository's rules on every subdir, and compares the "
+    "result with the served repodata. So it would add any other patch or removal that is not "
+    "served yet, and would differ where another rule changes the same record."
+)
 _SEPARATOR = re.compile(r"(?:[ ]*(?:#.*)?\n)*---\s")
 
 
@@ -45,7 +51,9 @@ def merged_rules(folder: Path | None, stem: str | None = None, derived: str = ""
     return RuleFile(f"{stem or 'rules'}-{hashlib.sha256(text.encode()).hexdigest()[:8]}.yaml", text)
 
 
-def request_text(rules: RuleFile, groups: Sequence[ChangeGroup], proof: Sequence[Finding]) -> str:
+def request_text(
+    rules: RuleFile, groups: Sequence[ChangeGroup], shown: Sequence[str], proof: Sequence[Finding]
+) -> str:
     """The pull request's text, with their checklist, the rules' comments and the proof."""
     comments = [line.lstrip("# ") for line in rules.text.splitlines() if line.startswith("#")]
     comments = [line for line in comments if not line.startswith("yamllint ")]
@@ -58,8 +66,10 @@ def request_text(rules: RuleFile, groups: Sequence[ChangeGroup], proof: Sequence
         *(["## Why", fenced(comments)] if comments else []),
         "## What changes",
         diff_markdown(groups),
-        "## Output of `show_diff.py`",
-        "<!-- Paste it here. It includes the effect of the other rules in this repository. -->",
+        "## In the format of `show_diff.py`",
+        _NOT_THEIR_OUTPUT,
+        f"<details><summary>Diff</summary>\n\n{fenced(shown, 'diff')}\n\n</details>",
+        "<!-- Replace this section with the script's own output, and tick its box above. -->",
         "## Evidence from the solver",
         "Each file was solved for with the patch applied, as conda-index applies it.",
         fenced(solved),

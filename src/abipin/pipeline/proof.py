@@ -20,6 +20,7 @@ from abipin.patches.lint import lint
 from abipin.patches.output import read_outputs
 from abipin.patches.proposal import merged_rules, request_text, write_proposal
 from abipin.patches.rules import load_rules, parse_rules
+from abipin.patches.show_diff import show_diff_lines
 from abipin.pipeline.patch import PatchInputs
 from abipin.platforms import NOARCH
 from abipin.progress import Progress
@@ -142,7 +143,8 @@ def propose_patch(
     findings = proof.run(unpatched, instructions, audited, progress)
     if broken := next((finding for finding in findings if finding.blocks), None):
         raise RefusedError(f"{broken.module} {broken.cause}", broken.fix)
-    request = request_text(merged, group_changes(changed), findings)
+    shown = show_diff_lines(unpatched, instructions)
+    request = request_text(merged, group_changes(changed), shown, findings)
     return *write_proposal(output, merged, request), findings
 
 
