@@ -12,7 +12,7 @@ import pytest
 from abipin.artifacts.artifact import open_artifact
 from abipin.artifacts.channels import channel_url, channel_urls, list_packages
 from abipin.artifacts.condarc import conda_settings
-from abipin.artifacts.settings import proxy_variables
+from abipin.artifacts.network import proxy_variables
 from abipin.building.conda import conda_build_program, plan_conda_build
 from abipin.channel.index import index_channel
 from abipin.channel.solve import Solver

@@ -150,7 +150,7 @@ def readable_repodata(
     subdirs: Iterable[str],
     unpatched: bool,
     max_age: float | None = LISTING_MAX_AGE,
-) -> tuple[dict[str, Path], list[http.RequestRefused]]:
+) -> tuple[dict[str, Path], list[http.RequestForbidden]]:
     """By subdir, the repodata that a channel serves, and the refusals that were passed over.
 
     As for micromamba, a platform may answer 403 if noarch is served. That is what a bucket says of
@@ -161,9 +161,7 @@ def readable_repodata(
         try:
             if path := fetch_repodata(channel, subdir, unpatched, max_age):
                 found[subdir] = path
-        except http.RequestRefused as error:
-            if "(HTTP 403)" not in error.cause:
-                raise
+        except http.RequestForbidden as error:
             refused[subdir] = error
     if refused and NOARCH not in found:
         raise next(iter(refused.values()))

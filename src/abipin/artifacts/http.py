@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 from urllib.parse import unquote, urlsplit
 
-from abipin.artifacts.settings import LOOPBACK, ca_bundle, client_certificate, pip_settings, proxies
+from abipin.artifacts.network import LOOPBACK, ca_bundle, client_certificate, proxies
+from abipin.artifacts.settings import pip_settings
 from abipin.cache import cache_key, cache_root, is_offline
 from abipin.errors import AbipinError, NetworkError, NotFoundError
 from abipin.files import locked, replacing, sha256_of
@@ -51,6 +52,10 @@ class RequestRefused(NetworkError):
     """The server answered, and asking again would not change its mind."""
 
 
+class RequestForbidden(RequestRefused):
+    """HTTP 403, which a bucket that may not be listed also answers for a file that it lacks."""
+
+
 def failure_of(answer: "requests.Response", *secrets: str) -> RequestFailed:
     """A refusal with the server's own reason, which is seldom in the status line."""
     text = answer.text
@@ -79,7 +84,8 @@ def with_retries(request: Callable[[], T], what: str, login: str) -> T:
                 fix = f"check {login}" if failure.status in (401, 403) else "check its address"
                 if failure.status in (400, 413, 422):
                     fix = "act on the server's reason"
-                raise RequestRefused(f"{what} was refused ({failure})", fix) from None
+                refusal = RequestForbidden if failure.status == 403 else RequestRefused
+                raise refusal(f"{what} was refused ({failure})", fix) from None
             if (delay := next(delays, None)) is None:
                 raise NetworkError(
                     f"{what} failed {len(RETRY_DELAYS) + 1} times ({failure})",

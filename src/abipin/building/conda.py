@@ -14,7 +14,7 @@ from packaging.version import Version
 from abipin.artifacts import archives
 from abipin.artifacts.artifact import Artifact
 from abipin.artifacts.channels import channel_urls
-from abipin.artifacts.settings import (
+from abipin.artifacts.network import (
     client_certificate,
     explain_missing_certificate,
     export_network_settings,

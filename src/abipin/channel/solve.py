@@ -23,7 +23,7 @@ from rattler.exceptions import (
 )
 
 from abipin.artifacts.channels import channel_urls
-from abipin.artifacts.settings import (
+from abipin.artifacts.network import (
     explain_missing_certificate,
     export_network_settings,
     proxy_variables,

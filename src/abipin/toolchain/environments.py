@@ -9,14 +9,14 @@ from pathlib import Path
 
 from abipin.artifacts import http
 from abipin.artifacts.indexes import is_up
-from abipin.artifacts.settings import (
+from abipin.artifacts.network import (
     ca_bundle,
     client_certificate,
     explain_missing_certificate,
     export_network_settings,
-    pip_settings,
     proxy_variables,
 )
+from abipin.artifacts.settings import pip_settings
 from abipin.cache import cache_root, is_offline
 from abipin.errors import AbipinError, NetworkError, UnsolvableError
 from abipin.files import scratch_folder

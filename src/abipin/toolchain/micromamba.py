@@ -13,7 +13,7 @@ import msgspec
 
 from abipin.artifacts.channels import channel_urls
 from abipin.artifacts.condarc import conda_settings
-from abipin.artifacts.settings import (
+from abipin.artifacts.network import (
     ca_bundle,
     explain_missing_certificate,
     export_network_settings,

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from abipin.artifacts.channels import default_channel_url, fetch_repodata, package_url
 from abipin.artifacts.http import RequestFailed
 from abipin.artifacts.listing import ListedFile
-from abipin.artifacts.settings import (
+from abipin.artifacts.network import (
     explain_missing_certificate,
     export_network_settings,
     proxy_variables,

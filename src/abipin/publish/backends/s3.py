@@ -17,7 +17,7 @@ from abipin.artifacts.archives import CONDA_SUFFIXES
 from abipin.artifacts.compressed import zstd
 from abipin.artifacts.http import RequestFailed, is_local, with_retries
 from abipin.artifacts.listing import ListedFile
-from abipin.artifacts.settings import ca_bundle, client_certificate, proxies, proxy_for
+from abipin.artifacts.network import ca_bundle, client_certificate, proxies, proxy_for
 from abipin.cache import cache_key, cache_root
 from abipin.channel.index import COMPRESSED_FILE, instructions_behind, subdir_index, write_index
 from abipin.channel.records import (

@@ -16,7 +16,7 @@ import id as oidc
 import requests
 
 from abipin.artifacts.http import TIMEOUTS, RequestFailed, failure_of, request_options, with_retries
-from abipin.artifacts.settings import export_network_settings
+from abipin.artifacts.network import export_network_settings
 from abipin.errors import AbipinError
 from abipin.process import run
 
