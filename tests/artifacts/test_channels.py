@@ -70,8 +70,9 @@ def test_a_403_for_what_a_bucket_lacks(demo, channel, micromamba, tmp_path):
 
     with answering(as_a_bucket) as url:
         assert_all_read(demo, f"{url}/c", micromamba, tmp_path)
-        audit = abipin("audit", "--channel", f"{url}/c", cwd=demo.root)
-        assert "absent or forbidden" in audit.stderr and "user" in audit.stdout
+        audit = ("audit", "--channel", f"{url}/c")
+        assert "name the ones to read" in abipin(*audit, cwd=demo.root, expect=2).stderr
+        assert "user" in abipin(*audit, "--platform", HOST, cwd=demo.root).stdout
 
 
 def forbidding(channel, part, status=403):
@@ -108,32 +109,15 @@ def test_only_micromamba_goes_on_after_a_403_and_only_for_a_platform(
             assert name in going_on or b"403" in done.stderr
 
 
-def test_a_platform_that_answers_403_is_passed_over_but_never_taken_for_empty(demo, with_noarch):
-    refused = pytest.raises(NetworkError, match=rf"{HOST}/repodata\.json was refused \(HTTP 403")
-    with forbidding(with_noarch, f"/{HOST}/") as url:
-        demo.configure(
-            f"[destinations.p]\nchannel = {{kind = 'prefix', name = 'c', url = '{url}'}}"
-        )
-        with pytest.warns(AbipinWarning, match=f"passing over {HOST} of .*absent or forbidden"):
-            assert [file.version for file in list_packages(f"{url}/c", "pure", HOST)] == ["1.0"]
-            assert list(channel_files(f"{url}/c")) == ["noarch"]
-            with refused:
-                list_packages(f"{url}/c", "user", HOST)
-            with refused:
-                channel_files(f"{url}/c", [HOST])
-            with refused:
-                demo.destination("p").channel.listing(["pure"], [HOST])
-            with refused:
-                demo.destination("p").history()
-
-
-@pytest.mark.parametrize(("subdir", "status"), [("noarch", 403), (HOST, 401)])
-def test_any_other_refusal_of_repodata_is_an_error(with_noarch, subdir, status):
+@pytest.mark.parametrize(("subdir", "status"), [("noarch", 403), (HOST, 403), (HOST, 401)])
+def test_a_refusal_of_repodata_is_never_taken_for_its_absence(with_noarch, subdir, status):
     with forbidding(with_noarch, f"/{subdir}/", status) as url:
         for name in ("user", "pure"):
             with pytest.raises(NetworkError, match=f"{subdir}/repodata.json was refused"):
                 list_packages(f"{url}/c", name, HOST)
-        with pytest.raises(NetworkError, match=str(status)):
+        with pytest.raises(
+            NetworkError, match=f"{subdir}/repodata.json was refused .HTTP {status}"
+        ):
             channel_files(f"{url}/c")
 
 

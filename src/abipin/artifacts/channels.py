@@ -1,5 +1,6 @@
 """Conda channels by name, path or URL: their repodata and the files that they list."""
 
+import itertools
 import re
 import time
 from collections.abc import Iterable
@@ -21,7 +22,7 @@ from abipin.cache import cache_get, cache_key, cache_put, cache_root, is_offline
 from abipin.errors import AbipinError, NotFoundError
 from abipin.files import sha256_of
 from abipin.platforms import NOARCH, conda_python
-from abipin.progress import caution
+from abipin.text import without_logins
 
 
 class ListedRecord(msgspec.Struct):
@@ -81,6 +82,13 @@ def _is_location(text: str) -> bool:
 def named_channel_url(name: str) -> str:
     """The base URL of the channel that the user's conda settings know by this name."""
     return _url_by(conda_settings(), name)
+
+
+def channel_name(url: str) -> str:
+    """The name that the user's conda settings know a channel's URL by; else that, with no login."""
+    name = url.rstrip("/").rpartition("/")[2]
+    is_named = re.fullmatch(r"[\w-]+", name) and named_channel_url(name) == url
+    return name if is_named else without_logins(url)
 
 
 def _url_by(settings: CondaSettings, name: str) -> str:
@@ -145,48 +153,13 @@ def fetch_repodata(
     return None
 
 
-def readable_repodata(
-    channel: str | Path,
-    subdirs: Iterable[str],
-    unpatched: bool,
-    max_age: float | None = LISTING_MAX_AGE,
-) -> tuple[dict[str, Path], list[http.RequestForbidden]]:
-    """By subdir, the repodata that a channel serves, and the refusals that were passed over.
-
-    As for micromamba, a platform may answer 403 if noarch is served. That is what a bucket says of
-    a subdir that it lacks, but it does not show that there is none.
-    """
-    found, refused = {}, {}
-    for subdir in dict.fromkeys((*subdirs, NOARCH)):
-        try:
-            if path := fetch_repodata(channel, subdir, unpatched, max_age):
-                found[subdir] = path
-        except http.RequestForbidden as error:
-            refused[subdir] = error
-    if refused and NOARCH not in found:
-        raise next(iter(refused.values()))
-    if refused:
-        caution(f"passing over {', '.join(refused)} of {channel}: absent or forbidden (HTTP 403)")
-    return found, list(refused.values())
-
-
 def list_packages(
-    channel: str | Path,
-    name: str,
-    platform: str,
-    max_age: float | None = LISTING_MAX_AGE,
-    *,
-    whole: bool = False,
+    channel: str | Path, name: str, platform: str, max_age: float | None = LISTING_MAX_AGE
 ) -> list[ListedFile]:
-    """The files of one package that a channel serves for a platform, noarch included.
-
-    A platform that is refused is an error if there is no file without it, or the list is `whole`.
-    """
-    files, found_any, unread = [], False, []
-    for base in _urls_of(channel):
-        paths, refusals = readable_repodata(base, [platform], unpatched=False, max_age=max_age)
-        unread += refusals
-        for subdir, path in paths.items():
+    """The files of one package that a channel serves for a platform, noarch included."""
+    files, found_any = [], False
+    for base, subdir in itertools.product(_urls_of(channel), dict.fromkeys((platform, NOARCH))):
+        if path := fetch_repodata(base, subdir, unpatched=False, max_age=max_age):
             found_any = True
             key = cache_key(name, base, subdir, path.stat().st_mtime_ns, path.stat().st_size)
             known = cache_get("listings", key, list[ListedFile])
@@ -198,8 +171,6 @@ def list_packages(
                 )
                 for file in known
             ]
-    if unread and (whole or not files):
-        raise unread[0]
     if not found_any:
         raise NotFoundError(f"{channel}: not a conda channel (no repodata)", "check the name")
     return files

@@ -89,7 +89,7 @@ def with_retries(request: Callable[[], T], what: str, login: str) -> T:
             if (delay := next(delays, None)) is None:
                 raise NetworkError(
                     f"{what} failed {len(RETRY_DELAYS) + 1} times ({failure})",
-                    f"check the network, the server and {login}, then run the command again",
+                    f"check the network, any proxy, the server and {login}, then run this again",
                 ) from None
             time.sleep(max(delay, failure.wait))
 

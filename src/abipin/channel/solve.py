@@ -220,7 +220,7 @@ def _plain_errors(wanted: str, urls: Sequence[str] = ()) -> Iterator[None]:
         yield
     except (GatewayError, FetchRepoDataError) as error:
         explain_missing_certificate("the solver", urls)
-        fix = "check its address and the network"
+        fix = "check its address, the network and any proxy"
         raise NetworkError(f"cannot read a channel ({_one_line(error)})", fix) from None
     except (
         InvalidChannelError,

@@ -26,18 +26,25 @@ def channel_files(
     channel: str, subdirs: Sequence[str] = (), *, unpatched: bool = True
 ) -> dict[str, Path]:
     """By subdir, the channel's repodata on disk: `unpatched` only if the channel serves that."""
-    from abipin.artifacts.channels import channel_url, fetch_repodata, readable_repodata
-    from abipin.artifacts.http import local_path
-    from abipin.platforms import SUBDIRS
+    from abipin.artifacts.channels import channel_url, fetch_repodata
+    from abipin.artifacts.http import RequestForbidden, local_path
+    from abipin.platforms import NOARCH, SUBDIRS
 
     folder = local_path(channel_url(channel))
     present = [path.name for path in folder.glob("*") if path.is_dir()] if folder else []
-    if subdirs:
-        named = sorted({*map(checked_subdir, subdirs)})
-        found = {name: path for name in named if (path := fetch_repodata(channel, name, unpatched))}
-    else:
-        possible = sorted({*SUBDIRS, *filter(_SUBDIR.fullmatch, present)})
-        found, _ = readable_repodata(channel, possible, unpatched)
+    wanted = (
+        map(checked_subdir, subdirs) if subdirs else (*SUBDIRS, *filter(_SUBDIR.fullmatch, present))
+    )
+    files = {}
+    for subdir in sorted(set(wanted), key=lambda each: each != NOARCH):
+        try:
+            files[subdir] = fetch_repodata(channel, subdir, unpatched)
+        except RequestForbidden as error:
+            if subdirs or subdir == NOARCH:
+                raise
+            fix = "if the channel has no such platform, name the ones to read"
+            raise RequestForbidden(error.cause, f"{fix} with --platform or --subdir") from None
+    found = {subdir: path for subdir, path in sorted(files.items()) if path}
     if missing := [subdir for subdir in subdirs if subdir not in found]:
         raise NotFoundError(f"{channel}: has no repodata for {missing[0]}", "check the subdir")
     if not found:

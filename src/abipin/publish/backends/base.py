@@ -138,7 +138,7 @@ def channel_listing(url: str, names: Sequence[str], platforms: Sequence[str]) ->
     for platform in platforms:
         for name in names:
             with contextlib.suppress(NotFoundError):
-                files = list_packages(url, name, platform, FRESH_SECONDS, whole=True)
+                files = list_packages(url, name, platform, FRESH_SECONDS)
                 found |= {file.key: file for file in files}
     return list(found.values())
 
