@@ -159,6 +159,8 @@ def test_the_request_has_the_diff_as_their_script_would_show_it(project):
     files = "linux-64::app-1.0-0.conda\nlinux-64::app-1.1-0.conda"
     assert f'{"=" * 80}\nlinux-64\n{files}\n-    "lib"\n+    "lib <2.0a0"\n' in request
     assert "abipin wrote this, not the script" in request
+    assert request.startswith("# Patch the requirements of `app`\n")
+    assert "abipin read the repodata of linux-64" in request
 
 
 @pytest.mark.parametrize(("timestamp", "mark"), [("1700000000000", "x"), ("4000000000000", " ")])

@@ -35,15 +35,16 @@ def write_instructions(path: Path, instructions: Instructions) -> bool:
     return write_atomic(path, encode(instructions))
 
 
-def read_outputs(path: Path, subdirs: Sequence[str]) -> dict[str, Instructions]:
-    """What `patch generate` wrote, by subdir: one file, or a folder."""
+def read_outputs(path: Path, subdirs: Sequence[str], *, others: bool) -> dict[str, Instructions]:
+    """What `patch generate` wrote: one file, or a folder. `others` adds its other subdirs."""
     if not path.is_dir():
         if len(subdirs) > 1:
             raise AbipinError(
                 f"{path}: one file holds one subdir", "give --subdir, or name a folder"
             )
         return {subdirs[0]: read_instructions(path)}
-    files = {subdir: path / subdir / INSTRUCTIONS_FILE for subdir in subdirs}
+    present = [each.name for each in sorted(path.iterdir())] if others else []
+    files = {subdir: path / subdir / INSTRUCTIONS_FILE for subdir in (*subdirs, *present)}
     found = {subdir: read_instructions(file) for subdir, file in files.items() if file.exists()}
     if not found:
         raise AbipinError(f"{path}: holds no SUBDIR/{INSTRUCTIONS_FILE}", "check the path")

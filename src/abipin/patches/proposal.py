@@ -13,7 +13,7 @@ from abipin.files import read_text, write_atomic
 from abipin.findings import Finding
 from abipin.patches.diff import ChangeGroup, code_span, diff_markdown
 from abipin.patches.rules import MAX_RULE_FILE_BYTES, Rule, load_file, parse_rules, rule_files
-from abipin.text import fenced
+from abipin.text import fenced, some_of
 
 REQUEST_FILE = "pull-request.md"
 THEIR_FOLDER = "recipe/patch_yaml"
@@ -31,6 +31,20 @@ _SEPARATOR = re.compile(r"(?:[ ]*(?:#.*)?\n)*---\s")
 class RuleFile:
     name: str
     text: str
+
+
+@dataclass(frozen=True)
+class Scope:
+    """What a request changes, and what was looked at for it."""
+
+    patched: Sequence[str]  # package names
+    subdirs: Sequence[str]
+    globs: Sequence[str]  # for the only dependents that were read, if not all were
+
+    @property
+    def sentence(self) -> str:
+        only = f", and looked only at {', '.join(map(code_span, self.globs))}"
+        return f"abipin read the repodata of {', '.join(self.subdirs)}{only if self.globs else ''}."
 
 
 def merged_rules(folder: Path | None, stem: str | None = None, derived: str = "") -> RuleFile:
@@ -52,15 +66,20 @@ def merged_rules(folder: Path | None, stem: str | None = None, derived: str = ""
 
 
 def request_text(
-    rules: RuleFile, groups: Sequence[ChangeGroup], shown: Sequence[str], proof: Sequence[Finding]
+    rules: RuleFile,
+    scope: Scope,
+    groups: Sequence[ChangeGroup],
+    shown: Sequence[str],
+    proof: Sequence[Finding],
 ) -> str:
     """The pull request's text, with their checklist, the rules' comments and the proof."""
     comments = [line.lstrip("# ") for line in rules.text.splitlines() if line.startswith("#")]
     comments = [line for line in comments if not line.startswith("yamllint ")]
     solved = [f"{finding.module or ''} {finding.cause}".strip() for finding in proof]
     blocks = [
-        f"# Add {code_span(rules.name)}",
-        f"A new file in `{THEIR_FOLDER}/`. No other file changes.",
+        f"# Patch the requirements of {some_of(list(map(code_span, scope.patched)))}",
+        f"This adds {code_span(rules.name)} to `{THEIR_FOLDER}/`, and changes no other file. "
+        + scope.sentence,
         "## Checklist",
         _checklist(parse_rules(rules.text, rules.name)),
         *(["## Why", fenced(comments)] if comments else []),

@@ -18,7 +18,7 @@ from abipin.patches.diff import group_changes
 from abipin.patches.engine import changes, generate
 from abipin.patches.lint import lint
 from abipin.patches.output import read_outputs
-from abipin.patches.proposal import merged_rules, request_text, write_proposal
+from abipin.patches.proposal import Scope, merged_rules, request_text, write_proposal
 from abipin.patches.rules import load_rules, parse_rules
 from abipin.patches.show_diff import show_diff_lines
 from abipin.pipeline.patch import PatchInputs
@@ -92,17 +92,16 @@ def verify_patch(
         plan = inputs.plan(unpatched, progress, names)
         return proof.run(unpatched, plan.instructions, plan.breaks, progress)
     if given:
-        instructions = read_outputs(given, list(unpatched))
+        is_whole_channel = inputs.channel is not None and not inputs.subdirs
+        instructions = read_outputs(given, list(unpatched), others=is_whole_channel)
     else:
         rules = load_rules(inputs.rules_folder())
         instructions = {name: generate(rules, each, name) for name, each in unpatched.items()}
     if proof.provider and names is None:
-        patched = (
-            (subdir, f) for subdir, each in instructions.items() for f, _ in records_of(each)
-        )
-        records = (unpatched[subdir].get(section_of(f), {}).get(f) for subdir, f in patched)
-        names = {record["name"] for record in records if record} or None
-    audited = {} if proof.no_audit else _audited_breaks(inputs, unpatched, names, progress)
+        names = _patched_names(unpatched, instructions) or None
+    audited: Breaks = {}
+    if not proof.no_audit:
+        audited = _audited_breaks(inputs, unpatched, instructions, names, progress)
     return proof.run(unpatched, instructions, audited, progress)
 
 
@@ -138,13 +137,15 @@ def propose_patch(
     audited: Breaks = plan.breaks if plan else {}
     if not (plan or proof.no_audit):
         # A request answers for the packages that it touches, and not for the rest of the channel.
-        names = names or {each.before["name"] for each in changed}
-        audited = _audited_breaks(inputs, unpatched, names, progress)
+        names = names or _patched_names(unpatched, instructions)
+        audited = _audited_breaks(inputs, unpatched, instructions, names, progress)
     findings = proof.run(unpatched, instructions, audited, progress)
     if broken := next((finding for finding in findings if finding.blocks), None):
         raise RefusedError(f"{broken.module} {broken.cause}", broken.fix)
     shown = show_diff_lines(unpatched, instructions)
-    request = request_text(merged, group_changes(changed), shown, findings)
+    packages = sorted(_patched_names(unpatched, instructions))
+    scope = Scope(packages, list(unpatched), proof.packages)
+    request = request_text(merged, scope, group_changes(changed), shown, findings)
     return *write_proposal(output, merged, request), findings
 
 
@@ -155,9 +156,18 @@ def _whole_repodata(inputs: PatchInputs) -> dict[str, Repodata]:
     return dict(inputs.sources(read_repodata))
 
 
+def _patched_names(
+    unpatched: Mapping[str, Repodata], instructions: Mapping[str, Instructions]
+) -> set[str]:
+    patched = ((subdir, f) for subdir, each in instructions.items() for f, _ in records_of(each))
+    records = (unpatched.get(subdir, {}).get(section_of(f), {}).get(f) for subdir, f in patched)
+    return {record["name"] for record in records if record}
+
+
 def _audited_breaks(
     inputs: PatchInputs,
     unpatched: Mapping[str, Repodata],
+    instructions: Mapping[str, Instructions],
     names: Collection[str] | None,
     progress: Progress,
 ) -> Breaks:
@@ -166,6 +176,12 @@ def _audited_breaks(
         return {}
     project = inputs.project()
     dependents = channel_dependents(unpatched, project.provider.names)
+    patched = _patched_names(unpatched, instructions)
+    if patched and patched.isdisjoint((*project.provider.names, *(e.name for e in dependents))):
+        inputs.warn(
+            f"nothing that is patched depends on {project.provider.name}, so its binaries were "
+            "not read; name the library that it is about with --provider"
+        )
     dependents = [each for each in dependents if names is None or each.name in names]
     locate, is_local = channel_locator(inputs.channel, unpatched), is_folder(inputs.channel)
     target = AuditTarget(project, dependents, locate, unpatched, is_local=is_local)
