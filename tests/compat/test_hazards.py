@@ -10,6 +10,7 @@ from abipin.artifacts.archives import members
 from abipin.channel.index import index_channel
 from abipin.channel.repodata import records_of
 from abipin.platforms import host_python
+from support import abipin as run
 from support import abipin_json
 from support.cython import extension_module
 from support.native import install
@@ -94,6 +95,8 @@ def test_with_no_break_declared_the_change_is_noted_and_kept_out_of_the_range(si
             ["layout-changed"],
         ]
         assert (report.exit_code, report.range.conda) == (0, ">=1.0.0,<1.0.1a0")
+    printed = run("check", package, "--against", "conda:toy", "--channel", site.channel).stdout
+    assert "see --project" in printed and "No release after" not in printed
 
 
 @pytest.fixture
@@ -119,7 +122,16 @@ def test_doctor_agrees_with_check_and_names_the_release_on_the_right_side(site, 
     assert [each["rule"] for each in found["findings"]] == ["layout-changed"]
     [remedy] = found["remedies"]
     assert remedy["checked"]
-    assert remedy["command"].endswith(" toy==1.0.0")
+    assert remedy["command"].endswith(f" -c {site.channel.as_uri()} toy==1.0.0")
+
+
+def test_with_no_break_declared_doctor_notes_the_change_on_request_and_an_unmet_pin(mixed):
+    [note] = abipin_json("doctor", mixed, "--confirm", expect=0)["notes"]
+    assert (note["rule"], note["symbol"]) == ("layout-changed", "Counter")
+    [record] = mixed.glob("conda-meta/user0-*")
+    record.write_text(json.dumps(json.loads(record.read_text()) | {"depends": ["toy <1.0.1a0"]}))
+    [note] = abipin_json("doctor", mixed, expect=0)["notes"]
+    assert note["cause"] == "user0 1 loads with toy 1.0.1, but requires toy <1.0.1a0"
 
 
 def test_doctor_does_not_advise_a_release_beyond_the_break(site, built, mixed):
@@ -137,7 +149,7 @@ def test_doctor_reads_the_installers_cache_or_says_that_it_compared_no_types(sit
         member.copy_to(tmp_path / "unpacked" / member.name)
     package.unlink()
     [note] = abipin_json("doctor", mixed, cwd=site.root, expect=0)["notes"]
-    assert note["cause"].startswith("user0 1 with toy: breaks are declared, and its types were not")
+    assert note["cause"].startswith("user0 1 with toy 1.0.1: its types were not compared")
     cached = {"extracted_package_dir": str(tmp_path / "unpacked")}
     record.write_text(json.dumps(json.loads(record.read_text()) | cached))
     assert abipin_json("doctor", mixed, cwd=site.root, expect=1)["notes"] == []

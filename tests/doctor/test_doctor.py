@@ -62,6 +62,7 @@ def test_conda_packages_get_a_conda_command(prefix, toy, tmp_path):
         "install",
         "--prefix",
         str(prefix),
+        *("-c", channel.as_uri()),
         "toy-lib==2.0",
     ]
 

@@ -8,11 +8,20 @@ from abipin.cli.findings import all_option
 from abipin.cli.options import common_options, contract_option, selection_options
 from abipin.cli.output import fields_of, finish, print_json, progress, say
 from abipin.compat.check import CheckReport, ProviderReport, check
+from abipin.compat.hazards import is_hazard
 from abipin.compat.pair import Fit
 from abipin.findings import Finding
 from abipin.text import and_more, counted
 
 _FINDINGS_SHOWN = 3
+_OF_A_CHANNEL = (
+    "          That is the file's own pin, and only the builds above were read. `abipin audit`\n"
+    "          judges the pin that a channel serves, against every build of a native library."
+)
+_OF_HAZARDS = (
+    "A release whose types have changed is left out of the range. It is ok because it imports,\n"
+    "and risky only where the provider's abipin.toml (see --project) declares that break.\n"
+)
 
 
 @click.command("check")
@@ -104,18 +113,23 @@ def _print(report: CheckReport, everything: bool) -> None:
         for earlier, result in zip([None, *provider.results], provider.results, strict=False):
             _print_result(result, earlier, everything)
         say()
+        if any(is_hazard(each) for result in provider.results for each in result.findings):
+            say(_OF_HAZARDS)
         if all(each.verdict == "ok" and not each.has_compared for each in provider.results):
             say("No range: nothing was compared, so this says nothing of its pin.")
         elif provider.range:
             say(f"conda     {name} {provider.range.conda}")
             if consumer.site_files:  # else it is no Python package
                 say(f"PEP 440   {name}{provider.range.pep440}")
-            if provider.results[-1].verdict == "ok":
-                say(f"          No release after {provider.results[-1].version} was checked.")
+            last = provider.results[-1]
+            if last.verdict == "ok" and not any(map(is_hazard, last.findings)):
+                say(f"          No release after {last.version} was checked.")
         else:
             line = " in the declared major line" if provider.declared else ""
             say(f"No range: no release that was checked{line} is known to fit.")
         say(f"Declared  {', '.join(provider.declared) or 'no pin'}")
+        if consumer.kind == "conda" and any(each.build for each in provider.results):
+            say(_OF_A_CHANNEL)
         for finding in provider.findings:
             text = f"{finding.severity}: {finding.rule}: {finding.cause}; {finding.fix}"
             say(text, finding.severity)

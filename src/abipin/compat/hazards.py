@@ -15,7 +15,7 @@ from abipin.config.promises import breaks_between
 from abipin.contracts import chosen
 from abipin.contracts.needs import Needs
 from abipin.errors import AbipinError
-from abipin.findings import REBUILD, Finding, unknown
+from abipin.findings import ABI_RULES, REBUILD, Finding, unknown
 from abipin.versions import version_or_none
 
 NOT_COMPARED = "not-compared"
@@ -54,6 +54,11 @@ def _compare(
             cause = f"it imports, but may crash: {each.rule} in {each.subject} since {before.label}"
             if _is_covered(each.subject, each.module, declared):
                 yield replace(each, severity="info", cause=cause, fix="keep it out of the pin")
+
+
+def is_hazard(finding: Finding) -> bool:
+    """Whether a finding on a pair is one of `hazards`, which no declared break has made grave."""
+    return finding.severity == "info" and finding.rule in ABI_RULES
 
 
 def _is_covered(subject: str, module: str | None, declared: Sequence[Break] | None) -> bool:

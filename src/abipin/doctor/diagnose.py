@@ -10,7 +10,6 @@ from functools import cache, partial
 import msgspec
 from packaging.utils import canonicalize_name
 
-from abipin.compat.hazards import NOT_COMPARED
 from abipin.compat.needs import NOT_DECODED, ReadJob, package_needs, read_modules, uses_capsules
 from abipin.compat.pair import Consumer
 from abipin.compat.workers import start_workers
@@ -20,6 +19,7 @@ from abipin.contracts.base import read_linked
 from abipin.contracts.linked import Linked
 from abipin.contracts.needs import Needs, merge
 from abipin.doctor.environment import InstalledEnvironment, InstalledPackage
+from abipin.doctor.notes import notes_on
 from abipin.doctor.pairs import Examination, Pair
 from abipin.doctor.releases import ProviderReleases
 from abipin.errors import AbipinError, NotFoundError
@@ -31,7 +31,7 @@ from abipin.progress import Progress, silent
 class Diagnosis:
     pairs: tuple[Pair, ...]
     skipped: tuple[InstalledPackage, ...]  # those whose machine code may not be decoded
-    notes: tuple[Finding, ...] = ()  # of what only a part lacks, and what was not compared
+    notes: tuple[Finding, ...] = ()  # of pairs that fit, and of what only a part lacks
 
     @property
     def exit_code(self) -> int:
@@ -70,33 +70,26 @@ def diagnose(
     }
     progress("Importing their providers", stage=True)
     examination = Examination(environment, contracts)
-    pairs = list(_across_breaks(project, environment.python, examination.pairs(consumers)))
+    pairs = list(examination.pairs(consumers))
     if confirm:
         pairs = list(_confirmed(environment, consumers, pairs, progress))
+    pairs = list(_with_types(project, environment.python, pairs, confirm))
     if names and not pairs:  # it may be a provider, so its consumers are meant
         whole = diagnose(project, environment, (), progress, confirm=confirm)
         pairs = [pair for pair in whole.pairs if pair.provider in named]
     skipped = tuple(each for each in compiled if each not in readable)
-    return Diagnosis(tuple(pairs), skipped, (*examination.notes, *_not_compared(pairs)))
+    notes = (*notes_on(pairs, environment.python), *examination.notes)
+    return Diagnosis(tuple(pairs), skipped, notes)
 
 
-def _across_breaks(project: Project, python: str, pairs: Iterable[Pair]) -> Iterator[Pair]:
-    releases_of = cache(partial(ProviderReleases, project))
+def _with_types(project: Project, python: str, pairs: list[Pair], confirm: bool) -> Iterator[Pair]:
+    """The pairs with the changes of types: across declared breaks, or with `confirm` any."""
+    releases_of = cache(partial(ProviderReleases, project, python))
     for pair in pairs:
         if pair.provider:
-            pair = replace(
-                pair, fit=releases_of(pair.provider, python).across_breaks(pair, pair.fit)
-            )
+            fit = releases_of(pair.provider).with_types(pair, pair.fit, undeclared=confirm)
+            pair = replace(pair, fit=fit)
         yield pair
-
-
-def _not_compared(pairs: Iterable[Pair]) -> Iterator[Finding]:
-    for pair in pairs:
-        for each in (each for each in pair.fit.findings if each.rule == NOT_COMPARED):
-            cause = f"{pair.package.label} with {pair.fit.provider}: {each.cause}"
-            yield msgspec.structs.replace(
-                each, cause=cause, fix="try `abipin check` on its package"
-            )
 
 
 def _confirmed(

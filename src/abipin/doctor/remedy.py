@@ -11,6 +11,7 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
+from abipin.artifacts.channels import channel_name
 from abipin.artifacts.listing import ListedFile
 from abipin.compat.blame import IMPORT_FAILS
 from abipin.compat.pair import Consumer, judge
@@ -53,8 +54,12 @@ def remedies(
     installed = [package.name for package in environment.packages]
     for pair in {pair.package: pair for pair in broken if not pair.provider}.values():
         consumer = pair.package
-        if pair.consumer.others_than(installed):
-            command = _install(environment, consumer, [f"{consumer.name}=={consumer.version}"])
+        if lacking := pair.consumer.others_than(installed):
+            # micromamba does not look at what an installed package requires.
+            specs = (e for e in consumer.depends or () if canonicalize_name(name_of(e)) in lacking)
+            command = _install(
+                environment, consumer, [f"{consumer.name}=={consumer.version}", *specs]
+            )
             found.append(Remedy(None, command, False, f"Installs what {consumer.label} requires."))
         else:
             note = f"{consumer.label} does not require what it lacks. Install that, or upgrade it."
@@ -84,7 +89,7 @@ class _RemedySearch:
         pairs: list[Pair],
     ) -> None:
         self._environment, self._provider, self._pairs = environment, provider, pairs
-        self._releases = ProviderReleases(project, provider, environment.python)
+        self._releases = ProviderReleases(project, environment.python, provider)
         self._project = self._releases.project
         self._installed = version_or_none(provider.version)
         self._names = tuple(map(canonicalize_name, self._project.provider.names))
@@ -124,7 +129,7 @@ class _RemedySearch:
             if isinstance(snapshot, NetworkError):
                 raise snapshot
             fits = (
-                self._releases.across_breaks(
+                self._releases.with_types(
                     pair, judge(_with_only(pair), pair.taken, *release, snapshot)
                 )
                 for pair in self._pairs
@@ -220,13 +225,15 @@ def _away_from(installed: Version, project: Project) -> str:
 def _install(
     environment: InstalledEnvironment, package: InstalledPackage, specs: Sequence[str]
 ) -> str:
-    return (_pip if package.channel is None else _conda)(environment, "install", *specs)
+    if package.channel is None:
+        return _pip(environment, "install", *specs)
+    return _conda(environment, package, "install", *specs)
 
 
 def _upgrade(environment: InstalledEnvironment, packages: Sequence[InstalledPackage]) -> str:
     names = [each.name for each in packages]
     if packages[0].channel is not None:
-        return _conda(environment, "update", *names)
+        return _conda(environment, packages[0], "update", *names)
     return _pip(environment, "install", "--upgrade", *names)
 
 
@@ -239,11 +246,17 @@ def _pip(environment: InstalledEnvironment, *words: str) -> str:
     )
 
 
-def _conda(environment: InstalledEnvironment, verb: str, *words: str) -> str:
-    """A command of the installer that last changed the environment, by default conda."""
+def _conda(
+    environment: InstalledEnvironment, package: InstalledPackage, verb: str, *words: str
+) -> str:
+    """A command of the installer that last changed the environment, by default conda.
+
+    It names the channels that the environment came from, with that of `package` first.
+    """
     history = environment.prefix / "conda-meta/history"
     text = history.read_text(errors="replace") if history.is_file() else ""
     used = re.findall(r"^# cmd: .*?\b(micromamba|mamba|conda)(?:\.exe)? ", text, re.M)
-    return shlex.join(
-        [used[-1] if used else "conda", verb, "--prefix", str(environment.prefix), *words]
-    )
+    urls = dict.fromkeys(each.channel for each in (package, *environment.packages) if each.channel)
+    channels = (word for url in urls for word in ("-c", channel_name(url)))
+    prefix = ("--prefix", str(environment.prefix))
+    return shlex.join([used[-1] if used else "conda", verb, *prefix, *channels, *words])

@@ -1,6 +1,8 @@
 """The native contract in each command."""
 
 import json
+import shlex
+import shutil
 from pathlib import Path
 
 import pytest
@@ -35,6 +37,7 @@ def test_check_gives_holes_and_a_cap(kiln):
     assert report["range"]["conda"] == ">=1.0,<1.4a0"
     printed = abipin("check", kiln.package, *against, expect=1).stdout
     assert "conda     kiln >=1.0,<1.4a0" in printed and "PEP 440" not in printed
+    assert "only the builds above were read" in printed
 
 
 def test_with_only_cython_nothing_is_compared_and_nothing_advised(kiln):
@@ -130,6 +133,19 @@ def test_an_audit_judges_each_build_and_the_solver_proves_the_derived_rule(kiln,
     assert [each["new"] for each in failed["findings"]] == ["kiln 1.2 0", "kiln 1.2 1"]
 
 
+def test_verify_says_what_it_did_not_look_at(kiln, tmp_path):
+    options = ("--channel", kiln.channel, "--provider", "kiln")
+    abipin("patch", "derive", *options, "--output", "rules/kiln.yaml", expect=0)
+    warning = "name the library that it is about with --provider"
+    assert warning not in abipin("patch", "verify", "--rules", "rules", *options, expect=0).stderr
+    assert warning in abipin("patch", "verify", "--rules", "rules", *options[:2], expect=0).stderr
+    abipin("patch", "generate", "--rules", "rules", *options[:2], "--output", "out", expect=0)
+    shutil.copytree(tmp_path / "out" / HOST, tmp_path / "out/osx-arm64")
+    found = abipin_json("patch", "verify", "--instructions", "out", *options)["findings"]
+    ignored = [each["module"] for each in found if each["rule"] == "patch-ignored"]
+    assert [each.partition("/")[0] for each in ignored] == ["osx-arm64"]
+
+
 def test_where_only_some_builds_of_one_version_fit_it_is_pinned_to_one(kiln):
     kiln.add("narrow", kiln.potter, "kiln 1.2.*")
     options = (*audit_options(kiln), "--package", "narrow")
@@ -197,7 +213,7 @@ def conda_prefix(kiln, folder, release, potter=None):
     [
         ("1.4", ("symbol-missing", "kiln_cool"), "kiln==1.3"),
         ("2.0", ("library-missing", "libkiln.so.1"), "kiln==1.3"),
-        (None, ("library-missing", "libkiln.so.1"), "potter==1"),
+        (None, ("library-missing", "libkiln.so.1"), "kiln >=1.0"),
     ],
 )
 def test_doctor_names_the_pair_in_a_prefix_without_python(
@@ -211,7 +227,7 @@ def test_doctor_names_the_pair_in_a_prefix_without_python(
     assert (pair["consumer"], pair["version"]) == ("potter", release)
     assert rules(pair["findings"]) == [finding]
     assert pair["confirmed"] == ("fails" if confirm else None)
-    words = report["remedies"][0]["command"].split()
+    words = shlex.split(report["remedies"][0]["command"])
     assert (words[0], words[-1]) == ("micromamba", command)
 
 
