@@ -7,6 +7,7 @@ import click
 from abipin.cli import outputs
 from abipin.cli.options import common_options, contract_option, current_project
 from abipin.cli.output import BY_EXIT_CODE, fields_of, finish, print_json, progress, say
+from abipin.contracts.native.fit import LIBRARY_MISSING
 from abipin.doctor.diagnose import diagnose
 from abipin.doctor.environment import read_environment
 from abipin.doctor.pairs import Pair
@@ -82,6 +83,10 @@ def _show(pair: Pair) -> None:
     ]
     for line in (*lines[:_ERRORS_SHOWN], *and_more(lines, _ERRORS_SHOWN, "(--json lists them)")):
         say(f"  {line}")
+    if not fit.confirmed and {each.rule for each in fit.findings if each.blocks} == {
+        LIBRARY_MISSING
+    }:
+        say("  A copy in the system's folders would hide this. They were not searched.")
     say()
 
 

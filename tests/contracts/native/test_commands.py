@@ -229,6 +229,9 @@ def test_doctor_names_the_pair_in_a_prefix_without_python(
     assert pair["confirmed"] == ("fails" if confirm else None)
     words = shlex.split(report["remedies"][0]["command"])
     assert (words[0], words[-1]) == ("micromamba", command)
+    if not confirm:
+        may_be_hidden = "the system's folders would hide" in abipin("doctor", prefix).stdout
+        assert may_be_hidden == (finding[0] == "library-missing")
 
 
 def test_doctor_passes_a_sound_prefix_and_notes_what_only_a_plug_in_lacks(kiln, tmp_path):
