@@ -27,6 +27,7 @@ from abipin.contracts.needs import Need, Needs, Unread
 from abipin.contracts.snapshot import ExtensionType, Module, encode_snapshot
 from abipin.doctor import diagnose as doctor
 from abipin.doctor import pairs as doctors_pairs
+from abipin.doctor import releases as doctors_releases
 from abipin.doctor import remedy
 from abipin.doctor.environment import InstalledEnvironment, InstalledPackage
 from abipin.errors import AbipinError
@@ -165,7 +166,9 @@ class Pairing:
     def remedy_fits(self, environment, pair, monkeypatch):
         """Whether the release would be advised in place of an installed one that fails."""
         file = msgspec.structs.replace(local_release(self.saved), python=None)
-        monkeypatch.setattr(remedy, "releases", lambda *_: [Release(NAME, "1.1", (file,))])
+        monkeypatch.setattr(
+            doctors_releases, "releases", lambda *_: [Release(NAME, "1.1", (file,))]
+        )
         broken = dataclasses.replace(pair, fit=Fit(NAME, "1.0", "fails"))
         return remedy.remedies(self.project, environment, [broken], silent)[0].checked
 

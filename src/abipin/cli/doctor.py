@@ -83,9 +83,8 @@ def _show(pair: Pair) -> None:
     ]
     for line in (*lines[:_ERRORS_SHOWN], *and_more(lines, _ERRORS_SHOWN, "(--json lists them)")):
         say(f"  {line}")
-    if not fit.confirmed and {each.rule for each in fit.findings if each.blocks} == {
-        LIBRARY_MISSING
-    }:
+    blocking = {each.rule for each in fit.findings if each.blocks}
+    if blocking == {LIBRARY_MISSING} and not fit.confirmed:
         say("  A copy in the system's folders would hide this. They were not searched.")
     say()
 

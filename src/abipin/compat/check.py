@@ -193,19 +193,21 @@ class _ProviderCheck:
         release = self._candidates[place]
         if self._built and self._built == version_or_none(release.version):
             return []
-        reference, is_shut_out = self._built_with, not is_admitted(self._pins, release.version)
-        if reference is None and is_shut_out:
-            nearest = sorted(range(len(results)), key=lambda other: abs(other - place))
-            fitting = (self._candidates[n] for n in nearest if results[n].verdict == "ok")
-            references = chain(fitting, (each for each, _ in self._witnesses()))
-            reference = next((c for c in references if is_admitted(self._pins, c.version)), None)
-        found = attempt(partial(hazards, taken, reference, release)) if reference else None
+        found = _changes_since(self._built_with, taken, release)
+        if isinstance(found, list):
+            return found
+        if is_admitted(self._pins, release.version):
+            return []
+        nearest = sorted(range(len(results)), key=lambda other: abs(other - place))
+        fitting = (self._candidates[n] for n in nearest if results[n].verdict == "ok")
+        references = chain(fitting, (each for each, _ in self._witnesses()))
+        reference = next((c for c in references if is_admitted(self._pins, c.version)), None)
+        found = _changes_since(reference, taken, release)
         if isinstance(found, list):
             return found
         cause = "no release that the pin admits could be read, so its types were not compared"
         blind = Finding(NOT_COMPARED, "info", None, cause=cause, fix="check against one too")
-        has_types = found or any(need.kind == "type" for need in taken.needs)
-        return [blind] if is_shut_out and has_types else []
+        return [blind] if found or any(need.kind == "type" for need in taken.needs) else []
 
     def _across_breaks(self, fit: Fit, taken: Needs, candidate: Candidate) -> Fit:
         if not (self._project.breaks and self._built):
@@ -249,6 +251,12 @@ class _ProviderCheck:
         ]
         for each, standing in witness_files(provenance, sources, selection):
             yield dataclasses.replace(last, version=each.version, files=(each,)), standing
+
+
+def _changes_since(
+    reference: Candidate | None, taken: Needs, release: Candidate
+) -> list[Finding] | AbipinError | None:
+    return attempt(partial(hazards, taken, reference, release)) if reference else None
 
 
 def judge_releases(

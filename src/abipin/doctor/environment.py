@@ -55,8 +55,12 @@ class InstalledPackage:
     platform: str = field(default_factory=host_platform)
     prefix: Path = Path()
     other_files: tuple[str, ...] = ()  # outside site-packages, from the prefix and with a slash
-    depends: tuple[str, ...] | None = None  # conda's
     record: "_CondaRecord | None" = None
+
+    @property
+    def depends(self) -> Sequence[str] | None:
+        """conda's requirements, if conda installed it."""
+        return self.record.depends if self.record else None
 
     @property
     def label(self) -> str:
@@ -277,7 +281,6 @@ def _from_conda(prefix: Path, site: Path) -> Iterator[InstalledPackage]:
             channel=(record.url or "").rsplit("/", 2)[0],
             prefix=prefix,
             other_files=tuple(f"/{name}" for name in record.files if "site-packages/" not in name),
-            depends=None if record.depends is None else tuple(record.depends),
             record=record,
         )
 
