@@ -33,7 +33,7 @@ def raising(message):
 
 def glue_files(version):
     return {
-        "toyglue/__init__.py": f"API = {version}",
+        "toyglue/__init__.py": f"API = {version}; LIBRARY = __path__[0] + '/libglue.so'",
         "toyglue/libglue.so": native.library("libglue.so", "int x;"),
     }
 
@@ -77,6 +77,23 @@ def test_a_third_packages_library_is_named(tmp_path):
     assert (findings[-1].rule, findings[-1].module) == ("third-package", "libthird.so.7")
 
 
+@pytest.mark.parametrize(
+    ("module", "error", "verdict"),
+    [
+        ("_api_tests", "cannot load", "ok"),
+        ("_part", "cannot import name 'x' from partially initialized module 'pkg._part'", "ok"),
+        ("_part", "cannot load", "unknown"),
+    ],
+)
+def test_a_test_or_a_circular_import_is_passed_over(tmp_path, module, error, verdict):
+    glue = {"libglue.so": native.library("libglue.so", "int x;")}
+    files = {"pkg/__init__.py": "import toyglue, ctypes; ctypes.CDLL(toyglue.LIBRARY)"}
+    for name, refusal in (("core", ""), (module, raising(error).replace("Runtime", "Import"))):
+        source = SOURCE.replace("user", name).replace("REFUSE", refusal)
+        files[f"pkg/{name}.so"] = native.library(None, source, f"-I{INCLUDE}", libraries=glue)
+    assert confirmed(tmp_path, files)[0] == verdict
+
+
 def test_doctor_finds_such_a_pair_only_by_importing(offline, tmp_path):
     site = empty_environment(tmp_path / "env")
     write_files(site, distribution("toyglue", "1", glue_files(1)))
@@ -89,3 +106,11 @@ def test_doctor_finds_such_a_pair_only_by_importing(offline, tmp_path):
         ("user", "toyglue")
     ]
     assert report["remedies"][0]["command"].endswith("'toyglue>=2'")
+
+
+def test_a_crash_that_names_nobody_is_put_down_to_an_unmet_pin(offline, tmp_path):
+    site = empty_environment(tmp_path / "env")
+    write_files(site, distribution("toyglue", "1", glue_files(1)))
+    write_files(site, distribution("user", "1", user_files("abort()"), ["toyglue>=2"]))
+    [remedy] = abipin_json("doctor", tmp_path / "env", "--confirm", expect=1)["remedies"]
+    assert remedy["command"].endswith(" install 'toyglue>=2'")

@@ -131,7 +131,8 @@ def test_with_no_break_declared_doctor_notes_the_change_on_request_and_an_unmet_
     [record] = mixed.glob("conda-meta/user0-*")
     record.write_text(json.dumps(json.loads(record.read_text()) | {"depends": ["toy <1.0.1a0"]}))
     [note] = abipin_json("doctor", mixed, expect=0)["notes"]
-    assert note["cause"] == "user0 1 loads with toy 1.0.1, but requires toy <1.0.1a0"
+    assert note["cause"].startswith("user0 1 requires toy <1.0.1a0, and may fail with toy 1.0.1")
+    assert note["fix"].endswith(" 'toy <1.0.1a0'")
 
 
 def test_doctor_does_not_advise_a_release_beyond_the_break(site, built, mixed):

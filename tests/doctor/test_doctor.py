@@ -10,7 +10,7 @@ from abipin.channel.index import index_channel
 from abipin.platforms import host_python
 from abipin.process import run_foreign
 from abipin.toolchain.environments import throwaway_environment
-from support import abipin, abipin_json, error_line
+from support import abipin, abipin_json, error_line, native
 from support.packages import HOST, add_conda, build_wheel, distribution, write_files
 
 pytestmark = pytest.mark.slow
@@ -65,6 +65,14 @@ def test_conda_packages_get_a_conda_command(prefix, toy, tmp_path):
         *("-c", channel.as_uri()),
         "toy-lib==2.0",
     ]
+
+
+def test_with_no_releases_at_hand_conda_is_told_the_pin_that_is_not_met(prefix, toy, tmp_path):
+    for name, version, depends in (("toy", "1.0", []), ("user", "2.0", ["toy >=2,<3"])):
+        files = {f"{SITE}/{path}": data for path, data in toy[name, version].items()}
+        native.install(prefix, name, version, files, depends, channel=tmp_path / "gone")
+    [remedy] = abipin_json("doctor", prefix, expect=1)["remedies"]
+    assert (shlex.split(remedy["command"])[-1], remedy["checked"]) == ("toy >=2,<3", False)
 
 
 def test_an_absent_provider_is_a_fault_only_if_it_is_required(prefix, toy):

@@ -41,6 +41,11 @@ def is_module(path: str, chunks: Iterable[bytes]) -> bool:
     return False
 
 
+def is_a_test(name: str) -> bool:
+    """Whether a module's name or a path says that it is there for the package's own tests."""
+    return any(part == "tests" or part.endswith("_tests") for part in re.split(r"[./]", name))
+
+
 def _is_surely_a_module(path: str) -> bool:
     """A damaged module may have lost its entry point, so a usual name is not looked behind."""
     return bool(_EXTENSION.fullmatch(path)) and not _LIBRARY_NAME.search(path)

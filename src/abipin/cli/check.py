@@ -108,7 +108,7 @@ def _print(report: CheckReport, everything: bool) -> None:
         gap = "\n" if index else ""
         given = {result.provider for result in provider.results}
         name = given.pop() if len(given) == 1 else provider.name
-        summary = _summary(provider, name)
+        summary, is_conda = _summary(provider, name), any(each.build for each in provider.results)
         say(f"{gap}{consumer.name} {consumer.version} ({consumer.platform}) {summary}\n")
         for earlier, result in zip([None, *provider.results], provider.results, strict=False):
             _print_result(result, earlier, everything)
@@ -119,7 +119,7 @@ def _print(report: CheckReport, everything: bool) -> None:
             say("No range: nothing was compared, so this says nothing of its pin.")
         elif provider.range:
             say(f"conda     {name} {provider.range.conda}")
-            if consumer.site_files:  # else it is no Python package
+            if not (is_conda and provider.taken and provider.taken.contracts == {"native"}):
                 say(f"PEP 440   {name}{provider.range.pep440}")
             last = provider.results[-1]
             if last.verdict == "ok" and not any(map(is_hazard, last.findings)):
@@ -128,7 +128,7 @@ def _print(report: CheckReport, everything: bool) -> None:
             line = " in the declared major line" if provider.declared else ""
             say(f"No range: no release that was checked{line} is known to fit.")
         say(f"Declared  {', '.join(provider.declared) or 'no pin'}")
-        if consumer.kind == "conda" and any(each.build for each in provider.results):
+        if is_conda and consumer.kind == "conda":
             say(_OF_A_CHANNEL)
         for finding in provider.findings:
             text = f"{finding.severity}: {finding.rule}: {finding.cause}; {finding.fix}"

@@ -12,6 +12,7 @@ from abipin.doctor.diagnose import diagnose
 from abipin.doctor.environment import read_environment
 from abipin.doctor.pairs import Pair
 from abipin.doctor.remedy import remedies
+from abipin.findings import TRY_CONFIRM
 from abipin.text import and_more
 
 _ERRORS_SHOWN = 3
@@ -86,6 +87,8 @@ def _show(pair: Pair) -> None:
     blocking = {each.rule for each in fit.findings if each.blocks}
     if blocking == {LIBRARY_MISSING} and not fit.confirmed:
         say("  A copy in the system's folders would hide this. They were not searched.")
+    if not (fit.breaks or fit.confirmed) and any(each.fix == TRY_CONFIRM for each in fit.findings):
+        say("  --confirm tries a real import.")
     say()
 
 

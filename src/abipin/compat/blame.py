@@ -8,6 +8,7 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
+from abipin.artifacts.modules import is_a_test
 from abipin.binary.linkage import Linkage
 from abipin.compat.loading import Load, LoadPlan
 from abipin.compat.pair import Fit
@@ -22,9 +23,10 @@ IMPORT_FAILS, THIRD_PACKAGE = "import-fails", "third-package"
 
 _ABSENT_MODULE = re.compile(r"ModuleNotFoundError: No module named '(?P<module>[\w.]+)'")
 _ABSENT_SYMBOL = re.compile(r"ImportError: (?P<path>.+): undefined symbol: (?P<symbol>\w+)")
+_CIRCULAR = re.compile(r"ImportError: .* partially initialized module '(?P<module>[\w.]+)'")
 _QUALIFIED_NAME = re.compile(r"\b\w+(?:::\w+)+")
 _COMMON_WORDS = {"python", "core", "lib", "base", "api", "module"}
-_PATH = re.compile(r"\S*site-packages[/\\]")
+_PATH = re.compile(r"[^\s(]*site-packages[/\\]")
 
 # Gives the name of another release of the provider and the loads with it, if there is one.
 Control = Callable[[], tuple[str, Sequence[Load]] | None]
@@ -41,6 +43,8 @@ class Inquiry:
     control: Control = lambda: None
 
     def findings(self, loads: Sequence[Load]) -> list[Finding]:
+        optional = self._optional_failures(loads)
+        loads = [each for each in loads if each not in optional]
         failed = [each for each in loads if each.errors]
         errors = [found for each in failed for found in self.blamed(each)]
         errors = errors or self._by_control(failed)
@@ -51,7 +55,18 @@ class Inquiry:
             if (found := self._explained(text))
         ]
         doubts = [] if errors else [*self._masked(loads), *self._others(failed, len(loads))]
-        return list(dict.fromkeys((*errors, *warnings, *doubts)))
+        notes = (_not_imported(each, "the package does without it") for each in optional)
+        return list(dict.fromkeys((*errors, *warnings, *doubts, *notes)))
+
+    def _optional_failures(self, loads: Sequence[Load]) -> list[Load]:
+        """Modules that seem to be loaded on demand and refuse the provider, while others import."""
+        taken, variants = self.taken, self.plan.variants
+        names = (name for each in CONTRACTS for name in each.on_demand(taken.of(each.name)))
+        on_demand = {imported_name(name, variants) for name in names}
+        if all(each.errors for each in loads):
+            return []
+        optional = (each for each in loads if each.name in on_demand)
+        return [each for each in optional if any(map(self._names_it, each.errors))]
 
     def blamed(self, load: Load) -> list[Finding]:
         """The findings for errors that a contract explains, or that name the provider."""
@@ -123,12 +138,11 @@ class Inquiry:
             if third := next(filter(None, map(_culprit, each.errors)), None):
                 cause = f"{third}, which is not of {self.provider.name}, is at fault: {cause}"
             is_unrelated = third or (self.plan.users and all(map(self._is_unrelated, each.errors)))
+            is_unrelated = is_unrelated or is_a_test(each.name)
             if not (is_unrelated and len(failed) < tried and self._is_covered(each.name, names)):
                 blame = Finding(THIRD_PACKAGE, "info", third, cause=cause, fix="mend that first")
                 return [inconclusive(cause), *([blame] if third else ())]
-            cause = f"{each.name} did not import, but modules that did have all its needs: {cause}"
-            fix = "install or import what it lacks, if you use it"
-            notes.append(Finding("module-not-imported", "info", each.name, cause=cause, fix=fix))
+            notes.append(_not_imported(each, "modules that did have all its needs", cause))
         return notes
 
     def _is_covered(self, module: str, failed: Collection[str]) -> bool:
@@ -147,7 +161,7 @@ class Inquiry:
 
     def _is_unrelated(self, error: str) -> bool:
         """Whether the error is known not to be the provider's doing. Most errors do not tell."""
-        if absent := _ABSENT_MODULE.fullmatch(error):
+        if absent := _ABSENT_MODULE.fullmatch(error) or _CIRCULAR.match(error):
             return not is_under(absent["module"], self._packages)
         absent = _ABSENT_SYMBOL.fullmatch(error)
         if not absent or any(name.lower() in absent["symbol"].lower() for name in self._packages):
@@ -160,6 +174,12 @@ class Inquiry:
     @cached_property
     def _linkages(self) -> dict[str, Linkage]:
         return read_linked(self.consumer).binaries
+
+
+def _not_imported(load: Load, why_harmless: str, error: str = "") -> Finding:
+    cause = f"{load.name} did not import, but {why_harmless}: {error or _short(load.errors[0])}"
+    fix = "install or import what it lacks, if you use it"
+    return Finding("module-not-imported", "info", load.name, cause=cause, fix=fix)
 
 
 def _culprit(error: str) -> str | None:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import msgspec
 
+from abipin.artifacts.modules import is_a_test
 from abipin.contracts.needs import Needs, families, imported_name, is_under
 from abipin.files import scratch_folder
 from abipin.toolchain.runners import Runner
@@ -51,7 +52,7 @@ class LoadPlan:
         users = {imported_name(name, variants) for name in taken.users}
         if not (own or users):
             own = {name for name in python_modules if "." not in name}
-        modules = {name for name in own if name in users or "tests" not in name.split(".")}
+        modules = {name for name in own if name in users or not is_a_test(name)}
         return cls(sorted(users), modules, variants)
 
     @property

@@ -135,6 +135,10 @@ class Contract(ABC, Generic[Offer]):
         """As `fit` for each need. A contract may leave out what follows from another finding."""
         return [(need, finding) for need in needs for finding in self.fit(need, offer)]
 
+    def on_demand(self, needs: Sequence[Need]) -> Collection[str]:
+        """The modules that were built for a later release than the rest, as optional ones are."""
+        return ()
+
     def doubts(self, needs: Sequence[Need], built: Offer, offer: Offer) -> Iterable[Finding]:
         """What may stop needs that are met from loading, where the witness offers `built`."""
         return ()

@@ -1,6 +1,5 @@
 """Finding the consumer and provider pairs in an installed environment that do not fit."""
 
-import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -10,6 +9,7 @@ from functools import cache, partial
 import msgspec
 from packaging.utils import canonicalize_name
 
+from abipin.artifacts.modules import is_a_test
 from abipin.compat.needs import NOT_DECODED, ReadJob, package_needs, read_modules, uses_capsules
 from abipin.compat.pair import Consumer
 from abipin.compat.workers import start_workers
@@ -78,7 +78,7 @@ def diagnose(
         whole = diagnose(project, environment, (), progress, confirm=confirm)
         pairs = [pair for pair in whole.pairs if pair.provider in named]
     skipped = tuple(each for each in compiled if each not in readable)
-    notes = (*notes_on(pairs, environment.python), *examination.notes)
+    notes = (*notes_on(pairs, environment), *examination.notes)
     return Diagnosis(tuple(pairs), skipped, notes)
 
 
@@ -101,7 +101,7 @@ def _confirmed(
     from abipin.doctor.confirm import confirmed_pairs
 
     for package, consumer in consumers.items():
-        progress(f"Importing {package.name}", stage=True)
+        progress(f"Loading {package.name}", stage=True)
         own = [pair for pair in pairs if pair.package is package]
         yield from confirmed_pairs(environment, package, consumer, own)
 
@@ -135,12 +135,8 @@ def _jobs(package: InstalledPackage, linked: Linked, project: Project) -> list[R
             path in linked.modules,
         )
         for path in dict.fromkeys((*linked.modules, *libraries))
-        if not _is_a_test(linked.label(path))
+        if not is_a_test(linked.label(path))
     ]
-
-
-def _is_a_test(binary: str) -> bool:
-    return "tests" in re.split(r"[./]", binary)
 
 
 def _consumer(
@@ -154,9 +150,9 @@ def _consumer(
             contract_named(need.contract).imports
             and need.module.partition(".")[0] in sys.stdlib_module_names
         )
-        and not (need.used_by and all(map(_is_a_test, need.used_by)))
+        and not (need.used_by and all(map(is_a_test, need.used_by)))
     )
-    unread = tuple(each for each in needs.unread if not _is_a_test(each.module))
+    unread = tuple(each for each in needs.unread if not is_a_test(each.module))
     needs = msgspec.structs.replace(
         needs, needs=tuple(foreign), unread=unread, requires=package.requires
     )

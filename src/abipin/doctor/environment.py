@@ -25,12 +25,14 @@ from abipin.artifacts.modules import (
     module_paths,
     python_modules,
 )
+from abipin.compat.declared import DeclaredPin
 from abipin.errors import AbipinError
 from abipin.files import mapped
 from abipin.manifest import Kind
 from abipin.platforms import Cell, host_platform, host_python
 from abipin.process import run_foreign
-from abipin.specs import name_of
+from abipin.specs import name_of, why_invalid
+from abipin.versions import version_or_none
 
 _DESCRIBE = """
 import json, sys, sysconfig
@@ -126,6 +128,18 @@ class InstalledPackage:
         if self.depends is None:
             return tuple(each.name for each in self.requirements(python))
         return tuple(name for name in map(name_of, self.depends) if not name.startswith("__"))
+
+    def unmet_pins(self, provider: "InstalledPackage", python: str) -> list[str]:
+        """Its requirements on `provider` that exclude the installed version."""
+        if version_or_none(provider.version) is None:
+            return []
+        if self.depends is None:
+            requirements = self.requirements(python)
+            pins = [DeclaredPin("wheel", f"{each.name}{each.specifier}") for each in requirements]
+        else:
+            pins = [DeclaredPin("conda", text) for text in self.depends if not why_invalid(text)]
+        own = (pin for pin in pins if pin.name == canonicalize_name(provider.name))
+        return [pin.text for pin in own if not pin.admits(provider.version)]
 
     @cached_property
     def host(self) -> Host | None:

@@ -1,17 +1,14 @@
 """The pip or conda command that fixes an environment."""
 
-import re
-import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import islice
+from itertools import islice, product
 
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from abipin.artifacts.channels import channel_name
 from abipin.artifacts.listing import ListedFile
 from abipin.compat.blame import IMPORT_FAILS
 from abipin.compat.pair import Consumer, judge
@@ -20,6 +17,7 @@ from abipin.compat.workers import attempt
 from abipin.config.model import Project
 from abipin.config.promises import promise
 from abipin.contracts.needs import unmet_extras
+from abipin.doctor.commands import install_command, pip_command, upgrade_command
 from abipin.doctor.environment import InstalledEnvironment, InstalledPackage
 from abipin.doctor.pairs import Pair
 from abipin.doctor.releases import ProviderReleases
@@ -57,14 +55,29 @@ def remedies(
         if lacking := pair.consumer.others_than(installed):
             # micromamba does not look at what an installed package requires.
             specs = (e for e in consumer.depends or () if canonicalize_name(name_of(e)) in lacking)
-            command = _install(
+            command = install_command(
                 environment, consumer, [f"{consumer.name}=={consumer.version}", *specs]
             )
             found.append(Remedy(None, command, False, f"Installs what {consumer.label} requires."))
+        elif unmet := _unmet_pins(environment, [consumer], environment.packages):
+            note = f"Installs what {consumer.label} requires."
+            found.append(Remedy(None, install_command(environment, consumer, unmet), False, note))
         else:
             note = f"{consumer.label} does not require what it lacks. Install that, or upgrade it."
-            found.append(Remedy(None, _upgrade(environment, [consumer]), False, note))
+            found.append(Remedy(None, upgrade_command(environment, [consumer]), False, note))
     return found
+
+
+def _unmet_pins(
+    environment: InstalledEnvironment,
+    consumers: Sequence[InstalledPackage],
+    providers: Sequence[InstalledPackage],
+) -> list[str]:
+    pairs = product(consumers, providers)
+    pins = (
+        pin for each, provider in pairs for pin in each.unmet_pins(provider, environment.python)
+    )
+    return list(dict.fromkeys(pins))
 
 
 def _with_only(pair: Pair) -> Consumer:
@@ -92,6 +105,7 @@ class _RemedySearch:
         self._releases = ProviderReleases(project, environment.python, provider)
         self._project = self._releases.project
         self._installed = version_or_none(provider.version)
+        self._unmet = _unmet_pins(environment, environment.packages, [provider])
         self._names = tuple(map(canonicalize_name, self._project.provider.names))
 
     def remedy(self, progress: Progress) -> Remedy:
@@ -101,7 +115,7 @@ class _RemedySearch:
             return self._rebuild(f"{provider.name} is not from an index")
         # Where only a real import showed the fault, reading another release settles nothing.
         if any(each.rule == IMPORT_FAILS for pair in self._pairs for each in pair.fit.findings):
-            if installed in self._required():
+            if not self._unmet and installed in self._required():
                 return self._rebuild(f"Its requirements admit {provider.label}")
             return self._unchecked(installed, "as only a real import shows the fault")
         try:
@@ -174,24 +188,27 @@ class _RemedySearch:
             for name in project.packages(version)
             if name in present or name == project.binaries_package(version)
         ]
-        command = _install(environment, provider, [f"{name}=={version}" for name in wanted])
+        command = install_command(environment, provider, [f"{name}=={version}" for name in wanted])
         if provider.name in wanted or provider.channel is not None or project.is_split(version):
             return command
-        return f"{_pip(environment, 'uninstall', '--yes', provider.name)} && {command}"
+        return f"{pip_command(environment, 'uninstall', '--yes', provider.name)} && {command}"
 
     def _unchecked(self, installed: Version, why: str) -> Remedy:
         """A remedy from what is known without the list of releases."""
         required = self._required()
         away = _away_from(installed, self._project) if installed in required else ""
         spec = ",".join(sorted({*map(str, required), *filter(None, away.split(","))}, reverse=True))
-        command = _install(self._environment, self._provider, [self._provider.name + spec])
+        specs = [self._provider.name + spec]
+        if self._unmet and self._provider.channel is not None:
+            specs = self._unmet
+        command = install_command(self._environment, self._provider, specs)
         note = f"Not checked, {why}: run doctor again afterwards."
         return Remedy(self._provider.name, command, False, note)
 
     def _rebuild(self, why: str) -> Remedy:
         broken = [pair.package for pair in self._pairs if pair.fit.verdict != "ok"]
         names = [consumer.name for consumer in broken]
-        command = _upgrade(self._environment, broken)
+        command = upgrade_command(self._environment, broken)
         note = f"{why}. Upgrade {', '.join(names)}, or rebuild against {self._provider.label}."
         return Remedy(self._provider.name, command, False, note)
 
@@ -220,43 +237,3 @@ def _away_from(installed: Version, project: Project) -> str:
         if is_boundary and not project.is_broken(installed):
             return f"<{at}" if reaches(installed, at) else promise(project, at).pep440
     return f"!={installed}" if project.is_broken(installed) else f"<{installed}"
-
-
-def _install(
-    environment: InstalledEnvironment, package: InstalledPackage, specs: Sequence[str]
-) -> str:
-    if package.channel is None:
-        return _pip(environment, "install", *specs)
-    return _conda(environment, package, "install", *specs)
-
-
-def _upgrade(environment: InstalledEnvironment, packages: Sequence[InstalledPackage]) -> str:
-    names = [each.name for each in packages]
-    if packages[0].channel is not None:
-        return _conda(environment, packages[0], "update", *names)
-    return _pip(environment, "install", "--upgrade", *names)
-
-
-def _pip(environment: InstalledEnvironment, *words: str) -> str:
-    """A pip command for the environment, run from outside if it has no pip of its own."""
-    python = str(environment.executable)
-    has_pip = any(package.name == "pip" for package in environment.packages)
-    return shlex.join(
-        [*([python, "-m", "pip"] if has_pip else ["pip", "--python", python]), *words]
-    )
-
-
-def _conda(
-    environment: InstalledEnvironment, package: InstalledPackage, verb: str, *words: str
-) -> str:
-    """A command of the installer that last changed the environment, by default conda.
-
-    It names the channels that the environment came from, with that of `package` first.
-    """
-    history = environment.prefix / "conda-meta/history"
-    text = history.read_text(errors="replace") if history.is_file() else ""
-    used = re.findall(r"^# cmd: .*?\b(micromamba|mamba|conda)(?:\.exe)? ", text, re.M)
-    urls = dict.fromkeys(each.channel for each in (package, *environment.packages) if each.channel)
-    channels = (word for url in urls for word in ("-c", channel_name(url)))
-    prefix = ("--prefix", str(environment.prefix))
-    return shlex.join([used[-1] if used else "conda", verb, *prefix, *channels, *words])

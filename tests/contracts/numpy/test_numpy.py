@@ -69,6 +69,23 @@ def test_the_verdict_is_that_of_a_real_import(unpacked, tmp_path, build):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(("package", "confirmed"), [("", "ok"), ("from . import late", "fails")])
+def test_a_module_with_a_later_floor_than_the_rest_may_be_optional(
+    unpacked, tmp_path, package, confirmed
+):
+    options = [f"-I{INCLUDE}", f"-I{unpacked['2.0.2']}/numpy/_core/include", "-O2"]
+    files = {"user/__init__.py": package}
+    for name in ("one", "two", "late"):
+        target = ["-DNPY_TARGET_VERSION=NPY_2_0_API_VERSION"] * (name == "late")
+        source = SOURCE.replace("user", name).replace("CHECK", "import_array()")
+        files[f"user/{name}.so"] = native.library(None, source, *options, *target)
+    wheel = build_wheel(tmp_path, "user", "1", files, ["numpy"])
+    old, new = abipin.check(wheel, ["pypi:numpy==1.26.4", "pypi:numpy==2.0.2"]).results
+    assert (old.verdict, old.findings[0].module, new.verdict) == ("unknown", "user.late", "ok")
+    assert abipin.check(wheel, "pypi:numpy==1.26.4", confirm=True).results[0].verdict == confirmed
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize("platform", ["linux-64", "linux-aarch64", "win-64", "osx-64", "osx-arm64"])
 def test_the_numbers_are_read_in_each_format(platform):
     needs = abipin.needs(

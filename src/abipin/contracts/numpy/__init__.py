@@ -1,7 +1,7 @@
 """NumPy's C API: the ABI number and the API floor that `import_array` checks."""
 
 import re
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Sequence
 
 import msgspec
 
@@ -76,6 +76,23 @@ class Numpy(Contract[ArrayApi]):
         elif need.kind == OLD_LAYOUT and offer.abi >= ABI_OF_NUMPY_2:
             cause = f"{user} imports, and may crash when called: its pybind11 knows only NumPy 1"
             yield _finding(ABI_RULE, "warning", need, offer.abi, cause)
+
+    def fit_all(self, needs: Sequence[Need], offer: ArrayApi) -> Iterator[tuple[Need, Finding]]:
+        on_demand = self.on_demand(needs)
+        for need, finding in super().fit_all(needs, offer):
+            if finding.rule == API_RULE and on_demand.issuperset(need.used_by):
+                cause = (
+                    f"it needs a later NumPy (API {need.signature}) than the package's other "
+                    "modules, so it may be imported only where that is installed"
+                )
+                finding = unknown(need.used_by[0], cause, TRY_CONFIRM)
+            yield need, finding
+
+    def on_demand(self, needs: Sequence[Need]) -> set[str]:
+        floors = {int(n.signature or "0", 16): n.used_by for n in needs if n.kind == API}
+        usual = max(floors, key=lambda floor: len(floors[floor]), default=0)
+        later = {user for floor in floors if floor > usual for user in floors[floor]}
+        return later if later and 2 * len(later) <= len(floors[usual]) else set()
 
     def diff(self, old: ArrayApi, new: ArrayApi, private: bool) -> Iterable[Finding]:
         if not (old.abi and new.abi):
