@@ -83,6 +83,7 @@ def abipin() -> None:
     """
     from abipin.pruning import cache_within_limit
 
+    gc.freeze()  # the command is imported by now, and the collector need not look at that again
     context = click.get_current_context()
     if context.invoked_subcommand != "cache":  # which removes nothing unless it is asked to
         context.with_resource(cache_within_limit())
