@@ -50,6 +50,7 @@ def test_reads_a_stripped_module_with_a_compressed_table(user_binary):
         pytest.param("-O2 -DCYTHON_COMPRESS_STRINGS=0 -fno-plt", marks=pytest.mark.slow),
         pytest.param("-Os -DCYTHON_COMPRESS_STRINGS=2", marks=pytest.mark.slow),
         pytest.param("-O1 -DCYTHON_USE_MODULE_STATE=1", marks=pytest.mark.slow),
+        pytest.param("-O2 -fno-builtin -Dstrchr=__rawmemchr", marks=pytest.mark.slow),
     ],
 )
 def test_build_options_do_not_change_the_needs(user_source, flags):

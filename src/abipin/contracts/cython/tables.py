@@ -12,6 +12,8 @@ MAX_TABLE_BYTES = 16 << 20
 
 _OVER_LIMIT = f"its string table is over the limit of {MAX_TABLE_BYTES >> 20} MiB"
 
+# The headers of glibc 2.17, which conda-forge builds with, turn strchr(text, 0) into the last.
+_FIND_NUL = ("strchr", "rawmemchr", "__rawmemchr")
 _BYTES_FIELDS = 16  # a bytes object's size and hash, between its header and its content
 
 
@@ -44,9 +46,11 @@ class StringTable:
             return None if content is None else self._bytes(content, content)
         if name == "PyBytes_AsString" and first and self._memory.is_object(first):
             return first + len(self._head)
-        if name in ("strlen", "strchr") and first and self._memory.is_object(first):
+        if name in ("strlen", *_FIND_NUL) and first and self._memory.is_object(first):
             text = self._memory.string(first)  # the import loop steps from one NUL to the next
-            return None if text is None else len(text.encode()) + (first if name == "strchr" else 0)
+            return (
+                None if text is None else len(text.encode()) + (first if name in _FIND_NUL else 0)
+            )
         if name == "PyMemoryView_FromMemory":
             table = decompress(self._memory.constant(first, second) or b"")
             return self._bytes(_Unpacked, table) if table else None
