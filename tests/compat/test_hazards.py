@@ -133,6 +133,9 @@ def test_with_no_break_declared_doctor_notes_the_change_on_request_and_an_unmet_
     [note] = abipin_json("doctor", mixed, expect=0)["notes"]
     assert note["cause"].startswith("user0 1 requires toy <1.0.1a0, and may fail with toy 1.0.1")
     assert note["fix"].endswith(" 'toy <1.0.1a0'")
+    install(mixed, "other", "1", {}, ["toy"])
+    [note] = abipin_json("doctor", mixed, expect=0)["notes"]
+    assert note["fix"] == "another toy has to suit other too"
 
 
 def test_doctor_does_not_advise_a_release_beyond_the_break(site, built, mixed):

@@ -62,6 +62,8 @@ def command(env: Path | None, names: tuple[str, ...], confirm: bool, as_json: bo
     if skipped:
         say(f"Read only as a provider, as its project forbids decoding it: {', '.join(skipped)}.")
     fitting = f"{len(pairs) - len(faulty)} of {len(pairs)} consumer and provider pairs fit"
+    if undecided := sum(pair.fit.verdict == "unknown" for pair in faulty):
+        fitting += f", and {undecided} could not be checked"
     summary = (
         fitting
         if pairs

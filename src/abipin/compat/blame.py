@@ -122,9 +122,8 @@ class Inquiry:
 
     def _masked(self, loads: Sequence[Load]) -> Iterator[Finding]:
         """A doubt for each of the provider's libraries in whose place the host's was loaded."""
-        from_host = {name for each in loads for name in each.from_host}
         for library in sorted({need.module for need in self.taken.needs if not need.symbol}):
-            if any(f"{name}.".startswith(f"{library}.") for name in from_host):
+            if any(each.took_from_host(library) for each in loads):
                 yield inconclusive(f"this machine's own {library} was loaded")
 
     def _others(self, failed: Sequence[Load], tried: int) -> list[Finding]:

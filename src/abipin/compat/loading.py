@@ -27,6 +27,9 @@ class Load(msgspec.Struct, frozen=True):
     from_host: tuple[str, ...] = ()  # the libraries that came from outside the environment
     is_crash: bool = False
 
+    def took_from_host(self, library: str) -> bool:
+        return any(f"{name}.".startswith(f"{library}.") for name in self.from_host)
+
 
 @dataclass(frozen=True)
 class LoadPlan:

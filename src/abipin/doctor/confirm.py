@@ -11,8 +11,10 @@ from abipin.compat.loading import Load, LoadPlan, load
 from abipin.compat.pair import Consumer, Fit
 from abipin.contracts.needs import Needs, merge
 from abipin.doctor.environment import InstalledEnvironment, InstalledPackage
+from abipin.doctor.notes import FROM_SYSTEM
 from abipin.doctor.pairs import Pair
 from abipin.findings import UNKNOWN, Finding
+from abipin.text import some_of
 from abipin.toolchain.runners import runner_for
 
 
@@ -69,9 +71,14 @@ def confirmed_pairs(
 def _of_nobodys(pair: Pair, loads: Sequence[Load]) -> list[Finding]:
     """What loading shows of the needs that no installed package was found to meet."""
     errors = [text for each in loads if each.name in pair.taken.users for text in each.errors]
-    if not errors:
-        return []
     lacking = {need.module for need in pair.taken.needs}
+    if not errors:
+        found = [
+            name for name in sorted(lacking) if any(each.took_from_host(name) for each in loads)
+        ]
+        cause = f"{pair.package.label} loads only because this machine has {some_of(found)}"
+        note = Finding(FROM_SYSTEM, "info", None, cause=cause, fix="install its package")
+        return [note] if found else []
     for each in pair.fit.findings:
         if (
             each.module in lacking

@@ -3,19 +3,22 @@
 from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
+from packaging.utils import canonicalize_name
 
 from abipin.compat.hazards import NOT_COMPARED, is_hazard
 from abipin.doctor.commands import install_command
-from abipin.doctor.environment import InstalledEnvironment
+from abipin.doctor.environment import InstalledEnvironment, InstalledPackage
 from abipin.doctor.pairs import Pair
 from abipin.findings import Finding
+from abipin.text import some_of
 
-PIN_NOT_MET = "pin-not-met"
+PIN_NOT_MET, FROM_SYSTEM = "pin-not-met", "from-system"
 
 
 def notes_on(pairs: Iterable[Pair], environment: InstalledEnvironment) -> Iterator[Finding]:
     for pair in pairs:
         consumer, provider = pair.package, pair.provider
+        yield from (each for each in pair.fit.findings if each.rule == FROM_SYSTEM)
         if provider is None or pair.fit.breaks:
             continue
         for each in pair.fit.findings:
@@ -23,9 +26,24 @@ def notes_on(pairs: Iterable[Pair], environment: InstalledEnvironment) -> Iterat
                 yield replace(each, cause=f"{consumer.label} with {provider.label}: {each.cause}")
         # A pin, or a patch to it, may know of a break that the binaries do not show.
         if pins := consumer.unmet_pins(provider, environment.python):
-            fix = install_command(environment, provider, pins)
             cause = (
                 f"{consumer.label} requires {', '.join(pins)}, and may fail with {provider.label} "
-                f"for a reason that its binaries do not show; `{fix}` meets that"
+                "for a reason that its binaries do not show"
             )
-            yield Finding(PIN_NOT_MET, "info", None, cause=cause, fix=fix)
+            if others := _others_requiring(provider, consumer, environment):
+                fix = f"another {provider.name} has to suit {some_of(others)} too"
+            else:
+                fix = f"run: {install_command(environment, provider, pins)}"
+            yield Finding(PIN_NOT_MET, "info", None, cause=f"{cause}; {fix}", fix=fix)
+
+
+def _others_requiring(
+    provider: InstalledPackage, consumer: InstalledPackage, environment: InstalledEnvironment
+) -> list[str]:
+    return [
+        each.name
+        for each in environment.packages
+        if each is not consumer
+        if canonicalize_name(provider.name)
+        in map(canonicalize_name, each.required_names(environment.python))
+    ]

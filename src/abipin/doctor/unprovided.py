@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from abipin.artifacts.modules import is_a_test
 from abipin.contracts.native.fit import LIBRARY_MISSING
 from abipin.contracts.native.names import is_given
 from abipin.contracts.needs import Need
@@ -23,7 +24,7 @@ def unprovided(
 ) -> Iterator[Finding]:
     """A finding for each library: a break, a doubt, or a note where only a part needs it."""
     labels = [package.module_paths.get(path, path.lstrip("/")) for path in package.binary_paths]
-    labels = [each for each in labels if "tests" not in each.split(".")]
+    labels = [each for each in labels if not is_a_test(each)]
     entries = {each for each in labels if is_entry_point(package, each)} or set(labels)
     for library in sorted({need.module for need in needs if not is_given(need.module, "wheel")}):
         own = [need for need in needs if need.module == library]

@@ -1,5 +1,6 @@
 """The native contract in each command."""
 
+import ctypes.util
 import json
 import shlex
 import shutil
@@ -244,6 +245,17 @@ def test_doctor_passes_a_sound_prefix_and_notes_what_only_a_plug_in_lacks(kiln, 
         ("kiln", "ok"),
     ]
     assert rules(report["notes"]) == [("library-missing", "libgone.so.5")]
+
+
+def test_doctor_says_where_only_the_systems_library_lets_it_load(offline, tmp_path):
+    if not ctypes.util.find_library("zstd"):
+        pytest.skip("this machine has no libzstd")
+    zstd = {"libzstd.so.1": library("libzstd.so.1", defining("ZSTD_versionNumber"))}
+    files = {"lib/libpot.so": library("libpot.so", defining("pot"), libraries=zstd)}
+    install(tmp_path / "env", "pot", "1", files, ["zstd"])
+    abipin("doctor", tmp_path / "env", expect=1)
+    [note] = abipin_json("doctor", tmp_path / "env", "--confirm", expect=0)["notes"]
+    assert note["cause"] == "pot 1 loads only because this machine has libzstd.so.1"
 
 
 def test_doctor_mends_wheels_and_doubts_a_library_that_the_system_may_have(
