@@ -50,11 +50,23 @@ def test_reads_a_stripped_module_with_a_compressed_table(user_binary):
         pytest.param("-O2 -DCYTHON_COMPRESS_STRINGS=0 -fno-plt", marks=pytest.mark.slow),
         pytest.param("-Os -DCYTHON_COMPRESS_STRINGS=2", marks=pytest.mark.slow),
         pytest.param("-O1 -DCYTHON_USE_MODULE_STATE=1", marks=pytest.mark.slow),
-        pytest.param("-O2 -fno-builtin -Dstrchr=__rawmemchr", marks=pytest.mark.slow),
     ],
 )
 def test_build_options_do_not_change_the_needs(user_source, flags):
     needs = read_module(compiled(user_source, *flags.split()), "user")
+    assert (needs.needs, needs.unread) == (EXPECTED, ())
+
+
+@pytest.mark.slow
+def test_the_headers_of_an_old_glibc_do_not_change_the_needs(user_source, tmp_path):
+    header = tmp_path / "old.h"
+    header.write_text(
+        '#include <cstring>\nextern "C" char *__rawmemchr(const char *, int);\n'
+        "#define strchr __rawmemchr\n"
+    )
+    binary = compiled(user_source, "-Os", "-include", header)
+    assert b"__rawmemchr" in binary
+    needs = read_module(binary, "user")
     assert (needs.needs, needs.unread) == (EXPECTED, ())
 
 
