@@ -1,9 +1,11 @@
 """A consumer may read a struct that no signature of its names."""
 
 import pytest
+from packaging.specifiers import SpecifierSet
 
 import abipin
 from abipin.channel.index import index_channel
+from support import abipin_json
 from support.cython import extension_module
 from support.packages import add_conda, conda_build_recipe
 from support.site import BOUNDARY, LOOSE, Site
@@ -38,14 +40,19 @@ def built(tmp_path_factory):
     return providers, {n: extension_module(folder, f"use_{n}", code.format(n)) for n in ARGUMENTS}
 
 
-@pytest.mark.parametrize(("entry", "spared"), [(NARROW, "ok"), (BOUNDARY, "risky")])
-def test_who_is_hurt_when_its_fields_are_reordered(offline, built, tmp_path, entry, spared):
+def site_with(built, tmp_path, pin):
     site, (providers, users) = Site(tmp_path / "project", None), built
     for version, files in providers.items():
         add_conda(site.channel, "toy", version, files=files)
     for name, files in users.items():
-        add_conda(site.channel, name, "1", [LOOSE], files, conda_build_recipe({"toy": "1.0.0"}))
+        add_conda(site.channel, name, "1", [pin], files, conda_build_recipe({"toy": "1.0.0"}))
     index_channel(site.channel)
+    return site
+
+
+@pytest.mark.parametrize(("entry", "spared"), [(NARROW, "ok"), (BOUNDARY, "risky")])
+def test_who_is_hurt_when_its_fields_are_reordered(offline, built, tmp_path, entry, spared):
+    site = site_with(built, tmp_path, LOOSE)
     site.configure(entry)
 
     expected = dict.fromkeys(ARGUMENTS, "risky") | {"spared": spared}
@@ -55,3 +62,18 @@ def test_who_is_hurt_when_its_fields_are_reordered(offline, built, tmp_path, ent
         [package] = site.channel.glob(f"*/{name}-*")
         report = abipin.check(package, "conda:toy", channels=site.channel, project=site.root)
         assert [fit.verdict for fit in report.results] == ["ok", verdict]
+
+
+@pytest.mark.parametrize(
+    ("pin", "kept_out"), [(LOOSE, {"nested"}), ("toy <1.1", {"nested", "opaque", "handle"})]
+)
+def test_with_no_break_declared_a_void_pointer_only_stops_a_wider_pin(
+    offline, built, tmp_path, pin, kept_out
+):
+    site = site_with(built, tmp_path, pin)
+    for name in ARGUMENTS:
+        [package] = site.channel.glob(f"*/{name}-*")
+        answer = abipin_json("check", package, "--against", "conda:toy", "--channel", site.channel)
+        assert [fit["verdict"] for fit in answer["results"]] == ["ok", "ok"]
+        assert bool(answer["results"][1]["findings"]) == (name in kept_out), name
+        assert SpecifierSet(answer["range"]["pep440"]).contains("1.1.0") == (name not in kept_out)

@@ -25,6 +25,7 @@ from abipin.compat.ranges import fitting_range
 from abipin.compat.snapshots import Candidate, modules_to_import
 from abipin.compat.witnesses import Provenance, witness_files
 from abipin.compat.workers import attempt
+from abipin.contracts.base import Reach
 from abipin.contracts.needs import Needs
 from abipin.contracts.snapshot import Snapshot
 from abipin.errors import AbipinError
@@ -193,16 +194,18 @@ class _ProviderCheck:
         release = self._candidates[place]
         if self._built and self._built == version_or_none(release.version):
             return []
-        found = _changes_since(self._built_with, taken, release)
+        if is_admitted(self._pins, release.version):
+            # What a `void *` may hide is reason not to widen a pin, but too little to narrow one.
+            found = _changes_since(self._built_with, taken, release, "named")
+            return found if isinstance(found, list) else []
+        found = _changes_since(self._built_with, taken, release, "opaque")
         if isinstance(found, list):
             return found
-        if is_admitted(self._pins, release.version):
-            return []
         nearest = sorted(range(len(results)), key=lambda other: abs(other - place))
         fitting = (self._candidates[n] for n in nearest if results[n].verdict == "ok")
         references = chain(fitting, (each for each, _ in self._witnesses()))
         reference = next((c for c in references if is_admitted(self._pins, c.version)), None)
-        found = _changes_since(reference, taken, release)
+        found = _changes_since(reference, taken, release, "opaque")
         if isinstance(found, list):
             return found
         cause = "no release that the pin admits could be read, so its types were not compared"
@@ -254,9 +257,9 @@ class _ProviderCheck:
 
 
 def _changes_since(
-    reference: Candidate | None, taken: Needs, release: Candidate
+    reference: Candidate | None, taken: Needs, release: Candidate, reach: Reach
 ) -> list[Finding] | AbipinError | None:
-    return attempt(partial(hazards, taken, reference, release)) if reference else None
+    return attempt(partial(hazards, taken, reference, release, reach)) if reference else None
 
 
 def judge_releases(

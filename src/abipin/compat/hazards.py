@@ -13,6 +13,7 @@ from abipin.compat.workers import attempt
 from abipin.config.model import Break, Project
 from abipin.config.promises import breaks_between
 from abipin.contracts import chosen
+from abipin.contracts.base import Reach
 from abipin.contracts.needs import Needs
 from abipin.errors import AbipinError
 from abipin.findings import ABI_RULES, REBUILD, Finding, unknown
@@ -22,7 +23,11 @@ NOT_COMPARED = "not-compared"
 
 
 def hazards(
-    taken: Needs, built: Candidate, release: Candidate, declared: Sequence[Break] | None = None
+    taken: Needs,
+    built: Candidate,
+    release: Candidate,
+    reach: Reach,
+    declared: Sequence[Break] | None = None,
 ) -> list[Finding]:
     """What has changed in `release` since `built`, as `info`. Raises if either cannot be read.
 
@@ -30,23 +35,28 @@ def hazards(
     """
     hashes = [file.sha256 for each in (built, release) for file in each.files]
     if not all(hashes):
-        return list(_compare(taken, built, release, declared))
+        return list(_compare(taken, built, release, reach, declared))
     contracts = [(each.name, each.version) for each in chosen(taken.contracts)]
-    key = cache_key(contracts, hashes, len(built.files), built.settings, taken.needs, declared)
+    key = cache_key(
+        contracts, hashes, len(built.files), built.settings, taken.needs, reach, declared
+    )
     if (known := cache_get("hazards", key, list[Finding])) is not None:
         return known
-    return cache_put("hazards", key, list(_compare(taken, built, release, declared)))
+    return cache_put("hazards", key, list(_compare(taken, built, release, reach, declared)))
 
 
 def _compare(
-    taken: Needs, built: Candidate, release: Candidate, declared: Sequence[Break] | None
+    taken: Needs,
+    built: Candidate,
+    release: Candidate,
+    reach: Reach,
+    declared: Sequence[Break] | None,
 ) -> Iterator[Finding]:
     wanted, contracts = modules_to_import(taken), taken.contracts
     before = built.declarations(wanted, contracts)
-    is_boundary = any(each.kind == "boundary" for each in declared or ())
     for contract in chosen(contracts):
         old, needs = contract.load(before), taken.of(contract.name)
-        types = () if old is None else contract.types_in_reach(needs, old, is_boundary)
+        types = () if old is None else contract.types_in_reach(needs, old, reach)
         if not any(_is_covered(f"{module}.{name}", module, declared) for module, name in types):
             continue  # which spares reading the other release
         new = contract.load(release.declarations(wanted | before.pxds.keys(), contracts))
@@ -100,7 +110,8 @@ def declared_hazards(
     taken: Needs, declared: Sequence[Break], built: Candidate, release: Candidate
 ) -> list[Finding]:
     """The hazards that one of these breaks covers, as warnings, which make a pair risky."""
-    found = attempt(partial(hazards, taken, built, release, declared))
+    reach: Reach = "untraced" if any(each.kind == "boundary" for each in declared) else "opaque"
+    found = attempt(partial(hazards, taken, built, release, reach, declared))
     if isinstance(found, AbipinError):
         cause = f"a break is declared at {declared[0].version}, and its types were not compared"
         return [unknown(None, f"{cause}: {found.cause}", found.fix or "run this again")]

@@ -21,8 +21,11 @@ if TYPE_CHECKING:
     from abipin.toolchain.installs import Installer
 
 Offer = TypeVar("Offer")
-# How near the releases that were read are to the one that a consumer was built against.
 Types = Collection[tuple[str, str]]  # each by its module and name
+# Which types count as used: those that a need names, also any that an opaque pointer may hide,
+# or also any that would leave no trace in a binary.
+Reach = Literal["named", "opaque", "untraced"]
+# How near the releases that were read are to the one that a consumer was built against.
 Testimony = Literal["none", "weak", "strong"]
 
 
@@ -143,8 +146,8 @@ class Contract(ABC, Generic[Offer]):
         """What may stop needs that are met from loading, where the witness offers `built`."""
         return ()
 
-    def types_in_reach(self, needs: Sequence[Need], built: Offer, untraced: bool) -> Types:
-        """The types that these needs expose; with `untraced`, also any that leaves no trace."""
+    def types_in_reach(self, needs: Sequence[Need], built: Offer, reach: Reach) -> Types:
+        """The types that these needs expose."""
         return ()
 
     def hazards(self, types: Types, built: Offer, offer: Offer) -> Iterable[Finding]:

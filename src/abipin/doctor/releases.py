@@ -59,7 +59,7 @@ class ProviderReleases:
         witness, release = self._find(built), self._find(version)
         if not (witness and release):
             return _not_compared(fit, f"{version if witness else built} was not found")
-        found = attempt(partial(hazards, pair.taken, witness, release))
+        found = attempt(partial(hazards, pair.taken, witness, release, "named"))
         return (
             with_hazards(fit, found) if isinstance(found, list) else _not_compared(fit, found.cause)
         )

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable, Sequence
 
 from msgspec.structs import replace
 
-from abipin.contracts.base import Binary, Contract, Inspection, Package, Types
+from abipin.contracts.base import Binary, Contract, Inspection, Package, Reach, Types
 from abipin.contracts.cython import fit
 from abipin.contracts.needs import Need, Needs, Unread
 from abipin.contracts.snapshot import Snapshot
@@ -45,10 +45,10 @@ class Cython(Contract[Snapshot]):
 
         return diff(old, new, private=private)
 
-    def types_in_reach(self, needs: Sequence[Need], built: Snapshot, untraced: bool) -> Types:
+    def types_in_reach(self, needs: Sequence[Need], built: Snapshot, reach: Reach) -> Types:
         from abipin.contracts.cython.reach import types_in_reach
 
-        return types_in_reach(needs, built, untraced)
+        return types_in_reach(needs, built, reach)
 
     def hazards(self, types: Types, built: Snapshot, offer: Snapshot) -> Iterable[Finding]:
         from abipin.contracts.cython.diff import hazards

@@ -6,6 +6,7 @@ A class leaves a trace in the binary. A struct or an enum leaves one only in a s
 import re
 from collections.abc import Iterator, Sequence
 
+from abipin.contracts.base import Reach
 from abipin.contracts.cython.declarations import Declarations, Declared
 from abipin.contracts.needs import Need
 from abipin.contracts.snapshot import Snapshot
@@ -13,11 +14,10 @@ from abipin.contracts.snapshot import Snapshot
 _VOID_POINTER = re.compile(r"\bvoid\b[\w ]*\*")
 
 
-def types_in_reach(needs: Sequence[Need], built: Snapshot, untraced: bool) -> set[tuple[str, str]]:
+def types_in_reach(needs: Sequence[Need], built: Snapshot, reach: Reach) -> set[tuple[str, str]]:
     """The types that the needs name, and all that those hold, by module and name.
 
-    Where a `void *` is passed, any struct or union may be behind it. With `untraced`, every type
-    counts that the binary could use without a trace.
+    Where a `void *` is passed, any struct or union may be behind it.
     """
     declarations = Declarations(built)
     offered = [
@@ -29,11 +29,13 @@ def types_in_reach(needs: Sequence[Need], built: Snapshot, untraced: bool) -> se
     named = [d for module, d in offered if d.name in spelt or (module, d.name) in imported]
     reached = declarations.closure(named)
     texts = (*signatures, *(text for each in reached for text in each.type_texts))
-    is_opaque = any(map(_VOID_POINTER.search, texts))
+    is_opaque = reach == "opaque" and any(map(_VOID_POINTER.search, texts))
 
     def may_be_hidden(declared: Declared) -> bool:
         kind = declared.declaration.kind
-        return kind != "class" if untraced else is_opaque and kind in ("struct", "union")
+        if reach == "untraced":
+            return kind != "class"
+        return is_opaque and kind in ("struct", "union")
 
     reached += declarations.closure(d for _, d in offered if may_be_hidden(d))
     keys = {each.key for each in reached}
