@@ -20,7 +20,7 @@ from abipin.platforms import Cell, host_platform
 from abipin.process import network_jail
 from abipin.toolchain.environments import install_into
 from abipin.toolchain.pythons import find_python
-from measuring import abipin, cost_of
+from measuring import ROUNDS, abipin, cost_of, middle
 
 CONSUMER, PYTHON, MODULE = "pypi:rmm-cu12==24.12.0", "3.10", "cuda.ccudart"
 LINE = "pypi:cuda-python>=12,<13"
@@ -42,6 +42,7 @@ def by_hand(wheels, folder):
 
 
 def first_check(against, wheels, folder):
+    """The ratio to the baseline, the baseline, both runs' costs, and the megabytes left behind."""
     cache = folder / "cache"
     for area in (each for each in AT_HAND if (cache_root() / each).exists()):
         shutil.copytree(cache_root() / area, cache / area, copy_function=os.link, symlinks=True)
@@ -53,9 +54,17 @@ def first_check(against, wheels, folder):
     left = (p for p in cache.rglob("*") if p.relative_to(cache).parts[0] not in AT_HAND)
     megabytes = sum(path.stat().st_size for path in left if path.is_file()) / 1e6
     floor = by_hand(wheels, folder)
+    return first.cpu / floor, floor, first, second, megabytes
+
+
+def bench_first_check(against, wheels, folder, rounds):
+    """Each round has its own baseline, since the machine's speed drifts."""
+    measured = [first_check(against, wheels, folder / f"round-{n}") for n in range(rounds)]
+    ratio, floor, first, second, megabytes = middle(measured)
+    ratios = ", ".join(f"{each[0]:.2f}" for each in measured)
     print(f"{len(wheels)} releases (targets: 1.5 times, and 5 MB a release)")
     print(f"  unzip and import  {floor:6.2f} s CPU")
-    print(f"  first check       {first}   {first.cpu / floor:.2f} times")
+    print(f"  first check       {first}   {ratio:.2f} times (rounds: {ratios})")
     print(f"  second check      {second}")
     print(f"  left in the cache {megabytes / len(wheels):6.2f} MB a release", flush=True)
 
@@ -87,7 +96,7 @@ if __name__ == "__main__":
     for part in sys.argv[1:] or ("line", "tenfold"):
         with tempfile.TemporaryDirectory(dir=cache_root().parent) as name:
             if part == "line":
-                first_check([LINE], line, Path(name))
+                bench_first_check([LINE], line, Path(name), ROUNDS)
             else:
                 many = list(copies(line, 10, Path(name)))
-                first_check(many, many, Path(name))
+                bench_first_check(many, many, Path(name), rounds=1)

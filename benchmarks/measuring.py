@@ -1,6 +1,7 @@
 """What a whole process costs, with its children."""
 
 import os
+import resource
 import subprocess
 import sys
 import tempfile
@@ -19,9 +20,11 @@ class Cost(NamedTuple):
     mib: float
     code: int
     output: str
+    is_own_peak: bool  # a child starts with its parent's high-water mark, which may hide its own
 
     def __str__(self):
-        return f"{self.cpu:6.2f} s CPU {self.wall:6.2f} s wall {self.mib:4.0f} MiB"
+        memory = f"{self.mib:4.0f}" if self.is_own_peak else "   ?"
+        return f"{self.cpu:6.2f} s CPU {self.wall:6.2f} s wall {memory} MiB"
 
     def succeeded(self):
         if self.code:
@@ -42,7 +45,8 @@ def cost_of(*command, env=None, cwd=None):
         output.seek(0)
         mib = usage.ru_maxrss / (1 << (20 if sys.platform == "darwin" else 10))
         cpu = usage.ru_utime + usage.ru_stime
-        return Cost(cpu, wall, mib, os.waitstatus_to_exitcode(status), output.read())
+        is_own_peak = usage.ru_maxrss > resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+        return Cost(cpu, wall, mib, os.waitstatus_to_exitcode(status), output.read(), is_own_peak)
 
 
 def abipin(*arguments, **options):
