@@ -37,7 +37,7 @@ class Elf(Image):
         # A file of debugging symbols keeps the header of the section, without its contents.
         if not self._places.get(_PT_DYNAMIC, (0, 0))[1]:
             return None
-        return self._dynamic.linkage(has_interpreter=_PT_INTERP in self._places)
+        return self._dynamic().linkage(has_interpreter=_PT_INTERP in self._places)
 
     def imports(self) -> dict[int, str]:
         return self._relocations(Tag.RELA, Tag.RELASZ) | self._jump_slots
@@ -66,8 +66,8 @@ class Elf(Image):
         table = records("<ii", self.data, offset + 12, count)
         return [(address + start, address + place) for start, place in table]
 
-    @cached_property
     def _dynamic(self) -> DynamicSection:
+        # Not cached: it refers to this image, and the cycle would keep the file's bytes in memory.
         return DynamicSection(self, *self._places.get(_PT_DYNAMIC, (0, 0)))
 
     @cached_property
@@ -75,7 +75,7 @@ class Elf(Image):
         return self._relocations(Tag.JMPREL, Tag.PLTRELSZ)
 
     def _relocations(self, table_tag: int, size_tag: int) -> dict[int, str]:
-        tags = self._dynamic.tags
+        tags = self._dynamic().tags
         count = tags.get(size_tag, 0) // RELOCATION_BYTES
         if not count:
             return {}
