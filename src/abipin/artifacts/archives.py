@@ -2,6 +2,7 @@
 
 import bz2
 import errno
+import hashlib
 import io
 import lzma
 import os
@@ -76,6 +77,12 @@ class Member:
         with _reading(self.archive):
             stream = self.opener()
             return stream.read(self.size + 1) if stream else b""
+
+    def sha256(self) -> str:
+        digest = hashlib.sha256()
+        for chunk in self.chunks():
+            digest.update(chunk)
+        return digest.hexdigest()
 
     def copy_to(self, target: Path) -> None:
         target.parent.mkdir(parents=True, exist_ok=True)

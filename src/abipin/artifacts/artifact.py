@@ -112,9 +112,18 @@ class Artifact(_Identity, frozen=True, dict=True):
 
     def read_files(self, wanted: Callable[[str], object]) -> Iterator[tuple[str, bytes]]:
         """The wanted files below site-packages, and modules elsewhere, each with its path."""
+        for member in self.members(wanted):
+            yield member.path, member.read()
+
+    def digests(self, wanted: Callable[[str], object]) -> dict[str, str]:
+        """The SHA-256 of each wanted file by its path, with none of them held in memory."""
+        return {member.path: member.sha256() for member in self.members(wanted)}
+
+    def members(self, wanted: Callable[[str], object]) -> Iterator[archives.Member]:
+        """As `read_files`, but not yet read."""
         for member in archives.members(self.path):
             if (member.site_path or member.path in self.odd_modules) and wanted(member.path):
-                yield member.path, member.read()
+                yield member
 
     def run_exports(self, *, constraints: bool = True) -> tuple[str, ...]:
         """The specs that a conda package exports, with or without those that only constrain."""

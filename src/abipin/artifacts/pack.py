@@ -8,6 +8,7 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 from abipin.artifacts.artifact import Artifact
+from abipin.files import Contents, spooled
 from abipin.platforms import Cell
 
 
@@ -17,8 +18,8 @@ def pack_wheel(
     """Write the package into the cell's subdir of `channel`. `host` is what it was built with."""
     library = "Lib" if cell.platform.startswith("win") else f"lib/python{cell.python}"
     files = (
-        (f"{library}/site-packages/{path}", data)
-        for path, data in wheel.read_files(set(wheel.site_files).__contains__)
+        (f"{library}/site-packages/{member.path}", spooled(member.chunks()))
+        for member in wheel.members(set(wheel.site_files).__contains__)
     )
     return pack_files(wheel.name, wheel.version, cell, depends, channel, files, host)
 
@@ -29,7 +30,7 @@ def pack_files(
     cell: Cell,
     depends: Sequence[str],
     channel: Path,
-    files: Iterable[tuple[str, bytes]] = (),
+    files: Iterable[tuple[str, Contents]] = (),
     host: Sequence[str] = (),
 ) -> Path:
     """As `pack_wheel`, from paths in a prefix with their bytes. A metapackage has none."""
@@ -39,8 +40,9 @@ def pack_files(
     index = {"name": name, "version": version, "build": build, "build_number": 0}
     index |= {"depends": depends, "subdir": cell.platform}
     stem, paths = f"{name}-{version}-{build}", []
-    (channel / cell.platform).mkdir(parents=True, exist_ok=True)
-    with conda_builder(stem, channel / cell.platform, compression_level=1) as tar:
+    folder = channel / cell.platform
+    folder.mkdir(parents=True, exist_ok=True)
+    with conda_builder(stem, folder, compression_level=1, compression_threads=0) as tar:
         for path, data in files:
             _add(tar, path, data)
             about = {"sha256": hashlib.sha256(data).hexdigest(), "size_in_bytes": len(data)}
@@ -50,10 +52,10 @@ def pack_files(
             _add(tar, "info/recipe/meta.yaml", json.dumps(recipe).encode())
         _add(tar, "info/index.json", json.dumps(index).encode())
         _add(tar, "info/paths.json", json.dumps({"paths": paths, "paths_version": 1}).encode())
-    return channel / cell.platform / f"{stem}.conda"
+    return folder / f"{stem}.conda"
 
 
-def _add(tar: tarfile.TarFile, name: str, data: bytes) -> None:
+def _add(tar: tarfile.TarFile, name: str, data: Contents) -> None:
     entry = tarfile.TarInfo(name)
     entry.size = len(data)
-    tar.addfile(entry, io.BytesIO(data))
+    tar.addfile(entry, io.BytesIO(data) if isinstance(data, bytes) else data)

@@ -18,7 +18,7 @@ from abipin.artifacts.settings import pip_settings
 from abipin.cache import cache_root, is_offline
 from abipin.config.model import Project
 from abipin.errors import UnsolvableError
-from abipin.files import scratch_folder
+from abipin.files import scratch_folder, sha256_of
 from abipin.manifest import Check, Kind
 from abipin.platforms import Cell, host_python, is_windows
 from abipin.specs import name_of
@@ -254,9 +254,9 @@ def _undeclared(project: Project, binaries: Artifact, cell: Cell) -> list[str]:
 
 def _holds(environment: Environment, wheel: Artifact) -> bool:
     """Whether the installed files are the wheel's own."""
-    for path, data in wheel.read_files(lambda path: ".dist-info/" not in path):
+    for path, sha256 in wheel.digests(lambda path: ".dist-info/" not in path).items():
         file = environment.site_packages / path
-        if not file.is_file() or file.read_bytes() != data:
+        if not file.is_file() or sha256_of(file) != sha256:
             return False
     return True
 

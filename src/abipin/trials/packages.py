@@ -1,6 +1,5 @@
 """What a conda package must hold and do: its pins, its binaries, its exports and its own tests."""
 
-import hashlib
 import json
 import shlex
 from collections.abc import Iterator, Sequence
@@ -57,9 +56,8 @@ def check_binaries(package: Artifact, wheel: Artifact) -> list[Check]:
     return tried_once((package.sha256, wheel.sha256, package.platform), compare)
 
 
-def _digests(artifact: Artifact) -> dict[str, bytes]:
-    binaries = artifact.read_files(set(artifact.extension_modules.values()).__contains__)
-    return {path: hashlib.sha256(data).digest() for path, data in binaries}
+def _digests(artifact: Artifact) -> dict[str, str]:
+    return artifact.digests(set(artifact.extension_modules.values()).__contains__)
 
 
 def check_exports(
