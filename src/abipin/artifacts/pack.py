@@ -4,6 +4,7 @@ import hashlib
 import io
 import json
 import tarfile
+import tempfile
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -43,6 +44,8 @@ def pack_files(
     folder = channel / cell.platform
     folder.mkdir(parents=True, exist_ok=True)
     with conda_builder(stem, folder, compression_level=1, compression_threads=0) as tar:
+        if isinstance(tar.fileobj, tempfile.SpooledTemporaryFile):
+            tar.fileobj.rollover()  # or the whole package would be in memory, uncompressed
         for path, data in files:
             _add(tar, path, data)
             about = {"sha256": hashlib.sha256(data).hexdigest(), "size_in_bytes": len(data)}
