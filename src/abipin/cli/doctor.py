@@ -60,7 +60,7 @@ def command(env: Path | None, names: tuple[str, ...], confirm: bool, as_json: bo
     for line in (*notes[:_ERRORS_SHOWN], *and_more(notes, _ERRORS_SHOWN, "(--json lists them)")):
         say(line)
     if skipped:
-        say(f"Read only as a provider, as its project forbids decoding it: {', '.join(skipped)}.")
+        say(f"Not checked as a consumer (decode = false in its abipin.toml): {', '.join(skipped)}.")
     fitting = f"{len(pairs) - len(faulty)} of {len(pairs)} consumer and provider pairs fit"
     if undecided := sum(pair.fit.verdict == "unknown" for pair in faulty):
         fitting += f", and {undecided} could not be checked"

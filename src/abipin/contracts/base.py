@@ -142,6 +142,10 @@ class Contract(ABC, Generic[Offer]):
         """The modules that were built for a later release than the rest, as optional ones are."""
         return ()
 
+    def bounds(self, needs: Sequence[Need], findings: Sequence[Finding], version: str) -> list[str]:
+        """PEP 440 bounds on a release that fits, from the needs and the findings on `version`."""
+        return []
+
     def doubts(self, needs: Sequence[Need], built: Offer, offer: Offer) -> Iterable[Finding]:
         """What may stop needs that are met from loading, where the witness offers `built`."""
         return ()

@@ -16,6 +16,7 @@ from abipin.compat.snapshots import modules_to_import
 from abipin.compat.workers import attempt
 from abipin.config.model import Project
 from abipin.config.promises import promise
+from abipin.contracts import CONTRACTS
 from abipin.contracts.needs import unmet_extras
 from abipin.doctor.commands import install_command, pip_command, upgrade_command
 from abipin.doctor.environment import InstalledEnvironment, InstalledPackage
@@ -179,6 +180,14 @@ class _RemedySearch:
                     required &= each.specifier
         return required
 
+    def _bounds(self) -> SpecifierSet:
+        """What the consumers' binaries show of a release that fits, with none at hand."""
+        bounds = SpecifierSet()
+        for pair, contract in product(self._pairs, CONTRACTS):
+            needs = pair.taken.of(contract.name)
+            bounds &= ",".join(contract.bounds(needs, pair.fit.findings, self._provider.version))
+        return bounds
+
     def _command(self, version: Version) -> str:
         """The command that installs a release, with its metapackage where one is installed."""
         project, environment, provider = self._project, self._environment, self._provider
@@ -195,10 +204,10 @@ class _RemedySearch:
 
     def _unchecked(self, installed: Version, why: str) -> Remedy:
         """A remedy from what is known without the list of releases."""
-        required = self._required()
-        away = _away_from(installed, self._project) if installed in required else ""
-        spec = ",".join(sorted({*map(str, required), *filter(None, away.split(","))}, reverse=True))
-        specs = [self._provider.name + spec]
+        required = self._required() & self._bounds()
+        if installed in required:
+            required &= _away_from(installed, self._project)
+        specs = [self._provider.name + ",".join(sorted(set(map(str, required)), reverse=True))]
         if self._unmet and self._provider.channel is not None:
             specs = self._unmet
         command = install_command(self._environment, self._provider, specs)

@@ -42,13 +42,8 @@ def unprovided(
                 library, "the system may have it, which is not looked at", "add --confirm"
             )
         else:
-            yield Finding(
-                LIBRARY_MISSING,
-                "info",
-                library,
-                cause=cause,
-                fix="install it, if you use that part",
-            )
+            fix = "install it, if you use that part"
+            yield Finding(LIBRARY_MISSING, "info", library, cause=f"{cause}; {fix}", fix=fix)
 
 
 def _leads_out(package: InstalledPackage, need: Need) -> bool:

@@ -1,5 +1,6 @@
 """NumPy's C API, on modules that are compiled with its own headers and really imported."""
 
+import shlex
 import sys
 
 import pytest
@@ -145,3 +146,21 @@ def test_numpy_in_diff_audit_and_doctor(offline, isolated_env, tmp_path):
     report = abipin_json("doctor", tmp_path / "env", expect=1)
     assert [each["rule"] for each in report["findings"]] == ["numpy-api"]
     assert report["remedies"][0]["command"].endswith("numpy==2.1")
+
+
+@pytest.mark.parametrize(
+    ("strings", "version", "numbers", "spec"),
+    [
+        ((CHECK,), "2.1", (0x2000000, 0x13), "numpy<2"),
+        ((PYBIND11,), "2.1", (0x2000000, 0x13), "numpy<2"),
+        (FOR_2_1, "2.0", (0x2000000, 0x12), "numpy>2.0"),
+    ],
+)
+def test_with_no_releases_at_hand_doctor_follows_the_numbers(
+    offline, tmp_path, strings, version, numbers, spec
+):
+    site = empty_environment(tmp_path / "env")
+    write_files(site, distribution("numpy", version, numpy_files(*numbers)))
+    write_files(site, distribution("user", "1", module_with(*strings), ["numpy"]))
+    [remedy] = abipin_json("doctor", tmp_path / "env", expect=1)["remedies"]
+    assert (shlex.split(remedy["command"])[-1], remedy["checked"]) == (spec, False)

@@ -94,6 +94,15 @@ class Numpy(Contract[ArrayApi]):
         later = {user for floor in floors if floor > usual for user in floors[floor]}
         return later if later and 2 * len(later) <= len(floors[usual]) else set()
 
+    def bounds(self, needs: Sequence[Need], findings: Sequence[Finding], version: str) -> list[str]:
+        is_for_numpy_1 = any(
+            need.kind == OLD_LAYOUT
+            or (need.kind == ABI and int(need.signature or "0", 16) < ABI_OF_NUMPY_2)
+            for need in needs
+        )
+        floors = [f">{version}"] if any(each.rule == API_RULE for each in findings) else []
+        return [*floors, "<2"] if is_for_numpy_1 else floors
+
     def diff(self, old: ArrayApi, new: ArrayApi, private: bool) -> Iterable[Finding]:
         if not (old.abi and new.abi):
             return
