@@ -249,7 +249,7 @@ def audit_target(
     if (
         target.repodata
         and not target.is_local
-        and (size := _download_size([*dependents, *others], known))
+        and (size := _download_size(dependents, others, known))
     ):
         announce(size)
     others = others if others and _may_be_linked(known, others[0]) else []
@@ -277,12 +277,16 @@ def _may_be_linked(releases: Releases, sample: Dependent) -> bool:
     return any((offer := c.load(outline)) is not None and not c.is_empty(offer) for c in static)
 
 
-def _download_size(dependents: Sequence[Dependent], releases: Releases) -> str | None:
-    unread = [each for each in dependents if known_reading(releases.project, each) is None]
+def _download_size(
+    dependents: Sequence[Dependent], others: Sequence[Dependent], releases: Releases
+) -> str | None:
+    unread = [e for e in (*dependents, *others) if known_reading(releases.project, e) is None]
     if not unread:
         return None
     count, size = releases.download_size(unread)
     own = f"{counted(len(unread), 'dependent')} ({megabytes(sum(e.size for e in unread))})"
+    if undeclared := len(set(others).intersection(unread)):
+        own += f", {undeclared} of them only to look for an undeclared link,"
     theirs = f"{counted(count, 'file')} of {releases.project.provider.name} ({megabytes(size)})"
     return f"this downloads {own} and up to {theirs} from the channel; --package chooses fewer"
 

@@ -14,9 +14,12 @@ from abipin.findings import Finding
 from abipin.text import and_more, counted
 
 _FINDINGS_SHOWN = 3
+_OF_BUILDS = (
+    "          Other builds may differ: only the builds above were read. `abipin audit` reads\n"
+    "          every build of a native library."
+)
 _OF_A_CHANNEL = (
-    "          That is the file's own pin, and only the builds above were read. `abipin audit`\n"
-    "          judges the pin that a channel serves, against every build of a native library."
+    "          That is the file's own pin; `abipin audit` judges the one that is served."
 )
 _OF_HAZARDS = (
     "A release whose types have changed is left out of the range. It is ok because it imports,\n"
@@ -124,6 +127,8 @@ def _print(report: CheckReport, everything: bool) -> None:
             last = provider.results[-1]
             if last.verdict == "ok" and not any(map(is_hazard, last.findings)):
                 say(f"          No release after {last.version} was checked.")
+            if is_conda:
+                say(_OF_BUILDS)
         else:
             line = " in the declared major line" if provider.declared else ""
             say(f"No range: no release that was checked{line} is known to fit.")

@@ -8,7 +8,8 @@ from abipin.artifacts.refs import Selection
 from abipin.cli.options import FILE, common_options, selection_options
 from abipin.cli.output import finish, print_table, progress, say
 from abipin.compat.snapshots import snapshot_of
-from abipin.contracts.snapshot import encode_snapshot
+from abipin.contracts.native import Native
+from abipin.contracts.snapshot import Snapshot, encode_snapshot
 from abipin.files import write_atomic
 
 
@@ -34,14 +35,33 @@ def command(ref: str, output: Path | None, selection: Selection, as_json: bool) 
     if as_json:
         click.echo(encode_snapshot(snapshot), nl=False)
     else:
-        say(f"{snapshot.label} ({snapshot.platform}, Python {snapshot.python})\n")
-        rows = []
-        for name, module in snapshot.modules.items():
-            if module.compiled and not module.error:
-                declared = snapshot.pxds[name].declarations if name in snapshot.pxds else {}
-                counts = (module.capsules or {}, module.types, declared)
-                rows.append([name, *(str(len(each)) for each in counts)])
-        print_table(("Module", "C symbols", "Types", "In .pxd"), rows)
+        say(f"{snapshot.label} ({snapshot.platform}, Python {snapshot.python})")
+        _print_modules(snapshot)
+        _print_libraries(snapshot)
         for name, error in snapshot.failures.items():
             say(f"{name} could not be read: {error}", "warning")
     finish(snapshot.exit_code)
+
+
+def _print_modules(snapshot: Snapshot) -> None:
+    rows = []
+    for name, module in snapshot.modules.items():
+        if module.compiled and not module.error:
+            declared = snapshot.pxds[name].declarations if name in snapshot.pxds else {}
+            counts = (module.capsules or {}, module.types, declared)
+            rows.append([name, *(str(len(each)) for each in counts)])
+    if rows:
+        say()
+        print_table(("Module", "C symbols", "Types", "In .pxd"), rows)
+
+
+def _print_libraries(snapshot: Snapshot) -> None:
+    offer = Native().load(snapshot)
+    rows = [
+        [each.name, "not read" if each.error else str(len(set().union(*each.exports.values())))]
+        for each in (offer.libraries if offer else ())
+        if not each.is_private
+    ]
+    if rows:
+        say()
+        print_table(("Library", "Symbols"), rows)

@@ -30,7 +30,7 @@ def check(candidate: GateInput) -> Iterator[Finding]:
                         old=", ".join(allowed),
                         new=library,
                         cause=f"Users of line {candidate.line_name} do not have this library.",
-                        fix="Load the line's own, or add this one to its sonames in abipin.toml.",
+                        fix="Load the expected library, or add this one to sonames in abipin.toml.",
                     )
     names_seen = ", ".join(sorted(seen)) or "none; a name made at run time cannot be seen"
     yield Finding(SEEN, "info", None, cause=f"Library names of the line's table: {names_seen}.")

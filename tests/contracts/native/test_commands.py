@@ -38,7 +38,7 @@ def test_check_gives_holes_and_a_cap(kiln):
     assert report["range"]["conda"] == ">=1.0,<1.4a0"
     printed = abipin("check", kiln.package, *against, expect=1).stdout
     assert "conda     kiln >=1.0,<1.4a0" in printed and "PEP 440" not in printed
-    assert "only the builds above were read" in printed
+    assert "only the builds above were read" in printed.partition("Declared")[0]
 
 
 def test_with_only_cython_nothing_is_compared_and_nothing_advised(kiln):
@@ -107,7 +107,8 @@ def test_a_saved_snapshot_speaks_for_the_libraries_and_an_older_one_says_that_it
     kiln, tmp_path
 ):
     saved = tmp_path / "kiln.json"
-    abipin("inspect", kiln.packages["2.0", "0"], "--output", saved, expect=0)
+    printed = abipin("inspect", kiln.packages["2.0", "0"], "--output", saved, expect=0).stdout
+    assert "\nlibkiln.so" in printed and "Module" not in printed
     abipin("check", kiln.package, "--against", saved, expect=1)
     saved.write_text(json.dumps(json.loads(saved.read_text()) | {"contracts": {}}))
     [result] = abipin_json("check", kiln.package, "--against", saved, expect=0)["results"]
@@ -198,6 +199,14 @@ def test_an_audit_says_what_it_will_download(kiln):
     with servers.file_server(kiln.channel) as url:
         done = abipin("audit", "--provider", "kiln", "--channel", url, "--platform", HOST, expect=1)
     assert "downloads 1 dependent (0.0 MB) and up to 8 files of kiln" in done.stderr
+
+
+def test_it_says_which_downloads_do_not_require_the_provider(kiln):
+    kiln.add("stranger", {"share/stranger": b""})
+    with servers.file_server(kiln.channel) as url:
+        options = ("--channel", url, "--platform", HOST, "--package", "*")
+        done = abipin("audit", "--provider", "kiln", *options, expect=1)
+    assert "of them only to look for an undeclared link, and up to" in done.stderr
 
 
 def conda_prefix(kiln, folder, release, potter=None):
