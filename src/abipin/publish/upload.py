@@ -21,7 +21,7 @@ from abipin.text import some_of
 from abipin.versions import parse_version, same_version
 
 Waiver = Literal[
-    "incomplete", "warnings", "unpatched", "uninstallable", "unproved", "lint", "closed"
+    "incomplete", "warnings", "unpatched", "uninstallable", "unproved", "lint", "closed", "lifting"
 ]
 Action = Literal["publish", "skip", "withdrawn"]
 
