@@ -69,6 +69,7 @@ class Building:
     maintainers: tuple[Maintainer, ...] = ()  # of the source recipes
     source_url: str | None = None  # with {version} in it
     folders: Mapping[PackageName, RelativePath] = field(default_factory=dict)  # in the source
+    sdist: bool = True  # whether a build from source stages one
     conda_names: Mapping[PackageName, PackageName] = field(default_factory=dict)
     toolkit_variables: tuple[Variable, ...] = ()  # tell a source build where the headers are
     # A wheel that is numbered like the provider, and pins the toolkit's wheels that are not.
