@@ -6,8 +6,32 @@ from collections.abc import Iterable
 from packaging.version import Version
 
 from abipin.config.model import Break, Project
+from abipin.errors import AbipinError
 from abipin.specs import name_of
 from abipin.versions import VersionRange, reaches
+
+# What the gates write where a person has to give the reason.
+PLACEHOLDER_REASON = "SAY WHY"
+_PLACEHOLDER = re.compile(rf"{PLACEHOLDER_REASON}|TODO|TBD|FIXME|XXX|REASON|WHY", re.I)
+
+
+def is_placeholder(reason: str) -> bool:
+    """Whether a reason only marks the place for one, as "TODO" does."""
+    return bool(_PLACEHOLDER.fullmatch(reason.strip(" .:!?<>[]") or PLACEHOLDER_REASON))
+
+
+def require_reasons(project: Project) -> None:
+    """Raise if a break, an acceptance or a broken release has a placeholder for its reason."""
+    entries = [(f"the break at {each.version}", each.reason) for each in project.breaks]
+    entries += [(f"the accepted {each.rule}", each.reason) for each in project.accepted]
+    for line in project.lines.values():
+        entries += [(f"the broken {version}", reason) for version, reason in line.broken.items()]
+    for entry, reason in entries:
+        if is_placeholder(reason):
+            raise AbipinError(
+                f"{project.file}: the reason of {entry} is still '{reason}'",
+                "say what changed, since its users will read that",
+            )
 
 
 def boundaries(project: Project, line_name: str) -> list[Version]:
