@@ -10,6 +10,7 @@ from abipin.errors import AbipinError
 from abipin.files import read_text, write_atomic
 from abipin.findings import Finding
 from abipin.platforms import NOARCH, Cell, file_key, python_fits
+from abipin.served import ManifestContext
 from abipin.versions import same_version
 
 GATES = "gates"  # the name of their check
@@ -32,6 +33,7 @@ class GateBasis(msgspec.Struct, frozen=True):
     baseline: str | None
     successor: str | None
     declarations: str  # a digest of what abipin.toml accepts, and says of the line
+    interim: tuple[str, ...] = ()  # the withdrawn releases and pre-releases since the baseline
 
 
 class Check(msgspec.Struct, frozen=True):
@@ -153,7 +155,9 @@ class Versioned(msgspec.Struct):
     schema: int
 
 
-def decode_manifest(data: bytes | str, where: object) -> Manifest:
+def decode_manifest(
+    data: bytes | str, where: object, context: ManifestContext | None = None
+) -> Manifest:
     try:
         schema = msgspec.json.decode(data, type=Versioned).schema
         if schema != SCHEMA:

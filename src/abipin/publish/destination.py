@@ -7,20 +7,16 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TypeVar
 
-import msgspec
-
 from abipin.artifacts.channels import channel_urls, default_channel_url
 from abipin.artifacts.history import Published
 from abipin.artifacts.http import RequestRefused
 from abipin.artifacts.listing import ListedFile
-from abipin.artifacts.settings import as_url
 from abipin.channel.repodata import records_of
 from abipin.config.destinations import LOCAL
 from abipin.config.model import Project
 from abipin.errors import AbipinError
 from abipin.files import locked
 from abipin.manifest import MANIFEST_FILE, Entry, Kind, Manifest, Withdrawal
-from abipin.platforms import NOARCH
 from abipin.progress import caution
 from abipin.publish.backends.base import (
     ChangedMeanwhile,
@@ -30,10 +26,11 @@ from abipin.publish.backends.base import (
     Target,
 )
 from abipin.publish.backends.folder import FileManifestStore, FolderChannel, FolderIndex
+from abipin.publish.history import ever_served
 from abipin.publish.outdir import OutputDir, is_prerelease
 from abipin.publish.removals import NamedFile, removed_files
 from abipin.text import suggest
-from abipin.versions import same_version, version_or_none, version_order
+from abipin.versions import same_version, version_or_none
 
 T = TypeVar("T")
 
@@ -96,27 +93,24 @@ class Destination:
 
         def read() -> Manifest:
             listed = [*self.holdings(self.index), *self.holdings(self.channel)]
-            try:
-                listed += self.holdings(self.label)
-            except RequestRefused as error:  # as some servers answer for one that does not exist
-                caution(f"passing over the channel of pre-releases: {error.cause}")
+            listed += self._prereleases()
             entries = (_entry(f, f.sha256) for f in listed if f.sha256 and f.platforms)
             return self.manifest().with_entries(entries)
 
         return self.run(read, writes=False)
 
+    def _prereleases(self) -> list[ListedFile]:
+        try:
+            return self.holdings(self.label)
+        except RequestRefused as error:  # as some servers answer for one that does not exist
+            caution(f"passing over the channel of pre-releases: {error.cause}")
+            return []
+
     def history(self) -> Published:
         """The provider's releases here: its wheels, and the conda packages of those with none."""
-        files = self.listing(self.index)
-        has_wheels = {(version_order(f.version)[0], each) for f in files for each in f.platforms}
-        for file in self.holdings(self.channel):
-            subdir = file.platforms[0]
-            if subdir == NOARCH or (version_order(file.version)[0], subdir) in has_wheels:
-                continue
-            if isinstance(self.channel, OwnedChannel):
-                url = as_url(str(self.channel.locate(subdir, file.filename)))
-                file = msgspec.structs.replace(file, url=url)
-            files.append(file)
+        wheels, names = self.listing(self.index), self.project.provider.names
+        files = [*wheels, *ever_served(self.channel, self.holdings(self.channel), names, wheels)]
+        files += ever_served(self.label, self._prereleases(), names, wheels)
         manifest = self.manifest()
         recorded = [each.version for each in manifest.entries]
         recorded += [each.version for each in manifest.withdrawals]
