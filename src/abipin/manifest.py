@@ -18,11 +18,12 @@ MANIFEST_FILE = "manifest.json"
 SCHEMA = 1
 MAX_MANIFEST_BYTES = 1 << 30
 
-Kind = Literal["wheel", "conda"]
+Kind = Literal["wheel", "conda", "sdist"]
 Status = Literal["passed", "failed", "skipped", "warning"]
 # These become parts of paths and URLs, so they can hold no separator.
 PathPart = Annotated[str, msgspec.Meta(pattern=r"^\w[\w.+!-]*\Z")]
 _HexDigest = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{64}\Z")]
+# What each cell has.
 # Wheels first: a conda package that a cut-off run still owes can be rebuilt from its wheel.
 KINDS: tuple[Kind, ...] = ("wheel", "conda")
 
@@ -46,6 +47,7 @@ class Check(msgspec.Struct, frozen=True):
     note: str = ""  # what a reader of the summary has to know, though the check passed
     basis: GateBasis | None = None  # of the gates
     emulator: str | None = None  # what it ran under, if not natively
+    python: str | None = None  # of the cell that it ran in; None in early manifests
 
     @property
     def cause(self) -> str:
@@ -60,7 +62,7 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
     kind: Kind
     name: PathPart
     version: str
-    platform: PathPart  # a conda subdir; `noarch` for a metapackage
+    platform: PathPart  # a conda subdir; `noarch` for a metapackage, `source` for an sdist
     python: str | None = None  # None where any will do
     or_later: bool = False  # whether later Pythons fit too, as with abi3
     build: str = ""  # conda's build string
@@ -68,7 +70,8 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
     requires_python: str | None = None  # of a wheel
     checks: tuple[Check, ...] = ()
     run_exports: tuple[str, ...] | None = None  # of a conda package; None where not known
-    # The release's cells when it was built, as "platform/python"; "noarch/" is its metapackage.
+    # The release's cells when it was built, as "platform/python"; "noarch/" is its metapackage,
+    # and "source/" its sdists.
     matrix: tuple[str, ...] = ()
 
     @property

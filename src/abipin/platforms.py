@@ -9,11 +9,13 @@ from dataclasses import dataclass
 
 from packaging.markers import UndefinedComparison, UndefinedEnvironmentName
 from packaging.requirements import Requirement
+from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.tags import Tag
 
 from abipin.errors import AbipinError
 
 NOARCH = "noarch"
+SOURCE = "source"  # what an sdist has in place of a platform
 
 
 @dataclass(frozen=True)
@@ -165,7 +167,8 @@ def _host_glibc() -> tuple[int, ...] | None:
 
 def wheel_python(tags: Iterable[Tag]) -> tuple[str | None, bool] | None:
     """The CPython that a wheel is for (None for any) and whether later ones fit too."""
-    for tag in sorted(tags, key=lambda tag: (len(tag.interpreter), str(tag))):
+    # Of abi3.abi3t, the second says more: see `python_fits`.
+    for tag in sorted(tags, key=lambda tag: (len(tag.interpreter), tag.abi != "abi3t", str(tag))):
         if match := re.fullmatch(r"cp3(\d{1,2})", tag.interpreter):
             return f"3.{match[1]}{'t' if tag.abi.endswith('t') else ''}", tag.abi.startswith("abi3")
         if tag.interpreter.startswith("py3"):
@@ -190,9 +193,26 @@ def conda_python(depends: Iterable[str], build: str) -> tuple[str | None, bool]:
 
 
 def python_fits(wanted: str, built_for: str | None, or_later: bool) -> bool:
+    """Whether the `wanted` Python can load a file.
+
+    The stable ABI, abi3, needs the GIL. The free-threaded one, abi3t, does with or without it.
+    """
     if built_for is None or wanted == built_for:
         return True
-    return or_later and not wanted.endswith("t") and python_order(wanted) > python_order(built_for)
+    if wanted.endswith("t") and not built_for.endswith("t"):
+        return False
+    return or_later and python_order(wanted)[0] >= python_order(built_for)[0]
+
+
+@functools.lru_cache(maxsize=1024)
+def python_admitted(python: str, requires_python: str) -> bool:
+    """Whether a Requires-Python admits some release of `python`. pip ignores an invalid one."""
+    try:
+        admitted = SpecifierSet(requires_python)
+    except InvalidSpecifier:
+        return True
+    # A bound may lie inside a series, as in >=3.10.2.
+    return any(f"{python.removesuffix('t')}.{patch}" in admitted for patch in (0, 999))
 
 
 def file_key(subdir: str, filename: str) -> str:

@@ -199,7 +199,7 @@ def test_yanking_one_wheel_says_that_it_takes_the_release(demo, pypi):
     request = WithdrawalRequest(Version("1.1"), "It crashes", second)
     assert withdraw(demo.destination("there"), request, dry_run=True).along == (first,)
     [step] = withdraw(demo.destination("there"), request).steps
-    assert step.endswith("That takes the whole release, with its 2 wheels.")
+    assert step.endswith("That takes the whole release, with its 2 files.")
 
 
 @pytest.fixture(scope="session")

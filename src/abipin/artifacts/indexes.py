@@ -1,15 +1,15 @@
-"""The wheels that the user's indexes and find-links locations list."""
+"""The wheels and sdists that the user's indexes and find-links locations list."""
 
 import hashlib
 import itertools
 import re
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from urllib.parse import urldefrag, urljoin
 
 import msgspec
-from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
+from packaging.utils import canonicalize_name, parse_sdist_filename, parse_wheel_filename
 
 from abipin.artifacts import http
 from abipin.artifacts.listing import LISTING_MAX_AGE, ListedFile
@@ -17,9 +17,10 @@ from abipin.artifacts.pages import ACCEPT, Link, ProjectPage, linked_filename, p
 from abipin.artifacts.settings import pip_settings
 from abipin.cache import cache_get, cache_key, cache_put, is_offline
 from abipin.errors import NetworkError, NotFoundError
-from abipin.platforms import wheel_platforms, wheel_python
+from abipin.platforms import SOURCE, wheel_platforms, wheel_python
 from abipin.progress import caution
 
+_LISTING_FORMAT = 2
 # By extra index, when it gave no answer and how. Each try takes a quarter of a minute.
 _down: dict[str, tuple[float, NetworkError]] = {}
 
@@ -31,7 +32,13 @@ class FoundWheels:
 
 
 def find_wheels(names: Sequence[str], max_age: float | None = LISTING_MAX_AGE) -> FoundWheels:
-    """The projects' wheels wherever the user's pip would look. `max_age=None` takes any cached.
+    """As `find_files`, but only the wheels for CPython."""
+    found = find_files(names, max_age)
+    return FoundWheels(list(filter(_is_cpython_wheel, found.files)), found.unread)
+
+
+def find_files(names: Sequence[str], max_age: float | None = LISTING_MAX_AGE) -> FoundWheels:
+    """The projects' files wherever the user's pip would look. `max_age=None` takes any cached.
 
     As pip does, this passes over an extra index that is down or forbids, though with a warning.
     """
@@ -43,7 +50,7 @@ def find_wheels(names: Sequence[str], max_age: float | None = LISTING_MAX_AGE) -
         page = f"{place}/{canonicalize_name(name)}/" if place in settings.indexes else place
         try:
             _require_up(place)
-            for file in wheels_on_page(page, name, max_age):
+            for file in files_on_page(page, name, max_age):
                 found.setdefault(file.filename, file)
         except NetworkError as error:
             if place == main:
@@ -82,11 +89,19 @@ def _pass_over(place: str, error: NetworkError) -> None:
 
 
 def wheels_on_page(url: str, name: str, max_age: float | None = 0) -> list[ListedFile]:
-    """The wheels of `name` on one project page, or in one folder; none if there is no such page."""
+    """As `files_on_page`, but only the wheels for CPython."""
+    return list(filter(_is_cpython_wheel, files_on_page(url, name, max_age)))
+
+
+def files_on_page(url: str, name: str, max_age: float | None = 0) -> list[ListedFile]:
+    """The wheels and sdists of `name` on one project page, or in one folder, if there is one.
+
+    A wheel that abipin has no cell for, as one for musl or PyPy, has no `platforms`.
+    """
     name = canonicalize_name(name)
     if http.local_path(url) is not None:
-        return list(_wheels(*_readable_page(url), name))
-    key = cache_key(url, name)
+        return _files(*_readable_page(url), name)
+    key = cache_key(_LISTING_FORMAT, url, name)
     age = 0 if http.is_local(url) else None if is_offline() else max_age
     files = cache_get("listings", key, list[ListedFile], age)
     if files is None:
@@ -95,7 +110,7 @@ def wheels_on_page(url: str, name: str, max_age: float | None = 0) -> list[Liste
         content = cache_key(base, name, hashlib.sha256(msgspec.msgpack.encode(page)).digest())
         is_same = cache_get("listings", cache_key(key), str) == content
         files = cache_get("listings", key, list[ListedFile]) if is_same else None
-        files = cache_put("listings", key, files or list(_wheels(page, base, name)))
+        files = cache_put("listings", key, files or _files(page, base, name))
         cache_put("listings", cache_key(key), content)
     return [msgspec.structs.replace(file, url=http.with_login(file.url, url)) for file in files]
 
@@ -114,7 +129,8 @@ def read_page(url: str) -> tuple[ProjectPage, str]:
     page = path if path.is_file() else path / "index.html"
     if page.is_file():
         return parse_page(page.read_bytes(), str(page)), page.as_uri()
-    return ProjectPage([Link(each.name, each.as_uri()) for each in sorted(path.glob("*.whl"))]), url
+    files = sorted([*path.glob("*.whl"), *path.glob("*.tar.gz")])
+    return ProjectPage([Link(each.name, each.as_uri()) for each in files]), url
 
 
 def _without_login(url: str) -> str:
@@ -128,26 +144,48 @@ def _readable_page(url: str) -> tuple[ProjectPage, str]:
     return page, base
 
 
-def _wheels(page: ProjectPage, base: str, name: str) -> Iterator[ListedFile]:
-    for link in page.files:
-        try:
+def version_of_file(filename: str, name: str) -> str | None:
+    """The version in the file name of a wheel or an sdist of `name`; None for any other file."""
+    file = _listed(Link(filename, ""), "")
+    return file.version if file and file.name == canonicalize_name(name) else None
+
+
+def _files(page: ProjectPage, base: str, name: str) -> list[ListedFile]:
+    listed = (_listed(link, base) for link in page.files)
+    return [file for file in listed if file and file.name == name]
+
+
+def _listed(link: Link, base: str) -> ListedFile | None:
+    is_wheel = link.filename.endswith(".whl")
+    try:
+        if is_wheel:
             project, version, build, tags = parse_wheel_filename(link.filename)
-        except (InvalidWheelFilename, ValueError):
-            continue
-        python = wheel_python(tags)
-        sha256 = link.hashes.get("sha256", "").lower()
-        if project == name and python is not None:
-            yield ListedFile(
-                kind="wheel",
-                name=name,
-                version=str(version),
-                filename=link.filename,
-                url=urldefrag(urljoin(base, link.url)).url,
-                sha256=sha256 if re.fullmatch(r"[0-9a-f]{64}", sha256) else None,
-                platforms=wheel_platforms(tags),
-                python=python[0],
-                or_later=python[1],
-                build_number=build[0] if build else 0,
-                yanked=link.yanked not in (False, None),
-                uploaded=link.upload_time,
-            )
+        else:
+            (project, version), build, tags = parse_sdist_filename(link.filename), (), frozenset()
+    except ValueError:
+        return None
+    python = wheel_python(tags)
+    if python:
+        platforms = wheel_platforms(tags)
+    else:
+        python, platforms = (None, False), () if is_wheel else (SOURCE,)
+    sha256 = link.hashes.get("sha256", "").lower()
+    return ListedFile(
+        kind="wheel" if is_wheel else "sdist",
+        name=project,
+        version=str(version),
+        filename=link.filename,
+        url=urldefrag(urljoin(base, link.url)).url,
+        sha256=sha256 if re.fullmatch(r"[0-9a-f]{64}", sha256) else None,
+        platforms=platforms,
+        python=python[0],
+        or_later=python[1],
+        build_number=build[0] if build else 0,
+        yanked=link.yanked not in (False, None),
+        uploaded=link.upload_time,
+        requires_python=link.requires_python or "",
+    )
+
+
+def _is_cpython_wheel(file: ListedFile) -> bool:
+    return file.python is not None or file.or_later

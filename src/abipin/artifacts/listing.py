@@ -5,7 +5,7 @@ import msgspec
 from abipin.artifacts.artifact import Artifact, open_artifact
 from abipin.artifacts.http import download
 from abipin.manifest import Kind
-from abipin.platforms import NOARCH, file_key, python_fits
+from abipin.platforms import NOARCH, file_key, python_admitted, python_fits
 
 # How long a listing is trusted without asking again.
 LISTING_MAX_AGE = 600.0
@@ -25,6 +25,7 @@ class ListedFile(msgspec.Struct, frozen=True):
     build_number: int = 0
     yanked: bool = False
     uploaded: str | None = None  # ISO 8601
+    requires_python: str = ""  # where an index's page says
 
     @property
     def key(self) -> str:
@@ -32,8 +33,14 @@ class ListedFile(msgspec.Struct, frozen=True):
         return file_key(self.platforms[0], self.filename) if self.kind == "conda" else self.filename
 
     def fits(self, platform: str, python: str | None) -> bool:
+        """Whether an installer takes the file on `platform`, for `python` or else for any."""
         on_platform = platform in self.platforms or NOARCH in self.platforms
-        return on_platform and (python is None or python_fits(python, self.python, self.or_later))
+        if python is None or not on_platform:
+            return on_platform
+        if "-abi3t-" in self.filename and not python.endswith("t"):
+            return False  # it would load, but installers want the tag abi3 as well (PEP 803)
+        is_admitted = python_admitted(python, self.requires_python)
+        return is_admitted and python_fits(python, self.python, self.or_later)
 
     def fetch(self) -> Artifact:
         return open_artifact(download(self.url, self.filename, self.sha256))

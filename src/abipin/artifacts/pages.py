@@ -16,6 +16,7 @@ class Link(msgspec.Struct, rename="kebab"):
     hashes: dict[str, str] = {}
     yanked: bool | str | None = False
     upload_time: str | None = None
+    requires_python: str | None = None
 
 
 class ProjectPage(msgspec.Struct, rename="kebab"):
@@ -72,7 +73,9 @@ def parse_page(text: bytes, where: str) -> ProjectPage:
         url, fragment = urldefrag(anchor["href"])
         algorithm, _, digest = fragment.partition("=")
         url, yanked = urljoin(tags.base, url), "data-yanked" in anchor
-        links.append(Link(linked_filename(url), url, {algorithm: digest}, yanked))
+        link = Link(linked_filename(url), url, {algorithm: digest}, yanked)
+        link.requires_python = anchor.get("data-requires-python")
+        links.append(link)
     return ProjectPage(links, {"status": tags.meta.get("pypi:project-status")})
 
 

@@ -161,7 +161,7 @@ StatusRowJson = _object(
 StatusJson = _object(ok=bool, cells=[StatusRowJson])
 WithdrawJson = _object(
     version=Text, build=str | None, undo=bool, dry_run=bool, wheels=[str], packages=[str],
-    stranded=[str], unchecked=str | None, emptied=[str], along=[str], steps=[str],
+    stranded=[str], unchecked=str | None, emptied=[str], along=[str], steps=[str], sdists=[str],
 )
 CellJson = _object(platform=str, python=str)
 RebuildJson = _object(

@@ -66,7 +66,7 @@ def command(
 
 
 def _print_files(seen: Withdrawn, verb: str) -> None:
-    for name in (*seen.wheels, *seen.packages):
+    for name in (*seen.wheels, *seen.sdists, *seen.packages):
         say(f"{verb:<8}  {name}")
     if seen.along:
         say(

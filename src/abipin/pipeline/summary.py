@@ -155,9 +155,9 @@ def _patch_stage(patch: Patch) -> Stage:
 def files_text(entries: Iterable[Entry]) -> str:
     """How many files there are of each kind."""
     counts = Counter(entry.kind for entry in entries)
-    nouns = {"wheel": "wheel", "conda": "conda package"}
+    nouns = {"wheel": "wheel", "conda": "conda package", "sdist": "sdist"}
     parts = [counted(count, nouns[kind]) for kind, count in sorted(counts.items())]
-    return " and ".join(parts) or "no file"
+    return " and ".join(filter(None, (", ".join(parts[:-1]), *parts[-1:]))) or "no file"
 
 
 def _pins(project: Project, version: Version) -> dict[str, str]:

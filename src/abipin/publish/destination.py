@@ -108,7 +108,8 @@ class Destination:
 
     def history(self) -> Published:
         """The provider's releases here: its wheels, and the conda packages of those with none."""
-        wheels, names = self.listing(self.index), self.project.provider.names
+        names = self.project.provider.names
+        wheels = [each for each in self.listing(self.index) if each.kind == "wheel"]
         files = [*wheels, *ever_served(self.channel, self.holdings(self.channel), names, wheels)]
         files += ever_served(self.label, self._prereleases(), names, wheels)
         manifest = self.manifest()
@@ -155,7 +156,7 @@ class Destination:
         return self.label if is_prerelease(version) else self.channel
 
     def target_for(self, kind: Kind, version: object) -> Target | None:
-        return self.index if kind == "wheel" else self.channel_for(version)
+        return self.channel_for(version) if kind == "conda" else self.index
 
     def owned_channels(self, version: object = None) -> list[OwnedChannel]:
         """The channels to patch: the main one, and the label if it has files or gets `version`."""

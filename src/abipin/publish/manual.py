@@ -47,10 +47,10 @@ def _index_steps(destination: Destination, withdrawal: Withdrawal, undo: bool) -
             continue
         if index.is_warehouse:
             page = f"{index.url.removesuffix('/simple')}/manage/project/{name}/releases/"
-            wheels = sum(same_version(file.version, withdrawal.version) for file in listed)
+            files = sum(same_version(file.version, withdrawal.version) for file in listed)
             yield (
                 f"Open {page} and choose Options, {verb} for {withdrawal.version}{why} "
-                f"That takes the whole release, with its {counted(wheels, 'wheel')}."
+                f"That takes the whole release, with its {counted(files, 'file')}."
             )
         else:
             what = withdrawal.build or f"{name} {withdrawal.version}"

@@ -105,10 +105,13 @@ class _StatusReader:
         tag = self._tags.get(version, "missing") if self._tags else None
         rows = []
         for cell in self._cells(version):
-            index, channel = (self._state(kind, version, cell) for kind in ("wheel", "conda"))
+            index = self._state(cell.kinds[0], version, cell)
+            channel = self._state("conda", version, cell) if "conda" in cell.kinds else None
+            if index is None and channel is None:
+                continue
             if index == "withdrawn" and channel == "missing":
                 channel = "withdrawn"  # a channel shows no difference
-            build, expected = self._builds(version, cell)
+            build, expected = self._builds(version, cell) if channel else (None, None)
             if channel == "published" and (build or 0) < (expected or 0):
                 channel = "missing"
             if index == "missing" and self._why_closed(

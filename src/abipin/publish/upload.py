@@ -11,8 +11,8 @@ from abipin.artifacts.listing import ListedFile
 from abipin.artifacts.matrix import known_cells, line_cells
 from abipin.config.model import Project
 from abipin.errors import AbipinError, NotFoundError, RefusedError
-from abipin.manifest import KINDS, Entry, Manifest, read_manifest
-from abipin.platforms import NOARCH, python_fits
+from abipin.manifest import KINDS, Entry, Kind, Manifest, read_manifest
+from abipin.platforms import NOARCH, SOURCE, python_fits
 from abipin.progress import Progress
 from abipin.publish.backends.base import Target, name_taken
 from abipin.publish.destination import Destination
@@ -24,6 +24,8 @@ Waiver = Literal[
     "incomplete", "warnings", "unpatched", "uninstallable", "unproved", "lint", "closed", "lifting"
 ]
 Action = Literal["publish", "skip", "withdrawn"]
+# The sdist after the wheels, or pip would compile it while they are on their way.
+_ORDER: tuple[Kind, ...] = ("wheel", "sdist", "conda")
 
 
 @dataclass(frozen=True)
@@ -74,7 +76,7 @@ def plan_uploads(
     """What the destination takes, in the order of publishing. Refuses a name that is taken."""
     recorded = {entry.key: entry.sha256 for entry in manifest.entries}
     uploads = []
-    for kind in KINDS:
+    for kind in _ORDER:
         of_kind = [file for file in files if file.entry.kind == kind]
         target = destination.target_for(kind, of_kind[0].entry.version) if of_kind else None
         if target is None or not target.takes_uploads:
@@ -87,7 +89,7 @@ def plan_uploads(
             action: Action = "skip" if key in there else "publish"
             withdrawn = manifest.withdrawal_of(file.entry)
             uploads.append(Upload(file, target, "withdrawn" if withdrawn else action))
-        new = (each for each in uploads if each.target is target and each.action == "publish")
+        new = (each for each in uploads if each.entry.kind == kind and each.action == "publish")
         target.require_room_for([each.entry for each in new])
     return sorted(uploads, key=lambda upload: (*_batch(upload), upload.entry.key))
 
@@ -139,12 +141,13 @@ def require_complete(
     """Refuse a release unless every cell is in this run, or at the destination already."""
     expected = expected_files(project, version, (upload.entry for upload in uploads))
     missing = []
-    for kind in KINDS:
+    for kind in _ORDER:
         target = destination.target_for(kind, version)
         if target is None or not target.takes_uploads:
             continue
         entries = [upload.entry for upload in uploads if upload.entry.kind == kind]
-        if unfilled := [cell for cell in expected if not any(map(cell.matches, entries))]:
+        wanted = [cell for cell in expected if kind in cell.kinds]
+        if unfilled := [cell for cell in wanted if not any(map(cell.matches, entries))]:
             listed = destination.holdings(target)
             there = [file for file in listed if same_version(file.version, str(version))]
             missing += [
@@ -182,7 +185,7 @@ def send(destination: Destination, uploads: Sequence[Upload], progress: Progress
 
 def _batch(upload: Upload) -> tuple[bool, int]:
     """The upload's place in the order: binaries before the metapackage that needs them."""
-    return upload.entry.platform == NOARCH, KINDS.index(upload.entry.kind)
+    return upload.entry.platform in (NOARCH, SOURCE), _ORDER.index(upload.entry.kind)
 
 
 def _place(entry: Entry) -> tuple[object, ...]:
@@ -213,7 +216,7 @@ def _require_gated(file: StagedFile) -> None:
 
 @dataclass(frozen=True)
 class ExpectedFile:
-    """One package in one cell of the matrix. The metapackage has a single one."""
+    """One package in one cell of the matrix. The metapackage, like an sdist, has a single one."""
 
     name: str
     platform: str
@@ -221,6 +224,11 @@ class ExpectedFile:
 
     def __str__(self) -> str:
         return " ".join(filter(None, (self.name, self.platform, self.python)))
+
+    @property
+    def kinds(self) -> tuple[Kind, ...]:
+        """The kinds that it comes in, that of the index first."""
+        return ("sdist",) if self.platform == SOURCE else KINDS
 
     def matches(self, file: Entry | ListedFile) -> bool:
         platforms = (file.platform,) if isinstance(file, Entry) else file.platforms
@@ -245,4 +253,7 @@ def expected_files(
             ExpectedFile(binaries, cell.platform, cell.python)
             for cell in cells or known_cells(project, version)
         ]
-    return expected + [ExpectedFile(name, NOARCH, None) for name in metapackage]
+    expected += [ExpectedFile(name, NOARCH, None) for name in metapackage]
+    if f"{SOURCE}/" in built:
+        expected += [ExpectedFile(name, SOURCE, None) for name in (binaries, *metapackage)]
+    return expected

@@ -51,6 +51,7 @@ class Withdrawn:
     emptied: tuple[str, ...] = ()  # the cells that withdrawing one build would leave without any
     along: tuple[str, ...] = ()  # the other wheels that the index can only yank with these
     steps: tuple[str, ...] = ()  # what is left for a person to do
+    sdists: tuple[str, ...] = ()
 
 
 def withdraw(
@@ -80,8 +81,9 @@ def withdraw(
 def _preview(destination: Destination, request: WithdrawalRequest, progress: Progress) -> Withdrawn:
     progress(f"reading the destination {destination.name}")
     destination.list_nothing_new()
-    listed = filter(request.withdrawal.covers, destination.listing(destination.index))
-    wheels = tuple(sorted(file.filename for file in listed))
+    listed = list(filter(request.withdrawal.covers, destination.listing(destination.index)))
+    wheels = tuple(sorted(file.filename for file in listed if file.kind == "wheel"))
+    sdists = tuple(sorted(file.filename for file in listed if file.kind == "sdist"))
     channel = destination.channel_for(request.version)
     served = channel.served(destination.platforms) if channel else {}
     # A channel that abipin indexes still has the records of what is withdrawn.
@@ -90,9 +92,9 @@ def _preview(destination: Destination, request: WithdrawalRequest, progress: Pro
     if channel and not channel.can_patch:  # a CDN may not show them yet
         for file in filter(request.withdrawal.covers, destination.holdings(channel)):
             gone.setdefault(file.platforms[0], set()).add(file.filename)
-    _validate(destination, request, found=bool(wheels or _keys(gone)))
+    _validate(destination, request, found=bool(listed or _keys(gone)))
     along = tuple(sorted(each.filename for each in yanked_along(destination, request.withdrawal)))
-    seen = Withdrawn(wheels, _keys(gone), along=along)
+    seen = Withdrawn(wheels, _keys(gone), along=along, sdists=sdists)
     if request.undo:
         return seen
     seen = replace(seen, emptied=_emptied(request, served, gone) if request.build else ())

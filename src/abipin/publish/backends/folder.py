@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from urllib.parse import quote, unquote
 
-from abipin.artifacts.indexes import wheels_on_page
+from abipin.artifacts.indexes import files_on_page, version_of_file
 from abipin.artifacts.listing import ListedFile
 from abipin.artifacts.pages import anchors_in, linked_filename
 from abipin.channel.index import (
@@ -87,7 +87,7 @@ class FolderChannel(FolderTarget, OwnedChannel):
 
 
 class FolderIndex(FolderTarget):
-    """PEP 503 pages with PEP 592's yanks, each beside its wheels."""
+    """PEP 503 pages with PEP 592's yanks, each beside its wheels and sdists."""
 
     def __init__(self, root: OutputDir, names: Sequence[str]) -> None:
         super().__init__(root, root.simple)
@@ -95,14 +95,14 @@ class FolderIndex(FolderTarget):
 
     def listing(self, names: Sequence[str], platforms: Sequence[str]) -> list[ListedFile]:
         paged = (name for name in names if (self._folder / name / "index.html").is_file())
-        return [file for name in paged for file in wheels_on_page(f"{self.url}/{name}/", name)]
+        return [file for name in paged for file in files_on_page(f"{self.url}/{name}/", name)]
 
     def refresh(self, manifest: Manifest, restored: Withdrawal | None = None) -> None:
         """Add to the pages and set their yanks. A link that is there already is never dropped."""
         wheels = [
             entry
             for entry in manifest.entries
-            if entry.kind == "wheel" and self._root.published_path(entry).is_file()
+            if entry.kind != "conda" and self._root.published_path(entry).is_file()
         ]
         names = sorted({entry.name for entry in wheels})
         for name in {*names, *(each for each in self._names if (self._folder / each).is_dir())}:
@@ -127,7 +127,7 @@ class FolderIndex(FolderTarget):
         ours = {entry.filename: _wheel_link(entry) for entry in entries}
         links = {filename: {"href": quote(filename)} for filename in loose} | links | ours
         for filename, link in links.items():
-            version = filename.split("-")[1] if filename.count("-") >= 4 else ""
+            version = version_of_file(filename, name) or ""
             file = NamedFile(filename, version, "", 0, "wheel")
             if withdrawal := manifest.withdrawal_of(file):
                 link["data-yanked"] = withdrawal.reason

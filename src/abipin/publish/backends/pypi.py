@@ -19,7 +19,7 @@ from twine.repository import Repository
 from twine.utils import DEFAULT_CONFIG_FILE, get_repository_from_config
 
 from abipin.artifacts.http import RequestFailed, failure_of, request_options
-from abipin.artifacts.indexes import read_page, wheels_on_page
+from abipin.artifacts.indexes import files_on_page, read_page, version_of_file
 from abipin.artifacts.listing import ListedFile
 from abipin.artifacts.pages import Link
 from abipin.artifacts.settings import simple_url
@@ -57,13 +57,17 @@ class TwineIndex(HostedTarget):
         self.login = trusted.LOGIN if self._is_trusted else "TWINE_USERNAME and TWINE_PASSWORD"
 
     def listing(self, names: Sequence[str], platforms: Sequence[str]) -> list[ListedFile]:
-        return [file for name in names for file in wheels_on_page(f"{self.url}/{name}/", name)]
+        return [file for name in names for file in files_on_page(f"{self.url}/{name}/", name)]
 
     def why_closed(self, name: str, version: str) -> str | None:
         page, _ = read_page(f"{self.url}/{canonicalize_name(name)}/")
         if page.status == "archived":
             return f"{name} is archived"
-        links = (each for each in page.files if same_version(_version_of(each, name), version))
+        links = (
+            each
+            for each in page.files
+            if same_version(version_of_file(each.filename, name) or "", version)
+        )
         since = min(filter(None, map(_upload_time, links)), default=None)
         if self.is_warehouse and since and datetime.now(UTC) - since > OPEN_FOR:
             return f"{name} {version} is from {since:%Y-%m-%d}, more than {OPEN_FOR.days} days ago"
@@ -124,12 +128,6 @@ class TwineIndex(HostedTarget):
         options["cert"] = self._pypirc.get("client_cert") or options["cert"]
         repository.session.mount(url, _WithOptions(options))
         return repository
-
-
-def _version_of(link: Link, name: str) -> str:
-    """Of a wheel or an sdist, either of which starts a release."""
-    rest = link.filename[len(name) + 1 :]
-    return rest.partition("-")[0].removesuffix(".tar.gz").removesuffix(".zip")
 
 
 def _upload_time(link: Link) -> datetime | None:
