@@ -9,8 +9,8 @@ import msgspec
 from abipin.errors import AbipinError
 from abipin.files import read_text, write_atomic
 from abipin.findings import Finding
+from abipin.manifest.served import ManifestContext
 from abipin.platforms import NOARCH, Cell, file_key, python_fits
-from abipin.served import ManifestContext
 from abipin.versions import same_version
 
 GATES = "gates"  # the name of their check
