@@ -5,7 +5,7 @@ rattler is slow to import, so it is loaded on use.
 
 import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from typing import TYPE_CHECKING
 
@@ -80,6 +80,18 @@ def admits_build(entry: str, build: str) -> bool:
 def can_be_met(*entries: str) -> bool:
     """Whether some version, released or not, meets all these valid entries."""
     return any(all(admits(entry, probe) for entry in entries) for probe in _probes(entries))
+
+
+def implies(entries: Sequence[str], entry: str) -> bool:
+    """Whether `entries`, which name one package, together admit nothing that `entry` does not."""
+    if entry in entries:
+        return True
+    if not entries or any(map(why_invalid, (*entries, entry))):
+        return False
+    if build_of(entry) not in ("*", *map(build_of, entries)):
+        return False
+    admitted = (v for v in _probes((*entries, entry)) if all(admits(each, v) for each in entries))
+    return all(admits(entry, version) for version in admitted)
 
 
 @functools.cache
