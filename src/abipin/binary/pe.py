@@ -1,6 +1,7 @@
 """PE, the format of Windows."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 
 from abipin.binary.image import (
     ARM64,
@@ -27,6 +28,11 @@ _BY_ORDINAL = 1 << 63
 _CHAINED = 4 << 3
 _MAX_CHAIN = 32
 _MAX_IMPORTS = 1 << 18
+_PACKED_FRAGMENT, _ONE_EPILOGUE = 2, 1 << 21
+# ARM64's unwind codes, of one to four bytes each, where `end_c` (e5) comes before `end` (e4).
+_CHAINED_PROLOGUE = re.compile(
+    rb"(?:[\x00-\xbf\xe1\xe3\xe6\xe8-\xff]|[\xc0-\xdf\xe2].|\xe7..|\xe0...)*\xe5", re.S
+)
 
 
 class Pe(Image):
@@ -67,6 +73,8 @@ class Pe(Image):
         table, size = self._directories[_EXCEPTION_DIRECTORY]
         if not size:
             return {}
+        if self.architecture == ARM64:
+            return self._arm64_functions(records("<II", self.data, self._offset(table), size // 8))
         pieces = records("<I4xI", self.data, self._offset(table), size // 12)
         return {self._base + start: self._entry(start, unwind) for start, unwind in pieces}
 
@@ -108,6 +116,28 @@ class Pe(Image):
             parent = self._offset(unwind) + 4 + 2 * (codes + codes % 2)
             start, unwind = record("<I4xI", self.data, parent)
         raise Damaged("its unwind records run in a circle")
+
+    def _arm64_functions(self, pieces: Iterable[tuple[int, int]]) -> dict[int, int]:
+        """These records name no parent: a fragment is part of the function before it."""
+        entries, entry = {}, None
+        for start, unwind in pieces:
+            if entry is None or not self._is_arm64_fragment(unwind):
+                entry = self._base + start
+            entries[self._base + start] = entry
+        return entries
+
+    def _is_arm64_fragment(self, unwind: int) -> bool:
+        """Whether a piece goes on from a prologue that is not its own."""
+        if unwind & 3:  # the record is packed into this word
+            return unwind & 3 == _PACKED_FRAGMENT
+        place = self._offset(unwind)
+        header, extension = record("<II", self.data, place)
+        epilogues, words, place = header >> 22 & 31, header >> 27, place + 4
+        if not epilogues and not words:
+            epilogues, words, place = extension & 0xFFFF, extension >> 16 & 0xFF, place + 4
+        if not header & _ONE_EPILOGUE:
+            place += 4 * epilogues
+        return bool(_CHAINED_PROLOGUE.match(self.data[place : place + 4 * words]))
 
     def _offset(self, relative_address: int) -> int:
         return self.offset_of(self._base + relative_address)

@@ -9,6 +9,7 @@ from abipin.binary.image import Image
 from abipin.compat.needs import open_consumer, read_needs
 from abipin.contracts import CONTRACTS
 from abipin.contracts.base import Binary, read_linked
+from abipin.contracts.cython.reader import read_module
 
 # The sizes and the signature are those that importing cymem 2.0.8 and murmurhash 1.0.10 gives.
 RECORDED = [
@@ -38,6 +39,29 @@ def test_the_needs_of_preshed(platform):
     found = read_needs(wheel)
     assert [(n.module, n.symbol, n.size or n.signature) for n in found.needs] == RECORDED
     assert not found.unread
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "release",
+    [
+        "cuda-core==1.3.1",  # functions in fragments, and lengths written as vectors
+        "lxml==6.2.1",  # a function that starts before its unwind record
+    ],
+)
+def test_windows_on_arm_needs_what_windows_on_x64_does(release):
+    def needs(platform):
+        wheel = open_consumer(f"pypi:{release}", Selection("3.12", platform))
+        binaries = {wheel.module_paths[p]: d for p, d in wheel.read_files(wheel.module_paths.get)}
+        return {name: read_module(binaries[name], name, platform) for name in binaries}
+
+    on_arm = needs("win-arm64")
+    assert any(each.needs for each in on_arm.values())
+    assert not [each.unread for each in on_arm.values() if each.unread]
+    on_x64 = needs("win-64")  # which may hold more modules
+    assert {name: each.needs for name, each in on_arm.items() if each.needs} == {
+        name: each.needs for name, each in on_x64.items() if name in on_arm and each.needs
+    }
 
 
 @pytest.mark.slow

@@ -24,6 +24,7 @@ from abipin.binary.emulate.machine import (
     State,
     Step,
     Transfer,
+    advance,
     assign,
     chosen,
     clears_bit_field,
@@ -43,8 +44,10 @@ from abipin.binary.emulate.machine import (
     signed,
 )
 from abipin.binary.emulate.memory import Value
+from abipin.binary.image import Image
 
 _REGISTER = re.compile(r"([xwbhsdq])(\d+)|v(\d+)\.(16b|8h|4s|2d)?.*")
+_LANES = re.compile(r"v\d+\.(\d+)([bhsd])")
 _SIZES = {"x": 8, "w": 4, "b": 1, "h": 2, "s": 4, "d": 8, "q": 16}
 _ALIASES = {"fp": "x29", "lr": "x30"}
 _MEMORY_ACCESS = re.compile(r"(ld|st)(?:u?r|n?(p))(s?)([bhw]?)")
@@ -68,6 +71,7 @@ _SELECTIONS: dict[str, Callable[[int], int]] = {
     "csneg": operator.neg,
 }
 _UNKNOWN = constant(None).get
+_ZEROS = "#" + "0" * 16  # as capstone prints the 0 of a vector
 
 # These match the highest byte of an instruction.
 _BRANCH = re.compile(rb"[\x14\x17\x94\x97]")
@@ -77,6 +81,10 @@ _BTI, _LOAD_LITERAL_X16 = 0xD503_245F, 0x5800_0010
 # How far before a load from a slot its `adrp` is looked for.
 _SHORT_REACH_BYTES, _LONG_REACH_BYTES = 1 << 8, 1 << 16
 _KEPT_ACROSS_CALLS = range(19, 29)
+_AFTER_STACK_PROBE = 0xCB2F_73FF  # sub sp, sp, x15, lsl #4
+# MSVC pushes and pops the stack cookie in two routines, each of which is known by one instruction:
+# `sub x17, sp, x17` and `sub x16, sp, x16`, as its fourth. The values are how far sp moves.
+_COOKIE_ROUTINES = {0xCB31_63F1: -16, 0xCB30_63F0: 16}
 
 
 @functools.lru_cache(maxsize=1 << 14)
@@ -84,9 +92,8 @@ def _lift(name: str, text: str) -> Step | Transfer:
     if access := _MEMORY_ACCESS.fullmatch(name):
         return _load_or_store(access, text)
     texts = text.split(", ")
-    return (
-        _transfer(name, texts) or _move(name, texts) or _compute(name, texts) or _other(name, texts)
-    )
+    lifted = _transfer(name, texts) or _fill_lanes(name, texts) or _move(name, texts)
+    return lifted or _compute(name, texts) or _other(name, texts)
 
 
 def _equality(text: str) -> Equality | None:
@@ -118,11 +125,22 @@ def _transfer(name: str, texts: list[str]) -> Transfer | None:
     return None
 
 
+def _fill_lanes(name: str, texts: list[str]) -> Step | None:
+    """One value in every lane of a vector, which is how MSVC writes a run of equal lengths."""
+    lanes = _LANES.fullmatch(texts[0])
+    if name not in ("movi", "dup") or not lanes or "[" in texts[1] or texts[1] == _ZEROS:
+        return None
+    count, size = int(lanes[1]), _SIZES[lanes[2]]
+    ones = mask(count * size) // mask(size)  # a 1 in each lane
+    filled = mapped(lambda value: (value & mask(size)) * ones, _shifted(texts[1:]))
+    return assign(_operand(texts[0]), filled)
+
+
 def _move(name: str, texts: list[str]) -> Step | None:
     target = _operand(texts[0])
     if "[" in "".join(texts):  # one lane of a vector
         return None
-    if name in ("mov", "movz", "fmov", "adr", "adrp") or texts[1:] in (["#0"], ["#" + "0" * 16]):
+    if name in ("mov", "movz", "fmov", "adr", "adrp") or texts[1:] in (["#0"], [_ZEROS]):
         return None if name in _COMPARISONS else assign(target, _shifted(texts[1:]))
     if name in ("mvn", "movn", "neg"):
         flip = operator.neg if name == "neg" else operator.invert
@@ -343,14 +361,28 @@ def _find_slot_uses(base: int, code: bytes, slots: set[int]) -> Iterator[tuple[i
                 yield base + offset + 4, slot
 
 
+def _stack_routine(image: Image, call: int, after: int) -> Step | None:
+    if _word(image.read(after, 4), 0) == _AFTER_STACK_PROBE:
+        return nothing
+    for _, target in _find_calls(call, image.read(call, 4)):
+        if distance := _COOKIE_ROUTINES.get(_word(image.read(target, 16), 12)):
+            return advance(_operand("sp"), distance)
+    return None
+
+
 _STANDARD = Convention(tuple(f"x{index}" for index in range(8)), "x0", "sp")
 
 ARCHITECTURE = Architecture(
     capstone_mode=(capstone.CS_ARCH_ARM64, capstone.CS_MODE_ARM),
-    conventions={"linux": _STANDARD, "macos": replace(_STANDARD, variadic_on_stack=True)},
+    conventions={
+        "linux": _STANDARD,
+        "macos": replace(_STANDARD, variadic_on_stack=True),
+        "windows": _STANDARD,
+    },
     lift=lambda mnemonic, operands, next_address: _lift(mnemonic, operands),
     equality=_equality,
     find_calls=_find_calls,
     find_stubs=_find_stubs,
     find_slot_uses=_find_slot_uses,
+    stack_routine=_stack_routine,
 )

@@ -31,15 +31,12 @@ _ARCHITECTURES = {X86_64: "abipin.binary.emulate.x86", ARM64: "abipin.binary.emu
 _DECODE_AHEAD_BYTES = 192
 _MAX_BLOCK_STEPS = 4096
 _MAX_OUTLINED_BYTES = 160
+_MAX_EARLY_BYTES = 64
 _TRAP = Transfer("trap")
 NEVER_RETURNS = re.compile(
     r"abort|__stack_chk_fail|__assert_(fail|rtn)|_Unwind_Resume|_?Py_FatalError(Func)?"
     r"|__cxa_(re)?throw|_CxxThrowException|_ZSt9terminatev|_ZSt\d+__throw_.*"
 )
-# Two routines of Windows compilers keep the result register: the stack probe, whose call is
-# followed by `sub rsp, rax`, and the check of the stack cookie, which follows `xor rcx, rsp`.
-_AFTER_STACK_PROBE = (b"\x48\x2b\xe0", b"\x48\x29\xc4")
-_BEFORE_COOKIE_CHECK = (b"\x48\x33\xcc", b"\x48\x33\xcd")
 
 
 class Block(NamedTuple):
@@ -75,6 +72,8 @@ class Code:
         self._decoded: dict[int, tuple[int, int, str, str]] = {}
         self._blocks: dict[int, Block] = {}
         self._outlined: dict[int, Block | None] = {}
+        if image.system == "windows":
+            self._add_early_entries()
 
     def uses(self, *names: str) -> set[int]:
         """The sites that call these imported functions, or load their addresses."""
@@ -129,6 +128,29 @@ class Code:
             for site, slot in search.find_slot_uses(base, code, watched):
                 if not self._is_in_stub(site):
                     self._uses[self.imports[slot]].add(site)
+
+    def _add_early_entries(self) -> None:
+        """MSVC may put a function's first test before its prologue, where no table lists it."""
+        for called in self._calls.keys() - self._entries.keys():
+            following = bisect.bisect_right(self._starts, called)
+            if following == len(self._starts) or not self._leads_to(called, following):
+                continue
+            listed = self._entries[self._starts[following]]
+            for piece in self._starts[following:]:
+                if self._entries[piece] != listed:
+                    break
+                self._entries[piece] = called
+            self._entries[called] = called
+        self._starts = sorted(self._entries)
+
+    def _leads_to(self, address: int, index: int) -> bool:
+        """Whether the code at `address` is a test that goes on into a piece which nothing calls."""
+        start = self._starts[index]
+        if start - address > _MAX_EARLY_BYTES or start in self._calls:
+            return False
+        block = self._lift(address)
+        ways = (block.end, block.transfer.target(self._at_start))
+        return block.transfer.condition is not None and start in ways
 
     def _is_in_stub(self, site: int) -> bool:
         """A function's last jump looks like a stub too, but nothing calls it."""
@@ -192,15 +214,16 @@ class Code:
             elif lifted.condition:
                 equality = self._architecture.equality(f"{previous}; {mnemonic} {operands}")
                 return Block(steps, lifted, sites, address, equality)
-            elif mnemonic != "call" or not self._is_stack_routine(address - size, address):
+            elif routine := self._stack_routine(lifted, address - size, address):
+                steps.append(routine)
+            else:
                 return Block(steps, lifted, sites, address)
         return Block(steps, Transfer.to(address) if instruction else _TRAP, sites, address)
 
-    def _is_stack_routine(self, call: int, after: int) -> bool:
-        return self.image.system == "windows" and (
-            self.image.read(after, 3) in _AFTER_STACK_PROBE
-            or self.image.read(call - 3, 3) in _BEFORE_COOKIE_CHECK
-        )
+    def _stack_routine(self, transfer: Transfer, call: int, after: int) -> Step | None:
+        if transfer.kind != "call" or self.image.system != "windows":
+            return None
+        return self._architecture.stack_routine(self.image, call, after)
 
     def _decode(self, address: int) -> tuple[int, int, str, str] | None:
         if address not in self._decoded:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from abipin.binary.emulate.memory import Memory, Value
+from abipin.binary.image import Image
 
 ADDRESS_MASK = (1 << 64) - 1
 
@@ -87,6 +88,9 @@ class Architecture:
     find_calls: Callable[[int, bytes], Iterator[tuple[int, int]]]  # site, target
     find_stubs: Callable[[int, bytes], Iterator[tuple[int, int]]]  # start, slot jumped through
     find_slot_uses: Callable[[int, bytes, set[int]], Iterator[tuple[int, int]]]  # site, slot
+    # Windows compilers call routines that probe or guard the stack, and keep the registers. Given
+    # the address of a call and the one after it, this gives what such a routine does.
+    stack_routine: Callable[[Image, int, int], Step | None]
 
 
 # By ARM's names.

@@ -43,6 +43,7 @@ from abipin.binary.emulate.machine import (
     signed,
 )
 from abipin.binary.emulate.memory import Value
+from abipin.binary.image import Image
 
 _SIZES = {"byte": 1, "word": 2, "dword": 4, "qword": 8, "xmmword": 16, "ymmword": 32, "zmmword": 64}
 _CONDITIONS = {"e": "eq", "ne": "ne", "s": "mi", "ns": "pl", "o": "vs", "no": "vc", "b": "lo"}
@@ -70,6 +71,8 @@ _RELATIVE = re.compile(r"rip(?: ([+-]) (\w+))?")
 
 _CALL = re.compile(rb"[\xe8\xe9](?=(...[\x00-\x07\xf8-\xff]))", re.S)
 _STUB = re.compile(rb"\xff\x25(?=(....))", re.S)
+_AFTER_STACK_PROBE = (b"\x48\x2b\xe0", b"\x48\x29\xc4")  # sub rsp, rax
+_BEFORE_COOKIE_CHECK = (b"\x48\x33\xcc", b"\x48\x33\xcd")  # xor rcx, rsp or rbp
 _STUB_PREFIXES = (b"", b"\xf2", b"\x48", b"\xf3\x0f\x1e\xfa", b"\xf3\x0f\x1e\xfa\xf2")
 _CALL_THROUGH_SLOT = re.compile(rb"\xff[\x15\x25](?=(....))", re.S)
 _LOAD_FROM_SLOT = re.compile(rb"\x8b[\x05\x0d\x15\x1d\x25\x2d\x35\x3d](?=(....))", re.S)
@@ -312,6 +315,11 @@ def _find_slot_uses(base: int, code: bytes, slots: set[int]) -> Iterator[tuple[i
         yield from (use for use in _relative(pattern, base, code) if use[1] in slots)
 
 
+def _stack_routine(image: Image, call: int, after: int) -> Step | None:
+    is_probe = image.read(after, 3) in _AFTER_STACK_PROBE
+    return nothing if is_probe or image.read(call - 3, 3) in _BEFORE_COOKIE_CHECK else None
+
+
 _SYSTEM_V = Convention(("rdi", "rsi", "rdx", "rcx", "r8", "r9"), "rax", "rsp", 8)
 _MICROSOFT = Convention(("rcx", "rdx", "r8", "r9"), "rax", "rsp", 8, shadow_bytes=32)
 
@@ -323,4 +331,5 @@ ARCHITECTURE = Architecture(
     find_calls=functools.partial(_relative, _CALL),
     find_stubs=_find_stubs,
     find_slot_uses=_find_slot_uses,
+    stack_routine=_stack_routine,
 )

@@ -16,7 +16,7 @@ class Cython(Contract[Snapshot]):
     """Its offer is the snapshot's own fields. What is slow to load is imported on use."""
 
     name = "cython"
-    version = 9
+    version = 10
     imports = decodes = is_exact = True
     # Cython writes the same signatures for every platform, though sizes and modules may differ.
     portable_rules = ("signature-changed", "capi-missing", "function-removed")
