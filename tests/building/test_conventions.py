@@ -9,7 +9,7 @@ import pytest
 from abipin.building.bump import regenerate
 from abipin.building.feedstock.compare import FeedstockCheck
 from abipin.building.feedstock.render import open_feedstock, render_outputs
-from abipin.building.recipes import stale_recipes
+from abipin.building.recipes import recipe_version, stale_recipes
 from abipin.config.load import load_project
 from abipin.errors import AbipinError
 from abipin.process import run_foreign
@@ -49,12 +49,14 @@ def test_conda_smithy_has_no_lint_and_no_hint(tmp_path):
 @pytest.mark.parametrize("recipe", RECIPES)
 def test_on_conda_forges_jobs_after_its_bot_has_raised_the_version(recipe, tmp_path):
     text = (ROOT / recipe).read_text()
-    version = str(load_project(ROOT).lines["13"].recipe.version)
+    version = str(recipe_version(load_project(ROOT), "13", "source"))
     assert text.count(version) == 1
     files = {f"recipe/{recipe.rpartition('/')[2]}": text.replace(version, "13.99.2")}
-    jobs = ("linux_64_3.12", "linux_64_3.10", "linux_aarch64_3.12", "win_64_3.12", "osx_64_3.12")
+    jobs = ("linux_64_3.12", "linux_64_3.9", "linux_aarch64_3.12", "win_64_3.12", "osx_64_3.12")
     for job in jobs:
-        files[f".ci_support/{job}.yaml"] = f"{PINNING}python:\n- {job[-4:]}.* *_cpython\n"
+        files[f".ci_support/{job}.yaml"] = (
+            f"{PINNING}python:\n- {job.rpartition('_')[2]}.* *_cpython\n"
+        )
     write_files(tmp_path, files)
     feedstock = open_feedstock(tmp_path, [])
     outputs = render_outputs(feedstock, feedstock.recipe)
@@ -64,8 +66,8 @@ def test_on_conda_forges_jobs_after_its_bot_has_raised_the_version(recipe, tmp_p
     assert {each.exports for each in outputs} == {(("weak", "cuda-bindings >=13.99.2,<14.0a0"),)}
     assert "cuda-version 13.99.*" in needs["cuda-bindings", jobs[0]]["host"]
     metapackage = needs["cuda-python", jobs[0]]
-    assert "python >=3.11" in metapackage["run"]
-    assert metapackage["host"][0].startswith("python 3.11")
+    assert "python >=3.10" in metapackage["run"]
+    assert metapackage["host"][0].startswith("python 3.10")
 
 
 def test_a_cross_build_gets_its_own_python_and_cython():
@@ -76,7 +78,7 @@ def test_a_cross_build_gets_its_own_python_and_cython():
     for target, is_cross in (("linux-64", False), ("linux-aarch64", True)):
         platforms = builder.PlatformConfig(target_platform=target, build_platform="linux-64")
         binaries, *_ = recipe.render(variants, builder.RenderConfig(platform=platforms))
-        tools = binaries.recipe.to_dict()["requirements"]["build"]
+        tools = [spec.split()[0] for spec in binaries.recipe.to_dict()["requirements"]["build"]]
         assert ({"python", f"cross-python_{target}", "cython"} <= set(tools)) == is_cross
 
 

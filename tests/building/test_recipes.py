@@ -1,17 +1,24 @@
 import dataclasses
 import functools
 import re
+import sys
 
 import pytest
 import yaml
 from packaging.version import Version
 
 from abipin.artifacts.artifact import open_artifact
-from abipin.artifacts.matrix import release_cells
+from abipin.artifacts.matrix import line_cells, release_cells
 from abipin.building.bump import regenerate
 from abipin.building.conda import conda_build_program, plan_conda_build
 from abipin.building.rattler_child import render
-from abipin.building.recipes import ROUTES, python_variant, recipe_folder, stale_recipes
+from abipin.building.recipes import (
+    ROUTES,
+    python_variant,
+    recipe_folder,
+    recipe_version,
+    stale_recipes,
+)
 from abipin.channel.solve import Solver
 from abipin.config.load import load_project
 from abipin.errors import AbipinError
@@ -35,8 +42,8 @@ def rendered(line, route, platform):
     }
 
 
-def own_cells(line):
-    return release_cells(PROJECT, PROJECT.lines[line].recipe.version)
+def own_cells(line, route):
+    return release_cells(PROJECT, recipe_version(PROJECT, line, route))
 
 
 def is_python(spec):
@@ -61,18 +68,16 @@ def test_no_generated_file_is_stale():
 
 def test_the_text_outside_the_regions_is_the_templates_too(tmp_path):
     fresh = stale_recipes(dataclasses.replace(PROJECT, file=tmp_path / "abipin.toml"))
-    committed = {
-        path.relative_to(ROOT): path.read_text() for path in ROOT.glob("recipe/*/*/*.yaml")
-    }
+    committed = {path.relative_to(ROOT): path.read_text() for path in ROOT.glob("recipe/*/*/*.*ml")}
     assert {path.relative_to(tmp_path): text for path, text in fresh.items()} == committed
 
 
 @pytest.mark.parametrize(("line", "route"), RECIPES)
 def test_every_cell_renders_with_the_pin_on_both_packages(line, route):
-    version = PROJECT.lines[line].recipe.version
+    version = recipe_version(PROJECT, line, route)
     pins = [f"cuda-bindings >={version},<{int(line) + 1}.0a0"]
     recipes = {name: rendered(line, route, name) for name in PROJECT.lines[line].platforms}
-    for cell in own_cells(line):
+    for cell in own_cells(line, route):
         recipe = recipes[cell.platform]["cuda-bindings", python_variant(cell.python)]
         needs_pywin32 = (line, cell.platform) == ("11", "win-64")
         assert ("pywin32" in recipe["requirements"]["run"]) == needs_pywin32
@@ -90,11 +95,14 @@ def test_every_cell_renders_with_the_pin_on_both_packages(line, route):
             assert f"cuda-version >={line}.0,<{int(line) + 1}.0a0" in each["requirements"]["run"]
 
 
-def test_the_source_is_the_pinned_tarball_or_a_checkout(monkeypatch, tmp_path):
-    source = next(iter(rendered("11", "source", "linux-64").values()))["source"][0]
-    assert source["sha256"] == PROJECT.record(PROJECT.lines["11"].recipe.version).sha256
+@pytest.mark.parametrize("line", PROJECT.lines)
+def test_the_source_is_the_pinned_tarball_or_a_checkout(line, monkeypatch, tmp_path):
+    recipe = next(iter(rendered(line, "source", "linux-64").values()))
+    version, [source] = recipe["package"]["version"], recipe["source"]
+    assert source["sha256"] == PROJECT.record(Version(version)).sha256
+    assert f"/v{version}/cuda-python-v{version}.tar.gz" in str(source["url"])
     monkeypatch.setenv("SOURCE_DIR", str(tmp_path))
-    source = next(iter(rendered("11", "source", "linux-64").values()))["source"][0]
+    source = next(iter(rendered(line, "source", "linux-64").values()))["source"][0]
     assert source["path"] == str(tmp_path)
 
 
@@ -142,15 +150,18 @@ def test_conda_build_renders_every_meta_yaml_for_every_cell():
                     print(folder, f"{platform}-{arch}", variant["python"], *map(len, pins), sep="|")
     """
     folders = {
-        str(recipe_folder(PROJECT, line, route, "conda-build")): line for line, route in RECIPES
+        str(recipe_folder(PROJECT, line, route, "conda-build")): (line, route)
+        for line, route in RECIPES
     }
-    jobs = ["|".join([folder, *PROJECT.lines[line].platforms]) for folder, line in folders.items()]
+    jobs = [
+        "|".join([folder, *PROJECT.lines[line].platforms]) for folder, (line, _) in folders.items()
+    ]
     done = run([conda_build_program()[0], "-c", script, *jobs])
     assert done.ok, done.log_tail()
     assert {line for line in done.stdout.splitlines() if "|" in line} == {
         f"{folder}|{cell.platform}|{python_variant(cell.python)}|1|1"
-        for folder, line in folders.items()
-        for cell in own_cells(line)
+        for folder, recipe in folders.items()
+        for cell in own_cells(*recipe)
     }
 
 
@@ -210,6 +221,26 @@ def test_a_summary_stays_text(build_project):
     assert written.startswith('a: "b" $') and not re.search(r"[{}]|# \[", written)
 
 
+def test_a_summary_keeps_characters_beyond_ascii(build_project, tmp_path):
+    config = provider.CONFIG.replace("[build]", '[build]\nsummary = "Fast 🚀 é \\u007f"')
+    (build_project.root / "abipin.toml").write_text(config, encoding="utf-8")
+    for name, text in planned(build_project).files.items():
+        (tmp_path / name).write_text(text, encoding="utf-8")
+    [output] = render(tmp_path, CELL.platform)
+    assert output.recipe.to_dict()["about"]["summary"] == "Fast 🚀 é \x7f"
+
+
+@pytest.mark.parametrize("line", PROJECT.lines)
+def test_plain_cibuildwheel_lists_the_lines_matrix(line):
+    listed = set()
+    for system in ("linux", "windows"):
+        command = [sys.executable, "-m", "cibuildwheel", "--print-build-identifiers"]
+        done = run([*command, "--platform", system], cwd=ROOT / f"recipe/{line}/cibuildwheel")
+        assert done.ok, done.log_tail()
+        listed.update(done.stdout.split())
+    assert listed == {cell.identifier for cell in line_cells(PROJECT.lines[line])}
+
+
 @pytest.mark.parametrize(
     ("line", "problem"),
     [
@@ -220,7 +251,7 @@ def test_a_summary_stays_text(build_project):
     ],
 )
 def test_a_bad_recipe_key_is_named(build_project, line, problem):
-    with pytest.raises(AbipinError, match=rf"abipin\.toml:13: lines\.1\.recipe\.\S+ .*{problem}"):
+    with pytest.raises(AbipinError, match=rf"abipin\.toml:14: lines\.1\.recipe\.\S+ .*{problem}"):
         load_project(build_project.configure(f"[lines.1.recipe]\n{line}").root)
 
 

@@ -6,12 +6,16 @@ from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
 from abipin.building.metadata import conda_range, conda_specs, recorded_metadata, spdx
-from abipin.config.building import Spec
+from abipin.config.building import Building, Spec
 from abipin.config.load import load_project
 from abipin.errors import AbipinError
 from abipin.platforms import Cell
 
 CELLS = [Cell(platform, "3.12") for platform in ("linux-64", "linux-aarch64", "win-64")]
+BUILDING = Building(
+    conda_names={"torch": "pytorch"},
+    conda_extras={"kit[rtc]": (Spec("kit-rtc"), Spec("kit-file", "linux")), "kit[none]": ()},
+)
 VERSIONS = st.lists(st.integers(0, 2), min_size=2, max_size=3).map(lambda n: ".".join(map(str, n)))
 BOUNDS = st.one_of(
     st.tuples(st.sampled_from(["==", "!=", "<", "<=", ">", ">=", "~="]), VERSIONS).map("".join),
@@ -40,17 +44,41 @@ def test_a_cap_excludes_the_next_pre_release(pep440):
         ("torch>=2", [Spec("pytorch >=2")]),
         ('pywin32; sys_platform == "win32"', [Spec("pywin32", "win and x86_64")]),
         ('dla; platform_machine == "aarch64"', [Spec("dla", "linux and aarch64")]),
+        ("Kit[RTC]==13.*", [Spec("kit 13.*"), Spec("kit-rtc"), Spec("kit-file", "linux")]),
+        ("kit[none]", [Spec("kit")]),
         ('numpy; extra == "test"', []),
         ('tomli; python_version < "3.11"', []),
     ],
 )
 def test_names_and_markers(requirement, specs):
-    assert conda_specs([requirement], CELLS, {"torch": "pytorch"}) == specs
+    assert conda_specs([requirement], CELLS, BUILDING) == specs
+
+
+@pytest.mark.parametrize(
+    ("pep440", "versions"),
+    [
+        ("~=1!1.2", ["1.5", "1!1.1", "1!1.5", "1!2.0"]),
+        (">=1.0.0.dev1", ["0.9", "1.0.0.dev1", "1.0.0a1", "1.0.0rc1", "1.0.0"]),
+        ("~=1.0.0.dev1", ["1.0.0.dev2", "1.0.0rc1", "1.0.5", "1.1.0"]),
+        ("<1.0.0.dev1", ["0.9", "1.0.0rc1", "1.0.0"]),
+        ("==1.0.0.dev1", ["1.0.0.dev1", "1.0.0rc1"]),
+    ],
+)
+def test_epochs_and_development_releases(pep440, versions):
+    specifiers = SpecifierSet(pep440, prereleases=True)
+    spec = rattler.VersionSpec(conda_range(specifiers))
+    admitted = [each for each in versions if spec.matches(rattler.Version(each))]
+    assert admitted == list(specifiers.filter(versions))
+
+
+def test_an_extra_is_not_dropped():
+    with pytest.raises(AbipinError, match=r'conda_extras, as \{ "kit\[blas\]"'):
+        conda_specs(["kit[rtc,blas]"], CELLS, BUILDING)
 
 
 def test_a_url_requirement_is_refused():
     with pytest.raises(AbipinError, match="require a version"):
-        conda_specs(["thing @ file:///thing.whl"], CELLS, {})
+        conda_specs(["thing @ file:///thing.whl"], CELLS, Building())
 
 
 @pytest.mark.parametrize(
@@ -71,5 +99,6 @@ def test_what_a_release_does_not_declare_is_required_all_the_same(version, count
     project, release = load_project(), Version(version)
     metadata = recorded_metadata(project, release, project.binaries_package(release))
     assert (
-        conda_specs(metadata.requires, CELLS, {}).count(Spec("pywin32", "win and x86_64")) == count
+        conda_specs(metadata.requires, CELLS, Building()).count(Spec("pywin32", "win and x86_64"))
+        == count
     )

@@ -21,6 +21,7 @@ name = "{NAME}"
 binaries = "{BINARIES}"
 
 [build]
+sdist = false
 folders = {{ {BINARIES} = "tiny_bindings", {NAME} = "tiny_python" }}
 
 [lines.1]

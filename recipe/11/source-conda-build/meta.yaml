@@ -47,6 +47,8 @@ outputs:
         - set "CUDA_HOME=%PREFIX%\Library"  # [win and x86_64]
         - set "CUDA_PATH=%PREFIX%\Library"  # [win and x86_64]
         - set "LIB=%PREFIX%\Library\lib\x64;%LIB%"  # [win and x86_64]
+        - export PARALLEL_LEVEL="$CPU_COUNT"  # [unix]
+        - set "PARALLEL_LEVEL=%CPU_COUNT%"  # [win]
         - python -m pip wheel --no-deps --no-build-isolation --wheel-dir wheels ./cuda_bindings
         - python -m pip install {{ offline }} cuda-bindings=={{ version }}
       run_exports:
@@ -135,6 +137,8 @@ outputs:
       script_env:
         - SETUPTOOLS_SCM_PRETEND_VERSION={{ version }}
       script:
+        - export PARALLEL_LEVEL="$CPU_COUNT"  # [unix]
+        - set "PARALLEL_LEVEL=%CPU_COUNT%"  # [win]
         - python -m pip wheel --no-deps --no-build-isolation --wheel-dir wheels ./cuda_python
         - python -m pip install {{ offline }} cuda-python=={{ version }}
       run_exports:

@@ -59,6 +59,9 @@ outputs:
               - set "CUDA_HOME=%PREFIX%\Library"
               - set "CUDA_PATH=%PREFIX%\Library"
               - set "LIB=%PREFIX%\Library\lib\x64;%LIB%"
+          - if: unix
+            then: export PARALLEL_LEVEL="$CPU_COUNT"
+            else: set "PARALLEL_LEVEL=%CPU_COUNT%"
           - python -m pip wheel --no-deps --no-build-isolation --wheel-dir wheels ./cuda_bindings
           - python -m pip install ${{ offline }} cuda-bindings==${{ version }}
       # abipin: end script
@@ -168,6 +171,9 @@ outputs:
         env:
           SETUPTOOLS_SCM_PRETEND_VERSION: ${{ version }}
         content:
+          - if: unix
+            then: export PARALLEL_LEVEL="$CPU_COUNT"
+            else: set "PARALLEL_LEVEL=%CPU_COUNT%"
           - python -m pip wheel --no-deps --no-build-isolation --wheel-dir wheels ./cuda_python
           - python -m pip install ${{ offline }} cuda-python==${{ version }}
     requirements:

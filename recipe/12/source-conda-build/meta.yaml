@@ -2,10 +2,10 @@
 # version that abipin builds. Change them in abipin.toml and run `abipin bump`. The rest is yours.
 # To build a local checkout, set SOURCE_DIR to it.
 # abipin: begin release
-{% set version = "12.9.11" %}
+{% set version = "12.9.7" %}
 {% set build_number = 0 %}
 {% set major, minor = (version ~ ".0").split(".")[:2] %}
-{% set python_min = "3.11" %}
+{% set python_min = "3.10" %}
 # abipin: end release
 # Installing by name, not by path, keeps the build folder out of direct_url.json.
 {% set offline = "--no-deps --no-index --no-compile --find-links wheels" %}
@@ -16,7 +16,12 @@ package:
 
 source:
   # abipin: begin source
-  path: {{ environ.get("SOURCE_DIR", "source") }}
+  {% if environ.get("SOURCE_DIR") %}
+  path: {{ environ["SOURCE_DIR"] }}
+  {% else %}
+  url: "https://github.com/NVIDIA/cuda-python/releases/download/v{{ version }}/cuda-python-v{{ version }}.tar.gz"
+  sha256: "9df6ff7121e11b158730ef39350c111728c9d1a2450124f463f7f4026c89d42f"
+  {% endif %}
   # abipin: end source
 
 build:
@@ -31,7 +36,7 @@ outputs:
       string: py{{ CONDA_PY }}{{ "t" if (python | string).endswith("t") else "" }}_{{ build_number }}
       # abipin: begin script
       number: {{ build_number }}
-      skip: true  # [py < 311 or not (linux and x86_64 or linux and aarch64 or win and x86_64)]
+      skip: true  # [py < 310 or not (linux and x86_64 or linux and aarch64 or win and x86_64)]
       script_env:
         - SETUPTOOLS_SCM_PRETEND_VERSION={{ version }}
       script:
@@ -42,6 +47,10 @@ outputs:
         - set "CUDA_HOME=%PREFIX%\Library"  # [win and x86_64]
         - set "CUDA_PATH=%PREFIX%\Library"  # [win and x86_64]
         - set "LIB=%PREFIX%\Library\lib\x64;%LIB%"  # [win and x86_64]
+        - export CUDA_PYTHON_PARALLEL_LEVEL="$CPU_COUNT"  # [unix]
+        - set "CUDA_PYTHON_PARALLEL_LEVEL=%CPU_COUNT%"  # [win]
+        - export CUDA_PYTHON_BUILD_MAJOR="{{ major }}"  # [unix]
+        - set "CUDA_PYTHON_BUILD_MAJOR={{ major }}"  # [win]
         - python -m pip wheel --no-deps --no-build-isolation --wheel-dir wheels ./cuda_bindings
         - python -m pip install {{ offline }} cuda-bindings=={{ version }}
       run_exports:
@@ -61,7 +70,7 @@ outputs:
         - {{ stdlib("c") }}
         - python  # [build_platform != target_platform]
         - cross-python_{{ target_platform }}  # [build_platform != target_platform]
-        - cython  # [build_platform != target_platform]
+        - cython >=3.2,<3.3a0  # [build_platform != target_platform]
       host:
         - python
         - pip
@@ -78,10 +87,10 @@ outputs:
         - cuda-profiler-api
         - libcufile  # [linux]
         - libcufile-dev  # [linux]
-        - cython
         - pyclibrary
         - setuptools
         - setuptools-scm >=8
+        - cython >=3.2,<3.3a0
       run:
         - python
         - cuda-pathfinder >=1.1,<2.0a0
@@ -145,7 +154,7 @@ outputs:
     about:
       summary: "Python bindings for CUDA"
       home: "https://nvidia.github.io/cuda-python/"
-      license: "Apache-2.0"
+      license: "LicenseRef-NVIDIA-SOFTWARE-LICENSE"
       license_file:
         - cuda_bindings/LICENSE
     # abipin: end about
@@ -159,6 +168,10 @@ outputs:
       script_env:
         - SETUPTOOLS_SCM_PRETEND_VERSION={{ version }}
       script:
+        - export CUDA_PYTHON_PARALLEL_LEVEL="$CPU_COUNT"  # [unix]
+        - set "CUDA_PYTHON_PARALLEL_LEVEL=%CPU_COUNT%"  # [win]
+        - export CUDA_PYTHON_BUILD_MAJOR="{{ major }}"  # [unix]
+        - set "CUDA_PYTHON_BUILD_MAJOR={{ major }}"  # [win]
         - python -m pip wheel --no-deps --no-build-isolation --wheel-dir wheels ./cuda_python
         - python -m pip install {{ offline }} cuda-python=={{ version }}
       run_exports:
@@ -200,7 +213,7 @@ outputs:
     about:
       summary: "Python bindings for CUDA"
       home: "https://nvidia.github.io/cuda-python/"
-      license: "Apache-2.0"
+      license: "LicenseRef-NVIDIA-SOFTWARE-LICENSE"
       license_file:
         - cuda_python/LICENSE
   # abipin: end metapackage
@@ -209,7 +222,7 @@ outputs:
 about:
   summary: "Python bindings for CUDA"
   home: "https://nvidia.github.io/cuda-python/"
-  license: "Apache-2.0"
+  license: "LicenseRef-NVIDIA-SOFTWARE-LICENSE"
   license_file:
     - cuda_bindings/LICENSE
 

@@ -5,11 +5,11 @@ schema_version: 1
 
 context:
   # abipin: begin release
-  version: "12.9.11"
+  version: "12.9.7"
   build_number: 0
   major: ${{ (version | split("."))[0] }}
   minor: ${{ ((version ~ ".0") | split("."))[1] }}
-  python_min: "3.11"
+  python_min: "3.10"
   # abipin: end release
   # Installing by name, not by path, keeps the build folder out of direct_url.json.
   offline: --no-deps --no-index --no-compile --find-links wheels
@@ -20,7 +20,12 @@ recipe:
 
 source:
   # abipin: begin source
-  - path: ${{ env.get("SOURCE_DIR", default="source") }}
+  - if: env.exists("SOURCE_DIR")
+    then:
+      path: ${{ env.get("SOURCE_DIR") }}
+    else:
+      url: "https://github.com/NVIDIA/cuda-python/releases/download/v${{ version }}/cuda-python-v${{ version }}.tar.gz"
+      sha256: "9df6ff7121e11b158730ef39350c111728c9d1a2450124f463f7f4026c89d42f"
   # abipin: end source
 
 build:
@@ -54,6 +59,12 @@ outputs:
               - set "CUDA_HOME=%PREFIX%\Library"
               - set "CUDA_PATH=%PREFIX%\Library"
               - set "LIB=%PREFIX%\Library\lib\x64;%LIB%"
+          - if: unix
+            then: export CUDA_PYTHON_PARALLEL_LEVEL="$CPU_COUNT"
+            else: set "CUDA_PYTHON_PARALLEL_LEVEL=%CPU_COUNT%"
+          - if: unix
+            then: export CUDA_PYTHON_BUILD_MAJOR="${{ major }}"
+            else: set "CUDA_PYTHON_BUILD_MAJOR=${{ major }}"
           - python -m pip wheel --no-deps --no-build-isolation --wheel-dir wheels ./cuda_bindings
           - python -m pip install ${{ offline }} cuda-bindings==${{ version }}
       # abipin: end script
@@ -69,7 +80,7 @@ outputs:
           then:
             - python
             - cross-python_${{ target_platform }}
-            - cython
+            - cython >=3.2,<3.3a0
       host:
         - python
         - pip
@@ -91,10 +102,10 @@ outputs:
           then: libcufile
         - if: linux
           then: libcufile-dev
-        - cython
         - pyclibrary
         - setuptools
         - setuptools-scm >=8
+        - cython >=3.2,<3.3a0
       run:
         - ${{ pin_compatible("python", lower_bound="x.x", upper_bound="x.x") }}
         - cuda-pathfinder >=1.1,<2.0a0
@@ -178,7 +189,7 @@ outputs:
     about:
       summary: "Python bindings for CUDA"
       homepage: "https://nvidia.github.io/cuda-python/"
-      license: "Apache-2.0"
+      license: "LicenseRef-NVIDIA-SOFTWARE-LICENSE"
       license_file:
         - cuda_bindings/LICENSE
     # abipin: end about
@@ -195,6 +206,12 @@ outputs:
         env:
           SETUPTOOLS_SCM_PRETEND_VERSION: ${{ version }}
         content:
+          - if: unix
+            then: export CUDA_PYTHON_PARALLEL_LEVEL="$CPU_COUNT"
+            else: set "CUDA_PYTHON_PARALLEL_LEVEL=%CPU_COUNT%"
+          - if: unix
+            then: export CUDA_PYTHON_BUILD_MAJOR="${{ major }}"
+            else: set "CUDA_PYTHON_BUILD_MAJOR=${{ major }}"
           - python -m pip wheel --no-deps --no-build-isolation --wheel-dir wheels ./cuda_python
           - python -m pip install ${{ offline }} cuda-python==${{ version }}
     requirements:
@@ -236,7 +253,7 @@ outputs:
     about:
       summary: "Python bindings for CUDA"
       homepage: "https://nvidia.github.io/cuda-python/"
-      license: "Apache-2.0"
+      license: "LicenseRef-NVIDIA-SOFTWARE-LICENSE"
       license_file:
         - cuda_python/LICENSE
   # abipin: end metapackage
@@ -245,7 +262,7 @@ outputs:
 about:
   summary: "Python bindings for CUDA"
   homepage: "https://nvidia.github.io/cuda-python/"
-  license: "Apache-2.0"
+  license: "LicenseRef-NVIDIA-SOFTWARE-LICENSE"
   license_file:
     - cuda_bindings/LICENSE
 

@@ -2,10 +2,10 @@
 # version that abipin builds. Change them in abipin.toml and run `abipin bump`. The rest is yours.
 # To build a local checkout, set SOURCE_DIR to it.
 # abipin: begin release
-{% set version = "13.5.1" %}
+{% set version = "13.3.1" %}
 {% set build_number = 0 %}
 {% set major, minor = (version ~ ".0").split(".")[:2] %}
-{% set python_min = "3.11" %}
+{% set python_min = "3.10" %}
 # abipin: end release
 # Installing by name, not by path, keeps the build folder out of direct_url.json.
 {% set offline = "--no-deps --no-index --no-compile --find-links wheels" %}
@@ -16,7 +16,12 @@ package:
 
 source:
   # abipin: begin source
-  path: {{ environ.get("SOURCE_DIR", "source") }}
+  {% if environ.get("SOURCE_DIR") %}
+  path: {{ environ["SOURCE_DIR"] }}
+  {% else %}
+  url: "https://github.com/NVIDIA/cuda-python/releases/download/v{{ version }}/cuda-python-v{{ version }}.tar.gz"
+  sha256: "5d21c94fb373c9dc5c71f922a4356bb0e292b85c1a3c04930a37834f5201a00d"
+  {% endif %}
   # abipin: end source
 
 build:
@@ -31,7 +36,7 @@ outputs:
       string: py{{ CONDA_PY }}{{ "t" if (python | string).endswith("t") else "" }}_{{ build_number }}
       # abipin: begin script
       number: {{ build_number }}
-      skip: true  # [py < 311 or not (linux and x86_64 or linux and aarch64 or win and x86_64 or win and arm64)]
+      skip: true  # [py < 310 or not (linux and x86_64 or linux and aarch64 or win and x86_64 or win and arm64)]
       script_env:
         - SETUPTOOLS_SCM_PRETEND_VERSION={{ version }}
       script:
@@ -44,7 +49,11 @@ outputs:
         - set "LIB=%PREFIX%\Library\lib\x64;%LIB%"  # [win and x86_64]
         - set "CUDA_HOME=%PREFIX%\Library"  # [win and arm64]
         - set "CUDA_PATH=%PREFIX%\Library"  # [win and arm64]
-        - set "LIB=%PREFIX%\Library\lib\x64;%LIB%"  # [win and arm64]
+        - set "LIB=%PREFIX%\Library\lib\arm64;%LIB%"  # [win and arm64]
+        - export CUDA_PYTHON_PARALLEL_LEVEL="$CPU_COUNT"  # [unix]
+        - set "CUDA_PYTHON_PARALLEL_LEVEL=%CPU_COUNT%"  # [win]
+        - export CUDA_PYTHON_BUILD_MAJOR="{{ major }}"  # [unix]
+        - set "CUDA_PYTHON_BUILD_MAJOR={{ major }}"  # [win]
         - python -m pip wheel --no-deps --no-build-isolation --wheel-dir wheels ./cuda_bindings
         - python -m pip install {{ offline }} cuda-bindings=={{ version }}
       run_exports:
@@ -64,7 +73,7 @@ outputs:
         - {{ stdlib("c") }}
         - python  # [build_platform != target_platform]
         - cross-python_{{ target_platform }}  # [build_platform != target_platform]
-        - cython  # [build_platform != target_platform]
+        - cython >=3.2,<3.3a0  # [build_platform != target_platform]
       host:
         - python
         - pip
@@ -83,10 +92,10 @@ outputs:
         - libcufile  # [linux]
         - libcufile-dev  # [linux]
         - cuda-pathfinder >=1.5.5,<2.0a0
-        - cython
         - pyclibrary
         - setuptools
         - setuptools-scm >=8
+        - cython >=3.2,<3.3a0
       run:
         - python
         - cuda-pathfinder >=1.4.2
@@ -148,7 +157,7 @@ outputs:
     about:
       summary: "Python bindings for CUDA"
       home: "https://nvidia.github.io/cuda-python/"
-      license: "Apache-2.0"
+      license: "LicenseRef-NVIDIA-SOFTWARE-LICENSE"
       license_file:
         - cuda_bindings/LICENSE
     # abipin: end about
@@ -162,6 +171,10 @@ outputs:
       script_env:
         - SETUPTOOLS_SCM_PRETEND_VERSION={{ version }}
       script:
+        - export CUDA_PYTHON_PARALLEL_LEVEL="$CPU_COUNT"  # [unix]
+        - set "CUDA_PYTHON_PARALLEL_LEVEL=%CPU_COUNT%"  # [win]
+        - export CUDA_PYTHON_BUILD_MAJOR="{{ major }}"  # [unix]
+        - set "CUDA_PYTHON_BUILD_MAJOR={{ major }}"  # [win]
         - python -m pip wheel --no-deps --no-build-isolation --wheel-dir wheels ./cuda_python
         - python -m pip install {{ offline }} cuda-python=={{ version }}
       run_exports:
@@ -174,8 +187,8 @@ outputs:
         - setuptools-scm >=8
       run:
         - python >={{ python_min }}
-        - cuda-bindings >={{ version }},<13.6a0
-        - cuda-core >=1.3.0,<1.4a0
+        - cuda-bindings >={{ version }},<13.4a0
+        - cuda-core >=1.0.0,<1.1a0
         - cuda-pathfinder >=1.1,<2.0a0
         - cuda-version >=13.0,<14.0a0
     test:
@@ -199,7 +212,7 @@ outputs:
     about:
       summary: "Python bindings for CUDA"
       home: "https://nvidia.github.io/cuda-python/"
-      license: "Apache-2.0"
+      license: "LicenseRef-NVIDIA-SOFTWARE-LICENSE"
       license_file:
         - cuda_python/LICENSE
   # abipin: end metapackage
@@ -208,7 +221,7 @@ outputs:
 about:
   summary: "Python bindings for CUDA"
   home: "https://nvidia.github.io/cuda-python/"
-  license: "Apache-2.0"
+  license: "LicenseRef-NVIDIA-SOFTWARE-LICENSE"
   license_file:
     - cuda_bindings/LICENSE
 

@@ -5,11 +5,11 @@ schema_version: 1
 
 context:
   # abipin: begin release
-  version: "13.5.1"
+  version: "13.3.1"
   build_number: 0
   major: ${{ (version | split("."))[0] }}
   minor: ${{ ((version ~ ".0") | split("."))[1] }}
-  python_min: "3.11"
+  python_min: "3.10"
   # abipin: end release
   # Installing by name, not by path, keeps the build folder out of direct_url.json.
   offline: --no-deps --no-index --no-compile --find-links wheels
@@ -20,7 +20,12 @@ recipe:
 
 source:
   # abipin: begin source
-  - path: ${{ env.get("SOURCE_DIR", default="source") }}
+  - if: env.exists("SOURCE_DIR")
+    then:
+      path: ${{ env.get("SOURCE_DIR") }}
+    else:
+      url: "https://github.com/NVIDIA/cuda-python/releases/download/v${{ version }}/cuda-python-v${{ version }}.tar.gz"
+      sha256: "5d21c94fb373c9dc5c71f922a4356bb0e292b85c1a3c04930a37834f5201a00d"
   # abipin: end source
 
 build:
@@ -58,7 +63,13 @@ outputs:
             then:
               - set "CUDA_HOME=%PREFIX%\Library"
               - set "CUDA_PATH=%PREFIX%\Library"
-              - set "LIB=%PREFIX%\Library\lib\x64;%LIB%"
+              - set "LIB=%PREFIX%\Library\lib\arm64;%LIB%"
+          - if: unix
+            then: export CUDA_PYTHON_PARALLEL_LEVEL="$CPU_COUNT"
+            else: set "CUDA_PYTHON_PARALLEL_LEVEL=%CPU_COUNT%"
+          - if: unix
+            then: export CUDA_PYTHON_BUILD_MAJOR="${{ major }}"
+            else: set "CUDA_PYTHON_BUILD_MAJOR=${{ major }}"
           - python -m pip wheel --no-deps --no-build-isolation --wheel-dir wheels ./cuda_bindings
           - python -m pip install ${{ offline }} cuda-bindings==${{ version }}
       # abipin: end script
@@ -74,7 +85,7 @@ outputs:
           then:
             - python
             - cross-python_${{ target_platform }}
-            - cython
+            - cython >=3.2,<3.3a0
       host:
         - python
         - pip
@@ -99,10 +110,10 @@ outputs:
         - if: linux
           then: libcufile-dev
         - cuda-pathfinder >=1.5.5,<2.0a0
-        - cython
         - pyclibrary
         - setuptools
         - setuptools-scm >=8
+        - cython >=3.2,<3.3a0
       run:
         - ${{ pin_compatible("python", lower_bound="x.x", upper_bound="x.x") }}
         - cuda-pathfinder >=1.4.2
@@ -186,7 +197,7 @@ outputs:
     about:
       summary: "Python bindings for CUDA"
       homepage: "https://nvidia.github.io/cuda-python/"
-      license: "Apache-2.0"
+      license: "LicenseRef-NVIDIA-SOFTWARE-LICENSE"
       license_file:
         - cuda_bindings/LICENSE
     # abipin: end about
@@ -203,6 +214,12 @@ outputs:
         env:
           SETUPTOOLS_SCM_PRETEND_VERSION: ${{ version }}
         content:
+          - if: unix
+            then: export CUDA_PYTHON_PARALLEL_LEVEL="$CPU_COUNT"
+            else: set "CUDA_PYTHON_PARALLEL_LEVEL=%CPU_COUNT%"
+          - if: unix
+            then: export CUDA_PYTHON_BUILD_MAJOR="${{ major }}"
+            else: set "CUDA_PYTHON_BUILD_MAJOR=${{ major }}"
           - python -m pip wheel --no-deps --no-build-isolation --wheel-dir wheels ./cuda_python
           - python -m pip install ${{ offline }} cuda-python==${{ version }}
     requirements:
@@ -213,8 +230,8 @@ outputs:
         - setuptools-scm >=8
       run:
         - python >=${{ python_min }}
-        - cuda-bindings >=${{ version }},<13.6a0
-        - cuda-core >=1.3.0,<1.4a0
+        - cuda-bindings >=${{ version }},<13.4a0
+        - cuda-core >=1.0.0,<1.1a0
         - cuda-pathfinder >=1.1,<2.0a0
         - cuda-version >=13.0,<14.0a0
       run_exports:
@@ -240,7 +257,7 @@ outputs:
     about:
       summary: "Python bindings for CUDA"
       homepage: "https://nvidia.github.io/cuda-python/"
-      license: "Apache-2.0"
+      license: "LicenseRef-NVIDIA-SOFTWARE-LICENSE"
       license_file:
         - cuda_python/LICENSE
   # abipin: end metapackage
@@ -249,7 +266,7 @@ outputs:
 about:
   summary: "Python bindings for CUDA"
   homepage: "https://nvidia.github.io/cuda-python/"
-  license: "Apache-2.0"
+  license: "LicenseRef-NVIDIA-SOFTWARE-LICENSE"
   license_file:
     - cuda_bindings/LICENSE
 

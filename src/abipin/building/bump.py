@@ -14,9 +14,10 @@ from packaging.version import Version
 from abipin.artifacts.http import download
 from abipin.artifacts.matrix import published_wheels, release_cells
 from abipin.artifacts.refs import PackageRef, Selection, resolve
+from abipin.building.layout import Layout
 from abipin.building.metadata import Metadata, project_table, spdx, wheel_metadata
 from abipin.building.origins import INDEX, unpacked
-from abipin.building.recipes import source_folder, source_url, stale_recipes
+from abipin.building.recipes import host_limits, recipe_version, source_url, stale_recipes
 from abipin.config.load import MAX_CONFIG_BYTES, parse_project
 from abipin.config.model import Project
 from abipin.errors import AbipinError, NetworkError, NotFoundError
@@ -63,8 +64,8 @@ def bump(project: Project, version: Version, source: str | None, sha256: str | N
     """
     line_name = project.line_name(version)
     tarball = None if source == INDEX else _tarball(project, version, source, sha256)
-    tree = unpacked(tarball) if tarball else None
-    packages = [_metadata(project, version, name, tree) for name in project.packages(version)]
+    layout = Layout(project, version, unpacked(tarball) if tarball else None)
+    packages = [_metadata(layout, name) for name in project.packages(version)]
     document = _document(project)
     record = _record_in(document, version)
     found = {
@@ -74,6 +75,8 @@ def bump(project: Project, version: Version, source: str | None, sha256: str | N
         "requires_python": packages[0].requires_python,
     }
     record.update({key: value for key, value in found.items() if value})
+    if tarball:
+        _record_layout(record, layout)
     requires = _table_in(record, "requires")
     requires.update({each.name: list(filter(_is_required, each.requires)) for each in packages})
     notes = []
@@ -104,9 +107,25 @@ def _tarball(
         raise type(error)(error.cause, "give the tarball with --source, or its --sha256") from None
 
 
-def _metadata(project: Project, version: Version, name: str, tree: Path | None) -> Metadata:
+def _record_layout(record: Any, layout: Layout) -> None:
+    """Record what the source recipe has to know of the tarball, beyond what the line says."""
+    names, usual = layout.project.packages(layout.version), replace(layout, root=None)
+    moved = {
+        name: layout.folder(name) for name in names if layout.folder(name) != usual.folder(name)
+    }
+    if moved:
+        _table_in(record, "folders").update(moved)
+    limits = {name: tuple(found) for name in names if (found := host_limits(layout, name))}
+    if limits != layout.project.record(layout.version).build_requires:
+        record["build_requires"] = {name: list(found) for name, found in limits.items()}
+
+
+def _metadata(layout: Layout, name: str) -> Metadata:
     """What the source states outright, and for the rest, what the published wheel says."""
-    stated = project_table(tree / source_folder(project, version, name)) if tree else {}
+    project, version, tree = layout.project, layout.version, layout.root
+    stated = project_table(layout.path(name)) if tree else {}
+    if tree:
+        layout.require_version(name)
     metadata = Metadata(name)
     unneeded = (NotFoundError, NetworkError) if "dependencies" in stated else (NotFoundError,)
     with contextlib.suppress(*unneeded if tree else ()):
@@ -178,6 +197,11 @@ def _left_behind(project: Project, previous: Version, version: Version) -> Itera
                     f"{key}.recipe still has '{spec.text}'. To keep it in step with each release, "
                     f"write '{spec.name} {{major}}.{{minor}}.*'."
                 )
+    if (pinned := recipe_version(project, project.line_name(version), "source")) != version:
+        yield (
+            f"The source recipes build {pinned}, since the tarball of {version} has no recorded "
+            f"hash. `abipin bump {version}` records it."
+        )
     cells = project.record(version).cells
     pythons = dict.fromkeys(python for each in cells.values() for python in each)
     for axis, published, allowed in (

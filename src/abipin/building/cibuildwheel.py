@@ -36,12 +36,16 @@ def user_settings() -> Mapping[str, str]:
     return {name: os.environ[name] for name in names if not name.startswith(_SAME_WHEEL)}
 
 
+def delvewheel_command(options: Sequence[str]) -> str:
+    """cibuildwheel's repair command for Windows, with these options."""
+    return " ".join(("delvewheel repair", *options, '-w "{dest_dir}" "{wheel}"'))
+
+
 def own_options(project: Project, cell: Cell, consumers: Sequence[ConsumerProject]) -> TomlTable:
     """The options that abipin decides."""
     options: TomlTable = {}
     if cell.platform.startswith("win") and (repair := project.build.windows_repair_options):
-        words = ("delvewheel repair", *repair, '-w "{dest_dir}" "{wheel}"')
-        options["repair-wheel-command"] = " ".join(words)
+        options["repair-wheel-command"] = delvewheel_command(repair)
     if consumers:
         needed = {text for each in consumers for text in (*each.build_requires, *each.requires)}
         options["test-requires"] = sorted({"pip", *needed})  # an environment by uv has no pip

@@ -20,7 +20,7 @@ SEARCH_PATHS = ("CPATH", "LIBRARY_PATH", "INCLUDE", "LIB")
 
 # In cibuildwheel's order of precedence.
 _FILES = ("cibuildwheel.toml", ".cibuildwheel.toml", "pyproject.toml")
-_PLATFORM_TABLES = {"linux": "linux", "osx": "macos", "win": "windows"}
+PLATFORM_TABLES = {"linux": "linux", "osx": "macos", "win": "windows"}
 # These choose what is built. abipin names the one cell, so their values do not matter.
 _SELECTION = ("build", "skip", "enable", "archs", "free-threaded-support", "prerelease-pythons")
 _RETIRED_IMAGES = ("manylinux1", "manylinux2010", "manylinux_2_24", "musllinux_1_1")
@@ -51,7 +51,7 @@ def configure(
 
     The source's `environment` and the one in the user's `environ` are added to, not replaced.
     """
-    platform = _PLATFORM_TABLES[cell.platform.partition("-")[0]]
+    platform = PLATFORM_TABLES[cell.platform.partition("-")[0]]
     unwanted = (*_SELECTION, *(("test-skip", "test-groups") if "test-command" in options else ()))
     notes: list[str] = []
     table = _source_settings(package, platform, unwanted, notes) if package else {}

@@ -20,14 +20,14 @@ from abipin.artifacts.network import (
     export_network_settings,
     proxy_variables,
 )
+from abipin.building.layout import Layout
 from abipin.building.metadata import wheel_metadata
 from abipin.building.recipes import (
     Builder,
     CrossInstall,
+    RecipePlan,
     Route,
     line_recipe,
-    recipe_files,
-    recipe_folder,
     stale,
 )
 from abipin.building.store import built_once, run_logged
@@ -73,7 +73,8 @@ class CondaBuild:
         env = environment_without_secrets() | {"WHEEL_DIR": str(recipe / "wheels")}
         env.pop("PYTHONPYCACHEPREFIX", None)  # it would change which .pyc files are packaged
         if self.source:
-            env["SOURCE_DIR"] = str(self.source.copy_to(scratch / "source"))
+            layout = Layout(self.project, Version(self.wheels[0].version), self.source.root)
+            env["SOURCE_DIR"] = str(layout.copy(self.source, scratch / "source"))
         prepare = _rattler_build if self.builder == "rattler-build" else _conda_build
         command, env = prepare(self, recipe, output, env)
         urls = channel_urls(self.project.provider.channels)
@@ -112,11 +113,13 @@ def plan_conda_build(
     route: Route = "source" if source else "wheels"
     packages = [wheel_metadata(project, wheel) for wheel in wheels]
     cross = None if cell.platform == host_platform() else _cross_install(wheels[0])
-    files = recipe_files(project, version, packages, [cell], route, builder, cross)
-    place = (project, project.line_name(version), route, builder)
-    overridden = [file for file in stale(line_recipe(*place)) if file.exists()]
+    layout = Layout(project, version, source.root if source else None)
+    plan = RecipePlan(layout, packages, [cell], route, cross)
+    files = plan.files(builder)
+    committed = line_recipe(project, project.line_name(version), route, builder)
+    overridden = [file for file in stale(committed) if file.exists()]
     return CondaBuild(
-        project, cell, wheels, builder, source, recipe_folder(*place), overridden, files
+        project, cell, wheels, builder, source, plan.folder(builder), overridden, files
     )
 
 

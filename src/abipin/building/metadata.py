@@ -1,7 +1,7 @@
 """What a recipe has to know of a package: read from its wheel, or from what `bump` recorded."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,7 @@ from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from abipin.artifacts.artifact import Artifact
-from abipin.config.building import Spec
+from abipin.config.building import Building, Spec, extra_key
 from abipin.config.load import read_pyproject
 from abipin.config.model import Project
 from abipin.contracts.snapshot import is_private
@@ -101,13 +101,11 @@ def spdx(text: str) -> str | None:
 
 def project_table(folder: Path) -> Mapping[str, Any]:
     """The [project] table of a source folder; empty where it has only a setup.py."""
-    if not any((folder / name).is_file() for name in ("pyproject.toml", "setup.py")):
-        raise AbipinError(f"the source has no {folder.name}/pyproject.toml", "check build.folders")
     return dict(read_pyproject(folder)["project"])
 
 
 def conda_specs(
-    requirements: Iterable[str], cells: Sequence[Cell], names: Mapping[str, str]
+    requirements: Iterable[str], cells: Sequence[Cell], building: Building
 ) -> list[Spec]:
     """What any of `cells` requires without extras, each for the platforms that require it."""
     platforms = dict.fromkeys(cell.platform for cell in cells)
@@ -119,10 +117,27 @@ def conda_specs(
         if requirement.url:
             raise AbipinError(f"conda cannot require '{requirement}'", "require a version instead")
         name = canonicalize_name(requirement.name)
-        text = f"{names.get(name, name)} {conda_range(requirement.specifier)}".strip()
+        text = (
+            f"{building.conda_names.get(name, name)} {conda_range(requirement.specifier)}".strip()
+        )
         selector = " or ".join(PLATFORMS[platform].selector for platform in needing)
-        specs.append(Spec(text, "" if needing == platforms else selector))
+        spec = Spec(text, "" if needing == platforms else selector)
+        specs += [spec, *_extras(requirement, spec.selector, building)]
     return specs
+
+
+def _extras(requirement: Requirement, selector: str, building: Building) -> Iterator[Spec]:
+    """What stands for a requirement's extras, which a conda package does not have."""
+    for extra in sorted(requirement.extras):
+        key = extra_key(requirement.name, extra)
+        if key not in building.conda_extras:
+            raise AbipinError(
+                f"conda cannot require the extra of '{requirement}'",
+                f'list its conda packages in build.conda_extras, as {{ "{key}" = ["NAME"] }}',
+            )
+        for spec in building.conda_extras[key]:
+            both = [each for each in (selector, spec.selector) if each]
+            yield Spec(spec.text, f"({both[0]}) and ({both[1]})" if both[1:] else "".join(both))
 
 
 def conda_range(specifiers: SpecifierSet) -> str:
@@ -132,11 +147,18 @@ def conda_range(specifiers: SpecifierSet) -> str:
 
 def _conda_bound(specifier: Specifier) -> str:
     operator, text = specifier.operator, specifier.version
-    if operator == "~=":
-        *kept, last = Version(text).release[:-1]
-        return f">={text},{conda_cap(Version('.'.join(map(str, (*kept, last + 1)))))}"
-    if operator == "<":
-        return conda_cap(Version(text))
     if operator == "==" and text.endswith(".*"):
         return text
-    return f"{operator[:2]}{text}"
+    if operator in ("==", "===", "!="):
+        return f"{operator[:2]}{text}"
+    version = Version(text)
+    if version.is_devrelease and version.pre is None and version.post is None:
+        # conda puts 1.0.dev1 after 1.0rc1, and 1.0dev1 before it, where PEP 440 has both.
+        text = f"{version.base_version}dev{version.dev}"
+    elif operator == "<":
+        return conda_cap(version)
+    if operator == "~=":
+        *kept, last = version.release[:-1]
+        end = Version(f"{version.epoch}!{'.'.join(map(str, (*kept, last + 1)))}")
+        return f">={text},{conda_cap(end)}"
+    return f"{operator}{text}"

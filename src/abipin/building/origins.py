@@ -14,8 +14,9 @@ from abipin.artifacts.indexes import wheels_on_page
 from abipin.artifacts.listing import ListedFile
 from abipin.artifacts.matrix import published_wheels, release_cells
 from abipin.artifacts.refs import PackageRef, Selection, choose_file, release_files
+from abipin.building.layout import Layout
 from abipin.building.metadata import project_table
-from abipin.building.recipes import source_folder, source_url
+from abipin.building.recipes import source_url
 from abipin.cache import cache_root, cached_folder, is_offline
 from abipin.config.model import Project
 from abipin.errors import AbipinError, NetworkError, NotFoundError
@@ -28,7 +29,6 @@ INDEX = "index"
 UPSTREAM = "upstream"
 MAX_SOURCE_BYTES = 8 << 30
 MAX_SOURCE_MEMBERS = 200_000
-PROJECT_FILES = ("pyproject.toml", "setup.py")
 
 
 @dataclass(frozen=True)
@@ -90,13 +90,13 @@ def open_origin(project: Project, version: Version, source: str | Path, out: Pat
             f"{path}: not a folder or a source archive",
             f"give {INDEX}, {UPSTREAM}, a folder of wheels, or a source",
         )
-    folders = [source_folder(project, version, name) for name in project.packages(version)]
-    if any((path / folders[0] / name).is_file() for name in PROJECT_FILES):
+    layout, binaries = Layout(project, version, path), project.binaries_package(version)
+    if layout.has(binaries):
         return Tree.of_folder(path, leave_out=(out.absolute(), cache_root(), project.file))
     if any(path.glob("*.whl")):
         return _in_folder(project, version, path)
-    wanted = Path(folders[0], PROJECT_FILES[0])
-    raise NotFoundError(f"{source}: holds neither wheels nor {wanted}", "check the path")
+    wanted = layout.project_file(binaries)
+    raise NotFoundError(f"{source}: holds neither wheels nor {wanted}", layout.fix)
 
 
 def open_source(project: Project, version: Version, source: str, out: Path) -> Tree:
@@ -110,8 +110,9 @@ def open_source(project: Project, version: Version, source: str, out: Path) -> T
 def matrix_of(project: Project, version: Version, origin: Origin) -> list[Cell]:
     """The cells of the release that `origin` gives."""
     if isinstance(origin, Tree):
-        folder = source_folder(project, version, project.binaries_package(version))
-        stated = project_table(origin.root / folder).get("requires-python", "")
+        layout = Layout(project, version, origin.root)
+        table = project_table(layout.path(project.binaries_package(version)))
+        stated = table.get("requires-python", layout.settings.requires_python or "")
         return release_cells(project, version, requires_python=str(stated))
     if origin.is_whole:
         return release_cells(project, version, wheels=origin.binaries)

@@ -15,12 +15,17 @@ from pathlib import Path
 from typing import Literal
 
 import jinja2
+from packaging.requirements import Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
+from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from abipin.artifacts.matrix import release_cells
+from abipin.building.cibuildwheel_line import line_settings
+from abipin.building.layout import Layout
 from abipin.building.metadata import Metadata, conda_range, conda_specs, recorded_metadata
 from abipin.config.building import Recipe, Spec
+from abipin.config.load import read_pyproject
 from abipin.config.model import Project
 from abipin.config.promises import run_exports
 from abipin.errors import AbipinError
@@ -69,30 +74,88 @@ def recipe_folder(project: Project, line_name: str, route: Route, builder: Build
     return project.root / "recipe" / line_name / name
 
 
-def recipe_files(
-    project: Project,
-    version: Version,
-    packages: Sequence[Metadata],
-    cells: Sequence[Cell],
-    route: Route,
-    builder: Builder,
-    cross: CrossInstall | None = None,
-) -> dict[str, str]:
-    """By name, the files that build `packages` (binaries first): the project's, or defaults."""
-    folder = recipe_folder(project, project.line_name(version), route, builder)
-    values = _values(project, version, packages, cells, route) | {"cross": cross}
-    files = {}
-    for name in FILE_NAMES[builder]:
-        generated = _templates().get_template(f"{name}.jinja").render(values)
-        files[name] = _refreshed(folder / name, generated)
-    return files
+@dataclass(frozen=True)
+class RecipePlan:
+    """All that decides the generated regions of one release's recipe."""
+
+    layout: Layout
+    packages: Sequence[Metadata]  # binaries first
+    cells: Sequence[Cell]
+    route: Route
+    cross: CrossInstall | None = None
+
+    @property
+    def project(self) -> Project:
+        return self.layout.project
+
+    @property
+    def version(self) -> Version:
+        return self.layout.version
+
+    @property
+    def platforms(self) -> list[str]:
+        of_line = self.project.line(self.version).platforms
+        return list(dict.fromkeys([*of_line, *(cell.platform for cell in self.cells)]))
+
+    @property
+    def pythons(self) -> list[str]:
+        return list(dict.fromkeys(cell.python for cell in self.cells))
+
+    @property
+    def recipe(self) -> Recipe:
+        """The line's. In a source recipe it follows `version`, which conda-forge's bot edits."""
+        if self.route == "source":
+            return self.project.line(self.version).recipe.filled("{{ major }}", "{{ minor }}")
+        return self.project.recipe(self.version)
+
+    @property
+    def outputs(self) -> list[RecipeOutput]:
+        """The recipe's packages, binaries first."""
+        binaries, *others = self.packages
+        return [_binaries(self, binaries), *(_metapackage(self, each) for each in others)]
+
+    def specs(self, requirements: Sequence[str]) -> list[Spec]:
+        """pip's requirements as conda's, for the recipe's Pythons on every platform."""
+        cells = [Cell(platform, python) for platform in self.platforms for python in self.pythons]
+        return conda_specs(requirements, cells, self.project.build)
+
+    def folder(self, builder: Builder) -> Path:
+        """The project's own folder for this recipe, which may not exist."""
+        return recipe_folder(
+            self.project, self.project.line_name(self.version), self.route, builder
+        )
+
+    def files(self, builder: Builder) -> dict[str, str]:
+        """By name, the recipe's files: the project's with their regions renewed, or defaults."""
+        values, files = _values(self), {}
+        for name in FILE_NAMES[builder]:
+            generated = _templates().get_template(f"{name}.jinja").render(values)
+            files[name] = _refreshed(self.folder(builder) / name, generated)
+        return files
+
+
+def recipe_version(project: Project, line_name: str, route: Route) -> Version | None:
+    """The version that a line's recipes in recipe/ build.
+
+    A source recipe needs a tarball's hash. Until `recipe.version` has one, it builds the line's
+    newest version that does.
+    """
+    version = project.lines[line_name].recipe.version
+    if version is None or route == "wheels" or project.record(version).sha256:
+        return version
+    hashed = [
+        each
+        for each, record in project.releases.items()
+        if record.sha256 and project.line_name_or_none(each) == line_name
+    ]
+    return max(hashed) if hashed and project.build.source_url else version
 
 
 def line_recipe(
     project: Project, line_name: str, route: Route, builder: Builder
 ) -> dict[Path, str]:
     """The files of one folder in recipe/, with the text that they should have."""
-    version = project.lines[line_name].recipe.version
+    version = recipe_version(project, line_name, route)
     if version is None:
         return {}
     cells = project.line_name_or_none(version) == line_name and release_cells(project, version)
@@ -103,9 +166,8 @@ def line_recipe(
             "fix them",
         )
     packages = [recorded_metadata(project, version, name) for name in project.packages(version)]
-    folder = recipe_folder(project, line_name, route, builder)
-    files = recipe_files(project, version, packages, cells, route, builder)
-    return {folder / name: text for name, text in files.items()}
+    plan = RecipePlan(Layout(project, version), packages, cells, route)
+    return {plan.folder(builder) / name: text for name, text in plan.files(builder).items()}
 
 
 def stale(files: Mapping[Path, str]) -> dict[Path, str]:
@@ -118,17 +180,15 @@ def stale(files: Mapping[Path, str]) -> dict[Path, str]:
 
 
 def stale_recipes(project: Project) -> dict[Path, str]:
-    folders = itertools.product(project.lines, ROUTES, FILE_NAMES)
-    return stale(
-        {file: text for each in folders for file, text in line_recipe(project, *each).items()}
-    )
-
-
-def source_folder(project: Project, version: Version, name: str) -> str:
-    """Where a package's pyproject.toml is in the source. Before a split there is one, on top."""
-    if project.provider.binaries and not project.is_split(version):
-        return "."
-    return project.build.folders.get(name, ".")
+    """The files of recipe/ that are missing or out of date, with the text that they should have."""
+    files: dict[Path, str] = {}
+    for each in itertools.product(project.lines, ROUTES, FILE_NAMES):
+        files |= line_recipe(project, *each)
+    for name, line in project.lines.items():
+        if line.recipe.version:
+            file = project.root / "recipe" / name / "cibuildwheel" / "pyproject.toml"
+            files[file] = _refreshed(file, line_settings(Layout(project, line.recipe.version)))
+    return stale(files)
 
 
 def source_url(project: Project, version: Version) -> str | None:
@@ -143,49 +203,36 @@ def python_variant(python: str) -> str:
     return f"{number}.* *_{build}"
 
 
-def _values(
-    project: Project,
-    version: Version,
-    packages: Sequence[Metadata],
-    cells: Sequence[Cell],
-    route: Route,
-) -> dict[str, object]:
-    line, building = project.line(version), project.build
-    platforms = dict.fromkeys([*line.platforms, *(cell.platform for cell in cells)])
-    folders = building.toolkit_folders
-    pythons = list(dict.fromkeys(cell.python for cell in cells))
-    everywhere = [Cell(platform, python) for platform in platforms for python in pythons]
-    metapackage = [_metapackage(project, version, each, everywhere, route) for each in packages[1:]]
-    recipe = _recipe(project, version, route)
-    python_min = _oldest_python(project, version, packages, pythons)
+def _values(plan: RecipePlan) -> dict[str, object]:
+    project, version, platforms = plan.project, plan.version, plan.platforms
+    folders, from_source = project.build.toolkit_folders, plan.route == "source"
+    binaries, *metapackage = plan.outputs
+    python_min = _oldest_python(project, version, plan.packages, plan.pythons)
     exports = [Spec(text) for text in run_exports(project, version)]
+    numbers = {name: f"{{{{ {name} }}}}" for name in ("version", "major", "minor")}
     return {
         "name": project.provider.name,
         "version": version,
         "record": project.record(version),
-        "from_source": route == "source",
+        "from_source": from_source,
         "source_url": source_url(project, version),
-        "building": building,
-        "recipe": recipe,
-        "binaries": _binaries(project, version, packages[0], everywhere, route),
+        "building": project.build,
+        "recipe": plan.recipe,
+        "cross": plan.cross,
+        "binaries": binaries,
         "metapackage": metapackage[0] if metapackage else None,
-        "run_exports": _following(exports, project, version) if route == "source" else exports,
+        "run_exports": _following(exports, project, version) if from_source else exports,
         "python_min": python_min,
-        "builds_python_min": python_min in pythons,
+        "builds_python_min": python_min in plan.pythons,
         "selectors": [PLATFORMS[name].selector for name in platforms],
-        "noarch_selector": PLATFORMS[cells[0].platform].selector,
-        "test_requirements": _to_compile_a_consumer(recipe),
-        "cross_tools": [spec for spec in recipe.host if spec.name in _RUN_IN_A_BUILD],
-        "pythons": [python_variant(python) for python in pythons],
+        "noarch_selector": PLATFORMS[plan.cells[0].platform].selector,
+        "test_requirements": _to_compile_a_consumer(plan.recipe),
+        "cross_tools": [spec for spec in binaries.host if spec.name in _RUN_IN_A_BUILD],
+        "pythons": [python_variant(python) for python in plan.pythons],
         "toolkit_folders": {PLATFORMS[name].selector: folders.get(name, ".") for name in platforms},
+        "unix_variables": plan.layout.variables(**numbers, cores="$CPU_COUNT"),
+        "windows_variables": plan.layout.variables(**numbers, cores="%CPU_COUNT%"),
     }
-
-
-def _recipe(project: Project, version: Version, route: Route) -> Recipe:
-    """The line's recipe. In a source recipe it follows `version`, which conda-forge's bot edits."""
-    if route == "source":
-        return project.line(version).recipe.filled("{{ major }}", "{{ minor }}")
-    return project.recipe(version)
 
 
 def _following(specs: Sequence[Spec], project: Project, version: Version) -> list[Spec]:
@@ -225,55 +272,73 @@ def _oldest_python(
     return min([*admitted, *(python.removesuffix("t") for python in built)], key=Version)
 
 
-def _binaries(
-    project: Project, version: Version, metadata: Metadata, cells: Sequence[Cell], route: Route
-) -> RecipeOutput:
-    recipe = _recipe(project, version, route)
-    run = [*conda_specs(metadata.requires, cells, project.build.conda_names), *recipe.run]
+def _binaries(plan: RecipePlan, metadata: Metadata) -> RecipeOutput:
+    project, version, recipe = plan.project, plan.version, plan.recipe
+    run = [*plan.specs(metadata.requires), *recipe.run]
     constrains = list(recipe.constrains)
     if project.is_split(version):
         # Before the split the other package held these files, so the two exclude each other.
         constrains.insert(0, Spec(f"{project.provider.name} >={project.line(version).split_at}"))
-    if route == "wheels" and metadata.glibc and metadata.glibc > _CONDA_FORGE_GLIBC:
+    if plan.route == "wheels" and metadata.glibc and metadata.glibc > _CONDA_FORGE_GLIBC:
         run.append(Spec(f"__glibc >={metadata.glibc}", "linux"))
-    host = recipe.host if route == "source" else ()
-    return _output(project, version, metadata, route, host, run, constrains)
+    return _output(plan, metadata, recipe.host, run, constrains)
 
 
-def _metapackage(
-    project: Project, version: Version, metadata: Metadata, cells: Sequence[Cell], route: Route
-) -> RecipeOutput:
-    recipe, binaries = _recipe(project, version, route), project.binaries_package(version)
-    python = conda_range(_python_range(metadata))
-    if route == "source":
+def _metapackage(plan: RecipePlan, metadata: Metadata) -> RecipeOutput:
+    project, version, recipe = plan.project, plan.version, plan.recipe
+    binaries, python = project.binaries_package(version), conda_range(_python_range(metadata))
+    if plan.route == "source":
         limits = (bound for bound in python.split(",") if bound.startswith(("<", "!")))
         python = ",".join([">={{ python_min }}", *limits])
-    required = conda_specs(metadata.requires, cells, project.build.conda_names)
+    required = plan.specs(metadata.requires)
     # A noarch package is one file for every platform.
     run = [Spec(f"python {python}".strip()), *(spec for spec in required if not spec.selector)]
     if not any(spec.name == binaries for spec in run):
         run.append(Spec(f"{binaries} =={version}"))
-    host = recipe.metapackage_host if route == "source" else ()
-    run = _following(run, project, version) if route == "source" else run
-    return _output(project, version, metadata, route, host, [*run, *recipe.metapackage_run], ())
+    run = _following(run, project, version) if plan.route == "source" else run
+    return _output(plan, metadata, recipe.metapackage_host, [*run, *recipe.metapackage_run], ())
 
 
 def _output(
-    project: Project,
-    version: Version,
+    plan: RecipePlan,
     metadata: Metadata,
-    route: Route,
     host: Sequence[Spec],
     run: Sequence[Spec],
     constrains: Sequence[Spec],
 ) -> RecipeOutput:
-    folder = source_folder(project, version, metadata.name)
-    in_source = project.line(version).recipe.license_file
-    if route == "source" and in_source:
+    folder = plan.layout.folder(metadata.name)
+    license_files = [f"unpacked/{path}" for path in metadata.license_files]
+    if plan.route == "wheels":
+        return RecipeOutput(metadata, folder, (), run, constrains, license_files)
+    if in_source := plan.recipe.license_file:
         license_files = [in_source.replace("{folder}", folder)]
-    else:
-        license_files = [f"unpacked/{path}" for path in metadata.license_files]
+    layout, name = plan.layout, metadata.name
+    added = plan.specs([*layout.settings.requires.get(name, ()), *host_limits(layout, name)])
+    limited = {spec.name for spec in added if not spec.selector}
+    kept = [spec for spec in host if spec.text not in limited]
+    host = list(dict.fromkeys([*kept, *added]))
     return RecipeOutput(metadata, folder, host, run, constrains, license_files)
+
+
+def host_limits(layout: Layout, name: str) -> list[str]:
+    """The limits that a package's source sets on what the recipe's `host` lists.
+
+    The recipe builds without isolation, where pip does not enforce them.
+    """
+    project = layout.project
+    if layout.root is None:
+        return list(project.record(layout.version).build_requires.get(name, ()))
+    recipe = project.recipe(layout.version)
+    is_binaries = name == project.binaries_package(layout.version)
+    host = recipe.host if is_binaries else recipe.metapackage_host
+    listed = {spec.name for spec in host if not spec.selector}
+    limits = []
+    for each in map(Requirement, read_pyproject(layout.path(name))["build-system"]["requires"]):
+        package = canonicalize_name(each.name)
+        is_listed = project.build.conda_names.get(package, package) in listed
+        if is_listed and each.specifier and not each.marker:
+            limits.append(f"{package}{each.specifier}")
+    return limits
 
 
 def _refreshed(file: Path, generated: str) -> str:
@@ -293,7 +358,15 @@ def _refreshed(file: Path, generated: str) -> str:
 
 def _as_text(value: object) -> str:
     """A YAML string in which neither builder finds a template or a selector."""
-    return json.dumps(re.sub(r"[{}]|(?<=#)\s*\[", "", " ".join(str(value).split())))
+    text = re.sub(r"[{}]|(?<=#)\s*\[", "", " ".join(str(value).split()))
+    # JSON would escape an emoji as two surrogates, which YAML does not have.
+    escaped = json.dumps(text, ensure_ascii=False)
+    return "".join(char if char.isprintable() else f"\\U{ord(char):08x}" for char in escaped)
+
+
+def _as_command(line: str) -> str:
+    """A script's line as a YAML string. A variable's value holds no apostrophe."""
+    return f"'{line}'" if ": " in line else line
 
 
 @functools.cache
@@ -310,5 +383,5 @@ def _templates() -> jinja2.Environment:
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
-    templates.filters |= {"text": _as_text, "dedent": textwrap.dedent}
+    templates.filters |= {"text": _as_text, "command": _as_command, "dedent": textwrap.dedent}
     return templates

@@ -17,8 +17,7 @@ def built_once(key: str, build: Callable[[Path], list[Path]]) -> list[Artifact]:
     """The packages that `build` makes in a scratch folder, or made before from the same inputs."""
     folder = cache_root() / "builds" / key
     with locked(folder.with_suffix(".lock")):
-        hashes = cache_get("built", key, dict[str, str]) or {}
-        if not hashes or not all(_holds(folder / name, sha) for name, sha in hashes.items()):
+        if not (hashes := _kept(key)):
             folder.mkdir(exist_ok=True)
             with scratch_folder(cache_root() / "scratch") as scratch:
                 files = [Path(shutil.move(file, folder / file.name)) for file in build(scratch)]
@@ -26,6 +25,17 @@ def built_once(key: str, build: Callable[[Path], list[Path]]) -> list[Artifact]:
             for sha256 in hashes.values():
                 cache_put("built-from", sha256, key)
         return [open_artifact(folder / name) for name in hashes]
+
+
+def was_built(key: str) -> bool:
+    """Whether the cache holds the packages of `key`."""
+    return bool(_kept(key))
+
+
+def _kept(key: str) -> dict[str, str]:
+    """By name, the sha256 of each package of `key`; empty unless the cache has them all."""
+    hashes, folder = cache_get("built", key, dict[str, str]) or {}, cache_root() / "builds" / key
+    return hashes if all(_holds(folder / name, sha) for name, sha in hashes.items()) else {}
 
 
 def has_other_inputs(sha256: str, key: str) -> bool:

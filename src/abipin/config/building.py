@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Any, NamedTuple
 
+from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from abipin.config.schema import BadValue
@@ -54,6 +55,20 @@ Sha256 = Annotated[str, matching(r"[0-9a-f]{64}", "a sha256", "give 64 hexadecim
 Maintainer = Annotated[
     str, matching(r"\w[\w-]*(/\w[\w.-]*)?", "a GitHub name", "write it like user or owner/team")
 ]
+
+
+def _extra(text: str) -> str:
+    if not (match := re.fullmatch(r"([\w.-]+)\[([\w.-]+)\]", text)):
+        raise ValueError(f"'{text}' is not a package with one extra; write it like name[extra]")
+    return extra_key(match[1], match[2])
+
+
+def extra_key(package: str, extra: str) -> str:
+    """How `build.conda_extras` names an extra."""
+    return f"{canonicalize_name(package)}[{canonicalize_name(extra)}]"
+
+
+Extra = Annotated[str, _extra]
 RelativePath = Annotated[
     str,
     matching(r"(?!.*\.\.)[\w.{][\w./{}-]*", "a path below the source", "write it like folder/name"),
@@ -71,6 +86,8 @@ class Building:
     folders: Mapping[PackageName, RelativePath] = field(default_factory=dict)  # in the source
     sdist: bool = True  # whether a build from source stages one
     conda_names: Mapping[PackageName, PackageName] = field(default_factory=dict)
+    # What conda installs in place of a requirement's extra.
+    conda_extras: Mapping[Extra, tuple[CondaSpec, ...]] = field(default_factory=dict)
     toolkit_variables: tuple[Variable, ...] = ()  # tell a source build where the headers are
     # A wheel that is numbered like the provider, and pins the toolkit's wheels that are not.
     toolkit_metapackage: PackageName | None = None
@@ -146,6 +163,10 @@ class ReleaseRecord:
     license_files: tuple[RelativePath, ...] = ()  # below a wheel's .dist-info
     requires: Mapping[PackageName, tuple[PipRequirement, ...]] = field(default_factory=dict)
     requires_python: str | None = None
+    # Where its tarball has a package, if that is not where the line says.
+    folders: Mapping[PackageName, RelativePath] = field(default_factory=dict)
+    # The limits that its tarball sets on what the source recipe builds with.
+    build_requires: Mapping[PackageName, tuple[PipRequirement, ...]] = field(default_factory=dict)
     # Those that its wheels fill.
     cells: Mapping[PlatformName, tuple[PythonName, ...]] = field(default_factory=dict)
 

@@ -11,7 +11,8 @@ from packaging.version import Version
 
 from abipin.config.building import Building, PublishedConsumer, Recipe, ReleaseRecord, SmokeTest
 from abipin.config.destinations import DestinationName, DestinationSettings, Tags
-from abipin.config.schema import BadValue
+from abipin.config.schema import BadValue, KeyPath
+from abipin.config.sources import SourceSettings
 from abipin.config.values import (
     FloorAndCap,
     LineName,
@@ -92,6 +93,7 @@ class Line:
     large_requirements: tuple[PackageName, ...] = ()
     loose_pin: FloorAndCap | None = None  # what its consumers commonly declare
     recipe: Recipe = field(default_factory=Recipe)
+    sources: tuple[SourceSettings, ...] = ()
     dependents: tuple[PublishedConsumer, ...] = ()
 
 
@@ -144,10 +146,27 @@ class Project:
             if line.split_at and not self.provider.binaries:
                 key = ("lines", name, "split_at")
                 raise BadValue(key, "needs provider.binaries; name the package that holds them")
+            for index, settings in enumerate(line.sources):
+                self._require_own_packages(settings, ("lines", name, "sources", index))
         for index, declared in enumerate(self.breaks):
             if self.line_name_or_none(declared.version) is None:
                 key_of_break = ("breaks", index, "version")
                 raise BadValue(key_of_break, "is in no line; correct it, or add the line")
+
+    def _require_own_packages(self, settings: SourceSettings, entry: KeyPath) -> None:
+        for key, packages in settings.packages.items():
+            if other := [name for name in packages if name not in self.provider.names]:
+                problem = (
+                    f"is not a package of the provider; write {' or '.join(self.provider.names)}"
+                )
+                raise BadValue((*entry, key, other[0]), problem)
+
+    @property
+    def source_folders(self) -> list[str]:
+        """Each folder in which the source of some version has a package."""
+        entries = [each for line in self.lines.values() for each in line.sources]
+        named = [folder for each in entries for folder in each.folders.values()]
+        return list(dict.fromkeys([".", *self.build.folders.values(), *named]))
 
     @property
     def root(self) -> Path:

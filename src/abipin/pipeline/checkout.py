@@ -9,6 +9,7 @@ from abipin.artifacts.artifact import Artifact
 from abipin.artifacts.history import History, line_history
 from abipin.artifacts.refs import Ref, Selection
 from abipin.building.cells import chosen_cells, require_host, require_line
+from abipin.building.layout import Layout
 from abipin.building.origins import default_cell, matrix_of, open_origin
 from abipin.building.wheels import WheelBuild
 from abipin.config.model import Project
@@ -43,7 +44,7 @@ def gate_checkout(
     published = Destination(project, out).history()
     line_start = Version(require_line(project, line_name))
     history = line_history(project, line_start, host_platform(), published.files)
-    pretended = _next_version(project, line_name, history)
+    pretended = _version_of_checkout(project, line_name, history, source)
     tree = open_origin(project, pretended, source, out.path)
     if not isinstance(tree, Tree):
         raise AbipinError(f"{source}: holds wheels, not a source", "gate one wheel, without --line")
@@ -81,12 +82,32 @@ def gate_checkout(
     return prepared
 
 
-def _next_version(project: Project, line_name: str, history: History) -> Version:
-    """The version for a checkout that takes its own from a tag: after all that is known."""
+def _version_of_checkout(
+    project: Project, line_name: str, history: History, source: Path
+) -> Version:
+    """The version that a checkout is built as.
+
+    That is the one which its files state. Else it is the one after the newest release whose source
+    is laid out as the checkout is, so that an old branch is built in the way of its time.
+    """
     line = project.lines[line_name]
-    known = [*history.releases, *filter(None, (line.recipe.version, line.split_at, line.first))]
-    *leading, last = (*max(known, default=Version(line_name)).release, 0, 0)[:3]
-    return Version(".".join(map(str, (*leading, last + 1))) + ".dev0")
+    known = {*history.releases, *filter(None, (line.recipe.version, line.split_at, line.first))}
+    candidates = []
+    for release in sorted(known or {Version(line_name)}, reverse=True):
+        *leading, last = (*release.release, 0, 0)[:3]
+        after = ".".join(map(str, (*leading, last + 1)))
+        candidates += [Version(f"{after}.dev0"), _just_after(release)]
+    for version in candidates:
+        layout, name = Layout(project, version, source), project.binaries_package(version)
+        if all(map(layout.has, project.packages(version))):
+            stated = layout.stated_versions(name)
+            return next((v for v in stated if project.line_name_or_none(v) == line_name), version)
+    return candidates[0]
+
+
+def _just_after(release: Version) -> Version:
+    """For the last release of a layout, whose next patch version has another."""
+    return Version(f"{release.base_version}.post{(release.post or 0) + 1}.dev0")
 
 
 def _same_version_release(wheel: Artifact, cell: Cell, history: History) -> Artifact | None:

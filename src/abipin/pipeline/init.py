@@ -10,7 +10,8 @@ from packaging.version import Version
 
 from abipin.artifacts.refs import PackageRef, Selection
 from abipin.artifacts.releases import Release, releases
-from abipin.building.origins import PROJECT_FILES, UPSTREAM
+from abipin.building.layout import PROJECT_FILES
+from abipin.building.origins import UPSTREAM
 from abipin.config.load import parse_project, read_pyproject
 from abipin.config.model import CONFIG_NAME, SCHEMA, Project
 from abipin.errors import AbipinError
@@ -68,7 +69,7 @@ def _write_with_workflows(
     project: Project, folder: Path, files: dict[Path, bytes], home: WorkflowHome
 ) -> NewProject:
     # A project with a tarball and no source of its own releases someone else's tags.
-    packages = (folder / each for each in (".", *project.build.folders.values()))
+    packages = (folder / each for each in project.source_folders)
     has_source = any((each / name).is_file() for each in packages for name in PROJECT_FILES)
     source = UPSTREAM if project.build.source_url and not has_source else "."
     # Prefixed, since many repositories have a release.yml.

@@ -148,7 +148,7 @@ class _Scene:
             pack_files(project.provider.name, wheel.version, self.cell, binaries, channel)
 
     def _in_conda(self, requirements: Sequence[str]) -> list[str]:
-        specs = conda_specs(requirements, [self.cell], self.build.project.build.conda_names)
+        specs = conda_specs(requirements, [self.cell], self.build.project.build)
         return [*python_specs(self.cell.python), *(spec.text for spec in specs)]
 
     def _solve_and_import(self, channel: Path, prefix: Path) -> Solved:

@@ -77,19 +77,7 @@ class Environment:
         options += [] if dependencies else ["--no-deps"]
         options += ["--exclude-newer", published_before] if published_before else []
         done = run_uv(["pip", "install", *options, "--", *requirements], from_indexes=True)
-        if not done.ok:
-            names = ", ".join(
-                each.name if isinstance(each, Path) else each for each in requirements
-            )
-            if any(sign in done.stderr for sign in _NETWORK_SIGNS):
-                if isinstance(client_certificate(), tuple):
-                    explain_missing_certificate(
-                        "uv, which needs the key in the same file,", _pip_urls()
-                    )
-                fix = "run once without --offline" if is_offline() else "check the network"
-                raise NetworkError(f"cannot fetch what {names} needs", fix)
-            error = UnsolvableError if "unsatisfiable" in done.stderr else AbipinError
-            raise error(f"cannot install {names}: {' '.join(done.stderr.split())[-400:]}")
+        _require_installed(done, requirements)
 
     def uninstall(self, names: Iterable[str]) -> None:
         run_uv(["pip", "uninstall", *self._place, *names])
@@ -138,6 +126,35 @@ def install_into(folder: Path, cell: Cell, requirements: Sequence[str]) -> None:
         options = [*_wheels_for(cell.platform), "--python", str(python), "--target", str(folder)]
         done = run_uv(["pip", "install", *options, "--", *requirements], from_indexes=True)
         done.require(f"installing {', '.join(requirements)}")
+
+
+def require_installable(cell: Cell, requirements: Sequence[str]) -> None:
+    """Raise, with the resolver's reason, unless the indexes have a cell's wheels for these."""
+    if requirements:
+        python = find_python(cell.python).executable
+        with scratch_folder() as folder:
+            options = [
+                *_wheels_for(cell.platform),
+                "--python",
+                str(python),
+                "--target",
+                str(folder),
+            ]
+            command = ["pip", "install", "--dry-run", *options, "--", *requirements]
+            _require_installed(run_uv(command, from_indexes=True), requirements)
+
+
+def _require_installed(done: Finished, requirements: Sequence[str | Path]) -> None:
+    if done.ok:
+        return
+    names = ", ".join(each.name if isinstance(each, Path) else each for each in requirements)
+    if any(sign in done.stderr for sign in _NETWORK_SIGNS):
+        if isinstance(client_certificate(), tuple):
+            explain_missing_certificate("uv, which needs the key in the same file,", _pip_urls())
+        fix = "run once without --offline" if is_offline() else "check the network"
+        raise NetworkError(f"cannot fetch what {names} needs", fix)
+    error = UnsolvableError if "unsatisfiable" in done.stderr else AbipinError
+    raise error(f"cannot install {names}: {' '.join(done.stderr.split())[-400:]}")
 
 
 def _wheels_for(platform: str) -> list[str]:
