@@ -10,7 +10,8 @@ from abipin.artifacts.indexes import wheels_on_page
 from abipin.artifacts.refs import Selection
 from abipin.config.load import parse_project
 from abipin.findings import Finding, exit_code
-from abipin.gates.acceptance import accept, advise
+from abipin.gates.acceptance import accept
+from abipin.gates.advice import advise
 from abipin.gates.cycles import cycles
 from abipin.platforms import host_platform
 from support import abipin, abipin_json
@@ -105,25 +106,43 @@ def test_what_is_accepted(extra, version, finding, code):
     assert exit_code(judged) == code
 
 
-def test_an_entry_that_matches_nothing_is_a_warning():
-    extra = declared("1.2", "m.f", "m.gone")
-    extra += '[[accepted]]\nrule = "import-cycle"\nversions = "1.2"\nreason = "Old."'
-    judged = accept(project(extra), Version("1.2"), ["1.1"], [changed("f")])
-    assert [(each.rule, each.severity, each.new) for each in judged[1:]] == [
-        ("stale-acceptance", "warning", "m.gone"),
-        ("stale-acceptance", "warning", None),
-    ]
+def test_an_acceptance_that_matches_nothing_is_a_warning():
+    extra = '[[accepted]]\nrule = "import-cycle"\nversions = "1.2"\nreason = "Old."'
+    [stale] = accept(project(extra), Version("1.2"), ["1.1"], [])
+    assert (stale.rule, stale.severity) == ("stale-acceptance", "warning")
+
+
+@pytest.mark.parametrize("symbols", [(), ("m.f",)], ids=["boundary", "narrow"])
+def test_a_break_that_no_file_shows_is_not_called_needless(symbols):
+    [note] = accept(project(declared("1.2", *symbols)), Version("1.2"), ["1.1"], [])
+    assert (note.rule, note.severity) == ("unseen-break", "info")
+    assert "holds" in note.cause and "remove" not in note.fix
 
 
 @pytest.mark.parametrize(("count", "pins"), [(2, "stay at >=1.2,<2.0a0"), (200, ">=1.1,<1.2a0")])
 def test_the_advice_accepts_what_it_was_given(count, pins):
-    findings = [changed(f'f"{index}') for index in range(count)]
+    findings = [changed(f'f"\x7f\x1b\\é{index}') for index in range(count)]
     findings.append(Finding("import-cycle", "break", "m"))
     advice = advise(project(), Version("1.2"), findings)
     assert pins in advice
-    judged = accept(project(advice), Version("1.2"), ["1.1"], findings)
-    assert exit_code(judged) == 0
-    assert "SAY WHY" in judged[-1].cause
+    assert exit_code(accept(project(advice), Version("1.2"), ["1.1"], findings)) == 0
+
+
+def test_advice_that_is_pasted_unedited_is_refused(isolated_env, tmp_path):
+    (tmp_path / "abipin.toml").write_text(BASE)
+    old, new = saved_snapshot(tmp_path, "1.1"), saved_snapshot(tmp_path, "1.2", {"area": "void ()"})
+    advice = abipin_json("gate", new, "--baseline", old, expect=1)["advice"]
+    (tmp_path / "abipin.toml").write_text(BASE + advice)
+    assert "SAY WHY" in abipin("gate", new, "--baseline", old, expect=2).stderr
+    (tmp_path / "abipin.toml").write_text(BASE + advice.replace("SAY WHY", "Meant."))
+    abipin("gate", new, "--baseline", old, expect=0)
+
+
+def test_the_advice_for_a_lost_c_api_shows_how_to_list_the_release_as_broken():
+    advice = advise(project(), Version("2.1"), [changed(None, "2.0", "capi-missing")])
+    entry = "\n".join(line[1:] for line in advice.split("\n") if line.startswith("#   "))
+    assert project(entry).is_broken(Version("2.1"))
+    assert not project(advice).is_broken(Version("2.1"))
 
 
 @pytest.mark.parametrize(("rule", "warns"), [("layout-changed", True), ("enum-changed", False)])

@@ -9,8 +9,9 @@ from abipin.artifacts.history import History
 from abipin.channel.index import index_channel
 from abipin.config.load import load_project
 from abipin.errors import NotFoundError
+from abipin.publish.outdir import OutputDir
 from support import ROOT, abipin
-from support.packages import HOST, build_wheel
+from support.packages import HOST, add_conda, build_wheel
 from support.servers import file_server
 from support.site import BOUNDARY
 
@@ -26,6 +27,28 @@ def test_a_file_that_was_gated_without_the_destination_is_gated_again(site):
     assert site.offered_wheels() == {"1.0.0", "1.0.1"}
     entries = json.loads((site.folder / "manifest.json").read_text())["entries"]
     assert [each["checks"][0]["basis"]["baseline"] for each in entries] == [None, "1.0.0"]
+
+
+def test_a_release_candidate_that_came_after_the_gate_is_compared_too(site):
+    site.release("1.0.0")
+    site.build("1.0.2", "--to", "site", "--out", "early")
+    site.release("1.0.1rc1")
+    site.publish("1.0.2", "--out", "early")
+    entries = json.loads((site.folder / "manifest.json").read_text())["entries"]
+    assert entries[-1]["checks"][0]["basis"]["interim"] == ["1.0.1rc1"]
+
+
+def test_withdrawn_and_early_conda_packages_are_in_the_history(site):
+    for version in ("1.0.0", "1.0.1"):
+        site.add_package(version)
+    index_channel(site.channel)
+    site.run("withdraw", "1.0.1", "--reason", "A test.", "--to", "site")
+    label = OutputDir(site.folder).label
+    add_conda(label, "toy", "1.0.2rc1", files=site.files("1.0.2"))
+    index_channel(label)
+    built = site.build("1.1.0", "--to", "site", expect=1)
+    assert "against 1.0.0 and 1.0.1 and 1.0.2rc1" in built.stderr
+    assert "cannot be compared" not in built.stdout + built.stderr
 
 
 def test_a_break_that_is_no_longer_declared_is_refused(site):

@@ -11,7 +11,7 @@ from abipin.artifacts.listing import ListedFile
 from abipin.artifacts.refs import Selection, nearest_file
 from abipin.artifacts.releases import Release, group_releases
 from abipin.config.model import Project
-from abipin.config.promises import boundaries
+from abipin.config.promises import boundaries, promise
 from abipin.errors import NetworkError, NotFoundError
 from abipin.versions import reaches, version_or_none
 
@@ -87,6 +87,24 @@ class History:
         usable, earlier = self.usable(), [each for each in finals if each < candidate]
         return max(earlier, key=lambda each: (each in usable, each), default=None)
 
+    def interim(self, candidate: Version, recorded: Iterable[Version] = ()) -> list[Version]:
+        """The releases since the baseline whose promise admits the candidate, oldest first.
+
+        They are withdrawn, listed as broken, or pre-releases. Of the development releases only the
+        latest counts. One that is `recorded` as published counts even if it is no longer listed.
+        """
+        baseline, line_name = self.baseline(candidate), self.project.line_name(candidate)
+        first = self.project.line(candidate).first
+        found = sorted(
+            each
+            for each in {*self.releases, *set(recorded).difference(self.others)}
+            if self.project.line_name_or_none(each) == line_name
+            if each < candidate and (baseline is None or each > baseline)
+            if (first is None or reaches(each, first)) and candidate in promise(self.project, each)
+        )
+        outdated = [each for each in found if each.is_devrelease][:-1]
+        return [each for each in found if each not in outdated]
+
     def successor(self, candidate: Version) -> Version | None:
         """For a backport, the next later release, which has to keep the backport's promise."""
         if candidate in self.releases:
@@ -95,6 +113,8 @@ class History:
 
     def file_of(self, version: Version, selection: Selection) -> ListedFile:
         """The file for the selected Python, or where there is none, for the nearest one."""
+        if version not in self.releases:
+            raise NotFoundError(f"no index or channel lists {version}", "restore its files")
         files = self.releases[version].files
         return nearest_file(files, selection) or files[0]
 
@@ -114,7 +134,7 @@ def line_history(
         if not released or project.line_name_or_none(released) != line_name:
             continue
         files = [file for file in release.files if platform in file.platforms]
-        if files and (first is None or released >= first):
+        if files and (first is None or reaches(released, first)):
             wheels = [file for file in files if file.kind == "wheel"]
             found[released] = replace(release, files=tuple(wheels or files))
         else:

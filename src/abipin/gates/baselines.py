@@ -1,6 +1,8 @@
 """The ABI gates: the candidate against the releases whose promises it takes part in."""
 
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import partial
 
 from msgspec.structs import replace
 from packaging.version import Version
@@ -9,9 +11,13 @@ from abipin.artifacts.history import Published, line_history
 from abipin.artifacts.refs import Selection
 from abipin.compat.diff import diff
 from abipin.compat.snapshots import snapshot_of_file
+from abipin.compat.workers import attempt
 from abipin.contracts.snapshot import Snapshot
-from abipin.findings import Finding
+from abipin.errors import AbipinError
+from abipin.findings import UNKNOWN, Finding, unknown
+from abipin.gates import interim
 from abipin.gates.candidate import GateInput
+from abipin.process import redact
 
 NO_BASELINE = "no-baseline"
 UNLIKELY = "unlikely-boundary"
@@ -20,52 +26,80 @@ UNREAD = "index-unread"
 
 @dataclass(frozen=True)
 class Neighbours:
+    """The releases that a candidate is compared with."""
+
     baseline: Snapshot | None = None
     successor: Snapshot | None = None  # for a backport
     doubts: tuple[str, ...] = ()  # about the line's boundaries
     unread: tuple[str, ...] = ()  # why extra indexes were passed over
+    # As `History.interim` gives them, each with its snapshot or with why there is none.
+    interim: Mapping[str, Snapshot | AbipinError] = field(default_factory=dict)
 
     @property
     def versions(self) -> list[str]:
-        return [each.version for each in (self.baseline, self.successor) if each]
+        return [*(each.version for each in (self.baseline, self.successor) if each), *self.interim]
 
 
 def published_neighbours(candidate: GateInput, published: Published) -> Neighbours:
-    """The candidate's baseline and successor, among the user's indexes and what is `published`."""
+    """The candidate's neighbours, among the user's indexes and what is `published`."""
     project, snapshot, version = candidate.project, candidate.snapshot, candidate.version
     history = line_history(project, version, snapshot.platform, published.files)
     history.require_earlier(version, published.versions)
     selection = Selection(snapshot.python, snapshot.platform, project=project)
 
-    def snapshot_of(other: Version | None) -> Snapshot | None:
-        return snapshot_of_file(history.file_of(other, selection), selection) if other else None
+    def snapshot_of(other: Version) -> Snapshot:
+        return snapshot_of_file(history.file_of(other, selection), selection)
 
-    doubts = tuple(history.unlikely_boundaries(candidate.line_name))
     baseline, successor = history.baseline(version), history.successor(version)
-    unread = tuple(dict.fromkeys(error.cause for error in history.unread))
-    return Neighbours(snapshot_of(baseline), snapshot_of(successor), doubts, unread)
+    return Neighbours(
+        baseline=snapshot_of(baseline) if baseline else None,
+        successor=snapshot_of(successor) if successor else None,
+        doubts=tuple(history.unlikely_boundaries(candidate.line_name)),
+        unread=tuple(dict.fromkeys(error.cause for error in history.unread)),
+        interim={
+            str(each): attempt(partial(snapshot_of, each))
+            for each in history.interim(version, published.versions)
+        },
+    )
 
 
 def check(candidate: GateInput, neighbours: Neighbours, private: bool) -> list[Finding]:
-    contracts = candidate.project.contracts
-    fix = "Correct its version in abipin.toml, unless it is planned."
-    findings = [Finding(UNLIKELY, "warning", None, cause=c, fix=fix) for c in neighbours.doubts]
-    for why in neighbours.unread:
-        cause = f"An extra index may have a nearer release to compare with: {why}."
-        findings.append(Finding(UNREAD, "warning", None, cause=cause, fix="Mend or drop it."))
+    """Compare the candidate with its neighbours. `private` counts private modules in."""
+    compare = partial(diff, private=private, contracts=candidate.project.contracts)
+
+    def grave_changes(old: Snapshot, new: Snapshot) -> list[Finding]:
+        grave = (each for each in compare(old, new) if each.severity != "info")
+        return [replace(each, baseline=old.version) for each in grave]
+
+    findings = list(_about_the_history(candidate, neighbours))
     if before := neighbours.baseline:
-        changes = diff(before, candidate.snapshot, private=private, contracts=contracts)
+        changes = compare(before, candidate.snapshot)
         findings += [replace(each, baseline=before.version) for each in changes]
-    else:
-        cause = (
-            f"Line {candidate.line_name} has no usable release before it, so it has no baseline."
-        )
-        findings.append(Finding(NO_BASELINE, "info", None, cause=cause))
+    at_hand = [each for each in neighbours.interim.values() if isinstance(each, Snapshot)]
+    findings += interim.check(candidate, before, at_hand, grave_changes)
     if after := neighbours.successor:
         promise = f"{after.label} is already out, and would break this backport's promise. "
         findings += [
             replace(each, baseline=after.version, cause=promise + each.cause)
-            for each in diff(candidate.snapshot, after, private=private, contracts=contracts)
-            if each.severity != "info"
+            for each in grave_changes(candidate.snapshot, after)
         ]
     return findings
+
+
+def _about_the_history(candidate: GateInput, neighbours: Neighbours) -> Iterator[Finding]:
+    for doubt in neighbours.doubts:
+        fix = "Correct its version in abipin.toml, unless it is planned."
+        yield Finding(UNLIKELY, "warning", None, cause=doubt, fix=fix)
+    for why in neighbours.unread:
+        cause = f"An extra index may have a nearer release to compare with: {why}."
+        yield Finding(UNREAD, "warning", None, cause=cause, fix="Mend or drop it.")
+    if neighbours.baseline is None:
+        line = candidate.line_name
+        cause = f"Line {line} has no usable release before it, so it has no baseline."
+        yield Finding(NO_BASELINE, "info", None, cause=cause)
+    for version, error in neighbours.interim.items():
+        if isinstance(error, AbipinError):
+            release = f"{candidate.project.provider.name} {version}"
+            cause = f"It was published, and cannot be compared with: {redact(error.cause)}."
+            entry = f'rule = "{UNKNOWN}" and symbols = ["{release}"]'
+            yield unknown(release, cause, f"Restore its file, or add [[accepted]] with {entry}.")

@@ -12,12 +12,14 @@ from abipin.artifacts.releases import provider_releases
 from abipin.compat.diff import broken_promise
 from abipin.compat.snapshots import locate_release, saved_path, snapshot_like, snapshot_of_file
 from abipin.config.model import Line
+from abipin.config.promises import require_reasons
 from abipin.contracts import has_binaries
 from abipin.contracts.snapshot import Snapshot
 from abipin.errors import AbipinError
 from abipin.findings import Finding, exit_code, unknown
 from abipin.gates import acceptance, baselines, cycles, imports, interop, sonames
-from abipin.gates.acceptance import advise, declarations_of
+from abipin.gates.acceptance import declarations_of
+from abipin.gates.advice import advise
 from abipin.gates.candidate import GateInput
 from abipin.manifest import GateBasis
 from abipin.process import redact
@@ -44,6 +46,7 @@ class GateResult:
     advice: str | None  # abipin.toml entries that would accept what blocks
     snapshot: Snapshot = field(repr=False)  # of the release
     declarations: str = ""  # as in GateBasis
+    interim: tuple[str, ...] = ()  # the withdrawn releases and pre-releases since the baseline
 
     @property
     def emulator(self) -> str | None:
@@ -51,7 +54,7 @@ class GateResult:
 
     @property
     def basis(self) -> GateBasis:
-        return GateBasis(self.baseline, self.successor, self.declarations)
+        return GateBasis(self.baseline, self.successor, self.declarations, self.interim)
 
     @property
     def exit_code(self) -> int:
@@ -59,7 +62,7 @@ class GateResult:
 
     @property
     def title(self) -> str:
-        others = " and ".join(filter(None, (self.baseline, self.successor)))
+        others = " and ".join(filter(None, (self.baseline, *self.interim, self.successor)))
         against = f" against {others}" if others else ""
         cell = f"{self.platform}, Python {self.python}{under(self.emulator)}"
         return f"{self.name} {self.version}{against} ({cell})"
@@ -76,6 +79,8 @@ def gate(
     progress: Progress = silent,
 ) -> GateResult:
     """Run every gate on a release, by the project that describes it or else by defaults."""
+    if accept:
+        require_reasons(selection.project)
     progress(f"Importing {candidate.name if isinstance(candidate, Path) else candidate}")
     subject = _gate_input(candidate, selection)
     findings: list[Finding] = []
@@ -105,7 +110,7 @@ def gate(
         findings = acceptance.accept(
             subject.project, subject.version, neighbours.versions, findings
         )
-        advice = advise(subject.project, subject.version, findings)
+        advice = advise(subject.project, subject.version, findings, neighbours.interim)
     if before := neighbours.baseline:
         changes = (each for each in findings if each.baseline == before.version)
         findings = [
@@ -124,6 +129,7 @@ def gate(
         advice=advice,
         declarations=declarations_of(subject.project, subject.version),
         snapshot=snapshot,
+        interim=tuple(neighbours.interim),
     )
 
 

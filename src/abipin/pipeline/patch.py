@@ -93,7 +93,9 @@ class PatchInputs:
         """Plan the patch that a release would give the channel, or the packages `names` in it."""
         from abipin.auditing.plan import plan_packages
         from abipin.auditing.run import channel_locator
+        from abipin.config.promises import require_reasons
 
+        require_reasons(self.project())
         locate = locate or channel_locator(str(self.channel), unpatched)
         plan = plan_packages(self.project(), unpatched, locate, names, progress)
         for each in plan.exemptions:

@@ -47,17 +47,18 @@ def _why_outdated(
     project: Project, entry: Entry, basis: GateBasis | None, published: Published
 ) -> str | None:
     version = Version(entry.version)
-    if basis is None:
-        return "an earlier abipin gated it"
-    if basis.declarations != declarations_of(project, version):
+    if basis is None or basis.declarations != declarations_of(project, version):
         return f"{project.file.name} has changed since it was gated"
     history = line_history(project, version, entry.platform, published.files)
     history.require_earlier(version, published.versions)
-    for other, gated in (
-        (history.baseline(version), basis.baseline),
-        (history.successor(version), basis.successor),
-    ):
-        if other is not None and (gated is None or other != Version(gated)):
+    due = [history.baseline(version), history.successor(version)]
+    gated = [Version(each) for each in (basis.baseline, basis.successor) if each]
+    for other in filter(None, due):
+        if other not in gated:
+            return f"it was not gated against {other}"
+    # A former baseline will do: all of it was compared, and not only what it added.
+    for other in history.interim(version, published.versions):
+        if other not in (*gated, *map(Version, basis.interim)):
             return f"it was not gated against {other}"
     return None
 

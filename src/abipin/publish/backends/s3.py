@@ -52,6 +52,7 @@ from abipin.manifest import (
     decode_manifest,
     encode_manifest,
 )
+from abipin.manifest.served import ManifestContext
 from abipin.platforms import NOARCH, file_key
 from abipin.publish.backends.base import (
     ChangedMeanwhile,
@@ -159,10 +160,10 @@ class BucketManifestStore:
     def __init__(self, bucket: Bucket) -> None:
         self._bucket = bucket
 
-    def read(self) -> Manifest:
+    def read(self, context: ManifestContext | None = None) -> Manifest:
         data = self._bucket.read(MANIFEST_FILE)
         where = f"{self._bucket.url}/{MANIFEST_FILE}"
-        return Manifest() if data is None else decode_manifest(data, where)
+        return Manifest() if data is None else decode_manifest(data, where, context)
 
     def write(self, manifest: Manifest) -> None:
         self._bucket.write(MANIFEST_FILE, encode_manifest(manifest))
