@@ -29,6 +29,8 @@ RULES = (
     *("wrong-soname", "native-interop", "header-lacks", "import-cycle", "import-fails", UNKNOWN),
 )
 ADDED = "added"
+# What abipin.toml declares of a pair.
+DECLARED_BREAK, LISTED_BROKEN = "declared-break", "listed-broken"
 PROMISE_BROKEN = "promise-broken"
 REBUILD = "use a release in the range that fits, or rebuild the consumer against this one"
 RESTORE = "Restore it, or declare the break in abipin.toml."

@@ -32,7 +32,7 @@ def test_the_binary_decides_and_the_solver_agrees(fake_channel):
         "new": ["lib >=1.2,!=1.4,<2"],
         "picky": ["lib >=1.2,!=1.4,<1.6a0", "lib-core >=1.2,!=1.4,<1.6a0"],
         "pure": [LOOSE],
-        "other": [LOOSE],
+        "other": BEFORE_BOUNDARY,  # it may have compiled in what leaves no need behind
     }
     assert ("lib-core", "1.6") in next(v for k, v in plan.breaks.items() if "picky" in k)
     assert not plan.findings
@@ -40,11 +40,40 @@ def test_the_binary_decides_and_the_solver_agrees(fake_channel):
     assert exit_code(verify(fake_channel.repodata, {}, (), plan.breaks)) == 1
 
 
-def test_a_boundary_spares_what_it_does_not_break(fake_channel):
-    fake_channel.add(
-        "app", uses("1.1", "stable"), "lib >=1.0,<1.4", info=conda_build_recipe({"lib": "1.1"})
-    )
-    assert not fake_channel.plan().diff
+def test_a_boundary_binds_all_that_was_compiled_with_the_provider(fake_channel):
+    pin, with_it = "lib >=1.0,<1.4", conda_build_recipe({"lib": "1.1"})
+    fake_channel.add("unchanged", uses("1.1", "stable"), pin, info=with_it)
+    fake_channel.add("pure", {"pure.py": b""}, pin, info=with_it)
+    foreign = uses("1.1", "common", module="numpy")
+    fake_channel.add("without", foreign, pin, info=conda_build_recipe({"numpy": "2"}))
+    assert fake_channel.pins() == {
+        "unchanged": ["lib >=1.0,<1.2a0"],
+        "pure": [pin],
+        "without": [pin],
+    }
+
+
+def test_a_broken_release_is_a_hole_wherever_a_solver_could_pick_it(fake_channel):
+    broken = '[lines.1.broken]\n"1.3" = "It hangs."\n'
+    (fake_channel.root / "abipin.toml").write_text(f"{CONFIG}\n{broken}")
+    pin = "lib >=1.2,<1.4"
+    fake_channel.add("app", uses("1.2", "common"), pin)
+    fake_channel.add("pure", {"pure.py": b""}, pin)
+    plan = fake_channel.plan()
+    assert "1.3 is listed as broken: It hangs" in plan.audit.judgements[0].reason
+    assert fake_channel.pins(plan) == {"app": ["lib >=1.2,<1.3a0"], "pure": [pin]}
+    fake_channel.publish()
+    assert fake_channel.pins()["pure"] == ["lib >=1.2,<1.3a0"]
+
+
+def test_a_cap_keeps_a_condition_and_makes_no_extra_mandatory(fake_channel):
+    conditional = 'lib[version=">=1.0,<1.4",when="__cuda"]'
+    fake_channel.add("when", uses("1.1", "common"), conditional)
+    fake_channel.add("extra", uses("1.1", "common"), [], extra_depends={"gpu": ["lib <1.4"]})
+    assert {each.file.split("/")[1][:4]: each.added for each in fake_channel.plan().diff} == {
+        "extr": ("constrains: lib <1.2a0",),
+        "when": ('depends: lib[version="<1.2a0",when="__cuda"]',),
+    }
 
 
 @pytest.mark.parametrize("recipe", [rattler_build_recipe, conda_build_recipe])

@@ -83,7 +83,7 @@ def test_a_build_that_does_not_record_its_side_is_unknown(site, built):
     site.configure(NARROW)
     add_conda(site.channel, "bare", "1", [LOOSE], built["1.0.0"][1])
     index_channel(site.channel)
-    assert verdicts(site, "bare") == (["ok", "ok"], "unknown")
+    assert verdicts(site, "bare") == (["unknown", "unknown"], "unknown")
 
 
 def test_with_no_break_declared_the_change_is_noted_and_kept_out_of_the_range(site):
@@ -119,7 +119,7 @@ def test_doctor_agrees_with_check_and_names_the_release_on_the_right_side(site, 
     site.configure(NARROW)
     found = abipin_json("doctor", mixed, cwd=site.root, expect=1)
     assert [pair["verdict"] for pair in found["pairs"]] == ["risky"]
-    assert [each["rule"] for each in found["findings"]] == ["layout-changed"]
+    assert [each["rule"] for each in found["findings"]] == ["declared-break"]
     [remedy] = found["remedies"]
     assert remedy["checked"]
     assert remedy["command"].endswith(f" -c {site.channel.as_uri()} toy==1.0.0")
@@ -146,14 +146,14 @@ def test_doctor_does_not_advise_a_release_beyond_the_break(site, built, mixed):
     assert remedy["command"].endswith(" toy==1.0.0")
 
 
-def test_doctor_reads_the_installers_cache_or_says_that_it_compared_no_types(site, mixed, tmp_path):
+def test_doctor_reads_the_installers_cache_or_says_that_it_cannot_tell(site, mixed, tmp_path):
     site.configure(NARROW)
     [package], [record] = site.channel.glob("*/user0-*"), mixed.glob("conda-meta/user0-*")
     for member in members(package, info_only=True):
         member.copy_to(tmp_path / "unpacked" / member.name)
     package.unlink()
-    [note] = abipin_json("doctor", mixed, cwd=site.root, expect=0)["notes"]
-    assert note["cause"].startswith("user0 1 with toy 1.0.1: its types were not compared")
+    [doubt] = abipin_json("doctor", mixed, cwd=site.root, expect=2)["findings"]
+    assert doubt["cause"].endswith("nothing shows which side it was built on")
     cached = {"extracted_package_dir": str(tmp_path / "unpacked")}
     record.write_text(json.dumps(json.loads(record.read_text()) | cached))
     assert abipin_json("doctor", mixed, cwd=site.root, expect=1)["notes"] == []

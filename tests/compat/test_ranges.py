@@ -8,18 +8,17 @@ from packaging.specifiers import SpecifierSet
 from abipin.compat.pair import Fit
 from abipin.compat.ranges import fitting_range
 from abipin.config.model import NO_PROJECT
-from abipin.contracts.needs import Needs
 
 VERSIONS = ["1.0", "1.1rc1", "1.1", "1.1.post1", "1.1.1", "1.2a1", "1.10", "2.0rc1", "2.0", "3.1"]
 
 
 def range_of(verdicts, majors=None):
     fits = [Fit("lib", *each, checked={"cython": 1}) for each in verdicts]
-    return fitting_range(NO_PROJECT, Needs(), fits, majors)
+    return fitting_range(NO_PROJECT, (), fits, majors)
 
 
 def test_an_ok_for_which_nothing_was_compared_gives_no_range():
-    assert fitting_range(NO_PROJECT, Needs(), [Fit("lib", "1.0", "ok")]) is None
+    assert fitting_range(NO_PROJECT, (), [Fit("lib", "1.0", "ok")]) is None
 
 
 def test_a_range_has_holes_and_ends_with_its_line():

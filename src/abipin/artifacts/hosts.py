@@ -7,7 +7,6 @@ from functools import partial
 from pathlib import Path
 
 import msgspec
-import yaml
 from packaging.version import Version
 
 from abipin.artifacts import archives
@@ -22,7 +21,6 @@ MAX_RECIPE_DEPTH = 100
 
 _RATTLER_BUILD = "info/recipe/rendered_recipe.yaml"
 _CONDA_BUILD = "info/recipe/meta.yaml"
-_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)  # every scalar stays text, 1.10 too
 _RECORDED = re.compile(r"[^ =]+[ =]+(\d[\w.!+]*)(?:[ =]([\w.+]+)?|$)")
 
 
@@ -83,6 +81,8 @@ class _CondaBuildRecipe(msgspec.Struct):
 
 def recorded_host(package: Path) -> Host | None:
     """The host environment of a package file, or of the folder that it was unpacked into."""
+    import yaml  # slow to import
+
     infos = _recipes_in(package) if package.is_dir() else archives.members(package, info_only=True)
     recipe = next((each for each in infos if each.name in (_RATTLER_BUILD, _CONDA_BUILD)), None)
     if recipe is None or recipe.size > MAX_RECIPE_BYTES:
@@ -123,10 +123,13 @@ def _conda_build_host(recipe: object) -> Host:
 
 def _load(text: bytes) -> object:
     """Parse YAML, after checking its depth, since libyaml recurses until the stack ends."""
+    import yaml
+
+    loader = getattr(yaml, "CBaseLoader", yaml.BaseLoader)  # every scalar stays text, 1.10 too
     depth = 0
-    for event in yaml.parse(text, _LOADER):
+    for event in yaml.parse(text, loader):
         depth += isinstance(event, yaml.CollectionStartEvent)
         depth -= isinstance(event, yaml.CollectionEndEvent)
         if depth > MAX_RECIPE_DEPTH:
             raise yaml.YAMLError("nested too deeply")
-    return yaml.load(text, _LOADER)
+    return yaml.load(text, loader)

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 
 from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from abipin.artifacts.artifact import Artifact
@@ -22,7 +23,9 @@ def channel_dependents(repodata: Mapping[str, Repodata], names: Sequence[str]) -
         for subdir, records in repodata.items()
         for filename, record in records_of(records)
         if record["name"] not in names
-        and any(name in entry for entry in entries_of(record) for name in names)
+        and any(
+            name in entry for entry in (*entries_of(record), *_extras(record)) for name in names
+        )
     )
     pinning = (each for each in found if each.is_declared)
     return sorted(pinning, key=lambda each: each.key)
@@ -77,12 +80,21 @@ def as_dependent(subdir: str, filename: str, record: Record, names: Sequence[str
         other_requirements=tuple(
             name for name in map(name_of, entries_of(record, ["depends"])) if name not in names
         ),
+        extras=tuple(entry for entry in _extras(record) if name_of(entry) in names),
     )
 
 
+def _extras(record: Record) -> list[str]:
+    """The dependencies that are installed only on request (CEP 44)."""
+    groups = record.get("extra_depends")
+    return entries_of(groups, list(groups)) if isinstance(groups, dict) else []
+
+
 def wheel_dependent(wheel: Artifact, names: Sequence[str]) -> Dependent:
-    """A wheel as a dependent, without the requirements that only its extras have."""
+    """A wheel as a dependent."""
     pins = declared_pins(wheel, wheel.python or host_python())
+    optional = (each for each in wheel.requirements() if "extra" in str(each.marker))
+    extras = (f"{canonicalize_name(each.name)}{each.specifier}" for each in optional)
     return Dependent(
         kind="wheel",
         subdir=wheel.platform,
@@ -96,11 +108,16 @@ def wheel_dependent(wheel: Artifact, names: Sequence[str]) -> Dependent:
         ),
         sha256=wheel.sha256,
         other_requirements=tuple(pin.name for pin in pins if pin.name not in names),
+        extras=tuple(dict.fromkeys(entry for entry in extras if name_of(entry) in names)),
     )
 
 
 def pin_admits(dependent: Dependent, package: str, version: Version | str) -> bool:
-    """Whether all of the dependent's entries for `package` admit this version of it."""
-    entries = (*dependent.depends, *dependent.constrains)
-    pins = (DeclaredPin(dependent.kind, entry) for entry in entries if name_of(entry) == package)
-    return all(pin.admits(version) for pin in pins)
+    """Whether the dependent's entries for `package` admit this version, with one extra at least."""
+
+    def answers(*entries: str) -> list[bool]:
+        own = (entry for entry in entries if name_of(entry) == package)
+        return [DeclaredPin(dependent.kind, entry).admits(version) for entry in own]
+
+    by_extra = [] if dependent.depends else answers(*dependent.extras)
+    return all(answers(*dependent.depends, *dependent.constrains)) and any(by_extra or [True])

@@ -12,6 +12,7 @@ from abipin.versions import VersionRange, reaches, version_or_none
 
 # "name", "name versions" or "name versions build", where versions is not bracketed or nested.
 _PLAIN_ENTRY = re.compile(r"(?P<name>[\w.-]+) ?(?P<versions>[\w.*+!<>=~,|]*)(?P<build> [\w.*+]+)?")
+_CONDITION = re.compile(r"""\bwhen=("[^"]*"|'[^']*'|[^,\]]+)""")
 _FAR = 9999
 
 
@@ -29,9 +30,23 @@ def entry_edits(
                 versions = "|".join(_tightened(plain["versions"], lacking, releases))
                 new = f"{plain['name']} {versions}{plain['build'] or ''}"
                 edits.append(Edit(key, entry, new))
-            elif (new := f"{name_of(entry)} {in_order(lacking.conda.split(','))}") not in entries:
+            elif (new := like(entry, in_order(lacking.conda.split(",")))) not in entries:
                 edits.append(Edit(key, None, new))
-    return edits
+    # No rule can edit an extra, and a dependency would install the provider for everyone.
+    named = set(map(name_of, (*dependent.depends, *dependent.constrains)))
+    for entry in dependent.extras:
+        if name_of(entry) not in named and _lacking(entry, limits, releases) != VersionRange():
+            versions = in_order(limits.conda.split(","))
+            edits.append(Edit("constrains", None, f"{name_of(entry)} {versions}"))
+    return list(dict.fromkeys(edits))
+
+
+def like(entry: str, versions: str, build: str | None = None) -> str:
+    """An entry for these versions of the package of `entry`, under its condition (CEP 43)."""
+    if not (condition := _CONDITION.search(entry)):
+        return " ".join(filter(None, (name_of(entry), versions, build)))
+    fields = (f'version="{versions}"', build and f'build="{build}"', condition[0])
+    return f"{name_of(entry)}[{','.join(filter(None, fields))}]"
 
 
 def in_order(terms: Sequence[str]) -> str:

@@ -8,17 +8,25 @@ from packaging.version import Version
 
 from abipin.artifacts.hosts import built_against
 from abipin.auditing.dependents import pin_admits
-from abipin.auditing.edits import edited, entry_edits, in_order
+from abipin.auditing.edits import edited, entry_edits, in_order, like
 from abipin.auditing.evidence import DependentInfo
 from abipin.auditing.model import Dependent, Edit, Evidence, Judgement
 from abipin.auditing.releases import Releases
 from abipin.compat.pair import Fit, only_loads
-from abipin.compat.ranges import declared_against, fitting_range
+from abipin.compat.ranges import fitting_range
 from abipin.config.model import Project
-from abipin.config.promises import boundaries, line_end
+from abipin.config.promises import boundaries, line_end, packages_to_pin
 from abipin.contracts.native.names import is_named_after
 from abipin.contracts.needs import Needs
-from abipin.findings import BREAKING, UNKNOWN, Finding, Severity, unknown
+from abipin.findings import (
+    BREAKING,
+    DECLARED_BREAK,
+    LISTED_BROKEN,
+    UNKNOWN,
+    Finding,
+    Severity,
+    unknown,
+)
 from abipin.specs import name_of
 from abipin.text import some_of
 from abipin.versions import VersionRange, reaches
@@ -50,10 +58,11 @@ def weigh_evidence(
     fits: Mapping[Version, Fit],
     builds: Mapping[Version, tuple[Fit, ...]],
     releases: Releases,
+    declared: Sequence[Version],
 ) -> Judgement:
     """Judge a dependent that takes from the provider, or may. `info` has only those needs."""
     evidence, built = _evidence(dependent, info, fits, releases)
-    fitting = fitting_range(releases.project, info.needs, fits.values())
+    fitting = fitting_range(releases.project, declared, fits.values())
     judgement = Judgement(
         dependent,
         evidence,
@@ -64,16 +73,19 @@ def weigh_evidence(
         range=fitting,
         builds=builds,
         only_loads=only_loads(info.needs),
+        declared=tuple(declared),
     )
     provider = releases.project.provider.name
     if _is_undeclared(judgement, info, releases):
         return _with_dependency(explained(judgement, info.needs, provider), info.needs, provider)
-    limits = _limits(judgement, info.needs, releases)
+    limits = _limits(judgement, releases)
     if limits is not None and dependent.kind == "conda":
         edits = edits_for(dependent, limits, releases, built)
         judgement = replace(judgement, limits=limits if edits else None, edits=edits)
     elif limits is not None:
-        judgement = replace(judgement, limits=limits)
+        kept = [each for each in fits if each in limits]
+        packages = tuple(packages_to_pin(releases.project, kept))
+        judgement = replace(judgement, limits=limits, packages=packages)
     elif builds and not judgement.versions("ok"):
         judgement = _pinned_to_a_build(judgement)
     judgement = explained(judgement, info.needs, provider)
@@ -99,7 +111,7 @@ def _pinned_to_a_build(judgement: Judgement) -> Judgement:
         return judgement
     version, fit = fitting[-1]
     edits = tuple(
-        Edit(key, entry, f"{name_of(entry)} =={fit.version} {fit.build}")
+        Edit(key, entry, like(entry, f"=={fit.version}", fit.build))
         for key, entries in judgement.dependent.entries.items()
         for entry in dict.fromkeys(entries)
     )
@@ -148,7 +160,7 @@ def _edits_for(
     project = releases.project
     edits = entry_edits(dependent, limits, releases.versions)
     binaries = project.provider.binaries
-    named = set(map(name_of, (*dependent.depends, *dependent.constrains)))
+    named = set(map(name_of, (*dependent.depends, *dependent.constrains, *dependent.extras)))
     if binaries and binaries not in named and _admits_binaries_outside(dependent, limits, releases):
         # A constraint, since a dependency would rule out the releases from before the split.
         edits.append(Edit("constrains", None, f"{binaries} {in_order(limits.conda.split(','))}"))
@@ -184,10 +196,10 @@ def _newest_when_built(dependent: Dependent, releases: Releases) -> Version | No
     return max((each for each in earlier if not each.is_prerelease), default=None)
 
 
-def _limits(judgement: Judgement, needs: Needs, releases: Releases) -> VersionRange | None:
+def _limits(judgement: Judgement, releases: Releases) -> VersionRange | None:
     """The range to limit the pin to; None where it can stay, or nothing is known to fit."""
     project, dependent = releases.project, judgement.dependent
-    declared = declared_against(project, needs)
+    declared = list(judgement.declared)
     fitting = _fitting(judgement, declared, project)
     if not fitting:
         return None
@@ -265,7 +277,10 @@ def _reason(judgement: Judgement, needs: Needs, provider: str) -> str:
         parts = [f"fits {versions_text(fitting, fits)}"] if fitting else []
         if breaking:
             parts.append(f"breaks with {versions_text(breaking, fits)} ({_symbols(fits)})")
-        return " ".join([f"Its binary {' and '.join(parts)}.", *_differing_builds(judgement)])
+        is_yanked = fitting and all(fits[each].yanked for each in fitting)
+        yanked = ["Every release that fits is yanked."] if is_yanked else []
+        summary = f"{'Its binary' if needs.is_compiled else 'It'} {' and '.join(parts)}."
+        return " ".join([summary, *yanked, *_differing_builds(judgement)])
     undecided = "Its binary cannot be read" if needs.unread else "Its binary does not decide"
     if judgement.evidence == "host":
         had = f"{provider} {built}" if built else f"no {provider}"
@@ -283,17 +298,24 @@ def _differing_builds(judgement: Judgement) -> Iterator[str]:
 
 def _symbols(fits: Mapping[Version, Fit]) -> str:
     """What goes wrong at each break, and at most so much of it."""
-    findings = (each for fit in fits.values() if fit.breaks for each in fit.findings)
-    broken = sorted({each.title for each in findings if each.rule != UNKNOWN})
+    findings = [each for fit in fits.values() if fit.breaks for each in fit.findings]
+    broken = sorted({_what_breaks(each) for each in findings if each.rule != UNKNOWN})
     symbols = [name for name in broken if not any(other.startswith(f"{name}.") for other in broken)]
     return some_of(symbols, _NAMED_SYMBOLS)
+
+
+def _what_breaks(finding: Finding) -> str:
+    if finding.rule == DECLARED_BREAK:
+        return f"{finding.title or 'a boundary'}, declared at {finding.new}"
+    return finding.cause.rstrip(".") if finding.rule == LISTED_BROKEN else finding.title
 
 
 def _pin_findings(judgement: Judgement, provider: str) -> Iterator[Finding]:
     dependent, limits = judgement.dependent, judgement.limits
     breaks = bool(judgement.versions(*BREAKING))
     if limits:
-        new = "; ".join(edit.new for edit in judgement.edits) or provider + limits.pep440
+        pins = [edit.new for edit in judgement.edits]
+        new = "; ".join(pins or (name + limits.pep440 for name in judgement.packages or [provider]))
         severity: Severity = "break" if breaks else "warning"
         cause = judgement.reason + ("" if breaks else " Its pin crosses a declared break.")
         fix = "Tighten the pin; `abipin patch derive` writes the patch."

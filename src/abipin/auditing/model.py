@@ -45,17 +45,26 @@ class Dependent:
     build: str = ""
     build_number: int = 0
     size: int = 0  # of the file, where the repodata has it
+    extras: tuple[str, ...] = ()  # the entries on the provider that only an extra has
 
     @property
     def is_declared(self) -> bool:
         """Whether it names the provider at all."""
-        return bool(self.depends or self.constrains)
+        return bool(self.depends or self.constrains or self.extras)
 
     @property
     def anonymous(self) -> "Dependent":
         """Only its pins, platform and Python, which many files have in common."""
         return Dependent(
-            self.kind, self.subdir, "", "", "", self.python, self.depends, self.constrains
+            self.kind,
+            self.subdir,
+            "",
+            "",
+            "",
+            self.python,
+            self.depends,
+            self.constrains,
+            extras=self.extras,
         )
 
     @property
@@ -68,7 +77,7 @@ class Dependent:
 
     @property
     def pin(self) -> str:
-        return "; ".join((*self.depends, *self.constrains))
+        return "; ".join((*self.depends, *self.constrains, *self.extras))
 
     @property
     def built(self) -> datetime | None:
@@ -103,6 +112,8 @@ class Judgement:
     # The verdict on each build, for the releases whose builds differ. `fits` has the worst.
     builds: Mapping[Version, tuple[Fit, ...]] = field(default_factory=dict)
     only_loads: bool = False  # whether a fit shows no more than that the binaries load
+    declared: tuple[Version, ...] = ()  # the declared breaks that hit it
+    packages: tuple[str, ...] = ()  # those that a wheel's limits have to be put on
 
     @property
     def verdict(self) -> Verdict:

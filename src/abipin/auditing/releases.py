@@ -111,6 +111,14 @@ class Releases:
         ]
         return len(admitted), sum(own.size for own in admitted)
 
+    def is_served(self, version: Version, dependent: Dependent) -> bool:
+        """Whether the dependent's own installer is offered the release."""
+        files = self.files_for(dependent, version)
+        return any(file.kind == dependent.kind and not file.yanked for file in files)
+
+    def is_yanked(self, version: Version) -> bool:
+        return all(file.yanked for source in self._sources for file in source.get(version, ()))
+
     def published(self, version: Version) -> datetime | None:
         """When its first file appeared, where that is recorded."""
         files = (file for source in self._sources for file in source.get(version, ()))

@@ -17,8 +17,8 @@ from abipin.auditing.judge import unaffected, unreadable, weigh_evidence
 from abipin.auditing.model import GRAVEST_FIRST, Audit, Dependent, Judgement, Locate
 from abipin.auditing.releases import Releases
 from abipin.compat.attribution import Witness, attribute
+from abipin.compat.declarations import BuildEvidence, Declarations
 from abipin.compat.declared import DeclaredPin
-from abipin.compat.hazards import breaks_crossed, declared_hazards, with_hazards
 from abipin.compat.pair import Consumer, Fit, judge, only_loads
 from abipin.compat.snapshots import Candidate, modules_to_import
 from abipin.compat.witnesses import Provenance, witness_files
@@ -27,7 +27,6 @@ from abipin.contracts import contract_named
 from abipin.contracts.needs import Needs
 from abipin.contracts.snapshot import Snapshot
 from abipin.errors import AbipinError, NetworkError
-from abipin.findings import Finding, unknown
 from abipin.platforms import NOARCH
 
 
@@ -41,6 +40,7 @@ class _Case:
     admitted: list[Version]
     taken: Needs  # from the provider; all its needs until the provider's outline is known
     outline: Snapshot | AbipinError | None = None
+    declarations: Declarations | None = None
     lines: list[list[Version]] = field(default_factory=list)  # still to be tried
     fits: dict[Version, Fit] = field(default_factory=dict)
     builds: dict[Version, tuple[Fit, ...]] = field(default_factory=dict)
@@ -73,13 +73,17 @@ def survey(
     )
 
 
+def _declared_types(release: Candidate, taken: Needs) -> Snapshot:
+    return release.declarations(modules_to_import(taken), taken.contracts)
+
+
 class _Survey:
     def __init__(self, releases: Releases, workers: Workers) -> None:
         self._releases, self._workers = releases, workers
         self._project = releases.project
         self._wanted: set[str] = set()  # the provider's modules that any dependent needs
         self._snapshots: dict[_Look, Snapshot | AbipinError] = {}
-        self._declared_hazards = cache(declared_hazards)
+        self._declared_types = cache(_declared_types)
         self.errors: list[AbipinError] = []
 
     def run(
@@ -112,7 +116,9 @@ class _Survey:
             return bool(infos and self._releases.versions)
         except AbipinError:
             read = (each for each in infos.values() if isinstance(each, DependentInfo))
-            if any(each.needs.takes_any for each in read):
+            if any(
+                e.needs.takes_any or (e.needs.is_compiled and self._project.breaks) for e in read
+            ):
                 raise
             return False
 
@@ -193,9 +199,8 @@ class _Survey:
         alike: dict[tuple[object, tuple[Version, ...]], list[_Case]] = defaultdict(list)
         for case in cases:
             pins = (case.dependent.kind, case.dependent.depends, case.dependent.constrains)
-            built = built_against(case.host, self._project.provider)
             binary = replace(case.consumer, name="", requirements=())
-            alike[(binary, case.taken, pins, built), tuple(case.lines.pop(0))].append(case)
+            alike[(binary, case.taken, pins), tuple(case.lines.pop(0))].append(case)
         plans = [
             (group, version, self._readings(group[0], version))
             for (_, line), group in alike.items()
@@ -211,41 +216,44 @@ class _Survey:
                 case.fits[version] = first.fits[version]
                 if version in first.builds:
                     case.builds[version] = first.builds[version]
+        for group, version, _ in plans:
+            for case in group:
+                self._declare(case, version)
 
     def _try(self, case: _Case, version: Version, readings: list[_Look | AbipinError]) -> None:
         fits = [self._fit(case, version, each) for each in readings]
         worst = min(fits, key=lambda fit: GRAVEST_FIRST.index(fit.verdict))
-        built = built_against(case.host, self._project.provider)
-        found = self._hazards(case, built, version) if built and worst.verdict == "ok" else ()
-        case.fits[version] = with_hazards(worst, found) if found else worst
+        case.fits[version] = replace(worst, yanked=self._releases.is_yanked(version))
         builds = tuple(fit for fit in fits if fit.build)
         if len({fit.verdict for fit in builds}) > 1:
             case.builds[version] = builds
 
-    def _hazards(self, case: _Case, built: Version, version: Version) -> Sequence[Finding]:
-        """What the declared breaks between the two do to it, though it imports."""
-        crossed = partial(breaks_crossed, self._project, case.taken, built)
-        if not (declared := crossed(version)):
-            return ()
-        reference = built
-        if built not in self._releases.versions:  # so the listed one most like it stands in
-            away = {each: set(crossed(each)) for each in self._releases.versions}
-            reference = min(away, key=lambda v: (len(away[v].intersection(declared)), len(away[v])))
-        shared = crossed(reference)
-        if not (declared := [each for each in declared if each not in shared]):
-            return ()
-        old, new = (self._reading(case, each, imports=False) for each in (reference, version))
-        if not (isinstance(old, _Look) and isinstance(new, _Look)):
-            return ()
-        return self._declared_hazards(case.taken, tuple(declared), old.candidate, new.candidate)
+    def _declare(self, case: _Case, version: Version) -> None:
+        """Add what the project declares of a release. It holds for every build."""
+        fit = self._declarations(case).applied(case.fits[version])
+        if fit != case.fits[version]:
+            case.fits[version] = fit
+            case.builds.pop(version, None)
 
-    def _doubts(self, case: _Case) -> Iterator[Finding]:
-        """A doubt where its side of a declared break matters, and is not recorded."""
-        fitting = [version for version, fit in sorted(case.fits.items()) if fit.verdict == "ok"]
-        if fitting and not built_against(case.host, self._project.provider):
-            for change in self._hazards(case, fitting[0], fitting[-1])[:1]:
-                cause = f"It does not record which release it was built with, and {change.cause}."
-                yield unknown(case.dependent.key, cause, "Pin it to its own side of that break.")
+    def _declarations(self, case: _Case) -> Declarations:
+        dependent, releases = case.dependent, self._releases
+
+        def admitted() -> dict[Version, Candidate]:
+            return {each: releases.candidate(each, dependent) for each in case.admitted}
+
+        def reference() -> Snapshot:
+            fitting = (version for version, fit in case.fits.items() if fit.verdict == "ok")
+            nearest = releases.candidate(next(fitting, releases.versions[0]), dependent)
+            return self._declared_types(nearest, case.taken)
+
+        if case.declarations is None:
+            pins = [DeclaredPin(dependent.kind, each) for each in dependent.depends]
+            date = dependent.built.isoformat() if dependent.built else None
+            evidence = BuildEvidence(case.host, pins, admitted, lambda: date)
+            case.declarations = Declarations(
+                self._project, case.consumer, case.taken, evidence, reference
+            )
+        return case.declarations
 
     def _readings(
         self, case: _Case, version: Version, *, static: bool = False
@@ -278,15 +286,18 @@ class _Survey:
 
     def _judgement(self, case: _Case) -> Judgement:
         info, package = DependentInfo(case.taken, case.host), self._project.binaries_package
+        declarations = self._declarations(case)
         if not case.taken.takes_any:
-            fits = {each: Fit(package(each), str(each), "ok") for each in case.admitted}
-            return unaffected(case.dependent, info, fits, self._project)
-        if case.outline and not case.taken.needs:
-            case.fits = {
-                each: judge(case.consumer, case.taken, package(each), str(each), case.outline)
-                for each in case.admitted
-            }
-        fits = dict(sorted(case.fits.items()))
-        judgement = weigh_evidence(case.dependent, info, fits, case.builds, self._releases)
-        doubts = tuple(self._doubts(case))
-        return replace(judgement, findings=(*judgement.findings, *doubts)) if doubts else judgement
+            # A broken release that nothing serves is no reason to patch every dependent.
+            broken = filter(self._project.is_broken, case.admitted)
+            absent = {v for v in broken if not self._releases.is_served(v, case.dependent)}
+            bare = {v: Fit(package(v), str(v), "ok") for v in case.admitted if v not in absent}
+            case.fits = {version: declarations.applied(fit) for version, fit in bare.items()}
+            if case.fits == bare and not declarations.limits:
+                return unaffected(case.dependent, info, bare, self._project)
+        elif case.outline and not case.taken.needs:
+            for each in case.admitted:
+                fit = judge(case.consumer, case.taken, package(each), str(each), case.outline)
+                case.fits[each] = declarations.applied(fit)
+        fits, limits = dict(sorted(case.fits.items())), declarations.limits
+        return weigh_evidence(case.dependent, info, fits, case.builds, self._releases, limits)

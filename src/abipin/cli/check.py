@@ -118,12 +118,16 @@ def _print(report: CheckReport, everything: bool) -> None:
         say()
         if any(is_hazard(each) for result in provider.results for each in result.findings):
             say(_OF_HAZARDS)
-        if all(each.verdict == "ok" and not each.has_compared for each in provider.results):
+        is_blind = all(each.verdict == "ok" and not each.has_compared for each in provider.results)
+        if is_blind and not provider.range:
             say("No range: nothing was compared, so this says nothing of its pin.")
         elif provider.range:
-            say(f"conda     {name} {provider.range.conda}")
-            if not (is_conda and provider.taken and provider.taken.contracts == {"native"}):
-                say(f"PEP 440   {name}{provider.range.pep440}")
+            for package in provider.packages:
+                say(f"conda     {package} {provider.range.conda}")
+                if not (is_conda and provider.taken and provider.taken.contracts == {"native"}):
+                    say(f"PEP 440   {package}{provider.range.pep440}")
+            if len(provider.packages) > 1:
+                say(f"          Require {provider.packages[0]}, and only constrain the other.")
             last = provider.results[-1]
             if last.verdict == "ok" and not any(map(is_hazard, last.findings)):
                 say(f"          No release after {last.version} was checked.")

@@ -12,7 +12,7 @@ from abipin.doctor.diagnose import diagnose
 from abipin.doctor.environment import read_environment
 from abipin.doctor.pairs import Pair
 from abipin.doctor.remedy import remedies
-from abipin.findings import TRY_CONFIRM
+from abipin.findings import LISTED_BROKEN, TRY_CONFIRM
 from abipin.text import and_more
 
 _ERRORS_SHOWN = 3
@@ -78,7 +78,11 @@ def _show(pair: Pair) -> None:
     fails = "does not import" if pair.package.module_paths else "does not load"
     verb = {"fails": fails, "risky": "may crash"}.get(fit.verdict, "cannot be checked")
     beside = f" with {pair.provider.label}" if pair.provider else ""
-    say(f"{pair.package.label} {verb}{beside}", fit.verdict)
+    if {each.rule for each in fit.findings if each.blocks} == {LISTED_BROKEN}:
+        verb = "is not to be used"
+    say(
+        f"{pair.package.label} {verb}{'' if pair.provider is pair.package else beside}", fit.verdict
+    )
     gravest_first = sorted(fit.findings, key=lambda each: not each.blocks)
     lines = [
         each.cause if fit.breaks else ": ".join(filter(None, (each.module, each.cause)))

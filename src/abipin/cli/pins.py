@@ -10,6 +10,7 @@ from abipin.cli.output import print_json, progress, say
 from abipin.cli.releasing import out_option
 from abipin.compat.downstream import consumer_pins, line_pins
 from abipin.compat.offered import Offered
+from abipin.manifest import read_manifest
 from abipin.publish.outdir import OutputDir
 from abipin.report.pins import consumer_pins_text, line_pins_text
 
@@ -60,7 +61,8 @@ def command(
         if against and exact.run:
             say("\n# Only the releases in --against were tried. Others in this range may break it.")
         return
-    offered = Offered(project, selection, out.simple, out.channel)
+    withdrawals = read_manifest(out.manifest).withdrawals
+    offered = Offered(project, selection, out.simple, out.channel, withdrawals)
     with progress() as show:
         show("looking at the index and the channels")
         found = [

@@ -1,5 +1,6 @@
 """A consumer against provider releases: a verdict for each, the range that fits, and its pin."""
 
+import contextlib
 import dataclasses
 from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
@@ -14,28 +15,30 @@ from packaging.version import Version
 from abipin.artifacts.artifact import Artifact
 from abipin.artifacts.listing import ListedFile
 from abipin.artifacts.nearby import files_beside, files_listed
-from abipin.artifacts.refs import Selection, locate, parse_ref
+from abipin.artifacts.refs import Selection, locate, nearest_file, parse_ref
 from abipin.compat.attribution import Standing, Witness, attribute
 from abipin.compat.candidates import Skipped, find_candidates
+from abipin.compat.declarations import BuildEvidence, Declarations
 from abipin.compat.declared import compare_pins, declared_majors, declared_pins, is_admitted
-from abipin.compat.hazards import NOT_COMPARED, across_breaks, hazards, with_hazards
+from abipin.compat.hazards import NOT_COMPARED, hazards, with_hazards
 from abipin.compat.needs import as_consumer, open_consumer, read_needs
 from abipin.compat.pair import Consumer, Fit, judge, only_loads
 from abipin.compat.ranges import fitting_range
 from abipin.compat.snapshots import Candidate, modules_to_import
 from abipin.compat.witnesses import Provenance, witness_files
 from abipin.compat.workers import attempt
+from abipin.config.promises import packages_to_pin
 from abipin.contracts.base import Reach
 from abipin.contracts.needs import Needs
 from abipin.contracts.snapshot import Snapshot
-from abipin.errors import AbipinError
+from abipin.errors import AbipinError, NotFoundError
 from abipin.findings import Finding, exit_code_of
 from abipin.platforms import NOARCH, host_python, python_fits
 from abipin.progress import Progress, silent
 from abipin.versions import VersionRange, version_or_none, version_order
 
 if TYPE_CHECKING:
-    from abipin.artifacts.hosts import HostPackage
+    from abipin.artifacts.hosts import Host, HostPackage
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,7 @@ class ProviderReport:
     range: VersionRange | None
     declared: tuple[str, ...]
     findings: tuple[Finding, ...]  # about the declared pin
+    packages: tuple[str, ...]  # those that the range has to be put on
 
 
 @dataclass(frozen=True)
@@ -148,19 +152,72 @@ class _ProviderCheck:
         witnesses = (Witness(partial(each.outline, contracts), s) for each, s in self._witnesses())
         taken, fits = judge_releases(consumer, self._candidates, self._progress, witnesses)
         needs, results = taken or consumer.needs, []
+        declarations = self._declarations(needs, fits)
         for candidate, fit in zip(self._candidates, fits, strict=True):
-            fit = self._across_breaks(fit, needs, candidate)
             fit = self._confirmed(fit, needs, candidate) if confirm else fit
+            fit = declarations.applied(fit) if declarations else fit
             file = candidate.files[0]
             results.append(dataclasses.replace(fit, yanked=file.yanked, build=file.build or None))
         majors = declared_majors(self._pins, [each.version for each in results])
         results, weighed = self._weighed(needs, results, majors)
-        fitting = fitting_range(self._project, needs, weighed, majors)
-        verdicts = [(each.version, each.verdict) for each in weighed]
-        findings = compare_pins(self._pins, verdicts, fitting, only_loads=only_loads(needs))
+        limits = declarations.limits if declarations else ()
+        fitting = fitting_range(self._project, limits, weighed, majors)
+        verdicts, packages = [(e.version, e.verdict) for e in weighed], self._packages(fitting)
+        findings = compare_pins(
+            self._pins, verdicts, fitting, only_loads=only_loads(needs), packages=packages
+        )
         declared = tuple(pin.text for pin in self._pins)
         name = self._project.provider.name
-        return ProviderReport(name, taken, tuple(results), fitting, declared, tuple(findings))
+        return ProviderReport(
+            name, taken, tuple(results), fitting, declared, tuple(findings), tuple(packages)
+        )
+
+    def _packages(self, fitting: VersionRange | None) -> list[str]:
+        """The packages that hold the binaries of the releases in the range."""
+        inside = [
+            (version, each.files[0].name)
+            for each in self._candidates
+            if (version := version_or_none(each.version)) and fitting and version in fitting
+        ]
+        if self._project.lines:
+            return packages_to_pin(self._project, (version for version, _ in inside))
+        return list(dict.fromkeys(name for _, name in inside))
+
+    def _declarations(self, taken: Needs, fits: Sequence[Fit]) -> Declarations | None:
+        if not self._project.lines:
+            return None
+        pairs = zip(self._candidates, fits, strict=True)
+        matching = (each for each, fit in pairs if fit.verdict == "ok")
+        nearest = next(matching, self._candidates[0])
+        reference = partial(nearest.declarations, modules_to_import(taken), taken.contracts)
+        evidence = BuildEvidence(self._host, self._pins, self._admitted, self._uploaded)
+        return Declarations(self._project, self._consumer, taken, evidence, reference)
+
+    def _admitted(self) -> dict[Version, Candidate]:
+        """The releases that its pin admits: those given, and those that lie or are listed there."""
+        last, by_version = self._candidates[-1], defaultdict(list)
+        files = [each.files[0] for each in self._candidates]
+        for name in self._names:
+            files += files_beside(last.files[0], name)
+            with contextlib.suppress(NotFoundError):
+                files += files_listed(last.files[0], name, self._selection)
+        for file in files:
+            version = version_or_none(file.version)
+            is_admitted_file = version and is_admitted(self._pins, file.version)
+            if (
+                version
+                and is_admitted_file
+                and file.name == self._project.binaries_package(version)
+            ):
+                by_version[version].append(file)
+        return {
+            version: dataclasses.replace(last, version=str(version), files=(nearest,))
+            for version, listed in by_version.items()
+            if (nearest := nearest_file(listed, self._selection))
+        }
+
+    def _uploaded(self) -> str | None:
+        return locate(parse_ref(self._ref), self._selection).uploaded
 
     def _confirmed(self, fit: Fit, needs: Needs, candidate: Candidate) -> Fit:
         from abipin.compat.blame import reconciled
@@ -212,25 +269,22 @@ class _ProviderCheck:
         blind = Finding(NOT_COMPARED, "info", None, cause=cause, fix="check against one too")
         return [blind] if found or any(need.kind == "type" for need in taken.needs) else []
 
-    def _across_breaks(self, fit: Fit, taken: Needs, candidate: Candidate) -> Fit:
-        if not (self._project.breaks and self._built):
-            return fit
-
-        def find(version: Version) -> Candidate | None:
-            return self._built_with if version == self._built else candidate
-
-        return across_breaks(self._project, fit, taken, self._built, find)
-
     @cached_property
     def _built_with(self) -> Candidate | None:
         witnesses = (each for each, _ in self._witnesses()) if self._built else ()
         return next((c for c in witnesses if version_or_none(c.version) == self._built), None)
 
     @cached_property
-    def _recorded(self) -> "HostPackage":
-        from abipin.artifacts.hosts import host_of, host_package  # slow to import
+    def _host(self) -> "Host | None":
+        from abipin.artifacts.hosts import host_of  # slow to import
 
-        return host_package(host_of(self._artifact), reversed(self._names))
+        return host_of(self._artifact)
+
+    @cached_property
+    def _recorded(self) -> "HostPackage":
+        from abipin.artifacts.hosts import host_package
+
+        return host_package(self._host, reversed(self._names))
 
     @cached_property
     def _built(self) -> Version | None:
@@ -245,7 +299,7 @@ class _ProviderCheck:
             self._pins,
             recorded.version or None,
             recorded.build,
-            lambda: locate(parse_ref(self._ref), selection).uploaded,
+            self._uploaded,
         )
         sources: list[Callable[[], Sequence[ListedFile]]] = [
             lambda: [each.files[0] for each in self._candidates],

@@ -53,11 +53,11 @@ def declared_pins(consumer: Artifact, python: str) -> list[DeclaredPin]:
 
 def declared_majors(pins: Collection[DeclaredPin], versions: Sequence[str]) -> set[int]:
     """The major lines, among those of `versions`, that the pins admit some version of."""
-    admitted = (version_or_none(text) for text in _admitted_samples(pins, versions))
+    admitted = (version_or_none(text) for text in admitted_samples(pins, versions))
     return {version.major for version in admitted if version}
 
 
-def _admitted_samples(pins: Collection[DeclaredPin], versions: Sequence[str]) -> list[str]:
+def admitted_samples(pins: Collection[DeclaredPin], versions: Sequence[str]) -> list[str]:
     """The admitted ones of `versions`, and of made-up ones around them and the pins' bounds."""
     majors = {parsed.major for text in versions if (parsed := version_or_none(text))}
     named = [text for pin in pins for text in re.findall(r"(?<![\w.-])\d+(?:\.\d+)*", pin.text)]
@@ -72,6 +72,7 @@ def compare_pins(
     fitting: VersionRange | None,
     *,
     only_loads: bool = False,
+    packages: Sequence[str] = ("it",),
 ) -> list[Finding]:
     """Findings on the pins: the releases that they let in and that break, and the reverse.
 
@@ -88,12 +89,16 @@ def compare_pins(
         if verdict == "ok" and not is_admitted(pins, text)
     ]
     if only_loads:
-        floor = min(map(version_order, _admitted_samples(pins, shut_out)), default=None)
+        floor = min(map(version_order, admitted_samples(pins, shut_out)), default=None)
         shut_out = [text for text in shut_out if floor and version_order(text) > floor]
     findings, finding = [], partial(Finding, module=None, old=declared, new=needed)
     if let_in:
         cause = f"{subject} lets in releases that break: {', '.join(let_in)}"
-        fix = f"pin it to {needed}" if needed else "exclude them, or rebuild against one of them"
+        fix = (
+            f"pin {' and '.join(packages)} to {needed}"
+            if needed
+            else "exclude them, or rebuild against one of them"
+        )
         findings.append(finding("pin-too-loose", "break", cause=cause, fix=fix))
     if shut_out:
         cause = f"{subject} shuts out releases that the binaries fit: {', '.join(shut_out)}"

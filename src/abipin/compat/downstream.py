@@ -62,6 +62,8 @@ def line_pins(offered: Offered, text: str) -> LinePins:
         raise RefusedError(
             f"{version} is listed as broken ({reason})", "build against another release"
         )
+    if reason := offered.why_withdrawn(version):
+        raise RefusedError(f"{version} is withdrawn ({reason})", "build against another release")
     if text not in project.lines:
         notes = offered.require(version)
     name, span = project.binaries_package(version), promise(project, version)
@@ -112,8 +114,9 @@ def consumer_pins(
     if undecided := [each for each in unknown if oldest_fit is None or each > oldest_fit]:
         blind = usable[undecided[0]]
         cause = blind.findings[0].cause if blind.findings else "see `abipin check`"
-        raise AbipinError(f"{name} could not be checked against {blind.version}: {cause}")
-    if provider.taken and not provider.taken.takes_any:
+        fix = blind.findings[0].fix if blind.findings else ""
+        raise AbipinError(f"{name} could not be checked against {blind.version}: {cause}", fix)
+    if provider.taken and not (provider.taken.takes_any or provider.range):
         return ConsumerPins(name, provider.declared)
     found = provider.range
     fits = [version for version in usable if found and version in found]
@@ -129,6 +132,10 @@ def consumer_pins(
     # a metapackage admits later binaries.
     required = project.binaries_package(min(fits))
     optional = sorted({*map(project.binaries_package, fits)} - {required, provider.name})
+    remarks = {
+        "Not known to fit, and so below the floor": unknown,
+        "In this range, but yanked": [each for each in fits if usable[each].yanked],
+    }
     return ConsumerPins(
         name,
         provider.declared,
@@ -138,9 +145,9 @@ def consumer_pins(
         constraints=[f"{each}{fitting.pep440}" for each in optional],
         breaks=_narrow_breaks(project, max(fits), span),
         broken=[each for each in _broken(project) if each.version in fitting.holes],
-        notes=[f"Not known to fit, and so below the floor: {', '.join(map(str, unknown))}."]
-        if unknown
-        else [],
+        notes=[
+            f"{text}: {', '.join(map(str, which))}." for text, which in remarks.items() if which
+        ],
     )
 
 

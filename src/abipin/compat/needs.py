@@ -102,7 +102,8 @@ def uses_capsules(linkage: Linkage) -> bool:
 
 
 def package_needs(linked: Linked, contracts: Iterable[Contract[Any]]) -> list[Needs]:
-    return [_labelled(contract.package_needs(linked), contract) for contract in contracts]
+    parts = [_labelled(contract.package_needs(linked), contract) for contract in contracts]
+    return [*parts, Needs(has_plain_binaries=bool(linked.binaries.keys() - linked.modules.keys()))]
 
 
 def read_file_needs(job: ReadJob) -> Needs:

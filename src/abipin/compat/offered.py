@@ -16,6 +16,7 @@ from abipin.artifacts.releases import Release, provider_releases
 from abipin.config.model import Project
 from abipin.config.promises import exports_promise
 from abipin.errors import AbipinError, NetworkError, NotFoundError
+from abipin.manifest import Withdrawal
 from abipin.process import redact
 from abipin.versions import version_or_none
 
@@ -41,12 +42,13 @@ class Offered:
     selection: Selection
     own_index: Path
     own_channel: Path
+    withdrawals: Sequence[Withdrawal] = ()  # of the output folder
 
     def newest(self, line_name: str) -> tuple[Version, list[str]]:
         """The line's newest usable release, or else its recipe's version with a note."""
         line, fallback = Version(line_name), self.project.lines[line_name].recipe.version
         try:
-            if usable := self._history(line).usable():
+            if usable := [v for v in self._history(line).usable() if not self.why_withdrawn(v)]:
                 return usable[-1], []
             raise NotFoundError(f"line {line_name} has no release on the index", "name a version")
         except (NetworkError, NotFoundError) as error:
@@ -59,12 +61,20 @@ class Offered:
             )
         return fallback, [f"This is the recipe's version. Its existence was not checked: {why}."]
 
+    def why_withdrawn(self, version: Version) -> str | None:
+        """The reason for which the whole release is withdrawn from the output folder, if it is."""
+        whole = (each for each in self.withdrawals if each.build is None)
+        return next((e.reason for e in whole if version_or_none(e.version) == version), None)
+
     def doubts(self, version: Version) -> list[str]:
-        """Warnings of boundaries in the version's line that look mistyped."""
+        """Warnings that the version is yanked, and of boundaries in its line that look mistyped."""
         try:
-            return self._history(version).unlikely_boundaries(self.project.line_name(version))
+            history = self._history(version)
         except NetworkError:  # the notes on its existence say so
             return []
+        is_yanked = version in history.releases and history.releases[version].yanked
+        yanked = [f"{version} is yanked, so pip takes it only by an exact pin. Prefer another."]
+        return yanked * is_yanked + history.unlikely_boundaries(self.project.line_name(version))
 
     def _history(self, version: Version) -> History:
         own = [file for each in self._own_releases() for file in each.files]
@@ -94,11 +104,9 @@ class Offered:
         nearest = [*sorted(each for each in known if each < version)[-2:]]
         nearest += sorted(each for each in known if each > version)[:2]
         hint = f"the nearest are {', '.join(map(str, nearest))}" if nearest else "check --out"
-        raise NotFoundError(
-            f"{self.project.binaries_package(version)} {version} is not on the index, in "
-            f"{redact(', '.join(self._channels))} or in the output folder",
-            hint,
-        )
+        places = redact(", ".join(("the index", *self._channels)))
+        name = self.project.binaries_package(version)
+        raise NotFoundError(f"{name} {version} is not in {places} or the output folder", hint)
 
     def exports(self, version: Version) -> list[ChannelExports]:
         """What each channel's build of this version exports, or else its newest in the line."""

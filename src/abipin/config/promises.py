@@ -34,6 +34,22 @@ def require_reasons(project: Project) -> None:
             )
 
 
+def why_broken(project: Project, version: Version) -> str | None:
+    """The reason for which a release is listed as broken, if it is."""
+    reasons = (line.broken.get(version) for line in project.lines.values())
+    return next(filter(None, reasons), None)
+
+
+def packages_to_pin(project: Project, kept: Iterable[Version]) -> list[str]:
+    """The packages that a pin has to name to limit the binaries to these releases, oldest first.
+
+    A metapackage admits later binaries than its own, so a cap on it alone would not hold.
+    """
+    return list(dict.fromkeys(map(project.binaries_package, sorted(kept)))) or [
+        project.provider.name
+    ]
+
+
 def boundaries(project: Project, line_name: str) -> list[Version]:
     return sorted(
         declared.version

@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 Offer = TypeVar("Offer")
 Types = Collection[tuple[str, str]]  # each by its module and name
 # Which types count as used: those that a need names, also any that an opaque pointer may hide,
-# or also any that would leave no trace in a binary.
+# or also the enums, constants and inline functions, which leave no trace in a binary.
 Reach = Literal["named", "opaque", "untraced"]
 # How near the releases that were read are to the one that a consumer was built against.
 Testimony = Literal["none", "weak", "strong"]

@@ -55,6 +55,12 @@ class Needs(msgspec.Struct, frozen=True):
     variants: tuple[str, ...] = ()  # packages whose modules were compiled under the parent's name
     requires: tuple[str, ...] = ()  # a wheel's requirements, extras included, if it has variants
     doubtful: tuple[Need, ...] = ()  # among a provider's share: those that may be someone else's
+    has_plain_binaries: bool = False  # programs, or libraries that are no modules
+
+    @property
+    def is_compiled(self) -> bool:
+        """Whether the package holds compiled code."""
+        return bool(self.modules or self.has_plain_binaries or self.takes_any)
 
     @property
     def takes_any(self) -> bool:
@@ -101,6 +107,7 @@ class Needs(msgspec.Struct, frozen=True):
             tuple(package for package in self.variants if package not in variants),
             self.requires,
             self.doubtful,
+            self.has_plain_binaries,
         )
 
 
@@ -128,6 +135,7 @@ def merge(parts: Iterable[Needs], own_modules: Iterable[str] = ()) -> Needs:
         tuple(sorted({module for part in parts for module in part.modules})),
         tuple(sorted(unread.values(), key=lambda each: each.module)),
         tuple(variants),
+        has_plain_binaries=any(part.has_plain_binaries for part in parts),
     )
 
 

@@ -69,6 +69,7 @@ class Pxd(Stored, frozen=True):
     # Local name to module.name. Modules that are cimported whole map to themselves.
     cimports: dict[str, str] = {}
     star_cimports: tuple[str, ...] = ()
+    inlines: tuple[str, ...] = ()  # the functions whose bodies it holds
     error: str | None = None
 
 

@@ -11,7 +11,7 @@ from packaging.utils import canonicalize_name
 
 from abipin.artifacts.modules import is_a_test
 from abipin.compat.needs import NOT_DECODED, ReadJob, package_needs, read_modules, uses_capsules
-from abipin.compat.pair import Consumer
+from abipin.compat.pair import Consumer, Fit
 from abipin.compat.workers import start_workers
 from abipin.config.model import Project
 from abipin.contracts import chosen, contract_named
@@ -25,6 +25,7 @@ from abipin.doctor.releases import ProviderReleases
 from abipin.errors import AbipinError, NotFoundError
 from abipin.findings import Finding, exit_code_of
 from abipin.progress import Progress, silent
+from abipin.versions import version_or_none
 
 
 @dataclass(frozen=True)
@@ -73,7 +74,18 @@ def diagnose(
     pairs = list(examination.pairs(consumers))
     if confirm:
         pairs = list(_confirmed(environment, consumers, pairs, progress))
-    pairs = list(_with_types(project, environment.python, pairs, confirm))
+    releases_of = cache(partial(ProviderReleases, project, environment.python))
+    unseen = _without_needs(project, environment, consumers, named, pairs)
+    judged = []
+    for pair in (*pairs, *unseen):
+        fit = pair.fit
+        if pair.provider:
+            reference = partial(examination.declared_types, pair.provider, pair.taken)
+            fit = releases_of(pair.provider).with_declarations(pair, fit, reference)
+            fit = releases_of(pair.provider).with_types(pair, fit) if confirm else fit
+        if pair in pairs or fit.verdict != "ok":
+            judged.append(replace(pair, fit=fit))
+    pairs = judged
     if names and not pairs:  # it may be a provider, so its consumers are meant
         whole = diagnose(project, environment, (), progress, confirm=confirm)
         pairs = [pair for pair in whole.pairs if pair.provider in named]
@@ -82,14 +94,32 @@ def diagnose(
     return Diagnosis(tuple(pairs), skipped, notes)
 
 
-def _with_types(project: Project, python: str, pairs: list[Pair], confirm: bool) -> Iterator[Pair]:
-    """The pairs with the changes of types: across declared breaks, or with `confirm` any."""
-    releases_of = cache(partial(ProviderReleases, project, python))
-    for pair in pairs:
-        if pair.provider:
-            fit = releases_of(pair.provider).with_types(pair, pair.fit, undeclared=confirm)
-            pair = replace(pair, fit=fit)
-        yield pair
+def _without_needs(
+    project: Project,
+    environment: InstalledEnvironment,
+    consumers: dict[InstalledPackage, Consumer],
+    named: Sequence[InstalledPackage],
+    pairs: Sequence[Pair],
+) -> Iterator[Pair]:
+    """The pairs that only a declaration can fault: one package merely requires the other."""
+    paired, python = {(pair.package, pair.provider) for pair in pairs}, environment.python
+    for provider in environment.packages:
+        own, version = project.for_provider(provider.name), version_or_none(provider.version)
+        if not (own.lines and version and own.binaries_package(version) == provider.name):
+            continue
+        names = set(own.provider.names)
+        users = [
+            each
+            for each in named
+            if each.name not in names
+            and names.intersection(map(canonicalize_name, each.required_names(python)))
+        ]
+        is_used = users or any(each is provider for _, each in paired)
+        for user in users if is_used or provider not in named else [provider]:
+            if (user, provider) not in paired:
+                pure = Consumer(user.name, user.platform, python, False, Needs())
+                fit = Fit(provider.name, provider.version, "ok")
+                yield Pair(user, provider, consumers.get(user, pure), Needs(), fit)
 
 
 def _confirmed(

@@ -129,16 +129,19 @@ class InstalledPackage:
             return tuple(each.name for each in self.requirements(python))
         return tuple(name for name in map(name_of, self.depends) if not name.startswith("__"))
 
+    def pins(self, python: str) -> list[DeclaredPin]:
+        """Its requirements: conda's if conda installed it, and else pip's."""
+        if self.depends is None:
+            return [
+                DeclaredPin("wheel", f"{e.name}{e.specifier}") for e in self.requirements(python)
+            ]
+        return [DeclaredPin("conda", text) for text in self.depends if not why_invalid(text)]
+
     def unmet_pins(self, provider: "InstalledPackage", python: str) -> list[str]:
         """Its requirements on `provider` that exclude the installed version."""
         if version_or_none(provider.version) is None:
             return []
-        if self.depends is None:
-            requirements = self.requirements(python)
-            pins = [DeclaredPin("wheel", f"{each.name}{each.specifier}") for each in requirements]
-        else:
-            pins = [DeclaredPin("conda", text) for text in self.depends if not why_invalid(text)]
-        own = (pin for pin in pins if pin.name == canonicalize_name(provider.name))
+        own = (pin for pin in self.pins(python) if pin.name == canonicalize_name(provider.name))
         return [pin.text for pin in own if not pin.admits(provider.version)]
 
     @cached_property

@@ -200,6 +200,14 @@ class Examination:
         found = self._snapshot(package, wanted, [each for each in self._contracts if each.imports])
         return replace(found, contracts=outline.contracts | found.contracts)
 
+    def declared_types(self, package: InstalledPackage, taken: Needs) -> Snapshot:
+        """How an installed provider declares the types that these needs can reach."""
+        inspection = Inspection(
+            Provider(package.name), "declared", sorted(modules_to_import(taken))
+        )
+        importing = [each for each in self._contracts if each.imports]
+        return take_snapshot(package, self._environment.python, inspection, importing)
+
     def _snapshot(
         self, package: InstalledPackage, wanted: Collection[str], contracts: Iterable[Contract[Any]]
     ) -> Snapshot:

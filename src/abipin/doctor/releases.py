@@ -1,5 +1,6 @@
 """The releases of an installed provider, and the one that each consumer was built against."""
 
+from collections.abc import Callable, Sequence
 from functools import cached_property, partial
 
 from packaging.version import Version
@@ -8,11 +9,14 @@ from abipin.artifacts.hosts import built_against
 from abipin.artifacts.listing import ListedFile
 from abipin.artifacts.refs import PackageRef, Selection, nearest_file
 from abipin.artifacts.releases import Release, releases
-from abipin.compat.hazards import NOT_COMPARED, across_breaks, hazards, with_hazards
+from abipin.compat.declarations import BuildEvidence, Declarations
+from abipin.compat.declared import DeclaredPin, is_admitted
+from abipin.compat.hazards import NOT_COMPARED, hazards, with_hazards
 from abipin.compat.pair import Fit
 from abipin.compat.snapshots import Candidate, modules_to_import
 from abipin.compat.workers import attempt
 from abipin.config.model import Project
+from abipin.contracts.snapshot import Snapshot
 from abipin.doctor.environment import InstalledPackage
 from abipin.doctor.pairs import Pair
 from abipin.errors import AbipinError
@@ -25,6 +29,7 @@ class ProviderReleases:
 
     def __init__(self, project: Project, python: str, provider: InstalledPackage) -> None:
         self.project, self._provider = project.for_provider(provider.name), provider
+        self._python = python
         channels = (provider.channel,) if provider.channel else ()
         self.selection = Selection(python, None, channels, self.project)
 
@@ -40,22 +45,42 @@ class ProviderReleases:
         settings = self.project.provider
         return Candidate(self._provider.name, file.version, (file,), python, settings, channels)
 
-    def with_types(self, pair: Pair, fit: Fit, *, undeclared: bool = False) -> Fit:
-        """A fit of the pair's consumer, with what has changed in its types since it was built.
+    def with_declarations(self, pair: Pair, fit: Fit, reference: Callable[[], Snapshot]) -> Fit:
+        """A fit of the pair's consumer, with what the provider's project declares of it."""
+        if not self.project.lines:
+            return fit
+        package, names = pair.package, self.project.provider.names
+        pins = [pin for pin in package.pins(self._python) if pin.name in names]
+        # A record that is out of reach leaves its pin and its binaries to go by.
+        is_asked = self.project.breaks and pair.consumer.needs.is_compiled
+        host = attempt(lambda: package.host) if is_asked else None
+        host = None if isinstance(host, AbipinError) else host
+        evidence = BuildEvidence(host, pins, partial(self._admitted, pins))
+        return Declarations(self.project, pair.consumer, pair.taken, evidence, reference).applied(
+            fit
+        )
 
-        Only declared breaks are looked at, unless `undeclared` asks for the other changes too.
-        """
-        is_asked = pair.package.kind == "conda" and (self.project.breaks or undeclared)
-        if not (is_asked and fit.verdict == "ok" and modules_to_import(pair.taken)):
+    def _admitted(self, pins: Sequence[DeclaredPin]) -> dict[Version, Candidate]:
+        if isinstance(self.listed, AbipinError):
+            raise self.listed
+        versions = (version_or_none(e.version) for e in self.listed if is_admitted(pins, e.version))
+        return {
+            version: found for version in versions if version and (found := self._find(version))
+        }
+
+    def with_types(self, pair: Pair, fit: Fit) -> Fit:
+        """A fit of the pair's consumer, with what has changed in its types since it was built."""
+        if not (
+            pair.package.kind == "conda" and fit.verdict == "ok" and modules_to_import(pair.taken)
+        ):
             return fit
         built = attempt(lambda: built_against(pair.package.host, self.project.provider))
         if not isinstance(built, Version):
             why = f"is not known ({built.cause})" if built else "is not recorded"
             return _not_compared(fit, f"the release that it was built with {why}")
-        judged = across_breaks(self.project, fit, pair.taken, built, self._find)
         version = version_or_none(fit.version)
-        if not undeclared or judged != fit or version is None or version == built:
-            return judged
+        if version is None or version == built:
+            return fit
         witness, release = self._find(built), self._find(version)
         if not (witness and release):
             return _not_compared(fit, f"{version if witness else built} was not found")

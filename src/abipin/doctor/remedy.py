@@ -144,8 +144,10 @@ class _RemedySearch:
             if isinstance(snapshot, NetworkError):
                 raise snapshot
             fits = (
-                self._releases.with_types(
-                    pair, judge(_with_only(pair), pair.taken, *release, snapshot)
+                self._releases.with_declarations(
+                    pair,
+                    judge(_with_only(pair), pair.taken, *release, snapshot),
+                    partial(candidate.declarations, modules, contracts),
                 )
                 for pair in self._pairs
             )

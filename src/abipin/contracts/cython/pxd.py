@@ -47,7 +47,9 @@ def read_file(root: Path, path: Path, module: str) -> Pxd:
         cause = getattr(error, "message_only", None) or type(error).__name__
         where = path.relative_to(root).as_posix() + (f":{position[1]}" if position else "")
         return Pxd(error=f"{where}: {cause}")
-    return Pxd(reader.declarations, reader.cimports, tuple(reader.star_cimports))
+    return Pxd(
+        reader.declarations, reader.cimports, tuple(reader.star_cimports), (*reader.inlines,)
+    )
 
 
 def _kind(node: Node) -> str:
@@ -127,6 +129,7 @@ class _Reader:
         self.declarations: dict[str, Declaration] = {}
         self.cimports: dict[str, str] = {}
         self.star_cimports: list[str] = []
+        self.inlines: list[str] = []
         self.constants = Scanning.CompileTimeScope()
 
     def visit(self, body: Node, header: str | None) -> None:
@@ -148,6 +151,8 @@ class _Reader:
                     self.declarations.setdefault(named.name, typedef)
                 case "CClassDefNode":
                     self._class(node, header)
+                case "CFuncDefNode":
+                    self.inlines.append(_declared(node.base_type, node.declarator).name)
 
     def _from_cimport(self, node: Node) -> None:
         parts = [str(node.module_name)] if node.module_name else []

@@ -7,7 +7,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from abipin.contracts.base import Reach
-from abipin.contracts.cython.declarations import Declarations, Declared
+from abipin.contracts.cython.declarations import Declarations
 from abipin.contracts.needs import Need
 from abipin.contracts.snapshot import Snapshot
 
@@ -20,26 +20,25 @@ def types_in_reach(needs: Sequence[Need], built: Snapshot, reach: Reach) -> set[
     Where a `void *` is passed, any struct or union may be behind it.
     """
     declarations = Declarations(built)
-    offered = [
-        (name, d) for name in _cimported_from(needs, built) for d in declarations.offered(name)
-    ]
+    modules = _cimported_from(needs, built)
+    offered = [(name, d) for name in modules for d in declarations.offered(name)]
     imported = {(need.module, need.symbol) for need in needs if need.kind == "type"}
     signatures = [need.signature for need in needs if need.signature]
     spelt = {name for each in signatures for name in _type_names(each)}
     named = [d for module, d in offered if d.name in spelt or (module, d.name) in imported]
     reached = declarations.closure(named)
     texts = (*signatures, *(text for each in reached for text in each.type_texts))
-    is_opaque = reach == "opaque" and any(map(_VOID_POINTER.search, texts))
-
-    def may_be_hidden(declared: Declared) -> bool:
-        kind = declared.declaration.kind
-        if reach == "untraced":
-            return kind != "class"
-        return is_opaque and kind in ("struct", "union")
-
-    reached += declarations.closure(d for _, d in offered if may_be_hidden(d))
+    if reach != "named" and any(map(_VOID_POINTER.search, texts)):
+        hidden = (d for _, d in offered if d.declaration.kind in ("struct", "union"))
+        reached += declarations.closure(hidden)
     keys = {each.key for each in reached}
-    return imported | {(module, d.name) for module, d in offered if d.key in keys}
+    found = imported | {(module, d.name) for module, d in offered if d.key in keys}
+    if reach == "untraced":
+        found |= {(module, name) for module in modules for name in built.pxds[module].inlines}
+        for module, declared in offered:
+            if members := declared.declaration.members:
+                found |= {(module, name) for name in (declared.name, *members)}
+    return found
 
 
 def _type_names(signature: str) -> Iterator[str]:

@@ -19,7 +19,7 @@ class Native(Contract[Libraries]):
     """Both sides are read from the files, on any host. The host's own libraries are never read."""
 
     name = needs.NAME
-    version = 2
+    version = 3
     offer_type = Libraries
 
     def needs(self, binary: Binary) -> Needs:
