@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -10,10 +11,11 @@ import tomlkit
 from packaging.version import Version
 
 from abipin.building import versioneer
-from abipin.config.load import read_pyproject
+from abipin.config.load import MAX_CONFIG_BYTES, read_pyproject
 from abipin.config.model import Project
 from abipin.config.sources import SourceSettings
 from abipin.errors import AbipinError, NotFoundError
+from abipin.files import read_text
 from abipin.toolchain.trees import Tree
 from abipin.versions import version_or_none
 
@@ -89,21 +91,17 @@ class Layout:
     def stated_versions(self, name: str) -> list[Version]:
         """The versions that a package's files are seen to state; none if a tag or code decides."""
         folder = self.path(name)
-        static = version_or_none(str(read_pyproject(folder)["project"].get("version", "")))
+        static = version_or_none(_static_version(folder))
         return [static] if static else versioneer.stated_versions(folder)
 
     def require_version(self, name: str) -> None:
         """Raise if a package's files state another version."""
         stated = self.stated_versions(name)
         if stated and self.version not in stated:
-            raise self.other_version(name, str(stated[0]))
-
-    def other_version(self, name: str, found: str) -> AbipinError:
-        """The error for a source that gives a package the version `found`."""
-        return AbipinError(
-            f"{self.root}: builds {name} {found}, not {self.version}",
-            "give that version, or change the source's",
-        )
+            raise AbipinError(
+                f"{self.root}: builds {name} {stated[0]}, not {self.version}",
+                "give that version, or change the source's",
+            )
 
     def copy(self, source: Tree, folder: Path) -> Path:
         """A copy of the source that tells its version without .git, and declares all it needs."""
@@ -132,6 +130,23 @@ class Layout:
     def _holds_a_project(self, folder: str) -> bool:
         names = [self.settings.project_file] if self.settings.project_file else PROJECT_FILES
         return self.root is not None and any((self.root / folder / n).is_file() for n in names)
+
+
+def _static_version(folder: Path) -> str:
+    """The version in a pyproject.toml, or in the constant that it names for setuptools."""
+    pyproject = read_pyproject(folder)
+    match pyproject:
+        case {"project": {"version": str(version)}}:
+            return version
+        case {"tool": {"setuptools_scm": _}}:  # which writes such a constant anew
+            return ""
+        case {"tool": {"setuptools": {"dynamic": {"version": {"attr": str(attribute)}}}}}:
+            *module, constant = attribute.split(".")
+            file = folder / f"{'/'.join(module)}.py"
+            text = read_text(file, MAX_CONFIG_BYTES) if module and file.is_file() else ""
+            literal = re.search(rf"""^{re.escape(constant)} = ["']([^"']+)["']\s*$""", text, re.M)
+            return literal[1] if literal and text.count(constant) == 1 else ""
+    return ""
 
 
 def _declare(file: Path, requirements: list[str]) -> None:

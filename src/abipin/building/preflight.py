@@ -49,9 +49,12 @@ def check_conda_builds(
     """
     layout = Layout(project, version, source.root)
     packages = [_stated(layout, name) for name in project.packages(version)]
+    # A package is still tried where the channels lack one of its libraries.
+    libraries = {spec.name for spec in project.recipe(version).run}
     solver = Solver(project.provider.channels, strict=builder != "conda-build", for_host=True)
     for cell in cells:
-        own = [spec.text for spec in conda_specs(packages[0].requires, [cell], project.build)]
+        required = conda_specs(packages[0].requires, [cell], project.build)
+        own = [spec.text for spec in required if spec.name not in libraries]
         needs = {f"what {packages[0].name} requires": [_python(cell), "pip", *own]}
         if builder:
             plan = RecipePlan(layout, packages, [cell], "source")

@@ -215,6 +215,7 @@ def _values(plan: RecipePlan) -> dict[str, object]:
         "version": version,
         "record": project.record(version),
         "from_source": from_source,
+        "is_clean_copy": plan.layout.root is not None,
         "source_url": source_url(project, version),
         "building": project.build,
         "recipe": plan.recipe,

@@ -95,6 +95,11 @@ class Line:
     recipe: Recipe = field(default_factory=Recipe)
     sources: tuple[SourceSettings, ...] = ()
     dependents: tuple[PublishedConsumer, ...] = ()
+    wheels_only: tuple[PlatformName, ...] = ()  # platforms that get no conda package
+
+    def kinds_on(self, platform: str) -> tuple[Literal["wheel", "conda"], ...]:
+        """The kinds of package that a platform gets."""
+        return ("wheel",) if platform in self.wheels_only else ("wheel", "conda")
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """The check for a pull request: one cell of an untagged checkout, built, gated and tried."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
@@ -44,7 +45,7 @@ def gate_checkout(
     published = Destination(project, out).history()
     line_start = Version(require_line(project, line_name))
     history = line_history(project, line_start, host_platform(), published.files)
-    pretended = _version_of_checkout(project, line_name, history, source)
+    pretended = version_of_checkout(project, line_name, history.releases, source)
     tree = open_origin(project, pretended, source, out.path)
     if not isinstance(tree, Tree):
         raise AbipinError(f"{source}: holds wheels, not a source", "gate one wheel, without --line")
@@ -82,8 +83,8 @@ def gate_checkout(
     return prepared
 
 
-def _version_of_checkout(
-    project: Project, line_name: str, history: History, source: Path
+def version_of_checkout(
+    project: Project, line_name: str, releases: Iterable[Version], source: Path
 ) -> Version:
     """The version that a checkout is built as.
 
@@ -91,18 +92,23 @@ def _version_of_checkout(
     is laid out as the checkout is, so that an old branch is built in the way of its time.
     """
     line = project.lines[line_name]
-    known = {*history.releases, *filter(None, (line.recipe.version, line.split_at, line.first))}
+    known = {*releases, *filter(None, (line.recipe.version, line.split_at, line.first))}
     candidates = []
     for release in sorted(known or {Version(line_name)}, reverse=True):
         *leading, last = (*release.release, 0, 0)[:3]
         after = ".".join(map(str, (*leading, last + 1)))
         candidates += [Version(f"{after}.dev0"), _just_after(release)]
-    for version in candidates:
-        layout, name = Layout(project, version, source), project.binaries_package(version)
-        if all(map(layout.has, project.packages(version))):
-            stated = layout.stated_versions(name)
-            return next((v for v in stated if project.line_name_or_none(v) == line_name), version)
-    return candidates[0]
+
+    def fits(version: Version) -> bool:
+        is_in_line = project.line_name_or_none(version) == line_name
+        layout = Layout(project, version, source)
+        return is_in_line and all(map(layout.has, project.packages(version)))
+
+    newest = next(filter(fits, candidates), None)
+    if newest is None:
+        return candidates[0]
+    stated = Layout(project, newest, source).stated_versions(project.binaries_package(newest))
+    return next(filter(fits, stated), newest)
 
 
 def _just_after(release: Version) -> Version:

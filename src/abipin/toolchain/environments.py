@@ -69,13 +69,18 @@ class Environment:
         *,
         dependencies: bool = True,
         published_before: str | None = None,
+        index: str | None = None,
     ) -> None:
-        """Install wheels only, so that no foreign code runs. `published_before` is ISO 8601."""
+        """Install wheels only, so that no foreign code runs.
+
+        `published_before` is ISO 8601, and `index` is one more index to look in.
+        """
         if not requirements:
             return
         options = [*_wheels_for(self.runner.platform), *self._place]
         options += [] if dependencies else ["--no-deps"]
         options += ["--exclude-newer", published_before] if published_before else []
+        options += ["--index", index] if index else []
         done = run_uv(["pip", "install", *options, "--", *requirements], from_indexes=True)
         _require_installed(done, requirements)
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from abipin.errors import AbipinError
-from abipin.platforms import is_windows
+from abipin.platforms import host_platform, is_windows
 from abipin.process import run
 from abipin.toolchain.conda import python_in, python_specs, tool_environment
 
@@ -18,7 +18,8 @@ _DESCRIBE = """
 import json, sys, sysconfig as c
 free = "t" if c.get_config_var("Py_GIL_DISABLED") else ""
 name = "%s %d.%d%s" % (sys.implementation.name, *sys.version_info[:2], free)
-print(json.dumps([name, sys.executable, c.get_path("include"), c.get_config_var("EXT_SUFFIX")]))
+paths = [sys.executable, c.get_path("include"), c.get_config_var("EXT_SUFFIX")]
+print(json.dumps([name, *paths, c.get_platform()]))
 """
 
 
@@ -58,15 +59,20 @@ def _installed(python: str) -> Iterator[Path]:
     yield from sorted(pyenv.glob(f"versions/{python.removesuffix('t')}.*/bin/python"), reverse=True)
     if on_path := shutil.which(f"python{python}"):
         yield Path(on_path)
+    if sys.platform == "win32":  # where every version's is called python.exe
+        yield from filter(Path.is_file, (Path(each, "python.exe") for each in os.get_exec_path()))
 
 
 def _describe(executable: Path, python: str) -> Interpreter | None:
     """The interpreter, if it starts, is the wanted one and has its headers."""
     try:
         answer = run([executable, "-I", "-c", _DESCRIBE], timeout=60)
-        name, real_executable, include, suffix = json.loads(answer.stdout)
+        name, real_executable, include, suffix, built_for = json.loads(answer.stdout)
     except (AbipinError, ValueError):
         return None
     if name != f"cpython {python}" or not Path(include, "Python.h").is_file():
+        return None
+    # Windows on ARM also runs x64 Pythons, and abipin's own may be one.
+    if host_platform() == "win-arm64" and built_for != "win-arm64":
         return None
     return Interpreter(python, Path(real_executable), Path(include), suffix)
