@@ -8,10 +8,15 @@ from packaging.version import Version
 
 from abipin.building.bump import bump
 from abipin.building.layout import Layout
-from abipin.building.preflight import check_conda_builds, check_wheel_builds
+from abipin.building.preflight import (
+    check_conda_builds,
+    check_conda_requirements,
+    check_wheel_builds,
+)
 from abipin.building.rattler_child import render
 from abipin.building.recipes import recipe_version
 from abipin.building.versioneer import stated_versions
+from abipin.channel.index import index_channel
 from abipin.config.load import load_project
 from abipin.errors import AbipinError, UnsolvableError
 from abipin.pipeline.checkout import version_of_checkout
@@ -202,3 +207,18 @@ def test_the_source_recipe_is_checked_before_a_compile(key, problem, build_proje
     check_conda_builds(project, Version("1.0.0"), tree, [CELL], None)
     with pytest.raises(AbipinError, match=problem):
         check_conda_builds(project, Version("1.0.0"), tree, [CELL], "rattler-build")
+
+
+@pytest.mark.slow
+def test_a_run_requirement_has_to_be_in_the_channels_or_the_destination(build_project, tmp_path):
+    import rattler_build
+
+    project = build_project.configure('[lines.1.recipe]\nrun = ["abipin-tiny-library"]').project
+    layout = Layout(project, Version("1.0.0"), build_project.source("1.0.0"))
+    with pytest.raises(UnsolvableError, match="No candidates were found for abipin-tiny-library"):
+        check_conda_requirements(layout, [CELL], lambda names: None)
+    folder = tmp_path / "channel/noarch"
+    folder.mkdir(parents=True)
+    rattler_build.assemble_package("abipin-tiny-library", "1", "noarch", "0", str(folder))
+    index_channel(folder.parent)
+    check_conda_requirements(layout, [CELL], lambda names: folder.parent.as_uri())

@@ -1,19 +1,21 @@
 """What can be known of a build from source before anything is compiled."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from packaging.version import Version
+from rattler_build import RattlerBuildError
 
 from abipin.building.layout import Layout
-from abipin.building.metadata import Metadata, conda_specs, project_table
+from abipin.building.metadata import Metadata, project_table
 from abipin.building.rattler_child import render
-from abipin.building.recipes import Builder, RecipePlan, python_variant
+from abipin.building.recipes import Builder, RecipePlan, Route, python_variant
 from abipin.building.wheels import toolkit_wheels
-from abipin.channel.solve import Solver
+from abipin.channel.solve import Solution, Solver
 from abipin.config.model import Project
-from abipin.errors import NotFoundError, UnsolvableError
+from abipin.errors import AbipinError, NotFoundError, UnsolvableError
 from abipin.files import scratch_folder
 from abipin.platforms import Cell
+from abipin.specs import name_of
 from abipin.toolchain.environments import require_installable
 from abipin.toolchain.trees import Tree
 
@@ -43,32 +45,50 @@ def check_wheel_builds(
 def check_conda_builds(
     project: Project, version: Version, source: Tree, cells: Sequence[Cell], builder: Builder | None
 ) -> None:
-    """Raise, with the solver's reason, if the channels lack what the conda packages need.
+    """Raise, with the solver's reason, if the channels lack what the conda packages are built with.
 
-    With a `builder`, that is also what the source recipe needs in order to compile.
+    `builder` compiles them by the source recipe. Without one, the wheels are repackaged.
     """
     layout = Layout(project, version, source.root)
-    packages = [_stated(layout, name) for name in project.packages(version)]
-    # A package is still tried where the channels lack one of its libraries.
-    libraries = {spec.name for spec in project.recipe(version).run}
     solver = Solver(project.provider.channels, strict=builder != "conda-build", for_host=True)
     for cell in cells:
-        required = conda_specs(packages[0].requires, [cell], project.build)
-        own = [spec.text for spec in required if spec.name not in libraries]
-        needs = {f"what {packages[0].name} requires": [_python(cell), "pip", *own]}
+        plan = _plan(layout, cell, "source" if builder else "wheels")
         if builder:
-            plan = RecipePlan(layout, packages, [cell], "source")
-            _require_license_files(plan)
-            needs |= _recipe_environments(plan)
-        for what, specs in needs.items():
-            solution = solver.solve(specs, cell.platform)
-            if not solution.solved:
-                raise UnsolvableError(
-                    f"{what} does not solve for {cell} ({solution.first_cause})",
-                    f"change that, or add a channel that has it to provider.channels in "
-                    f"{project.file}",
-                    detail=solution.conflict or "",
-                )
+            _require_license_files(plan, builder)
+        for name, needs in _requirements(plan).items():
+            for kind in ("build", "host"):
+                solution = solver.solve(needs[kind], cell.platform)
+                _require_solved(solution, f"the {kind} environment of {name}", cell, project)
+
+
+def check_conda_requirements(
+    layout: Layout, cells: Sequence[Cell], served: Callable[[Sequence[str]], str | None]
+) -> None:
+    """Raise, with the solver's reason, if the conda package of binaries could not be installed.
+
+    `served` gives the URL of the destination's channel, if that has a package of one of the names.
+    """
+    project = layout.project
+    name = project.binaries_package(layout.version)
+    for cell in cells:
+        specs = [_python(cell), *_requirements(_plan(layout, cell, "wheels"))[name]["run"]]
+        channels = [*filter(None, [served(list(map(name_of, specs)))]), *project.provider.channels]
+        solution = Solver(channels, strict=False, for_host=True).solve(specs, cell.platform)
+        _require_solved(solution, f"what {name} requires", cell, project)
+
+
+def _require_solved(solution: Solution, what: str, cell: Cell, project: Project) -> None:
+    if solution.conflict is not None:
+        raise UnsolvableError(
+            f"{what} does not solve for {cell} ({solution.first_cause})",
+            f"change that, or add a channel that has it to provider.channels in {project.file}",
+            detail=solution.conflict,
+        )
+
+
+def _plan(layout: Layout, cell: Cell, route: Route) -> RecipePlan:
+    packages = [_stated(layout, name) for name in layout.project.packages(layout.version)]
+    return RecipePlan(layout, packages, [cell], route)
 
 
 def _stated(layout: Layout, name: str) -> Metadata:
@@ -81,31 +101,34 @@ def _python(cell: Cell) -> str:
     return f"python {python_variant(cell.python)}"
 
 
-def _require_license_files(plan: RecipePlan) -> None:
+def _require_license_files(plan: RecipePlan, builder: Builder) -> None:
     """A builder looks for them only when it packs what it has compiled."""
-    root = plan.layout.root
+    places = [place for place in (plan.layout.root, plan.folder(builder)) if place]
     for path in (path for output in plan.outputs for path in output.license_files):
-        if (
-            root
-            and not (root / path).exists()
-            and not (plan.folder("rattler-build") / path).exists()
-        ):
-            line = plan.project.line_name(plan.version)
-            raise NotFoundError(f"{root}: has no {path}", f"check lines.{line}.recipe.license_file")
+        if not any((place / path).exists() for place in places):
+            key = f"lines.{plan.project.line_name(plan.version)}.recipe.license_file"
+            raise NotFoundError(f"{plan.layout.root}: has no {path}", f"check {key}")
 
 
-def _recipe_environments(plan: RecipePlan) -> dict[str, list[str]]:
-    """By a description, the specs of each environment that the source recipe builds in."""
+def _requirements(plan: RecipePlan) -> dict[str, dict[str, list[str]]]:
+    """By package, the specs under `build`, `host` and `run` in the recipe for the plan's cell."""
     [cell] = plan.cells
     with scratch_folder() as folder:
         for name, text in plan.files("rattler-build").items():
             (folder / name).write_text(text, encoding="utf-8")
-        recipes = [each.recipe.to_dict() for each in render(folder, cell.platform)]
-    environments = {}
-    for recipe in recipes:
-        for kind in ("build", "host"):
-            specs = [
-                _python(cell) if s == "python" else s for s in recipe["requirements"].get(kind, ())
-            ]
-            environments[f"the {kind} environment of {recipe['package']['name']}"] = specs
-    return environments
+        try:
+            recipes = [each.recipe.to_dict() for each in render(folder, cell.platform)]
+        except RattlerBuildError as error:
+            cause = f"{plan.folder('rattler-build')}: the recipe does not render for {cell}"
+            raise AbipinError(cause, "correct it", detail=str(error)) from None
+
+    def specs(listed: Sequence[object]) -> list[str]:
+        plain = (each for each in listed if isinstance(each, str))  # a pin is not known yet
+        return [_python(cell) if spec == "python" else spec for spec in plain]
+
+    return {
+        recipe["package"]["name"]: {
+            kind: specs(recipe["requirements"].get(kind, ())) for kind in ("build", "host", "run")
+        }
+        for recipe in recipes
+    }
