@@ -21,6 +21,7 @@ from abipin.platforms import (
     nearest_python,
     parse_platform,
     parse_python,
+    python_admitted,
     python_order,
     wheel_rank,
 )
@@ -159,6 +160,12 @@ def locate(ref: Ref, selection: Selection) -> ListedFile:
         return files[0]
     if file := choose_file(files, selection):
         return file
+    for file in (each for each in files if each.fits(selection.subdir, None)):
+        if not python_admitted(selection.python or "", file.requires_python):
+            raise NotFoundError(
+                f"{ref} has no file for Python {selection.python}",
+                f"use a Python {file.requires_python}",
+            )
     here = {file.python for file in files if file.fits(selection.subdir, None) and file.python}
     if here:
         pythons = ", ".join(sorted(here, key=python_order))

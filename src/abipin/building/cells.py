@@ -1,6 +1,8 @@
 """The build matrix as jobs, and the cells of it that a command line names."""
 
+import re
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 
 from abipin.config.model import Project
 from abipin.errors import AbipinError, NotFoundError
@@ -13,10 +15,17 @@ from abipin.platforms import (
     nearest_python,
     parse_platform,
     parse_python,
+    python_order,
 )
 from abipin.toolchain.runners import is_within_reach
 
 ALL = "all"
+
+# Where a project asks its backend for the stable ABI, and what each backend calls that.
+_BUILD_FILES = (
+    *("pyproject.toml", "setup.py", "setup.cfg", "Cargo.toml", "meson.build", "CMakeLists.txt"),
+)
+_STABLE_ABI = re.compile(rb"abi3|limited[_-]api|py-api|stable_abi|use_sabi", re.I)
 
 
 def require_line(project: Project, name: str) -> str:
@@ -44,6 +53,32 @@ def jobs(
         for cell in cells[line_name]
         for each_kind in ([kind] if kind else KINDS)
         if platform in (None, cell.platform) and python in (None, cell.python)
+    ]
+
+
+def may_build_abi3(folder: Path) -> bool:
+    """Whether the project in `folder` speaks of the stable ABI. Only a build can tell for sure."""
+    files = (folder / name for name in _BUILD_FILES)
+    return any(_STABLE_ABI.search(file.read_bytes()) for file in files if file.is_file())
+
+
+def release_jobs(
+    entries: Sequence[Mapping[str, str]], *, together: bool
+) -> list[dict[str, object]]:
+    """A CI job for each of a release's cells, or for each platform's if they go `together`.
+
+    `entries` come from `jobs`. A job builds for its `pythons`, and just one makes the `sdist`.
+    """
+    groups: dict[tuple[str, str], list[Mapping[str, str]]] = {}
+    for entry in sorted(entries, key=lambda each: python_order(each["python"])):
+        key = (entry["platform"], "" if together else entry["python"])
+        groups.setdefault(key, []).append(entry)
+    firsts = sorted(groups.values(), key=lambda group: entries.index(group[0]))
+    # Linux if there is one, since a checkout on Windows may have other line ends.
+    maker = min(firsts, key=lambda group: not group[0]["platform"].startswith("linux"))
+    return [
+        {**group[0], "pythons": " ".join(each["python"] for each in group), "sdist": group is maker}
+        for group in firsts
     ]
 
 

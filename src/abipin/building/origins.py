@@ -10,7 +10,7 @@ from packaging.version import Version
 
 from abipin.artifacts.artifact import Artifact
 from abipin.artifacts.http import download
-from abipin.artifacts.indexes import wheels_on_page
+from abipin.artifacts.indexes import version_of_file, wheels_on_page
 from abipin.artifacts.listing import ListedFile
 from abipin.artifacts.matrix import published_wheels, release_cells
 from abipin.artifacts.refs import PackageRef, Selection, choose_file, release_files
@@ -82,7 +82,7 @@ def open_origin(project: Project, version: Version, source: str | Path, out: Pat
     project.line_name(version)
     if source == INDEX:
         return _on_index(project, version)
-    path = upstream_tarball(project, version) if source == UPSTREAM else Path(source).expanduser()
+    path = _path_of(project, version, source)
     if path.is_file() and path.suffix != ".whl":
         path = unpacked(path)
     if not path.is_dir():
@@ -97,6 +97,21 @@ def open_origin(project: Project, version: Version, source: str | Path, out: Pat
         return _in_folder(project, version, path)
     wanted = layout.project_file(binaries)
     raise NotFoundError(f"{source}: holds neither wheels nor {wanted}", layout.fix)
+
+
+def given_sdist(project: Project, version: Version, source: str | Path) -> Path | None:
+    """The archive that `source` names, if it is the sdist of a release that has one package."""
+    [name, *others] = project.packages(version)
+    if source == INDEX or others:
+        return None
+    path = _path_of(project, version, source)
+    is_named_so = same_version(version_of_file(path.name, name) or "", str(version))
+    is_sdist = is_named_so and path.name.endswith(".tar.gz") and path.is_file()
+    return path if is_sdist and (unpacked(path) / "PKG-INFO").is_file() else None
+
+
+def _path_of(project: Project, version: Version, source: str | Path) -> Path:
+    return upstream_tarball(project, version) if source == UPSTREAM else Path(source).expanduser()
 
 
 def open_source(project: Project, version: Version, source: str, out: Path) -> Tree:
@@ -120,12 +135,8 @@ def matrix_of(project: Project, version: Version, origin: Origin) -> list[Cell]:
     return release_cells(project, version, requires_python=stated)
 
 
-def matrix_from(
-    project: Project, version: Version, source: str, warn: Callable[[str], None]
-) -> list[Cell]:
-    """The cells that `build --from source` would have. A release that is not out has its line's."""
-    if source != INDEX:
-        return matrix_of(project, version, open_origin(project, version, source, Path("dist")))
+def matrix_on_index(project: Project, version: Version, warn: Callable[[str], None]) -> list[Cell]:
+    """The cells of the release's wheels on the index. A release that is not out has its line's."""
     try:
         return release_cells(project, version, wheels=published_wheels(project, version))
     except NetworkError:

@@ -24,6 +24,7 @@ from abipin.versions import parse_version
 @click.option(
     "--compile-conda", is_flag=True, help="Compile the conda package, by the source recipe."
 )
+@click.option("--no-sdist", is_flag=True, help="Leave the sdist to another run.")
 @destination_options
 @click.option("--summary", type=FILE, metavar="FILE", help="Append the results as Markdown.")
 @all_option
@@ -37,6 +38,7 @@ def command(
     builder: Builder,
     native: bool,
     compile_conda: bool,
+    no_sdist: bool,
     destination: Destination,
     summary: Path | None,
     everything: bool,
@@ -58,6 +60,7 @@ def command(
         native,
         compile_conda,
         platforms=platforms,
+        sdist=not no_sdist,
     )
     with progress() as show:
         prepared = prepare(destination, parse_version(version), source, pythons, options, show)

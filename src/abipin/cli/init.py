@@ -6,7 +6,7 @@ import click
 
 from abipin.cli import outputs
 from abipin.cli.options import FOLDER, json_option, offline_option
-from abipin.cli.output import print_json, say
+from abipin.cli.output import print_json, say, warn
 from abipin.config.load import load_project
 from abipin.pipeline.init import write_project, write_workflows
 from abipin.pipeline.workflows import WorkflowHome, installed_home
@@ -49,6 +49,8 @@ def command(
         new = write_workflows(load_project(folder), folder, home)
     else:
         new = write_project(load_project(), folder, provider, line, home)
+    for note in new.notes:
+        warn(note)
     if as_json:
         print_json(outputs.InitJson, new)
         return

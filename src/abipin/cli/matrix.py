@@ -3,13 +3,14 @@
 import click
 
 from abipin.artifacts.matrix import line_cells
-from abipin.building.cells import jobs, require_line
-from abipin.building.origins import matrix_from
+from abipin.building.cells import jobs, release_jobs, require_line
+from abipin.building.dropped import dropped_from_line
 from abipin.cli import outputs
 from abipin.cli.options import common_options, current_project
 from abipin.cli.output import print_json, print_table, warn
 from abipin.cli.releasing import from_option
 from abipin.errors import NotFoundError
+from abipin.pipeline.grid import plan_matrix
 from abipin.platforms import parse_platform, parse_python
 from abipin.versions import parse_version
 
@@ -20,6 +21,12 @@ from abipin.versions import parse_version
 @click.option("--platform", metavar="SUBDIR", help="Only this platform.")
 @click.option("--python", metavar="X.Y", help="Only this Python.")
 @click.option("--kind", type=click.Choice(("wheel", "conda")), help="Only this kind.")
+@click.option(
+    "--jobs",
+    "as_jobs",
+    is_flag=True,
+    help="One entry for each CI job. Cells that may share an abi3 wheel are one job.",
+)
 @from_option
 @common_options
 def command(
@@ -28,31 +35,42 @@ def command(
     platform: str | None,
     python: str | None,
     kind: str | None,
+    as_jobs: bool,
     source: str,
     as_json: bool,
 ) -> None:
     """List the build matrix: line, platform, Python and kind.
 
     With VERSION, that release's own cells, as `build` finds them. Without, all that the lines
-    allow. The JSON's `include` is a GitHub Actions matrix.
+    allow. The JSON's `include` is a GitHub Actions matrix. Warns of the kinds of file that the
+    previous release had and this one will lack.
 
     \b
     Example:
       abipin matrix 12.9.11 --json
     """
+    if as_jobs and (lines or not version):
+        raise click.UsageError("--jobs takes a VERSION, and no --line.")
     project = current_project()
     names = lines if lines or version else project.lines
     cells = {name: line_cells(project.lines[require_line(project, name)]) for name in names}
+    notes = [note for name in names for note in dropped_from_line(project, name)]
+    shares_wheels = False
     if version:
-        release = parse_version(version)
-        cells[project.line_name(release)] = matrix_from(project, release, source, warn)
+        plan = plan_matrix(project, parse_version(version), source, warn)
+        cells[plan.line], shares_wheels = plan.cells, plan.may_share_wheels
+        notes += plan.notes
+    kind = kind or ("wheel" if as_jobs else None)
     chosen = jobs(
         cells, platform and parse_platform(platform), python and parse_python(python), kind
     )
     if not chosen:
         fix = "see the line's pythons and platforms, and the release's cells"
         raise NotFoundError(f"{project.file}: has no such cell", fix)
+    for note in dict.fromkeys(notes):
+        warn(note)
+    rows = release_jobs(chosen, together=shares_wheels) if as_jobs else chosen
     if as_json:
-        print_json(outputs.MatrixJson, include=chosen)
+        print_json(outputs.MatrixJson, include=rows)
     else:
-        print_table(list(chosen[0]), [list(job.values()) for job in chosen])
+        print_table(list(rows[0]), [list(map(str, row.values())) for row in rows])

@@ -1,16 +1,62 @@
-"""The cells that one run builds: choosing them, and running them side by side."""
+"""The cells of a release and of one run: choosing them, and running them side by side."""
 
 import os
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
 
-from abipin.building.cells import chosen_cells, chosen_platforms, default_cells, require_host
-from abipin.building.origins import Origin, default_cell
+from packaging.version import Version
+
+from abipin.building.cells import (
+    chosen_cells,
+    chosen_platforms,
+    default_cells,
+    may_build_abi3,
+    require_host,
+)
+from abipin.building.dropped import dropped_kinds
+from abipin.building.layout import Layout
+from abipin.building.origins import (
+    INDEX,
+    Origin,
+    default_cell,
+    matrix_of,
+    matrix_on_index,
+    open_origin,
+)
 from abipin.building.recipes import Builder
+from abipin.config.model import Project
 from abipin.platforms import Cell
 from abipin.process import stopping_children
 from abipin.toolchain.runners import runner_for
 from abipin.toolchain.trees import Tree
+
+
+@dataclass(frozen=True)
+class MatrixPlan:
+    """A release's cells, as far as they are known before anything is built."""
+
+    line: str
+    cells: list[Cell]
+    notes: list[str]  # on the kinds of file that it will lack
+    may_share_wheels: bool  # whether one build may give the wheel of several cells
+
+
+def plan_matrix(
+    project: Project, version: Version, source: str, warn: Callable[[str], None]
+) -> MatrixPlan:
+    """The cells that `build --from source` would have."""
+    origin = None if source == INDEX else open_origin(project, version, source, Path("dist"))
+    cells = (
+        matrix_of(project, version, origin) if origin else matrix_on_index(project, version, warn)
+    )
+    shares = False
+    if isinstance(origin, Tree):
+        layout = Layout(project, version, origin.root)
+        shares = may_build_abi3(layout.path(project.binaries_package(version)))
+    notes = dropped_kinds(project, version, cells, origin)
+    return MatrixPlan(project.line_name(version), cells, notes, shares)
 
 
 def wanted_cells(

@@ -2,7 +2,7 @@
 
 import json
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from packaging.utils import InvalidName, canonicalize_name
@@ -10,6 +10,7 @@ from packaging.version import Version
 
 from abipin.artifacts.refs import PackageRef, Selection
 from abipin.artifacts.releases import Release, releases
+from abipin.building.dropped import dropped_from_line
 from abipin.building.layout import PROJECT_FILES
 from abipin.building.origins import UPSTREAM
 from abipin.config.load import parse_project, read_pyproject
@@ -30,6 +31,7 @@ class NewProject:
     workflows: list[Path]
     to_do: list[str]  # before the workflows can run
     has_source: bool  # whether the folder holds the provider's
+    notes: tuple[str, ...] = ()  # on what the provider has published and abipin would not
 
 
 def write_project(
@@ -49,7 +51,9 @@ def write_project(
     project = parse_project(files[folder / CONFIG_NAME].decode(), folder / CONFIG_NAME)
     written = _write_with_workflows(project, folder, files, home)
     _ignore_output(folder / ".gitignore")
-    return written
+    if name in builtin.provider.names:
+        return written
+    return replace(written, notes=tuple(dropped_from_line(project, next(iter(project.lines)))))
 
 
 def _ignore_output(gitignore: Path) -> None:

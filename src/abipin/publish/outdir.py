@@ -4,7 +4,8 @@ Each staged file has a manifest of its own beside it, and staging is read to any
 staging folders of several machines are merged by copying them into one, or into folders below one.
 """
 
-from collections.abc import Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
@@ -18,12 +19,20 @@ from abipin.cache import cache_key, cache_root
 from abipin.config.destinations import DEFAULT_LABEL
 from abipin.errors import AbipinError, RefusedError
 from abipin.files import copy_atomic, locked, sha256_of
-from abipin.manifest import MANIFEST_FILE, Check, Entry, Manifest, read_manifest, write_manifest
-from abipin.platforms import NOARCH, Cell
+from abipin.manifest import (
+    GATES,
+    MANIFEST_FILE,
+    Check,
+    Entry,
+    Manifest,
+    read_manifest,
+    write_manifest,
+)
+from abipin.platforms import NOARCH, SOURCE, Cell, python_order
 from abipin.versions import version_or_none
 
 RECORD_SUFFIX = ".manifest.json"
-PACKAGE_SUFFIXES = (".whl", *archives.CONDA_SUFFIXES)
+PACKAGE_SUFFIXES = (".whl", ".tar.gz", *archives.CONDA_SUFFIXES)
 
 
 @dataclass(frozen=True)
@@ -73,29 +82,41 @@ class OutputDir:
         entries = read_manifest(self.manifest).of_version(version)
         return [StagedFile(entry, self.published_path(entry)) for entry in entries]
 
-    def staged(self, version: object | None = None) -> list[StagedFile]:
-        """The staged files of one version, or of all. Their bytes are not checked here."""
-        found: dict[str, StagedFile] = {}
+    def copies(self, version: object | None = None) -> list[StagedFile]:
+        """All that is staged of one version, or of all, with each machine's copy of a file."""
+        found = []
         for record in sorted(self.staging.rglob(f"*{RECORD_SUFFIX}")):
             manifest = read_manifest(record)
             for entry in manifest.entries if version is None else manifest.of_version(version):
-                file = StagedFile(entry, record.with_name(entry.filename))
-                found[entry.key] = _merged(found[entry.key], file) if entry.key in found else file
-        return [found[key] for key in sorted(found)]
+                found.append(StagedFile(entry, record.with_name(entry.filename)))
+        return found
+
+    def staged(self, version: object | None = None) -> list[StagedFile]:
+        """As `copies`, with one file for each name. Their bytes are not checked here."""
+        by_key = defaultdict(list)
+        for file in self.copies(version):
+            by_key[file.entry.key].append(file)
+        return [_merged(by_key[key]) for key in sorted(by_key)]
 
     def stage(
         self, artifact: Artifact, checks: Iterable[Check], matrix: Iterable[Cell] = ()
     ) -> StagedFile:
-        """Copy a file into staging with its checks, in place of any staged file of that name."""
-        entry = entry_of(artifact, checks, matrix)
-        file = StagedFile(entry, self.staging / entry.kind / entry.key)
+        """Copy a package into staging with its checks, in place of any staged file of that name."""
+        return self.stage_file(artifact.path, entry_of(artifact, checks, matrix))
+
+    def stage_file(self, path: Path, entry: Entry) -> StagedFile:
+        """As `stage`. A file that is staged already keeps its checks in the other Pythons."""
+        target = self.staging / entry.kind / entry.key
+        for earlier in read_manifest(_record_of(target)).entries:
+            entry = _with_checks_of(earlier, entry)
+        file = StagedFile(entry, target)
         if not file.is_intact:
-            copy_atomic(artifact.path, file.path)
-        write_manifest(_record_of(file.path), Manifest(entries=(entry,)))
+            copy_atomic(path, target)
+        write_manifest(_record_of(target), Manifest(entries=(entry,)))
         return file
 
     def copy_of(self, entry: Entry) -> Artifact | None:
-        """The entry's file, if it lies here intact, published or staged."""
+        """The entry's package, if it lies here intact, published or staged."""
         copies = (*self.published(entry.version), *self.staged(entry.version))
         same = (each for each in copies if each.entry.sha256 == entry.sha256 and each.is_intact)
         return next((open_artifact(each.path) for each in same), None)
@@ -127,7 +148,7 @@ def entry_of(
         requires_python=None if is_conda else artifact.core.requires_python or None,
         checks=tuple(checks),
         run_exports=artifact.run_exports() if is_conda else None,
-        matrix=tuple(f"{cell.platform}/{cell.python}" for cell in matrix),
+        matrix=as_recorded(matrix),
     )
     try:
         return msgspec.json.decode(msgspec.json.encode(entry), type=Entry)
@@ -135,19 +156,57 @@ def entry_of(
         raise AbipinError(f"{artifact.path}: cannot be staged ({error})", "rename it") from None
 
 
+def as_recorded(matrix: Iterable[Cell]) -> tuple[str, ...]:
+    """The cells as `Entry.matrix` has them."""
+    return tuple(f"{cell.platform}/{cell.python}" for cell in matrix)
+
+
 def _record_of(path: Path) -> Path:
     return path.with_name(path.name + RECORD_SUFFIX)
 
 
-def _merged(first: StagedFile, second: StagedFile) -> StagedFile:
-    """One entry for a file that two machines staged."""
-    if first.entry.sha256 == second.entry.sha256:
-        checks = tuple(dict.fromkeys((*first.entry.checks, *second.entry.checks)))
-        return StagedFile(msgspec.structs.replace(first.entry, checks=checks), first.path)
-    if first.entry.platform == NOARCH:
-        # Each machine builds the metapackage for its own trials, and no two builds are the same.
-        return second if second.entry.failed else first
-    raise RefusedError(f"{first.path} and {second.path} differ", "remove one of them")
+def pythons_tried(entry: Entry) -> set[str]:
+    """The Pythons that the file has been through its checks in."""
+    return {check.python for check in entry.checks if check.python}
+
+
+def _with_checks_of(earlier: Entry, entry: Entry) -> Entry:
+    """The entry, with the checks that the same bytes had in other Pythons, if those still hold."""
+    if earlier.sha256 != entry.sha256 or not pythons_tried(entry):
+        return entry
+    bases = {check.basis for check in entry.checks if check.name == GATES}
+    outdated = {c.python for c in earlier.checks if c.name == GATES and c.basis not in bases}
+    others = pythons_tried(earlier) - pythons_tried(entry) - outdated
+    checks = [*entry.checks, *(check for check in earlier.checks if check.python in others)]
+    checks.sort(key=lambda check: check.python or "")  # the same, whichever cell finishes first
+    return msgspec.structs.replace(entry, checks=tuple(checks))
+
+
+def _merged(copies: Sequence[StagedFile]) -> StagedFile:
+    """One file for a name that several machines staged, where no two builds are the same."""
+    chosen = min(copies, key=_preference)
+    same = [each.entry for each in copies if each.entry.sha256 == chosen.entry.sha256]
+    others = [each for each in copies if each.entry.sha256 != chosen.entry.sha256]
+    checks = [check for entry in same for check in entry.checks]
+    if chosen.entry.platform in (NOARCH, SOURCE):
+        # What went wrong on one machine would go wrong there with this copy too.
+        theirs = (check for each in others for check in each.entry.checks)
+        checks += [check for check in theirs if check.status in ("warning", "failed")]
+    else:
+        for other in others:
+            # Only a wheel that several Pythons share has a reason to come from several cells.
+            if not pythons_tried(other.entry) - pythons_tried(chosen.entry):
+                raise RefusedError(f"{chosen.path} and {other.path} differ", "remove one of them")
+    matrix = tuple(dict.fromkeys(cell for each in copies for cell in each.entry.matrix))
+    entry = msgspec.structs.replace(chosen.entry, checks=(*dict.fromkeys(checks),), matrix=matrix)
+    return StagedFile(entry, chosen.path)
+
+
+def _preference(file: StagedFile) -> tuple[int, bool]:
+    """An abi3 wheel is best built for the oldest Python that it serves."""
+    is_binary = file.entry.platform not in (NOARCH, SOURCE)
+    tried = pythons_tried(file.entry) if is_binary else ()
+    return min(map(python_order, tried), default=(0, False))
 
 
 def is_prerelease(version: object) -> bool:

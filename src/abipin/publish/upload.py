@@ -16,7 +16,7 @@ from abipin.platforms import NOARCH, SOURCE, python_fits
 from abipin.progress import Progress
 from abipin.publish.backends.base import Target, name_taken
 from abipin.publish.destination import Destination
-from abipin.publish.outdir import OutputDir, StagedFile
+from abipin.publish.outdir import OutputDir, StagedFile, pythons_tried
 from abipin.text import some_of
 from abipin.versions import parse_version, same_version
 
@@ -106,13 +106,18 @@ def without_closed(
         if why := next(filter(None, (target.why_closed(*each) for each in releases)), None):
             names = some_of([upload.entry.filename for upload in own], 2)
             if "closed" not in allow:
-                raise RefusedError(
-                    f"{target.url} will not take {names}, as {why}",
-                    "release a new version, or pass --allow closed to publish only the rest",
-                )
+                raise closed_to(target, names, why)
             kept = [upload for upload in kept if upload not in own]
             notes.append(f"Not sent to {target.url}, as {why}: {names}.")
     return kept, notes
+
+
+def closed_to(target: Target, what: str, why: str) -> RefusedError:
+    """The refusal of files that a target no longer takes."""
+    return RefusedError(
+        f"{target.url} will not take {what}, as {why}",
+        "release a new version, or pass --allow closed to publish only the rest",
+    )
 
 
 def check_publishable(out: OutputDir, uploads: Sequence[Upload], allow: Collection[Waiver]) -> None:
@@ -139,20 +144,40 @@ def require_complete(
     project: Project, version: Version, destination: Destination, uploads: Sequence[Upload]
 ) -> None:
     """Refuse a release unless every cell is in this run, or at the destination already."""
-    expected = expected_files(project, version, (upload.entry for upload in uploads))
+    entries = [upload.entry for upload in uploads]
+    expected = expected_files(project, version, entries)
+    require_nothing_missing(
+        project, version, missing_files(destination, version, expected, entries)
+    )
+
+
+def missing_files(
+    destination: Destination,
+    version: Version,
+    expected: Sequence["ExpectedFile"],
+    entries: Sequence[Entry],
+) -> list[str]:
+    """The `expected` files that are neither at the destination, nor among `entries` and tried."""
     missing = []
     for kind in _ORDER:
         target = destination.target_for(kind, version)
         if target is None or not target.takes_uploads:
             continue
-        entries = [upload.entry for upload in uploads if upload.entry.kind == kind]
+        own = [entry for entry in entries if entry.kind == kind]
         wanted = [cell for cell in expected if kind in cell.kinds]
-        if unfilled := [cell for cell in wanted if not any(map(cell.matches, entries))]:
+        if unfilled := [cell for cell in wanted if not any(map(cell.is_filled_by, own))]:
             listed = destination.holdings(target)
             there = [file for file in listed if same_version(file.version, str(version))]
             missing += [
-                f"{cell} ({kind})" for cell in unfilled if not any(map(cell.matches, there))
+                f"{cell} ({kind}{', not tried there' if any(map(cell.matches, own)) else ''})"
+                for cell in unfilled
+                if not any(map(cell.matches, there))
             ]
+    return missing
+
+
+def require_nothing_missing(project: Project, version: Version, missing: Sequence[str]) -> None:
+    """Refuse a release that lacks these files."""
     if missing:
         raise RefusedError(
             f"{project.provider.name} {version} lacks {some_of(missing)}",
@@ -230,6 +255,11 @@ class ExpectedFile:
         """The kinds that it comes in, that of the index first."""
         return ("sdist",) if self.platform == SOURCE else KINDS
 
+    def is_filled_by(self, entry: Entry) -> bool:
+        """Whether the entry matches, and was tried in this cell. Early ones do not say where."""
+        tried = pythons_tried(entry)
+        return self.matches(entry) and (not tried or self.python in (None, *tried))
+
     def matches(self, file: Entry | ListedFile) -> bool:
         platforms = (file.platform,) if isinstance(file, Entry) else file.platforms
         fits = self.python is None or python_fits(self.python, file.python, file.or_later)
@@ -240,9 +270,16 @@ def expected_files(
     project: Project, version: Version, entries: Iterable[Entry]
 ) -> list[ExpectedFile]:
     """The files that a release should have, by the matrix that its `entries` record, if any."""
+    built = {cell for entry in entries for cell in entry.matrix}
+    return expected_by_matrix(project, version, built)
+
+
+def expected_by_matrix(
+    project: Project, version: Version, built: Collection[str]
+) -> list[ExpectedFile]:
+    """The files that a release should have. `built` is as `Entry.matrix`, and may be empty."""
     line = project.line(version)
     binaries, *metapackage = project.packages(version)
-    built = {cell for entry in entries for cell in entry.matrix}
     if built and f"{NOARCH}/" not in built:
         metapackage = []  # some binaries are released without one
     if not line.pythons:

@@ -1,0 +1,119 @@
+"""The reasons not to publish a release that are known before any of it is built."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from packaging.version import Version
+
+from abipin.errors import RefusedError
+from abipin.manifest import Entry, Kind, Manifest, read_manifest
+from abipin.platforms import Cell
+from abipin.publish.destination import Destination
+from abipin.publish.outdir import as_recorded
+from abipin.publish.upload import (
+    ExpectedFile,
+    Waiver,
+    closed_to,
+    expected_by_matrix,
+    missing_files,
+    require_nothing_missing,
+)
+from abipin.versions import same_version
+
+
+@dataclass(frozen=True)
+class Publishing:
+    """How a release is going to be published once it is built."""
+
+    allow: Collection[Waiver] = ()
+    dry_run: bool = False
+
+
+@dataclass(frozen=True)
+class Planned:
+    """What a run is about to stage. The metapackage and the sdists count as a cell each."""
+
+    version: Version
+    cells: Sequence[Cell]
+    matrix: Sequence[Cell]
+
+    def makes(self, file: ExpectedFile) -> bool:
+        """Whether one of the cells gives the file."""
+        here = [cell.python for cell in self.cells if cell.platform == file.platform]
+        return bool(here) if file.python is None else file.python in here
+
+
+def require_ready(
+    destination: Destination, planned: Planned, published: Manifest, publishing: Publishing
+) -> None:
+    """Raise what publishing would raise, however the build went. `published` is what is there."""
+    project, version, out = destination.project, planned.version, destination.out
+    _require_not_withdrawn(destination.manifest(), version, destination)
+    if destination.is_embedded:
+        return
+    at_hand = [each.entry for each in (*out.published(version), *out.staged(version))]
+    recorded = {cell for entry in at_hand for cell in entry.matrix}
+    recorded |= set(as_recorded(planned.matrix))
+    expected = expected_by_matrix(project, version, recorded)
+    there = published.of_version(version)
+    new = [
+        (file, kind)
+        for file in filter(planned.makes, expected)
+        for kind in file.kinds
+        if _is_new(destination, version, file, kind, there)
+    ]
+    if new:
+        _require_releasable(destination, version)
+    if "incomplete" not in publishing.allow:
+        others = [file for file in expected if not planned.makes(file)]
+        missing = missing_files(destination, version, others, at_hand)
+        require_nothing_missing(project, version, missing)
+    for name, kind in dict.fromkeys((file.name, kind) for file, kind in new):
+        _require_open(destination, (name, version), kind, publishing)
+
+
+def _is_new(
+    destination: Destination,
+    version: Version,
+    file: ExpectedFile,
+    kind: Kind,
+    there: Sequence[Entry],
+) -> bool:
+    target = destination.target_for(kind, version)
+    if target is None or not target.takes_uploads:
+        return False
+    number = destination.project.record(version).build_number if kind == "conda" else 0
+    current = (each for each in there if each.kind == kind and each.build_number >= number)
+    return not any(map(file.matches, current))
+
+
+def _require_not_withdrawn(manifest: Manifest, version: Version, destination: Destination) -> None:
+    whole = (each for each in manifest.withdrawals if each.build is None)
+    if any(same_version(each.version, str(version)) for each in whole):
+        to = "" if destination.is_embedded else f" --to {destination.name}"
+        undo = f"release a new version, or run `abipin withdraw {version} --undo{to}`"
+        raise RefusedError(f"{version} is withdrawn", undo)
+
+
+def _require_releasable(destination: Destination, version: Version) -> None:
+    project, out = destination.project, destination.out
+    _require_not_withdrawn(read_manifest(out.manifest), version, Destination(project, out))
+    if project.is_broken(version):
+        raise RefusedError(
+            f"{project.file}: lists {version} as broken ({project.line(version).broken[version]})",
+            "release the repair under a new version, or take this one off the list",
+        )
+
+
+def _require_open(
+    destination: Destination, release: tuple[str, Version], kind: Kind, publishing: Publishing
+) -> None:
+    """Raise if the target for `kind` is closed to a package's release, or lacks a login."""
+    name, version = release
+    target = destination.target_for(kind, version)
+    assert target is not None
+    if why := target.why_closed(name, str(version)):
+        if "closed" not in publishing.allow:
+            raise closed_to(target, f"{name} {version}", why)
+    elif not publishing.dry_run:
+        target.require_login()
