@@ -1,6 +1,7 @@
 """Platforms by their conda names and Pythons as `3.12` or `3.14t`, to and from wheel tags."""
 
 import functools
+import os
 import platform
 import re
 import sys
@@ -94,6 +95,9 @@ class Cell:
 def host_platform() -> str:
     system = {"linux": "linux", "darwin": "osx", "win32": "win"}.get(sys.platform, sys.platform)
     machine = platform.machine().lower()
+    # An x64 Python on Windows on ARM may call the machine AMD64. The processor's name stays true.
+    if system == "win" and os.environ.get("PROCESSOR_IDENTIFIER", "").startswith("ARM"):
+        machine = "arm64"
     return f"{system}-{'64' if machine in ('x86_64', 'amd64') else machine}"
 
 

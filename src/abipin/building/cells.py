@@ -6,7 +6,6 @@ from pathlib import Path
 
 from abipin.config.model import Project
 from abipin.errors import AbipinError, NotFoundError
-from abipin.manifest import KINDS
 from abipin.platforms import (
     NOARCH,
     PLATFORMS,
@@ -37,7 +36,11 @@ def require_line(project: Project, name: str) -> str:
 
 
 def jobs(
-    cells: Mapping[str, Sequence[Cell]], platform: str | None, python: str | None, kind: str | None
+    project: Project,
+    cells: Mapping[str, Sequence[Cell]],
+    platform: str | None,
+    python: str | None,
+    kind: str | None,
 ) -> list[dict[str, str]]:
     """The entries of a GitHub Actions matrix: each line's cells in each kind, or those chosen."""
     return [
@@ -51,8 +54,9 @@ def jobs(
         }
         for line_name in cells
         for cell in cells[line_name]
-        for each_kind in ([kind] if kind else KINDS)
+        for each_kind in project.lines[line_name].kinds_on(cell.platform)
         if platform in (None, cell.platform) and python in (None, cell.python)
+        if kind in (None, each_kind)
     ]
 
 

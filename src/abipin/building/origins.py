@@ -92,7 +92,9 @@ def open_origin(project: Project, version: Version, source: str | Path, out: Pat
         )
     layout, binaries = Layout(project, version, path), project.binaries_package(version)
     if layout.has(binaries):
-        return Tree.of_folder(path, leave_out=(out.absolute(), cache_root(), project.file))
+        # What other runs have staged is gathered in dist/, whatever this run's output folder is.
+        not_source = (out.absolute(), "dist/staging", cache_root(), project.file)
+        return Tree.of_folder(path, leave_out=not_source)
     if any(path.glob("*.whl")):
         return _in_folder(project, version, path)
     wanted = layout.project_file(binaries)

@@ -2,8 +2,12 @@
 
 import dataclasses
 import shutil
+import tarfile
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from abipin.artifacts.artifact import Artifact
 from abipin.artifacts.indexes import version_of_file
@@ -38,7 +42,26 @@ class Sdist:
         return cls(path, sha256_of(path))
 
 
-def make_sdist(build: WheelBuild, log: Path) -> Sdist:
+def tried_sdist(build: WheelBuild, wheel: Artifact, log: Path) -> tuple[Sdist, Check]:
+    """The package's sdist, and whether it builds into what `build` made of the source, `wheel`.
+
+    setuptools packs no .pyx and few headers unless told. An sdist that fails gets those added.
+    """
+    sdist = _made_by_backend(build, log)
+    log = log.with_suffix(".wheel.log")
+    check = _check(sdist, build, wheel, log)
+    if check.status == "failed" and (left_out := _sources_left_out(sdist, build)):
+        sdist = _with_files(sdist, build.layout.path(build.name), left_out)
+        note = (
+            f"{sdist.path.name} did not build as the backend made it, so abipin added "
+            f"{some_of([each.as_posix() for each in left_out])}. Tell the backend of them, as in "
+            "MANIFEST.in."
+        )
+        check = replace(_check(sdist, build, wheel, log), note=note)
+    return sdist, check
+
+
+def _made_by_backend(build: WheelBuild, log: Path) -> Sdist:
     """The sdist of the package that `build` builds. The same source gives the same file."""
 
     def fill(folder: Path) -> None:
@@ -51,7 +74,7 @@ def make_sdist(build: WheelBuild, log: Path) -> Sdist:
         build.version,
         build.source.digest,
         build.project.build,
-        _tracked(build.source),
+        sorted(_tracked(build.source)),
     )
     try:
         [path] = cached_folder("sources", cache_key("sdist", inputs), fill).iterdir()
@@ -69,27 +92,53 @@ def make_sdist(build: WheelBuild, log: Path) -> Sdist:
     return Sdist.at(path)
 
 
-def check_sdist(sdist: Sdist, build: WheelBuild, wheel: Artifact, log: Path) -> Check:
-    """Build the sdist as `build` built `wheel`, and compare what consumers use of the two."""
+def _check(sdist: Sdist, build: WheelBuild, wheel: Artifact, log: Path) -> Check:
+    """Build the sdist by the same route, and compare what consumers use of the two wheels."""
+    fix = f"add the files that it lacks, {_OR_TURN_OFF}"
     with scratch_folder(cache_root() / "scratch") as scratch:
         # Inside the project, whose scripts cibuildwheel may be told to run.
         shutil.copytree(unpacked(sdist.path), build.source.copy_to(scratch) / _UNPACKED)
-        again = dataclasses.replace(
-            build, source=Tree.of_folder(scratch), folder_override=_UNPACKED
-        )
+        tree = Tree.of_folder(scratch)
         try:
-            rebuilt = again.run(log)
+            rebuilt = dataclasses.replace(build, source=tree, folder_override=_UNPACKED).run(log)
         except NetworkError:
             raise
         except AbipinError as error:
-            cause = f"{sdist.path.name} does not build, though its source does"
-            fix = f"add the files that it lacks (see {log}), {_OR_TURN_OFF}"
-            raise AbipinError(cause, fix, detail=error.detail or str(error)) from None
+            cause = f"its source builds and it does not (see {log}); {fix}"
+            return Check(BUILDS, "failed", f"{cause}\n{error.detail or error}")
     ours, theirs = _interface(rebuilt), _interface(wheel)
     if differing := sorted(name for name in theirs if ours.get(name) != theirs[name]):
-        cause = f"its wheel lacks, or has another, {some_of(differing, 2)}"
-        return Check(BUILDS, "failed", f"{cause}; add that to the sdist, {_OR_TURN_OFF}")
+        cause = f"its wheel differs from {wheel.filename} in {some_of(differing, 2)}"
+        return Check(BUILDS, "failed", f"{cause}; {fix}")
     return Check(BUILDS, "passed", f"into the modules and declarations of {wheel.filename}")
+
+
+def _sources_left_out(sdist: Sdist, build: WheelBuild) -> list[Path]:
+    """The package's Cython sources and headers that the sdist lacks; in a checkout, if tracked."""
+    source, packed = build.source, unpacked(sdist.path)
+    package, consumers = build.layout.path(build.name), build.project.root.resolve() / "consumers"
+    tracked = _tracked(source)
+    files = [source.root / file for file in source.files if not tracked or file in tracked]
+    return [
+        file.relative_to(package)
+        for file in files
+        if file.suffix in (".pyx", *_DECLARATIONS) and not file.is_symlink()
+        if file.is_relative_to(package) and not file.is_relative_to(consumers)
+        if not (packed / file.relative_to(package)).exists()
+    ]
+
+
+def _with_files(sdist: Sdist, package: Path, files: Sequence[Path]) -> Sdist:
+    def fill(folder: Path) -> None:
+        with tarfile.open(sdist.path) as old, tarfile.open(folder / sdist.path.name, "w:gz") as new:
+            for member in old:
+                new.addfile(member, old.extractfile(member) if member.isfile() else None)
+            for file in files:
+                name = f"{sdist.path.name.removesuffix('.tar.gz')}/{file.as_posix()}"
+                new.add(package / file, name)
+
+    key = cache_key(sdist.sha256, [(file, sha256_of(package / file)) for file in files])
+    return Sdist.at(cached_folder("sources", key, fill) / sdist.path.name)
 
 
 def _interface(wheel: Artifact) -> dict[str, object]:
@@ -101,17 +150,14 @@ def _interface(wheel: Artifact) -> dict[str, object]:
     return found
 
 
-def _tracked(source: Tree) -> str:
-    """The files that git tracks, which `git add` changes though the source stays the same."""
+def _tracked(source: Tree) -> set[Path]:
+    """The files that git tracks; none if the source is no checkout."""
     if not (source.root / ".git").exists():
-        return ""
-    return run(
-        [
-            "git",
-            "ls-files",
-        ],
-        cwd=source.root,
-    ).stdout
+        return set()
+    listed = run(["git", "ls-files", "-z", "--recurse-submodules"], cwd=source.root)
+    if not listed.ok:
+        raise AbipinError(f"{source.root}: git cannot list its files ({listed.last_line})")
+    return {Path(name) for name in listed.stdout.split("\0") if name}
 
 
 def _copy_repositories(source: Tree, copy: Path) -> None:

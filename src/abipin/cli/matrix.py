@@ -62,7 +62,7 @@ def command(
         notes += plan.notes
     kind = kind or ("wheel" if as_jobs else None)
     chosen = jobs(
-        cells, platform and parse_platform(platform), python and parse_python(python), kind
+        project, cells, platform and parse_platform(platform), python and parse_python(python), kind
     )
     if not chosen:
         fix = "see the line's pythons and platforms, and the release's cells"

@@ -18,7 +18,7 @@ from abipin.building.origins import Origin
 from abipin.building.recipes import Builder
 from abipin.building.store import has_other_inputs, was_built
 from abipin.building.wheels import WheelBuild
-from abipin.config.model import Project
+from abipin.config.model import Line, Project
 from abipin.config.promises import run_exports
 from abipin.errors import AbipinError, NotFoundError, RefusedError
 from abipin.gates.run import gate
@@ -51,6 +51,10 @@ class BuildOptions:
     cells: tuple[Cell, ...] = ()  # exactly these, in place of platforms and Pythons
     sdist: bool = True  # from source: False leaves the sdists to another run
     publishing: Publishing | None = None  # what follows the build, so that it is checked first
+
+    def makes_conda(self, line: Line, cell: Cell) -> bool:
+        """Whether the cell gets a conda package."""
+        return "conda" in self.kinds and "conda" in line.kinds_on(cell.platform)
 
 
 @dataclass(frozen=True)
@@ -97,7 +101,9 @@ class CellRun:
         history = line_history(self.project, self.version, self.cell.platform, self.history.files)
         gated = self._gated(wheels[0])
         tried = self._tried(wheels, history, gated) if "wheel" in self.options.kinds else []
-        if "conda" in self.options.kinds and (packages := self._conda_packages(wheels)):
+        if self.options.makes_conda(self.project.line(self.version), self.cell) and (
+            packages := self._conda_packages(wheels)
+        ):
             if self.options.compile_conda:
                 gated = self._gated(packages[0])
             else:

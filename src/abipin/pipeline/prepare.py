@@ -54,6 +54,8 @@ def prepare(
             raise AbipinError("--compile-conda needs a source to compile", "name one with --from")
     else:  # an abi3 wheel is then built for the oldest Python
         cells.sort(key=lambda cell: python_order(cell.python))
+    # The first cell makes the metapackage, in each kind that it has.
+    cells.sort(key=lambda cell: not options.makes_conda(project.line(version), cell))
     notes += dropped_kinds(project, version, matrix, origin, destination.listing(destination.index))
     matrix += _beyond_the_cells(destination, version, origin)
     remote = Manifest() if destination.is_embedded else destination.published()
@@ -119,7 +121,10 @@ class _Run:
         project, options = self.destination.project, self.options
         if cells := self._unpublished("wheel"):
             check_wheel_builds(project, self.version, self.origin, cells, native=options.native)
-        if "conda" in options.kinds and (cells := self._unpublished("conda")):
+        line = project.line(self.version)
+        if cells := [
+            cell for cell in self._unpublished("conda") if options.makes_conda(line, cell)
+        ]:
             builder = options.builder if options.compile_conda else None
             check_conda_builds(project, self.version, self.origin, cells, builder)
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from abipin.artifacts.artifact import Artifact
-from abipin.building.sdists import BUILDS, Sdist, check_sdist, make_sdist
+from abipin.building.sdists import BUILDS, Sdist, tried_sdist
 from abipin.building.wheels import WheelBuild
 from abipin.manifest import Check, Entry
 from abipin.pipeline.cell import CellRun
@@ -41,8 +41,7 @@ def _stage(run: CellRun, wheel: Artifact, own: Path | None) -> Entry:
         )
         log = run.out.log_file(run.version, run.cell, f"{wheel.name}-sdist")
         run.progress(f"Making the sdist of {wheel.name}, and building a wheel from it", stage=True)
-        sdist = make_sdist(build, log)
-        check = check_sdist(sdist, build, wheel, log.with_suffix(".wheel.log"))
+        sdist, check = tried_sdist(build, wheel, log)
     entry = Entry(
         filename=sdist.path.name,
         sha256=sdist.sha256,

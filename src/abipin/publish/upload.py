@@ -1,7 +1,7 @@
 """What one run sends to a destination, and every reason not to send it."""
 
 from collections.abc import Collection, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
 
@@ -246,6 +246,7 @@ class ExpectedFile:
     name: str
     platform: str
     python: str | None
+    wheels_only: bool = False
 
     def __str__(self) -> str:
         return " ".join(filter(None, (self.name, self.platform, self.python)))
@@ -253,7 +254,9 @@ class ExpectedFile:
     @property
     def kinds(self) -> tuple[Kind, ...]:
         """The kinds that it comes in, that of the index first."""
-        return ("sdist",) if self.platform == SOURCE else KINDS
+        if self.platform == SOURCE:
+            return ("sdist",)
+        return ("wheel",) if self.wheels_only else KINDS
 
     def is_filled_by(self, entry: Entry) -> bool:
         """Whether the entry matches, and was tried in this cell. Early ones do not say where."""
@@ -290,6 +293,7 @@ def expected_by_matrix(
             ExpectedFile(binaries, cell.platform, cell.python)
             for cell in cells or known_cells(project, version)
         ]
+    expected = [replace(each, wheels_only=each.platform in line.wheels_only) for each in expected]
     expected += [ExpectedFile(name, NOARCH, None) for name in metapackage]
     if f"{SOURCE}/" in built:
         expected += [ExpectedFile(name, SOURCE, None) for name in (binaries, *metapackage)]
