@@ -53,7 +53,7 @@ requirements:
     - if: linux
       then:
         - __linux
-        - auditwheel >=6
+        - auditwheel >=6.8,<7
         - patchelf >=0.17
     - if: osx
       then: __osx

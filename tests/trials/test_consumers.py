@@ -8,10 +8,10 @@ from abipin.artifacts.history import line_history
 from abipin.artifacts.indexes import wheels_on_page
 from abipin.config.consumers import load_consumers
 from abipin.errors import AbipinError
-from abipin.trials.run import planned_builds
+from abipin.trials.run import planned_builds, try_package
 from support import provider
 from support.building import CELL, statuses
-from support.packages import PLATFORM_TAG, build_wheel
+from support.packages import PLATFORM_TAG, build_wheel, write_files
 
 TAG = f"py3-none-{PLATFORM_TAG}"
 TRIAL = f"({provider.MODULE}) built against"
@@ -61,7 +61,49 @@ def test_a_consumer_is_not_built_against_releases_before_its_own_first(build_pro
 
 def test_a_consumers_requirements_leave_out_the_provider(build_project):
     (consumer,) = load_consumers(build_project.project)
-    assert (consumer.build_requires, consumer.requires) == (("cython>=3", "setuptools>=77"), ())
+    assert consumer.build_requires == ("cython>=3", "setuptools>=77")
+
+
+def pure_consumer(build_project, code, requires):
+    """The only consumer: one module, with nothing but a setup.py to describe it."""
+    shutil.rmtree(build_project.root / "consumers")
+    setup = f"setup(name='plain', version='1', py_modules=['plain'], install_requires={requires})"
+    files = {"setup.py": f"from setuptools import setup\n{setup}", "plain.py": code}
+    return write_files(build_project.root / "consumers/plain", files)
+
+
+def tried_on_a_pure_release(build_project):
+    files = {"tiny/__init__.py": "UNDER_TRIAL = True"}
+    wheel = open_artifact(build_wheel(build_project.dist, provider.BINARIES, "1.0", files, tag=TAG))
+    history = line_history(build_project.project, Version("1.0"), CELL.platform)
+    builds = planned_builds(wheel, CELL.python, history)
+    return try_package(build_project.project, [wheel], CELL.python, builds)[-1]
+
+
+@pytest.mark.slow
+def test_a_consumer_gets_what_its_wheel_requires_but_no_other_release(
+    build_project, tmp_path, monkeypatch
+):
+    links, needs_provider = tmp_path / "links", [f"Requires-Dist: {provider.BINARIES}"]
+    build_wheel(links, provider.BINARIES, "0.9", {"tiny/__init__.py": ""}, tag=TAG)
+    build_wheel(links, "abipin-between", "1", {"between.py": ""}, headers=needs_provider, tag=TAG)
+    monkeypatch.setenv("PIP_FIND_LINKS", str(links))
+    code = "import between\nfrom tiny import UNDER_TRIAL"
+    pure_consumer(build_project, code, ["abipin-between"])
+    check = tried_on_a_pure_release(build_project)
+    assert (check.name, check.status) == ("plain built against 1.0", "passed"), check.detail
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("fault", ["undeclared", "unsolvable", "setup"])
+def test_a_consumer_that_cannot_be_set_up_is_no_break(build_project, fault):
+    requires = ["packaging>=9999"] if fault == "unsolvable" else []
+    folder = pure_consumer(build_project, "import never_required", requires)
+    if fault == "setup":
+        (folder / "setup.py").write_text("import never_required")
+    with pytest.raises(AbipinError, match=r"^plain cannot be set up") as stopped:
+        tried_on_a_pure_release(build_project)
+    assert stopped.value.exit_code == 2
 
 
 @pytest.mark.parametrize(

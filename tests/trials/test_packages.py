@@ -3,13 +3,19 @@
 import socket
 
 import pytest
+from packaging.version import Version
 
 from abipin.artifacts.artifact import open_artifact
 from abipin.building.conda import plan_conda_build
 from abipin.channel.index import index_channel
+from abipin.config.load import load_project
 from abipin.errors import AbipinError
+from abipin.pipeline.served import install_options
 from abipin.process import network_jail
+from abipin.publish.destination import Destination
+from abipin.publish.outdir import OutputDir
 from abipin.toolchain.conda import create_environment
+from abipin.trials.installs import MetapackageWaits, install_command
 from abipin.trials.packages import check_binaries, check_exports
 from abipin.trials.run import try_package
 from support import provider
@@ -69,15 +75,40 @@ def test_recipe_tests_get_no_token_and_no_network(build_project, tmp_path, monke
     assert checks["consumers"].status == "skipped"
 
 
+def with_metapackage(folder, *requires):
+    requires = [f"{provider.BINARIES}~=1.0.0", *requires]
+    return [wheel_of(folder), wheel_of(folder, name=provider.NAME, requires=requires)]
+
+
 @pytest.mark.slow
-@pytest.mark.parametrize("kind", ["wheel", "conda"])
-def test_a_metapackage_that_the_channel_cannot_serve_is_a_warning(build_project, tmp_path, kind):
-    requires = [f"{provider.BINARIES}~=1.0.0", "packaging>=9999"]
-    packages = [wheel_of(tmp_path), wheel_of(tmp_path, name=provider.NAME, requires=requires)]
-    packages = packaged(build_project, *packages) if kind == "conda" else packages
-    (check,) = tried(build_project, *packages).values()
-    assert check.status == "warning" and "packaging" in check.detail
-    assert any("9999" in text for text in packages[1].requires)
+def test_a_metapackage_installs_once_its_destination_has_the_requirement(build_project, tmp_path):
+    wheels = with_metapackage(tmp_path, "abipin-sibling>=1")
+    packages = packaged(build_project, *wheels)
+    out = OutputDir(tmp_path / "with a space")
+
+    def tried_there(files):
+        options = install_options(Destination(build_project.project, out), files)
+        return try_package(build_project.project, files, CELL.python, [], options=options)[0]
+
+    with pytest.raises(AbipinError, match=r"cannot be installed.*abipin-sibling") as refused:
+        tried_there(wheels)
+    assert not isinstance(refused.value, MetapackageWaits)
+    with pytest.raises(MetapackageWaits, match="abipin-sibling"):
+        tried_there(packages)
+
+    add_package(out.channel, record("abipin-sibling", subdir=CELL.platform))
+    index_channel(out.channel)
+    sibling = build_wheel(out.simple / "abipin-sibling", "abipin-sibling", "1.0", {}, tag=PURE)
+    sibling.with_name("index.html").write_text(f'<a href="{sibling.name}">{sibling.name}</a>')
+    assert tried_there(wheels).status == tried_there(packages).status == "passed"
+
+
+@pytest.mark.slow
+def test_a_metapackage_does_not_wait_for_what_its_recipe_got_wrong(build_project, tmp_path):
+    extra = 'metapackage_run = ["zlib >=999"]'
+    packages = packaged(build_project, *with_metapackage(tmp_path), extra=extra)
+    with pytest.raises(AbipinError, match=r"cannot be installed, so it cannot be tried.*999"):
+        tried(build_project, *packages)
 
 
 @pytest.mark.slow
@@ -126,18 +157,22 @@ def test_a_library_of_the_machine_does_not_pass_for_the_environments(build_proje
 
 @pytest.mark.slow
 @pytest.mark.parametrize("kind", ["wheel", "conda"])
-def test_a_library_that_is_not_to_be_had_is_a_warning_and_no_pass(build_project, tmp_path, kind):
-    smoke, package = '\n[smoke_test]\ncode = "import tiny"\n', wheel_of(tmp_path)
+def test_a_library_that_is_not_to_be_had_stops_the_release(build_project, tmp_path, kind):
+    package = wheel_of(tmp_path)
     if kind == "conda":
-        [package] = packaged(build_project, package, extra=f'run = ["snappy >=9999"]{smoke}')
+        [package] = packaged(build_project, package, extra='run = ["zlib >=9999"]')
     else:
-        build_project.configure(f'library_wheels = ["packaging>=9999"]{smoke}')
-    checks = tried(build_project, package)
-    assert (checks["installs"].status, checks["smoke test"].status) == ("warning", "warning")
-    assert "9999" in checks["installs"].detail
-    if kind == "conda":
-        assert checks["exports solve"].status == "warning"
-        assert checks["recipe tests"].status == "passed"
+        build_project.configure('library_wheels = ["packaging>=9999"]')
+    with pytest.raises(AbipinError, match=r"cannot be installed, so it cannot be tried.*9999"):
+        tried(build_project, package)
+
+
+def test_the_printed_pip_command_has_what_a_release_needs_and_does_not_declare():
+    def command(version):
+        return install_command(load_project(), Version(version), "wheel", "url", ["cuda-python"])
+
+    assert 'pywin32; sys_platform == "win32"' in command("11.7.1")
+    assert not any("pywin32" in word for word in command("11.8.7"))
 
 
 def test_an_export_that_cannot_be_installed_fails(tmp_path):

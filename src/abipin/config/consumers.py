@@ -1,6 +1,7 @@
 """The projects in consumers/, each described by `[tool.abipin]` in its pyproject.toml."""
 
 import dataclasses
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -36,8 +37,12 @@ class ConsumerProject:
 
 
 def load_consumers(project: Project) -> list[ConsumerProject]:
-    files = sorted((project.root / "consumers").glob("*/pyproject.toml"))
-    return [_load(file, project) for file in files]
+    """Each folder of consumers/ that has a pyproject.toml or a setup.py."""
+    home = project.root / "consumers"
+    folders = {
+        file.parent for name in ("pyproject.toml", "setup.py") for file in home.glob(f"*/{name}")
+    }
+    return [_load(folder / "pyproject.toml", project) for folder in sorted(folders)]
 
 
 def _load(file: Path, project: Project) -> ConsumerProject:
@@ -53,12 +58,13 @@ def _load(file: Path, project: Project) -> ConsumerProject:
     return dataclasses.replace(
         consumer,
         folder=file.parent,
-        build_requires=_others(table["build-system"]["requires"], project),
-        requires=_others(table["project"].get("dependencies", []), project),
+        build_requires=without_provider(table["build-system"]["requires"], project),
+        requires=without_provider(table["project"].get("dependencies", []), project),
     )
 
 
-def _others(requirements: list[str], project: Project) -> tuple[str, ...]:
+def without_provider(requirements: Iterable[str], project: Project) -> tuple[str, ...]:
+    """The requirements that name none of the provider's packages."""
     names = project.provider.names
     return tuple(
         text for text in requirements if canonicalize_name(Requirement(text).name) not in names

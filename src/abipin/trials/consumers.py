@@ -5,6 +5,7 @@ import os
 import re
 import sys
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -16,10 +17,10 @@ from abipin.artifacts.artifact import Artifact, open_artifact
 from abipin.artifacts.history import History
 from abipin.artifacts.refs import Selection
 from abipin.cache import cache_key, cached_folder
-from abipin.config.consumers import LAYOUT_VARIABLE, NO_DEVICE, ConsumerProject
+from abipin.config.consumers import LAYOUT_VARIABLE, NO_DEVICE, ConsumerProject, without_provider
 from abipin.config.model import Project
 from abipin.config.promises import boundary_between, narrow_breaks, promise, run_exports
-from abipin.errors import AbipinError
+from abipin.errors import AbipinError, NetworkError
 from abipin.files import copy_atomic, scratch_folder
 from abipin.manifest import Check
 from abipin.platforms import NOARCH, Cell
@@ -27,9 +28,10 @@ from abipin.process import Command, Finished, environment_without_secrets, run_f
 from abipin.specs import admits
 from abipin.toolchain.compilers import COMPILE_TIMEOUT, compiler_variables
 from abipin.toolchain.cross import cross_variables, is_cross
-from abipin.toolchain.environments import install_into, throwaway_environment
+from abipin.toolchain.environments import install_into, run_uv, throwaway_environment
 from abipin.toolchain.headers import headers_for
 from abipin.toolchain.installs import platform_of
+from abipin.toolchain.pythons import find_python
 from abipin.toolchain.runners import runner_for
 from abipin.toolchain.trees import Tree
 from abipin.trials.outcomes import failure
@@ -38,7 +40,11 @@ DEVICE_TIMEOUT = 300
 ON_DEVICE = ", on a device"
 # Cython only warns of a type that has grown, and the consumer then reads past what it knows.
 _GROWN_TYPE = "may indicate binary incompatibility"
-_REJECTED = re.compile(r":\d+:\d+: (fatal )?error|Error compiling Cython file")
+# How Cython, GCC, Clang, MSVC and their linkers refuse code.
+_REJECTED = re.compile(
+    r":\d+:\d+: (fatal )?error|Error compiling Cython file|error (C|LNK)\d{4}"
+    r"|undefined reference to|Undefined symbols"
+)
 
 
 class CompileError(AbipinError):
@@ -76,6 +82,12 @@ class ConsumerBuild:
             self.source.digest, self.layout, self.provider.sha256, self.python, platform, headers
         )
 
+    @property
+    def requires(self) -> list[str]:
+        """What its built wheel requires in this cell, but for the provider."""
+        wanted = filter(self.cell.requires, self.wheel().requirements())
+        return list(without_provider(map(str, wanted), self.project))
+
     def wheel(self) -> Artifact:
         """The consumer's wheel, which is compiled on first use."""
         folder = cached_folder("consumers", self.key, self._compile)
@@ -88,7 +100,9 @@ class ConsumerBuild:
             self.project, self.against, platform=self.cell.platform
         ).include_folders
         with throwaway_environment(self.python) as tools:
-            tools.install(self.consumer.build_requires)
+            with self.setting_up():
+                tools.install(self.consumer.build_requires)
+            tools.uninstall(self.project.provider.names)  # which a requirement may have brought
             # Unpacked, not installed: an old release may have no wheel for this Python, and
             # Cython reads only its .pxd files.
             archives.unpack_site(self.provider.path, tools.site_packages, _is_not_a_hook)
@@ -98,10 +112,7 @@ class ConsumerBuild:
             env = _build_variables(includes, self.cell) | {LAYOUT_VARIABLE: self.layout or ""}
             done = run_foreign([*command, source], timeout=COMPILE_TIMEOUT, env=env)
             if not done.ok:
-                message = f"{self.label} does not compile against {self.against}"
-                if is_cross(self.cell.platform) and not _REJECTED.search(done.stdout + done.stderr):
-                    raise self._not_cross_built(done)
-                raise CompileError(message, detail=done.log_tail())
+                raise self._not_built(done)
             for wheel in (source / "built").glob("*.whl"):
                 if is_cross(self.cell.platform) and open_artifact(wheel).platform not in (
                     self.cell.platform,
@@ -109,6 +120,41 @@ class ConsumerBuild:
                 ):
                     raise self._not_cross_built(done)
                 copy_atomic(wheel, folder / wheel.name)
+
+    def install(self, site: Path) -> None:
+        """Put the consumer and what it requires in a folder, without the provider."""
+        if requires := self.requires:
+            with self.setting_up():
+                install_into(site, self.cell, requires)
+            # One that a requirement has brought would be imported in place of the one under trial.
+            python = find_python(self.python).executable
+            place: Command = ["--python", python, "--target", site]
+            removal = run_uv(["pip", "uninstall", *place, *self.project.provider.names])
+            removal.require("taking the provider out of a consumer's requirements")
+        archives.unpack_site(self.wheel().path, site)
+
+    @contextmanager
+    def setting_up(self) -> Iterator[None]:
+        """Keep an error in getting its requirements from being taken for one of the release."""
+        try:
+            yield
+        except NetworkError:
+            raise
+        except AbipinError as error:
+            raise self.not_set_up(error.cause, error.detail) from None
+
+    def not_set_up(self, cause: str, detail: str) -> AbipinError:
+        """The error of a consumer that says nothing of the release, since it could not be tried."""
+        fix = f"check the requirements and the build of {self.consumer.folder}"
+        return AbipinError(f"{self.label} cannot be set up: {cause}", fix, detail=detail)
+
+    def _not_built(self, done: Finished) -> AbipinError:
+        if _REJECTED.search(done.stdout + done.stderr):
+            message = f"{self.label} does not compile against {self.against}"
+            return CompileError(message, detail=done.log_tail())
+        if is_cross(self.cell.platform):
+            return self._not_cross_built(done)
+        return self.not_set_up("its build failed before a compiler read it", done.log_tail())
 
     def _not_cross_built(self, done: Finished) -> AbipinError:
         """The error of a build that went wrong though no compiler rejected the code."""
@@ -187,7 +233,7 @@ def try_consumer(
     name = f"{build.label} built against {build.against}"
     boundary = boundary_between(build.project, build.against, candidate)
     try:
-        wheel = build.wheel()
+        build.wheel()
     except CompileError as error:
         if boundary:
             yield _kept_apart(name, build, candidate, "no longer compiles against it")
@@ -198,10 +244,11 @@ def try_consumer(
             raise CompileError(str(error), fix, detail=error.detail) from None
         return
     with scratch_folder() as site:
-        archives.unpack_site(wheel.path, site)
-        install_into(site, build.cell, build.consumer.requires)
+        build.install(site)
         env = {"PYTHONPATH": str(site)}
         done = _import(build, python, env)
+        if _lacks_a_third_package(build, done):
+            raise build.not_set_up(done.last_line, done.log_tail())
         if boundary:
             outcome = "would import" if done.ok else f"would fail with {done.last_line}"
             yield _kept_apart(name, build, candidate, outcome)
@@ -227,6 +274,13 @@ def _import(build: ConsumerBuild, python: Path, env: dict[str, str]) -> Finished
     modules = ", ".join(wheel.extension_modules or wheel.python_modules)
     command: Command = [python, "-s", "-c", f"import {modules}"]
     return runner_for(build.cell.platform).run(command, timeout=timeout, env=env)
+
+
+def _lacks_a_third_package(build: ConsumerBuild, done: Finished) -> bool:
+    """Whether an import failed for want of a module that the provider never offered it."""
+    missing = re.match(r"ModuleNotFoundError: No module named '(\w+)", done.last_line)
+    offered = {re.split(r"[/.]", path)[0] for path in build.provider.site_files}
+    return not done.ok and missing is not None and missing[1] not in offered
 
 
 def _error_of(done: Finished) -> str | None:

@@ -14,13 +14,14 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 from abipin.artifacts.artifact import Artifact
+from abipin.artifacts.http import local_path
 from abipin.artifacts.settings import pip_settings
 from abipin.cache import cache_root, is_offline
 from abipin.config.model import Project
-from abipin.errors import UnsolvableError
+from abipin.errors import AbipinError, UnsolvableError
 from abipin.files import scratch_folder, sha256_of
 from abipin.manifest import Check, Kind
-from abipin.platforms import Cell, host_python, is_windows
+from abipin.platforms import Cell, host_platform, host_python, is_windows
 from abipin.specs import name_of
 from abipin.toolchain.conda import python_in
 from abipin.toolchain.environments import Environment, install_into, throwaway_environment
@@ -28,6 +29,18 @@ from abipin.toolchain.micromamba import Micromamba, SolvedPackage
 from abipin.toolchain.runners import Runner, runner_for, windows_path
 
 INSTALLS = "installs"
+
+
+@dataclass(frozen=True)
+class InstallOptions:
+    """What the destination of a package changes about its trial."""
+
+    in_full: bool = False  # whether the line's `large_requirements` are installed too
+    served: str | None = None  # the URL of its index or channel, if that holds a requirement
+
+
+class MetapackageWaits(AbipinError):
+    """A conda metapackage is sound, but the channels do not yet have all that it requires."""
 
 
 def install_command(
@@ -40,7 +53,8 @@ def install_command(
     specs = [f"{name}=={version}" for name in reversed(names)]
     if kind == "wheel":
         libraries = project.line(version).library_wheels
-        return ["pip", "install", "--extra-index-url", url, *specs, *libraries]
+        undeclared = project.provider.undeclared_by(str(version))
+        return ["pip", "install", "--extra-index-url", url, *specs, *libraries, *undeclared]
     channels = dict.fromkeys((url, *project.provider.channels))
     options = [word for channel in channels for word in ("-c", channel)]
     return ["micromamba", "create", "-n", project.provider.name, *options, *specs]
@@ -55,32 +69,24 @@ class Installed:
     python: Path
     check: Check
     variables: dict[str, str] = field(default_factory=dict)  # as activating it would set them
-    has_libraries: bool = True  # False where the channels or indexes lack them
+    has_libraries: bool = True  # False where the channels lack them for an emulated platform
 
 
 @contextmanager
 def wheel_environment(
-    project: Project, wheels: Sequence[Artifact], python: str
+    project: Project, wheels: Sequence[Artifact], python: str, options: InstallOptions
 ) -> Iterator[Installed]:
     """Install `wheels`, binaries first, with pip."""
-    version, paths = Version(wheels[0].version), [wheel.path for wheel in wheels]
     with throwaway_environment(python, wheels[0].platform) as environment:
-        installed = Installed(
-            environment.runner, environment.prefix, environment.python, Check(INSTALLS, "passed")
-        )
-        try:
-            how = _install_wheels(project, version, wheels, environment)
-            installed.check = Check(INSTALLS, "passed", f"{how}, on Python {python}")
-        except UnsolvableError as error:
-            environment.install(paths)  # raises again unless only the library wheels are lacking
-            installed.check, installed.has_libraries = _without_libraries(error), False
+        how = _install_wheels(project, wheels, environment, options.served)
+        check = Check(INSTALLS, "passed", f"{how}, on Python {python}")
+        installed = Installed(environment.runner, environment.prefix, environment.python, check)
         if not _holds(environment, wheels[0]):
             installed.check = _taken_elsewhere("pip", wheels[0])
             environment.uninstall([wheels[0].name])
-            environment.install(paths[:1])
+            environment.install([wheels[0].path])
         cell = Cell(environment.runner.platform, python)
         if lacking := _undeclared(project, wheels[0], cell):
-            environment.install(lacking)
             note = f"With pip on {cell.platform}, also install {' '.join(lacking)}: this release "
             note += "needs it, and does not say so."
             installed.check = replace(installed.check, note=note)
@@ -90,8 +96,8 @@ def wheel_environment(
 class CondaEnvironment:
     """Packages, binaries first, and what they require, installed with micromamba.
 
-    The line's `large_requirements` are solved for. Unless `in_full`, its `library_wheels` then
-    take their place.
+    The line's `large_requirements` are solved for. Unless `options.in_full`, its
+    `library_wheels` then take their place.
     """
 
     def __init__(
@@ -100,23 +106,26 @@ class CondaEnvironment:
         channel: Path,
         project: Project,
         packages: Sequence[Artifact],
-        *,
-        in_full: bool,
+        options: InstallOptions,
     ) -> None:
         self._project, self._packages = project, packages
         self._version = Version(packages[0].version)
         self._line = project.line(self._version)
-        self._large = () if in_full else self._line.large_requirements
+        self._large = () if options.in_full else self._line.large_requirements
         runner = runner_for(packages[0].platform)
         self._cell = Cell(runner.platform, packages[0].python or host_python())
         self._micromamba = Micromamba(
             root, runner.platform, [package.path.name for package in packages]
         )
         self.channel = channel
+        served = [_without_spaces(options.served, channel)] if options.served else []
+        self.channels = [channel.as_uri(), *served, *project.provider.channels]
         names = [package.name for package in packages]
-        self._command = install_command(
-            project, self._version, "conda", self.channel.as_uri(), names
-        )[1:]
+        self._command = install_command(project, self._version, "conda", self.channels[0], names)[
+            1:
+        ]
+        after_first = self._command.index(self.channels[0]) + 1
+        self._command[after_first:after_first] = [word for url in served for word in ("-c", url)]
         prefix = root / "envs" / project.provider.name
         check = Check(INSTALLS, "passed", f"with micromamba, on Python {packages[0].python}")
         python, variables = python_in(prefix, runner.platform), _activation(prefix, runner.platform)
@@ -148,26 +157,63 @@ class CondaEnvironment:
                 self._micromamba.run(self._command)
         except UnsolvableError as error:
             if len(self._packages) > 1:
+                self._require_solvable(self._own_requirements())
+                raise MetapackageWaits(
+                    f"it is left out, since it cannot be installed yet: {error}",
+                    "run this again once the destination or provider.channels have that",
+                ) from None
+            if not (absent := self._unmirrored_libraries()):
                 raise
-            # For another platform, micromamba has left its settings there.
-            shutil.rmtree(installed.prefix, ignore_errors=True)
-            # What the wheel itself requires has to be there, or nothing can be tried.
-            libraries = {spec.name for spec in self._project.recipe(self._version).run}
-            undeclared = _undeclared(self._project, binaries, self._cell)
-            renamed = self._project.build.conda_names
-            libraries |= {renamed.get(name, name) for name in map(name_of, undeclared)}
-            own = [text for text in binaries.requires if text.split()[0] not in libraries]
-            self._command[-1:] = [text for text in own if not text.startswith("__")]
-            self._micromamba.run(self._command)
-            self._link_binaries()
-            if undeclared:
-                installed.runner.python_of(installed.prefix)
-                site = min(installed.prefix.glob("[Ll]ib/**/site-packages"))
-                install_into(site, self._cell, undeclared)  # the channels may lack these too
-            installed.check, installed.has_libraries = _without_libraries(error), False
+            self._install_without_libraries(absent)
+            installed.check = Check(
+                INSTALLS, "warning", f"{error}, so it was tried without {', '.join(absent)}"
+            )
+            installed.has_libraries = False
         if self._hashes().get(binaries.name) != binaries.sha256:
             installed.check = _taken_elsewhere("micromamba", binaries)
             self._link_binaries()
+
+    def _own_requirements(self) -> list[str]:
+        """What the recipe adds to the metapackage. A fault in these does not pass with time."""
+        added = {spec.name for spec in self._project.recipe(self._version).metapackage_run}
+        return [text for text in self._packages[-1].requires if name_of(text) in added]
+
+    def _require_solvable(self, specs: Sequence[str]) -> None:
+        if specs:
+            channels = [word for channel in self.channels for word in ("-c", channel)]
+            self._micromamba.solve(["create", "-n", "solving", *channels, *specs])
+
+    def _unmirrored_libraries(self) -> list[str]:
+        """The line's libraries that the channels carry, but not for this emulated platform.
+
+        A mirror often leaves out the large packages of other platforms than its users'.
+        """
+        from abipin.channel.solve import Solver  # slow to import, and a rerun has no use for it
+
+        if not self.installed.runner.emulator:
+            return []
+        solver = Solver(self.channels)
+        libraries = {spec.name for spec in self._project.recipe(self._version).run}
+        required = libraries & set(map(name_of, self._packages[0].requires))
+        absent = sorted(n for n in required if not solver.available(n, [self._cell.platform]))
+        return absent if any(solver.available(n, [host_platform()]) for n in absent) else []
+
+    def _install_without_libraries(self, absent: Sequence[str]) -> None:
+        """Install the binaries with all else that they require."""
+        installed, binaries = self.installed, self._packages[0]
+        # For another platform, micromamba has left its settings there.
+        shutil.rmtree(installed.prefix, ignore_errors=True)
+        undeclared = _undeclared(self._project, binaries, self._cell)
+        renamed = self._project.build.conda_names
+        left_out = {*absent, *(renamed.get(name, name) for name in map(name_of, undeclared))}
+        rest = [text for text in binaries.requires if name_of(text) not in left_out]
+        self._command[-1:] = [text for text in rest if not text.startswith("__")]
+        self._micromamba.run(self._command)
+        self._link_binaries()
+        if undeclared:
+            installed.runner.python_of(installed.prefix)
+            site = min(installed.prefix.glob("[Ll]ib/**/site-packages"))
+            install_into(site, self._cell, undeclared)  # the channels may lack these too
 
     def _install_without(self, large: Sequence[str], solution: Sequence[SolvedPackage]) -> None:
         """Put the wheels' libraries where the large packages would have put theirs."""
@@ -200,12 +246,21 @@ class CondaEnvironment:
 
 @contextmanager
 def conda_environment(
-    project: Project, packages: Sequence[Artifact], *, in_full: bool
+    project: Project, packages: Sequence[Artifact], options: InstallOptions
 ) -> Iterator[CondaEnvironment]:
     # micromamba cannot read a channel whose path has a space, as a home folder's may.
     with scratch_folder(cache_root() / "scratch") as root, scratch_folder() as folder:
         channel = _scratch_channel(folder, packages)
-        yield CondaEnvironment(root, channel, project, packages, in_full=in_full)
+        yield CondaEnvironment(root, channel, project, packages, options)
+
+
+def _without_spaces(url: str, scratch: Path) -> str:
+    """A channel's URL as micromamba can read it: a folder is linked to from `scratch`."""
+    folder = local_path(url)
+    if folder is None or " " not in str(folder):
+        return url
+    (scratch / "served").symlink_to(folder, target_is_directory=True)
+    return (scratch / "served").as_uri()
 
 
 def _scratch_channel(folder: Path, packages: Sequence[Artifact]) -> Path:
@@ -226,12 +281,15 @@ def library_files(folder: Path, platform: str) -> list[Path]:
 
 
 def _install_wheels(
-    project: Project, version: Version, wheels: Sequence[Artifact], environment: Environment
+    project: Project, wheels: Sequence[Artifact], environment: Environment, served: str | None
 ) -> str:
     """Run the printed command on an index of `wheels`; returns how it was done."""
-    is_emulated = environment.runner.emulator is not None
+    version, is_emulated = Version(wheels[0].version), environment.runner.emulator is not None
+    also = ["--extra-index-url", served] if served else []
     if is_emulated or is_offline() or not pip_settings().indexes:
-        environment.install([*(w.path for w in wheels), *project.line(version).library_wheels])
+        cell = Cell(environment.runner.platform, environment.interpreter.python)
+        others = [*project.line(version).library_wheels, *_undeclared(project, wheels[0], cell)]
+        environment.install([*(wheel.path for wheel in wheels), *others])
         why = "from outside the emulator" if is_emulated else "since pip is given no index here"
         return f"with uv, {why}"
     index = environment.prefix.with_name("simple")
@@ -242,7 +300,8 @@ def _install_wheels(
         (index / wheel.name / "index.html").write_text(f"<!DOCTYPE html>{link}", encoding="utf-8")
     names = [wheel.name for wheel in wheels]
     environment.install(["pip"])
-    environment.pip_install(install_command(project, version, "wheel", index.as_uri(), names)[2:])
+    command = install_command(project, version, "wheel", index.as_uri(), names)
+    environment.pip_install([*command[2:], *also])
     return "with pip"
 
 
@@ -259,10 +318,6 @@ def _holds(environment: Environment, wheel: Artifact) -> bool:
         if not file.is_file() or sha256_of(file) != sha256:
             return False
     return True
-
-
-def _without_libraries(error: UnsolvableError) -> Check:
-    return Check(INSTALLS, "warning", f"{error}, so it was tried without the line's libraries")
 
 
 def _taken_elsewhere(installer: str, package: Artifact) -> Check:

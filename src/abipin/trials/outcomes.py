@@ -7,7 +7,7 @@ from abipin.manifest import Check
 from abipin.process import Finished
 
 # Raise it when a trial starts to look at something more.
-TRIALS_VERSION = 2
+TRIALS_VERSION = 3
 
 
 def tried_once(inputs: object, trial: Callable[[], list[Check]]) -> list[Check]:

@@ -16,10 +16,15 @@ from abipin.manifest import Check
 from abipin.progress import Progress, silent
 from abipin.toolchain.runners import runner_for
 from abipin.trials.consumers import ON_DEVICE, ConsumerBuild, consumer_builds, try_consumer
-from abipin.trials.installs import INSTALLS, conda_environment, wheel_environment
+from abipin.trials.installs import Installed, InstallOptions, conda_environment, wheel_environment
 from abipin.trials.outcomes import tried_once
 from abipin.trials.packages import check_exports, run_recipe_tests
 from abipin.trials.smoke import run_smoke_test
+
+_FIXES = {
+    "conda": "check the line's recipe, provider.channels and build.conda_names",
+    "wheel": "check its requirements, the line's library_wheels and pip's indexes",
+}
 
 
 def planned_builds(
@@ -40,12 +45,14 @@ def try_package(
     builds: Sequence[ConsumerBuild],
     progress: Progress = silent,
     *,
+    options: InstallOptions | None = None,
     in_full: bool = False,
 ) -> list[Check]:
     """Try the last of `packages`: the binaries alone, or the metapackage after its binaries.
 
-    `in_full` installs the line's large requirements too.
+    Raises if it cannot be installed: `MetapackageWaits` where only the channels lag behind.
     """
+    options = options or InstallOptions(in_full)
     target, line = packages[-1], project.line(Version(packages[0].version))
     emulator = runner_for(packages[0].platform).emulator
 
@@ -53,15 +60,14 @@ def try_package(
         progress(f"Installing and trying {target.path.name}", stage=True)
         try:
             if target.kind == "wheel":
-                checks = list(_try_wheels(project, packages, python, builds, progress))
+                with wheel_environment(project, packages, python, options) as installed:
+                    checks = list(_try_wheel(project, target, installed, builds, progress))
             else:
-                checks = list(_try_conda_packages(project, packages, builds, progress, in_full))
+                checks = list(_try_conda_packages(project, packages, builds, progress, options))
         except UnsolvableError as error:
-            if len(packages) > 1:
-                return [Check(INSTALLS, "warning", f"{error}; only {packages[0].name} was tried")]
             raise AbipinError(
                 f"{target.path.name} cannot be installed, so it cannot be tried: {error}",
-                "check provider.channels and build.conda_names" if target.kind == "conda" else "",
+                _FIXES[target.kind],
                 detail=error.detail,
             ) from None
         checks = [replace(check, emulator=emulator) for check in checks]
@@ -69,23 +75,24 @@ def try_package(
 
     inputs = ([each.sha256 for each in packages], python, [build.key for build in builds])
     settings = (project.breaks, project.provider, project.smoke_test, line.library_wheels)
-    left_out = () if in_full or target.kind == "wheel" else line.large_requirements
+    left_out = () if options.in_full or target.kind == "wheel" else line.large_requirements
     # Whether there is a device depends on the machine, and caches travel between CI machines.
-    return tried_once((inputs, settings, left_out, platform.node(), emulator), trial)
+    return tried_once(
+        (inputs, settings, left_out, options.served, platform.node(), emulator), trial
+    )
 
 
-def _try_wheels(
+def _try_wheel(
     project: Project,
-    wheels: Sequence[Artifact],
-    python: str,
+    wheel: Artifact,
+    installed: Installed,
     builds: Sequence[ConsumerBuild],
     progress: Progress,
 ) -> Iterator[Check]:
-    with wheel_environment(project, wheels, python) as installed:
-        yield installed.check
-        if project.smoke_test:
-            yield run_smoke_test(project.smoke_test, installed, from_wheels=True)
-        yield from _consumers(builds, wheels[-1], installed.python, progress)
+    yield installed.check
+    if project.smoke_test:
+        yield run_smoke_test(project.smoke_test, installed, from_wheels=True)
+    yield from _consumers(builds, wheel, installed.python, progress)
 
 
 def _try_conda_packages(
@@ -93,15 +100,14 @@ def _try_conda_packages(
     packages: Sequence[Artifact],
     builds: Sequence[ConsumerBuild],
     progress: Progress,
-    in_full: bool,
+    options: InstallOptions,
 ) -> Iterator[Check]:
-    with conda_environment(project, packages, in_full=in_full) as environment:
+    with conda_environment(project, packages, options) as environment:
         installed = environment.installed
         yield installed.check
         if project.smoke_test:
             yield run_smoke_test(project.smoke_test, installed, from_wheels=False)
-        channels: list[str | Path] = [environment.channel, *project.provider.channels]
-        yield check_exports(packages, channels, is_installable=installed.has_libraries)
+        yield check_exports(packages, environment.channels, is_installable=installed.has_libraries)
         yield from _consumers(builds, packages[-1], installed.python, progress)
         # Last, since the recipe's tests add packages that could hide a missing requirement.
         progress(f"running the recipe's tests on {packages[-1].path.name}")

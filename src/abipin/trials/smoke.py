@@ -29,6 +29,12 @@ if sys.platform == "win32":
     c.windll.psapi.EnumProcessModules(c.c_void_p(-1), modules, c.sizeof(modules), c.byref(size))
     name_of = c.windll.kernel32.GetModuleFileNameW
     files = [name.value for m in modules if m and name_of(c.c_void_p(m), name, len(name))]
+elif sys.platform == "darwin":
+    import ctypes as c
+    system = c.CDLL(None)
+    system._dyld_get_image_name.restype = c.c_char_p
+    names = map(system._dyld_get_image_name, range(system._dyld_image_count()))
+    files = [os.path.realpath(os.fsdecode(name)) for name in names if name]
 elif os.path.exists("/proc/self/maps"):
     with open("/proc/self/maps", "rb") as maps:
         lines = os.fsdecode(maps.read()).splitlines()
@@ -43,7 +49,7 @@ def run_smoke_test(test: SmokeTest, installed: Installed, *, from_wheels: bool) 
     if not installed.has_libraries:
         return Check(NAME, "warning", "not run, because the libraries could not be installed")
     check = _attempt(test, installed, {})
-    if check.status == "passed" or not from_wheels:
+    if check.status != "failed" or not from_wheels:
         return check
     platform = installed.runner.platform
     libraries = _matching(library_files(installed.prefix, platform), test)
@@ -77,7 +83,7 @@ def _attempt(test: SmokeTest, installed: Installed, variables: dict[str, str]) -
     if not test.libraries:
         return Check(NAME, "passed", said)
     if mapped is None:
-        return Check(NAME, "passed", f"{said}; this system does not tell which libraries it used")
+        return Check(NAME, "warning", f"{said}; this system does not tell which libraries it used")
     loaded = _matching(mapped, test)
     if not loaded:
         return Check(NAME, "failed", f"it loaded none of smoke_test.libraries: {test.libraries}")
