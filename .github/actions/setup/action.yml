@@ -6,6 +6,9 @@ inputs:
     description: >-
       A name under which to restore downloads and snapshots. Leave it out in a job that holds keys.
     default: ""
+  python:
+    description: The Python of the job's cell, if it has one. Only Windows on ARM installs it here
+    default: ""
 
 outputs:
   cache-key:
@@ -18,16 +21,26 @@ outputs:
 runs:
   using: composite
   steps:
+    # Elsewhere a cell's Python comes from conda-forge, which has only the newest for this platform.
+    - if: runner.os == 'Windows' && runner.arch == 'ARM64' && inputs.python != ''
+      uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
+      with:
+        python-version: ${{ inputs.python }}
+        architecture: arm64
+        allow-prereleases: true
+    # Some of abipin's requirements have no wheels for Windows on ARM, which runs x64 programs too.
     - uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
       with:
         python-version: "3.13"
+        architecture: ${{ runner.os == 'Windows' && 'x64' || '' }}
     - id: install
       name: Install abipin
       shell: bash
       run: |
         install=(python -m pip install --quiet --disable-pip-version-check --no-deps)
-        # An sdist's build requirements are not pinned, so the runner that gets the keys takes none.
-        [[ $RUNNER_OS-$RUNNER_ARCH != Linux-X64 ]] || export PIP_ONLY_BINARY=:all:
+        # An sdist's build requirements are not pinned, so only a runner of your own may take one.
+        [[ $RUNNER_ENVIRONMENT == self-hosted && $RUNNER_OS-$RUNNER_ARCH != Linux-X64 ]] ||
+          export PIP_ONLY_BINARY=:all:
         "${install[@]}" --require-hashes -r "$GITHUB_ACTION_PATH/requirements.txt"
         "${install[@]}" --no-build-isolation "$GITHUB_ACTION_PATH/../../.."
     # Ubuntu forbids the user namespace in which abipin takes the network from foreign code.

@@ -289,7 +289,7 @@ def _install_wheels(
     if is_emulated or is_offline() or not pip_settings().indexes:
         cell = Cell(environment.runner.platform, environment.interpreter.python)
         others = [*project.line(version).library_wheels, *_undeclared(project, wheels[0], cell)]
-        environment.install([*(wheel.path for wheel in wheels), *others])
+        environment.install([*(wheel.path for wheel in wheels), *others], index=served)
         why = "from outside the emulator" if is_emulated else "since pip is given no index here"
         return f"with uv, {why}"
     index = environment.prefix.with_name("simple")
