@@ -51,7 +51,7 @@ jobs:
     timeout-minutes: 180
     environment: release
     permissions:
-      contents: read
+      contents: write # for the draft GitHub Release
       id-token: write # for Trusted Publishing, and to sign the attestations
       attestations: write # to store them
     steps:
@@ -72,3 +72,6 @@ jobs:
           aws-access-key-id: ${{ secrets.AWS_ACCESS_KEY_ID }}
           aws-secret-access-key: ${{ secrets.AWS_SECRET_ACCESS_KEY }}
           aws-session-token: ${{ secrets.AWS_SESSION_TOKEN }}
+      - uses: ./.github/actions/draft
+        with:
+          commit: ${{ needs.prepare.outputs.commit }}

@@ -29,6 +29,9 @@ on:
       version:
         description: The version, without a leading v
         value: ${{ jobs.plan.outputs.version }}
+      commit:
+        description: The commit of the version's tag, or else the one that the workflow runs on
+        value: ${{ jobs.plan.outputs.commit }}
 
 permissions: {}
 
@@ -121,6 +124,7 @@ jobs:
         id: setup
         with:
           cache: ${{ matrix.identifier }}
+          python: ${{ matrix.python }}
       - if: startsWith(needs.plan.outputs.from, '../source/')
         uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
@@ -185,13 +189,24 @@ jobs:
         with:
           pattern: cell-*
           path: project/dist/staging
-      - name: Show the plan, and keep it for the attestations
+      - if: startsWith(needs.plan.outputs.from, '../source/')
+        uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
+        with:
+          ref: ${{ needs.plan.outputs.commit }}
+          path: source
+          fetch-depth: 0 # the archive's version keywords are filled in from the tags
+          submodules: recursive
+          persist-credentials: false
+      - name: Show the plan, and keep it for the attestations and the GitHub Release
         run: |
           read -ra allowed <<<"${ALLOW//,/ }"
-          dry_run=(publish "$VERSION" --to "$DESTINATION" --dry-run "${allowed[@]/#/--allow=}")
-          abipin "${dry_run[@]}"
-          abipin "${dry_run[@]}" --json >dist/plan.json
+          release=("$VERSION" --to "$DESTINATION" "${allowed[@]/#/--allow=}")
+          abipin publish "${release[@]}" --dry-run
+          abipin publish "${release[@]}" --dry-run --json >dist/plan.json
+          abipin draft "${release[@]}" --from "$FROM" --json >dist/draft.json
+          cat dist/draft/notes.md >>"$GITHUB_STEP_SUMMARY"
         env:
+          FROM: ${{ needs.plan.outputs.from }}
           ALLOW: ${{ inputs.allow }}
           VERSION: ${{ needs.plan.outputs.version }}
       # Also after a refusal: dist/destinations then holds the caps that the release waits for.

@@ -1,6 +1,8 @@
 """The workflows that `init` writes, run in a fresh repository against servers on loopback."""
 
+import json
 import re
+import tarfile
 
 import pytest
 
@@ -30,8 +32,10 @@ class Hosted:
         config = self.root / "abipin.toml"
         text = re.sub(r"platforms = .*", f"platforms = {platforms}", config.read_text())
         config.write_text(text + remote.new_destination("production"))
-        with (self.root / RELEASE).open("a") as release:  # or a failure would take an hour
-            release.write('          wait: "0"\n')
+        release = self.root / RELEASE  # without a wait, or a failure would take an hour
+        release.write_text(
+            re.sub(r"( +)twine-username:", r'\1wait: "0"\n\g<0>', release.read_text())
+        )
         git(self.root, "init", "-q", "--initial-branch=main")
         self.commit("v1.0.0")
 
@@ -74,12 +78,23 @@ def test_a_library_releases_its_own_tag(hosted, tmp_path, monkeypatch):
     dry = library.by_hand("1.0.0")  # from the tag's source, not from what main has now
     assert (dry.failures, dry.jobs, library.objects) == ([], ["plan", "build", "gather"], 0)
     assert tiny.NAME in dry.summary.read_text()
+    drafted = tmp_path / "github/v1.0.0"
+    assert not drafted.exists()
     assert [each[:2] for each in dry.caches[:2]] == [("build", "restore"), ("build", "save")]
     assert {"downloads", "snapshots"} <= {path.rpartition("/")[2] for path in dry.caches[0][2]}
 
     tagged = library.run(RELEASE, "v1.0.0")
     assert (tagged.failures, tagged.jobs[-1]) == ([], "publish")
     assert sorted(line.rpartition(".")[2] for line in tagged.attested) == ["conda", "whl"]
+    release = json.loads((drafted / "release.json").read_text())
+    assert release["isDraft"] and f"{tiny.NAME} >=1.0.0,<2.0a0" in release["body"]
+    assert release["targetCommitish"] == git(library.root, "rev-parse", "v1.0.0")
+    archive = f"{tiny.NAME}-1.0.0.tar.gz"
+    assets = sorted(path.name for path in drafted.glob("assets/*"))
+    assert assets == [archive, f"{archive}.sha256sum", "report.html"]
+    with tarfile.open(drafted / "assets" / archive) as packed:
+        [module] = [each for each in packed if each.name.endswith(".pyx")]
+        assert b"not Cython" not in packed.extractfile(module).read()
     index = f"{library.remote.index}/simple"
     assert pip_installs(index, tiny.NAME, tmp_path / "pip") == {"abipin_tiny": "1.0.0"}
     assert solved(library.remote.channel, tiny.NAME, also=["conda-forge"])[tiny.NAME] == "1.0.0"

@@ -53,7 +53,7 @@ def test_each_documented_key_reaches_the_upload_and_no_other_step():
     manual = (ROOT / "docs/releasing.md").read_text()
     names = set(re.findall(r"`(TWINE_\w+|\w+_API_KEY|AWS_\w+(?:_KEY|_ID|_TOKEN))`", manual))
     assert "AWS_SESSION_TOKEN" in names
-    given = steps_of(ROOT / ".github/workflows/release.yml")[-1]["with"]
+    given = steps_of(ROOT / ".github/workflows/release.yml")[-2]["with"]
     secrets = {f"secrets.{name}": name for name in names}
     inputs = {f"inputs.{key}": expand(value, secrets) for key, value in given.items()}
     seen = [
@@ -113,7 +113,7 @@ def test_init_pins_every_call_and_leaves_other_workflows_alone(tmp_path):
     assert (tmp_path / ".github/workflows/release.yml").read_text() == "# theirs"
     used = {step["uses"] for name in result["workflows"] for step in steps_of(tmp_path / name)}
     ours = [re.fullmatch(f"{HOME}/(.*)@{COMMIT}", each) for each in used if "actions/c" not in each]
-    assert len(ours) == 5 and all((ROOT / each[1]).exists() for each in ours)
+    assert len(ours) == 6 and all((ROOT / each[1]).exists() for each in ours)
     assert not any("Replace" in step for step in result["to_do"])
     assert "Add [destinations.production]" in result["to_do"][0]
 

@@ -1,8 +1,8 @@
 """As much of GitHub Actions as runs abipin's workflows on this machine.
 
 Each job gets an empty workspace, and nothing passes between jobs but outputs, artifacts and caches.
-The steps' scripts run as written. The published actions are acted out. abipin is not installed
-anew, and the cache, which other tests share, is not pruned.
+The steps' scripts run as written. The published actions and `gh` are acted out. abipin is not
+installed anew, and the cache, which other tests share, is not pruned.
 """
 
 import json
@@ -16,7 +16,7 @@ from pathlib import Path
 
 import yaml
 
-from support import ROOT
+from support import ROOT, gh
 
 HOME, COMMIT = "example/abipin", "1234567890" * 4  # stands for this checkout
 _TOKEN = re.compile(r"'[^']*'|[A-Za-z][\w.-]*\(?|&&|\|\||!=|!")
@@ -102,6 +102,7 @@ class Run:
     def start(self, name, event="push", **inputs):
         workflow = yaml.safe_load(git(self.repository, "show", f"{self.ref}:{name}"))
         context = self.context | {"github.ref_name": self.ref, "github.event_name": event}
+        context |= {"github.repository": "example/library", "github.token": "a token"}
         context |= {"job.workflow_repository": HOME, "job.workflow_sha": COMMIT}
         if event == "workflow_dispatch":
             context |= _inputs((workflow[True][event] or {}).get("inputs", {}), inputs, context)
@@ -174,7 +175,9 @@ class Run:
         output = self.folder / "output"
         output.write_text("")
         files = {"GITHUB_OUTPUT": str(output), "GITHUB_STEP_SUMMARY": str(self.summary)}
-        done = shell(script, folder, env | files)
+        stand_in = gh.install(self.scratch / "github")
+        stand_in["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{stand_in['PATH']}"
+        done = shell(script, folder, env | files | stand_in)
         if done.returncode:
             self.failures.append(script + done.stdout + done.stderr)
         found = re.findall(r"^([\w-]+)(?:=(.*)|<<END\n((?s:.*?))\nEND)$", output.read_text(), re.M)

@@ -37,6 +37,7 @@ COMMANDS = {
     "build": "Build, gate, try and stage cells of a release.",
     "cibuildwheel": "Print the settings that cibuildwheel gets.",
     "publish": "Publish what was built and gated.",
+    "draft": "Write the notes and the assets of a GitHub Release.",
     "status": "Compare the git tag, the index and the channel.",
     "withdraw": "Yank a release and remove it from the repodata.",
     "repair": "Fix the pins after a break that was found late.",
