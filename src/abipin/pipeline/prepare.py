@@ -9,8 +9,9 @@ from pathlib import Path
 from packaging.version import Version
 
 from abipin.building.dropped import dropped_kinds
+from abipin.building.layout import Layout
 from abipin.building.origins import ListedWheels, Origin, given_sdist, matrix_of, open_origin
-from abipin.building.preflight import check_conda_builds, check_wheel_builds
+from abipin.building.preflight import check_conda_builds, check_conda_requirements, check_wheel_builds
 from abipin.errors import AbipinError
 from abipin.manifest import Entry, Kind, Manifest
 from abipin.pipeline.cell import BuildOptions, CellRun
@@ -127,6 +128,15 @@ class _Run:
         ]:
             builder = options.builder if options.compile_conda else None
             check_conda_builds(project, self.version, self.origin, cells, builder)
+            layout = Layout(project, self.version, self.origin.root)
+            check_conda_requirements(layout, cells, self._channel_with)
+
+    def _channel_with(self, names: Sequence[str]) -> str | None:
+        """The destination's channel, if it serves one of these packages of other projects."""
+        channel = self.destination.channel
+        platforms = list(dict.fromkeys(cell.platform for cell in self.cells))
+        others = sorted(set(names) - set(self.destination.project.provider.names))
+        return channel.url if channel and channel.listing(others, platforms) else None
 
     def stage(self, own_sdist: Path | None) -> Prepared:
         """Run the cells, and then make the sdists. `own_sdist` is the source, if that is one."""
