@@ -13,7 +13,9 @@ PYTHONS = ("3.14", "3.14t", "3.15", "3.15t", "3.16", "3.16t")
 WHEEL = f"lib-1.1-cp310-abi3-{PLATFORM_TAG}.whl"
 PAGES = {
     "html": f'<a href="{WHEEL}" data-requires-python="&gt;=3.12.2">x</a>',
-    "json": json.dumps({"files": [{"filename": WHEEL, "url": WHEEL, "requires-python": ">=3.12.2"}]}),
+    "json": json.dumps(
+        {"files": [{"filename": WHEEL, "url": WHEEL, "requires-python": ">=3.12.2"}]}
+    ),
 }
 
 

@@ -83,7 +83,10 @@ def test_a_platforms_cells_are_one_job_only_where_they_may_share_a_wheel(library
 
     assert jobs() == [(HOST, "3.11 3.12", True), ("win-64", "3.11 3.12", False)]
     (library / "setup.py").write_text("")
-    assert [job[1:] for job in jobs()] == [("3.11", True), *((p, False) for p in ("3.12", *PYTHONS))]
+    assert [job[1:] for job in jobs()] == [
+        ("3.11", True),
+        *((p, False) for p in ("3.12", *PYTHONS)),
+    ]
 
 
 def build(library, *options, expect=0):

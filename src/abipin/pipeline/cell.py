@@ -26,6 +26,7 @@ from abipin.manifest import KINDS, Check, Entry, Kind
 from abipin.pipeline.prepared import Prepared
 from abipin.pipeline.readiness import Publishing
 from abipin.pipeline.rehearsal import rehearse
+from abipin.pipeline.served import install_options
 from abipin.platforms import NOARCH, Cell, python_order
 from abipin.progress import Progress
 from abipin.publish.destination import Destination
@@ -33,6 +34,7 @@ from abipin.publish.outdir import OutputDir, pythons_tried
 from abipin.publish.snapshots import stage_snapshot
 from abipin.toolchain.trees import Tree
 from abipin.trials.dependents import check_dependents
+from abipin.trials.installs import INSTALLS, MetapackageWaits
 from abipin.trials.packages import check_binaries, check_pins, pins_text
 from abipin.trials.run import planned_builds, try_package
 from abipin.versions import same_version
@@ -234,14 +236,19 @@ class CellRun:
     ) -> list[tuple[Artifact, list[Check]]]:
         """Each of the packages, binaries first, with all its checks."""
         python, tried = self.cell.python, []
-        # What goes to a real destination is tried with all that it requires, however large.
-        in_full = not self.destination.is_embedded
         builds = planned_builds(packages[0], python, history)
         for count, package in enumerate(packages, start=1):
             checks = [check_pins(self.project, package)] if package.kind == "conda" else []
-            checks += try_package(
-                self.project, packages[:count], python, builds, self.progress, in_full=in_full
-            )
+            together = packages[:count]
+            options = install_options(self.destination, together)
+            try:
+                checks += try_package(
+                    self.project, together, python, builds, self.progress, options=options
+                )
+            except MetapackageWaits as waiting:  # not staged, so that it is not published
+                warning = Check(INSTALLS, "warning", str(waiting))
+                self.prepared.add_checks(self.cell, package, [warning])
+                continue
             earlier = of_binaries if package is packages[0] else ()
             try:
                 self.prepared.add_checks(self.cell, package, checks)

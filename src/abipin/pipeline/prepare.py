@@ -11,7 +11,11 @@ from packaging.version import Version
 from abipin.building.dropped import dropped_kinds
 from abipin.building.layout import Layout
 from abipin.building.origins import ListedWheels, Origin, given_sdist, matrix_of, open_origin
-from abipin.building.preflight import check_conda_builds, check_conda_requirements, check_wheel_builds
+from abipin.building.preflight import (
+    check_conda_builds,
+    check_conda_requirements,
+    check_wheel_builds,
+)
 from abipin.errors import AbipinError
 from abipin.manifest import Entry, Kind, Manifest
 from abipin.pipeline.cell import BuildOptions, CellRun
