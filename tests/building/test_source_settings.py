@@ -1,6 +1,7 @@
 """How a source is built depends on its version. Nothing here compiles."""
 
 import os
+import shutil
 import tomllib
 
 import pytest
@@ -103,7 +104,7 @@ def test_a_copy_tells_its_version_and_declares_its_requirements(tmp_path):
         (
             lambda folder: upstream.write_with_versioneer(folder, "12.6.2", "cuda_bindings"),
             "12.8.0",
-            "has no cuda_python/pyproject.toml",
+            "builds cuda-python, not cuda-bindings",
         ),
     ],
 )
@@ -183,6 +184,14 @@ def test_the_source_recipes_stay_at_the_newest_hash(build_project, isolated_env)
     assert any("source recipes build 1.0.0" in note for note in bumped.notes)
     bumped = bump(build_project.project, Version("1.1.0"), None, "1" * 64)
     assert "1" * 64 in (build_project.root / "recipe/1/source/recipe.yaml").read_text()
+
+
+def test_a_missing_metapackage_stops_the_binaries(tmp_path):
+    shutil.rmtree(upstream.write_two_lines(tmp_path) / "cuda_python")
+    with pytest.raises(AbipinError, match=r"has no cuda_python/pyproject\.toml"):
+        check_wheel_builds(
+            PROJECT, Version("13.5.1"), Tree.of_folder(tmp_path), [CELL], native=True
+        )
 
 
 def test_a_metapackage_that_cannot_be_built_stops_the_binaries(build_project, isolated_env):

@@ -125,7 +125,7 @@ def _metadata(layout: Layout, name: str) -> Metadata:
     project, version, tree = layout.project, layout.version, layout.root
     stated = project_table(layout.path(name)) if tree else {}
     if tree:
-        layout.require_version(name)
+        layout.require_release(name)
     metadata = Metadata(name)
     unneeded = (NotFoundError, NetworkError) if "dependencies" in stated else (NotFoundError,)
     with contextlib.suppress(*unneeded if tree else ()):

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import tomlkit
+from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from abipin.building import versioneer
@@ -94,14 +95,23 @@ class Layout:
         static = version_or_none(_static_version(folder))
         return [static] if static else versioneer.stated_versions(folder)
 
-    def require_version(self, name: str) -> None:
-        """Raise if a package's files state another version."""
+    def require_release(self, name: str) -> None:
+        """Raise if a package's folder is missing, or its files state another name or version."""
+        folder = self.path(name)
+        named = canonicalize_name(str(read_pyproject(folder)["project"].get("name", name)))
+        if named != name:
+            raise self.other_package(name, named)
         stated = self.stated_versions(name)
         if stated and self.version not in stated:
             raise AbipinError(
                 f"{self.root}: builds {name} {stated[0]}, not {self.version}",
                 "give that version, or change the source's",
             )
+
+    def other_package(self, name: str, found: str) -> AbipinError:
+        """The error for a package's folder that builds the package `found`."""
+        cause = f"{self.path(name)}: builds {found}, not {name}"
+        return AbipinError(cause, f"check provider.name, or {self.fix}")
 
     def copy(self, source: Tree, folder: Path) -> Path:
         """A copy of the source that tells its version without .git, and declares all it needs."""

@@ -26,7 +26,7 @@ def check_wheel_builds(
     """Raise if a folder is missing, states another version, or needs what the indexes lack."""
     layout, names = Layout(project, version, source.root), project.packages(version)
     for name in names:
-        layout.require_version(name)
+        layout.require_release(name)
     for platform in dict.fromkeys(cell.platform for cell in cells):
         toolkit_wheels(project, version, platform)
     for cell in cells:

@@ -142,10 +142,7 @@ class WheelBuild:
             self._natively("wheel", scratch, log)
         wheel = _only_file(scratch / "built", "*.whl", log)
         if (built := open_artifact(wheel).name) != self.name:
-            raise AbipinError(
-                f"{self.source.root / self.folder}: builds {built}, not {self.name}",
-                f"check provider.name, or {self.layout.fix}",
-            )
+            raise self.layout.other_package(self.name, built)
         if self.is_compiled and self.native and sys.platform == "linux":
             return self._repaired(wheel, scratch / "repaired", log.with_suffix(".repair.log"))
         return wheel
