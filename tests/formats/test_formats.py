@@ -8,8 +8,10 @@ import pytest
 from abipin.config.load import load_project
 from abipin.contracts.snapshot import encode_snapshot, load_snapshot
 from abipin.manifest import decode_manifest, encode_manifest, read_manifest
+from abipin.manifest.served import instruction_digest
 from support import only_recorded_keys
 
+DIGEST = "01c55e93934316a455a2900e5ecc8838e0f5df8a54fc5eb49550763f8fcc2c81"
 HERE = Path(__file__).parent
 
 
@@ -31,7 +33,8 @@ def test_a_snapshot_of_schema_1_loses_nothing():
 
 def test_a_manifest_of_schema_1_loses_nothing():
     sample = HERE / "manifest-1.json"
-    assert_holds(encode_manifest(read_manifest(sample)), sample)
+    written = json.loads(encode_manifest(read_manifest(sample)))
+    assert_holds(json.dumps(written | {"schema": 1}), sample)
 
 
 def test_a_manifest_of_schema_1_gives_its_packages_run_exports():
@@ -42,6 +45,16 @@ def test_a_manifest_of_schema_1_gives_its_packages_run_exports():
     assert entry.run_exports == ("lib >=1,<2.0a0", "lib-core >=1,<2.0a0")
     assert not entry.lacks_exports(["lib-core >=1,<2.0a0"])
     assert entry.lacks_exports(["lib-core >=1,<1.2a0"])
+
+
+def test_a_manifest_of_schema_2_loses_nothing():
+    sample = HERE / "manifest-2.json"
+    assert_holds(encode_manifest(read_manifest(sample)), sample)
+
+
+def test_the_digest_of_an_instruction_never_changes():
+    instruction = {"depends": ["lib >=1,<1.2a0", "é"], "constrains": None}
+    assert instruction_digest(instruction) == DIGEST
 
 
 def test_the_comparison_notices_swapped_modules():

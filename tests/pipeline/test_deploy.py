@@ -60,7 +60,8 @@ def test_the_patch_is_served_and_can_be_undone(demo):
     demo.release("1.2")
     assert solved(demo.channel, "user")["demo-bindings"] == "1.1"
     shutil.rmtree(demo.root / "patches")
-    assert demo.deploy(None).changed
+    assert not demo.deploy(None).changed
+    assert demo.deploy(None, allow=["lifting"]).changed
     assert solved(demo.channel, "user")["demo-bindings"] == "1.2"
 
 
@@ -167,7 +168,7 @@ def test_the_command_finds_the_version_or_asks_for_it(demo):
     assert (result["version"], len(result["files"])) == ("1.1", 4)
     demo.stage("1.2")
     assert "holds 1.2, 1.1; name the version" in error_line("publish", cwd=demo.root)
-    assert json.loads((demo.out / "manifest.json").read_text())["schema"] == 1
+    assert json.loads((demo.out / "manifest.json").read_text())["schema"] == 2
 
 
 def test_an_unknown_destination_gets_a_suggestion(demo):

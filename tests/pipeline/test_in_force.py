@@ -53,7 +53,8 @@ def test_a_cap_stays_while_the_provider_does_not_import(capped):
         capped.lose_cache()
         assert "keeps its served pin" in capped.publish("--patches-only").stdout
         assert capped.pin() == [CAPPED]
-    lifted = changes(capped, "--allow", "unproved")
+    assert changes(capped, "--allow", "unproved") == []
+    lifted = changes(capped, "--allow", "lifting")
     assert lifted == [("repinned", [f"depends: {CAPPED}"], [f"depends: {LOOSE}"])]
 
 
@@ -63,22 +64,16 @@ def test_a_cap_stays_when_the_release_that_breaks_it_is_no_longer_listed(capped)
     assert capped.pin() == [CAPPED]
 
 
-def test_a_changed_rule_lifts_its_cap_and_a_dry_run_shows_that(ruled):
+def test_a_cap_whose_rule_is_gone_stays_until_a_person_lifts_it(ruled):
     (ruled.root / "patches/pure.yaml").unlink()
-    shown = ruled.publish("--patches-only", "--dry-run").stdout
+    for _ in range(2):
+        assert "lift the pin with --allow lifting" in ruled.publish("--patches-only").stdout
+        assert ruled.pin("pure") == ["toy >=1.0,<1.0.1a0"]
+    shown = ruled.publish("--patches-only", "--dry-run", "--allow=lifting").stdout
     assert "- depends: toy >=1.0,<1.0.1a0" in shown.partition("Against what is served now")[2]
     assert ruled.pin("pure") != [LOOSE]
-    assert len(changes(ruled)) == 1 and ruled.pin("pure") == [LOOSE]
+    assert len(changes(ruled, "--allow=lifting")) == 1 and ruled.pin("pure") == [LOOSE]
     assert changes(ruled) == []
-
-
-def test_a_patch_from_before_manifests_recorded_it_is_still_abipins(ruled):
-    ruled.release("1.0.1")
-    manifest = json.loads((ruled.folder / "manifest.json").read_text())
-    del manifest["patches"]
-    (ruled.folder / "manifest.json").write_text(json.dumps(manifest))
-    (ruled.root / "patches/pure.yaml").unlink()
-    assert len(changes(ruled)) == 1 and ruled.pin("pure") == [LOOSE]
 
 
 def test_a_rule_with_a_lint_error_stops_a_publish(ruled):
@@ -87,7 +82,7 @@ def test_a_rule_with_a_lint_error_stops_a_publish(ruled):
         "pure.yaml:1: timestamp_lt is in milli" in ruled.publish("--patches-only", expect=1).stderr
     )
     assert ruled.pin("pure") != [LOOSE]
-    assert len(changes(ruled, "--allow", "lint")) == 1
+    assert len(changes(ruled, "--allow=lint", "--allow=lifting")) == 1
 
 
 def test_a_patch_that_cannot_be_proved_stops_a_publish(ruled):
@@ -114,7 +109,7 @@ def test_a_foreign_change_to_a_dependent_outlives_abipins_own(site):
     site.publish("--patches-only")
     assert site.pin("pure") == ["toy >=1.0,<1.0.1a0", "lib <2"]
     (site.root / "patches/pure.yaml").unlink()
-    site.publish("--patches-only")
+    site.publish("--patches-only", "--allow=lifting")
     assert site.pin("pure") == [LOOSE, "lib <2"]
 
 
@@ -142,17 +137,6 @@ def test_a_reason_that_is_not_utf8_gets_one_line(capped):
     reason = os.fsdecode(b"caf\xe9")
     done = capped.run("withdraw", "1.1.0", "--reason", reason, "--to", "site", expect=2)
     assert "--reason is not printable UTF-8" in done.stderr and ("toy", "1.1.0") in capped.records()
-
-
-def test_a_cap_from_before_manifests_recorded_it_stays_too(capped):
-    capped.release("1.1.1")
-    manifest = json.loads((capped.folder / "manifest.json").read_text())
-    del manifest["patches"]
-    (capped.folder / "manifest.json").write_text(json.dumps(manifest))
-    capped.no_library.touch()
-    for _ in range(2):
-        capped.lose_cache()
-        assert changes(capped) == []
 
 
 def test_a_new_dependent_is_not_listed_while_the_provider_does_not_import(capped):

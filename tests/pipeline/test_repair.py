@@ -27,7 +27,7 @@ def publish(demo, version, exports, number=0):
     """As it was done then: wide pins are from before the boundary was declared."""
     demo.stage(version, number=number, exports=exports)
     project = demo.project if "<1.2" in exports[0] else undeclared(demo)
-    deploy(demo.destination(None, project), Version(version))
+    deploy(demo.destination(None, project), Version(version), allow=["lifting"])
 
 
 def forget_exports(demo, version):
@@ -75,7 +75,7 @@ def test_another_platform_is_left_to_its_own_machine_after_the_patch(demo, tmp_p
     for held in OutputDir(demo.out).staged():
         if held.entry.platform != other:
             held.unstage()
-    deploy(demo.destination(None, undeclared(demo)), Version("1.1"))
+    deploy(demo.destination(None, undeclared(demo)), Version("1.1"), allow=["lifting"])
     publish(demo, "1.2", pins("1.2", "2.0a0"))
     demo.add_user()
     shown = abipin("repair", "1.2", cwd=demo.root, expect=1).stdout

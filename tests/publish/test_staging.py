@@ -52,7 +52,7 @@ def test_two_runners_may_not_disagree_on_a_wheel(demo, tmp_path):
     ("spoil", "message"),
     [
         (lambda text: text[:100], "not a valid manifest"),
-        (lambda text: json.dumps({"schema": 2, "entries": {}}), "upgrade abipin"),
+        (lambda text: json.dumps({"schema": 3, "entries": {}}), "upgrade abipin"),
         (lambda text: text.replace('"filename": "', '"filename": "../'), "filename"),
     ],
 )

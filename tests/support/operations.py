@@ -1,7 +1,7 @@
 """Random sequences of what maintainers and their neighbours do to a destination.
 
 Wheels are really gated and tried. Their conda packages are packed by hand, which takes a
-thousandth of the time that a builder does.
+thousandth of the time that a builder does. A second project, `other`, shares the destination.
 """
 
 import contextlib
@@ -10,6 +10,7 @@ import shutil
 import subprocess
 import sys
 from collections import Counter
+from functools import partial
 from unittest import mock
 
 import requests
@@ -26,21 +27,34 @@ from hypothesis.stateful import (
 from packaging.version import Version
 
 from abipin.artifacts.artifact import open_artifact
+from abipin.channel.repodata import records_of
 from abipin.config.load import load_project
 from abipin.config.promises import run_exports
 from abipin.errors import AbipinError
+from abipin.manifest.served import pins_of
 from abipin.pipeline import repair as repairing
 from abipin.pipeline.deploy import deploy
 from abipin.pipeline.prepare import BuildOptions, prepare
+from abipin.pipeline.restore import restore
+from abipin.progress import silent
 from abipin.publish.destination import Destination
 from abipin.publish.outdir import OutputDir
+from abipin.publish.unfinished import unfinished
 from abipin.publish.withdraw import WithdrawalRequest, withdraw
-from abipin.specs import admits
+from abipin.specs import admits, name_of
+from abipin.versions import reaches
 from support.packages import HOST, add_conda
+from support.publishing import Neighbour
 from support.servers import make_bucket, s3_client
 from support.site import ACCEPTED, BOUNDARY, Site, family_of
 
-VERSIONS = st.sampled_from(["1.0.0", "1.0.1", "1.1.0", "1.1.1"])
+# 1.1.0 changes a signature. 1.2.0 has the same binaries, so only its declaration tells of a break.
+RELEASES = ["1.0.0", "1.0.1", "1.1.0rc1", "1.1.0", "1.1.1", "1.2.0"]
+VERSIONS = st.sampled_from(RELEASES)
+UNSEEN = BOUNDARY.replace("1.1.0", "1.2.0")
+CHECKOUTS = ["", ACCEPTED, BOUNDARY, BOUNDARY + UNSEEN]  # the first ones are out of date
+OTHERS = ["1.1", "1.2"]  # the second has a boundary
+LABEL = "label/rc"
 KILLS = st.none() | st.integers(1, 14)
 # The real command, which dies just before its Nth write to the folder or the bucket.
 KILLED = """
@@ -79,10 +93,11 @@ class BucketSite(Site):
             self.client.put_object(Bucket=self.bucket, Key=key, Body=path.read_bytes())
         shutil.rmtree(self.channel)
 
-    def served(self):
+    def served(self, name="repodata.json", label=""):
         if (self.channel / HOST / "repodata.json").exists():
-            return super().served()
-        return json.loads(requests.get(f"{self.url}/{HOST}/repodata.json").content)
+            return super().served(name, label)
+        answer = requests.get("/".join(filter(None, (self.url, label, HOST, name))))
+        return json.loads(answer.content) if answer.ok else {}
 
     def lose_manifest(self):
         self.client.delete_object(Bucket=self.bucket, Key="conda/manifest.json")
@@ -109,20 +124,32 @@ def play(new_site, *, runs, steps, chosen_seed):
     return endings
 
 
+def is_past(version, boundary):
+    return reaches(Version(version), Version(boundary))
+
+
 class Operations(RuleBasedStateMachine):
     def __init__(self, site, endings):
         super().__init__()
         self.site, self.endings, self.in_bucket = site, endings, isinstance(site, BucketSite)
-        self.staged, self.families, self.withdrawn, self.dependents = set(), set(), set(), {}
+        self.staged, self.withdrawn, self.dependents = set(), set(), {}
+        self.bound = set()  # the boundaries that the destination was published with
+        self.admitted = {}  # by dependent, the releases that its served pins let in
+        self.is_manifest_lost = False
+        shared = site.destination if self.in_bucket else site.folder
+        self.other, self.others_offered = Neighbour(site.root / "other", shared), set()
         site.add_foreign_data()
         self.arrive()
 
-    @initialize(declared=st.sampled_from([BOUNDARY, ACCEPTED]))
-    def start(self, declared):
-        """Begin with a release and its dependent, so that few steps are spent on getting there."""
+    @initialize(declared=st.sampled_from(CHECKOUTS[1:]), then=st.lists(VERSIONS, max_size=2))
+    def start(self, declared, then):
+        """Begin with releases and a dependent, so that few steps are spent on getting there."""
         self.release("1.0.0", None)
+        self.other_releases(OTHERS[0])
         self.upload_dependent(0)
         self.site.configure(declared)
+        for version in then:
+            self.release(version, None)
 
     @rule(version=VERSIONS, to=st.sampled_from(["site", None]))
     def build(self, version, to):
@@ -137,47 +164,88 @@ class Operations(RuleBasedStateMachine):
     @rule(version=VERSIONS, kill=KILLS)
     def release(self, version, kill):
         self.build(version, "site")
-        self.send(version, kill)
+        if self.send(version, kill):
+            with mock.patch.object(repairing, "_stage", self.restage), self.ending("rebuild"):
+                due = repairing.outdated_by_boundaries(self.destination(), Version(version))
+                list(repairing.rebuilt(self.destination(), due, (), silent))
+                assert not self.crossing(self.declared())
 
     @rule(kill=KILLS)
     def publish_patches(self, kill):
-        self.do("patch", kill, ["publish", "--patches-only"], lambda to: deploy(to, None))
+        if self.do("patch", kill, ["publish", "--patches-only"], lambda to: deploy(to, None)):
+            self.bound |= self.declared()
 
-    @rule(version=VERSIONS, undo=st.booleans(), kill=KILLS)
-    def withdraw(self, version, undo, kill):
-        request = WithdrawalRequest(Version(version), "A test.", undo=undo)
-        words = ["withdraw", version, "--yes", *(["--undo"] if undo else ["--reason", "A test."])]
-        self.withdrawn -= {version} if undo else set()
-        name = "undo" if undo else "withdraw"
-        if self.do(name, kill, words, lambda to: withdraw(to, request, force=True)) and not undo:
+    @rule()
+    def lift(self):
+        with self.ending("lift"):
+            deploy(self.destination(), None, allow=["lifting"])
+            self.bound = self.declared()
+            self.forget_pins_on("toy")
+
+    @rule(version=VERSIONS, kill=KILLS)
+    def withdraw(self, version, kill):
+        request = WithdrawalRequest(Version(version), "A test.")
+        words = ["withdraw", version, "--yes", "--reason", "A test."]
+        if self.do("withdraw", kill, words, lambda to: withdraw(to, request, force=True)):
             self.withdrawn.add(version)
+
+    @precondition(lambda self: self.withdrawn)
+    @rule(which=st.integers(0, 3), kill=KILLS)
+    def undo(self, which, kill):
+        version = sorted(self.withdrawn)[which % len(self.withdrawn)]
+        request = WithdrawalRequest(Version(version), undo=True)
+        self.withdrawn.remove(version)
+        if self.do("undo", kill, ["withdraw", version, "--undo"], lambda to: restore(to, request)):
+            self.bound |= self.declared()
 
     @rule()
     def repair(self):
         self.site.configure(BOUNDARY)
-
-        def stage(destination, rebuild, progress):
-            self.stage(destination, rebuild.version)
-
-        with mock.patch.object(repairing, "_stage", stage), self.ending("repair"):
+        with mock.patch.object(repairing, "_stage", self.restage), self.ending("repair"):
             repairing.repair(self.destination(), Version("1.1.0"))
+            self.bound |= self.declared()
+            assert not self.crossing(self.declared())
 
-    @rule(declared=st.sampled_from(["", BOUNDARY, ACCEPTED]), broken=st.none() | VERSIONS)
-    def edit_config(self, declared, broken):
+    @rule(declared=st.sampled_from(CHECKOUTS), broken=st.none() | VERSIONS)
+    def check_out(self, declared, broken):
         self.site.configure(declared, line=f'broken = {{ "{broken}" = "No." }}' if broken else "")
 
-    @rule(which=st.integers(0, 1))
+    @precondition(lambda self: self.offered("toy"))
+    @rule(which=st.integers(0, 5))
     def upload_dependent(self, which):
-        """Someone uploads what they built against a release that is out, with a loose pin."""
-        family = sorted(self.families)[which % len(self.families)]
-        name = f"user{len(self.dependents)}"
-        self.site.add_dependent(name, "1.0.0" if family == "1.0" else "1.1.0")
-        self.dependents[name] = family
+        """Someone uploads what they built against a release of each project, with loose pins."""
+        offered, name = sorted(self.offered("toy")), f"user{len(self.dependents)}"
+        self.dependents[name] = offered[which % len(offered)]
+        self.site.add_dependent(name, self.dependents[name], also=["other >=1,<2"], host=True)
+        self.other.cap(name)
         self.arrive()
+
+    @precondition(lambda self: self.may_other_index())
+    @rule(version=st.sampled_from(OTHERS))
+    def other_releases(self, version):
+        with self.ending("other's release"):
+            if self.other.release(version).published:
+                self.others_offered.add(version)
+
+    @precondition(lambda self: self.may_other_index())
+    @rule(lifting=st.booleans())
+    def other_patches(self, lifting):
+        with self.ending("other's patch"):
+            self.other.lift() if lifting else self.other.patch()
+
+    @precondition(lambda self: self.may_other_index())
+    @rule(undo=st.booleans())
+    def other_withdraws(self, undo):
+        request = WithdrawalRequest(Version(OTHERS[1]), "A test.", undo=undo)
+        destination = self.other.destination("site")
+        with self.ending("other's withdrawal"):
+            restore(destination, request) if undo else withdraw(destination, request, force=True)
+            (self.others_offered.add if undo else self.others_offered.discard)(OTHERS[1])
 
     @rule()
     def lose_manifest(self):
         self.site.lose_manifest()
+        self.bound, self.is_manifest_lost = set(), True
 
     @rule(library_too=st.booleans())
     def lose_cache_and_patch(self, library_too):
@@ -191,24 +259,90 @@ class Operations(RuleBasedStateMachine):
 
     @invariant()
     def no_dependent_can_get_a_release_that_breaks_it(self):
-        records = self.site.records()
-        releases = [version for name, version in records if name == "toy"]
-        self.families.update(map(family_of, releases))
-        for name, family in self.dependents.items():
-            pins = records.get((name, "1"), {"depends": ["toy <0"]})["depends"]
-            admitted = [each for each in releases if all(admits(pin, each) for pin in pins)]
-            assert set(map(family_of, admitted)) <= {family}, (name, pins)
+        offered = self.offered("toy") | self.offered("toy", LABEL)
+        for name, admitted in self.admitted_now().items():
+            built = self.dependents[name]
+            for version in (each for each in offered if ("toy", each) in admitted):
+                assert family_of(version) == family_of(built), (name, version)
+                for boundary in self.bound:
+                    assert is_past(version, boundary) == is_past(built, boundary), (name, version)
+            if OTHERS[1] in self.offered("other") and not self.is_manifest_lost:
+                assert ("other", OTHERS[1]) not in admitted, name
+
+    @invariant()
+    def no_cap_is_lifted_without_the_flag(self):
+        now = self.admitted_now()
+        for name in now.keys() & self.admitted.keys():
+            assert now[name] <= self.admitted[name], name
+        self.admitted |= now
+
+    @invariant()
+    def no_served_run_exports_cross_a_boundary_unless_status_says_so(self):
+        if crossing := self.crossing(self.bound):
+            said = {each.split()[0] for each in unfinished(self.destination(), None)}
+            assert crossing <= said
 
     @invariant()
     def nothing_withdrawn_is_on_offer(self):
-        offered = {version for name, version in self.site.records() if name == "toy"}
-        assert not self.withdrawn & (offered | self.site.offered_wheels())
+        offered = self.offered("toy") | self.offered("toy", LABEL) | self.site.offered_wheels()
+        assert not self.withdrawn & offered
+
+    @invariant()
+    def the_other_project_offers_what_it_chose_to(self):
+        assert self.offered("other") == self.others_offered
 
     @invariant()
     def nothing_foreign_has_changed(self):
         self.site.assert_foreign_data_is_whole()
         if not self.in_bucket:
             self.site.assert_foreign_links_are_whole()
+
+    def offered(self, name, label=""):
+        records = records_of(self.site.served(label=label))
+        return {each["version"] for _, each in records if each["name"] == name}
+
+    def admitted_now(self):
+        """By listed dependent, the releases that its pins let in, whether or not they are out."""
+        releases = [*(("toy", each) for each in RELEASES), *(("other", each) for each in OTHERS)]
+        return {
+            name: {
+                (package, version)
+                for package, version in releases
+                if all(admits(p, version) for _, p in pins_of(record) if name_of(p) == package)
+            }
+            for (name, _), record in self.site.records().items()
+            if name in self.dependents
+        }
+
+    def forget_pins_on(self, package):
+        for name, admitted in self.admitted_now().items():
+            lifted = {each for each in admitted if each[0] == package}
+            self.admitted[name] = self.admitted.get(name, admitted) | lifted
+
+    def declared(self):
+        return {str(each.version) for each in load_project(self.site.root).breaks}
+
+    def crossing(self, boundaries):
+        """The releases on offer whose latest build exports a pin across one of the boundaries."""
+        project, latest = load_project(self.site.root), {}
+        for label in ("", LABEL):
+            exports = dict(records_of(self.site.served("run_exports.json", label)))
+            records = records_of(self.site.served(label=label))
+            for filename, each in sorted(records, key=lambda pair: pair[1]["build_number"]):
+                if each["name"] == "toy" and not project.is_broken(Version(each["version"])):
+                    [latest[each["version"]]] = exports[filename]["run_exports"]["weak"]
+        return {
+            version
+            for version, pin in latest.items()
+            if any(not is_past(version, each) and admits(pin, each) for each in boundaries)
+        }
+
+    def may_other_index(self):
+        """With the manifest lost, it cannot know that a new dependent needs toy's patch."""
+        return not self.is_manifest_lost or self.admitted_now().keys() == self.dependents.keys()
+
+    def restage(self, destination, rebuild, progress):
+        self.stage(destination, rebuild.version)
 
     def arrive(self):
         if self.in_bucket:
@@ -231,10 +365,10 @@ class Operations(RuleBasedStateMachine):
 
     def send(self, version, kill):
         words = ["publish", version, "--allow", "incomplete"]
-        self.do(
-            "publish", kill, words, lambda to: deploy(to, Version(version), allow=["incomplete"])
-        )
-        self.families.update(family_of(v) for name, v in self.site.records() if name == "toy")
+        call = partial(deploy, version=Version(version), allow=["incomplete"])
+        if is_done := self.do("publish", kill, words, call):
+            self.bound |= self.declared()
+        return is_done
 
     def do(self, name, kill, words, call):
         """Run a command, or with `kill` have it die at that write; say whether it succeeded."""

@@ -23,7 +23,7 @@ from abipin.pipeline.deploy import deploy
 from abipin.publish.backends.base import sha256_at
 from abipin.publish.destination import Destination
 from abipin.publish.outdir import OutputDir
-from support.packages import HOST, PLATFORM_TAG, PURE, add_package, build_wheel, record
+from support.packages import HOST, PLATFORM_TAG, PURE, add_package, build_wheel, record, write_files
 
 PASSED = (Check("abi", "passed"),)
 NAMES = ("demo", "demo-bindings")
@@ -122,6 +122,41 @@ class StubProject:
         (self.root / "patches").mkdir(exist_ok=True)
         (self.root / "patches/user.yaml").write_text(CAP_RULE)
         return make_conda(channel or self.channel, "user", "1.0", [pin])
+
+
+class Neighbour(StubProject):
+    """A second provider, `other`, with the same boundary. Its destination `site` is shared."""
+
+    def __init__(self, root, site):
+        """`site` is a folder, or the TOML of the destination."""
+        super().__init__(root)
+        config = CONFIG.replace('"demo"\nbinaries = "demo-bindings"', '"other"')
+        if isinstance(site, Path):
+            site = f"[destinations.site]\nfolder = '{site}'\n"
+        config = config.replace('split_at = "1.0"\n', "") + site
+        (root / "abipin.toml").write_text(config, encoding="utf-8")
+
+    def build(self, version, number=0, exports=None):
+        built, exports = self.root / "built", run_exports(self.project, Version(version))
+        package = make_conda(built, "other", version, exports=exports)
+        return [make_wheel(built, "other", version), package]
+
+    def release(self, *versions):
+        return super().release(*versions, to="site")
+
+    def patch(self):
+        return self.deploy(None, "site")
+
+    def lift(self):
+        return self.deploy(None, "site", allow=["lifting"])
+
+    def cap(self, name):
+        """Write the rule that keeps a dependent below the boundary."""
+        rule = CAP_RULE.replace("demo-bindings", "other").replace("user", name)
+        write_files(self.root, {f"patches/{name}.yaml": rule})
+
+    def uncap(self, name):
+        (self.root / f"patches/{name}.yaml").unlink()
 
 
 def timeless(path):

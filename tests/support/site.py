@@ -13,7 +13,14 @@ from abipin.channel.repodata import records_of
 from abipin.platforms import host_python
 from support import abipin
 from support.cython import extension_module
-from support.packages import HOST, add_conda, build_wheel, instructions_for, write_files
+from support.packages import (
+    HOST,
+    add_conda,
+    build_wheel,
+    instructions_for,
+    rattler_build_recipe,
+    write_files,
+)
 
 CONFIG = f"""\
 [provider]
@@ -96,9 +103,11 @@ class Site:
         """Put a conda package of the provider in the channel."""
         return add_conda(self.channel, "toy", version, files=self.files(version))
 
-    def add_dependent(self, name="user", against="1.0.0", channel=None):
+    def add_dependent(self, name="user", against="1.0.0", channel=None, also=(), host=False):
+        """With `host`, the package records which release it was built against."""
         files = self.toy["user", family_of(against)]
-        return add_conda(channel or self.channel, name, "1", [LOOSE], files)
+        info = rattler_build_recipe({"toy": against}) if host else None
+        return add_conda(channel or self.channel, name, "1", [LOOSE, *also], files, info)
 
     def add_foreign_data(self):
         """What another owner serves: a cap, a removal, a revocation, keys, links and pages."""
@@ -115,8 +124,8 @@ class Site:
         write_files(self.channel, {f"{HOST}/repodata.json": json.dumps(served), **derived})
         write_files(self.simple, FOREIGN_LINKS)
 
-    def served(self):
-        path = self.channel / HOST / "repodata.json"
+    def served(self, name="repodata.json", label=""):
+        path = self.channel / label / HOST / name
         return json.loads(path.read_text()) if path.exists() else {}
 
     def records(self):

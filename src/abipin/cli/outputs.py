@@ -142,15 +142,19 @@ CibuildwheelJson = _object(command=[str], config=str, notes=[str])
 FileDiffJson = _object(file=str, removed=[str], added=[str])
 ServedChangeJson = _object(FileDiffJson, action=str)
 UploadJson = _object(file=str, kind=str, sha256=str, action=str)
+CellJson = _object(platform=str, python=str)
+RebuildJson = _object(
+    version=Text, run_exports=[str], build_number=int, cells=[CellJson], elsewhere=[CellJson],
+)
 PublishJson = _object(
     version=Text, changed=bool, findings=[Finding], notes=[str], destination=_optional(str),
     dry_run=_optional(bool), files=_optional([UploadJson]), patched=_optional([FileDiffJson]),
     unserved=_optional([str]), commands=_optional(dict[str, str]),
-    served_changes=_optional([ServedChangeJson]),
+    served_changes=_optional([ServedChangeJson]), left=[str],
 )
 ReleaseJson = _object(
     PublishJson, name=str, run_exports=[str], stages=[StageJson], report=Text,
-    error=_optional(str),
+    error=_optional(str), rebuilds=[RebuildJson],
 )
 
 # status, withdraw and repair
@@ -158,18 +162,17 @@ StatusRowJson = _object(
     version=Text, package=str, platform=str, python=str | None, tag=str | None, index=str | None,
     channel=str | None, build=int | None, expected_build=int | None, ok=bool,
 )
-StatusJson = _object(ok=bool, cells=[StatusRowJson])
+StatusJson = _object(ok=bool, cells=[StatusRowJson], left=[str])
 WithdrawJson = _object(
     version=Text, build=str | None, undo=bool, dry_run=bool, wheels=[str], packages=[str],
     stranded=[str], unchecked=str | None, emptied=[str], along=[str], steps=[str], sdists=[str],
-)
-CellJson = _object(platform=str, python=str)
-RebuildJson = _object(
-    version=Text, run_exports=[str], build_number=int, cells=[CellJson], elsewhere=[CellJson],
+    notes=[str], patched=[FileDiffJson], served_changes=[ServedChangeJson], unserved=[str],
+    findings=[Finding],
 )
 RepairJson = _object(
     version=Text, dry_run=bool, complete=bool, patched=[FileDiffJson], unserved=[str],
     findings=[Finding], rebuilds=[RebuildJson], published=[str], served_changes=[ServedChangeJson],
+    left=[str],
 )
 
 # patch

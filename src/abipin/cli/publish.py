@@ -13,7 +13,9 @@ from abipin.cli.releasing import (
     print_patch,
 )
 from abipin.pipeline.deploy import Deployed, deploy
+from abipin.process import redact
 from abipin.publish.destination import Destination
+from abipin.publish.unfinished import reminders
 from abipin.publish.upload import Waiver, only_staged_version
 from abipin.text import counted
 from abipin.versions import parse_version
@@ -50,17 +52,19 @@ def command(
         chosen = parse_version(version) if version else only_staged_version(destination.out)
     with progress() as show:
         deployed = deploy(destination, chosen, dry_run=dry_run, allow=allow, progress=show)
+        left = [redact(each) for each in reminders(destination, chosen)]
     if as_json:
-        print_json(outputs.PublishJson, version=chosen, **deployed_fields(deployed))
+        print_json(outputs.PublishJson, version=chosen, left=left, **deployed_fields(deployed))
         return
     print_patch(deployed.patch)
     for file in deployed.files:
         say(f"{file.action:<9}  {file.entry.key}")
-    for note in deployed.notes:
+    for note in (*deployed.notes, *left):
         say(note, "warning")
     say(_summary(deployed))
-    for install in () if dry_run else deployed.commands.values():
-        say(f"  {install}")
+    if not dry_run:
+        for install in deployed.commands.values():
+            say(f"  {install}")
 
 
 def _summary(deployed: Deployed) -> str:

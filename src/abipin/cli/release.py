@@ -6,7 +6,7 @@ from abipin.building.recipes import Builder
 from abipin.cli import outputs
 from abipin.cli.findings import all_option, print_findings
 from abipin.cli.options import common_options
-from abipin.cli.output import print_json, progress, say
+from abipin.cli.output import fields_of, print_json, progress, say
 from abipin.cli.releasing import (
     allow_option,
     cell_options,
@@ -51,7 +51,8 @@ def command(
     """Gate, build, try, patch and publish one version.
 
     Does this platform and one Python unless told otherwise. Without --to, it publishes to the
-    folders channel/ and index/simple/ in --out, beside report.html.
+    folders channel/ and index/simple/ in --out, beside report.html. Earlier releases whose
+    run_exports cross a boundary are rebuilt, with their build numbers raised in abipin.toml.
 
     \b
     Example:
@@ -76,6 +77,8 @@ def command(
         fields |= deployed_fields(released.deployed) if released.deployed else {}
         fields |= {"findings": released.findings, "notes": released.notes}
         fields |= {"name": released.project.provider.name, **error_field(released.refusal)}
+        fields |= {"rebuilds": [fields_of(outputs.RebuildJson, each) for each in released.rebuilds]}
+        fields |= {"left": [redact(each) for each in released.left]}
         pins = run_exports(released.project, wanted)
         print_json(outputs.ReleaseJson, released, run_exports=pins, **fields)
     elif released.prepared.gates or not released.refusal:

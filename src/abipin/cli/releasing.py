@@ -57,7 +57,8 @@ allow_option = click.option(
     type=click.Choice(get_args(Waiver)),
     help="Go on despite missing cells, checks with warnings, caps that are not served yet, "
     "a dependent that the patch leaves uninstallable, a patch that could not be proved, rules with "
-    "lint errors, or an index that is closed to the release. Repeatable.",
+    "lint errors, or an index that is closed to the release. `lifting` lifts the served caps "
+    "that this checkout does not call for. Repeatable.",
 )
 dry_run_option = click.option("--dry-run", is_flag=True, help="Show the plan; publish nothing.")
 
@@ -104,7 +105,8 @@ def print_patch(patch: Patch | None) -> None:
                 say(f"{sign:>12} {entry}")
     for finding in (*patch.plan.findings, *patch.findings):
         if finding.severity != "info":
-            say(f"{finding.severity:<9}  {finding.subject}: {finding.cause}", finding.severity)
+            text = f"{finding.subject}: {finding.cause} {finding.fix}".strip()
+            say(f"{finding.severity:<9}  {text}", finding.severity)
     if patch.handover is None:
         say("Against what is served now:" if patch.changes else "No served pin changes.")
     for served in patch.changes:

@@ -66,6 +66,8 @@ def _print(repaired: Repaired, config: Path) -> None:
             say(f"left       {cell}: run this command where that platform can be run", "warning")
     for entry in repaired.published:
         say(f"publish    {entry.key}")
+    for note in (*repaired.patched.notes, *repaired.left):
+        say(note, "warning")
     if repaired.patched.dry_run:
         say("Dry run: nothing was changed.")
     elif repaired.published:

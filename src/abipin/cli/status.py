@@ -1,5 +1,7 @@
 """abipin status"""
 
+from collections.abc import Sequence
+
 import click
 
 from abipin.cli import outputs
@@ -8,6 +10,7 @@ from abipin.cli.output import finish, print_json, print_table, progress, say
 from abipin.cli.releasing import destination_options
 from abipin.publish.destination import Destination
 from abipin.publish.status import StatusRow, release_status
+from abipin.publish.unfinished import unfinished
 from abipin.versions import parse_version
 
 HEADER = ("version", "package", "platform", "python", "tag", "index", "channel")
@@ -27,26 +30,35 @@ HEADER = ("version", "package", "platform", "python", "tag", "index", "channel")
 def command(version: str | None, destination: Destination, wait: int, as_json: bool) -> None:
     """Compare the git tag, the index and the channel for each cell.
 
-    Without VERSION, for the latest release of each line. Exits 1 where one lags or differs.
+    Without VERSION, for the latest release of each line. Exits 1 where one lags or differs,
+    and while a release of the line exports a pin across a boundary, or is broken and on offer.
 
     \b
     Example:
       abipin status 12.9.10 --to production
     """
+    wanted = parse_version(version) if version else None
     with progress() as show:
-        rows = release_status(destination, parse_version(version) if version else None, show, wait)
-    behind = sum(not row.ok for row in rows)
+        rows = release_status(destination, wanted, show, wait)
+        left = unfinished(destination, wanted)
+    ok = all(row.ok for row in rows) and not left
     if as_json:
-        print_json(outputs.StatusJson, ok=not behind, cells=rows)
+        print_json(outputs.StatusJson, ok=ok, cells=rows, left=left)
     else:
-        print_table((*HEADER, "build", ""), list(map(_cells, rows)))
-        if behind:
-            say(f"Lagging or different: {behind} of {len(rows)}.", "fails")
-        elif closed := sum(row.index == "closed" for row in rows):
-            say(f"The index lacks {closed} of {len(rows)}, and takes no more.", "warning")
-        else:
-            say("All agree.", "ok")
-    finish(1 if behind else 0)
+        _print(rows, left)
+    finish(0 if ok else 1)
+
+
+def _print(rows: Sequence[StatusRow], left: Sequence[str]) -> None:
+    print_table((*HEADER, "build", ""), list(map(_cells, rows)))
+    if behind := sum(not row.ok for row in rows):
+        say(f"Lagging or different: {behind} of {len(rows)}.", "fails")
+    elif closed := sum(row.index == "closed" for row in rows):
+        say(f"The index lacks {closed} of {len(rows)}, and takes no more.", "warning")
+    elif not left:
+        say("All agree.", "ok")
+    for text in left:
+        say(text, "fails")
 
 
 def _cells(row: StatusRow) -> list[str]:

@@ -1,5 +1,6 @@
 """abipin withdraw"""
 
+import json
 import sys
 from collections.abc import Sequence
 
@@ -7,9 +8,20 @@ import click
 
 from abipin.cli import outputs
 from abipin.cli.options import common_options
-from abipin.cli.output import print_json, printable, say
-from abipin.cli.releasing import destination_options, dry_run_option
+from abipin.cli.output import print_json, printable, progress, say
+from abipin.cli.releasing import (
+    allow_option,
+    destination_options,
+    dry_run_option,
+    patch_fields,
+    print_patch,
+)
+from abipin.config.promises import is_placeholder
+from abipin.pipeline.restore import restore
+from abipin.process import redact
 from abipin.publish.destination import Destination
+from abipin.publish.unfinished import reminders
+from abipin.publish.upload import Waiver
 from abipin.publish.withdraw import WithdrawalRequest, Withdrawn, withdraw
 from abipin.text import some_of
 from abipin.versions import parse_version
@@ -19,10 +31,13 @@ from abipin.versions import parse_version
 @click.argument("version")
 @click.option("--reason", default="", metavar="TEXT", help="Why. pip shows it to its users.")
 @click.option("--build", metavar="BUILD", help="Only a conda build number or string, or one file.")
-@click.option("--undo", is_flag=True, help="Put it back on offer.")
+@click.option(
+    "--undo", is_flag=True, help="Serve the caps that it needs, and put it back on offer."
+)
 @click.option("--yes", "-y", is_flag=True, help="Go on even if dependents become uninstallable.")
 @destination_options
 @dry_run_option
+@allow_option
 @common_options
 def command(
     version: str,
@@ -32,6 +47,7 @@ def command(
     yes: bool,
     destination: Destination,
     dry_run: bool,
+    allow: tuple[Waiver, ...],
     as_json: bool,
 ) -> None:
     """Yank a release and remove it from the repodata. Deletes no file.
@@ -40,28 +56,60 @@ def command(
     Example:
       abipin withdraw 12.6.1 --reason "cuda.ccudart exports no C functions"
     """
-    if not (undo or reason.strip()):
+    if not undo and is_placeholder(reason):
         raise click.UsageError("Say why with --reason.")
     if not " ".join(reason.split()).isprintable():
         raise click.UsageError(
             "--reason is not printable UTF-8 text. Check the terminal's encoding."
         )
     request = WithdrawalRequest(parse_version(version), reason, build, undo)
-    seen = withdraw(destination, request, dry_run=dry_run, force=yes, confirm=_confirm)
+    patched = None
+    if undo:
+        with progress() as show:
+            restored = restore(destination, request, dry_run, allow, show)
+        seen, patched = restored.files, restored.patched
+    else:
+        seen = withdraw(destination, request, dry_run=dry_run, force=yes, confirm=_confirm)
+    notes = [*(patched.notes if patched else ()), *map(redact, _reminders(destination, request))]
+    patch = patched.patch if patched else None
     if as_json:
         asked = {"version": request.version, "build": build, "undo": undo, "dry_run": dry_run}
-        print_json(outputs.WithdrawJson, seen, **asked)
+        print_json(outputs.WithdrawJson, seen, **asked, notes=notes, **patch_fields(patch))
         return
+    print_patch(patch)
     _print_files(seen, "restore" if undo else "withdraw")
+    for note in notes:
+        say(note, "warning")
+    _print_ending(destination, request, seen, dry_run)
+
+
+def _reminders(destination: Destination, request: WithdrawalRequest) -> list[str]:
+    project, version = destination.project, request.version
+    line = project.line_name_or_none(version)
+    if line and request.undo:
+        return reminders(destination, version)
+    if not line or request.build or project.is_broken(version):
+        return []
+    entry = f'"{version}" = {json.dumps(request.withdrawal.reason, ensure_ascii=False)}'
+    key = f'"{line}"' if "." in line else line
+    return [
+        f"If it does not work, add {entry} under [lines.{key}.broken] in {project.file.name}. "
+        "Then `check`, `audit` and `doctor` say so too."
+    ]
+
+
+def _print_ending(
+    destination: Destination, request: WithdrawalRequest, seen: Withdrawn, dry_run: bool
+) -> None:
     if seen.steps:
         say("Left for you to do:")
         for number, step in enumerate(seen.steps, start=1):
             say(f"  {number}. {step}")
-        say(f"Then confirm it with: abipin status {request.version} --to {destination.name}")
+        say(f"Then confirm it with: abipin status {request.version}{destination.option}")
     elif dry_run:
         say("Dry run: nothing was changed.")
     else:
-        verb = "Restored" if undo else "Withdrew"
+        verb = "Restored" if request.undo else "Withdrew"
         say(f"{verb} {destination.project.provider.name} {request.version}.")
 
 

@@ -1,6 +1,6 @@
 """What a destination holds: each file with its hash and checks, and what was withdrawn."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Protocol
 
@@ -9,13 +9,14 @@ import msgspec
 from abipin.errors import AbipinError
 from abipin.files import read_text, write_atomic
 from abipin.findings import Finding
-from abipin.manifest.served import ManifestContext
+from abipin.manifest.migration import from_schema_1
+from abipin.manifest.served import ManifestContext, Pin
 from abipin.platforms import NOARCH, Cell, file_key, python_fits
 from abipin.versions import same_version
 
 GATES = "gates"  # the name of their check
 MANIFEST_FILE = "manifest.json"
-SCHEMA = 1
+SCHEMA = 2
 MAX_MANIFEST_BYTES = 1 << 30
 
 Kind = Literal["wheel", "conda", "sdist"]
@@ -114,6 +115,7 @@ class Withdrawal(msgspec.Struct, frozen=True):
     version: str
     reason: str
     build: str | None = None
+    provider: str = ""  # whose it is; the destination fills this in
 
     def covers(self, file: PackageFile) -> bool:
         conda_names = (file.build, str(file.build_number)) if file.kind == "conda" else ()
@@ -122,18 +124,68 @@ class Withdrawal(msgspec.Struct, frozen=True):
 
 
 class PatchRecord(msgspec.Struct, frozen=True):
-    """Where the served instruction for one file comes from."""
+    """One project's part in a file's patch instruction. It holds while the digest matches."""
 
-    digests: tuple[str, ...]  # of what abipin wrote: two while one replaces the other
-    foreign: dict[str, Any] = {}  # the part that someone else had written
+    file: str  # "subdir/filename"
+    provider: str
+    digest: str  # of the whole instruction
+    foreign: dict[str, Any] = {}  # the instruction as it would be without this project
+    caps: tuple[Pin, ...] = ()  # the pins that this project put in
     breaks: tuple[str, ...] = ()  # the releases that the file's binary breaks with
 
 
+class ServedBreak(msgspec.Struct, frozen=True):
+    """An entry of [[breaks]] that a destination was published with."""
+
+    version: str
+    kind: Literal["boundary", "narrow"]
+    reason: str
+    symbols: tuple[str, ...] = ()
+
+
+class ProjectRecord(msgspec.Struct, frozen=True):
+    """A project that has written to the destination."""
+
+    packages: tuple[str, ...]  # the provider's
+    breaks: tuple[ServedBreak, ...] = ()
+
+
 class Manifest(msgspec.Struct, frozen=True):
+    """Projects can share one. A record is the project's that has the package which it names."""
+
     schema: int = SCHEMA
     entries: tuple[Entry, ...] = ()
     withdrawals: tuple[Withdrawal, ...] = ()
-    patches: dict[str, PatchRecord] | None = None  # by "subdir/filename"; None in early manifests
+    patches: tuple[PatchRecord, ...] = ()
+    projects: tuple[ProjectRecord, ...] = ()
+    # New dependents, by "subdir/filename", and the providers that have yet to patch them.
+    waiting: dict[str, tuple[str, ...]] = {}
+
+    def project_of(self, names: Sequence[str]) -> ProjectRecord | None:
+        """The record of the project with these packages, if it has written here."""
+        return next((each for each in self.projects if set(each.packages) & set(names)), None)
+
+    def with_project(self, project: ProjectRecord) -> "Manifest":
+        """The manifest with this record in place of the project's earlier one."""
+        others = [each for each in self.projects if not set(each.packages) & set(project.packages)]
+        ordered = sorted([*others, project], key=lambda each: each.packages)
+        return msgspec.structs.replace(self, projects=tuple(ordered))
+
+    def part_of(self, names: Sequence[str]) -> "Manifest":
+        """The manifest without other projects' files and withdrawals."""
+        return msgspec.structs.replace(
+            self,
+            entries=tuple(each for each in self.entries if each.name in names),
+            withdrawals=tuple(each for each in self.withdrawals if each.provider in names),
+        )
+
+    def with_part(self, names: Sequence[str], part: "Manifest") -> "Manifest":
+        """The whole manifest again, once the project has changed its `part_of` it."""
+        own = (msgspec.structs.replace(each, provider=names[0]) for each in part.withdrawals)
+        theirs = (each for each in self.withdrawals if each.provider not in names)
+        whole = part.with_entries(each for each in self.entries if each.name not in names)
+        project = part.project_of(names) or ProjectRecord(tuple(names))
+        return whole.with_withdrawals([*own, *theirs]).with_project(project)
 
     def of_version(self, version: object) -> list[Entry]:
         return [entry for entry in self.entries if same_version(entry.version, str(version))]
@@ -146,11 +198,10 @@ class Manifest(msgspec.Struct, frozen=True):
         by_key = {entry.key: entry for entry in (*entries, *self.entries)}
         return msgspec.structs.replace(self, entries=tuple(by_key[key] for key in sorted(by_key)))
 
-    def with_patches(self, patches: dict[str, PatchRecord]) -> "Manifest":
-        return msgspec.structs.replace(self, patches=dict(sorted(patches.items())))
-
     def with_withdrawals(self, withdrawals: Iterable[Withdrawal]) -> "Manifest":
-        ordered = sorted(set(withdrawals), key=lambda each: (each.version, each.build or ""))
+        ordered = sorted(
+            set(withdrawals), key=lambda each: (each.provider, each.version, each.build or "")
+        )
         return msgspec.structs.replace(self, withdrawals=tuple(ordered))
 
 
@@ -161,33 +212,27 @@ class Versioned(msgspec.Struct):
 def decode_manifest(
     data: bytes | str, where: object, context: ManifestContext | None = None
 ) -> Manifest:
+    """Decode a manifest of any schema. Only with `context` does an earlier one keep its patches."""
     try:
         schema = msgspec.json.decode(data, type=Versioned).schema
+        if schema == 1:
+            return msgspec.convert(from_schema_1(data, context or ManifestContext()), Manifest)
         if schema != SCHEMA:
             raise AbipinError(f"{where}: has schema {schema}, not {SCHEMA}", "upgrade abipin")
-        manifest = msgspec.json.decode(data, type=Manifest)
-        return msgspec.structs.replace(manifest, entries=tuple(map(_migrated, manifest.entries)))
+        return msgspec.json.decode(data, type=Manifest)
     except (msgspec.DecodeError, UnicodeDecodeError, RecursionError) as error:
         raise AbipinError(f"{where}: not a valid manifest ({error})", "restore the file") from None
-
-
-def _migrated(entry: Entry) -> Entry:
-    """The entry with its run_exports, which early manifests have only in a check's text."""
-    checked = [each for each in entry.checks if (each.name, each.status) == ("pins", "passed")]
-    if entry.run_exports is not None or not checked:
-        return entry
-    return msgspec.structs.replace(entry, run_exports=tuple(checked[0].detail.split("; ")))
 
 
 def encode_manifest(manifest: Manifest) -> bytes:
     return msgspec.json.format(msgspec.json.encode(manifest), indent=2) + b"\n"
 
 
-def read_manifest(path: Path) -> Manifest:
+def read_manifest(path: Path, context: ManifestContext | None = None) -> Manifest:
     """Read a manifest; an empty one where there is no file yet."""
     if not path.exists():
         return Manifest()
-    return decode_manifest(read_text(path, MAX_MANIFEST_BYTES), path)
+    return decode_manifest(read_text(path, MAX_MANIFEST_BYTES), path, context)
 
 
 def write_manifest(path: Path, manifest: Manifest) -> bool:

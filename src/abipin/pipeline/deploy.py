@@ -2,10 +2,12 @@
 
 import shlex
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from urllib.parse import urljoin
 
+import msgspec
 from packaging.version import Version
 
 from abipin.auditing.model import Locate, PatchPlan
@@ -24,22 +26,26 @@ from abipin.channel.repodata import (
     section_of,
 )
 from abipin.channel.verify import UNINSTALLABLE, verify
-from abipin.config.model import Project
-from abipin.config.promises import run_exports
-from abipin.errors import AbipinError, RefusedError
+from abipin.config.model import Break, Project
+from abipin.config.promises import promise, require_reasons, run_exports
+from abipin.errors import AbipinError, NotFoundError, RefusedError
 from abipin.files import write_atomic
 from abipin.findings import UNKNOWN, Finding
-from abipin.manifest import KINDS, Entry, Manifest
+from abipin.manifest import KINDS, Entry, Manifest, Withdrawal
 from abipin.patches.lint import lint
-from abipin.pipeline.inforce import InForce, Patches, ServedChange, served_changes, undecided_pairs
+from abipin.pipeline.inforce import CAP_KEPT, InForce
 from abipin.pipeline.regate import with_current_verdicts
+from abipin.pipeline.served_changes import ServedChange, served_changes, undecided_pairs
+from abipin.pipeline.waiting import Waiting, still_waiting, warnings_for
 from abipin.platforms import file_key
 from abipin.progress import Progress, silent
-from abipin.publish.backends.base import Channel
+from abipin.publish.backends.base import Channel, OwnedChannel
 from abipin.publish.caps import brings_a_break, uncapped
+from abipin.publish.declarations import missing_breaks, project_record, with_breaks
 from abipin.publish.destination import Destination
+from abipin.publish.instructions import Patches, by_file, removed_by, served_patch
 from abipin.publish.outdir import StagedFile
-from abipin.publish.removals import Removals, removals, with_removals
+from abipin.publish.removals import Removals, as_removals, removals, with_removals
 from abipin.publish.snapshots import publish_snapshots
 from abipin.publish.upload import (
     Upload,
@@ -68,6 +74,7 @@ class Patch:
     # For a channel that abipin patches: what its users will see change, and what was in force.
     changes: tuple[ServedChange, ...] = ()
     in_force: InForce | None = None
+    waiting: Waiting = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -108,9 +115,29 @@ def deploy(
 
     Every refusal comes before the first write. Any other failure is fixed by running again.
     """
-    files = gated_files(destination.out, version) if version else []
+    require_reasons(destination.project)
+    names = destination.project.provider.names
+    staged = gated_files(destination.out, version) if version else []
+    files = [file for file in staged if file.entry.name in names]
+    if version and not files:
+        raise NotFoundError(
+            f"{destination.out.staging}: has no file of {names[0]} {version}", "run abipin build"
+        )
     run = _Deployment(destination.project, version, destination, dry_run, allow, progress)
     return destination.run(lambda: run.deploy(files), writes=not dry_run)
+
+
+def deploy_caps_for(
+    destination: Destination,
+    restoring: Withdrawal,
+    dry_run: bool,
+    allow: Collection[Waiver],
+    progress: Progress,
+) -> Deployed:
+    """Serve the patch that withdrawn files need, proved as if they were on offer again."""
+    require_reasons(destination.project)
+    run = _Deployment(destination.project, None, destination, dry_run, allow, progress, restoring)
+    return destination.run(lambda: run.deploy([]), writes=not dry_run)
 
 
 @dataclass(frozen=True)
@@ -121,13 +148,25 @@ class _Deployment:
     dry_run: bool
     allow: Collection[Waiver]
     progress: Progress
+    restoring: Withdrawal | None = None
+    missing: Sequence[Break] = ()  # the destination's breaks that abipin.toml lacks
+
+    @property
+    def bound(self) -> Project:
+        """The project with every break that binds here."""
+        return with_breaks(self.project, self.missing)
 
     def deploy(self, files: Sequence[StagedFile]) -> Deployed:
         self.progress(f"comparing with the destination {self.destination.name}")
         manifest = self.destination.manifest()
+        missing = [] if "lifting" in self.allow else missing_breaks(self.project, manifest)
+        return replace(self, missing=missing)._deploy(files, manifest)
+
+    def _deploy(self, files: Sequence[StagedFile], manifest: Manifest) -> Deployed:
         uploads = plan_uploads(self.destination, files, manifest)
         for entry in (upload.entry for upload in uploads if upload.action == "publish"):
             _require_current_pins(self.project, entry)
+            self._require_served_boundaries(entry)
         if self.version and not self.destination.is_embedded:
             check_publishable(self.destination.out, uploads, self.allow)
             if "incomplete" not in self.allow:
@@ -139,14 +178,31 @@ class _Deployment:
             for target in {upload.target for upload in uploads if upload.action == "publish"}:
                 target.require_login()
             self.progress(f"Publishing to {self.destination.name}", stage=True)
+            self._record_breaks(manifest)
             if patch and patch.in_force:
-                self._serve(patch.plan, patch.in_force)
+                self._serve(patch, patch.in_force)
             send(self.destination, uploads, self.progress)
             offered = (upload.entry for upload in uploads if upload.action != "withdrawn")
             publish_snapshots(self.destination, offered)
         commands = self._commands(uploads)
-        notes = (*left_out, *self._notes([each.file for each in uploads]))
+        notes = (*left_out, *self._notes(uploads))
         return Deployed(self.destination.name, (*uploads,), patch, commands, self.dry_run, notes)
+
+    def _require_served_boundaries(self, entry: Entry) -> None:
+        """Refuse a file from a checkout that does not know of a boundary ahead of it."""
+        version = Version(entry.version)
+        cap = promise(self.bound, version).cap
+        if entry.run_exports and cap != promise(self.project, version).cap:
+            raise RefusedError(
+                f"{entry.filename}: exports a pin across the boundary at {cap}, which "
+                f"{self.destination.name} was published with and {self.project.file} lacks",
+                "update the checkout and build again, or pass --allow lifting",
+            )
+
+    def _record_breaks(self, manifest: Manifest) -> None:
+        record = project_record(self.project, self.missing)
+        if record not in manifest.projects:
+            self.destination.update_manifest(lambda each: each.with_project(record))
 
     def _patch(
         self, files: Sequence[StagedFile], uploads: Sequence[Upload], manifest: Manifest
@@ -154,49 +210,85 @@ class _Deployment:
         new = [upload.file for upload in uploads if upload.action == "publish"]
         if self.destination.channel and not self.destination.channel.can_patch:
             return self._patch_of_others(self.destination.channel, files, new, manifest)
-        owned = self.destination.owned_channels(self.version)
-        if not owned:
-            if self.version is None:
-                raise AbipinError(
-                    f"the destination {self.destination.name} has no channel to patch"
-                )
-            return None
-        names, in_force = self.project.provider.names, InForce(owned, manifest)
+        if owned := self.destination.owned_channels(self.version):
+            return self._own_patch(owned, files, new, manifest)
+        if self.version is None:
+            raise AbipinError(f"the destination {self.destination.name} has no channel to patch")
+        return None
+
+    def _own_patch(
+        self,
+        owned: Sequence[OwnedChannel],
+        files: Sequence[StagedFile],
+        new: Sequence[StagedFile],
+        manifest: Manifest,
+    ) -> Patch:
+        """The proved patch of the channels that abipin indexes."""
+        names = self.project.provider.names
         unpatched, locate = self._repodata(owned, new)
+        in_force = InForce(served_patch(owned), unpatched, manifest, names)
         base = apply_by_subdir(unpatched, in_force.foreign())
         plan = self._plan(base, locate, files)
-        ours = plan.instructions
-        if "unproved" not in self.allow:
-            ours, kept = in_force.with_caps_kept(plan, base, names)
-            plan = replace(plan, findings=(*plan.findings, *kept))
-        serving = with_removals(in_force.merged(ours), removals(names, unpatched, manifest))
+        ours, kept = plan.instructions, list[Finding]()
+        if "lifting" not in self.allow:
+            ours, kept = in_force.with_caps_kept(plan)
         live = [channel.live() for channel in owned]
-        for channel, repodata in zip(owned, live, strict=True):
-            if "warnings" not in self.allow:
+        if "warnings" not in self.allow:
+            for channel, repodata in zip(owned, live, strict=True):
                 _require_found(channel.url, repodata, (each.entry for each in new))
+        waiting = self._waiting(manifest, unpatched, live, in_force)
+        withdrawn = removals(names, unpatched, manifest)
+        ready = with_removals(in_force.merged(ours), withdrawn, as_removals(manifest.waiting))
+        serving = with_removals(ready, as_removals(waiting))
+        # The proof is for all that this patch will be served with.
+        proving = with_removals(ready, {}, self._restored(unpatched))
         is_new = _effect(serving) != _effect(in_force.instructions)
         changes = tuple(served_changes(live, unpatched, serving))
-        plan = replace(plan, instructions=serving)
-        patch = Patch(plan, (), is_new or bool(changes), changes=changes, in_force=in_force)
-        gone = {subdir: set(each["remove"]) for subdir, each in serving.items()}
-        undecided = undecided_pairs(live, plan, unpatched, names)
-        for finding in undecided if "unproved" not in self.allow else ():
-            cause = f"the patch could not be proved for {finding.module}. {finding.cause}"
+        findings = (*plan.findings, *kept, *warnings_for(waiting))
+        plan = replace(plan, instructions=serving, findings=findings)
+        patch = Patch(
+            plan, (), is_new or bool(changes), changes=changes, in_force=in_force, waiting=waiting
+        )
+        doubt = next(
+            undecided_pairs(live, plan.audit, apply_by_subdir(unpatched, proving), names), None
+        )
+        if doubt and "unproved" not in self.allow:
+            cause = f"the patch could not be proved for {doubt.module}. {doubt.cause}"
             raise PatchRefused(cause, "fix that, or pass --allow unproved", patch, 2)
+        gone = as_removals(removed_by(proving))
         return self._proved(patch, ours, base, gone, is_live=not (is_new or new))
 
-    def _serve(self, plan: PatchPlan, in_force: InForce) -> None:
+    def _waiting(
+        self,
+        manifest: Manifest,
+        unpatched: Mapping[str, Repodata],
+        live: Sequence[Mapping[str, Repodata]],
+        in_force: InForce,
+    ) -> Waiting:
+        if "unpatched" in self.allow:
+            return {}
+        records = dict(by_file(unpatched))
+        listed = {file for channel in live for file, _ in by_file(channel)}
+        new = records.keys() - listed - removed_by(in_force.instructions)
+        return still_waiting(manifest, self.project.provider.names, records, new)
+
+    def _restored(self, repodata: Mapping[str, Repodata]) -> Removals:
+        restoring = Manifest(withdrawals=(self.restoring,) if self.restoring else ())
+        return removals(self.project.provider.names, repodata, restoring)
+
+    def _serve(self, patch: Patch, in_force: InForce) -> None:
         """Serve the patch, recorded in the manifest as abipin's wherever the run may be stopped."""
 
-        def record(*, done: bool) -> None:
-            records = in_force.records(plan.instructions, plan, done=done)
-            self.destination.update_manifest(lambda manifest: manifest.with_patches(records))
+        def recorded(manifest: Manifest, *, done: bool) -> Manifest:
+            waiting = patch.waiting if done else manifest.waiting | patch.waiting
+            records = in_force.records(patch.plan, done=done)
+            return msgspec.structs.replace(manifest, patches=records, waiting=waiting)
 
         self.progress("serving the patch")
-        record(done=False)
+        self.destination.update_manifest(partial(recorded, done=False))
         for channel in self.destination.owned_channels(self.version):
-            channel.serve(plan.instructions)
-        record(done=True)
+            channel.serve(patch.plan.instructions)
+        self.destination.update_manifest(partial(recorded, done=True))
 
     def _patch_of_others(
         self,
@@ -206,9 +298,10 @@ class _Deployment:
         manifest: Manifest,
     ) -> Patch | None:
         """The patch to hand to a channel's owners, when a release brings a break or on request."""
-        project, version, platforms = self.project, self.version, self.destination.platforms
-        if version is not None and not new:
+        if self.version is not None and not new:
             return None
+        project, platforms = self.bound, self.destination.platforms
+        version = Version(self.restoring.version) if self.restoring else self.version
         listed = self.destination.listing(channel)
         released = {*filter(None, (version_or_none(file.version) for file in listed))}
         if version is not None and not brings_a_break(project, version, released):
@@ -216,6 +309,8 @@ class _Deployment:
         unpatched, locate = self._repodata([channel], new)
         plan = self._plan(unpatched, locate, files)
         gone = removals(project.provider.names, unpatched, manifest)
+        restored = self._restored(unpatched)
+        gone = {subdir: names - restored[subdir] for subdir, names in gone.items()}
         plan = replace(plan, instructions=with_removals(plan.instructions, gone))
         patch = Patch(plan, (), is_new=False)
         patch = self._proved(patch, plan.instructions, unpatched, gone, is_live=False)
@@ -255,12 +350,10 @@ class _Deployment:
         """Plan abipin's own patch, unless its reviewed rules have errors."""
         self.progress("Planning and proving the patch", stage=True)
         folder = self.project.root / RULES_FOLDER
-        for problem in lint(folder) if folder.is_dir() and "lint" not in self.allow else ():
-            if problem.severity == "error" and problem.code != "unreadable":  # which planning says
-                cause = f"{problem.file}:{problem.line}: {problem.message}"
-                raise RefusedError(cause, "see `abipin patch lint`, or pass --allow lint")
+        if folder.is_dir() and "lint" not in self.allow:
+            _require_sound_rules(folder)
         return plan_patches(
-            self.project,
+            self.bound,
             repodata,
             locate,
             extra_indexes=[self.destination.index.url] if self.destination.index else [],
@@ -294,10 +387,13 @@ class _Deployment:
             found = verify(repodata, ours, others, breaks, self.progress)
             findings = cache_put("proofs", key, tuple(found))
         patch = replace(patch, findings=findings)
+        kept = {each.module for each in patch.plan.findings if each.rule == CAP_KEPT}
         for finding in findings:
             can_be_waived = finding.rule == UNINSTALLABLE
             if finding.blocks and not (can_be_waived and "uninstallable" in self.allow):
                 way_out = " Or pass --allow uninstallable." if can_be_waived else ""
+                if finding.module in kept:
+                    way_out += " It keeps a served pin, which --allow lifting lifts."
                 cause = f"the patch fails its proof: {finding.module} {finding.cause.rstrip('.')}"
                 raise PatchRefused(cause, finding.fix + way_out, patch)
         for finding in (each for each in findings if each.rule == UNKNOWN):
@@ -306,10 +402,17 @@ class _Deployment:
                 raise PatchRefused(cause, f"{finding.fix} Or pass --allow unproved.", patch, 2)
         return patch
 
-    def _notes(self, files: Sequence[StagedFile]) -> Iterator[str]:
+    def _notes(self, uploads: Sequence[Upload]) -> Iterator[str]:
+        for each in self.missing:
+            yield (
+                f"{self.destination.name} was published with a break at {each.version} that "
+                f"{self.project.file.name} lacks, and it still binds. Update the checkout, or "
+                "drop the break with --allow lifting."
+            )
         number = self.project.record(self.version).build_number if self.version else 0
-        entries = (file.entry for file in files if file.entry.kind == "conda")
-        bases = [check.basis for file in files for check in file.entry.checks if check.basis]
+        entries = (each.entry for each in uploads if each.entry.kind == "conda")
+        new = (each.entry for each in uploads if each.action == "publish")
+        bases = [check.basis for entry in new for check in entry.checks if check.basis]
         if any(each.baseline is None for each in bases) and not self.destination.is_embedded:
             yield (
                 f"{self.version} was compared with nothing: neither your indexes nor "
@@ -335,6 +438,13 @@ class _Deployment:
                 words = install_command(self.project, self.version, kind, url, names)
                 commands[installer] = shlex.join(words)
         return commands
+
+
+def _require_sound_rules(folder: Path) -> None:
+    for problem in lint(folder):
+        if problem.severity == "error" and problem.code != "unreadable":  # which planning says
+            cause = f"{problem.file}:{problem.line}: {problem.message}"
+            raise RefusedError(cause, "see `abipin patch lint`, or pass --allow lint")
 
 
 def _is_among(file: str, gone: Removals) -> bool:

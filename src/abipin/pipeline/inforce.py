@@ -1,240 +1,166 @@
 """The patch that a channel has in force, and what a new one keeps of it.
 
-abipin plans its own patch anew on each run. What others wrote is kept, and so is a cap whose
-evidence is out of reach. The manifest tells the two apart from abipin's own, by a digest.
+A project plans its own part anew on each run, on top of what people and other projects wrote.
+The manifest tells the parts apart. A cap that the plan lacks stays until a person lifts it.
 """
 
+import re
+from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from typing import Literal
 
-from abipin.artifacts.revisions import plain_spec
-from abipin.auditing.dependents import as_dependent, pin_admits
+from msgspec.structs import replace
+
 from abipin.auditing.model import Judgement, PatchPlan
-from abipin.cache import cache_key
-from abipin.channel.apply import apply_by_subdir
-from abipin.channel.index import instructions_behind
-from abipin.channel.repodata import (
-    Instructions,
-    Record,
-    Repodata,
-    encode,
-    no_instructions,
-    records_of,
-    section_of,
-)
-from abipin.errors import AbipinError
-from abipin.findings import UNKNOWN, Finding
+from abipin.channel.repodata import Instructions, Record, Repodata, changed_keys, no_instructions
+from abipin.findings import Finding
 from abipin.manifest import Manifest, PatchRecord
-from abipin.patches.diff import entry_changes
-from abipin.platforms import NOARCH, file_key
-from abipin.publish.backends.base import OwnedChannel
-from abipin.specs import name_of
-from abipin.toolchain.runners import can_run
-from abipin.versions import version_or_none
+from abipin.manifest.served import PIN_KEYS, Pin, instruction_digest, pins_of
+from abipin.publish.instructions import Patches, by_file, by_subdir, overlaid
+from abipin.specs import implies, name_of
 
 CAP_KEPT = "cap-kept"
-_PINS = ("depends", "constrains")
-
-Patches = Mapping[str, Instructions]  # by subdir
-
-
-@dataclass(frozen=True)
-class ServedChange:
-    """What a run does to one file, as the channel's users will see it."""
-
-    file: str  # "subdir/filename"
-    action: Literal["repinned", "removed", "restored"]
-    removed: tuple[str, ...] = ()  # each as "depends: name >=1"
-    added: tuple[str, ...] = ()
+_CONDITION = re.compile(r"""when\s*=\s*("[^"]*"|'[^']*'|[^,\]]*)""")
 
 
 class InForce:
-    """The instructions of a destination's channels, each known as abipin's or as someone else's."""
+    """The served instructions, each split into one project's part and everyone else's."""
 
-    def __init__(self, channels: Sequence[OwnedChannel], manifest: Manifest) -> None:
-        self.instructions: dict[str, Instructions] = {}
-        for channel in reversed(channels):
-            for subdir, patch in _instructions_of(channel).items():
-                self.instructions[subdir] = _overlaid(self.instructions.get(subdir, {}), patch)
-        self._changes = dict(_by_file(self.instructions))
-        # Until manifests recorded it, each run replaced the whole patch, so all of it is abipin's.
-        self._is_unrecorded = manifest.patches is None and bool(manifest.entries)
-        self._records: dict[str, PatchRecord] = {}
-        for file, changes in self._changes.items():
-            record, digest = (manifest.patches or {}).get(file), _digest(changes)
-            if record is None or digest not in record.digests:
-                record = PatchRecord((), {} if self._is_unrecorded else changes)
-            self._records[file] = PatchRecord((digest,), record.foreign, record.breaks)
+    def __init__(
+        self,
+        served: Patches,
+        unpatched: Mapping[str, Repodata],
+        manifest: Manifest,
+        names: Sequence[str],
+    ) -> None:
+        self.instructions, self._names = served, names
+        self._served, self._unpatched = dict(by_file(served)), dict(by_file(unpatched))
+        self._ours: dict[str, PatchRecord] = {}
+        self._others: dict[str, list[PatchRecord]] = defaultdict(list)
+        for record in manifest.patches:
+            if record.digest != instruction_digest(self._served.get(record.file, {})):
+                continue  # never served, or edited by hand since
+            # A file that is away gets no plan, so its instruction waits for it as it is.
+            if record.provider in names and record.file in self._unpatched:
+                self._ours[record.file] = record
+            else:
+                self._others[record.file].append(record)
+        self._foreign = self._served | {file: each.foreign for file, each in self._ours.items()}
 
     def foreign(self) -> dict[str, Instructions]:
-        """The changes to records that others wrote, which abipin's patch is planned on top of."""
-        return _as_patches(
-            {file: each.foreign for file, each in self._records.items() if each.foreign}
-        )
+        """The changes to records that others wrote, which the project's patch is planned on."""
+        return by_subdir(self._foreign)
 
-    def with_caps_kept(
-        self, plan: PatchPlan, base: Mapping[str, Repodata], names: Sequence[str]
-    ) -> tuple[dict[str, Instructions], list[Finding]]:
-        """The plan's instructions, with each cap whose evidence could not be looked at again."""
-        changes, records, findings = dict(_by_file(plan.instructions)), dict(_by_file(base)), []
-        for judgement in filter(self._is_out_of_reach, plan.audit.judgements):
-            file = judgement.dependent.key
-            planned = records[file] | changes.get(file, {})
-            kept = {
-                key: _with_pins(planned.get(key) or [], served, records[file].get(key) or [], names)
-                for key in _PINS
-                if (served := self._changes[file].get(key))
-            }
-            if any(set(kept[key]) != set(planned.get(key) or ()) for key in kept):
-                changes[file] = changes.get(file, {}) | kept
-                cause = "keeps its served pin, since the evidence for it could not be looked at"
-                fix = "Run this where the provider imports, or lift the pin with --allow unproved."
-                findings.append(Finding(CAP_KEPT, "warning", file, cause=cause, fix=fix))
-        return {
-            **dict.fromkeys(plan.instructions, no_instructions()),
-            **_as_patches(changes),
-        }, findings
+    def with_caps_kept(self, plan: PatchPlan) -> tuple[dict[str, Instructions], list[Finding]]:
+        """The plan's instructions with each served cap that they would lift, and a warning each."""
+        ours, findings = dict(by_file(plan.instructions)), []
+        judgements = {each.dependent.key: each for each in plan.audit.judgements}
+        for file in sorted(self._served.keys() & self._unpatched.keys()):
+            planned = self._base(file) | ours.get(file, {})
+            if lifted := [cap for cap in self._caps(file) if not _enforces(pins_of(planned), cap)]:
+                ours[file] = ours.get(file, {}) | changed_keys(planned, _capped(planned, lifted))
+                findings.append(self._cap_kept(file, lifted, judgements.get(file)))
+        empty = {subdir: no_instructions() for subdir in plan.instructions}
+        return empty | by_subdir(ours), findings
 
     def merged(self, ours: Patches) -> dict[str, Instructions]:
         """What to serve: `ours` over the foreign changes, with every removal and revocation."""
-        foreign, merged = self.foreign(), {}
-        for subdir in {*ours, *self.instructions}:
-            lists = {
+        changes = dict(by_file(overlaid(self.foreign(), ours)))
+        for file, served in self._served.items():
+            # Two projects add their pins in either order, which is no change to serve.
+            if _unordered(changes.get(file, {})) == _unordered(served):
+                changes[file] = served
+        lists = {
+            subdir: {
                 key: self.instructions.get(subdir, {}).get(key, []) for key in ("remove", "revoke")
             }
-            merged[subdir] = _overlaid(foreign.get(subdir, {}) | lists, ours.get(subdir, {}))
-        return merged
+            for subdir in {*ours, *self.instructions}
+        }
+        return overlaid(lists, by_subdir(changes))
 
-    def records(self, serving: Patches, plan: PatchPlan, *, done: bool) -> dict[str, PatchRecord]:
-        """The manifest's records once `serving` is served, or until it is `done`, for both."""
-        judgements = {each.dependent.key: each for each in plan.audit.judgements}
-        records = {} if done else dict(self._records)
-        for file, changes in _by_file(serving):
-            old = self._records.get(file, PatchRecord(()))
+    def records(self, plan: PatchPlan, *, done: bool) -> tuple[PatchRecord, ...]:
+        """The manifest's records for the plan; until serving it is `done`, the old ones too."""
+        serving = dict(by_file(plan.instructions))
+        records = [
+            record for file in serving for record in self._records_of(file, serving[file], plan)
+        ]
+        if not done:
+            old = [*self._ours.values(), *(r for each in self._others.values() for r in each)]
+            new = {(each.file, each.digest) for each in records}
+            records += [each for each in old if (each.file, each.digest) not in new]
+        return tuple(sorted(records, key=lambda each: (each.file, each.provider, each.digest)))
+
+    def _records_of(self, file: str, serving: Record, plan: PatchPlan) -> Iterator[PatchRecord]:
+        """Each project's record of one file. For the others, this project's change is foreign."""
+        digest, foreign = instruction_digest(serving), self._foreign.get(file, {})
+        own, served = self._unpatched.get(file, {}), self._served.get(file, {})
+        for other in self._others.get(file, ()):
+            theirs = _rebased(own | other.foreign, own | served, own | serving)
+            below = other.foreign if serving == served else changed_keys(own, theirs)
+            yield replace(other, digest=digest, foreign=below)
+        if _unordered(own | serving) != _unordered(own | foreign):
+            caps = tuple(pin for pin in pins_of(serving) if pin not in pins_of(own | foreign))
             breaks = {version for _, version in plan.breaks.get(file, ())}
-            if file in judgements and self._is_out_of_reach(judgements[file]):
-                undecided = judgements[file].versions("unknown") if self._is_unrecorded else ()
-                breaks.update(old.breaks, map(str, undecided))
-            digests = {_digest(changes), *(() if done else old.digests)}
-            records[file] = PatchRecord((*sorted(digests),), old.foreign, (*sorted(breaks),))
-        return records
+            if (old := self._ours.get(file)) and set(old.caps) & set(caps):
+                breaks.update(old.breaks)
+            yield PatchRecord(file, self._names[0], digest, foreign, caps, (*sorted(breaks),))
 
-    def _is_out_of_reach(self, judgement: Judgement) -> bool:
-        """Whether the file has a served change whose evidence this run could not look at."""
-        record = self._records.get(judgement.dependent.key)
-        if record is None:
-            return False
-        if self._is_unrecorded:
-            return any(finding.rule == UNKNOWN for finding in judgement.findings)
-        decided = {str(each) for each in judgement.versions("ok", "risky", "fails")}
-        return judgement.evidence == "none" or not decided.issuperset(record.breaks)
+    def _base(self, file: str) -> Record:
+        return self._unpatched[file] | self._foreign[file]
 
+    def _caps(self, file: str) -> list[Pin]:
+        """The served pins that a patch has put in: this project's, and those of others."""
+        theirs = set(pins_of(self._base(file))) - set(pins_of(self._unpatched[file]))
+        ours = self._ours[file].caps if file in self._ours else ()
+        return [pin for pin in pins_of(self._served[file]) if pin in theirs or pin in ours]
 
-def served_changes(
-    served: Sequence[Mapping[str, Repodata]], unpatched: Mapping[str, Repodata], serving: Patches
-) -> list[ServedChange]:
-    """How serving this patch changes what solvers see. A new file is compared with its own pins."""
-    live: dict[str, Record] = {}
-    removed: set[str] = set()
-    for subdir, repodata in (pair for channel in served for pair in channel.items()):
-        live |= dict(_by_file({subdir: repodata}))
-        removed |= {file_key(subdir, name) for name in repodata.get("removed", ())}
-    own, after = dict(_by_file(unpatched)), dict(_by_file(apply_by_subdir(unpatched, serving)))
-    changes = [ServedChange(file, "removed") for file in live.keys() - after.keys()]
-    for file, record in after.items():
-        gone, come = entry_changes(_pins_of(live.get(file, own[file])), _pins_of(record))
-        if file in removed and file not in live:
-            changes.append(ServedChange(file, "restored"))
-        elif gone or come:
-            changes.append(ServedChange(file, "repinned", gone, come))
-    return sorted(changes, key=lambda change: change.file)
+    def _cap_kept(self, file: str, caps: Sequence[Pin], judgement: Judgement | None) -> Finding:
+        pins = "; ".join(spec for _, spec in caps)
+        why, first = "nothing in this checkout calls for it", "Update the checkout"
+        if judgement and file in self._ours:
+            decided = {str(each) for each in judgement.versions("ok", "risky", "fails")}
+            breaks = {each.split()[0] for each in self._ours[file].breaks}
+            if breaks - decided:
+                why = "the evidence for it could not be looked at"
+                first = "Run this where the release that breaks it imports"
+        cause = f"keeps its served pin {pins}, though {why}."
+        fix = f"{first}, or lift the pin with --allow lifting."
+        return Finding(CAP_KEPT, "warning", file, cause=cause, fix=fix)
 
 
-def undecided_pairs(
-    served: Sequence[Mapping[str, Repodata]],
-    plan: PatchPlan,
-    unpatched: Mapping[str, Repodata],
-    names: Sequence[str],
-) -> Iterator[Finding]:
-    """The doubts about dependents that this run would first offer beside a release.
-
-    The dependents of a platform that cannot run here are left out, since no run could decide them.
-    """
-    live = {file for channel in served for file, _ in _by_file(channel)}
-    after = dict(_by_file(apply_by_subdir(unpatched, plan.instructions)))
-    offered = {file: record for file, record in after.items() if record["name"] in names}
-    for judgement in plan.audit.judgements:
-        key, doubts = judgement.dependent.key, [f for f in judgement.findings if f.rule == UNKNOWN]
-        if not doubts or key not in after or not _is_judged_here(judgement.dependent.subdir):
-            continue
-        pinned = as_dependent(
-            judgement.dependent.subdir, judgement.dependent.filename, after[key], names
-        )
-        for file, record in offered.items():
-            version = version_or_none(str(record["version"]))
-            is_decided = version in judgement.versions("ok", "risky", "fails")
-            is_new = not live.issuperset((key, file))
-            if (
-                version
-                and is_new
-                and not is_decided
-                and pin_admits(pinned, record["name"], version)
-            ):
-                yield doubts[0]
+def _enforces(pins: Sequence[Pin], cap: Pin) -> bool:
+    """Whether these pins rule out all that `cap` does, wherever it applies."""
+    key, spec = cap
+    applying = [
+        each
+        for its_key, each in pins
+        if its_key in (key, "depends") and name_of(each) == name_of(spec)
+        if _CONDITION.findall(each) in ([], _CONDITION.findall(spec))
+    ]
+    return implies(applying, spec)
 
 
-def _is_judged_here(subdir: str) -> bool:
-    return subdir != NOARCH and can_run(subdir)
+def _capped(record: Record, caps: Sequence[Pin]) -> Record:
+    """The record with these caps, in place of the pins that they make needless."""
+    capped = dict(record)
+    for key in {key for key, _ in caps}:
+        added = [cap for cap in caps if cap[0] == key]
+        kept = [spec for spec in record.get(key) or () if not _enforces(added, (key, spec))]
+        capped[key] = [*kept, *(spec for _, spec in added)]
+    return capped
 
 
-def _instructions_of(channel: OwnedChannel) -> Patches:
-    try:
-        return channel.instructions()
-    except AbipinError:  # they are damaged, and what is served still shows them
-        live = channel.live()
-        unpatched = channel.unpatched(()).items()
-        return {subdir: instructions_behind(live.get(subdir, {}), own) for subdir, own in unpatched}
+def _rebased(record: Record, before: Record, after: Record) -> Record:
+    """The record with the change that leads from `before` to `after`."""
+    rebased = {key: record[key] for key in record if key in after or key not in before}
+    rebased |= changed_keys(before, after)
+    for key in PIN_KEYS:
+        old, new = before.get(key) or [], after.get(key) or []
+        kept = [spec for spec in record.get(key) or () if spec in new or spec not in old]
+        rebased[key] = list(dict.fromkeys([*kept, *(spec for spec in new if spec not in old)]))
+        if not rebased[key] and key not in record:
+            del rebased[key]
+    return rebased
 
 
-def _with_pins(
-    planned: list[str], served: list[str], own: list[str], names: Sequence[str]
-) -> list[str]:
-    """The planned entries, with the served pins on the provider in place of the file's own."""
-    pins = [entry for entry in served if name_of(entry) in names]
-    others = [entry for entry in planned if name_of(entry) not in names or entry not in own]
-    entries = list(dict.fromkeys([*others, *pins]))
-    return served if set(entries) == set(served) else entries
-
-
-def _overlaid(below: Instructions, above: Instructions) -> Instructions:
-    """Both patches of one subdir. Where they change the same key of a file, `above` wins."""
-    patch = no_instructions()
-    for each in (below, above):
-        for filename, changes in records_of(each):
-            section = patch[section_of(filename)]
-            section[filename] = section.get(filename, {}) | changes
-        for key in ("remove", "revoke"):
-            patch[key] = sorted({*patch[key], *each.get(key, ())})
-    return patch
-
-
-def _by_file(documents: Mapping[str, Repodata]) -> Iterator[tuple[str, Record]]:
-    for subdir, document in documents.items():
-        yield from ((file_key(subdir, name), each) for name, each in records_of(document))
-
-
-def _as_patches(changes: Mapping[str, Record]) -> dict[str, Instructions]:
-    patches: dict[str, Instructions] = {}
-    for file, changed in changes.items():
-        subdir, _, filename = file.partition("/")
-        patches.setdefault(subdir, no_instructions())[section_of(filename)][filename] = changed
-    return patches
-
-
-def _pins_of(record: Record) -> Record:
-    return {key: sorted(map(plain_spec, record.get(key) or ())) for key in _PINS}
-
-
-def _digest(changes: Record) -> str:
-    return cache_key(encode(changes))
+def _unordered(record: Record) -> Record:
+    return record | {key: set(record[key] or ()) for key in PIN_KEYS if key in record}

@@ -20,7 +20,7 @@ from abipin.files import scratch_folder
 from abipin.manifest import Status
 from abipin.platforms import Cell
 from abipin.progress import Progress
-from abipin.specs import admits
+from abipin.specs import admits, name_of
 from abipin.toolchain.conda import create_environment, python_specs
 from abipin.toolchain.runners import runner_for
 from abipin.trials.consumers import ConsumerBuild, import_consumer
@@ -135,7 +135,7 @@ class _Scene:
             return pin, unpatched, unpatched
         index_channel(channel, plan.instructions)
         entries = (*changes.get("depends", [pin]), *changes.get("constrains", ()))
-        after = "; ".join(each for each in entries if each.split()[0] in project.provider.names)
+        after = " and ".join(each for each in entries if name_of(each) in project.provider.names)
         return after, unpatched, self._solve_and_import(channel, folder / "patched")
 
     def _pack_release(self, wheel: Artifact, channel: Path) -> None:

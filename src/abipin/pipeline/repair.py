@@ -1,29 +1,29 @@
 """After a break that was found late: patch the dependents, then rebuild with the right pins."""
 
 import shutil
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 from packaging.version import Version
 
-from abipin.artifacts.artifact import open_artifact
-from abipin.artifacts.http import download
-from abipin.artifacts.settings import as_url
 from abipin.building.bump import set_build_number
 from abipin.building.origins import INDEX
-from abipin.config.model import Project
-from abipin.config.promises import run_exports
+from abipin.building.recipes import Builder
+from abipin.config.promises import boundaries, require_reasons, run_exports
 from abipin.errors import AbipinError
 from abipin.files import scratch_folder
-from abipin.manifest import Entry, Manifest
+from abipin.manifest import Entry
 from abipin.pipeline.deploy import Deployed, deploy
 from abipin.pipeline.prepare import BuildOptions, prepare
 from abipin.platforms import NOARCH, Cell, host_platform, host_python
 from abipin.progress import Progress, silent
 from abipin.publish.destination import Destination
-from abipin.publish.upload import Waiver, latest_builds
+from abipin.publish.unfinished import CondaRelease, conda_releases, crossing, is_feedstock, outdated
+from abipin.publish.upload import Waiver
+from abipin.specs import implies, name_of
 from abipin.toolchain.runners import can_run
-from abipin.versions import same_version, version_or_none
+from abipin.versions import same_version
 
 
 @dataclass(frozen=True)
@@ -35,6 +35,7 @@ class Rebuild:
     build_number: int
     cells: tuple[Cell, ...]  # those that this machine can build, natively or with an emulator
     elsewhere: tuple[Cell, ...]  # those that need a machine of another platform
+    builder: Builder = "rattler-build"
 
 
 @dataclass(frozen=True)
@@ -42,6 +43,7 @@ class Repaired:
     patched: Deployed
     rebuilds: tuple[Rebuild, ...]
     published: tuple[Entry, ...]
+    left: tuple[str, ...] = ()  # for a feedstock to rebuild
 
     @property
     def exit_code(self) -> int:
@@ -50,7 +52,7 @@ class Repaired:
     @property
     def is_complete(self) -> bool:
         waiting = self.patched.patch and self.patched.patch.unserved
-        return not waiting and not any(rebuild.elsewhere for rebuild in self.rebuilds)
+        return not (waiting or self.left or any(each.elsewhere for each in self.rebuilds))
 
 
 def repair(
@@ -63,60 +65,87 @@ def repair(
 ) -> Repaired:
     """Serve the patch for the break at `version`, and then rebuild what exports the wrong pins."""
     project = destination.project
+    require_reasons(project)
     if not any(declared.version == version for declared in project.breaks):
         raise AbipinError(
             f"{project.file}: declares no break at {version}",
             f'add a [[breaks]] entry with version = "{version}", its kind and a reason',
         )
     progress("looking for releases with wrong run_exports")
-    manifest = destination.published()
-    if destination.is_embedded and not manifest.entries:
+    if destination.is_embedded and not destination.published().entries:
         raise AbipinError(
             f"{destination.out.path}: has no release to repair", "check --out and --to"
         )
-    rebuilds = list(_rebuilds(project, project.line_name(version), destination, manifest))
+
+    def wrong(release: CondaRelease) -> list[Entry]:
+        promised = run_exports(project, release.version)
+        return release.exporting(destination, partial(_is_wrong, promised, "lifting" in allow))
+
+    rebuilds = _rebuilds(destination, version, wrong)
     patched = deploy(destination, None, dry_run=dry_run, allow=allow, progress=progress)
-    published = []
-    for rebuild in (each for each in rebuilds if each.cells and not dry_run):
-        project = set_build_number(project, rebuild.version, rebuild.build_number).project
+    if dry_run:
+        return Repaired(patched, tuple(rebuilds), ())
+    published = [
+        entry for _, files in rebuilt(destination, rebuilds, allow, progress) for entry in files
+    ]
+    left = outdated(destination, version) if is_feedstock(destination) else []
+    return Repaired(patched, tuple(rebuilds), tuple(published), tuple(left))
+
+
+def outdated_by_boundaries(destination: Destination, version: Version) -> list[Rebuild]:
+    """The rebuilds of the releases in the line of `version` that export a pin across a boundary."""
+    project = destination.project
+    if not boundaries(project, project.line_name(version)):
+        return []
+    return _rebuilds(destination, version, partial(crossing, destination, project))
+
+
+def rebuilt(
+    destination: Destination,
+    rebuilds: Iterable[Rebuild],
+    allow: Collection[Waiver],
+    progress: Progress,
+) -> Iterator[tuple[Rebuild, list[Entry]]]:
+    """Build and publish what this machine can of each, with its build number in abipin.toml."""
+    for rebuild in (each for each in rebuilds if each.cells):
+        progress(f"Rebuilding {rebuild.version} with its new run_exports", stage=True)
+        project = set_build_number(
+            destination.project, rebuild.version, rebuild.build_number
+        ).project
         destination = Destination(project, destination.out, destination.name)
         _stage(destination, rebuild, progress)
         waivers: list[Waiver] = [*allow, "incomplete"]
         deployed = deploy(destination, rebuild.version, allow=waivers, progress=progress)
-        published += deployed.published
-    return Repaired(patched, tuple(rebuilds), tuple(published))
+        yield rebuild, deployed.published
+
+
+def _is_wrong(promised: Sequence[str], may_loosen: bool, exports: Sequence[str]) -> bool:
+    """Whether a rebuild is due. Tighter run_exports may come from a newer checkout."""
+    loosens = any(
+        name_of(old) == name_of(new) and not implies([new], old)
+        for old in exports
+        for new in promised
+    )
+    return not set(promised) <= set(exports) and (may_loosen or not loosens)
 
 
 def _rebuilds(
-    project: Project, line_name: str, destination: Destination, manifest: Manifest
-) -> Iterator[Rebuild]:
-    packages = [entry for entry in manifest.entries if entry.kind == "conda"]
-    for version in sorted({*filter(None, (version_or_none(each.version) for each in packages))}):
-        in_line = project.line_name_or_none(version) == line_name
-        if not in_line or version in project.line(version).broken:
-            continue
-        own = [entry for entry in packages if same_version(entry.version, str(version))]
-        offered = latest_builds(entry for entry in own if not manifest.withdrawal_of(entry))
-        promised = run_exports(project, version)
-        if wrong := [entry for entry in offered if not _exports(destination, entry, promised)]:
-            is_right = [entry for entry in offered if entry not in wrong]
-            spent = (entry.build_number + 1 for entry in own if entry not in is_right)
-            number = max(project.record(version).build_number, *spent)
-            cells = _cells(wrong, offered)
+    destination: Destination, version: Version, wrong_in: Callable[[CondaRelease], list[Entry]]
+) -> list[Rebuild]:
+    if is_feedstock(destination):
+        return []
+    project, rebuilds = destination.project, []
+    for release in conda_releases(destination, [project.line_name(version)]):
+        if wrong := wrong_in(release):
+            is_right = [entry for entry in release.offered if entry not in wrong]
+            spent = (each.build_number + 1 for each in release.published if each not in is_right)
+            number = max(project.record(release.version).build_number, *spent)
+            cells = _cells(wrong, release.offered)
             here = tuple(cell for cell in cells if can_run(cell.platform))
             elsewhere = tuple(cell for cell in cells if cell not in here)
-            yield Rebuild(version, tuple(promised), number, here, elsewhere)
-
-
-def _exports(destination: Destination, entry: Entry, promised: Sequence[str]) -> bool:
-    """Whether a package exports the promise: by the manifest, or else by the package itself."""
-    if entry.run_exports is not None:
-        return not entry.lacks_exports(promised)
-    channel = destination.channel_for(entry.version)
-    assert channel is not None
-    url = as_url(str(channel.locate(entry.platform, entry.filename)))
-    package = open_artifact(download(url, entry.filename, entry.sha256))
-    return set(promised) <= set(package.run_exports())
+            promised = tuple(run_exports(project, release.version))
+            rebuilds.append(Rebuild(release.version, promised, number, here, elsewhere))
+    return rebuilds
 
 
 def _cells(wrong: Sequence[Entry], offered: Sequence[Entry]) -> list[Cell]:
@@ -138,7 +167,7 @@ def _stage(destination: Destination, rebuild: Rebuild, progress: Progress) -> No
         if same_version(file.version, str(rebuild.version))
         and any(file.fits(cell.platform, cell.python) for cell in rebuild.cells)
     ]
-    options = BuildOptions(kinds=("conda",), cells=rebuild.cells)
+    options = BuildOptions(kinds=("conda",), cells=rebuild.cells, builder=rebuild.builder)
     with scratch_folder() as folder:
         for wheel in wheels:
             shutil.copyfile(wheel.fetch().path, folder / wheel.filename)

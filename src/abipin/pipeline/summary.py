@@ -15,10 +15,12 @@ from abipin.errors import AbipinError
 from abipin.findings import ABI_RULES, Finding, exit_code
 from abipin.gates.run import GateResult
 from abipin.manifest import GATES, Check, Entry, Status
-from abipin.patches.diff import FileDiff, signed_lines
+from abipin.patches.diff import FileDiff
 from abipin.pipeline.deploy import Deployed, Patch
 from abipin.pipeline.prepare import Prepared
 from abipin.pipeline.rehearsal import NAME as REHEARSAL
+from abipin.pipeline.repair import Rebuild
+from abipin.pipeline.served_changes import ServedChange
 from abipin.process import redact
 from abipin.report.audit import with_plan
 from abipin.report.findings import as_markdown, checks_as_markdown, tally_of
@@ -40,6 +42,8 @@ class Released:
     deployed: Deployed | None
     refusal: AbipinError | None
     report: Path
+    rebuilds: tuple[Rebuild, ...] = ()  # of earlier releases: done, or due after a dry run
+    left: tuple[str, ...] = ()  # what is still wrong with the destination's other releases
 
     @property
     def title(self) -> str:
@@ -106,7 +110,10 @@ def release_page(released: Released) -> Page:
         findings=tuple(released.findings) if released.prepared.gates else None,
         pins=_pins(released.project, released.version),
         rehearsal=_rehearsed(released),
-        notes=tuple(dict.fromkeys(each.note for each in released.trials if each.note)),
+        notes=(
+            *dict.fromkeys(each.note for each in released.trials if each.note),
+            *map(redact, released.left),
+        ),
         commands={name: redact(text) for name, text in released.commands.items()},
     )
     return with_plan(page, released.patch.plan) if released.patch else page
@@ -128,6 +135,8 @@ def _outcome(released: Released) -> tuple[Status, str, str]:
         return "passed", "Ready", "Every check passed. This was a dry run, so nothing is published."
     if warnings := released.prepared.warnings:
         return ("warning", "Published with warnings", redact(warnings[0].check.cause))
+    if released.left:
+        return "warning", "Published with warnings", redact(released.left[0])
     accepted = sum(finding.accepted for finding in released.findings)
     known = f", with {accepted:,} findings that abipin.toml accepts" if accepted else ""
     return "passed", "Published", f"Every gate and trial passed{known}."
@@ -142,7 +151,7 @@ def _gate_stage(gate: GateResult) -> Stage:
 
 def _patch_stage(patch: Patch) -> Stage:
     count = len(patch.plan.diff)
-    changes = f"{counted(count, 'dependent')} to patch" if count else "nothing to patch"
+    changes = f"{counted(count, 'dependent')} patched in all" if count else "nothing to patch"
     outcomes: tuple[tuple[Status, str], ...] = (
         ("passed", ", proved by the solver" if count else ""),
         ("failed", ", and the proof failed"),
@@ -178,6 +187,7 @@ def summary_rows(released: Released) -> list[SummaryRow]:
     return [
         *_break_rows(released),
         SummaryRow("Pins", f"run_exports: {pins}"),
+        *_earlier_rows(released),
         *_patch_rows(released),
         *_check_rows(released),
         *(SummaryRow("Note", note) for note in released.notes),
@@ -257,28 +267,66 @@ def _by_rule(findings: Iterable[Finding]) -> str:
     return ", ".join(parts)
 
 
+def _earlier_rows(released: Released) -> Iterator[SummaryRow]:
+    is_dry = released.deployed is not None and released.deployed.dry_run
+    for each in released.rebuilds:
+        verb, pins = "would be" if is_dry else "is", "; ".join(each.run_exports)
+        text = f"{each.version} {verb} repaired: its build {each.build_number} exports {pins}"
+        yield SummaryRow("Earlier", text)
+    if released.rebuilds and not is_dry:
+        config = released.project.file.name
+        yield SummaryRow(
+            "Earlier", f"Commit {config} and recipe/, which have the new build numbers."
+        )
+    for text in released.left:
+        yield SummaryRow("Earlier", text, "warning")
+
+
+def _change_rows(patch: Patch) -> Iterator[SummaryRow]:
+    """What this run changes, without the patches that the channel had before it."""
+    changes = [(each.file, _change_text(each)) for each in patch.changes]
+    changes += [
+        (each.file, _repinning(each)) for each in patch.plan.diff if each.file in patch.unserved
+    ]
+    for file, text in changes[:MAX_FILES]:
+        yield SummaryRow("Patch", f"{file}: {text}")
+    if len(changes) > MAX_FILES:
+        yield SummaryRow("Patch", f"The report has {len(changes) - MAX_FILES:,} more.")
+    if earlier := {each.file for each in patch.plan.diff} - {file for file, _ in changes}:
+        yield SummaryRow(
+            "Patch", f"Patched before, and unchanged: {counted(len(earlier), 'file')}."
+        )
+    elif not changes and not patch.plan.findings:
+        yield SummaryRow("Patch", "No package in the destination's channel needs one.")
+
+
+def _change_text(change: ServedChange) -> str:
+    return _repinning(change) if change.action == "repinned" else change.action
+
+
+def _repinning(change: ServedChange | FileDiff) -> str:
+    def pins(lines: Sequence[str], key: str) -> str:
+        own = (each.removeprefix(f"{key}: ") for each in lines if each.startswith(f"{key}: "))
+        return " and ".join(own)
+
+    parts = []
+    keys = {line.partition(":")[0] for line in (*change.removed, *change.added)}
+    for key in sorted(keys, key=lambda each: (each != "depends", each)):
+        old, new = pins(change.removed, key), pins(change.added, key)
+        text = f"{old} becomes {new}"
+        if not (old and new):
+            text = f"gains {new}" if new else f"loses {old}"
+        parts.append(text if key == "depends" else f"{text} under {key}")
+    return "; ".join(parts)
+
+
 def _patch_rows(released: Released) -> Iterator[SummaryRow]:
     if patch := released.patch:
-        if not patch.plan.diff:
-            yield SummaryRow("Patch", "No package in the destination's channel needs one.")
-        planned = {each.file: (each.removed, each.added) for each in patch.plan.diff}
-        for file, sides in list(planned.items())[:MAX_FILES]:
-            old, new = ("; ".join(side).replace("depends: ", "") or "nothing" for side in sides)
-            yield SummaryRow("Patch", f"{file}: {old} becomes {new}")
-        if len(planned) > MAX_FILES:
-            yield SummaryRow("Patch", f"The report has {len(planned) - MAX_FILES:,} more.")
-        served_now = {c for c in patch.changes if planned.get(c.file) == (c.removed, c.added)}
-        if served_now:
-            files = counted(len(served_now), "file")
-            yield SummaryRow(
-                "Patch", f"Against what the channel served before, this repins {files}."
-            )
-        for served in (each for each in patch.changes if each not in served_now):
-            lines = "; ".join(signed_lines(served.removed, served.added))
-            yield SummaryRow("Served", f"{served.file} is {served.action}{lines and ': '}{lines}")
+        yield from _change_rows(patch)
         for finding in (*patch.plan.findings, *patch.findings):
             if finding.severity != "info":
-                yield SummaryRow("Patch", f"{finding.subject}: {finding.cause}", "warning")
+                text = f"{finding.subject}: {finding.cause} {finding.fix}".strip()
+                yield SummaryRow("Patch", text, "warning")
         if patch.unserved:
             text = f"The channel does not serve this yet. Ask its owners to apply {patch.handover}."
             yield SummaryRow("Patch", text, "warning")

@@ -2,6 +2,7 @@
 
 import contextlib
 import random
+import shlex
 import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -17,6 +18,7 @@ from abipin.config.model import Project
 from abipin.errors import AbipinError
 from abipin.files import locked
 from abipin.manifest import MANIFEST_FILE, Entry, Kind, Manifest, Withdrawal
+from abipin.manifest.served import ManifestContext, ServedFile
 from abipin.progress import caution
 from abipin.publish.backends.base import (
     ChangedMeanwhile,
@@ -27,6 +29,7 @@ from abipin.publish.backends.base import (
 )
 from abipin.publish.backends.folder import FileManifestStore, FolderChannel, FolderIndex
 from abipin.publish.history import ever_served
+from abipin.publish.instructions import by_file, removed_by, served_patch
 from abipin.publish.outdir import OutputDir, is_prerelease
 from abipin.publish.removals import NamedFile, removed_files
 from abipin.text import suggest
@@ -62,6 +65,13 @@ class Destination:
     def is_embedded(self) -> bool:
         return self.name == LOCAL
 
+    @property
+    def option(self) -> str:
+        """The end of a command line that names it; nothing for the default one."""
+        if not self.is_embedded:
+            return f" --to {self.name}"
+        return "" if self.out.path == Path("dist") else f" --out {shlex.quote(str(self.out.path))}"
+
     def run(self, work: Callable[[], T], *, writes: bool) -> T:
         """Do `work` alone on this machine, and again if a run elsewhere came in between."""
         restarts = 0
@@ -93,13 +103,12 @@ class Destination:
 
         def read() -> Manifest:
             listed = [*self.holdings(self.index), *self.holdings(self.channel)]
-            listed += self._prereleases()
-            entries = (_entry(f, f.sha256) for f in listed if f.sha256 and f.platforms)
-            return self.manifest().with_entries(entries)
+            return self.manifest().with_entries(entries_of([*listed, *self.prereleases()]))
 
         return self.run(read, writes=False)
 
-    def _prereleases(self) -> list[ListedFile]:
+    def prereleases(self) -> list[ListedFile]:
+        """The holdings of the channel of pre-releases."""
         try:
             return self.holdings(self.label)
         except RequestRefused as error:  # as some servers answer for one that does not exist
@@ -111,7 +120,7 @@ class Destination:
         names = self.project.provider.names
         wheels = [each for each in self.listing(self.index) if each.kind == "wheel"]
         files = [*wheels, *ever_served(self.channel, self.holdings(self.channel), names, wheels)]
-        files += ever_served(self.label, self._prereleases(), names, wheels)
+        files += ever_served(self.label, self.prereleases(), names, wheels)
         manifest = self.manifest()
         recorded = [each.version for each in manifest.entries]
         recorded += [each.version for each in manifest.withdrawals]
@@ -119,16 +128,38 @@ class Destination:
         return Published(files, [each for each in versions if not each.is_prerelease])
 
     def manifest(self) -> Manifest:
-        """Its manifest. A missing one starts from the withdrawals that it serves."""
-        stored = self.manifests.read()
-        return stored if stored != Manifest() else self._served_withdrawals()
+        """Its manifest, with this project's files and withdrawals alone."""
+        return self._part_of(self._whole_manifest())
 
     def update_manifest(self, change: Callable[[Manifest], Manifest]) -> Manifest:
-        changed = change(self.manifest())
-        self.manifests.write(changed)
+        """Change what `manifest` gives, and keep what other projects have recorded."""
+        whole = self._whole_manifest()
+        changed = change(self._part_of(whole))
+        self.manifests.write(whole.with_part(self.project.provider.names, changed))
         return changed
 
-    def _served_withdrawals(self) -> Manifest:
+    def _whole_manifest(self) -> Manifest:
+        return self.manifests.read(ManifestContext(self.project.provider.names, self._served_files))
+
+    def _part_of(self, whole: Manifest) -> Manifest:
+        """The project's part. One that was lost starts from the withdrawals that are served."""
+        names = self.project.provider.names
+        part = whole.part_of(names)
+        if whole.project_of(names):
+            return part
+        return part.with_withdrawals(self._served_withdrawals())
+
+    def _served_files(self) -> dict[str, ServedFile]:
+        channels = self.owned_channels()
+        patch = served_patch(channels)
+        instructions, removed = dict(by_file(patch)), removed_by(patch)
+        return {
+            file: ServedFile(record, instructions.get(file, {}), file in removed)
+            for channel in channels
+            for file, record in by_file(channel.unpatched(()))
+        }
+
+    def _served_withdrawals(self) -> list[Withdrawal]:
         """What an index or a channel that abipin writes has yanked or removed of the provider."""
         wheels = self.listing(self.index) if self.index and self.index.can_withdraw else []
         gone: list[ListedFile | NamedFile] = [file for file in wheels if file.yanked]
@@ -144,7 +175,7 @@ class Destination:
             is_whole = not any(same_version(each.version, file.version) for each in offered)
             build = None if is_whole else file.filename
             withdrawals.append(Withdrawal(file.version, RECOVERED_REASON, build))
-        return Manifest(patches={}).with_withdrawals(withdrawals)
+        return withdrawals
 
     def list_nothing_new(self) -> None:
         """Pass over the channels' new files, which have no patch yet and may be half copied."""
@@ -206,6 +237,11 @@ class Destination:
         elif channel:
             opened = AnacondaChannel if channel.kind == "anaconda" else ServerChannel
             self.channel, self.label = opened(channel), opened(channel, prereleases=True)
+
+
+def entries_of(files: Iterable[ListedFile]) -> list[Entry]:
+    """What a listing tells of its files, for those that have a hash and a platform."""
+    return [_entry(file, file.sha256) for file in files if file.sha256 and file.platforms]
 
 
 def _entry(file: ListedFile, sha256: str) -> Entry:

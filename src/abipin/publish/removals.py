@@ -1,7 +1,7 @@
 """Withdrawals as patch instructions."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 from abipin.channel.repodata import Instructions, Repodata, no_instructions, records_of
@@ -38,6 +38,15 @@ def removals(
                 yield filename
 
     return {subdir: set(withdrawn(records)) for subdir, records in repodata.items()}
+
+
+def as_removals(files: Iterable[str]) -> Removals:
+    """Files that are named as "subdir/filename", by subdir."""
+    by_subdir: Removals = {}
+    for file in files:
+        subdir, _, filename = file.partition("/")
+        by_subdir.setdefault(subdir, set()).add(filename)
+    return by_subdir
 
 
 def with_removals(

@@ -85,7 +85,8 @@ class _StatusReader:
     def __init__(self, destination: Destination, tags: Mapping[Version, str]) -> None:
         self._project, self._destination, self._tags = destination.project, destination, tags
         self._manifest: Manifest = destination.manifest()
-        waiting = (file.entry for file in destination.out.staged())
+        staged = (file.entry for file in destination.out.staged())
+        waiting = (entry for entry in staged if entry.name in self._project.provider.names)
         self._expected = self._manifest.with_entries(waiting)
         self._listings: dict[Target, list[ListedFile]] = {}
         self._holdings = functools.cache(destination.holdings)

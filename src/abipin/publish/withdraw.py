@@ -65,6 +65,7 @@ def withdraw(
 ) -> Withdrawn:
     """Carry out a request, unless dependents could then no longer be installed.
 
+    An undo serves no new cap: `restore` in pipeline/restore.py does that first.
     `confirm` is asked about those. `force` goes on without asking, also where they are not known.
     """
     seen = destination.run(partial(_preview, destination, request, progress), writes=False)

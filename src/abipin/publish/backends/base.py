@@ -14,6 +14,7 @@ from abipin.channel.apply import apply_by_subdir
 from abipin.channel.repodata import Instructions, Repodata
 from abipin.errors import AbipinError, NotFoundError, RefusedError
 from abipin.manifest import Entry, Manifest, Withdrawal
+from abipin.manifest.served import ManifestContext
 from abipin.publish.outdir import StagedFile
 
 # Long enough that one look at a large channel downloads each subdir once.
@@ -23,7 +24,7 @@ FRESH_SECONDS = 20.0
 class ManifestStore(Protocol):
     """Where a destination's manifest is kept."""
 
-    def read(self) -> Manifest: ...
+    def read(self, context: ManifestContext) -> Manifest: ...
     def write(self, manifest: Manifest) -> None: ...
 
 

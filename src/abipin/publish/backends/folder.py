@@ -18,6 +18,7 @@ from abipin.channel.index import (
 from abipin.channel.repodata import Instructions, Repodata
 from abipin.files import copy_atomic, sha256_of, write_atomic
 from abipin.manifest import Entry, Manifest, Withdrawal, read_manifest, write_manifest
+from abipin.manifest.served import ManifestContext
 from abipin.publish.backends.base import OwnedChannel, Target, channel_listing
 from abipin.publish.outdir import OutputDir, StagedFile
 from abipin.publish.removals import NamedFile
@@ -29,8 +30,8 @@ class FileManifestStore:
     def __init__(self, path: Path) -> None:
         self._path = path
 
-    def read(self) -> Manifest:
-        return read_manifest(self._path)
+    def read(self, context: ManifestContext) -> Manifest:
+        return read_manifest(self._path, context)
 
     def write(self, manifest: Manifest) -> None:
         write_manifest(self._path, manifest)
