@@ -116,7 +116,10 @@ LinePinsJson = _object(
 PinsJson = _object(pins=[LinePinsJson])
 
 # matrix, bump, feedstock, init and cache
-JobJson = _object(line=str, platform=str, python=str, kind=str, identifier=str, runner=str)
+JobJson = _object(
+    line=str, platform=str, python=str, kind=str, identifier=str, runner=str,
+    pythons=_optional(str), sdist=_optional(bool),
+)
 MatrixJson = _object(include=[JobJson])
 ChangeJson = _object(package=str, old=str | None, new=str | None)
 BumpJson = _object(files=[Text], changes=[ChangeJson], notes=[str])
@@ -128,7 +131,7 @@ FeedstockJson = _object(
     recipe=Text, builder=str, ok=bool, outputs=[OutputExportsJson], diff=str | None,
     request=str | None, written=bool,
 )
-InitJson = _object(files=[Text], workflows=[Text], to_do=[str])
+InitJson = _object(files=[Text], workflows=[Text], to_do=[str], notes=[str])
 AreaJson = _object(name=str, entries=int, bytes=int)
 CacheJson = _object(folder=Text, areas=[AreaJson], freed=int, limit=int | None)
 

@@ -33,6 +33,7 @@ from abipin.files import write_atomic
 from abipin.findings import UNKNOWN, Finding
 from abipin.manifest import KINDS, Entry, Manifest, Withdrawal
 from abipin.patches.lint import lint
+from abipin.pipeline.abi3 import try_in_every_cell
 from abipin.pipeline.inforce import CAP_KEPT, InForce
 from abipin.pipeline.regate import with_current_verdicts
 from abipin.pipeline.served_changes import ServedChange, served_changes, undecided_pairs
@@ -116,6 +117,8 @@ def deploy(
     Every refusal comes before the first write. Any other failure is fixed by running again.
     """
     require_reasons(destination.project)
+    if version:
+        try_in_every_cell(destination, version, progress)
     names = destination.project.provider.names
     staged = gated_files(destination.out, version) if version else []
     files = [file for file in staged if file.entry.name in names]

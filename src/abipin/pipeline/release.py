@@ -11,6 +11,7 @@ from abipin.errors import AbipinError, RefusedError
 from abipin.files import write_atomic
 from abipin.pipeline.deploy import PatchRefused, deploy
 from abipin.pipeline.prepare import BuildOptions, prepare
+from abipin.pipeline.readiness import Publishing
 from abipin.pipeline.repair import outdated_by_boundaries, rebuilt
 from abipin.pipeline.summary import Released, release_page
 from abipin.progress import Progress, silent
@@ -34,7 +35,12 @@ def release(
 ) -> Released:
     """Prepare, deploy and report. Raises if it cannot start; a later error is the `refusal`."""
     require_reasons(destination.project)
-    options = BuildOptions(builder=builder, rehearse=True, platforms=tuple(platforms))
+    options = BuildOptions(
+        builder=builder,
+        rehearse=True,
+        platforms=tuple(platforms),
+        publishing=Publishing(allow, dry_run),
+    )
     prepared = prepare(destination, version, source, pythons, options, progress)
     deployed, patch, refusal = None, None, prepared.refusal
     if refusal is None:
