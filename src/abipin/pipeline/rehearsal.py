@@ -118,7 +118,7 @@ class _Scene:
         for wheel in releases:
             self._pack_release(wheel, channel)
         pin = _loose_pin(self.build)
-        depends = [pin, *self._in_conda(self.build.consumer.requires)]
+        depends = [pin, *self._in_conda(self.build.requires)]
         host = [f"{self.build.provider.name} {self.build.against}"]
         package = pack_wheel(self.build.wheel(), self.cell, depends, channel, host)
         index_channel(channel)
