@@ -158,7 +158,7 @@ class _DocumentReader:
 @functools.lru_cache(maxsize=1 << 14)
 def _typed(text: str, tag: str | None, implicit: tuple[bool, bool]) -> Any:
     if tag in (None, "!"):
-        tag = _RESOLVER.resolve(yaml.ScalarNode, text, implicit)  # type: ignore[no-untyped-call]
+        tag = _RESOLVER.resolve(yaml.ScalarNode, text, implicit)
     if tag == _TAG + "str":
         return text
     if tag == _TAG + "merge":

@@ -4,6 +4,7 @@ As in conda-forge's engine, a faulty condition or action does no harm until a re
 """
 
 import os
+import re
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -16,6 +17,8 @@ from abipin.text import suggest
 MAX_RULE_FILE_BYTES = 4 << 20
 REMOVE_IT = "remove it"  # the fix for a key that is like no known one
 RULE_FILE_ENDINGS = (".yaml", ".yml")
+_MILLISECONDS = range(10**11, 10**14)  # the years 1973 to 5138
+_NUMBER = re.compile(r"[0-9]+(\.[0-9]*)?")
 
 
 class ClauseError(Exception):
@@ -66,7 +69,25 @@ def rule_files(folder: Path) -> list[Path]:
 
 
 def load_rules(folder: Path) -> list[Rule]:
-    return [rule for path in rule_files(folder) for rule in load_file(path)]
+    """The rules to apply. Raises for a timestamp in another unit, which would match wrongly."""
+    rules = [rule for path in rule_files(folder) for rule in load_file(path)]
+    for rule in rules:
+        for clause in rule.conditions:
+            for value in clause.value if isinstance(clause.value, list) else [clause.value]:
+                if problem := wrong_time_unit(clause.key, value):
+                    raise FileError(rule.source, clause.line, problem)
+    return rules
+
+
+def wrong_time_unit(key: str, value: Any) -> str | None:
+    """What is wrong with a condition's timestamp that is not in milliseconds; else None."""
+    if not (key.removeprefix("not_").startswith("timestamp") and _NUMBER.fullmatch(str(value))):
+        return None
+    number = int(str(value).partition(".")[0])
+    if not number or number in _MILLISECONDS:
+        return None
+    fix = f"write {number}000" if number * 1000 in _MILLISECONDS else "use 13 digits"
+    return f"{key} is in milliseconds, not seconds or any other unit; {fix}"
 
 
 def load_file(path: Path) -> list[Rule]:

@@ -16,7 +16,7 @@ from abipin.patches.bounds import pep440
 from abipin.patches.conditions import CONDITION_KEYS, HAS_KEYS, compile_condition
 from abipin.patches.globs import OPTIONAL_TAIL, listed, literal_prefix, matcher
 from abipin.patches.lint.problems import Problem, error, warning
-from abipin.patches.rules import REMOVE_IT, Clause, ClauseError, Rule
+from abipin.patches.rules import REMOVE_IT, Clause, ClauseError, Rule, wrong_time_unit
 from abipin.specs import can_be_met, name_of, why_invalid
 from abipin.text import suggest
 
@@ -28,7 +28,6 @@ _ARGUMENTS = {
     "loosen": ("name", "max_pin", "upper_bound"),
 }
 _SAMPLE = {"name": "sample", "version": "1.2.3", "build": "h0_0", "build_number": 0}
-_MILLISECONDS = range(10**11, 10**14)  # the years 1973 to 5138
 
 
 def check_rule(rule: Rule) -> Iterator[Problem]:
@@ -92,11 +91,8 @@ def _check_operand(rule: Rule, clause: Clause, key: str, value: Any) -> Iterator
         yield error(rule, clause.line, "wrong-type", message)
     elif key.startswith("version") and not isinstance(value, str):
         yield _read_as_number(rule, clause._replace(value=value))
-    elif key.startswith("timestamp") and str(value).isdecimal():
-        if int(value) and int(value) not in _MILLISECONDS:
-            fix = f"write {value}000" if int(value) * 1000 in _MILLISECONDS else "use 13 digits"
-            message = f"{clause.key} is in milliseconds, not seconds or any other unit; {fix}"
-            yield error(rule, clause.line, "timestamp-unit", message)
+    elif problem := wrong_time_unit(clause.key, value):
+        yield error(rule, clause.line, "timestamp-unit", problem)
     elif key.startswith(("build_number", "timestamp")) and not _is_count(value):
         yield error(rule, clause.line, "wrong-type", f"{clause.key} takes a whole number")
     else:
