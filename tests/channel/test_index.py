@@ -11,11 +11,12 @@ import rattler.index
 
 from abipin.channel import records
 from abipin.channel.index import index_channel, stored_instructions, unpatched_repodata
-from abipin.channel.repodata import no_instructions, read_repodata, records_of
+from abipin.channel.repodata import all_entries_of, no_instructions, read_repodata, records_of
 from abipin.channel.solve import Solver
 from abipin.errors import AbipinError
 from support.packages import add_package, instructions_for, record
 from support.publishing import timeless
+from support.rebuilds import redated
 
 APP = "app-1.0-0.conda"
 CAP = {"noarch": instructions_for({APP: {"depends": ["lib <2"]}})}
@@ -88,10 +89,11 @@ def test_damaged_instructions_stop_the_indexing(channel):
 
 def test_a_second_run_changes_nothing_and_opens_no_package(channel, monkeypatch):
     index_channel(channel, CAP)
-    for listing in channel.glob("*/repodata_from_packages.json"):
+    for listing in channel.glob("*/.fingerprints"):
         os.utime(listing, ns=(listing.stat().st_mtime_ns + 10**8,) * 2)  # clocks tick coarsely
     before = state(channel)
     monkeypatch.delattr(records, "_read")
+    monkeypatch.delattr(records, "_sha256")
     assert not index_channel(channel, CAP)
     assert not index_channel(channel)
     assert state(channel) == before
@@ -108,6 +110,57 @@ def test_records_follow_the_files_on_disk(channel):
     app = listed["noarch"]["packages.conda"][APP]
     assert app["depends"] == ["lab"]
     assert app["sha256"] == hashlib.sha256(replaced.read_bytes()).hexdigest()
+
+
+@pytest.mark.parametrize("hours", [-1, 1])
+def test_a_rebuild_of_the_same_size_gets_its_hash_whatever_the_clocks_say(channel, hours):
+    package = channel / "noarch" / APP
+    when = (package.stat().st_mtime_ns + hours * 3600 * 10**9,) * 2
+    os.utime(package, ns=when)
+    index_channel(channel)
+    package.write_bytes(redated(package.read_bytes()))
+    for path in (package, *channel.glob("noarch/*")):
+        os.utime(path, ns=when)
+    assert index_channel(channel)
+    served = read_repodata(channel / "noarch/repodata.json")["packages.conda"][APP]
+    assert served["sha256"] == hashlib.sha256(package.read_bytes()).hexdigest()
+
+
+def test_a_copied_channel_is_hashed_and_not_unpacked(channel, monkeypatch):
+    index_channel(channel, CAP)
+    monkeypatch.delattr(records, "_read")
+    assert not index_channel(shutil.copytree(channel, channel.with_name("copy")))
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"schema_version": 3, "depends": ["lib>=1"]},
+        {"depends": ['lib >=1[when="__unix"]']},
+        {"extra_depends": {"gpu": ["lib >=1"]}},
+    ],
+    ids=["schema", "condition", "extra"],
+)
+def test_what_older_clients_cannot_read_is_served_under_v3(channel, fields):
+    add_package(channel, record("new") | fields)
+    patch = {"linux-64": instructions_for({"new-1.0-0.conda": {"constrains": ["lib <2"]}})}
+    index_channel(channel, patch)
+    served = json.loads((channel / "linux-64/repodata.json").read_text())
+    assert set(served["packages.conda"]) == {"lib-1.0-0.conda"}
+    assert served["info"]["repodata_revisions"]["v3"]["n_packages"] == 1
+    new = served["v3"]["conda"]["new-1.0-0"]
+    assert all(each.startswith('lib[version="') for each in all_entries_of(new))
+    assert Solver([channel]).solve(["new", "lib"], "linux-64").versions["lib"] == "1.0"
+    assert not index_channel(channel)
+    (channel / "linux-64/patch_instructions.json").unlink()
+    assert stored_instructions(channel)["linux-64"] == patch["linux-64"]
+
+
+def test_the_patch_in_force_outlives_the_file_that_conda_index_leaves_for_shards(channel):
+    index_channel(channel, CAP)
+    (channel / "noarch/patch_instructions.json").write_text('{"app":{}}\n')
+    index_channel(channel)
+    assert stored_instructions(channel)["noarch"] == CAP["noarch"] and chosen(channel) == "1.0"
 
 
 def test_runs_at_the_same_time_lose_nothing(channel):

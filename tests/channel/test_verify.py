@@ -111,6 +111,53 @@ def test_other_platforms_have_their_virtual_packages(subdir, system):
     assert exit_code(verify(channel, {}, breaks=breaks)) == 1
 
 
+@pytest.mark.parametrize(
+    "need",
+    ["__cuda_arch >=7.5", "__cuda_arch 8.6.*", "__cuda >=11,<12", "__archspec 1.* x86_64_v3",
+     "__archspec * zen*", "__glibc <2.28"],
+)  # fmt: skip
+def test_a_file_that_some_machine_can_install_is_proved(need):
+    channel = {"linux-64": repodata_of(*LIBS, record("app", depends=["lib", need]))}
+    assert exit_code(verify(channel, pin("lib <2", need), breaks=BREAKS)) == 0
+    assert exit_code(verify(channel, {}, breaks=BREAKS)) == 1
+
+
+def test_no_machine_has_two_cpus_or_another_system():
+    for needs in (["__archspec * zen3", "__archspec * skylake"], ["__win"]):
+        channel = {"linux-64": repodata_of(*LIBS, record("app", depends=["lib", *needs]))}
+        assert exit_code(verify(channel, pin("lib <2", *needs))) == 2
+
+
+@pytest.mark.parametrize("condition", ["__cuda", "__win"])
+def test_a_conditional_dependency_is_capped_under_its_condition(condition):
+    needed, capped = (f'lib[version="{each}",when="{condition}"]' for each in (">=1", "<2"))
+    channel = {"linux-64": repodata_of(*LIBS, record("app", depends=[needed]))}
+    assert exit_code(verify(channel, {}, breaks=BREAKS)) == 1
+    assert exit_code(verify(channel, pin(needed, capped), breaks=BREAKS)) == 0
+    assert outcome(verify(channel, pin(needed, "lib <2"))) == ([("made-mandatory", KEY)], 1)
+
+
+@pytest.mark.parametrize(
+    ("change", "rule"),
+    [
+        ({"constrains": ["lib <2"]}, "patch-proved"),
+        ({"constrains": ["lib <1"]}, "uninstallable"),
+        ({"depends": ["lib <2"]}, "made-mandatory"),
+        ({"license": "MIT"}, "broken-pair"),
+    ],
+)
+def test_an_extra_is_capped_by_a_constraint_and_stays_installable(change, rule):
+    channel = {"linux-64": repodata_of(*LIBS, record("app", extra_depends={"gpu": ["lib >=1"]}))}
+    found = verify(channel, {"linux-64": instructions_for({APP: change})}, breaks=BREAKS)
+    assert [each.rule for each in found] == [rule]
+
+
+def test_a_removal_may_not_take_away_what_an_extra_needs():
+    channel = {"linux-64": repodata_of(*LIBS, record("app", extra_depends={"gpu": ["lib >=2"]}))}
+    removal = {"linux-64": instructions_for(remove=["lib-2.0-0.conda"])}
+    assert ("uninstallable", KEY) in outcome(verify(channel, removal))[0]
+
+
 def test_unsolvable_is_a_result_and_unreachable_an_error(tmp_path):
     index_channel(tmp_path)
     solution = Solver([tmp_path]).solve(["absent"], "linux-64")

@@ -6,7 +6,7 @@ from abipin.channel.repodata import records_of
 from abipin.patches.actions import ACTIONS
 from abipin.patches.engine import generate
 from abipin.patches.rules import parse_rules
-from support.packages import record
+from support.packages import record, repodata_of
 
 DEPENDS = ["lib >=1.2.3,<2.0a0", "tool 4.5.6 h0_1", "free >=7.1"]
 LIB, TOOL, FREE = DEPENDS
@@ -45,3 +45,15 @@ def test_an_action_changes_its_field_and_no_other(action, value, expected):
 
 def test_every_action_has_a_case():
     assert {action for action, _, _ in CASES} == set(ACTIONS)
+
+
+def test_conditions_and_extras_come_through_a_rule_whole():
+    conditional = 'lib[version=">=1",when="__cuda and python>=3"]'
+    app = record("app", depends=[conditional, "zlib >=1"], extra_depends={"gpu": ["lib >=1"]})
+    actions = [f"tighten_depends: {{name: {name}, upper_bound: '2'}}" for name in ("lib", "zlib")]
+    text = f"if: {{name: app}}\nthen: [{', '.join(actions)}, add_constrains: lib <2]"
+    instructions = generate(parse_rules(text, "r.yaml"), repodata_of(app), "linux-64")
+    assert instructions["packages.conda"]["app-1.0-0.conda"] == {
+        "depends": [conditional, "zlib >=1,<2.0a0"],
+        "constrains": ["lib <2"],
+    }

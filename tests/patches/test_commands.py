@@ -59,6 +59,25 @@ def test_generate_from_a_file_keeps_its_output_when_the_input_is_truncated(proje
     assert output.read_text() == written
 
 
+@pytest.mark.parametrize(
+    "words", [["generate"], ["diff"], ["verify"], ["diff", "--explain", "app-1.0-0.conda"]]
+)
+def test_a_timestamp_in_seconds_stops_what_applies_the_rule(project, words):
+    rule = "if:\n  name: app\n  timestamp_lt: 1700000000\nthen: [add_depends: lib <2]\n"
+    (project / "rules/app.yaml").write_text(rule)
+    line = error_line("patch", *words, *INPUTS)
+    assert "app.yaml:3" in line and "write 1700000000000" in line
+    assert not (project / "patch_instructions").exists()
+
+
+def test_generate_into_a_sharded_channel_keeps_its_withdrawals(project):
+    index_channel(project / "channel", {"linux-64": instructions_for(remove=["lib-2.0-0.conda"])})
+    stored = project / "channel/linux-64/patch_instructions.json"
+    stored.write_text('{"app":{},"lib":{}}\n')
+    patch("generate", *INPUTS, "--output", "channel")
+    assert read_instructions(stored) == EXPECTED | {"remove": ["lib-2.0-0.conda"]}
+
+
 def test_generate_from_a_channel_starts_from_unpatched_repodata(project):
     index_channel(project / "channel", {"linux-64": EXPECTED})
     outputs = json.loads(patch("generate", *INPUTS, "--output", "out", "--json"))["outputs"]

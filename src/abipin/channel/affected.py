@@ -4,7 +4,7 @@ from collections import defaultdict, deque
 from collections.abc import Collection, Mapping
 from typing import NamedTuple
 
-from abipin.channel.repodata import Record, Repodata, records_of
+from abipin.channel.repodata import Record, Repodata, entries_of, optional_entries_of, records_of
 from abipin.platforms import file_key
 from abipin.specs import admits, admits_build, name_of, why_invalid
 
@@ -44,7 +44,7 @@ def affected_by(
             records[record["name"]][ListedPackage(subdir, filename, record["name"])] = record
         for filename, record in records_of(patched[subdir]):
             file = ListedPackage(subdir, filename, record["name"])
-            for entry in record.get("depends") or ():
+            for entry in (*entries_of(record, ["depends"]), *optional_entries_of(record)):
                 users[name_of(entry)][entry].append(file)
 
     def is_admitted(entry: str, file: ListedPackage) -> bool:

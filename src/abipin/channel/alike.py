@@ -12,6 +12,7 @@ from pathlib import Path
 import msgspec
 import rattler
 
+from abipin.artifacts.revisions import needs_v3
 from abipin.channel.affected import ListedPackage
 from abipin.channel.repodata import SECTIONS, Repodata, entries_of, section_of
 from abipin.channel.solve import Solution, Solver, SolveTimeout
@@ -59,10 +60,15 @@ class FileSolver:
         return {each.file_name: each for each in self.solver.staged_records(subdir, name)}
 
     def _requirements(self, file: ListedPackage) -> bytes | None:
-        """The file's record without its identity; None if a twin that differs hides it."""
+        """The file's record without its identity; None if no stand-in would do.
+
+        That is so if a twin that differs hides it, or if its extras or conditions may name it.
+        """
         repodata, twin = self._staged[file.subdir], file.filename.replace(".tar.bz2", ".conda")
         record = repodata[section_of(file.filename)][file.filename]
         if entries_of(repodata.get(SECTIONS[1], {}).get(twin, record)) != entries_of(record):
+            return None
+        if needs_v3(record):
             return None
         kept = {key: value for key, value in record.items() if key not in _IDENTITY}
         return msgspec.json.encode(kept | {"subdir": file.subdir}, order="sorted")

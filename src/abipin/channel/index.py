@@ -13,9 +13,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import Protocol
 
-from abipin.artifacts.compressed import zstd
+from abipin.artifacts.compressed import read_json_text, zstd
 from abipin.artifacts.revisions import with_v3
 from abipin.channel.apply import apply_instructions
+from abipin.channel.fingerprints import FINGERPRINTS_FILE, fingerprints_in
 from abipin.channel.records import (
     INDEXED_AT,
     RUN_EXPORTS_FILE,
@@ -38,10 +39,10 @@ from abipin.channel.repodata import (
     encode,
     no_instructions,
     only_files,
-    read_instructions,
     read_repodata,
     records_of,
     section_of,
+    stored_patch,
 )
 from abipin.files import locked, replacing
 from abipin.platforms import NOARCH
@@ -115,9 +116,9 @@ class SubdirIndex:
         return live | ours | {"info": info | ours.get("info", {}), "repodata_version": version}
 
     def text_of(self, repodata: Repodata) -> bytes:
-        """Repodata as it is served: a record that another indexer put under `v3` stays there."""
-        v3 = repodata_in(self.live) and document_in(self.live).get("v3")
-        return encode(with_v3(repodata, v3) if v3 else repodata)
+        """Repodata as it is served: `v3` has what needs it, and what another indexer put there."""
+        v3 = document_in(self.live).get("v3") if repodata_in(self.live) else None
+        return encode(with_v3(repodata, v3 or {}))
 
     def is_in(self, store: IndexStore) -> bool:
         held = (store.read(self.subdir, name) == text for name, text in self.sources.items())
@@ -149,6 +150,13 @@ def write_index(store: IndexStore, indexes: Iterable[SubdirIndex]) -> bool:
     for each in pending:
         _serve(store, each.subdir, each.text_of(each.served))
     return bool(pending)
+
+
+def write_fingerprints(store: IndexStore, indexes: Iterable[SubdirIndex]) -> None:
+    """Store what spares the next run the hashing. No client reads it, so it is no change."""
+    for each in indexes:
+        if fingerprints_in(store.read(each.subdir, FINGERPRINTS_FILE)) != each.listing.fingerprints:
+            store.write(each.subdir, FINGERPRINTS_FILE, encode(each.listing.fingerprints))
 
 
 def _serve(store: IndexStore, subdir: str, text: bytes) -> None:
@@ -183,16 +191,19 @@ def index_channel(
             patch = (
                 given[subdir]
                 if subdir in given
-                else _kept_instructions(folder / subdir, listing.repodata)
+                else kept_instructions(folder / subdir, listing.repodata)
             )
             yield subdir_index(store, subdir, listing, patch)
 
     opened = [_open_to_all(path) for path in _public_paths(folder, _subdirs(folder))]
-    if all(each.is_in(store) for each in indexes()):
-        return any(opened)
-    with locked(folder / LOCK_FILE):
-        write_index(store, indexes())
-    return True
+    current = list(indexes())
+    is_current = all(each.is_in(store) for each in current)
+    if not is_current:
+        with locked(folder / LOCK_FILE):
+            current = list(indexes())
+            write_index(store, current)
+    write_fingerprints(store, current)
+    return any(opened) or not is_current
 
 
 @dataclass
@@ -231,7 +242,7 @@ def served_repodata(folder: Path) -> dict[str, Repodata]:
 def stored_instructions(folder: Path, only_listed: bool = False) -> dict[str, Instructions]:
     """By subdir, the instructions that `index_channel(folder)` would keep."""
     return {
-        subdir: _kept_instructions(folder / subdir, repodata)
+        subdir: kept_instructions(folder / subdir, repodata)
         for subdir, repodata in unpatched_repodata(folder, only_listed).items()
     }
 
@@ -243,9 +254,11 @@ def _subdirs(folder: Path) -> list[str]:
     return sorted(present | {"noarch"})
 
 
-def _kept_instructions(folder: Path, unpatched: Repodata) -> Instructions:
-    if (folder / INSTRUCTIONS_FILE).exists():
-        return read_instructions(folder / INSTRUCTIONS_FILE)
+def kept_instructions(folder: Path, unpatched: Repodata) -> Instructions:
+    """The patch in force for the `unpatched` records of one subdir's folder."""
+    path = folder / INSTRUCTIONS_FILE
+    if path.exists() and (stored := stored_patch(read_json_text(path), path)):
+        return stored
     if (folder / SERVED_FILE).exists():
         return instructions_behind(read_repodata(folder / SERVED_FILE), unpatched)
     return no_instructions()

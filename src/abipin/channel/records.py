@@ -8,16 +8,25 @@ import shutil
 import zipfile
 import zlib
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import msgspec
 
+from abipin.artifacts.archives import read_info
 from abipin.artifacts.compressed import read_json_text
+from abipin.artifacts.revisions import is_of_schema_3, needs_v3, with_plain_specs
+from abipin.channel.fingerprints import (
+    FINGERPRINTS_FILE,
+    Fingerprints,
+    fingerprint_of,
+    fingerprints_in,
+    is_unchanged,
+)
 from abipin.channel.repodata import SECTIONS, Record, Repodata, flattened, records_of, section_of
 from abipin.errors import AbipinError
-from abipin.files import scratch_folder
+from abipin.files import scratch_folder, sha256_of
 
 UNPATCHED_FILE = "repodata_from_packages.json"
 SERVED_FILE = "repodata.json"
@@ -31,6 +40,7 @@ class Listing:
 
     repodata: Repodata
     run_exports: dict[str, Any]
+    fingerprints: Fingerprints = field(default_factory=dict)
 
 
 def package_files(folder: Path) -> list[Path]:
@@ -46,7 +56,9 @@ def list_subdir(folder: Path, only_listed: bool = False) -> Listing:
         repodata[section], run_exports[section] = {}, {}
     known_records = stored_records(folder / UNPATCHED_FILE)
     known_exports = stored_records(folder / RUN_EXPORTS_FILE)
-    listed_at = (folder / UNPATCHED_FILE).stat().st_mtime_ns if known_records else 0
+    known = fingerprints_in(text_or_none(folder / FINGERPRINTS_FILE))
+    known_at = (folder / FINGERPRINTS_FILE).stat().st_mtime_ns if known else 0
+    fingerprints: Fingerprints = {}
     files = package_files(folder)
     if only_listed:
         listed = {*known_records, *listed_in(text_or_none(folder / SERVED_FILE))}
@@ -54,18 +66,25 @@ def list_subdir(folder: Path, only_listed: bool = False) -> Listing:
     for path in files:
         status = path.stat()
         record, exports = known_records.get(path.name, {}), known_exports.get(path.name)
-        # ctime, because copying a file over another can keep the old mtime.
-        changed_at = max(status.st_ctime_ns, status.st_mtime_ns)
-        if not exports or record.get("size") != status.st_size or changed_at >= listed_at:
-            record, exports = msgspec.json.decode(_read(path.absolute(), status.st_ino, changed_at))
+        fingerprint = fingerprint_of(status)
+        # Clocks tick coarsely, so a change in the tick of the last look may leave no trace.
+        is_trusted = status.st_ctime_ns < known_at
+        is_same = (is_trusted and is_unchanged(known, path.name, fingerprint, record)) or (
+            record.get("size") == status.st_size
+            and record.get("sha256") == _sha256(path.absolute(), fingerprint)
+        )
+        if not (exports and is_same):
+            record, exports = msgspec.json.decode(_read(path.absolute(), fingerprint))
         repodata[section_of(path.name)][path.name] = as_packaged(record)
         run_exports[section_of(path.name)][path.name] = exports
-    return Listing(repodata, run_exports)
+        fingerprints[path.name] = fingerprint, record["sha256"]
+    return Listing(repodata, run_exports, fingerprints)
 
 
 def as_packaged(record: Record) -> Record:
-    """The record without what its indexer has added."""
-    return {key: value for key, value in record.items() if key != INDEXED_AT}
+    """The record without what its indexer has added, spelt as it is read back once served."""
+    packaged = {key: value for key, value in record.items() if key != INDEXED_AT}
+    return with_plain_specs(packaged) if needs_v3(packaged) else packaged
 
 
 def stored_records(path: Path) -> dict[str, Record]:
@@ -109,8 +128,13 @@ def records_in(text: bytes | None) -> dict[str, Record]:
 
 
 @functools.cache
-def _read(path: Path, inode: int, changed_at: int) -> bytes:
-    """A package's record and run exports, as JSON. The last two arguments key the cache."""
+def _sha256(path: Path, fingerprint: str) -> str:
+    return sha256_of(path)
+
+
+@functools.cache
+def _read(path: Path, fingerprint: str) -> bytes:
+    """A package's record and run exports, as JSON. The fingerprint keys the cache."""
     from rattler import RepoDataRecord
     from rattler.exceptions import ExtractError, IoError
 
@@ -130,6 +154,9 @@ def _read(path: Path, inode: int, changed_at: int) -> bytes:
     with path.open("rb") as stream:
         md5 = hashlib.file_digest(stream, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
     record = {"depends": [], **record, "md5": md5}
+    index = document_in(read_info(path, "info/index.json"))
+    if is_of_schema_3(index):  # which rattler's record leaves out
+        record["schema_version"] = index["schema_version"]
     return msgspec.json.encode([record, {"run_exports": run_exports}])
 
 

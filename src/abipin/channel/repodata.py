@@ -26,6 +26,7 @@ class _Essentials(msgspec.Struct):
     name: str
     depends: list[str] | None = None
     constrains: list[str] | None = None
+    extra_depends: dict[str, list[str]] | None = None
 
 
 _Outline = TypedDict(
@@ -41,7 +42,7 @@ _Outline = TypedDict(
 _InstructionsShape = TypedDict(
     "_InstructionsShape",
     {
-        "patch_instructions_version": int,
+        "patch_instructions_version": NotRequired[int],
         "packages": NotRequired[dict[str, dict[str, Any]]],
         "packages.conda": NotRequired[dict[str, dict[str, Any]]],
         "remove": NotRequired[list[str]],
@@ -139,7 +140,21 @@ def check_record(record: Any, where: str) -> None:
 
 
 def read_instructions(path: Path) -> Instructions:
-    return {**no_instructions(), **_decode(read_json_text(path), _InstructionsShape, path)}
+    """The patch instructions in a file that a user has named."""
+    found = _decode(read_json_text(path), _InstructionsShape, path)
+    if "patch_instructions_version" not in found:
+        cause = f"{path}: not patch instructions, as it has no patch_instructions_version"
+        raise AbipinError(cause, "check the path")
+    return {**no_instructions(), **found}
+
+
+def stored_patch(text: bytes | bytearray, where: Path | str) -> Instructions | None:
+    """The patch in a channel's own file; None if that holds none, and so only the repodata tells.
+
+    `conda index --write-shards` overwrites the file with a table by package name.
+    """
+    found = _decode(text, _InstructionsShape, where)
+    return {**no_instructions(), **found} if found else None
 
 
 def _flat(document: Repodata, path: Path) -> Repodata:
@@ -159,7 +174,7 @@ def _flat(document: Repodata, path: Path) -> Repodata:
         raise AbipinError(f"{path}: v3 is not valid ({error})", "index it again") from None
 
 
-def _decode(data: bytes | bytearray, shape: Any, path: Path) -> Any:
+def _decode(data: bytes | bytearray, shape: Any, path: Path | str) -> Any:
     try:
         return msgspec.json.decode(data, type=shape)
     except _DECODE_ERRORS as error:
@@ -191,3 +206,13 @@ def only_files(document: Mapping[str, Any], filenames: Container[str]) -> Repoda
 def entries_of(record: Record, keys: Iterable[str] = ("depends", "constrains")) -> list[str]:
     """The match specs under these keys of a record."""
     return [entry for key in keys for entry in record.get(key) or ()]
+
+
+def optional_entries_of(record: Record) -> list[str]:
+    """The match specs that a record has for those who ask for one of its extras (CEP 44)."""
+    return [entry for group in (record.get("extra_depends") or {}).values() for entry in group]
+
+
+def all_entries_of(record: Record) -> list[str]:
+    """Every match spec of a record, be it a dependency, an optional one or a constraint."""
+    return entries_of(record) + optional_entries_of(record)

@@ -7,6 +7,7 @@ from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -29,20 +30,14 @@ from abipin.artifacts.network import (
     proxy_variables,
 )
 from abipin.cache import RATTLER_REPODATA, cache_root, is_offline, leaving_no_login
-from abipin.channel.repodata import Repodata
+from abipin.channel.machine import virtual_packages
+from abipin.channel.repodata import Repodata, all_entries_of, records_of
 from abipin.errors import AbipinError, NetworkError
 
 T = TypeVar("T")
 
 SOLVE_TIMEOUT = 60.0
 
-# A machine that is new enough for anything, so that a result does not depend on where it is run.
-_NEWEST = "99"
-_SYSTEMS = {
-    "linux": {"__unix": "0", "__linux": _NEWEST, "__glibc": "2.99", "__cuda": _NEWEST},
-    "osx": {"__unix": "0", "__osx": _NEWEST},
-    "win": {"__win": _NEWEST, "__cuda": _NEWEST},
-}
 _STAGED_URL = "file:///staged"
 
 
@@ -89,6 +84,9 @@ class Solver:
         for_host: bool = False,
     ) -> None:
         self._detected = rattler.VirtualPackage.detect() if for_host else None
+        records = (record for each in (staged or {}).values() for _, record in records_of(each))
+        asked = {entry for each in records for entry in all_entries_of(each) if entry[:2] == "__"}
+        self._virtual = cache(partial(virtual_packages, asked=asked))
         self._urls = channel_urls(channels)
         with _plain_errors("any package"):
             self._channels = list(map(rattler.Channel, self._urls))
@@ -146,7 +144,7 @@ class Solver:
                         gateway=self._gateway,
                         platforms=[rattler.Subdir(name) for name in subdirs],
                         pinned_packages=list(pinned),
-                        virtual_packages=self._detected or virtual_packages(platform),
+                        virtual_packages=self._detected or self._virtual(platform),
                         channel_priority=self._priority,
                         timeout=timedelta(seconds=SOLVE_TIMEOUT),
                     )
@@ -199,19 +197,6 @@ def _client_for(urls: Sequence[str]) -> rattler.Client:
 
 def is_staged(record: rattler.RepoDataRecord) -> bool:
     return str(record.channel).startswith(_STAGED_URL)
-
-
-def virtual_packages(platform: str) -> list[rattler.GenericVirtualPackage]:
-    system = _SYSTEMS.get(platform.partition("-")[0], {"__unix": "0"})
-    builds = [(name, version, "0") for name, version in system.items()]
-    if architecture := rattler.Subdir(platform).arch:
-        builds.append(("__archspec", "1", str(architecture)))
-    return [
-        rattler.GenericVirtualPackage(
-            rattler.PackageName(name), rattler.Version(version), rattler.BuildString(build)
-        )
-        for name, version, build in builds
-    ]
 
 
 @contextmanager

@@ -9,6 +9,7 @@ from rattler import RepoDataRecord
 from abipin.channel.affected import ListedPackage, affected_by, lets_in
 from abipin.channel.alike import FileSolver
 from abipin.channel.apply import apply_by_subdir
+from abipin.channel.optional import is_kept_out_where_needed, made_mandatory
 from abipin.channel.repodata import Instructions, Record, Repodata, records_of, section_of
 from abipin.channel.solve import Solution, Solver, SolveTimeout, is_staged
 from abipin.errors import AbipinError
@@ -24,6 +25,7 @@ BROKEN_PAIR = "broken-pair"
 PATCH_IGNORED = "patch-ignored"
 PATCH_PROVED = "patch-proved"
 NOT_SOLVED = "not-solved"
+MADE_MANDATORY = "made-mandatory"
 
 MAX_FREE_DEPENDENTS = 200
 
@@ -105,6 +107,7 @@ class _Verifier:
     ) -> None:
         self._before = FileSolver(channels, unpatched, shares=shares)
         self._after = FileSolver(channels, patched, shares=shares)
+        self._unpatched, self._patched = unpatched, patched
         self._platforms = filled_platforms(unpatched)
         self._installable: set[str] = set()
         self._noted: dict[int, Solution] = {}  # by id, as many files share one
@@ -117,7 +120,7 @@ class _Verifier:
             cause = "is named otherwise than its record says, so the solver does not list it"
             return [unknown(file.key, cause, "Name the file NAME-VERSION-BUILD.")]
         after = self._solutions(self._after, file)
-        findings = self._lost(file, after)
+        findings = (self._lost(file, after) or self._lost_extras(file)) + self._made_mandatory(file)
         platforms = tuple(platform for platform, solution in after.items() if solution.solved)
         if not platforms:
             before = self._solutions(self._before, file)
@@ -128,12 +131,31 @@ class _Verifier:
 
     def of_dependent(self, file: ListedPackage) -> list[Finding]:
         if file.subdir != "noarch" and file.key in self._installable:
-            return []
-        return self._lost(file, self._solutions(self._after, file))
+            return self._lost_extras(file)
+        return self._lost(file, self._solutions(self._after, file)) or self._lost_extras(file)
 
-    def _solutions(self, solver: FileSolver, file: ListedPackage) -> dict[str, Solution]:
+    def _made_mandatory(self, file: ListedPackage) -> list[Finding]:
+        before, after = (_listed(file, each) or {} for each in (self._unpatched, self._patched))
+        fix = "Keep the dependency's condition, or put the limit in constrains."
+        return [
+            Finding(MADE_MANDATORY, "break", file.key, cause=f"would always need {name}", fix=fix)
+            for name in made_mandatory(before, after)
+        ]
+
+    def _lost_extras(self, file: ListedPackage) -> list[Finding]:
+        extras = (_listed(file, self._patched) or {}).get("extra_depends") or ()
+        specs = [f"{file.name}[extras=[{extra}]]" for extra in extras]
+        return [
+            finding
+            for spec in specs
+            for finding in self._lost(file, self._solutions(self._after, file, spec), spec)
+        ]
+
+    def _solutions(
+        self, solver: FileSolver, file: ListedPackage, *also: str
+    ) -> dict[str, Solution]:
         platforms = self._platforms if file.subdir == "noarch" else [file.subdir]
-        found = {name: solver.solve(file, name) for name in platforms}
+        found = {name: solver.solve(file, name, *also) for name in platforms}
         for solution in found.values() if solver is self._after else ():
             if id(solution) not in self._noted:  # a solution proves each of its records installable
                 self._noted[id(solution)] = solution
@@ -144,10 +166,12 @@ class _Verifier:
     def _can_be_installed(self, spec: str, platforms: tuple[str, ...]) -> bool:
         return any(self._after.solver.solve([spec], on).solved for on in platforms)
 
-    def _lost(self, file: ListedPackage, after: Mapping[str, Solution]) -> list[Finding]:
+    def _lost(
+        self, file: ListedPackage, after: Mapping[str, Solution], *also: str
+    ) -> list[Finding]:
         if all(solution.solved for solution in after.values()):
             return []
-        before = self._solutions(self._before, file)
+        before = self._solutions(self._before, file, *also)
         return [
             Finding(
                 UNINSTALLABLE,
@@ -170,6 +194,8 @@ class _Verifier:
     ) -> list[Finding]:
         release, spec = f"{name} {version}", f"{name} =={version}"
         fix = f"Add a rule that keeps {release} from this file."
+        if is_kept_out_where_needed(record, name, version):
+            return []
         if any(self._after.solve(file, on, spec).solved for on in platforms):
             cause = f"can still be installed with {release}, which breaks it"
             return [Finding(BROKEN_PAIR, "break", file.key, new=release, cause=cause, fix=fix)]

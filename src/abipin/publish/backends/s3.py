@@ -19,7 +19,14 @@ from abipin.artifacts.http import RequestFailed, is_local, with_retries
 from abipin.artifacts.listing import ListedFile
 from abipin.artifacts.network import ca_bundle, client_certificate, proxies, proxy_for
 from abipin.cache import cache_key, cache_root
-from abipin.channel.index import COMPRESSED_FILE, instructions_behind, subdir_index, write_index
+from abipin.channel.fingerprints import FINGERPRINTS_FILE, fingerprints_in, is_unchanged
+from abipin.channel.index import (
+    COMPRESSED_FILE,
+    instructions_behind,
+    subdir_index,
+    write_fingerprints,
+    write_index,
+)
 from abipin.channel.records import (
     RUN_EXPORTS_FILE,
     SERVED_FILE,
@@ -40,6 +47,7 @@ from abipin.channel.repodata import (
     only_files,
     records_of,
     section_of,
+    stored_patch,
 )
 from abipin.config.destinations import ChannelSettings
 from abipin.errors import AbipinError
@@ -64,6 +72,9 @@ from abipin.publish.backends.hosted import require_online, require_variable
 from abipin.publish.outdir import StagedFile
 
 T = TypeVar("T")
+
+# mamba reads only max-age, and without one keeps repodata for an hour.
+CACHE_CONTROL = "no-cache, max-age=0"
 
 _LOGIN = ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY")
 _CONFLICTS = ("PreconditionFailed", "ConditionalRequestConflict", "NoSuchKey")
@@ -112,7 +123,7 @@ class Bucket:
         if self.objects.get(key, {}).get("Size") == len(data) and self.read(key) == data:
             return False
         kind = "application/zstd" if key.endswith(".zst") else "application/json"
-        self._put(key, data, ContentType=kind, CacheControl="no-cache")
+        self._put(key, data, ContentType=kind, CacheControl=CACHE_CONTROL)
         return True
 
     def upload(self, key: str, path: Path) -> None:
@@ -244,7 +255,7 @@ class BucketChannel(OwnedChannel):
         subdir = file.entry.platform
         before = self._listing(subdir)
         self._bucket.upload(self._path + file.entry.key, file.path)
-        self._listings[subdir] = _with_packages(before, subdir, [file.path])
+        self._listings[subdir] = self._with_packages(before, subdir, [file.path])
 
     def read_back(self, entry: Entry) -> str:
         return self._bucket.consume(self._path + entry.key, sha256_of_chunks)
@@ -279,33 +290,59 @@ class BucketChannel(OwnedChannel):
             )
             for name in {*self._subdirs(), *instructions}
         ]
-        return write_index(self, indexes)
+        changed = write_index(self, indexes)
+        write_fingerprints(self, indexes)
+        return changed
 
     def _instructions(self, subdir: str) -> Instructions:
-        stored = self._read(subdir, INSTRUCTIONS_FILE)
-        if not stored and (served := self._read(subdir, SERVED_FILE)):
+        text = self.read(subdir, INSTRUCTIONS_FILE)
+        where = f"{self._bucket.url}/{self._key(subdir, INSTRUCTIONS_FILE)}"
+        if text and (stored := stored_patch(text, where)):
+            return stored
+        if served := self._read(subdir, SERVED_FILE):
             return instructions_behind(flattened(served), self._listing(subdir).repodata)
-        return no_instructions() | stored
+        return no_instructions()
 
     def _listing(self, subdir: str) -> Listing:
         """The stored records that still hold, and new ones for what others have uploaded."""
         if subdir not in self._listings:
-            files = self._files(subdir)
-            sizes = {name: size for name, size in files.items() if name.endswith(CONDA_SUFFIXES)}
+            names = {name for name in self._files(subdir) if name.endswith(CONDA_SUFFIXES)}
             repodata = self._read(subdir, UNPATCHED_FILE)
             for filename, record in records_of(repodata):
                 repodata[section_of(filename)][filename] = as_packaged(record)
             exports = self._read(subdir, RUN_EXPORTS_FILE)
             if self.only_listed:
-                listed = {*dict(records_of(repodata)), *listed_in(self.read(subdir, SERVED_FILE))}
-                sizes = {name: size for name, size in sizes.items() if name in listed}
-            current = {
-                name for name, each in records_of(repodata) if each.get("size") == sizes.get(name)
-            } & dict(records_of(exports)).keys()
+                names &= {*dict(records_of(repodata)), *listed_in(self.read(subdir, SERVED_FILE))}
+            current = self._unchanged(subdir, only_files(repodata, names))
+            current &= dict(records_of(exports)).keys()
             kept = Listing(only_files(repodata, current), only_files(exports, current))
-            unlisted = [self.locate(subdir, name) for name in sorted(sizes.keys() - current)]
-            self._listings[subdir] = _with_packages(kept, subdir, unlisted)
+            unlisted = [self.locate(subdir, name) for name in sorted(names - current)]
+            self._listings[subdir] = self._with_packages(kept, subdir, unlisted)
         return self._listings[subdir]
+
+    def _unchanged(self, subdir: str, repodata: Repodata) -> set[str]:
+        """The files that are still what their records say."""
+        known = fingerprints_in(self.read(subdir, FINGERPRINTS_FILE))
+        return {
+            name
+            for name, record in records_of(repodata)
+            if self._etag(subdir, name) == record.get("md5")
+            or is_unchanged(known, name, self._etag(subdir, name), record)
+        }
+
+    def _with_packages(self, listing: Listing, subdir: str, packages: Sequence[Path]) -> Listing:
+        added = listing_of(subdir, packages)
+        repodata = joined(listing.repodata, added.repodata)
+        # An ETag is the file's md5, but for an upload in parts or with a key of the user's.
+        fingerprints = {
+            name: (self._etag(subdir, name), record["sha256"])
+            for name, record in records_of(repodata)
+            if self._etag(subdir, name) != record.get("md5")
+        }
+        return Listing(repodata, joined(listing.run_exports, added.run_exports), fingerprints)
+
+    def _etag(self, subdir: str, filename: str) -> str:
+        return str(self._bucket.objects[self._key(subdir, filename)]["ETag"]).strip('"')
 
     def _places(self) -> Iterator[tuple[str, str, int]]:
         """The subdir, name and size of each of the channel's files."""
@@ -353,10 +390,3 @@ class BucketChannel(OwnedChannel):
 
     def delete(self, subdir: str, name: str) -> None:
         self._bucket.delete(self._key(subdir, name))
-
-
-def _with_packages(listing: Listing, subdir: str, packages: Sequence[Path]) -> Listing:
-    added = listing_of(subdir, packages)
-    return Listing(
-        joined(listing.repodata, added.repodata), joined(listing.run_exports, added.run_exports)
-    )
