@@ -2,6 +2,7 @@
 
 import json
 import shutil
+import zipfile
 
 import pytest
 from packaging.version import Version
@@ -66,7 +67,7 @@ def test_copies_that_cannot_be_tried_here_are_refused(demo, monkeypatch):
     for python in PYTHONS:
         stage(demo, python, demo.out / "staging" / python, text=python)
     monkeypatch.setattr(abi3, "can_run", lambda platform: False)
-    with pytest.raises(RefusedError, match="abipin build 1.1 --python 3.11 --python 3.12"):
+    with pytest.raises(RefusedError, match=r"abipin build 1\.1 --python 3\.11 --python 3\.12"):
         abi3.try_in_every_cell(demo.destination(), Version("1.1"), print)
 
 
@@ -106,14 +107,14 @@ def test_it_is_built_once_and_of_two_machines_copies_one_is_tried_in_both(librar
     out = OutputDir(library / "dist")
     for python in PYTHONS:
         copy = shutil.copytree(wheel.path.parent, tmp_path / python) / wheel.path.name
-        with copy.open("ab") as stream:
-            stream.write(python.encode())  # no two builds are the same
+        with zipfile.ZipFile(copy, "a") as archive:  # no two builds are the same
+            archive.writestr(f"tiny/built_on_{python}.txt", "")
         job = tmp_path / f"job-{python}"
         build(library, "--from", copy.parent, "--python", python, "--out", job)
         shutil.copytree(job / "staging", out.staging / python)
     abipin("publish", cwd=library, expect=0)
     [published] = out.published("1.0.0")
-    assert published.path.read_bytes().endswith(b"3.11")
+    assert "tiny/built_on_3.11.txt" in open_artifact(published.path).site_files
     assert pythons_tried(published.entry) == set(PYTHONS)
 
 
