@@ -83,6 +83,7 @@ TIGHTEN = "tighten_depends: {name: a, upper_bound: '2.1'}"
         ),
         (TIGHTEN, ["a >=1|0.5"], "last-alternative-capped"),
         (TIGHTEN, ["a >=1,<3"], "pin-skipped"),
+        (TIGHTEN, ['a[version=">=1",when="__cuda"]'], "pin-skipped"),
         ("relax_exact_depends: {name: a}", ["a ==1.2.3"], "pin-skipped"),
         (TIGHTEN, ["a <3,>=1"], "aborts"),
     ],

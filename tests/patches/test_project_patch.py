@@ -81,3 +81,15 @@ def test_a_dependent_is_judged_against_another_channels_releases(project):
     index_channel(project / "first")
     groups = abipin_json("patch", "diff", "--channel", "./first", expect=0)["groups"]
     assert ["derived rule 1 (from the binaries)"] in [each["rules"] for each in groups]
+
+
+@pytest.mark.parametrize("rules", [(), ("--rules", "patches")], ids=["whole", "rules"])
+def test_a_dependent_that_cannot_be_read_is_not_proved(project, rules):
+    add_conda(project / "first", "toy", "1.0", files={"toy/__init__.py": b""})
+    damaged = add_conda(project / "first", "user", "1.0", ["toy"])
+    index_channel(project / "first")
+    damaged.write_bytes(b"cut short")
+    result = abipin_json("patch", "verify", "--channel", "./first", *rules, expect=2)
+    assert [each["module"] for each in result["findings"] if each["rule"] == "unknown"] == [
+        f"{HOST}/{damaged.name}"
+    ]

@@ -44,6 +44,11 @@ class History:
             and version not in self.project.line(version).broken
         ]
 
+    def starts_line(self, candidate: Version) -> bool:
+        """Whether abipin.toml says that no final release of the line comes before it."""
+        first = self.project.line(candidate).first
+        return first is not None and first >= Version(candidate.base_version)
+
     def require_earlier(self, candidate: Version, recorded: Iterable[Version] = ()) -> None:
         """Raise if no earlier release is listed, though abipin.toml or `recorded` knows of one.
 
@@ -55,7 +60,7 @@ class History:
         known = [each for each in known if self.project.line_name_or_none(each) == name]
         known = [each for each in known if line.first is None or each >= line.first]
         earlier = [each for each in known if not reaches(each, Version(candidate.base_version))]
-        starts_line = line.first is not None and line.first >= Version(candidate.base_version)
+        starts_line = self.starts_line(candidate)
         if self.unread and self.baseline(candidate) is None and (earlier or not starts_line):
             raise NetworkError(
                 f"no release before {candidate} is listed, but {self.unread[0].cause}",

@@ -21,7 +21,7 @@ from abipin.process import redact
 
 NO_BASELINE = "no-baseline"
 UNLIKELY = "unlikely-boundary"
-UNREAD = "index-unread"
+UNREAD = "index-unread"  # the subject of its `unknown`, by which that can be accepted
 
 
 @dataclass(frozen=True)
@@ -51,11 +51,12 @@ def published_neighbours(candidate: GateInput, published: Published) -> Neighbou
         return snapshot_of_file(history.file_of(other, selection), selection)
 
     baseline, successor = history.baseline(version), history.successor(version)
+    unread = () if history.starts_line(version) else history.unread
     return Neighbours(
         baseline=snapshot_of(baseline) if baseline else None,
         successor=snapshot_of(successor) if successor else None,
         doubts=tuple(history.unlikely_boundaries(candidate.line_name)),
-        unread=tuple(dict.fromkeys(error.cause for error in history.unread)),
+        unread=tuple(dict.fromkeys(error.cause for error in unread)),
         interim={
             str(each): attempt(partial(snapshot_of, each))
             for each in history.interim(version, published.versions)
@@ -92,7 +93,7 @@ def _about_the_history(candidate: GateInput, neighbours: Neighbours) -> Iterator
         yield Finding(UNLIKELY, "warning", None, cause=doubt, fix=fix)
     for why in neighbours.unread:
         cause = f"An extra index may have a nearer release to compare with: {why}."
-        yield Finding(UNREAD, "warning", None, cause=cause, fix="Mend or drop it.")
+        yield unknown(UNREAD, cause, f"Mend or drop it, or {_how_to_accept(UNREAD)}.")
     if neighbours.baseline is None:
         line = candidate.line_name
         cause = f"Line {line} has no usable release before it, so it has no baseline."
@@ -101,5 +102,8 @@ def _about_the_history(candidate: GateInput, neighbours: Neighbours) -> Iterator
         if isinstance(error, AbipinError):
             release = f"{candidate.project.provider.name} {version}"
             cause = f"It was published, and cannot be compared with: {redact(error.cause)}."
-            entry = f'rule = "{UNKNOWN}" and symbols = ["{release}"]'
-            yield unknown(release, cause, f"Restore its file, or add [[accepted]] with {entry}.")
+            yield unknown(release, cause, f"Restore its file, or {_how_to_accept(release)}.")
+
+
+def _how_to_accept(subject: str) -> str:
+    return f'add [[accepted]] with rule = "{UNKNOWN}" and symbols = ["{subject}"]'

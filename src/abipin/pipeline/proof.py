@@ -2,18 +2,19 @@
 
 import glob
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 from abipin.auditing.dependents import channel_dependents
 from abipin.auditing.derive import rules_text
+from abipin.auditing.model import Audit
 from abipin.auditing.plan import breaks_of, warnings_of
 from abipin.auditing.run import AuditTarget, audit_target, channel_locator, is_folder
 from abipin.channel.repodata import Instructions, Repodata, read_repodata, records_of, section_of
 from abipin.channel.verify import NOT_SOLVED, PATCH_PROVED, NameAndVersion, declared_breaks, verify
 from abipin.errors import AbipinError, NetworkError, RefusedError
-from abipin.findings import Finding
+from abipin.findings import Finding, unknown
 from abipin.patches.diff import group_changes
 from abipin.patches.engine import changes, generate
 from abipin.patches.lint import lint
@@ -25,7 +26,19 @@ from abipin.pipeline.patch import PatchInputs
 from abipin.platforms import NOARCH
 from abipin.progress import Progress
 
-Breaks = Mapping[str, Sequence[NameAndVersion]]  # by "subdir/filename"
+
+@dataclass(frozen=True)
+class Evidence:
+    """What the dependents' binaries show."""
+
+    # By "subdir/filename", the releases that break the file.
+    breaks: Mapping[str, Sequence[NameAndVersion]] = field(default_factory=dict)
+    unsettled: Sequence[Finding] = ()  # what was not seen, and what no release fits
+
+    @classmethod
+    def of(cls, audit: Audit) -> "Evidence":
+        """What an audit has found."""
+        return cls(breaks_of(audit), warnings_of(audit))
 
 
 @dataclass(frozen=True)
@@ -63,15 +76,17 @@ class Proof:
         self,
         repodata: Mapping[str, Repodata],
         instructions: Mapping[str, Instructions],
-        audited: Breaks,
+        evidence: Evidence,
         progress: Progress,
     ) -> list[Finding]:
+        """Solve for the patched files. One that the evidence leaves open is not proved."""
+        audited = evidence.breaks
         named = declared_breaks(self.breaks, repodata, self.extra_channels) if self.breaks else {}
         breaks = {
             file: list(dict.fromkeys([*audited.get(file, ()), *named.get(file, ())]))
             for file in (*audited, *named)
         }
-        return verify(
+        solved = verify(
             repodata,
             instructions,
             self.extra_channels,
@@ -79,6 +94,12 @@ class Proof:
             progress,
             exhaustive=self.exhaustive,
         )
+        doubts = [
+            unknown(each.module, f"is not proved: {each.cause.rstrip('.')}", each.fix)
+            for each in evidence.unsettled
+        ]
+        doubted = {each.module for each in doubts}
+        return [f for f in solved if f.rule != PATCH_PROVED or f.module not in doubted] + doubts
 
 
 def verify_patch(
@@ -90,7 +111,7 @@ def verify_patch(
     names = proof.names_in(unpatched)
     if inputs.wants_evidence and not (given or proof.no_audit):
         plan = inputs.plan(unpatched, progress, names)
-        return proof.run(unpatched, plan.instructions, plan.breaks, progress)
+        return proof.run(unpatched, plan.instructions, Evidence.of(plan.audit), progress)
     if given:
         is_whole_channel = inputs.channel is not None and not inputs.subdirs
         instructions = read_outputs(given, list(unpatched), others=is_whole_channel)
@@ -99,9 +120,9 @@ def verify_patch(
         instructions = {name: generate(rules, each, name) for name, each in unpatched.items()}
     if proof.provider and names is None:
         names = _patched_names(unpatched, instructions) or None
-    audited: Breaks = {}
+    audited = Evidence()
     if not proof.no_audit:
-        audited = _audited_breaks(inputs, unpatched, instructions, names, progress)
+        audited = _evidence(inputs, unpatched, instructions, names, progress)
     return proof.run(unpatched, instructions, audited, progress)
 
 
@@ -134,11 +155,11 @@ def propose_patch(
     if not changed:
         raise AbipinError("the rules change no record there, so there is nothing to propose")
     instructions = {subdir: generate(rules, each, subdir) for subdir, each in unpatched.items()}
-    audited: Breaks = plan.breaks if plan else {}
+    audited = Evidence.of(plan.audit) if plan else Evidence()
     if not (plan or proof.no_audit):
         # A request answers for the packages that it touches, and not for the rest of the channel.
         names = names or _patched_names(unpatched, instructions)
-        audited = _audited_breaks(inputs, unpatched, instructions, names, progress)
+        audited = _evidence(inputs, unpatched, instructions, names, progress)
     findings = proof.run(unpatched, instructions, audited, progress)
     if broken := next((finding for finding in findings if finding.blocks), None):
         raise RefusedError(f"{broken.module} {broken.cause}", broken.fix)
@@ -164,16 +185,16 @@ def _patched_names(
     return {record["name"] for record in records if record}
 
 
-def _audited_breaks(
+def _evidence(
     inputs: PatchInputs,
     unpatched: Mapping[str, Repodata],
     instructions: Mapping[str, Instructions],
     names: Collection[str] | None,
     progress: Progress,
-) -> Breaks:
+) -> Evidence:
     """What the binaries of a channel's dependents show, or of those with these `names`."""
     if inputs.channel is None:
-        return {}
+        return Evidence()
     project = inputs.project()
     dependents = channel_dependents(unpatched, project.provider.names)
     patched = _patched_names(unpatched, instructions)
@@ -189,9 +210,7 @@ def _audited_breaks(
     audit = audit_target(target, packages=globs, progress=progress, announce=inputs.warn)
     if audit.out_of_reach:
         raise NetworkError(f"{audit.out_of_reach[0]}, or pass --no-audit")
-    for finding in warnings_of(audit):
-        inputs.warn(f"{finding.module}: {finding.cause}")
-    return breaks_of(audit)
+    return Evidence.of(audit)
 
 
 def proof_summary(findings: Sequence[Finding]) -> str:

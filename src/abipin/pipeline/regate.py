@@ -56,9 +56,8 @@ def _why_outdated(
     for other in filter(None, due):
         if other not in gated:
             return f"it was not gated against {other}"
-    # A former baseline will do: all of it was compared, and not only what it added.
     for other in history.interim(version, published.versions):
-        if other not in (*gated, *map(Version, basis.interim)):
+        if other not in map(Version, basis.interim):
             return f"it was not gated against {other}"
     return None
 

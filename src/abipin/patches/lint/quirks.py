@@ -10,7 +10,7 @@ from abipin.patches.engine import RuleStep
 from abipin.patches.globs import matcher
 from abipin.patches.lint.problems import Problem, warning
 from abipin.patches.rules import Clause, ClauseError, Rule
-from abipin.specs import admits, why_invalid
+from abipin.specs import admits, name_of, why_invalid
 
 Quirk = tuple[str, str]  # code and message
 
@@ -73,6 +73,8 @@ def _pin_quirks(
     matches = name.__eq__ if verb == "relax" else matcher(name)
     for old, new in zip(before.get("depends") or (), after.get("depends") or (), strict=True):
         if not matches(first_field(old)):
+            if verb == "tighten" and matches(name_of(old)):  # as with a condition in brackets
+                yield "pin-skipped", f"does not read '{old}'; use add_constrains"
             continue
         if verb == "relax" and old == new and _is_exact(old):
             yield "pin-skipped", f"leaves '{old}' as it is; use replace_depends"
