@@ -159,9 +159,10 @@ def test_conda_build_renders_every_meta_yaml_for_every_cell():
     done = run([conda_build_program()[0], "-c", script, *jobs])
     assert done.ok, done.log_tail()
     assert {line for line in done.stdout.splitlines() if "|" in line} == {
-        f"{folder}|{cell.platform}|{python_variant(cell.python)}|1|1"
-        for folder, recipe in folders.items()
-        for cell in own_cells(*recipe)
+        f"{folder}|{platform}|{python_variant(cell.python)}|1|1"
+        for folder, (line, route) in folders.items()
+        for platform in PROJECT.lines[line].platforms
+        for cell in own_cells(line, route)
     }
 
 
