@@ -5,6 +5,7 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
+import tomlkit
 import yaml
 from packaging.version import Version
 
@@ -48,8 +49,20 @@ class Replay:
             blocks = [instead if block.startswith(BOUNDARY) else block for block in blocks]
         (self.root / "abipin.toml").write_text("\n\n".join(blocks))
 
-    def add_consumer(self, name, against, *, as_rmm_did):
-        """Build consumers/minimm into the channel. rmm ignored run_exports and pinned loosely."""
+    def forget_what_came_later(self):
+        """As in mid-2022: no break after 11.7.0 is known, no broken release, and no patch rule."""
+        config = tomlkit.parse((self.root / "abipin.toml").read_text())
+        for index, declared in reversed(list(enumerate(config["breaks"]))):
+            if Version(declared["version"]) > Version("11.7.0"):
+                del config["breaks"][index]
+        for line in config["lines"].values():
+            line.pop("broken", None)
+        (self.root / "abipin.toml").write_text(tomlkit.dumps(config))
+        shutil.rmtree(self.root / "patches")
+        self.run("bump")
+
+    def add_consumer(self, name, against, *, as_rmm_did, channel=None):
+        """Build consumers/minimm into a channel. rmm ignored run_exports and pinned loosely."""
         headers = headers_for(load_project(ROOT), Version(against)).include_folders
         requirements = {
             "host": ["python 3.10.*", "pip", "setuptools", "cython", f"cuda-python =={against}"],
@@ -75,13 +88,17 @@ class Replay:
             (folder / "recipe/recipe.yaml").write_text(yaml.safe_dump(recipe))
             (folder / "recipe/variants.yaml").write_text("{}\n")
             built = rattler_build(folder / "recipe", folder / "out", name, self.channel.as_uri())
-            package = Path(shutil.copy(built, self.channel / built.parent.name))
-        index_channel(self.channel)
+            subdir = (channel or self.channel) / built.parent.name
+            subdir.mkdir(parents=True, exist_ok=True)
+            package = Path(shutil.copy(built, subdir))
+        index_channel(subdir.parent)
         return package
 
-    def install_and_import(self, name, channel=None):
+    def install_and_import(self, name, *channels):
         """The cuda-python that the solver picks for a consumer, and how the import then ends."""
         with scratch_folder() as prefix:
-            installed = create_environment(prefix, [name], [channel or self.channel, "conda-forge"])
+            installed = create_environment(
+                prefix, [name], [*(channels or [self.channel]), "conda-forge"]
+            )
             command = [python_in(prefix), "-I", "-c", "import minimm.device_buffer"]
             return installed["cuda-python"], run_foreign(command, timeout=120)

@@ -58,7 +58,8 @@ RangeJson = _object(conda=str, pep440=str)
 DiffJson = _object(old=FileJson, new=FileJson, findings=[Finding])
 GateJson = _object(
     name=str, version=str, python=str, platform=str, sha256=str, baseline=str | None,
-    successor=str | None, findings=[Finding], advice=str | None, emulator=str | None,
+    successor=str | None, interim=[str],
+    findings=[Finding], advice=str | None, emulator=str | None,
 )
 
 # needs and check

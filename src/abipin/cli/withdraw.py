@@ -86,9 +86,9 @@ def command(
 def _reminders(destination: Destination, request: WithdrawalRequest) -> list[str]:
     project, version = destination.project, request.version
     line = project.line_name_or_none(version)
-    if line and request.undo:
+    if line and (request.undo or request.build):  # an older build may be the latest now
         return reminders(destination, version)
-    if not line or request.build or project.is_broken(version):
+    if not line or project.is_broken(version):
         return []
     entry = f'"{version}" = {json.dumps(request.withdrawal.reason, ensure_ascii=False)}'
     key = f'"{line}"' if "." in line else line

@@ -223,12 +223,15 @@ def _install_rows(commands: Mapping[str, str], pythons: Sequence[str]) -> Iterat
 def _break_rows(released: Released) -> Iterator[SummaryRow]:
     gates = released.prepared.gates
     findings = list(dict.fromkeys(finding for gate in gates for finding in gate.findings))
-    others = dict.fromkeys(filter(None, (v for g in gates for v in (g.baseline, g.successor))))
-    for other in others:
-        declared = breaks_between(released.project, released.version, Version(other))
-        for each in declared:
-            kind = "A boundary" if each.kind == "boundary" else "A narrow break"
-            yield SummaryRow("Breaks", f"{kind} at {each.version}. {each.reason}")
+    compared = (each for g in gates for each in (g.baseline, *g.interim, g.successor) if each)
+    others = {
+        other: breaks_between(released.project, released.version, Version(other))
+        for other in compared
+    }
+    for each in dict.fromkeys(each for declared in others.values() for each in declared):
+        kind = "A boundary" if each.kind == "boundary" else "A narrow break"
+        yield SummaryRow("Breaks", f"{kind} at {each.version}. {each.reason}")
+    for other, declared in others.items():
         changes = [
             finding
             for finding in findings
@@ -238,7 +241,7 @@ def _break_rows(released: Released) -> Iterator[SummaryRow]:
         if changes:
             status: Status = "failed" if any(each.blocks for each in changes) else "passed"
             yield SummaryRow("Breaks", f"Against {other}: {_by_rule(changes)}.", status)
-        elif not declared and all(gate.exit_code != 2 for gate in gates):
+        elif not declared and not any(gate.exit_code for gate in gates):
             yield SummaryRow("Breaks", f"None against {other}.")
     if not others:
         yield SummaryRow("Breaks", "Not compared: no earlier release of its line was found.")
