@@ -2,7 +2,7 @@
 
 import functools
 import threading
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -16,6 +16,8 @@ from abipin.building.preflight import (
     check_conda_requirements,
     check_wheel_builds,
 )
+from abipin.building.store import has_other_inputs
+from abipin.building.wheels import WheelBuild
 from abipin.errors import AbipinError
 from abipin.manifest import Entry, Kind, Manifest
 from abipin.pipeline.cell import BuildOptions, CellRun
@@ -165,6 +167,7 @@ class _Run:
                 run.unstage(metapackage=cell == self.cells[0])
             prepared.absorb(run.prepared)
         prepared.staged = [each for each in prepared.staged if each.path.exists()]
+        prepared.add_notes(self._stale_wheels())
         if self.makes_sdists and not prepared.refusal:
             first = replace(runs[self.cells[0]], prepared=prepared, progress=self.progress)
             try:
@@ -172,6 +175,25 @@ class _Run:
             except AbipinError as error:
                 prepared.refusal = error
         return prepared
+
+    def _stale_wheels(self) -> Iterator[str]:
+        """A note on each wheel that an earlier run staged for another cell from other inputs."""
+        if not isinstance(self.origin, Tree):
+            return
+        project, published = self.destination.project, {each.key for each in self.published}
+        for entry in (file.entry for file in self.destination.out.staged(self.version)):
+            cells = [cell for cell in self.matrix if cell.python and entry.serves(cell)]
+            if entry.kind != "wheel" or entry.key in published or set(cells) & set(self.cells):
+                continue
+            release = (project, self.version, entry.name)
+            builds = (
+                WheelBuild(*release, cell, self.origin, self.options.native) for cell in cells
+            )
+            if cells and all(has_other_inputs(entry.sha256, each.key) for each in builds):
+                yield (
+                    f"{entry.filename} was staged before the source or its settings changed. "
+                    "Build its cell again, or it is published as it is."
+                )
 
     def _cell_runs(self) -> dict[Cell, CellRun]:
         runs, published, staging = {}, self.published, threading.Lock()

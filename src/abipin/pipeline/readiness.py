@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from packaging.version import Version
 
 from abipin.errors import RefusedError
-from abipin.manifest import Entry, Kind, Manifest, read_manifest
+from abipin.manifest import Entry, Kind, Manifest
 from abipin.platforms import Cell
 from abipin.publish.destination import Destination
 from abipin.publish.outdir import as_recorded
@@ -48,7 +48,7 @@ def require_ready(
 ) -> None:
     """Raise what publishing would raise, however the build went. `published` is what is there."""
     project, version, out = destination.project, planned.version, destination.out
-    _require_not_withdrawn(destination.manifest(), version, destination)
+    _require_not_withdrawn(destination, version)
     if destination.is_embedded:
         return
     at_hand = [each.entry for each in (*out.published(version), *out.staged(version))]
@@ -87,17 +87,18 @@ def _is_new(
     return not any(map(file.matches, current))
 
 
-def _require_not_withdrawn(manifest: Manifest, version: Version, destination: Destination) -> None:
-    whole = (each for each in manifest.withdrawals if each.build is None)
+def _require_not_withdrawn(destination: Destination, version: Version) -> None:
+    whole = (each for each in destination.manifest().withdrawals if each.build is None)
     if any(same_version(each.version, str(version)) for each in whole):
-        to = "" if destination.is_embedded else f" --to {destination.name}"
-        undo = f"release a new version, or run `abipin withdraw {version} --undo{to}`"
+        undo = (
+            f"release a new version, or run `abipin withdraw {version} --undo{destination.option}`"
+        )
         raise RefusedError(f"{version} is withdrawn", undo)
 
 
 def _require_releasable(destination: Destination, version: Version) -> None:
     project, out = destination.project, destination.out
-    _require_not_withdrawn(read_manifest(out.manifest), version, Destination(project, out))
+    _require_not_withdrawn(Destination(project, out), version)
     if project.is_broken(version):
         raise RefusedError(
             f"{project.file}: lists {version} as broken ({project.line(version).broken[version]})",
