@@ -29,7 +29,7 @@ def check_dependents(project: Project, binaries: Artifact, python: str) -> Itera
         if version not in promised:
             why = f"it is promised {promised.pep440}, which excludes {version}"
             yield Check(dependent.ref, "skipped", why)
-        elif consumer := _published(project, dependent, cell):
+        elif consumer := published_file(project, dependent, cell):
             yield check_dependent(project, dependent, consumer, candidate)
         else:
             yield Check(dependent.ref, "skipped", f"it has no file for {cell.platform}")
@@ -57,7 +57,7 @@ def check_dependent(
     return Check(name, "skipped", "it uses a declared narrow break", fit.findings)
 
 
-def _published(project: Project, dependent: PublishedConsumer, cell: Cell) -> Artifact | None:
+def published_file(project: Project, dependent: PublishedConsumer, cell: Cell) -> Artifact | None:
     """Its file for the candidate's Python, or else for another: the C functions are the same."""
     ref = parse_ref(dependent.ref)
     anywhere = Selection(None, cell.platform, project.provider.channels)
