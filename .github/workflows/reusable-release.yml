@@ -89,17 +89,17 @@ jobs:
           path: source
           submodules: recursive
           persist-credentials: false
-      # One job a cell makes both kinds, so that the conda package holds the wheel's binaries.
+      # One job makes both kinds, so that the conda package holds the wheel's binaries.
       - id: list
         run: |
-          cells=$(abipin matrix "$VERSION" --from "$FROM" --kind wheel --json)
+          cells=$(abipin matrix "$VERSION" --from "$FROM" --jobs --json)
           printf 'cells<<END\n%s\nEND\n' "$cells" >>"$GITHUB_OUTPUT"
         env:
           VERSION: ${{ steps.release.outputs.version }}
           FROM: ${{ steps.release.outputs.from }}
 
   build:
-    name: Build, gate and try ${{ matrix.platform }} ${{ matrix.python }}
+    name: Build, gate and try ${{ matrix.platform }} ${{ matrix.pythons }}
     needs: plan
     runs-on: ${{ matrix.runner }}
     timeout-minutes: 200
@@ -124,7 +124,7 @@ jobs:
         id: setup
         with:
           cache: ${{ matrix.identifier }}
-          python: ${{ matrix.python }}
+          pythons: ${{ matrix.pythons }}
       - if: startsWith(needs.plan.outputs.from, '../source/')
         uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:
@@ -133,16 +133,19 @@ jobs:
           submodules: recursive
           persist-credentials: false
       # With exec, the signal at the time limit reaches abipin, which then writes its log.
-      - run: >-
-          exec abipin build "$VERSION" --from "$FROM" --to "$DESTINATION" ${NATIVE:+--native}
-          --platform "$CELL_PLATFORM" --python "$CELL_PYTHON" --summary "$GITHUB_STEP_SUMMARY"
+      - run: |
+          read -ra pythons <<<"$CELL_PYTHONS"
+          exec abipin build "$VERSION" --from "$FROM" --to "$DESTINATION" ${NATIVE:+--native} \
+            --platform "$CELL_PLATFORM" "${pythons[@]/#/--python=}" ${NO_SDIST:+--no-sdist} \
+            --summary "$GITHUB_STEP_SUMMARY"
         timeout-minutes: 180 # less than the job's, which leaves time to keep the logs
         env:
           VERSION: ${{ needs.plan.outputs.version }}
           FROM: ${{ needs.plan.outputs.from }}
           NATIVE: ${{ inputs.native || '' }}
           CELL_PLATFORM: ${{ matrix.platform }}
-          CELL_PYTHON: ${{ matrix.python }}
+          CELL_PYTHONS: ${{ matrix.pythons }}
+          NO_SDIST: ${{ !matrix.sdist || '' }}
       - uses: actions/upload-artifact@043fb46d1a93c77aae656e7c1c64a875d1fc6a0a # v7.0.1
         with:
           name: cell-${{ matrix.identifier }}

@@ -5,7 +5,6 @@ import re
 from itertools import chain
 
 import pytest
-import yaml
 
 from abipin.artifacts.history import line_history
 from abipin.artifacts.indexes import find_wheels
@@ -24,7 +23,7 @@ from abipin.toolchain.environments import run_uv
 from abipin.toolchain.headers import header_wheels
 from abipin.trials.dependents import published_file
 from support import ROOT
-from support.actions import expand
+from support.actions import Run
 
 pytestmark = [pytest.mark.slow]
 
@@ -55,20 +54,17 @@ def resolved(requirements, platform, python, folder):
     return re.findall(r"^([\w.-]+)==", done.stdout, re.M)
 
 
-def set_up_pythons(platform, python):
+def set_up_pythons(platform, pythons, folder):
     """The platform and the version of each Python that the set-up installs. abipin's is last."""
     system, cpu, _ = MACHINES[platform]
-    context = {"runner.os": system, "runner.arch": cpu, "inputs.python": python}
+    run = Run(ROOT, "HEAD", folder, {})
+    run.step(
+        {"uses": "./.github/actions/setup", "with": {"pythons": " ".join(pythons)}},
+        {"runner.os": system, "runner.arch": cpu},
+    )
+    assert not run.failures
     by_machine = {machine[:2]: name for name, machine in MACHINES.items()}
-    found = []
-    for step in yaml.safe_load((SETUP / "action.yml").read_text())["runs"]["steps"]:
-        if "setup-python" in step.get("uses", "") and expand(
-            f"${{{{{step.get('if', 1)}}}}}", context
-        ):
-            given = {name: expand(value, context) for name, value in step["with"].items()}
-            architecture = given["architecture"].upper() or cpu
-            found.append((by_machine[system, architecture], given["python-version"]))
-    return found
+    return [(by_machine[system, each.upper() or cpu], python) for each, python in run.pythons]
 
 
 @functools.cache
@@ -80,7 +76,9 @@ def wheels_of(name):
 def test_each_hosted_runner_installs_abipin_from_wheels(platform, tmp_path, monkeypatch):
     monkeypatch.setenv("MACOSX_DEPLOYMENT_TARGET", "15.0")
     pins = re.findall(r"^(\S+==.*?) *\\$", (SETUP / "requirements.txt").read_text(), re.M)
-    assert "py-rattler-build" in resolved(pins, *set_up_pythons(platform, "3.12")[-1], tmp_path)
+    assert "py-rattler-build" in resolved(
+        pins, *set_up_pythons(platform, ["3.12"], tmp_path)[-1], tmp_path
+    )
 
 
 @pytest.mark.parametrize(("version", "platform"), ROWS, ids=str)
@@ -122,10 +120,9 @@ def test_no_cell_is_known_to_stop(version, platform, tmp_path):
 
     # A cell's Python comes from the set-up or from the channel, and a conda package needs the
     # channel's. A mirror may lack the newest, so the oldest speaks for the platform.
-    oldest = cells[0].python
-    if "conda" in line.kinds_on(platform) or (platform, oldest) not in set_up_pythons(
-        platform, oldest
-    ):
+    oldest, set_up = cells[0].python, set_up_pythons(platform, [c.python for c in cells], tmp_path)
+    is_set_up = {(platform, cell.python) for cell in cells} <= set(set_up)
+    if "conda" in line.kinds_on(platform) or not is_set_up:
         assert Solver(PROJECT.provider.channels).available(f"python {oldest}.*", [platform])
 
     # One compiler makes all of a platform's files, so the first and the last are read.

@@ -70,6 +70,7 @@ def hosted(index, s3, tmp_path, monkeypatch):
 
 def test_a_library_releases_its_own_tag(hosted, tmp_path, monkeypatch):
     library = hosted(host_platform())
+    tiny.write_library(library.root, "1.0.1")
     (library.root / f"{tiny.MODULE.replace('.', '/')}.pyx").write_text("not Cython")
     watch = library.root / WATCH
     watch.write_text(f"{watch.read_text()}      channel: {library.remote.channel}\n")
@@ -85,7 +86,7 @@ def test_a_library_releases_its_own_tag(hosted, tmp_path, monkeypatch):
 
     tagged = library.run(RELEASE, "v1.0.0")
     assert (tagged.failures, tagged.jobs[-1]) == ([], "publish")
-    assert sorted(line.rpartition(".")[2] for line in tagged.attested) == ["conda", "whl"]
+    assert sorted(line.rpartition(".")[2] for line in tagged.attested) == ["conda", "gz", "whl"]
     release = json.loads((drafted / "release.json").read_text())
     assert release["isDraft"] and f"{tiny.NAME} >=1.0.0,<2.0a0" in release["body"]
     assert release["targetCommitish"] == git(library.root, "rev-parse", "v1.0.0")

@@ -92,6 +92,7 @@ class Run:
     jobs: list = field(default_factory=list)  # the name of each that ran
     failures: list = field(default_factory=list)  # the script and output of each failed step
     attested: list = field(default_factory=list)
+    pythons: list = field(default_factory=list)  # the architecture and version of each set up
     caches: list = field(default_factory=list)  # the job, `restore` or `save`, and the paths
 
     def __post_init__(self):
@@ -108,6 +109,12 @@ class Run:
             context |= _inputs((workflow[True][event] or {}).get("inputs", {}), inputs, context)
         self._workflow(workflow, context)
         return self
+
+    def step(self, step, context):
+        """Run one step by itself, with `repository` as the workspace."""
+        self._steps(
+            [step], context | {"github.workspace": self.repository, "job.status": "success"}, {}
+        )
 
     def _workflow(self, workflow, context):
         failed, outputs = set(), {}
@@ -226,3 +233,6 @@ class Run:
             self.caches.append((self.jobs[-1], action[6:], given["path"].splitlines()))
         else:
             assert action == "setup-python"
+            self.pythons += [
+                (given["architecture"], v) for v in given["python-version"].splitlines()
+            ]

@@ -6,8 +6,8 @@ inputs:
     description: >-
       A name under which to restore downloads and snapshots. Leave it out in a job that holds keys.
     default: ""
-  python:
-    description: The Python of the job's cell, if it has one. Only Windows on ARM installs it here
+  pythons:
+    description: Those of the job's cells, with spaces. Only Windows on ARM installs them here
     default: ""
 
 outputs:
@@ -22,10 +22,18 @@ runs:
   using: composite
   steps:
     # Elsewhere a cell's Python comes from conda-forge, which has only the newest for this platform.
-    - if: runner.os == 'Windows' && runner.arch == 'ARM64' && inputs.python != ''
+    - id: arm
+      if: runner.os == 'Windows' && runner.arch == 'ARM64' && inputs.pythons != ''
+      shell: bash
+      run: |
+        read -ra pythons <<<"$PYTHONS"
+        printf '%s\n' 'pythons<<END' "${pythons[@]}" END >>"$GITHUB_OUTPUT"
+      env:
+        PYTHONS: ${{ inputs.pythons }}
+    - if: steps.arm.outputs.pythons != ''
       uses: actions/setup-python@5fda3b95a4ea91299a34e894583c3862153e4b97 # v7.0.0
       with:
-        python-version: ${{ inputs.python }}
+        python-version: ${{ steps.arm.outputs.pythons }}
         architecture: arm64
         allow-prereleases: true
     # Some of abipin's requirements have no wheels for Windows on ARM, which runs x64 programs too.

@@ -27,8 +27,7 @@ class ConsumerProject:
     device_test: ModuleName | None = None  # run with `python -m`
     since: ReleaseVersion | None = None  # the first release that it compiles against
     folder: Path = field(default=Path(), kw_only=True)
-    # Both leave out the provider.
-    build_requires: tuple[str, ...] = field(default=(), kw_only=True)
+    build_requires: tuple[str, ...] = field(default=(), kw_only=True)  # but for the provider
     requires: tuple[str, ...] = field(default=(), kw_only=True)
 
     @property

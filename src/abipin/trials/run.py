@@ -46,13 +46,12 @@ def try_package(
     progress: Progress = silent,
     *,
     options: InstallOptions | None = None,
-    in_full: bool = False,
 ) -> list[Check]:
     """Try the last of `packages`: the binaries alone, or the metapackage after its binaries.
 
     Raises if it cannot be installed: `MetapackageWaits` where only the channels lag behind.
     """
-    options = options or InstallOptions(in_full)
+    options = options or InstallOptions()
     target, line = packages[-1], project.line(Version(packages[0].version))
     emulator = runner_for(packages[0].platform).emulator
 
