@@ -155,7 +155,7 @@ def test_another_tools_compressed_index_cannot_hide_the_patch(demo, remote, tmp_
         for name in ("repodata.json", "repodata.json.zst", "run_exports.json.zst")
     )
     assert zstd.decompress(packed.content) == plain.content and not exports.ok
-    assert packed.headers["Cache-Control"] == "no-cache"
+    assert packed.headers["Cache-Control"] == "no-cache, max-age=0"
     [first] = plain.json()["packages.conda"].values()
     demo.release("1.1.1", to="remote")
     later = requests.get(plain.url).json()["packages.conda"]
