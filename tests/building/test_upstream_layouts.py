@@ -13,6 +13,7 @@ from abipin.building.wheels import WheelBuild
 from abipin.channel.index import index_channel
 from abipin.config.load import load_project
 from abipin.platforms import Cell
+from abipin.process import run
 from abipin.toolchain.compilers import compiler_variables
 from abipin.toolchain.environments import install_into, throwaway_environment
 from abipin.toolchain.trees import Tree
@@ -83,6 +84,14 @@ BOTH_LINES = pytest.mark.parametrize(
 @BOTH_LINES
 def test_two_lines_natively(version, expected, two_lines):
     assert requirements(build_wheels(version, two_lines)) == expected
+
+
+def test_a_checkout_keeps_the_data_files_that_only_git_lists(tmp_path):
+    source = upstream.write_two_lines(tmp_path / "source")
+    for command in (["init"], ["add", "."]):
+        run(["git", *command], cwd=source).require("git")
+    binaries, _ = build_wheels("12.9.11", source)
+    assert "cuda/probe.pxd" in binaries.site_files
 
 
 @BOTH_LINES

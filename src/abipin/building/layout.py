@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 import tomlkit
+from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
@@ -113,6 +114,13 @@ class Layout:
         cause = f"{self.path(name)}: builds {found}, not {name}"
         return AbipinError(cause, f"check provider.name, or {self.fix}")
 
+    def needs_git(self, name: str) -> bool:
+        """Whether setuptools-scm would list a package's data files from the source's .git."""
+        if self.root is None or not self.has(name) or not (self.root / ".git").exists():
+            return False
+        required = (Requirement(text).name for text in self.build_requirements(name))
+        return "setuptools-scm" in map(canonicalize_name, required)
+
     def copy(self, source: Tree, folder: Path) -> Path:
         """A copy of the source that tells its version without .git, and declares all it needs."""
         source.copy_to(folder)
@@ -122,6 +130,8 @@ class Layout:
                 raise AbipinError(f"{self.path(name)}: is a link out of the source", "copy it in")
             if not stated or self.version in stated:
                 versioneer.supply_version(package, self.version)
+            if self.needs_git(name):
+                source.copy_repositories_to(folder)
             if self.settings.requires.get(name):
                 _declare(package / "pyproject.toml", self.build_requirements(name))
         return folder

@@ -72,7 +72,12 @@ class WheelBuild:
 
     @property
     def key(self) -> str:
-        told = (self.layout.variables(), self.layout.settings.requires.get(self.name))
+        layout = self.layout
+        told = (
+            layout.variables(),
+            layout.settings.requires.get(self.name),
+            layout.needs_git(self.name),
+        )
         inputs = (self.name, self.version, self.folder, self.source.digest, *filter(None, told))
         if not self.is_compiled:
             return cache_key(inputs)

@@ -46,6 +46,20 @@ class Tree:
                 target.chmod(target.stat().st_mode | 0o200)
         return folder
 
+    def copy_repositories_to(self, folder: Path) -> None:
+        """Give a copy each .git that it does not have yet."""
+        for place in {parent for file in self.files for parent in file.parents}:
+            repository, target = self.root / place / ".git", folder / place / ".git"
+            if target.exists():
+                continue
+            if repository.is_dir():
+                shutil.copytree(
+                    repository, target, symlinks=True, ignore=shutil.ignore_patterns("*.ipc")
+                )
+            elif repository.is_file():  # of a submodule or a worktree
+                target.parent.mkdir(parents=True, exist_ok=True)
+                shutil.copyfile(repository, target)
+
 
 def _walk(folder: Path, leave_out: Collection[Path]) -> Iterator[Path]:
     for path in sorted(folder.iterdir()) if folder.is_dir() else ():
