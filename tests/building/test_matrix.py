@@ -54,7 +54,10 @@ def test_every_cell_is_listed_once_in_each_kind():
     jobs = abipin_json("matrix", cwd=ROOT)["include"]
     listed = [(job["line"], job["platform"], job["python"], job["kind"]) for job in jobs]
     cells = sum(len(line.pythons) * len(line.platforms) for line in PROJECT.lines.values())
-    assert len(set(listed)) == len(listed) == 2 * cells
+    without_conda = sum(
+        len(line.pythons) * len(line.wheels_only) for line in PROJECT.lines.values()
+    )
+    assert len(set(listed)) == len(listed) == 2 * cells - without_conda
     assert ("13", "win-64", "3.14t", "conda") in listed
 
 
