@@ -109,11 +109,11 @@ def test_an_index_that_is_down_is_tried_for_one_project_only(served, monkeypatch
 
 
 @pytest.mark.slow
-def test_the_gate_warns_of_an_unread_index_and_never_says_no_baseline(site, monkeypatch):
+def test_the_gate_does_not_pass_with_an_unread_index_and_never_says_no_baseline(site, monkeypatch):
     wheel = next(site.wheels("1.0.1").iterdir())
     with answering(lambda request: (403, "")) as url:
         monkeypatch.setenv("PIP_FIND_LINKS", f"{site.wheels('1.0.0').as_uri()} {url}")
-        done = abipin("gate", wheel, cwd=site.root, expect=0)
+        done = abipin("gate", wheel, cwd=site.root, expect=2)
         assert "against 1.0.0" in done.stdout and "index-unread" in done.stdout
         assert done.stderr.count("abipin: warning: passing over an extra index") == 1
         monkeypatch.setenv("PIP_FIND_LINKS", f"{site.root.as_uri()} {url}")
