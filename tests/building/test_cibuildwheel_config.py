@@ -16,7 +16,7 @@ from abipin.platforms import Cell
 from abipin.toolchain.trees import Tree
 from support import ROOT, abipin, abipin_json, error_line, provider
 from support.building import CELL
-from support.packages import write_files
+from support.packages import PURE, build_wheel, write_files
 
 pytestmark = [pytest.mark.usefixtures("offline"), pytest.mark.portable]
 SYSTEMS = {"linux-64": "linux", "win-64": "windows"}
@@ -145,12 +145,16 @@ def test_another_image_is_another_build(build_project, monkeypatch):
         ("build-frontend = 'hammer'", None, "refuses .*: Failed to parse build frontend"),
     ],
 )
-def test_why_cibuildwheel_did_not_build(settings, engine, message, build_project, tmp_path):
+def test_why_cibuildwheel_did_not_build(
+    settings, engine, message, build_project, tmp_path, isolated_env
+):
+    build_wheel(isolated_env, "setuptools", "80.0", tag=PURE)  # for the metapackage
     programs = tmp_path / "bin"
     programs.mkdir()
     if engine:
         Path(programs, engine).write_text("#!/bin/sh\nexit 1\n")
         Path(programs, engine).chmod(0o755)
     source = build_project.source("1.0.0", settings=f"[tool.cibuildwheel]\n{settings}")
-    failed = build_project.run("build", "1.0.0", "--from", source, env={"PATH": programs}, expect=2)
+    command = ("build", "1.0.0", "--from", source, "--kind", "wheel")
+    failed = build_project.run(*command, env={"PATH": programs}, expect=2)
     assert re.search(message, failed.stderr.partition("abipin: ")[2].splitlines()[0])

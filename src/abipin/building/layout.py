@@ -119,7 +119,7 @@ class Layout:
         if self.root is None or not self.has(name) or not (self.root / ".git").exists():
             return False
         required = (Requirement(text).name for text in self.build_requirements(name))
-        return "setuptools-scm" in map(canonicalize_name, required)
+        return any(canonicalize_name(each) == "setuptools-scm" for each in required)
 
     def copy(self, source: Tree, folder: Path) -> Path:
         """A copy of the source that tells its version without .git, and declares all it needs."""

@@ -38,7 +38,7 @@ def check_wheel_builds(
             try:
                 require_installable(cell, requirements)
             except UnsolvableError as error:
-                cause = f"{what} does not solve for {cell}: {error.cause}"
+                cause = f"{what} does not solve for {cell}: {error.cause.rstrip('.')}"
                 raise UnsolvableError(cause, "change that, or add an index that has it") from None
 
 

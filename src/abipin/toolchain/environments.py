@@ -145,7 +145,7 @@ def require_installable(cell: Cell, requirements: Sequence[str]) -> None:
                 "--target",
                 str(folder),
             ]
-            command = ["pip", "install", "--dry-run", *options, "--", *requirements]
+            command = ["pip", "install", "--dry-run", "--quiet", *options, "--", *requirements]
             _require_installed(run_uv(command, from_indexes=True), requirements)
 
 
