@@ -37,7 +37,7 @@ def why_invalid(entry: str) -> str | None:
         spec = MatchSpec(entry)
     except InvalidMatchSpecError as error:
         return str(error).partition("\n")[0]
-    if re.search(r"[,<>=$]", spec.build or ""):
+    if re.search(r"[,<>=$]", spec.build or "") and not re.fullmatch(r"\^.*\$", spec.build or ""):
         return f"'{spec.build}' stands where the build string belongs"
     return None
 

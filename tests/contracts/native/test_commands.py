@@ -99,7 +99,8 @@ def test_the_gate_refuses_a_lost_symbol_until_the_break_is_declared(kiln, tmp_pa
         ("symbol-missing", "kiln_cool"),
     ]
     abipin(*command, "--contract", "cython", expect=2)
-    write_files(tmp_path, {"abipin.toml": f"{config}\n{refused['advice']}\n"})
+    entry = refused["advice"].replace("SAY WHY", "Meant.")
+    write_files(tmp_path, {"abipin.toml": f"{config}\n{entry}\n"})
     abipin(*command, expect=0)
 
 
