@@ -64,6 +64,12 @@ def build(build_project, image, tmp_path):
 
 
 def test_a_wheel_is_built_repaired_tested_and_staged(build, build_project):
+    consumer = build_project.root / "consumers/tiny_user"  # it needs more than it is built with
+    for name, old, new in (
+        ("pyproject.toml", "dependencies = [", 'dependencies = ["six", '),
+        ("tiny_user.pyx", "def call", "import six\ndef call"),
+    ):
+        (consumer / name).write_text((consumer / name).read_text().replace(old, new))
     result, log = build(build_project.source("1.0.0", settings=SETTINGS), expect=0)
     assert "\ntiny_user imports\n" in log.partition("Testing wheel...")[2]
     assert "manylinux_2_28" in result["staged"][0]

@@ -43,7 +43,7 @@ def test_the_toolkit_the_repair_and_the_test(platform, tmp_path):
     assert text.startswith(f"# cibuildwheel --only {Cell(platform, CELL.python).identifier} ")
     read = as_read(text, platform, tmp_path)
     variables = read.environment.as_dictionary({"INCLUDE": "C:/msvc"})
-    assert read.test_command.endswith('consumers/consumer_test.py"')
+    assert 'consumers/consumer_test.py" ' in read.test_command
     assert read.test_requires == ["cython>=3.0", "pip", "setuptools>=70"]
     if platform == "win-64":
         assert variables["INCLUDE"] == "SOURCE/.abipin/toolkit/include;C:/msvc"

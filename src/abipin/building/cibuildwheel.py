@@ -47,9 +47,10 @@ def own_options(project: Project, cell: Cell, consumers: Sequence[ConsumerProjec
     if cell.platform.startswith("win") and (repair := project.build.windows_repair_options):
         options["repair-wheel-command"] = delvewheel_command(repair)
     if consumers:
-        needed = {text for each in consumers for text in (*each.build_requires, *each.requires)}
+        needed = {text for each in consumers for text in each.build_requires}
         options["test-requires"] = sorted({"pip", *needed})  # an environment by uv has no pip
-        options["test-command"] = f'python "{{project}}/{EXTRAS}/consumers/consumer_test.py"'
+        script = f'"{{project}}/{EXTRAS}/consumers/consumer_test.py"'
+        options["test-command"] = " ".join(("python", script, *project.provider.names))
     return options
 
 

@@ -28,7 +28,6 @@ class ConsumerProject:
     since: ReleaseVersion | None = None  # the first release that it compiles against
     folder: Path = field(default=Path(), kw_only=True)
     build_requires: tuple[str, ...] = field(default=(), kw_only=True)  # but for the provider
-    requires: tuple[str, ...] = field(default=(), kw_only=True)
 
     @property
     def name(self) -> str:
@@ -58,7 +57,6 @@ def _load(file: Path, project: Project) -> ConsumerProject:
         consumer,
         folder=file.parent,
         build_requires=without_provider(table["build-system"]["requires"], project),
-        requires=without_provider(table["project"].get("dependencies", []), project),
     )
 
 
