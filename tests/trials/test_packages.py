@@ -1,6 +1,8 @@
 """Recipe tests and installs, on packages that need no compiler."""
 
+import json
 import socket
+from dataclasses import replace
 
 import pytest
 from packaging.version import Version
@@ -20,6 +22,7 @@ from abipin.trials.packages import check_binaries, check_exports
 from abipin.trials.run import try_package
 from support import provider
 from support.building import CELL
+from support.emulators import emulator
 from support.packages import PURE, add_package, build_wheel, record
 
 IMPORTS = '[lines.1.recipe]\nimports = ["tiny"]\n'
@@ -186,3 +189,29 @@ def test_an_export_that_cannot_be_installed_fails(tmp_path):
     failed = exporting(weak=["lib >=1.0", "meta >=1.0"])
     assert failed.status == "failed"
     assert "meta >=1.0" in failed.detail.partition("cannot be installed")[2]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("run", "is_tried"),
+    [('"only-here"', True), ('"only-here", "zlib >=999"', False), ('"nowhere"', False)],
+)
+def test_an_emulated_platform_is_spared_only_the_libraries_that_a_mirror_has_elsewhere(
+    build_project, tmp_path, run, is_tried
+):
+    emulator("linux-aarch64")
+    mirror = tmp_path / "mirror"
+    add_package(mirror, record("only-here", subdir=CELL.platform))
+    index_channel(mirror)
+    project = build_project.configure(f"[lines.1.recipe]\nrun = [{run}]").project
+    channels = (mirror.as_uri(), *project.provider.channels)
+    project = replace(project, provider=replace(project.provider, channels=channels))
+    depends = [f"python {CELL.python}.*", *json.loads(f"[{run}]")]
+    index = record(provider.BINARIES, "1.0.0", depends, subdir="linux-aarch64")
+    package = open_artifact(add_package(tmp_path / "built", index))
+    if is_tried:
+        installs = try_package(project, [package], CELL.python, [])[0]
+        assert installs.status == "warning" and "without only-here" in installs.detail
+    else:
+        with pytest.raises(AbipinError, match="cannot be installed, so it cannot be tried"):
+            try_package(project, [package], CELL.python, [])

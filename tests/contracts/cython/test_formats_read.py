@@ -51,17 +51,18 @@ def test_the_needs_of_preshed(platform):
 )
 def test_windows_on_arm_needs_what_windows_on_x64_does(release):
     def needs(platform):
+        """By module. Only the x64 wheel of cuda-core has a build for each of CUDA 12 and 13."""
         wheel = open_consumer(f"pypi:{release}", Selection("3.12", platform))
-        binaries = {wheel.module_paths[p]: d for p, d in wheel.read_files(wheel.module_paths.get)}
-        return {name: read_module(binaries[name], name, platform) for name in binaries}
+        found = {}
+        for path, data in wheel.read_files(lambda p: p in wheel.module_paths and "cu12" not in p):
+            name = wheel.module_paths[path].replace(".cu13", "")
+            found[name] = read_module(data, name, platform)
+        return found
 
     on_arm = needs("win-arm64")
     assert any(each.needs for each in on_arm.values())
-    assert not [each.unread for each in on_arm.values() if each.unread]
-    on_x64 = needs("win-64")  # which may hold more modules
-    assert {name: each.needs for name, each in on_arm.items() if each.needs} == {
-        name: each.needs for name, each in on_x64.items() if name in on_arm and each.needs
-    }
+    assert not any(each.unread for each in on_arm.values())
+    assert on_arm == needs("win-64")
 
 
 @pytest.mark.slow
