@@ -32,5 +32,5 @@ if __name__ == "__main__":
             endings = play(new_site, runs=runs, steps=steps, chosen_seed=chosen_seed)
             print(f"{name}: {endings.total():,} commands, and no invariant was broken", flush=True)
             for (command, ending), count in sorted(endings.items()):
-                print(f"  {command:9}{ending:8}{count:4}", flush=True)
+                print(f"  {command:19}{ending:8}{count:4}", flush=True)
     os._exit(0)  # py-rattler's threads can crash an interpreter that is shutting down

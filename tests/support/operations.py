@@ -145,7 +145,8 @@ class Operations(RuleBasedStateMachine):
     def start(self, declared, then):
         """Begin with releases and a dependent, so that few steps are spent on getting there."""
         self.release("1.0.0", None)
-        self.other_releases(OTHERS[0])
+        for version in OTHERS:
+            self.other_releases(version)
         self.upload_dependent(0)
         self.site.configure(declared)
         for version in then:
@@ -182,8 +183,11 @@ class Operations(RuleBasedStateMachine):
             self.bound = self.declared()
             self.forget_pins_on("toy")
 
-    @rule(version=VERSIONS, kill=KILLS)
-    def withdraw(self, version, kill):
+    @precondition(lambda self: self.offered("toy"))
+    @rule(which=st.integers(0, 5), kill=KILLS)
+    def withdraw(self, which, kill):
+        offered = sorted(self.offered("toy") | self.offered("toy", LABEL), reverse=True)
+        version = offered[which % len(offered)]
         request = WithdrawalRequest(Version(version), "A test.")
         words = ["withdraw", version, "--yes", "--reason", "A test."]
         if self.do("withdraw", kill, words, lambda to: withdraw(to, request, force=True)):
