@@ -11,7 +11,7 @@ import msgspec
 from packaging.version import Version
 
 from abipin.auditing.model import Locate, PatchPlan
-from abipin.auditing.plan import RULES_FOLDER, plan_patches
+from abipin.auditing.plan import plan_patches
 from abipin.cache import cache_get, cache_key, cache_put
 from abipin.channel.apply import apply_by_subdir
 from abipin.channel.records import listing_of
@@ -32,9 +32,9 @@ from abipin.errors import AbipinError, NotFoundError, RefusedError
 from abipin.files import write_atomic
 from abipin.findings import UNKNOWN, Finding
 from abipin.manifest import KINDS, Entry, Manifest, Withdrawal
-from abipin.patches.lint import lint
 from abipin.pipeline.abi3 import try_in_every_cell
 from abipin.pipeline.inforce import CAP_KEPT, InForce
+from abipin.pipeline.readiness import require_sound_rules
 from abipin.pipeline.regate import with_current_verdicts
 from abipin.pipeline.served_changes import ServedChange, served_changes, undecided_pairs
 from abipin.pipeline.waiting import Waiting, still_waiting, warnings_for
@@ -171,7 +171,7 @@ class _Deployment:
             _require_current_pins(self.project, entry)
             self._require_served_boundaries(entry)
         if self.version and not self.destination.is_embedded:
-            check_publishable(self.destination.out, uploads, self.allow)
+            check_publishable(self.destination, uploads, self.allow)
             if "incomplete" not in self.allow:
                 require_complete(self.project, self.version, self.destination, uploads)
         uploads, left_out = without_closed(uploads, self.allow)
@@ -352,9 +352,7 @@ class _Deployment:
     ) -> PatchPlan:
         """Plan abipin's own patch, unless its reviewed rules have errors."""
         self.progress("Planning and proving the patch", stage=True)
-        folder = self.project.root / RULES_FOLDER
-        if folder.is_dir() and "lint" not in self.allow:
-            _require_sound_rules(folder)
+        require_sound_rules(self.project, self.allow)
         return plan_patches(
             self.bound,
             repodata,
@@ -441,13 +439,6 @@ class _Deployment:
                 words = install_command(self.project, self.version, kind, url, names)
                 commands[installer] = shlex.join(words)
         return commands
-
-
-def _require_sound_rules(folder: Path) -> None:
-    for problem in lint(folder):
-        if problem.severity == "error" and problem.code != "unreadable":  # which planning says
-            cause = f"{problem.file}:{problem.line}: {problem.message}"
-            raise RefusedError(cause, "see `abipin patch lint`, or pass --allow lint")
 
 
 def _is_among(file: str, gone: Removals) -> bool:

@@ -5,9 +5,13 @@ from dataclasses import dataclass
 
 from packaging.version import Version
 
+from abipin.auditing.plan import RULES_FOLDER
+from abipin.config.model import Project
 from abipin.errors import RefusedError
 from abipin.manifest import Entry, Kind, Manifest
+from abipin.patches.lint import lint
 from abipin.platforms import Cell
+from abipin.publish.backends.base import OwnedChannel
 from abipin.publish.destination import Destination
 from abipin.publish.outdir import as_recorded
 from abipin.publish.upload import (
@@ -49,6 +53,8 @@ def require_ready(
     """Raise what publishing would raise, however the build went. `published` is what is there."""
     project, version, out = destination.project, planned.version, destination.out
     _require_not_withdrawn(destination, version)
+    if isinstance(destination.channel, OwnedChannel):
+        require_sound_rules(project, publishing.allow)
     if destination.is_embedded:
         return
     at_hand = [each.entry for each in (*out.published(version), *out.staged(version))]
@@ -70,6 +76,17 @@ def require_ready(
         require_nothing_missing(project, version, missing)
     for name, kind in dict.fromkeys((file.name, kind) for file, kind in new):
         _require_open(destination, (name, version), kind, publishing)
+
+
+def require_sound_rules(project: Project, allow: Collection[Waiver]) -> None:
+    """Refuse a project whose patch rules have an error."""
+    folder = project.root / RULES_FOLDER
+    if not folder.is_dir() or "lint" in allow:
+        return
+    for problem in lint(folder):
+        if problem.severity == "error" and problem.code != "unreadable":  # which planning says
+            cause = f"{problem.file}:{problem.line}: {problem.message}"
+            raise RefusedError(cause, "see `abipin patch lint`, or pass --allow lint")
 
 
 def _is_new(

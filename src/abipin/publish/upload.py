@@ -120,9 +120,12 @@ def closed_to(target: Target, what: str, why: str) -> RefusedError:
     )
 
 
-def check_publishable(out: OutputDir, uploads: Sequence[Upload], allow: Collection[Waiver]) -> None:
+def check_publishable(
+    destination: Destination, uploads: Sequence[Upload], allow: Collection[Waiver]
+) -> None:
     """Refuse a file that is withdrawn here, or whose checks did not all pass."""
-    here = read_manifest(out.manifest)
+    out = destination.out
+    here = read_manifest(out.manifest).part_of(destination.project.provider.names)
     for entry in (upload.entry for upload in uploads if upload.action == "publish"):
         if withdrawal := here.withdrawal_of(entry):
             raise RefusedError(
