@@ -18,7 +18,7 @@ from abipin.config.promises import breaks_between, line_end
 from abipin.errors import AbipinError
 from abipin.files import scratch_folder
 from abipin.manifest import Status
-from abipin.platforms import Cell
+from abipin.platforms import Cell, python_fits
 from abipin.progress import Progress
 from abipin.specs import admits, name_of
 from abipin.toolchain.conda import create_environment, python_specs
@@ -98,7 +98,10 @@ class _Scene:
 
     def rehearse(self) -> Rehearsal:
         consumer = f"{self.build.consumer.name} built against {self.build.against}"
-        pin = _loose_pin(self.build)
+        pin, old = _loose_pin(self.build), self.build.provider
+        if not python_fits(self.cell.python, old.python, old.or_later):
+            why = f"Not rehearsed: {old.version} has no wheel for Python {self.cell.python}."
+            return Rehearsal("skipped", outcome=why)
         for version in (self.build.against, self.candidate.version):
             if not admits(pin, version):
                 why = f"Not rehearsed: the line's loose_pin, {pin}, excludes {version}."
