@@ -78,9 +78,10 @@ def test_a_cap_whose_rule_is_gone_stays_until_a_person_lifts_it(ruled):
 
 def test_a_rule_with_a_lint_error_stops_a_publish(ruled):
     write_files(ruled.root, {"patches/pure.yaml": RULE % 1700000000})
-    assert (
-        "pure.yaml:1: timestamp_lt is in milli" in ruled.publish("--patches-only", expect=1).stderr
-    )
+    refusal = ruled.publish("--patches-only", "--allow=lint", expect=2).stderr
+    assert "pure.yaml:1: timestamp_lt is in milli" in refusal
+    write_files(ruled.root, {"patches/pure.yaml": RULE % 10**12 + "note: x\n"})
+    assert "unknown key 'note'" in ruled.publish("--patches-only", expect=1).stderr
     assert ruled.pin("pure") != [LOOSE]
     assert len(changes(ruled, "--allow=lint", "--allow=lifting")) == 1
 

@@ -104,7 +104,7 @@ def test_each_step_tells_a_refusal_from_a_passing_fault(demo, anaconda, step):
 def test_a_pre_release_is_held_under_its_label(demo, anaconda):
     demo.release("1.1rc1", to="there")
     assert [file["labels"] for file in anaconda.files.values()] == [["rc"], ["rc"]]
-    assert not demo.destination("there").history().files
+    assert {each.version for each in demo.destination("there").history().files} == {"1.1rc1"}
     assert not demo.deploy("1.1rc1", "there").changed
 
 
