@@ -1,5 +1,6 @@
 """A release's notes for its users, as Markdown: what it breaks, how to pin it and to install it."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -43,6 +44,8 @@ def _breaks(facts: ReleaseFacts) -> Iterator[str]:
             yield f"**A narrow break at {each.version}.** {each.reason} Rebuild what uses:"
             yield _listed([f"`{symbol}`" for symbol in each.symbols])
     changes = [each for each in facts.findings if each.rule in ABI_RULES]
+    rules = Counter(each.rule for each in changes)
+    changes.sort(key=lambda each: rules[each.rule])  # or hundreds of one kind would hide the rest
     compared = " and ".join(map(str, facts.baselines))
     if changes:
         yield f"Changes to the binary interface since {compared}:"
