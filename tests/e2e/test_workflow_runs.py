@@ -19,7 +19,7 @@ pytestmark = [pytest.mark.slow]
 RELEASE, PATCHES, WATCH = (
     f".github/workflows/abipin-{name}.yml" for name in ("release", "patches", "watch")
 )
-SECONDS_FOR_MILLISECONDS = "if: {name: a, timestamp_lt: 1700000000}\nthen: [add_depends: b]\n"
+IMPOSSIBLE_PIN = "if: {name: a, timestamp_lt: 1700000000000}\nthen: [add_depends: 'b >2,<1']\n"
 
 
 class Hosted:
@@ -121,7 +121,7 @@ def test_three_platforms_by_hand_with_no_tag_and_with_a_waiver(hosted):
     cells = [Cell(platform, host_python()) for platform in platforms]
     build_wheels(source, cells, library.root / "wheels")
     (library.root / "wheels/.gitignore").unlink(missing_ok=True)
-    write_files(library.root, {"patches/bad.yaml": SECONDS_FOR_MILLISECONDS})
+    write_files(library.root, {"patches/bad.yaml": IMPOSSIBLE_PIN})
     library.commit()
 
     options = {"dry_run": False, "source": "wheels", "visibility": "private"}
