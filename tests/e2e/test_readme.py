@@ -51,7 +51,7 @@ def anchors_of(page):
 def test_every_page_is_listed_and_every_link_leads_somewhere():
     pages = sorted((ROOT / "docs").glob("*.md"))
     assert [page.name for page in pages if f"(docs/{page.name})" not in README] == []
-    for page in (ROOT / "README.md", ROOT / "CONTRIBUTING.md", *pages):
+    for page in (ROOT / "README.md", ROOT / "CONTRIBUTING.md", ROOT / "CHANGELOG.md", *pages):
         for file, anchor in re.findall(r"\]\((?!\w+:)([^)#]*)#?([^)]*)\)", page.read_text()):
             target = page.parent / file if file else page
             assert target.exists(), f"{page.name} links to {file}"
