@@ -8,11 +8,13 @@ from abipin.channel.index import index_channel
 from abipin.channel.repodata import read_instructions
 from abipin.errors import AbipinError
 from abipin.pipeline.deploy import PatchRefused
+from abipin.pipeline.repair import repair
 from abipin.publish.status import release_status
+from abipin.publish.unfinished import unfinished
 from abipin.publish.withdraw import WithdrawalRequest, withdraw
 from support import servers
 from support.packages import HOST
-from support.publishing import StubProject
+from support.publishing import StubProject, make_conda
 
 
 @pytest.fixture
@@ -41,6 +43,18 @@ def test_a_boundary_waits_until_the_caps_are_served(demo, theirs):
     index_channel(theirs.channel, {HOST: handed})
     published = demo.deploy("1.2", "forge", dry_run=True).published
     assert [entry.kind for entry in published] == ["wheel", "wheel"]
+
+
+def test_a_feedstocks_outdated_run_exports_are_left_to_it(demo, theirs):
+    make_conda(theirs.channel, "demo-bindings", "1.0", exports=["demo-bindings >=1.0,<2.0a0"])
+    index_channel(theirs.channel)
+    [said] = unfinished(demo.destination("forge"), None)
+    assert said.startswith("1.0 still exports") and "Have its feedstock rebuild it" in said
+    assert repair(demo.destination("forge"), Version("1.2")).exit_code == 1
+    promised = ["demo-bindings >=1.0,<1.2a0"]
+    make_conda(theirs.channel, "demo-bindings", "1.0", number=1, exports=promised)
+    index_channel(theirs.channel)
+    assert unfinished(demo.destination("forge"), None) == []
 
 
 def test_withdrawing_writes_the_admin_request_and_status_confirms(demo, theirs):

@@ -1,8 +1,10 @@
 """A boundary that a destination was published with binds there, in every checkout and release."""
 
 import pytest
+from packaging.version import Version
 
 from abipin.errors import RefusedError
+from abipin.publish.withdraw import WithdrawalRequest
 from support import abipin, abipin_json, error_line
 from support.packages import HOST
 from support.publishing import CONFIG, solved
@@ -70,6 +72,14 @@ def test_a_broken_release_is_withdrawn_listed_and_not_restored(demo):
     assert left(demo, "status", expect=0) == []
     refused = abipin("withdraw", "1.1", "--undo", cwd=demo.root, expect=1).stderr
     assert "lists 1.1 as broken" in refused and not solved(demo.channel, "demo ==1.1")
+
+
+def test_status_fails_while_a_withdrawal_of_an_earlier_release_is_half_done(demo):
+    demo.release("1.0", "1.1")
+    demo.destination().update_manifest(WithdrawalRequest(Version("1.0"), "Bad.").applied_to)
+    assert "1.0 is withdrawn, and is still on offer" in left(demo, "status", expect=1)[0]
+    abipin("withdraw", "1.0", "--reason", "Bad.", cwd=demo.root, expect=0)
+    assert left(demo, "status", expect=0) == []
 
 
 def test_undo_serves_the_caps_before_it_restores_a_file(demo):

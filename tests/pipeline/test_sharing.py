@@ -89,6 +89,14 @@ def test_a_withdrawal_takes_one_projects_release_even_once_the_manifest_is_lost(
     assert ("demo-bindings", "1.2") not in served(demo) and ("other", "1.2") in served(demo)
 
 
+def test_a_dependent_that_one_project_strands_stops_no_run_of_the_other(demo, other):
+    cap_user(demo, other)
+    demo.deploy(None), other.patch()
+    for version in ("1.1", "1.2"):
+        withdraw(demo.destination(), WithdrawalRequest(Version(version), "Bad."), force=True)
+    assert other.release("1.3").published
+
+
 def test_the_others_releases_are_not_this_ones(demo, other):
     other.release("1.3")
     assert Version("1.3") not in demo.destination().history().versions

@@ -176,6 +176,7 @@ class Operations(RuleBasedStateMachine):
         if self.do("patch", kill, ["publish", "--patches-only"], lambda to: deploy(to, None)):
             self.bound |= self.declared()
 
+    @precondition(lambda self: self.bound - self.declared())
     @rule()
     def lift(self):
         with self.ending("lift"):

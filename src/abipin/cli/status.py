@@ -31,7 +31,7 @@ def command(version: str | None, destination: Destination, wait: int, as_json: b
     """Compare the git tag, the index and the channel for each cell.
 
     Without VERSION, for the latest release of each line. Exits 1 where one lags or differs,
-    and while a release of the line exports a pin across a boundary, or is broken and on offer.
+    and while a release of the line exports a pin across a boundary, or is bad and on offer.
 
     \b
     Example:

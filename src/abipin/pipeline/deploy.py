@@ -46,7 +46,7 @@ from abipin.publish.declarations import missing_breaks, project_record, with_bre
 from abipin.publish.destination import Destination
 from abipin.publish.instructions import Patches, by_file, removed_by, served_patch
 from abipin.publish.outdir import StagedFile
-from abipin.publish.removals import Removals, as_removals, removals, with_removals
+from abipin.publish.removals import Removals, as_removals, removals, stranded_by, with_removals
 from abipin.publish.snapshots import publish_snapshots
 from abipin.publish.upload import (
     Upload,
@@ -397,8 +397,11 @@ class _Deployment:
                     way_out += " It keeps a served pin, which --allow lifting lifts."
                 cause = f"the patch fails its proof: {finding.module} {finding.cause.rstrip('.')}"
                 raise PatchRefused(cause, finding.fix + way_out, patch)
-        for finding in (each for each in findings if each.rule == UNKNOWN):
-            if "unproved" not in self.allow:
+        unproved = [each for each in findings if each.rule == UNKNOWN]
+        if unproved and "unproved" not in self.allow:
+            stranded = stranded_by(gone, base)  # which was accepted with the withdrawal
+            if unproved := [each for each in unproved if each.module not in stranded]:
+                finding = unproved[0]
                 cause = f"the patch could not be proved: {finding.module} {finding.cause}"
                 raise PatchRefused(cause, f"{finding.fix} Or pass --allow unproved.", patch, 2)
         return patch

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 
 from abipin.channel.repodata import Instructions, Repodata, no_instructions, records_of
 from abipin.manifest import Kind, Manifest
+from abipin.platforms import file_key
+from abipin.specs import admits, name_of, why_invalid
 
 _FILENAME = re.compile(
     r"(?P<name>.+)-(?P<version>[^-]+)-(?P<build>[^-]*?(?P<number>\d*))\.(conda|tar\.bz2)"
@@ -58,6 +60,26 @@ def with_removals(
         kept = set(patch["remove"]) - (restored or {}).get(subdir, set())
         changed[subdir] = patch | {"remove": sorted(kept | added.get(subdir, set()))}
     return changed
+
+
+def stranded_by(gone: Removals, repodata: Mapping[str, Repodata]) -> set[str]:
+    """The files with a dependency that, of this repodata, only the removed files meet."""
+    builds: dict[str, list[tuple[str, bool]]] = {}
+    for subdir, records in repodata.items():
+        for filename, record in records_of(records):
+            is_gone = filename in gone.get(subdir, ())
+            builds.setdefault(record["name"], []).append((record["version"], is_gone))
+
+    def is_lost(spec: str) -> bool:
+        known = () if why_invalid(spec) else builds.get(name_of(spec), ())
+        return {is_gone for version, is_gone in known if admits(spec, version)} == {True}
+
+    return {
+        file_key(subdir, filename)
+        for subdir, records in repodata.items()
+        for filename, record in records_of(records)
+        if any(map(is_lost, record.get("depends", ())))
+    }
 
 
 def removed_files(names: tuple[str, ...], repodata: Repodata) -> Iterator[NamedFile]:

@@ -1,4 +1,4 @@
-"""What a destination still offers against abipin.toml: outdated run_exports, broken releases."""
+"""What a destination still offers against abipin.toml: outdated run_exports, bad releases."""
 
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
@@ -87,7 +87,7 @@ def is_feedstock(destination: Destination) -> bool:
 
 def unfinished(destination: Destination, version: Version | None) -> list[str]:
     """What is left to do in the line of `version`, or with None in all: each with its command."""
-    return [*outdated(destination, version), *_broken(destination, version)]
+    return [*outdated(destination, version), *_still_offered(destination, version)]
 
 
 def reminders(destination: Destination, version: Version | None) -> list[str]:
@@ -124,19 +124,26 @@ def _lines(project: Project, version: Version | None) -> list[str]:
     return [project.line_name(version)] if version else list(project.lines)
 
 
-def _broken(destination: Destination, of_version: Version | None) -> Iterator[str]:
-    project = destination.project
-    broken = [each for name in _lines(project, of_version) for each in project.lines[name].broken]
-    if not broken:
+def _still_offered(destination: Destination, of_version: Version | None) -> Iterator[str]:
+    """The releases that are broken or withdrawn, and that installers can still choose."""
+    project, manifest = destination.project, destination.manifest()
+    lines = _lines(project, of_version)
+    if not manifest.withdrawals and not any(project.lines[name].broken for name in lines):
         return
     listed = [*destination.listing(destination.index), *destination.listing(destination.channel)]
-    offered = [file for file in (*listed, *destination.prereleases()) if not file.yanked]
-    for version in sorted(broken):
-        if any(same_version(file.version, str(version)) for file in offered):
-            yield (
-                f"{version} is listed as broken, and is still on offer. "
-                f"Run `abipin withdraw {version} --reason TEXT{destination.option}`."
-            )
+    said: dict[Version, tuple[str, str]] = {}
+    for file in (*listed, *destination.prereleases()):
+        version, withdrawal = version_or_none(file.version), manifest.withdrawal_of(file)
+        if file.yanked or version is None or project.line_name_or_none(version) not in lines:
+            continue
+        if withdrawal:
+            build = f" --build {withdrawal.build}" if withdrawal.build else ""
+            said.setdefault(version, ("withdrawn", build))
+        elif project.is_broken(version):
+            said[version] = ("listed as broken", "")
+    for version, (state, build) in sorted(said.items()):
+        command = f"abipin withdraw {version}{build} --reason TEXT{destination.option}"
+        yield f"{version} is {state}, and is still on offer. Run `{command}`, and its steps."
 
 
 def _packaged_exports(destination: Destination, entry: Entry) -> Sequence[str]:
