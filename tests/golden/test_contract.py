@@ -158,6 +158,8 @@ def test_reading_and_judging(built, isolated_env, tmp_path):
     session.run("audit", user)
     session.run("patch", "derive", user)
     session.run("matrix", "--line", "1")
+    write_files(tmp_path, {"source/pyproject.toml": '[project]\nname = "toy"\nversion = "1.2"\n'})
+    session.run("matrix", "1.2", "--jobs", "--from", "source", "--platform", "linux-64")
     session.run("cibuildwheel", "1.0", "--python", "3.12", "--platform", "win-64")
     session.results["cibuildwheel 1.0 --python 3.12 --platform win-64"]["json"]["config"] = "..."
     session.run("init", "new", "--provider", "toy")
@@ -204,6 +206,7 @@ def test_publishing(isolated_env, tmp_path):
     session.run("publish", "1.2")
     session.run("publish", "1.2", "--to", "site")
     session.run("publish", "--patches-only")
+    session.run("draft", "1.2")
     session.run("status")
     session.run("status", "1.1", "--to", "site")
     session.run("withdraw", "1.1", "--reason", "A test.", "--yes")
