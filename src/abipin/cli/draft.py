@@ -1,26 +1,15 @@
 """abipin draft"""
 
-from collections.abc import Sequence
-
 import click
-from msgspec import Struct
 
+from abipin.cli import outputs
 from abipin.cli.options import common_options
 from abipin.cli.output import print_json, progress, say
-from abipin.cli.outputs import Text
 from abipin.cli.releasing import allow_option, destination_options, from_option
 from abipin.pipeline.draft import write_draft
 from abipin.publish.destination import Destination
 from abipin.publish.upload import Waiver
 from abipin.versions import parse_version
-
-
-class DraftJson(Struct):
-    tag: str
-    title: str
-    prerelease: bool
-    notes: Text
-    assets: Sequence[Text]
 
 
 @click.command("draft")
@@ -45,7 +34,7 @@ def command(
     with progress() as show:
         draft = write_draft(destination, parse_version(version), source, allow, show)
     if as_json:
-        print_json(DraftJson, draft)
+        print_json(outputs.DraftJson, draft)
         return
     say(f"Wrote the draft of {draft.title}:")
     for path in (draft.notes, *draft.assets):

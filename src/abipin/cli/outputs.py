@@ -136,7 +136,7 @@ InitJson = _object(files=[Text], workflows=[Text], to_do=[str], notes=[str])
 AreaJson = _object(name=str, entries=int, bytes=int)
 CacheJson = _object(folder=Text, areas=[AreaJson], freed=int, limit=int | None)
 
-# build, publish and release
+# build, publish, release and draft
 StageJson = _object(name=str, status=str, detail=str)
 TrialJson = _object(StageJson, platform=str, python=str, file=str, emulator=str | None)
 BuildJson = _object(
@@ -160,6 +160,7 @@ ReleaseJson = _object(
     PublishJson, name=str, run_exports=[str], stages=[StageJson], report=Text,
     error=_optional(str), rebuilds=[RebuildJson],
 )
+DraftJson = _object(tag=str, title=str, prerelease=bool, notes=Text, assets=[Text])
 
 # status, withdraw and repair
 StatusRowJson = _object(
