@@ -1,13 +1,16 @@
 import json
 import os
+from unittest import mock
 
 import pytest
 from packaging.version import Version
 
 from abipin.building.bump import BumpChange, bump, set_build_number
 from abipin.building.rattler_child import render
+from abipin.building.wheels import WheelBuild
 from abipin.errors import AbipinError
 from abipin.files import sha256_of
+from abipin.progress import AbipinWarning
 from support import provider
 from support.building import file_states
 from support.packages import PURE, build_wheel
@@ -96,3 +99,30 @@ def test_bump_records_the_cells_of_the_published_wheels(build_project, isolated_
     assert build_project.project.record(Version("1.0.0")).cells == {"linux-64": ("3.12", "3.14")}
     assert result.changes[-1] == BumpChange("pythons", "3.11 3.12 3.13", "3.12")
     assert result.notes == ("1.0.0 has wheels for 3.14, which lines.1.pythons leaves out.",)
+
+
+def test_unpublished_binaries_keep_what_only_their_build_could_tell(build_project):
+    build_project.configure(
+        '[lines.1.recipe]\nversion = "1.0.0"\n'
+        '[releases."1.0.0"]\nlicense_files = ["licenses/LICENSE"]\n'
+        f'requires = {{ {provider.BINARIES} = ["six"] }}\n'
+    )
+    source = build_project.source("1.1.0")
+    (source / "tiny_bindings/pyproject.toml").unlink()
+    with pytest.warns(AbipinWarning, match="only a build can tell"):
+        bump(build_project.project, Version("1.1.0"), str(provider.write_tarball(source)), None)
+    record = build_project.project.record(Version("1.1.0"))
+    assert record.requires[provider.BINARIES] == ("six",)
+    assert record.license_files == ("licenses/LICENSE",)
+
+
+def test_an_unpublished_metapackage_is_built_for_its_requirements(build_project, tmp_path):
+    (tmp_path / "made").mkdir()
+    wheel = build_wheel(tmp_path / "made", provider.NAME, "1.0.0", tag=PURE, requires=["six>=1"])
+    source = build_project.source("1.0.0")
+    (source / "tiny_python/pyproject.toml").write_text(
+        f'[project]\nname = "{provider.NAME}"\ndynamic = ["version", "dependencies"]\n'
+    )
+    with mock.patch.object(WheelBuild, "_build", return_value=wheel):  # no index has a backend
+        bump(build_project.project, Version("1.0.0"), str(provider.write_tarball(source)), None)
+    assert build_project.project.record(Version("1.0.0")).requires[provider.NAME] == ("six>=1",)

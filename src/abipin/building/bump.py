@@ -15,14 +15,23 @@ from abipin.artifacts.http import download
 from abipin.artifacts.matrix import published_wheels, release_cells
 from abipin.artifacts.refs import PackageRef, Selection, resolve
 from abipin.building.layout import Layout
-from abipin.building.metadata import Metadata, project_table, spdx, wheel_metadata
+from abipin.building.metadata import (
+    Metadata,
+    project_table,
+    recorded_metadata,
+    spdx,
+    wheel_metadata,
+)
 from abipin.building.origins import INDEX, unpacked
 from abipin.building.recipes import host_limits, recipe_version, source_url, stale_recipes
+from abipin.building.wheels import WheelBuild
 from abipin.config.load import MAX_CONFIG_BYTES, parse_project
 from abipin.config.model import Project
 from abipin.errors import AbipinError, NetworkError, NotFoundError
-from abipin.files import read_text, sha256_of, write_atomic
-from abipin.platforms import PLATFORMS, python_order
+from abipin.files import read_text, scratch_folder, sha256_of, write_atomic
+from abipin.platforms import PLATFORMS, Cell, host_platform, host_python, python_order
+from abipin.progress import caution
+from abipin.toolchain.trees import Tree
 
 _INSTALLED_PACKAGE = Path(__file__).resolve().parent.parent
 
@@ -65,7 +74,8 @@ def bump(project: Project, version: Version, source: str | None, sha256: str | N
     line_name = project.line_name(version)
     tarball = None if source == INDEX else _tarball(project, version, source, sha256)
     layout = Layout(project, version, unpacked(tarball) if tarball else None)
-    packages = [_metadata(layout, name) for name in project.packages(version)]
+    previous = project.lines[line_name].recipe.version or version
+    packages = [_metadata(layout, name, previous) for name in project.packages(version)]
     document = _document(project)
     record = _record_in(document, version)
     found = {
@@ -87,7 +97,6 @@ def bump(project: Project, version: Version, source: str | None, sha256: str | N
         notes.append("The index is out of reach, so the cells follow Requires-Python alone.")
     _table_in(document["lines"], line_name, "recipe")["version"] = str(version)
     bumped, files = _save(project, document)
-    previous = project.lines[line_name].recipe.version or version
     notes += _left_behind(bumped, previous, version)
     return Bumped(bumped, files, tuple(_changes(project, bumped, previous, version)), tuple(notes))
 
@@ -120,18 +129,19 @@ def _record_layout(record: Any, layout: Layout) -> None:
         record["build_requires"] = {name: list(found) for name, found in limits.items()}
 
 
-def _metadata(layout: Layout, name: str) -> Metadata:
-    """What the source states outright, and for the rest, what the published wheel says."""
+def _metadata(layout: Layout, name: str, previous: Version) -> Metadata:
+    """What the source states outright, and for the rest, what its wheel says."""
     project, version, tree = layout.project, layout.version, layout.root
     stated = project_table(layout.path(name)) if tree else {}
     if tree:
         layout.require_release(name)
-    metadata = Metadata(name)
+    metadata = None
     unneeded = (NotFoundError, NetworkError) if "dependencies" in stated else (NotFoundError,)
     with contextlib.suppress(*unneeded if tree else ()):
         selection = Selection(platform=project.line(version).platforms[0])
         wheel = resolve(PackageRef("pypi", name, str(version)), selection)
         metadata = wheel_metadata(project, wheel)
+    metadata = metadata or _unpublished_metadata(layout, name, previous)
     named = stated.get("license", "")
     named = named.get("text", "") if isinstance(named, dict) else named
     return replace(
@@ -140,6 +150,34 @@ def _metadata(layout: Layout, name: str) -> Metadata:
         requires_python=str(stated.get("requires-python", metadata.requires_python)),
         requires=tuple(map(str, stated.get("dependencies", metadata.requires))),
     )
+
+
+def _unpublished_metadata(layout: Layout, name: str, previous: Version) -> Metadata:
+    """What pyproject.toml leaves to the build, for a package whose wheel is not out yet.
+
+    A metapackage is built, which is quick. Binaries would have to be compiled, so they go by the
+    `previous` version.
+    """
+    project, version = layout.project, layout.version
+    before, stated = recorded_metadata(project, previous, name), project_table(layout.path(name))
+    if stated and "dependencies" not in stated.get("dynamic", ()):
+        return Metadata(name, license_files=before.license_files)
+    if name == project.binaries_package(version):
+        caution(
+            f"only a build can tell what {name} {version} requires, so recipe/ keeps what it had; "
+            "bump it again once its wheels are published"
+        )
+        requires = project.record(previous).requires.get(name, ())
+        return Metadata(name, requires, license_files=before.license_files)
+    assert layout.root  # or the package would have had no path
+    cell, source = Cell(host_platform(), host_python()), Tree.of_folder(layout.root)
+    build = WheelBuild(project, version, name, cell, source, native=True)
+    with scratch_folder() as folder:
+        try:
+            return wheel_metadata(project, build.run(folder / "build.log"))
+        except AbipinError as error:  # its own advice names the log, which is not kept
+            fix = "mend that, or bump once its wheel is published"
+            raise AbipinError(error.cause, fix, detail=error.detail) from None
 
 
 def _is_required(requirement: str) -> bool:

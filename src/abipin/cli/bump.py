@@ -1,6 +1,7 @@
 """abipin bump"""
 
 import re
+from pathlib import Path
 
 import click
 
@@ -71,7 +72,8 @@ def command(
         say(f"{change.package}: {change.old or '(none)'} -> {change.new or '(none)'}")
     for note in bumped.notes:
         say(note, "warning")
+    here = Path.cwd()  # the project may be elsewhere, as the built-in one is
     for file in bumped.files:
-        say(f"Wrote {file.relative_to(project.root)}")
+        say(f"Wrote {file.relative_to(here) if file.is_relative_to(here) else file}")
     if not bumped.files:
         say("Nothing changed.")
