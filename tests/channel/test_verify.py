@@ -3,7 +3,7 @@ import socket
 import pytest
 
 from abipin.channel.index import index_channel
-from abipin.channel.solve import Solver
+from abipin.channel.solve import Solution, Solver
 from abipin.channel.verify import verify
 from abipin.errors import AbipinError, NetworkError
 from abipin.findings import exit_code
@@ -188,3 +188,15 @@ def test_of_many_dependents_those_with_no_other_choice_are_still_solved_for(monk
     sampled = verify(channel, pin("lib <2"), exhaustive=False)
     assert outcome(sampled) == ([lost[0], ("not-solved", None), lost[1]], 1)
     assert sampled[1].cause.startswith("4 further files")
+
+
+def test_a_version_that_the_request_rules_out_is_not_called_missing():
+    conflict = """\
+└─ abi 3.9 would require
+   └─ python 3.9.*, for which no candidates were found.
+├─ (A) python 3.11.* can be installed with any of the following options:
+The conflict comes from these requested packages:
+└─ abi 3.9.* conflicts with python 3.11.*"""
+    assert Solution(conflict=conflict).first_cause == "abi 3.9.* conflicts with python 3.11.*"
+    lacking = conflict.replace("python 3.9.*", "zlib 9.*")
+    assert Solution(conflict=lacking).first_cause.startswith("zlib 9.*, for which")

@@ -80,7 +80,7 @@ def test_a_draft_lists_the_breaks_and_pins_beside_the_archive_that_source_url_na
     assert "One change." in draft.assets[2].read_text()
     assert not list(demo.channel.glob("*/demo-1.2*"))
 
-    with pytest.warns(AbipinWarning, match="no source archive"):
+    with pytest.warns(AbipinWarning, match=r"no source archive.*--from"):
         from_wheels = write_draft(demo.destination(), Version("1.2"), "index")
     assert [path.name for path in from_wheels.assets] == ["report.html"]
 

@@ -45,6 +45,9 @@ class SolveTimeout(AbipinError):
     """The solver gave up, which shows neither that there is a solution nor that there is none."""
 
 
+_INSTALLABLE = re.compile(r"(?:\(\w+\) )?(\S+) .*can be installed")
+
+
 @dataclass(frozen=True)
 class Solution:
     """The records of an environment, or the solver's reason why there is none."""
@@ -60,7 +63,10 @@ class Solution:
     def first_cause(self) -> str:
         """The line of the solver's tree that names what is missing, else its last."""
         lines = [line.strip(" │└├─.") for line in (self.conflict or "").split("\n")]
-        return next((line for line in lines if "candidates" in line.lower()), lines[-1])
+        # Other versions of a requested package are hidden from the solver, and are not missing.
+        offered = {m[1] for line in lines if (m := _INSTALLABLE.match(line))}
+        missing = (line for line in lines if "candidates" in line.lower())
+        return next((line for line in missing if line.split()[0] not in offered), lines[-1])
 
     @property
     def versions(self) -> dict[str, str]:

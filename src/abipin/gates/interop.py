@@ -36,7 +36,7 @@ LACKING = "header-lacks"
 # Raise this when a change here outdates cached results.
 _GATE_VERSION = 3
 _HEADER_SETS: tuple[Which, ...] = ("matching", "oldest", "newest")
-_NOTHING_TO_TRY = f"{RULE} could not run: no module that [[interop]] names has a .pxd here."
+_NOTHING_TO_TRY = f"{RULE} could not run: no module that [[interop]] names has a type in a .pxd."
 _FIX = "Declare the type in a `cdef extern from` block, so that it is the header's own."
 
 
@@ -80,7 +80,7 @@ def check(candidate: GateInput) -> list[Finding]:
     project, version = candidate.project, candidate.version
     subjects = list(_subjects(candidate))
     if not subjects:
-        fix = "Ship those files, or correct [[interop]]."
+        fix = "Ship the .pxd files that declare them, or correct [[interop]]."
         return [unknown(None, _NOTHING_TO_TRY, fix)] if project.interop else []
     compiler = _Compiler.of(candidate.snapshot)
     wheels = [

@@ -117,7 +117,7 @@ def _source_archive(
         archive = folder / (name or existing.name)
         copy_atomic(existing, archive)
     else:
-        caution(f"the draft has no source archive, since {version} is released from its wheels")
+        caution(f"the draft has no source archive; if {version} has a source, name it with --from")
         return None
     if recorded and recorded != sha256_of(archive):
         caution(

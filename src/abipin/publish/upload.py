@@ -184,7 +184,7 @@ def require_nothing_missing(project: Project, version: Version, missing: Sequenc
     if missing:
         raise RefusedError(
             f"{project.provider.name} {version} lacks {some_of(missing)}",
-            "build the rest, which `abipin status` lists, or pass --allow incomplete",
+            "build the rest, with --python all on each platform, or pass --allow incomplete",
         )
 
 
