@@ -105,6 +105,7 @@ def test_the_conda_side_goes_out_when_the_index_is_closed(demo, pypi, monkeypatc
     assert [(row.package, row.index, row.channel, row.ok) for row in rows] == [
         ("demo-bindings", "closed", "published", True),
         ("demo", "missing", "published", False),
+        ("demo-bindings", "published", None, True),  # the sdist that closed the release
     ]
 
 
