@@ -57,6 +57,26 @@ def test_undo_restores_the_release_and_keeps_the_patch(demo):
     assert {path: path.read_bytes() for path in before} == before
 
 
+@pytest.mark.parametrize("version", ["1.1", "1.1.1rc1"])
+def test_an_undo_lasts_beside_a_channel_of_prereleases(demo, version):
+    demo.release("1.1", "1.1.1rc1")
+    channel = demo.channel / "label/rc" if "rc" in version else demo.channel
+    take(demo, version)
+    demo.deploy(None)
+    take(demo, version, undo=True)
+    assert not demo.deploy(None).changed
+    assert solved(channel, "demo-bindings") == {"demo-bindings": version}
+
+
+def test_a_capped_dependent_that_a_withdrawal_stranded_blocks_no_later_run(demo):
+    demo.release("1.1")
+    demo.add_user()
+    demo.release("1.2")
+    take(demo, "1.1")
+    assert not demo.deploy(None).changed
+    assert demo.release("1.2.1").published
+
+
 def test_one_build(demo):
     demo.release("1.1")
     demo.stage("1.1", number=1)

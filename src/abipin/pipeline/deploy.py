@@ -44,7 +44,7 @@ from abipin.publish.backends.base import Channel, OwnedChannel
 from abipin.publish.caps import brings_a_break, uncapped
 from abipin.publish.declarations import missing_breaks, project_record, with_breaks
 from abipin.publish.destination import Destination
-from abipin.publish.instructions import Patches, by_file, removed_by, served_patch
+from abipin.publish.instructions import Patches, by_file, by_subdir, removed_by, served_patch
 from abipin.publish.outdir import StagedFile
 from abipin.publish.removals import Removals, as_removals, removals, stranded_by, with_removals
 from abipin.publish.snapshots import publish_snapshots
@@ -387,6 +387,8 @@ class _Deployment:
         if findings is None:
             found = verify(repodata, ours, others, breaks, self.progress)
             findings = cache_put("proofs", key, tuple(found))
+        if patch.in_force:
+            findings = _without_accepted_losses(findings, patch.in_force, base, gone)
         patch = replace(patch, findings=findings)
         kept = {each.module for each in patch.plan.findings if each.rule == CAP_KEPT}
         for finding in findings:
@@ -442,6 +444,17 @@ class _Deployment:
                 words = install_command(self.project, self.version, kind, url, names)
                 commands[installer] = shlex.join(words)
         return commands
+
+
+def _without_accepted_losses(
+    findings: Sequence[Finding], in_force: InForce, base: Mapping[str, Repodata], gone: Removals
+) -> tuple[Finding, ...]:
+    """Leave out that a file is uninstallable if its served pin admits only what was withdrawn."""
+    served = apply_by_subdir(base, by_subdir(dict(by_file(in_force.instructions))))
+    stranded = stranded_by(gone, served)
+    return tuple(
+        each for each in findings if each.rule != UNINSTALLABLE or each.module not in stranded
+    )
 
 
 def _is_among(file: str, gone: Removals) -> bool:

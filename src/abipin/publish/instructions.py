@@ -1,6 +1,6 @@
 """Patch instructions, by subdir as channels store them, and by file as abipin works on them."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 
 from abipin.channel.index import instructions_behind
 from abipin.channel.repodata import (
@@ -58,11 +58,29 @@ def overlaid(below: Patches, above: Patches) -> dict[str, Instructions]:
 
 
 def served_patch(channels: Sequence[OwnedChannel]) -> dict[str, Instructions]:
-    """The patch that these channels have in force. The first of them wins."""
+    """The patch that these channels have in force. The first of them wins.
+
+    Each has a copy of the whole patch. For a file, only that of a channel which holds it counts.
+    """
+    held = [set(dict(by_file(channel.unpatched(())))) for channel in channels]
     patches: dict[str, Instructions] = {}
-    for channel in channels:
-        patches = overlaid(_instructions_of(channel), patches)
+    for channel, own in zip(channels, held, strict=True):
+        elsewhere = set[str]().union(*held) - own
+        patches = overlaid(_without(_instructions_of(channel), elsewhere), patches)
     return patches
+
+
+def _without(patches: Patches, files: Container[str]) -> dict[str, Instructions]:
+    """The patch with nothing about these files, which are named as "subdir/filename"."""
+    lists = {
+        subdir: {
+            key: [name for name in patch.get(key, ()) if file_key(subdir, name) not in files]
+            for key in ("remove", "revoke")
+        }
+        for subdir, patch in patches.items()
+    }
+    changes = {file: each for file, each in by_file(patches) if file not in files}
+    return overlaid(lists, by_subdir(changes))
 
 
 def _instructions_of(channel: OwnedChannel) -> Patches:
