@@ -6,6 +6,7 @@ import shutil
 import pytest
 
 from abipin.building.cells import chosen_cells, chosen_platforms, default_cells
+from abipin.channel.index import index_channel
 from abipin.errors import AbipinError
 from abipin.files import scratch_folder
 from abipin.manifest import read_manifest
@@ -15,7 +16,7 @@ from abipin.toolchain.conda import create_environment
 from support import abipin, abipin_json, error_line, provider
 from support.building import BuildProject, contents
 from support.emulators import EMULATED, build_wheels, emulator
-from support.packages import write_files
+from support.packages import add_package, record, write_files
 
 HOST = host_platform()
 PLATFORMS = ("linux-64", *EMULATED)
@@ -110,6 +111,24 @@ def test_a_break_on_one_platform_is_refused_and_a_crash_there_is_unknown(project
     }
     assert "under Wine" in result["error"] and "under qemu-user" in result["notes"][0]
     assert result["staged"] == []
+
+
+@pytest.mark.slow
+def test_a_conda_package_that_the_channels_cannot_install_is_not_published(build_project, tmp_path):
+    emulator("linux-aarch64")
+    mirror = tmp_path / "mirror"
+    add_package(mirror, record("only-here", subdir=HOST))
+    index_channel(mirror)
+    project = build_project.configure(LINE + '[lines.1.recipe]\nrun = ["only-here"]\n')
+    config, channels = project.project.file, [mirror.as_uri(), "conda-forge"]
+    config.write_text(
+        config.read_text().replace("[provider]", f"[provider]\nchannels = {channels}")
+    )
+    wheels = wheels_of(project, "1.0.0", CELLS[1:2])
+    done = project.run("release", "1.0.0", "--from", wheels, "--platform", "linux-aarch64")
+    assert "without only-here and is left out" in done.stdout and "micromamba" not in done.stdout
+    assert list(project.dist.glob("index/simple/*/*aarch64.whl"))
+    assert not list(project.dist.rglob("*.conda"))
 
 
 @pytest.mark.slow

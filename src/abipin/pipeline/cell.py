@@ -34,7 +34,7 @@ from abipin.publish.outdir import OutputDir, pythons_tried
 from abipin.publish.snapshots import stage_snapshot
 from abipin.toolchain.trees import Tree
 from abipin.trials.dependents import check_dependents
-from abipin.trials.installs import INSTALLS, MetapackageWaits
+from abipin.trials.installs import INSTALLS, MetapackageWaits, is_uninstallable
 from abipin.trials.packages import check_binaries, check_pins, pins_text
 from abipin.trials.run import planned_builds, try_package
 from abipin.versions import same_version
@@ -234,7 +234,7 @@ class CellRun:
     def _tried(
         self, packages: Sequence[Artifact], history: History, of_binaries: Sequence[Check]
     ) -> list[tuple[Artifact, list[Check]]]:
-        """Each of the packages, binaries first, with all its checks."""
+        """Each of the packages that can be installed, binaries first, with all its checks."""
         python, tried = self.cell.python, []
         builds = planned_builds(packages[0], python, history)
         for count, package in enumerate(packages, start=1):
@@ -257,7 +257,8 @@ class CellRun:
                     raise
                 fix = f"it is published, so to replace it {self._raise_the_build_number}"
                 raise RefusedError(str(error), fix, detail=error.detail) from None
-            tried.append((package, [*earlier, *checks]))
+            if not is_uninstallable(checks):
+                tried.append((package, [*earlier, *checks]))
         return tried
 
     def _published(self, kind: Kind, name: str) -> Entry | None:

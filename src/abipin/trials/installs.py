@@ -29,6 +29,7 @@ from abipin.toolchain.micromamba import Micromamba, SolvedPackage
 from abipin.toolchain.runners import Runner, runner_for, windows_path
 
 INSTALLS = "installs"
+_TRIED_WITHOUT = "so it was tried without"
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,11 @@ class InstallOptions:
 
 class MetapackageWaits(AbipinError):
     """A conda metapackage is sound, but the channels do not yet have all that it requires."""
+
+
+def is_uninstallable(checks: Sequence[Check]) -> bool:
+    """Whether a package could be tried only without something that it requires."""
+    return any(each.name == INSTALLS and _TRIED_WITHOUT in each.detail for each in checks)
 
 
 def install_command(
@@ -165,9 +171,8 @@ class CondaEnvironment:
             if not (absent := self._unmirrored_libraries()):
                 raise
             self._install_without_libraries(absent)
-            installed.check = Check(
-                INSTALLS, "warning", f"{error}, so it was tried without {', '.join(absent)}"
-            )
+            detail = f"{error}, {_TRIED_WITHOUT} {', '.join(absent)} and is left out"
+            installed.check = Check(INSTALLS, "warning", detail)
             installed.has_libraries = False
         if self._hashes().get(binaries.name) != binaries.sha256:
             installed.check = _taken_elsewhere("micromamba", binaries)
