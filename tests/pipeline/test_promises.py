@@ -4,6 +4,7 @@ import pytest
 from packaging.version import Version
 
 from abipin.errors import RefusedError
+from abipin.pipeline.repair import commit_advice
 from abipin.publish.withdraw import WithdrawalRequest
 from support import abipin, abipin_json, error_line
 from support.packages import HOST
@@ -47,8 +48,16 @@ def test_an_older_checkout_publishes_no_promise_across_a_served_boundary(demo):
         with pytest.raises(RefusedError, match=r"across the boundary at 1\.2"):
             demo.deploy("1.1")
         assert "it still binds" in demo.deploy(None).notes[0]
+    [note] = demo.deploy(None, dry_run=True, allow=["lifting"]).notes
+    assert "would lose its break at 1.2" in note
     assert demo.deploy("1.1", allow=["lifting"]).published
     assert not demo.deploy(None).notes
+
+
+def test_only_what_the_project_has_is_to_be_committed(tmp_path):
+    assert "recipe/" not in commit_advice(tmp_path / "abipin.toml")
+    (tmp_path / "recipe").mkdir()
+    assert "recipe/" in commit_advice(tmp_path / "abipin.toml")
 
 
 def test_repair_loosens_no_promise_unless_told(demo):

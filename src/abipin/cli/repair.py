@@ -14,7 +14,7 @@ from abipin.cli.releasing import (
     patch_fields,
     print_patch,
 )
-from abipin.pipeline.repair import Repaired, repair
+from abipin.pipeline.repair import Repaired, commit_advice, repair
 from abipin.publish.destination import Destination
 from abipin.publish.upload import Waiver
 from abipin.versions import parse_version
@@ -71,6 +71,6 @@ def _print(repaired: Repaired, config: Path) -> None:
     if repaired.patched.dry_run:
         say("Dry run: nothing was changed.")
     elif repaired.published:
-        say(f"Commit {config.name} and recipe/, which have the new build numbers.")
+        say(commit_advice(config))
     elif repaired.is_complete:
         say("Patched." if repaired.patched.changed else "Nothing to repair.")

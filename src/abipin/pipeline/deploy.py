@@ -153,6 +153,7 @@ class _Deployment:
     progress: Progress
     restoring: Withdrawal | None = None
     missing: Sequence[Break] = ()  # the destination's breaks that abipin.toml lacks
+    dropped: Sequence[Break] = ()  # the same, where --allow lifting drops them
 
     @property
     def bound(self) -> Project:
@@ -162,7 +163,9 @@ class _Deployment:
     def deploy(self, files: Sequence[StagedFile]) -> Deployed:
         self.progress(f"comparing with the destination {self.destination.name}")
         manifest = self.destination.manifest()
-        missing = [] if "lifting" in self.allow else missing_breaks(self.project, manifest)
+        missing = missing_breaks(self.project, manifest)
+        if "lifting" in self.allow:
+            return replace(self, dropped=missing)._deploy(files, manifest)
         return replace(self, missing=missing)._deploy(files, manifest)
 
     def _deploy(self, files: Sequence[StagedFile], manifest: Manifest) -> Deployed:
@@ -414,6 +417,11 @@ class _Deployment:
                 f"{self.destination.name} was published with a break at {each.version} that "
                 f"{self.project.file.name} lacks, and it still binds. Update the checkout, or "
                 "drop the break with --allow lifting."
+            )
+        for each in self.dropped:
+            yield (
+                f"{self.destination.name} {'would lose' if self.dry_run else 'has lost'} its break "
+                f"at {each.version}, which {self.project.file.name} lacks: {each.reason}"
             )
         number = self.project.record(self.version).build_number if self.version else 0
         entries = (each.entry for each in uploads if each.entry.kind == "conda")

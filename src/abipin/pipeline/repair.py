@@ -4,6 +4,7 @@ import shutil
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
 
 from packaging.version import Version
 
@@ -53,6 +54,13 @@ class Repaired:
     def is_complete(self) -> bool:
         waiting = self.patched.patch and self.patched.patch.unserved
         return not (waiting or self.left or any(each.elsewhere for each in self.rebuilds))
+
+
+def commit_advice(config: Path) -> str:
+    """What to commit after a rebuild, in the project that has this abipin.toml."""
+    if (config.parent / "recipe").is_dir():
+        return f"Commit {config.name} and recipe/, which have the new build numbers."
+    return f"Commit {config.name}, which has the new build numbers."
 
 
 def repair(

@@ -19,7 +19,7 @@ from abipin.patches.diff import FileDiff
 from abipin.pipeline.deploy import Deployed, Patch
 from abipin.pipeline.prepare import Prepared
 from abipin.pipeline.rehearsal import NAME as REHEARSAL
-from abipin.pipeline.repair import Rebuild
+from abipin.pipeline.repair import Rebuild, commit_advice
 from abipin.pipeline.served_changes import ServedChange
 from abipin.process import redact
 from abipin.report.audit import with_plan
@@ -277,10 +277,7 @@ def _earlier_rows(released: Released) -> Iterator[SummaryRow]:
         text = f"{each.version} {verb} repaired: its build {each.build_number} exports {pins}"
         yield SummaryRow("Earlier", text)
     if released.rebuilds and not is_dry:
-        config = released.project.file.name
-        yield SummaryRow(
-            "Earlier", f"Commit {config} and recipe/, which have the new build numbers."
-        )
+        yield SummaryRow("Earlier", commit_advice(released.project.file))
     for text in released.left:
         yield SummaryRow("Earlier", text, "warning")
 
