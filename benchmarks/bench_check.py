@@ -11,10 +11,10 @@ import tempfile
 from collections import Counter
 
 import measuring
-from abipin.artifacts.refs import Selection, parse_ref, resolve
-from abipin.artifacts.releases import locate_binaries
 from abipin.config.load import load_project
 from abipin.process import network_jail
+from abipin.sources.refs import Selection, parse_ref, resolve
+from abipin.sources.releases import locate_release
 from abipin.toolchain.pythons import find_python
 from measuring import cost_of, median
 
@@ -56,7 +56,7 @@ def install_and_import(version):
     """As one would by hand, with every download cached."""
     selection = Selection(RMM_PYTHON, project=load_project())
     consumer = resolve(RMM, selection).path
-    provider = locate_binaries(parse_ref(f"pypi:cuda-python=={version}"), selection).fetch().path
+    provider = locate_release(parse_ref(f"pypi:cuda-python=={version}"), selection).fetch().path
     with tempfile.TemporaryDirectory() as folder:
         python = f"{folder}/bin/python"
         steps = (
@@ -96,6 +96,11 @@ def bench_pairs():
             options = ("--against", pair["provider"], "--python", pair["python"])
             answer = json.loads(abipin("check", pair["consumer"], *options).output)
             verdict = answer["results"][0]["verdict"] if "results" in answer else answer["error"]
+            findings = answer["results"][0]["findings"] if "results" in answer else []
+            if {each["rule"] for each in findings if each["severity"] == "break"} == {
+                "listed-broken"
+            }:
+                verdict = "ok"  # on paper it imports, and only abipin.toml rules it out
             tally[verdict == pair["verdict"]] += 1
             if verdict != pair["verdict"]:
                 print(f"  {pair['consumer']} {pair['provider']}: {verdict}, not {pair['verdict']}")

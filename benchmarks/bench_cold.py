@@ -12,12 +12,12 @@ import tempfile
 import zipfile
 from pathlib import Path
 
-from abipin.artifacts.refs import Selection, choose_file, parse_ref, resolve
-from abipin.artifacts.releases import releases
 from abipin.cache import cache_root
 from abipin.config.load import load_project
 from abipin.platforms import Cell, host_platform
 from abipin.process import network_jail
+from abipin.sources.refs import Selection, choose_file, parse_ref, resolve
+from abipin.sources.releases import releases
 from abipin.toolchain.environments import install_into
 from abipin.toolchain.pythons import find_python
 from measuring import ROUNDS, abipin, cost_of, middle

@@ -4,11 +4,11 @@ from collections import Counter
 
 from packaging.version import Version
 
-from abipin.artifacts.history import line_history
-from abipin.artifacts.refs import PackageRef, Selection
 from abipin.config.load import load_project
 from abipin.gates.run import gate
 from abipin.platforms import host_platform
+from abipin.sources.baseline import line_history
+from abipin.sources.refs import PackageRef, Selection
 from measuring import ROOT
 
 PYTHON = "3.10"

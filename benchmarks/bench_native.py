@@ -15,9 +15,9 @@ from pathlib import Path
 
 import abipin
 import measuring
-from abipin.artifacts.indexes import find_wheels
-from abipin.artifacts.refs import Selection, parse_ref, resolve
 from abipin.binary.formats import open_image
+from abipin.sources.indexes import find_wheels
+from abipin.sources.refs import Selection, parse_ref, resolve
 from abipin.toolchain.conda import tool_environment
 from abipin.toolchain.runners import runner_for
 from measuring import cost_of, median

@@ -15,10 +15,9 @@ from functools import cache
 from pathlib import Path
 
 import measuring
-from abipin.artifacts.http import download
 from abipin.auditing.dependents import channel_dependents
-from abipin.auditing.evidence import known_reading, reading_key
-from abipin.auditing.run import channel_locator
+from abipin.auditing.reading import known_reading, reading_key
+from abipin.auditing.targets import channel_locator
 from abipin.cache import cache_put
 from abipin.channel.index import index_channel, unpatched_repodata
 from abipin.channel.repodata import read_repodata, records_of
@@ -79,7 +78,9 @@ def read_one_for_all(site):
     """Give every dependent the first one's reading, to spare a first audit that is not measured."""
     site.run("audit", "--channel", site.channel, "--package", "user0", expect=None)
     project = load_project(site.root)
-    dependents = channel_dependents(unpatched_repodata(site.channel), ["toy"])
+    dependents = channel_dependents(
+        unpatched_repodata(site.channel), channel_locator(str(site.channel), {}), ["toy"]
+    )
     for each in dependents:
         reading = known_reading(project, dependents[0])
         cache_put("readings", reading_key(project, each.sha256), reading)
@@ -119,10 +120,10 @@ def bench_forge():
     """Measure a few named packages, and scale that up to all of the provider's dependents."""
     print("all dependents of numpy in conda-forge's linux-64, on paper")
     files = channel_files("conda-forge", ["linux-64"], unpatched=False)
-    everything = channel_dependents({"linux-64": read_repodata(files["linux-64"])}, ["numpy"])
+    repodata = {"linux-64": read_repodata(files["linux-64"])}
+    everything = channel_dependents(repodata, channel_locator("conda-forge", {}), ["numpy"])
     sample = [each for each in everything if each.name in SAMPLE and each.python == "3.12"]
-    locate = channel_locator("conda-forge", {})
-    packages = [download(locate(e.subdir, e.filename), e.filename, e.sha256) for e in sample]
+    packages = [each.fetch().path for each in sample]
     with tempfile.TemporaryDirectory() as folder:
         code = "import abipin, sys; [abipin.needs(each) for each in sys.argv[1:]]"
         env = {"ABIPIN_CACHE_DIR": folder}

@@ -9,11 +9,12 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from abipin.artifacts import archives, http
-from abipin.auditing import evidence as readings
+from abipin.auditing import reading as readings
 from abipin.contracts.needs import Needs, Unread
 from abipin.errors import AbipinError
 from abipin.files import locked
+from abipin.net import http
+from abipin.packages import archives
 from abipin.toolchain.conda import tool_environment
 from support import provider, servers
 from support.building import BuildProject
@@ -28,7 +29,7 @@ PADDING = f"TEXT = '{' '.join(f'word{index % 37} and more' for index in range(20
 
 
 def pytest_itemcollected(item):
-    if item.get_closest_marker("portable"):
+    if item.get_closest_marker("portable") or item.get_closest_marker("long"):
         item.add_marker(pytest.mark.slow)
 
 

@@ -1,19 +1,19 @@
 """What differs on Windows. These pass on any host, and e2e/test_wine.py runs them under Wine."""
 
 import json
+import nturl2path
 import os
 import sys
 import threading
 from pathlib import Path, PureWindowsPath
-from urllib.parse import unquote, urlsplit
 
 import pytest
 
 from abipin import files
-from abipin.artifacts.http import drive_or_share_path, local_path
-from abipin.artifacts.settings import pip_settings
 from abipin.building.store import logged
 from abipin.errors import AbipinError
+from abipin.net.pip_config import pip_settings
+from abipin.net.urls import local_path
 from abipin.platforms import host_platform
 from abipin.process import run
 from abipin.toolchain.compilers import command_words, find_cxx
@@ -30,9 +30,9 @@ from support.packages import write_files
         ("file:////server/share/channel", r"\\server\share\channel"),
     ],
 )
-def test_a_file_url_names_a_drive_or_a_share(url, path):
-    parts = urlsplit(url)
-    assert str(PureWindowsPath(drive_or_share_path(parts.netloc, unquote(parts.path)))) == path
+def test_a_file_url_names_a_drive_or_a_share(url, path, monkeypatch):
+    monkeypatch.setattr("urllib.request.url2pathname", nturl2path.url2pathname)
+    assert str(PureWindowsPath(local_path(url))) == path
 
 
 def test_a_windows_command_keeps_its_backslashes():

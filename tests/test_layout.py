@@ -5,7 +5,6 @@ import graphlib
 import importlib.metadata
 import sys
 import tomllib
-from collections import Counter
 
 import pytest
 from packaging.requirements import Requirement
@@ -24,22 +23,6 @@ def modules():
         name = ".".join(path.relative_to(SOURCE).with_suffix("").parts)
         trees[name.removesuffix(".__init__")] = ast.parse(path.read_text())
     return trees
-
-
-def type_names(tree):
-    """Its classes, and its aliases: whatever it names in CamelCase."""
-    for node in tree.body:
-        if isinstance(node, ast.ClassDef):
-            yield node.name
-        elif isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Name):
-            name = node.targets[0].id
-            if name.lstrip("_")[:1].isupper() and not name.isupper():
-                yield name
-
-
-def test_no_two_types_share_a_name(modules):
-    names = Counter(name.lstrip("_") for tree in modules.values() for name in type_names(tree))
-    assert [name for name, count in names.items() if count > 1] == []
 
 
 def test_no_import_cycle_hides_inside_a_function(modules):

@@ -6,7 +6,7 @@ The names in `__all__` are the public API, which docs/api.md describes. All else
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from abipin.api import *  # noqa: F403
+    pass
 
 __version__ = "0.1.0"
 __all__ = [

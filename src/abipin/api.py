@@ -6,20 +6,23 @@ from os import PathLike
 from pathlib import Path
 from typing import TypedDict, Unpack
 
-from abipin.artifacts.refs import Selection
 from abipin.auditing.model import Audit, Judgement
-from abipin.auditing.run import audit_target, find_target
-from abipin.compat.check import CheckReport
-from abipin.compat.check import check as check_consumer
+from abipin.auditing.survey import AuditOptions, survey_target
+from abipin.auditing.targets import find_target
+from abipin.checking.check import CheckReport
+from abipin.checking.check import check as check_consumer
 from abipin.compat.diff import Diff, diff_refs
+from abipin.compat.judge import Fit
 from abipin.compat.needs import open_consumer, read_needs
-from abipin.compat.pair import Fit
 from abipin.config.load import load_project
 from abipin.contracts import contract_named
 from abipin.contracts.needs import Need, Needs
 from abipin.errors import AbipinError
 from abipin.findings import Finding
+from abipin.net.once import fresh_settings
 from abipin.pruning import cache_within_limit
+from abipin.report.judgements import as_audit
+from abipin.sources.refs import Selection
 from abipin.versions import VersionRange
 
 __all__ = [
@@ -40,6 +43,7 @@ class Choices(TypedDict, total=False):
     contracts: str | Sequence[str]  # by default all
 
 
+@fresh_settings()
 @cache_within_limit()
 def needs(consumer: Location, **choices: Unpack[Choices]) -> Needs:
     """Read what a built package takes from others. None of its code runs."""
@@ -47,6 +51,7 @@ def needs(consumer: Location, **choices: Unpack[Choices]) -> Needs:
     return read_needs(open_consumer(str(consumer), selection), selection.project)
 
 
+@fresh_settings()
 @cache_within_limit()
 def check(
     consumer: Location,
@@ -59,6 +64,7 @@ def check(
     return check_consumer(str(consumer), _texts(against), _selection(choices), confirm=confirm)
 
 
+@fresh_settings()
 @cache_within_limit()
 def diff(
     old: Location, new: Location, *, private: bool = False, **choices: Unpack[Choices]
@@ -67,6 +73,7 @@ def diff(
     return diff_refs(str(old), str(new), _selection(choices), private=private)
 
 
+@fresh_settings()
 @cache_within_limit()
 def audit(
     channel: Location,
@@ -79,9 +86,8 @@ def audit(
     """Judge a provider's dependents in a channel or a folder of wheels, or those in `packages`."""
     selection = _selection(choices)
     target = find_target(selection, provider, str(channel))
-    return audit_target(
-        target, against=_texts(against), packages=_texts(packages), python=selection.python
-    )
+    options = AuditOptions(_texts(against), _texts(packages), selection.python)
+    return as_audit(survey_target(target, options))
 
 
 def _texts(given: Location | Sequence[Location]) -> list[str]:

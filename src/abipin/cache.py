@@ -22,6 +22,7 @@ _HEADER_BYTES = 1 << 16  # where its files name their URL
 
 
 def cache_root() -> Path:
+    """The cache folder: ABIPIN_CACHE_DIR, or else the user's."""
     if chosen := os.environ.get("ABIPIN_CACHE_DIR"):
         return Path(chosen).absolute()
     import platformdirs
@@ -30,14 +31,17 @@ def cache_root() -> Path:
 
 
 def is_offline() -> bool:
+    """Whether the user has asked that nothing be fetched from another machine."""
     return os.environ.get("ABIPIN_OFFLINE", "0") not in ("", "0")
 
 
 def cache_key(*parts: object) -> str:
+    """A file name for the entry that these values identify."""
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
 
 
 def cache_get(area: str, key: str, kind: type[T], max_age: float | None = None) -> T | None:
+    """A cached value; None if it is absent, damaged, or older than `max_age` seconds."""
     path = cache_root() / area / key
     try:
         if max_age is not None and time.time() - path.stat().st_mtime > max_age:
@@ -51,6 +55,7 @@ def cache_get(area: str, key: str, kind: type[T], max_age: float | None = None) 
 
 
 def cache_put(area: str, key: str, value: T) -> T:
+    """Store a value, and return it."""
     path = cache_root() / area / key
     encoded = msgspec.msgpack.encode(value)
     if not write_atomic(path, _checksum(encoded) + encoded, durable=False):
@@ -82,9 +87,10 @@ def leaving_no_login(channel_urls: Iterable[str]) -> Iterator[None]:
     try:
         yield
     finally:
-        for path in (cache_root() / RATTLER_REPODATA).glob("*.*") if private else ():
-            with contextlib.suppress(OSError):
-                with path.open("rb") as stream:
-                    head = stream.read(_HEADER_BYTES)
-                if any(url in head for url in private):
-                    path.unlink()
+        if private:
+            for path in (cache_root() / RATTLER_REPODATA).glob("*.*"):
+                with contextlib.suppress(OSError):
+                    with path.open("rb") as stream:
+                        head = stream.read(_HEADER_BYTES)
+                    if any(url in head for url in private):
+                        path.unlink()

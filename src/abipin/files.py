@@ -1,6 +1,5 @@
 """Reading files as people save them, and writing files whole or not at all."""
 
-import codecs
 import functools
 import hashlib
 import mmap
@@ -61,13 +60,6 @@ def _sha256(path: Path, state: object) -> str:
         return hashlib.file_digest(stream, "sha256").hexdigest()
 
 
-def as_utf8(data: bytes) -> bytes:
-    """Drop a byte order mark, and convert the UTF-16 that Windows shells write."""
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        return data.decode("utf-16", errors="replace").encode()
-    return data.removeprefix(codecs.BOM_UTF8)
-
-
 def read_text(path: Path, limit: int) -> str:
     """The text of a user's file of at most `limit` bytes, with LF line ends."""
     try:
@@ -79,9 +71,8 @@ def read_text(path: Path, limit: int) -> str:
         ) from None
     if len(data) > limit:
         raise FileError(path, None, f"larger than the limit of {limit:,} bytes", "check the path")
-    data = as_utf8(data)
     try:
-        return data.decode().replace("\r\n", "\n").replace("\r", "\n")
+        return data.decode("utf-8-sig").replace("\r\n", "\n").replace("\r", "\n")
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise FileError(path, line, "not UTF-8", "save the file as UTF-8") from None
@@ -132,6 +123,7 @@ def write_atomic(path: Path, content: bytes | str, *, durable: bool = True) -> b
 
 
 def copy_atomic(source: Path, target: Path) -> None:
+    """Copy a file, so that the target is whole or as it was."""
     with source.open("rb") as reader, replacing(target) as writer:
         shutil.copyfileobj(reader, writer, 1 << 20)
 
@@ -148,6 +140,7 @@ def locked(lock_file: Path) -> Iterator[None]:
 
 @contextmanager
 def scratch_folder(parent: Path | None = None) -> Iterator[Path]:
+    """A temporary folder, which is removed afterwards."""
     import tempfile
 
     if parent is not None:

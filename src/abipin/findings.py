@@ -15,6 +15,7 @@ UNKNOWN = "unknown"
 NOT_CHECKED = "not-checked"
 
 Verdict = Literal["ok", "risky", "fails", "unknown"]
+BY_EXIT_CODE = ("ok", "fails", "unknown")
 BREAKING: tuple[Verdict, ...] = ("fails", "risky")
 
 # Changes of the binary interface, which a declared break covers.
@@ -29,6 +30,8 @@ RULES = (
     *("wrong-soname", "native-interop", "header-lacks", "import-cycle", "import-fails", UNKNOWN),
 )
 ADDED = "added"
+LIBRARY_MISSING = "library-missing"
+NOT_COMPARED = "not-compared"
 # What abipin.toml declares of a pair.
 DECLARED_BREAK, LISTED_BROKEN = "declared-break", "listed-broken"
 PROMISE_BROKEN = "promise-broken"
@@ -59,6 +62,7 @@ class Finding(msgspec.Struct, frozen=True):
 
     @property
     def subject(self) -> str:
+        """Its module and symbol, joined with a dot."""
         return ".".join(part for part in (self.module, self.symbol) if part)
 
     @property
@@ -70,10 +74,12 @@ class Finding(msgspec.Struct, frozen=True):
 
     @property
     def blocks(self) -> bool:
+        """Whether it is a break that nobody has accepted."""
         return self.severity == "break" and not self.accepted
 
 
 def unknown(module: str | None, cause: str, fix: str) -> Finding:
+    """The finding of a check that could not look."""
     return Finding(UNKNOWN, "warning", module, cause=cause, fix=fix)
 
 

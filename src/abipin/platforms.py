@@ -93,6 +93,7 @@ class Cell:
 
 @functools.cache
 def host_platform() -> str:
+    """This machine's conda subdir, such as linux-64."""
     system = {"linux": "linux", "darwin": "osx", "win32": "win"}.get(sys.platform, sys.platform)
     machine = platform.machine().lower()
     # An x64 Python on Windows on ARM may call the machine AMD64. The processor's name stays true.
@@ -102,20 +103,24 @@ def host_platform() -> str:
 
 
 def is_windows(platform: str) -> bool:
+    """Whether a conda subdir is one of Windows."""
     return platform.startswith("win-")
 
 
 def host_python() -> str:
+    """The running Python's version, such as 3.12."""
     return f"{sys.version_info.major}.{sys.version_info.minor}"
 
 
 def parse_platform(text: str) -> str:
+    """A platform that the user typed, once it is known to be a conda subdir."""
     if text not in SUBDIRS:
         raise AbipinError(f"'{text}' is not a platform", f"use one of {', '.join(SUBDIRS)}")
     return text
 
 
 def parse_python(text: str) -> str:
+    """A Python that the user typed, as 3.12 or 3.14t. It takes cp312 and 3.12.1 too."""
     match = re.fullmatch(r"(?:cp|py)?3\.?(\d{1,2})(?:\.\d+)?(t?)", text.strip())
     if not match:
         raise AbipinError(f"'{text}' is not a Python", "write it like 3.12 or 3.14t")
@@ -123,6 +128,7 @@ def parse_python(text: str) -> str:
 
 
 def python_order(python: str) -> tuple[int, bool]:
+    """A key that sorts Pythons, with a free-threaded one after its namesake."""
     major, minor = map(int, python.removesuffix("t").split("."))
     return minor + 100 * (major - 3), python.endswith("t")
 
@@ -139,6 +145,7 @@ def nearest_python(pythons: Iterable[str], wanted: str | None = None) -> str | N
 
 
 def wheel_platforms(tags: Iterable[Tag]) -> tuple[str, ...]:
+    """The conda subdirs that a wheel with these tags can be installed on."""
     return _platforms_of(frozenset(tag.platform for tag in tags))
 
 

@@ -53,6 +53,7 @@ class Finished:
 
     @property
     def ok(self) -> bool:
+        """Whether the program exited with 0, in time."""
         return self.returncode == 0 and not self.timed_out
 
     @property
@@ -66,6 +67,7 @@ class Finished:
 
     @property
     def last_line(self) -> str:
+        """The last line that it printed, without secrets, or else how it ended."""
         lines = (self.stderr.strip() or self.stdout.strip()).splitlines()
         return redact(lines[-1].strip()) if lines else self.ending
 
@@ -83,6 +85,7 @@ class Finished:
 
 
 def is_secret(name: str) -> bool:
+    """Whether an environment variable's name suggests a password or a token."""
     return bool(_SECRET_NAME.search(name))
 
 

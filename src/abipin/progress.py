@@ -1,6 +1,9 @@
 """How the library says what it is doing, without printing."""
 
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TYPE_CHECKING, Protocol
 
 from abipin.text import without_logins
@@ -9,16 +12,40 @@ if TYPE_CHECKING:
     from abipin.platforms import Cell
 
 
-class Progress(Protocol):
-    def __call__(self, activity: str, *, stage: bool = False, cell: "Cell | None" = None) -> None:
-        """Report an activity as it starts. A `stage` is worth a line in a log.
-
-        `cell` says whose it is, where several are built side by side.
-        """
+class Listener(Protocol):
+    def __call__(self, activity: str, *, stage: bool, cell: "Cell | None") -> None:
+        """Show an activity. `cell` says whose it is, where several are built side by side."""
 
 
-def silent(activity: str, *, stage: bool = False, cell: "Cell | None" = None) -> None:
-    """Report nothing."""
+# The listener is the process's, so that it hears every thread. A cell is one thread's.
+_listeners: list[Listener] = []
+_cell: "ContextVar[Cell | None]" = ContextVar("cell", default=None)
+
+
+def progress(activity: str, *, stage: bool = False) -> None:
+    """Report an activity as it starts, if anything listens. A `stage` is worth a line in a log."""
+    for listener in _listeners:
+        listener(activity, stage=stage, cell=_cell.get())
+
+
+@contextmanager
+def listening(listener: Listener) -> Iterator[None]:
+    """Have `listener` hear all progress that is reported meanwhile."""
+    _listeners.append(listener)
+    try:
+        yield
+    finally:
+        _listeners.remove(listener)
+
+
+@contextmanager
+def on_behalf_of(cell: "Cell | None") -> Iterator[None]:
+    """Report this thread's progress as that of one cell."""
+    token = _cell.set(cell)
+    try:
+        yield
+    finally:
+        _cell.reset(token)
 
 
 class AbipinWarning(UserWarning):

@@ -22,7 +22,7 @@ DEFAULT_LIMIT = "20GB"
 _OF_SEPARATE_ENTRIES = (
     *("downloads", "metadata", "listings", "repodata", "snapshots", "needs", "interop"),
     *("headers", "tools", "scratch", "proofs", "readings", "sources"),
-    *("offers", "hosts", "hazards", "builds", "built", "built-from", "consumers", "trials"),
+    *("offers", "hosts", "types", "builds", "built", "built-from", "consumers", "trials"),
 )
 # Other programs' caches, whose files refer to each other.
 _WHOLE = ("uv", "pip", "micromamba", "rattler", "conda-pkgs", "import-packages")
@@ -52,6 +52,7 @@ class _Measured(NamedTuple):
 
 
 def usage() -> list[Area]:
+    """How many entries and bytes each area of the cache has."""
     folders = (cache_root() / name for name in AREAS)
     return [
         Area(

@@ -44,6 +44,7 @@ def why_invalid(entry: str) -> str | None:
 
 @functools.cache
 def conda_version(text: str) -> "Version | None":
+    """A version as rattler parses it; None if rattler cannot."""
     from rattler import Version
     from rattler.exceptions import InvalidVersionError
 

@@ -16,6 +16,7 @@ def counted(number: int, noun: str) -> str:
 
 
 def megabytes(size: int) -> str:
+    """A number of bytes as "1.2 MB" or "340 MB"."""
     return f"{size / 1e6:,.{int(size < 1e7)}f} MB"
 
 
@@ -35,6 +36,7 @@ def sentence(phrase: str) -> str:
 
 
 def one_line(text: str) -> str:
+    """The text with spaces in place of its line breaks."""
     return " ".join(text.splitlines())
 
 

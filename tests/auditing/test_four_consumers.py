@@ -5,12 +5,12 @@ import json
 import pytest
 from packaging.version import Version
 
-from abipin.artifacts import archives
-from abipin.artifacts.refs import Selection, resolve
 from abipin.channel.index import index_channel
 from abipin.channel.solve import Solver
 from abipin.config.load import load_project
+from abipin.packages import archives
 from abipin.process import run_foreign
+from abipin.sources.refs import Selection, resolve
 from abipin.toolchain.headers import headers_for
 from abipin.toolchain.pythons import find_python
 from support import ROOT, abipin
@@ -80,12 +80,13 @@ def test_each_gets_its_own_answer_and_every_solve_imports(tmp_path):
     assert {each["name"]: each["depends"] for each in served if each["name"] in CONSUMERS} == {
         "old": ["cuda-python >=11.5,<11.7.1a0"],
         "attribute": ["cuda-python >=11.7.1,<11.8.0a0"],
-        "plain": ["cuda-python >=11.7.1,!=11.8.4,<12"],
-        "pure": [LOOSE],
+        "plain": ["cuda-python >=11.7.1,!=11.8.3,!=11.8.4,<12"],
+        "pure": ["cuda-python >=11.5,!=11.8.3,!=11.8.4,<12"],  # the two are listed as broken
     }
     solver = Solver([channel])
     for name in CONSUMERS:
         assert imports(tmp_path, name, solver.solve([name], HOST).versions["cuda-python"])
         for version in RELEASES:
             solution = solver.solve([name, f"cuda-python =={version}"], HOST)
-            assert solution.solved == imports(tmp_path, name, version), (name, version)
+            works = version != "11.8.4" and imports(tmp_path, name, version)
+            assert solution.solved == works, (name, version)

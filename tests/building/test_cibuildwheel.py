@@ -13,7 +13,7 @@ from support.building import CELL, statuses
 from support.packages import PURE, build_wheel
 
 pytestmark = [
-    pytest.mark.slow,
+    pytest.mark.long,
     pytest.mark.skipif(sys.platform != "linux", reason="only Linux wheels need an engine"),
 ]
 

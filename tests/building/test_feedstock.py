@@ -8,11 +8,11 @@ import pytest
 import zstandard
 from packaging.version import Version
 
-from abipin.artifacts.artifact import open_artifact
 from abipin.building.conda import conda_build_program
 from abipin.building.feedstock.compare import FeedstockCheck
 from abipin.config.load import load_project, parse_project
 from abipin.config.promises import exports_promise
+from abipin.packages.package import open_artifact
 from abipin.process import run
 from support import abipin, abipin_json, error_line, shared
 from support.building import rattler_build
@@ -235,7 +235,7 @@ def test_a_recipe_yaml_gets_the_smallest_edit(feedstock, tmp_path, shape):
     assert edited(tmp_path) == side(V1[shape], "+")
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize("shape", V0)
 def test_a_meta_yaml_gets_the_smallest_edit(feedstock, tmp_path, shape):
     feedstock(side(V0[shape], "-"), "meta.yaml")
@@ -348,7 +348,7 @@ def test_the_promise_in_other_spellings(tmp_path, exported, expected):
     assert exports_promise(project, Version("0.7.2"), exported) == expected
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_what_each_builder_makes_of_the_edit_exports_the_promise(feedstock, tmp_path):
     """Rendering leaves pin_subpackage to abipin, so a real build has to agree with it."""
     recipe = feedstock("package:\n  name: lib\n  version: 0.7.2\n")
@@ -371,8 +371,8 @@ def test_what_each_builder_makes_of_the_edit_exports_the_promise(feedstock, tmp_
     ("branch", "promised", "jobs", "changed"),
     [
         ("main", ">=13.3.1,<14.0a0", 18, 6),
-        pytest.param("12.9", ">=12.9.7,<13.0a0", 24, 6, marks=pytest.mark.slow),
-        pytest.param("11.8", ">=11.8.7,<12.0a0", 15, 6, marks=pytest.mark.slow),
+        pytest.param("12.9", ">=12.9.7,<13.0a0", 24, 6, marks=pytest.mark.long),
+        pytest.param("11.8", ">=11.8.7,<12.0a0", 15, 6, marks=pytest.mark.long),
     ],
 )
 def test_the_real_branches(tmp_path, branch, promised, jobs, changed):

@@ -53,6 +53,7 @@ def test_both_kinds_are_published_and_a_second_run_changes_nothing(released):
     assert file_states(released.dist) == before
 
 
+@pytest.mark.long
 def test_a_changed_signature_is_stopped_until_it_is_a_boundary(released, tmp_path):
     channel = released.dist / "channel"
     for name, host in (("by-metapackage", provider.NAME), ("by-binaries", provider.BINARIES)):
@@ -82,6 +83,7 @@ def test_a_changed_signature_is_stopped_until_it_is_a_boundary(released, tmp_pat
     assert subprocess.check_output([python_in(tmp_path / "env"), "-c", call]).strip() == b"7"
 
 
+@pytest.mark.long
 def test_a_published_cell_is_rebuilt_only_under_a_new_build_number(released):
     source = released.source("1.0.0", unused_type="long")
     result = released.build("1.0.0", source)
@@ -100,6 +102,7 @@ def test_a_published_cell_is_rebuilt_only_under_a_new_build_number(released):
     assert {path: path.read_bytes() for path in released.published("*.whl")} == wheels
 
 
+@pytest.mark.long
 def test_both_builders_make_the_same_packages(released):
     wheels = released.folder / "wheels"
     wheels.mkdir()
@@ -123,6 +126,7 @@ def test_both_builders_make_the_same_packages(released):
     assert theirs == [described(package) for package in released.published("*.conda")]
 
 
+@pytest.mark.long
 def test_a_failed_cell_shows_its_log_and_a_rerun_builds_only_the_rest(build_project):
     source, flag = build_project.source("1.0.0"), build_project.folder / "broken"
     other = "3.12" if CELL.python == "3.11" else "3.11"

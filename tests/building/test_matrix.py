@@ -6,11 +6,11 @@ import sys
 import pytest
 from packaging.version import Version
 
-from abipin.artifacts.matrix import line_cells, release_cells
 from abipin.building.cells import chosen_cells, require_host
 from abipin.config.load import load_project
 from abipin.errors import AbipinError
 from abipin.platforms import Cell
+from abipin.sources.release_cells import line_cells, release_cells
 from support import ROOT, abipin_json, error_line, provider
 from support.packages import build_wheel
 

@@ -9,7 +9,7 @@ from abipin.cache import cache_root
 from support import abipin, error_line
 from support.building import contents, file_states, info, statuses
 
-pytestmark = [pytest.mark.slow]
+pytestmark = [pytest.mark.long]
 
 
 def test_the_official_wheel_is_repackaged_and_tried(tmp_path):

@@ -7,8 +7,6 @@ import pytest
 import yaml
 from packaging.version import Version
 
-from abipin.artifacts.artifact import open_artifact
-from abipin.artifacts.matrix import line_cells, release_cells
 from abipin.building.bump import regenerate
 from abipin.building.conda import conda_build_program, plan_conda_build
 from abipin.building.rattler_child import render
@@ -22,7 +20,9 @@ from abipin.building.recipes import (
 from abipin.channel.solve import Solver
 from abipin.config.load import load_project
 from abipin.errors import AbipinError
+from abipin.packages.package import open_artifact
 from abipin.process import run
+from abipin.sources.release_cells import line_cells, release_cells
 from support import ROOT, provider
 from support.building import CELL
 from support.packages import PURE, build_wheel

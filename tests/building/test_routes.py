@@ -5,7 +5,7 @@ import pytest
 from support import error_line, provider, servers
 from support.building import contents, info, statuses
 
-pytestmark = [pytest.mark.slow]
+pytestmark = [pytest.mark.long]
 
 
 @pytest.fixture

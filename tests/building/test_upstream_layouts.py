@@ -21,7 +21,7 @@ from support import engine, upstream
 from support.building import CELL, contents, info
 
 pytestmark = [
-    pytest.mark.slow,
+    pytest.mark.long,
     pytest.mark.skipif(sys.platform != "linux", reason="the stand-ins are written for GCC"),
 ]
 

@@ -4,11 +4,11 @@ import json
 import pytest
 import zstandard
 
-from abipin.artifacts.compressed import read_json_text
 from abipin.channel.repodata import read_repodata, records_of, scan_repodata
 from abipin.errors import AbipinError
 from abipin.patches.engine import generate
 from abipin.patches.rules import parse_rules
+from abipin.sources.compressed import read_json_text
 from support.packages import record, repodata_of
 
 REPODATA = repodata_of(record("app"))

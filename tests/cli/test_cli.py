@@ -1,3 +1,4 @@
+import os
 import re
 import subprocess
 import sys
@@ -86,3 +87,19 @@ def test_init_takes_another_providers_line_from_its_newest_release(isolated_env,
     abipin("init", "--provider", "My_Lib", expect=0)
     project = load_project(tmp_path)
     assert (project.provider.name, list(project.lines)) == ("my-lib", ["0.7"])
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="a closed pipe is another error there")
+def test_a_closed_pipe_is_not_called_a_break():
+    reading, writing = os.pipe()
+    os.close(reading)
+    command = [sys.executable, "-m", "abipin", "matrix", "12.9.9"]
+    done = subprocess.run(command, stdout=writing, stderr=subprocess.PIPE, text=True)
+    os.close(writing)
+    assert done.returncode == 141 and "Error" not in done.stderr
+
+
+@pytest.mark.parametrize("encoding", ["utf-16", "latin-1"])
+def test_a_file_in_another_encoding_is_named(encoding, tmp_path):
+    (tmp_path / "abipin.toml").write_text('# é\n[provider]\nname = "lib"\n', encoding)
+    assert re.search(r"abipin.toml:1: not UTF-8; save", error_line("matrix", "1.0", cwd=tmp_path))

@@ -4,6 +4,7 @@ import time
 
 from abipin.cli import output
 from abipin.platforms import Cell
+from abipin.progress import on_behalf_of, progress
 
 CONTROL = re.compile(r"\x1b\[[\d;?]*[a-zA-Z]")
 
@@ -11,11 +12,13 @@ CONTROL = re.compile(r"\x1b\[[\d;?]*[a-zA-Z]")
 def test_a_terminal_shows_each_cell_in_a_grid(monkeypatch, capsys):
     monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
     monkeypatch.setenv("TERM", "xterm")
-    with output.progress() as show:
+    with output.showing_progress():
         for python in ("3.11", "3.12"):
             for platform in ("linux-64", "win-64"):
-                show("Waiting", cell=Cell(platform, python))
-        show("Gating [it]", cell=Cell("win-64", "3.12"))
+                with on_behalf_of(Cell(platform, python)):
+                    progress("Waiting")
+        with on_behalf_of(Cell("win-64", "3.12")):
+            progress("Gating [it]")
     *_, header, first, second = filter(
         str.strip, CONTROL.sub("", capsys.readouterr().err).splitlines()
     )
@@ -25,18 +28,18 @@ def test_a_terminal_shows_each_cell_in_a_grid(monkeypatch, capsys):
 
 
 def test_off_a_terminal_only_a_long_run_logs_its_stages(monkeypatch, capsys):
-    with output.progress() as show:
-        show("Gating", stage=True)
+    with output.showing_progress():
+        progress("Gating", stage=True)
     assert capsys.readouterr().err == ""
 
     monkeypatch.setattr(output, "QUIET_SECONDS", 0.05)
-    with output.progress() as show:
-        show("Gating", stage=True)
-        show("reading a module")
+    with output.showing_progress():
+        progress("Gating", stage=True)
+        progress("reading a module")
         logged = ""
         while not logged:
             time.sleep(0.05)
             logged = capsys.readouterr().err
-        show("Building", stage=True)
+        progress("Building", stage=True)
     lines = (logged + capsys.readouterr().err).splitlines()
     assert [line.partition(" s] ")[2] for line in lines] == ["Gating", "Building"]

@@ -5,8 +5,8 @@ import json
 import pytest
 
 from abipin import cli
-from abipin.artifacts.channels import channel_url
 from abipin.channel.index import index_channel
+from abipin.sources.channels import channel_url
 from support import abipin, abipin_json, error_line
 from support.packages import add_conda, build_wheel, distribution, empty_environment, write_files
 
@@ -68,7 +68,7 @@ def test_a_folder_does_not_take_the_place_of_a_named_channel(tmp_path):
 def test_a_bad_condarc_gets_one_line(tmp_path):
     write_files(tmp_path, {"condarc": "custom_channels: [a, b]\n"})
     line = error_line("needs", "conda:lib=1", env={"CONDARC": tmp_path / "condarc"})
-    assert "condarc: custom_channels is not a mapping" in line
+    assert "condarc: Expected `object`, got `array` - at `$.custom_channels`" in line
 
 
 def test_a_crash_is_not_taken_for_a_break(monkeypatch, capsys):

@@ -2,13 +2,14 @@
 
 import pytest
 
-from abipin.artifacts.artifact import open_artifact
-from abipin.artifacts.listing import as_listed
 from abipin.cache import cache_root
-from abipin.compat.snapshots import Candidate
+from abipin.compat.release_reader import SnapshotRequest, read_release, whole_snapshot
 from abipin.config.model import Provider
+from abipin.contracts.cython import modules_of
 from abipin.contracts.cython.sources import read_pxds
+from abipin.packages.package import open_artifact
 from abipin.platforms import host_python
+from abipin.sources.catalog import Candidate
 from support import native, not_on_windows
 from support.cython import SUFFIX
 from support.packages import PURE, build_wheel
@@ -25,11 +26,12 @@ except ImportError:
 
 def both_ways(folder, files, wanted, *, required=(), **settings):
     """The snapshot of the wanted modules, and the whole one, whose wanted modules are the same."""
-    file = as_listed(open_artifact(build_wheel(folder, "toy", "1.0", files, required)))
+    file = open_artifact(build_wheel(folder, "toy", "1.0", files, required))
     candidate = Candidate("toy", "1.0", (file,), host_python(), Provider("toy", **settings))
-    quick = candidate.snapshot(wanted)
+    request = SnapshotRequest(candidate, frozenset(["cython"]), "wanted", frozenset(wanted))
+    quick = modules_of(read_release(request))
     unpacked = list(cache_root().glob("uv/archive*/*/toy"))
-    whole = candidate.whole_snapshot(file, set(wanted))
+    whole = modules_of(whole_snapshot(file, request))
     for name in wanted:
         assert quick.has_module(name) == whole.has_module(name)
         ours, theirs = quick.modules.get(name), whole.modules.get(name)

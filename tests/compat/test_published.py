@@ -10,14 +10,14 @@ import re
 import pytest
 from msgspec.structs import replace
 
-from abipin.artifacts.refs import Selection
-from abipin.compat.check import check
+from abipin.checking.check import check
 from abipin.compat.needs import open_consumer, read_needs
 from abipin.config.load import load_project
 from abipin.contracts.cython.reader import read_module
+from abipin.sources.refs import Selection
 from support import abipin, abipin_json, shared
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.long
 
 RMM_2022 = "conda:rmm=22.08.00=py39hbcfe0b2_1"
 # Those with small providers, or ones that other tests download too.
@@ -48,6 +48,10 @@ def test_recorded_pairs(consumer):
         (result,) = check(
             consumer, [pair["provider"]], Selection(pair["python"], project=load_project())
         ).results
+        if {each.rule for each in result.findings if each.blocks} == {"listed-broken"}:
+            # It imports, and abipin.toml rules it out.
+            assert (pair["verdict"], result.verdict) == ("ok", "fails"), pair
+            continue
         assert result.verdict == pair["verdict"], pair
         assert "rule" not in pair or pair["rule"] in {each.rule for each in result.findings}, pair
 

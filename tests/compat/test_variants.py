@@ -6,16 +6,16 @@ import venv
 import pytest
 from msgspec.structs import replace
 
-from abipin.artifacts.artifact import open_artifact
-from abipin.artifacts.refs import Selection
-from abipin.compat.blame import Inquiry
-from abipin.compat.check import check
-from abipin.compat.loading import Load, LoadPlan
+from abipin.checking.check import check
+from abipin.confirm.blame import Inquiry
+from abipin.confirm.loading import Load, LoadPlan
+from abipin.contracts.cython.model import Module
 from abipin.contracts.cython.reader import read_module
 from abipin.contracts.needs import Need, Needs, Unread, merge
-from abipin.contracts.snapshot import Module
 from abipin.findings import verdict_of
+from abipin.packages.package import open_artifact
 from abipin.platforms import host_python
+from abipin.sources.refs import Selection
 from support import abipin, native
 from support.cython import (
     SUFFIX,

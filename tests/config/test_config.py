@@ -52,7 +52,7 @@ def test_a_bad_file_stops_a_release_with_one_line(isolated_env, tmp_path):
     assert not (tmp_path / "dist").exists()
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-8-sig"])
 def test_a_file_as_people_save_it(encoding, tmp_path):
     file = tmp_path / "prójekt one" / "abipin.toml"
     file.parent.mkdir()

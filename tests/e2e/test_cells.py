@@ -6,10 +6,6 @@ from itertools import chain
 
 import pytest
 
-from abipin.artifacts.history import line_history
-from abipin.artifacts.indexes import find_wheels
-from abipin.artifacts.matrix import published_wheels, release_cells
-from abipin.artifacts.refs import Selection
 from abipin.building.cells import jobs
 from abipin.building.layout import Layout
 from abipin.building.wheels import toolkit_wheels
@@ -19,13 +15,17 @@ from abipin.config.consumers import load_consumers, without_provider
 from abipin.config.load import load_project
 from abipin.config.promises import promise
 from abipin.platforms import PLATFORMS
+from abipin.sources.baseline import line_history
+from abipin.sources.indexes import find_wheels
+from abipin.sources.refs import Selection
+from abipin.sources.release_cells import published_wheels, release_cells
 from abipin.toolchain.environments import run_uv
 from abipin.toolchain.headers import header_wheels
 from abipin.trials.dependents import published_file
 from support import ROOT
 from support.actions import Run
 
-pytestmark = [pytest.mark.slow]
+pytestmark = [pytest.mark.long]
 
 PROJECT = load_project()
 SETUP = ROOT / ".github/actions/setup"

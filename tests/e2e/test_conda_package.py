@@ -40,7 +40,7 @@ def test_the_recipe_says_what_pyproject_toml_says():
     assert f">={RECIPE['context']['python_min']}" == project["requires-python"]
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.skipif(sys.platform != "linux", reason="its paths are those of Linux")
 def test_the_package_installs_passes_its_tests_and_doctors_its_environment(toy, tmp_path):
     """A requirement that the channel lacks is an empty package here, and comes from pip."""

@@ -11,7 +11,7 @@ from support.operations import BucketSite, play
 from support.servers import S3_KEYS
 from support.site import Site
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.long
 
 
 def test_in_a_folder(offline, toy, tmp_path):

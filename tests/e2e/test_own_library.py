@@ -9,7 +9,7 @@ import textwrap
 
 import pytest
 
-from abipin.artifacts.artifact import open_artifact
+from abipin.packages.package import open_artifact
 from abipin.platforms import host_platform
 from abipin.toolchain.conda import tool_environment
 from support import ROOT, abipin
@@ -55,7 +55,7 @@ def write_library(folder, version, radius):
     return write_files(folder, files)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_from_init_to_a_served_patch(tmp_path):
     folder = write_library(tmp_path / "mylib", "1.0.0", "double")
     consumer = {

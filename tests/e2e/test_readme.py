@@ -17,7 +17,7 @@ from support.manual import follow
 README = (ROOT / "README.md").read_text()
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_commands_work_as_shown(tmp_path):
     """`test_own_library.py` runs those of the one section that is left out."""
     text = re.sub(r"## Your own library.*?\n(?=## )", "", README, flags=re.S)
@@ -30,7 +30,7 @@ def test_the_commands_work_as_shown(tmp_path):
     assert "snzip" in (checkout / "audit.html").read_text()
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_walkthrough_leads_from_a_break_to_a_served_patch(tmp_path):
     programs = (Path(sys.executable).parent, tool_environment("rattler-build") / "bin")
     path = os.pathsep.join(map(str, (programs[0], os.environ["PATH"], programs[1])))

@@ -9,7 +9,7 @@ from abipin.platforms import host_platform
 from support.building import file_states, info
 from support.replay import LOOSE_PIN, Replay
 
-pytestmark = [pytest.mark.slow]
+pytestmark = [pytest.mark.long]
 
 
 def test_2022_replayed(tmp_path):

@@ -86,7 +86,7 @@ def commands(site, channel, gone, signing):
     yield ["bump", "1.0.0"], {}, f'[build]\nsource_url = "{gone}/{{version}}.tar.gz"'
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize("place", ["login", "token"])
 def test_no_secret_is_printed_or_written(site, tmp_path, monkeypatch, place):
     served = tmp_path / "served"

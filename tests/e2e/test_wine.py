@@ -15,7 +15,7 @@ from support.cython import translate
 from support.emulators import emulator, lacking
 from support.packages import build_wheel
 
-pytestmark = [pytest.mark.slow]
+pytestmark = [pytest.mark.long]
 
 # Later ones ask Windows for the processor in a way that Wine 8 lacks.
 PYTHON = "3.11"

@@ -14,7 +14,7 @@ from support.emulators import EMULATED, build_wheels, emulator
 from support.packages import write_files
 from support.publishing import pip_installs, solved
 
-pytestmark = [pytest.mark.slow]
+pytestmark = [pytest.mark.long]
 
 RELEASE, PATCHES, WATCH = (
     f".github/workflows/abipin-{name}.yml" for name in ("release", "patches", "watch")

@@ -11,8 +11,8 @@ import yaml
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from abipin.pipeline.workflows import WORKFLOW_NAMES, WorkflowHome, installed_home, workflow_text
 from abipin.process import run
+from abipin.scaffold.workflows import WORKFLOW_NAMES, WorkflowHome, installed_home, workflow_text
 from abipin.toolchain.conda import tool_environment
 from abipin.toolchain.environments import throwaway_environment
 from support import ROOT, abipin, abipin_json, error_line, not_on_windows

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from abipin.config.load import load_project
-from abipin.contracts.snapshot import encode_snapshot, load_snapshot
 from abipin.manifest import decode_manifest, encode_manifest, read_manifest
 from abipin.manifest.served import instruction_digest
+from abipin.packages.snapshot import encode_snapshot, load_snapshot
 from support import only_recorded_keys
 
 DIGEST = "01c55e93934316a455a2900e5ecc8838e0f5df8a54fc5eb49550763f8fcc2c81"

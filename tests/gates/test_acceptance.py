@@ -5,15 +5,15 @@ from pathlib import Path
 import pytest
 from packaging.version import Version
 
-from abipin.artifacts.history import line_history
-from abipin.artifacts.indexes import wheels_on_page
-from abipin.artifacts.refs import Selection
 from abipin.config.load import parse_project
 from abipin.findings import Finding, exit_code
 from abipin.gates.acceptance import accept
 from abipin.gates.advice import advise
 from abipin.gates.cycles import cycles
 from abipin.platforms import host_platform
+from abipin.sources.baseline import line_history
+from abipin.sources.indexes import wheels_on_page
+from abipin.sources.refs import Selection
 from support import abipin, abipin_json
 from support.cython import saved_snapshot
 from support.packages import build_wheel

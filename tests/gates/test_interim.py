@@ -6,12 +6,12 @@ import pytest
 from msgspec.structs import replace
 from packaging.version import Version
 
-from abipin.artifacts.history import Published
-from abipin.artifacts.refs import Selection
-from abipin.compat.snapshots import local_release
 from abipin.config.load import parse_project
-from abipin.contracts.snapshot import Module, encode_snapshot
+from abipin.contracts.cython.model import Module
 from abipin.gates.run import gate
+from abipin.packages.snapshot import encode_snapshot, local_release
+from abipin.sources.baseline import Published
+from abipin.sources.refs import Selection
 from support.cython import snapshot
 
 CONFIG = '[provider]\nname = "shapes"\n[lines.1]\n'

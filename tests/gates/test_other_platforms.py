@@ -4,14 +4,14 @@ import json
 
 import pytest
 
-from abipin.artifacts.refs import Selection, parse_ref
-from abipin.compat.check import check
+from abipin.checking.check import check
 from abipin.config.load import load_project
 from abipin.gates.run import gate
+from abipin.sources.refs import Selection, parse_ref
 from support import shared
 from support.emulators import EMULATED, emulator
 
-pytestmark = [pytest.mark.slow]
+pytestmark = [pytest.mark.long]
 
 
 @pytest.mark.parametrize("platform", EMULATED)

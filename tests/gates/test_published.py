@@ -6,7 +6,7 @@ import pytest
 
 from support import abipin, abipin_json, shared
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.long
 
 
 def breaks(result):

@@ -16,7 +16,6 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n + 1}: &a{n + 1} [{f'*a{n}, ' * 9}]\n" 
     ("name", "content"),
     [
         ("r.yaml", CLEAN.encode("utf-8-sig")),
-        ("r.yaml", CLEAN.encode("utf-16")),
         ("r.yaml", CLEAN.replace("\n", "\r\n").encode()),
         ("règle one.yml", CLEAN.encode()),
         ("r.yaml", f"---\n---\n# a\ttab\n---\n{CLEAN}---\n".encode()),

@@ -7,9 +7,9 @@ import zipfile
 import pytest
 from packaging.version import Version
 
-from abipin.artifacts.artifact import open_artifact
 from abipin.errors import RefusedError
 from abipin.manifest import GATES, Check, GateBasis
+from abipin.packages.package import open_artifact
 from abipin.pipeline import abi3
 from abipin.platforms import Cell
 from abipin.publish.outdir import OutputDir, pythons_tried
@@ -68,7 +68,7 @@ def test_copies_that_cannot_be_tried_here_are_refused(demo, monkeypatch):
         stage(demo, python, demo.out / "staging" / python, text=python)
     monkeypatch.setattr(abi3, "can_run", lambda platform: False)
     with pytest.raises(RefusedError, match=r"abipin build 1\.1 --python 3\.11 --python 3\.12"):
-        abi3.try_in_every_cell(demo.destination(), Version("1.1"), print)
+        abi3.try_in_every_cell(demo.destination(), Version("1.1"))
 
 
 @pytest.fixture
@@ -95,7 +95,7 @@ def build(library, *options, expect=0):
     return json.loads(abipin(*words, cwd=library, expect=expect).stdout)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_it_is_built_once_and_of_two_machines_copies_one_is_tried_in_both(library, tmp_path):
     (library / "unique").write_text(str(tmp_path))  # so that no cache has its build
     one = OutputDir(tmp_path / "one")
@@ -118,7 +118,7 @@ def test_it_is_built_once_and_of_two_machines_copies_one_is_tried_in_both(librar
     assert pythons_tried(published.entry) == set(PYTHONS)
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_it_is_not_staged_if_one_cell_fails(library):
     init = "import sys\nassert sys.version_info < (3, 12)\n"
     write_files(library, {"tiny/__init__.py": init})

@@ -3,11 +3,11 @@ import shutil
 
 import pytest
 
-from abipin.artifacts.artifact import open_artifact
 from abipin.config.load import load_project
 from abipin.errors import AbipinError, RefusedError
 from abipin.manifest import Check, read_manifest
-from abipin.pipeline.deploy import PatchRefused
+from abipin.packages.package import open_artifact
+from abipin.pipeline.patch_step import PatchRefused
 from abipin.publish.outdir import OutputDir
 from support import abipin, abipin_json, error_line
 from support.building import file_states

@@ -7,7 +7,7 @@ from packaging.version import Version
 from abipin.channel.index import index_channel
 from abipin.channel.repodata import read_instructions
 from abipin.errors import AbipinError
-from abipin.pipeline.deploy import PatchRefused
+from abipin.pipeline.patch_step import PatchRefused
 from abipin.pipeline.repair import repair
 from abipin.publish.status import release_status
 from abipin.publish.unfinished import unfinished

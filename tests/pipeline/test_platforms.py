@@ -10,7 +10,7 @@ from abipin.channel.index import index_channel
 from abipin.errors import AbipinError
 from abipin.files import scratch_folder
 from abipin.manifest import read_manifest
-from abipin.pipeline.grid import side_by_side
+from abipin.pipeline.cells import side_by_side
 from abipin.platforms import Cell, host_platform, host_python
 from abipin.toolchain.conda import create_environment
 from support import abipin, abipin_json, error_line, provider
@@ -49,7 +49,7 @@ def project(everywhere, tmp_path):
     return BuildProject(shutil.copytree(everywhere[0].folder, tmp_path / "copy"))
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_one_channel_and_one_index_have_every_platform_and_say_what_was_emulated(everywhere):
     project, printed = everywhere
     assert "4 conda packages and 4 wheels" in printed
@@ -72,7 +72,7 @@ def test_one_channel_and_one_index_have_every_platform_and_say_what_was_emulated
         )
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize(
     ("platform", "site", "script"),
     [
@@ -94,7 +94,7 @@ def test_the_conda_package_has_its_platforms_paths_and_imports(everywhere, platf
     assert done.stdout == "tiny_copy tiny_unused\n"
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_break_on_one_platform_is_refused_and_a_crash_there_is_unknown(project):
     arm, windows = CELLS[1:]
     wheels = wheels_of(project, "1.0.1", [windows], copy_type="long")
@@ -113,7 +113,7 @@ def test_a_break_on_one_platform_is_refused_and_a_crash_there_is_unknown(project
     assert result["staged"] == []
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_conda_package_that_the_channels_cannot_install_is_not_published(build_project, tmp_path):
     emulator("linux-aarch64")
     mirror = tmp_path / "mirror"
@@ -131,7 +131,7 @@ def test_a_conda_package_that_the_channels_cannot_install_is_not_published(build
     assert not list(project.dist.rglob("*.conda"))
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_repair_rebuilds_every_platform(project):
     project.configure(LINE + provider.declared("1.1.0"))
     result = json.loads(project.run("repair", "1.1.0", "--json").stdout)
@@ -139,7 +139,7 @@ def test_repair_rebuilds_every_platform(project):
     assert {key.partition("/")[0] for key in result["published"]} == {*PLATFORMS, "noarch"}
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize("pattern", ["index/simple/*/*win_amd64.whl", "channel/win-64/*.conda"])
 def test_with_its_published_snapshot_a_release_needs_no_emulator(everywhere, tmp_path, pattern):
     dist = everywhere[0].dist

@@ -4,8 +4,8 @@ import pytest
 from packaging.version import Version
 
 from abipin.errors import RefusedError
-from abipin.pipeline.repair import commit_advice
 from abipin.publish.withdraw import WithdrawalRequest
+from abipin.report.release import commit_advice
 from support import abipin, abipin_json, error_line
 from support.packages import HOST
 from support.publishing import CONFIG, solved

@@ -3,7 +3,8 @@
 import pytest
 from packaging.version import Version
 
-from abipin.pipeline.cell import CellRun
+from abipin.pipeline.cell import BuildOptions, CellRun
+from abipin.pipeline.readiness import Publishing
 from abipin.pipeline.release import release
 from abipin.publish.withdraw import WithdrawalRequest, withdraw
 from support.packages import HOST
@@ -21,11 +22,11 @@ def refusal(demo, monkeypatch):
     def start(*arguments, **options):
         raise Started
 
-    def run(to, **options):
+    def run(to, pythons=(), **publishing):
         demo.build("1.1")
         try:
-            wheels = demo.root / "built"
-            return str(release(demo.destination(to), Version("1.1"), wheels, **options).refusal)
+            asked = (Version("1.1"), demo.root / "built", pythons, BuildOptions())
+            return str(release(demo.destination(to), *asked, Publishing(**publishing)).refusal)
         except Started:
             return None
 

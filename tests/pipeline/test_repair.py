@@ -1,22 +1,24 @@
 import dataclasses
 import json
-import re
-import shutil
 
 import pytest
 from packaging.version import Version
 
-from abipin.artifacts.artifact import open_artifact
+from abipin.channel.index import index_channel
 from abipin.errors import AbipinError
+from abipin.files import scratch_folder
+from abipin.packages.package import open_artifact
 from abipin.pipeline.deploy import deploy
 from abipin.pipeline.repair import repair
 from abipin.platforms import Cell
+from abipin.process import run_foreign
 from abipin.publish.outdir import OutputDir
 from abipin.publish.withdraw import WithdrawalRequest, withdraw
+from abipin.toolchain.conda import create_environment, python_in
 from support import abipin, error_line
 from support.building import file_states, info
 from support.publishing import PASSED, make_conda, solved
-from support.replay import Replay
+from support.site import ACCEPTED, BOUNDARY, Site
 
 
 def pins(floor, cap):
@@ -89,41 +91,39 @@ def test_it_needs_a_declared_break_and_a_release(demo):
         planned(demo)
 
 
-def before_anyone_knew(replay):
-    """No boundary, and nothing that would notice one: no consumer is tried, no signature minded."""
-    overlooked = '[[accepted]]\nrule = "{}"\nversions = "11.7.1"\nreason = "Overlooked."'
-    rules = ("signature-changed", "function-removed", "type-missing", "type-size-changed")
-    rules += ("vtable-changed", "layout-changed", "enum-changed")
-    replay.declare_boundary(instead="\n\n".join(map(overlooked.format, rules)))
-    config = replay.root / "abipin.toml"
-    config.write_text(re.sub(r"\[\[lines.11.dependents]]\n(.+\n)+", "", config.read_text()))
-    shutil.rmtree(replay.root / "consumers")
+def installed_with(site, consumer):
+    """The release that the solver picks for a consumer, and how the import then ends."""
+    with scratch_folder() as prefix:
+        installed = create_environment(prefix, [consumer], [site.channel, "conda-forge"])
+        command = [python_in(prefix), "-I", "-c", "import user"]
+        return installed["toy"], run_foreign(command, timeout=120)
 
 
 @pytest.mark.slow
-def test_2022_replayed_with_the_boundary_declared_late(tmp_path):
-    replay = Replay.start(tmp_path / "project")
-    before_anyone_knew(replay)
-    replay.run("release", "11.7.0")
-    replay.run("release", "11.7.1")
-    replay.add_consumer("minimm-old", "11.7.0", as_rmm_did=True)
-    replay.add_consumer("minimm-new", "11.7.1", as_rmm_did=True)
-    version, imported = replay.install_and_import("minimm-old")
-    assert version == "11.7.1" and "has wrong signature" in imported.stderr
+def test_a_boundary_that_is_declared_late(toy, tmp_path):
+    site = Site(tmp_path, toy, channels=["conda-forge"])
+    site.configure(ACCEPTED)
+    for version in ("1.0.0", "1.1.0"):
+        site.run("release", version, "--from", site.wheels(version), "--to", "site")
+    for name, version in (("old", "1.0.0"), ("new", "1.1.0")):
+        site.add_dependent(name, version)
+    index_channel(site.channel)
+    version, imported = installed_with(site, "old")
+    assert version == "1.1.0" and "has wrong signature" in imported.stderr
 
-    replay.declare_boundary()
-    replay.run("repair", "11.7.1")
-    for consumer, fitting in (("minimm-old", "11.7.0"), ("minimm-new", "11.7.1")):
-        version, imported = replay.install_and_import(consumer)
+    site.configure(BOUNDARY)
+    site.run("repair", "1.1.0", "--to", "site")
+    for consumer, fitting in (("old", "1.0.0"), ("new", "1.1.0")):
+        version, imported = installed_with(site, consumer)
         assert (version, imported.ok) == (fitting, True), imported.stderr
-    assert not solved(replay.channel, "minimm-new", "cuda-python ==11.7.0", also=["conda-forge"])
-    exports = [info(path, "run_exports") for path in sorted(replay.channel.glob("*/cuda-*.conda"))]
+    assert not solved(site.channel, "new", "toy ==1.0.0", also=["conda-forge"])
+    exports = [info(path, "run_exports") for path in sorted(site.channel.glob("*/toy-*.conda"))]
     assert [each["weak"] for each in exports] == [
-        ["cuda-python >=11.7.0,<12.0a0"],
-        ["cuda-python >=11.7.0,<11.7.1a0"],
-        ["cuda-python >=11.7.1,<12.0a0"],
+        ["toy >=1.0.0,<2.0a0"],
+        ["toy >=1.0.0,<1.1.0a0"],
+        ["toy >=1.1.0,<2.0a0"],
     ]
 
-    repaired = file_states(replay.root)
-    assert "Nothing to repair" in replay.run("repair", "11.7.1").stdout
-    assert file_states(replay.root) == repaired
+    repaired = file_states(site.root)
+    assert "Nothing to repair" in site.run("repair", "1.1.0", "--to", "site").stdout
+    assert file_states(site.root) == repaired

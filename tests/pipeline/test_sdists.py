@@ -8,7 +8,6 @@ import tarfile
 import pytest
 from packaging.version import Version
 
-from abipin.artifacts.indexes import files_on_page
 from abipin.errors import RefusedError
 from abipin.files import sha256_of
 from abipin.manifest import Check, Entry
@@ -16,6 +15,7 @@ from abipin.platforms import NOARCH, SOURCE, Cell, host_python
 from abipin.publish.outdir import OutputDir, as_recorded
 from abipin.publish.status import release_status
 from abipin.publish.withdraw import WithdrawalRequest, withdraw
+from abipin.sources.indexes import files_on_page
 from support import abipin, provider
 from support.packages import HOST, write_files
 from support.publishing import NAMES, PASSED
@@ -103,7 +103,7 @@ def staged_sdists(out):
     return [file.path for file in OutputDir(out).staged() if file.entry.kind == "sdist"]
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_a_checkouts_sdist_builds_holds_nothing_untracked_and_is_published_once(library):
     for words in (["init", "-q"], ["add", "."]):
         subprocess.run(["git", *words], cwd=library, check=True)
@@ -126,7 +126,7 @@ def test_a_checkouts_sdist_builds_holds_nothing_untracked_and_is_published_once(
     assert list(map(sha256_of, staged_sdists(library / "again"))) == [sha256_of(published)]
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_an_sdist_that_does_not_build_is_refused_until_the_key_turns_it_off(library):
     setup = library / "setup.py"
     setup.write_text(f"open('flags.txt').close()\n{setup.read_text()}")

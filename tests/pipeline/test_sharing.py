@@ -7,6 +7,7 @@ from packaging.version import Version
 
 from abipin.channel.repodata import records_of
 from abipin.pipeline.restore import restore
+from abipin.publish.unfinished import unfinished
 from abipin.publish.withdraw import WithdrawalRequest, withdraw
 from support import abipin
 from support.building import file_states
@@ -42,8 +43,10 @@ def test_a_new_dependent_waits_for_the_caps_of_both(demo, other):
     shown = abipin("publish", "--patches-only", cwd=demo.root, expect=0).stdout
     assert "crosses a break of other" in shown and ("user", "1.0") not in served(demo)
     assert not demo.deploy(None).changed
+    [left] = unfinished(other.destination("site"), None)
+    assert "user-1.0" in left and "abipin publish --patches-only --to site" in left
     other.patch()
-    assert served(demo)["user", "1.0"] == CAPPED
+    assert served(demo)["user", "1.0"] == CAPPED and not unfinished(other.destination("site"), None)
     before = file_states(demo.channel)
     assert not demo.deploy(None).changed and not other.patch().changed
     assert file_states(demo.channel) == before

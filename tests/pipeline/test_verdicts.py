@@ -5,11 +5,11 @@ import json
 import pytest
 from packaging.version import Version
 
-from abipin.artifacts.history import History
 from abipin.channel.index import index_channel
 from abipin.config.load import load_project
 from abipin.errors import NotFoundError
 from abipin.publish.outdir import OutputDir
+from abipin.sources.baseline import History
 from support import ROOT, abipin
 from support.packages import HOST, add_conda, build_wheel
 from support.servers import file_server

@@ -6,10 +6,11 @@ import pytest
 import rattler
 from packaging.version import Version
 
-from abipin.artifacts.channels import channel_url
 from abipin.errors import NetworkError, RefusedError
+from abipin.progress import listening
 from abipin.publish import status
 from abipin.publish.withdraw import WithdrawalRequest, withdraw
+from abipin.sources.channels import channel_url
 from support import abipin
 from support.packages import HOST, write_files
 from support.publishing import micromamba_installs
@@ -40,11 +41,12 @@ def test_a_release_completes_while_the_cdn_lags(demo, anaconda, micromamba, tmp_
     monkeypatch.setattr(status, "POLL_SECONDS", 0.01)
     assert states(demo, wait=0.05) == {"pending"}
 
-    def clone_while_it_waits(activity, stage=False):
+    def clone_while_it_waits(activity, stage, cell):
         if stage:
             anaconda.clone()
 
-    assert states(demo, wait=600, progress=clone_while_it_waits) == {"published"}
+    with listening(clone_while_it_waits):
+        assert states(demo, wait=600) == {"published"}
     abipin("status", "--to", "there", "--wait", 600, cwd=demo.root, expect=0)
     installed = micromamba_installs(micromamba, f"{anaconda.url}/cdn", "demo", tmp_path / "mamba")
     assert installed == {"demo": "1.1", "demo-bindings": "1.1"}

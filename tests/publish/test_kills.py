@@ -21,7 +21,7 @@ from support.publishing import (
     timeless,
 )
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.long
 
 # The real command, which dies just before its Nth change to the output folder.
 KILLED_AT_A_CHANGE = """

@@ -9,8 +9,8 @@ import keyring
 import pytest
 from packaging.version import Version
 
-from abipin.artifacts.artifact import open_artifact
 from abipin.errors import AbipinError, NetworkError, RefusedError
+from abipin.packages.package import open_artifact
 from abipin.publish.backends import trusted
 from abipin.publish.outdir import OutputDir
 from abipin.publish.status import release_status

@@ -5,10 +5,10 @@ import shutil
 import pytest
 import requests
 
-from abipin.artifacts.artifact import open_artifact
-from abipin.artifacts.compressed import zstd
 from abipin.errors import AbipinError, NetworkError, RefusedError
-from abipin.pipeline.deploy import PatchRefused
+from abipin.packages.archives import zstd
+from abipin.packages.package import open_artifact
+from abipin.pipeline.patch_step import PatchRefused
 from abipin.publish.outdir import OutputDir
 from support import abipin, error_line, servers
 from support.packages import HOST, write_files
@@ -21,7 +21,7 @@ from support.publishing import (
     solved,
 )
 
-pytestmark = pytest.mark.slow
+pytestmark = pytest.mark.long
 
 WRITES = ("PUT", "POST", "DELETE")
 RELEASE = {("demo", "1.1"), ("demo-bindings", "1.1")}

@@ -3,9 +3,9 @@ import shutil
 
 import pytest
 
-from abipin.artifacts.artifact import open_artifact
 from abipin.errors import AbipinError, RefusedError
 from abipin.manifest import Check, read_manifest
+from abipin.packages.package import open_artifact
 from abipin.publish.outdir import OutputDir
 from support.publishing import PASSED, make_conda, make_wheel
 

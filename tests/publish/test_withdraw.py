@@ -3,9 +3,9 @@ import shutil
 import pytest
 from packaging.version import Version
 
-from abipin.artifacts.indexes import wheels_on_page
 from abipin.errors import AbipinError, RefusedError
 from abipin.publish.withdraw import WithdrawalRequest, withdraw
+from abipin.sources.indexes import wheels_on_page
 from support import abipin, abipin_json, error_line
 from support.packages import HOST
 from support.publishing import make_conda, micromamba_installs, pip_installs, solved

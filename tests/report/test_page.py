@@ -9,7 +9,7 @@ from html.parser import HTMLParser
 import pytest
 
 from abipin.auditing.model import Exemption
-from abipin.compat.pair import Fit
+from abipin.compat.judge import Fit
 from abipin.findings import Finding
 from abipin.patches.diff import FileDiff
 from abipin.process import run

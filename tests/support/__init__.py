@@ -30,7 +30,7 @@ def shared(relative):
 
 
 def abipin(*arguments, cwd=None, env=None, expect=None, input=""):
-    """Run the real command. It may never end in a traceback."""
+    """Run the real command. It may never crash."""
     done = subprocess.run(
         [sys.executable, "-m", "abipin", *map(str, arguments)],
         cwd=cwd,
@@ -40,6 +40,7 @@ def abipin(*arguments, cwd=None, env=None, expect=None, input=""):
         encoding="utf-8",
     )
     assert not re.search(r"^Traceback", done.stderr.partition("abipin: ")[0], re.M), done.stderr
+    assert "an unexpected error stopped it" not in done.stderr, done.stderr
     if expect is not None:
         assert done.returncode == expect, done.stdout + done.stderr
     return done

@@ -6,8 +6,8 @@ import sys
 from dataclasses import dataclass
 from pathlib import Path
 
-from abipin.artifacts import archives
 from abipin.config.load import load_project
+from abipin.packages import archives
 from abipin.platforms import Cell, host_platform, host_python
 from abipin.process import run
 from support import abipin, provider

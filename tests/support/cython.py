@@ -8,10 +8,15 @@ import sysconfig
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from abipin.compat import confirm
-from abipin.compat.attribution import attribute
-from abipin.compat.pair import Consumer, judge
-from abipin.contracts.snapshot import ExtensionType, Module, Snapshot, encode_snapshot
+from msgspec.structs import replace
+
+from abipin.compat.attribution.across_releases import attribute
+from abipin.compat.judge import Consumer, judge
+from abipin.confirm import import_pair as confirm
+from abipin.contracts.cython import Cython
+from abipin.contracts.cython.model import ExtensionType, Module, Modules
+from abipin.packages.package import Package
+from abipin.packages.snapshot import Snapshot, encode_snapshot
 from abipin.platforms import host_platform, host_python
 from abipin.process import run, run_foreign
 from abipin.toolchain.compilers import compile_cxx
@@ -120,10 +125,15 @@ def build_provider(folder, interface, cython=None):
 
 
 def snapshot(modules, version="1.0", name="shapes", **fields):
-    """`modules` maps each name to a Module."""
-    fields = {"python": host_python(), "platform": host_platform(), **fields}
+    """`modules` maps each name to a Module. The fields are Cython's, or the snapshot's own."""
+    offered = {
+        key: fields.pop(key) for key in ("other_modules", "pxds", "libraries") if key in fields
+    }
     filename = f"{name}-{version}.whl"
-    return Snapshot(name, version, filename=filename, sha256=filename, modules=modules, **fields)
+    fields = {"python": host_python(), "platform": host_platform(), "filename": filename, **fields}
+    return Cython().store(
+        Snapshot(name, version, sha256=filename, **fields), Modules(modules, **offered)
+    )
 
 
 def saved_snapshot(folder, version, capsules=(), types=(), **fields):
@@ -140,7 +150,7 @@ def saved_snapshot(folder, version, capsules=(), types=(), **fields):
 def real_import(folder, files, module):
     """The verdict and the message that Python gives for `module` among `files`."""
     write_files(folder, files)
-    script = Path(confirm.__file__).with_name("confirm_probe.py")
+    script = Path(confirm.__file__).with_name("probe.py")
     job = {
         "names": [module],
         "modules": [module],
@@ -172,7 +182,7 @@ def extension_module(folder, module, source, python=None, includes=(), declarati
 
 def judged(needs, release):
     """The one judge's verdict, for a consumer of the release's own Python and platform."""
-    consumer = Consumer("user", release.platform, release.python, False, needs)
-    return judge(
-        consumer, attribute(consumer, (), [release]).taken, release.name, release.version, release
-    )
+    package = Package("wheel", "user", "1", platforms=(release.platform,), python=release.python)
+    labelled = tuple(replace(need, contract=need.contract or "cython") for need in needs.needs)
+    consumer = Consumer(package, replace(needs, needs=labelled))
+    return judge(consumer, attribute(consumer, (), [release]).taken, release)

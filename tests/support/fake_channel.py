@@ -8,15 +8,18 @@ from datetime import UTC, datetime
 
 import msgspec
 
-from abipin.auditing.plan import plan_patches
+from abipin.auditing.dependents import provider_packages
 from abipin.channel.apply import apply_instructions
 from abipin.channel.index import unpatched_repodata
 from abipin.channel.repodata import records_of
 from abipin.config.load import load_project
+from abipin.contracts.cython.model import Module
 from abipin.contracts.needs import Need, Needs
-from abipin.contracts.snapshot import Module, Snapshot, encode_snapshot
-from abipin.platforms import host_python
+from abipin.packages.snapshot import encode_snapshot, local_release
+from abipin.patching.plan import plan_patches
+from abipin.sources.catalogs import catalog_of_channel
 from abipin.specs import name_of
+from support.cython import snapshot
 from support.packages import HOST, add_conda
 
 CONFIG = """\
@@ -51,7 +54,10 @@ PACKED = {"ext.so": b"not to be read"}
 
 def uses(version, *symbols, module="lib.api"):
     """The files of a dependent that was built against `version`."""
-    needs = tuple(Need(module, name, "function", CAPSULES[version][name]) for name in symbols)
+    needs = tuple(
+        Need(module, name, "function", CAPSULES[version][name], contract="cython")
+        for name in symbols
+    )
     return {"ext.so": msgspec.json.encode(Needs(needs, ("ext",)))}
 
 
@@ -70,8 +76,7 @@ class FakeChannel:
         name = "lib-core" if version >= "1.5" else "lib"
         modules = {"lib.api": Module(True, CAPSULES[version], error=error)}
         path = self.root / f"{version}-{platform}.json"
-        snapshot = Snapshot(name, version, host_python(), platform, path.name, "", modules)
-        path.write_bytes(encode_snapshot(snapshot))
+        path.write_bytes(encode_snapshot(snapshot(modules, version, name, platform=platform)))
         return path
 
     def add(self, name, files=None, pin=LOOSE, version="1.0", **fields):
@@ -96,8 +101,10 @@ class FakeChannel:
 
     def plan(self, repodata=None, locate=None):
         self.repodata = repodata or unpatched_repodata(self.channel)
-        project, files = load_project(self.root), list(self.releases.values())
-        return plan_patches(project, self.repodata, locate or self.locate, local_files=files)
+        project, locate = load_project(self.root), locate or self.locate
+        served = provider_packages(self.repodata, locate, project.provider.names)
+        catalog = catalog_of_channel(project, served, [*map(local_release, self.releases.values())])
+        return plan_patches(project, self.repodata, locate, catalog)
 
     def pins(self, plan=None):
         """By name, each dependent's entries for the provider once it is patched."""

@@ -3,10 +3,10 @@
 import random
 from collections import Counter
 
-from abipin.artifacts.artifact import open_artifact
 from abipin.compat.needs import read_needs
-from abipin.contracts.snapshot import load_snapshot
 from abipin.errors import AbipinError
+from abipin.packages.package import open_artifact
+from abipin.packages.snapshot import load_snapshot
 from support.cython import (
     BASE,
     SUFFIX,

@@ -95,13 +95,17 @@ def act(key, value, record, subdir):
         edit_list(verb, {"depends": field, "constrains": field}[field], value, record, subdir)
 
 
+def add_entries(entries, added):
+    for entry in added:
+        if entry not in entries:
+            entries.append(entry)
+
+
 def edit_list(verb, field, value, record, subdir):
     entries = record.get(field, [])
     if verb == "add":
         record[field] = entries
-        for text in many(value):
-            if fill(text, record, subdir) not in entries:
-                entries.append(fill(text, record, subdir))
+        add_entries(entries, (fill(text, record, subdir) for text in many(value)))
     elif verb == "reset":
         record[field] = [fill(text, record, subdir) for text in many(value)]
     elif verb == "remove":

@@ -26,17 +26,17 @@ from hypothesis.stateful import (
 )
 from packaging.version import Version
 
-from abipin.artifacts.artifact import open_artifact
 from abipin.channel.repodata import records_of
 from abipin.config.load import load_project
 from abipin.config.promises import run_exports
 from abipin.errors import AbipinError
 from abipin.manifest.served import pins_of
+from abipin.packages.package import open_artifact
 from abipin.pipeline import repair as repairing
+from abipin.pipeline.cell import BuildOptions
 from abipin.pipeline.deploy import deploy
-from abipin.pipeline.prepare import BuildOptions, prepare
+from abipin.pipeline.prepare import prepare
 from abipin.pipeline.restore import restore
-from abipin.progress import silent
 from abipin.publish.destination import Destination
 from abipin.publish.outdir import OutputDir
 from abipin.publish.unfinished import unfinished
@@ -168,7 +168,7 @@ class Operations(RuleBasedStateMachine):
         if self.send(version, kill):
             with mock.patch.object(repairing, "_stage", self.restage), self.ending("rebuild"):
                 due = repairing.outdated_by_boundaries(self.destination(), Version(version))
-                list(repairing.rebuilt(self.destination(), due, (), silent))
+                list(repairing.rebuilt(self.destination(), due, ()))
                 assert not self.crossing(self.declared())
 
     @rule(kill=KILLS)
@@ -346,7 +346,7 @@ class Operations(RuleBasedStateMachine):
         """With the manifest lost, it cannot know that a new dependent needs toy's patch."""
         return not self.is_manifest_lost or self.admitted_now().keys() == self.dependents.keys()
 
-    def restage(self, destination, rebuild, progress):
+    def restage(self, destination, rebuild):
         self.stage(destination, rebuild.version)
 
     def arrive(self):

@@ -10,8 +10,8 @@ import zipfile
 
 import yaml
 
-from abipin.artifacts.compressed import zstd
 from abipin.channel.repodata import no_instructions, section_of
+from abipin.packages.archives import zstd
 from abipin.platforms import host_platform, host_python
 
 HOST = host_platform()

@@ -11,18 +11,18 @@ from pathlib import Path
 import requests
 from packaging.version import Version
 
-from abipin.artifacts.artifact import open_artifact
-from abipin.artifacts.compressed import read_json_text
-from abipin.artifacts.indexes import wheels_on_page
 from abipin.channel.solve import Solver
 from abipin.config.load import load_project
 from abipin.config.promises import run_exports
 from abipin.files import sha256_of
 from abipin.manifest import Check
+from abipin.packages.package import open_artifact
 from abipin.pipeline.deploy import deploy
 from abipin.publish.backends.base import sha256_at
 from abipin.publish.destination import Destination
 from abipin.publish.outdir import OutputDir
+from abipin.sources.compressed import read_json_text
+from abipin.sources.indexes import wheels_on_page
 from support.packages import HOST, PLATFORM_TAG, PURE, add_package, build_wheel, record, write_files
 
 PASSED = (Check("abi", "passed"),)

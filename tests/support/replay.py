@@ -20,7 +20,6 @@ from support import ROOT, abipin
 from support.building import rattler_build
 
 LOOSE_PIN = "cuda-python >=11.5,<12"
-BOUNDARY = '[[breaks]]\nversion = "11.7.1"\nkind = "boundary"\n'
 
 
 @dataclass(frozen=True)
@@ -40,14 +39,6 @@ class Replay:
 
     def run(self, *arguments, expect=0):
         return abipin(*arguments, cwd=self.root, expect=expect)
-
-    def declare_boundary(self, *, instead=None):
-        """Restore the declaration, or put the TOML text `instead` in its place."""
-        blocks = (ROOT / "abipin.toml").read_text().split("\n\n")
-        assert sum(block.startswith(BOUNDARY) for block in blocks) == 1
-        if instead is not None:
-            blocks = [instead if block.startswith(BOUNDARY) else block for block in blocks]
-        (self.root / "abipin.toml").write_text("\n\n".join(blocks))
 
     def forget_what_came_later(self):
         """As in mid-2022: no break after 11.7.0 is known, no broken release, and no patch rule."""

@@ -6,11 +6,11 @@
 import json
 import shutil
 
-from abipin.artifacts.pages import anchors_in, linked_filename
 from abipin.cache import cache_root
 from abipin.channel.index import index_channel
 from abipin.channel.repodata import records_of
 from abipin.platforms import host_python
+from abipin.sources.pages import anchors_in, linked_filename
 from support import abipin
 from support.cython import extension_module
 from support.packages import (
@@ -25,7 +25,7 @@ from support.packages import (
 CONFIG = f"""\
 [provider]
 name = "toy"
-channels = []
+channels = {{channels}}
 
 [lines.1]
 pythons = ["{host_python()}"]
@@ -63,15 +63,16 @@ def family_of(version):
 
 
 class Site:
-    def __init__(self, root, toy, destination=FOLDER):
+    def __init__(self, root, toy, destination=FOLDER, channels=()):
         self.root, self.toy, self.destination = root, toy, destination
+        self.channels = list(channels)
         self.folder = root / "site"
         self.channel, self.simple = self.folder / "channel", self.folder / "index/simple"
         self.no_library = root / "a library is missing"  # while it exists, toy does not import
         self.configure()
 
     def configure(self, *tables, line=""):
-        text = "\n".join([CONFIG + line, self.destination, *tables])
+        text = "\n".join([CONFIG.format(channels=self.channels) + line, self.destination, *tables])
         write_files(self.root, {"abipin.toml": text})
 
     def files(self, version):

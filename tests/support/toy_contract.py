@@ -2,7 +2,7 @@
 
 import re
 
-from abipin.contracts.base import Contract
+from abipin.contracts.capabilities import ReadsBinaries
 from abipin.contracts.needs import Need, Needs
 from abipin.findings import Finding
 
@@ -12,7 +12,7 @@ def colours(data, verb):
     return [each.decode().split(":") for each in re.findall(rb"%s (\w+:\w+)" % verb, data)]
 
 
-class Colours(Contract):
+class Colours(ReadsBinaries):
     name = "colours"
     offer_type = dict[str, list[str]]
 

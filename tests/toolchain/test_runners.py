@@ -36,7 +36,7 @@ def processes_with(marker):
     return found
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_it_is_the_platforms_python_with_its_own_packages_and_can_start_itself(environment):
     (environment.site_packages / "ünï.py").write_text("import ctypes, platform, ssl")
     inner = "import ünï; print(ünï.platform.machine())"
@@ -47,7 +47,7 @@ def test_it_is_the_platforms_python_with_its_own_packages_and_can_start_itself(e
     assert done.stdout == expected, done.stderr
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_an_exception_is_the_programs_and_a_crash_is_not(environment):
     done = python(environment, "raise ImportError('no driver')")
     assert (done.returncode, done.last_line) == (1, "ImportError: no driver")
@@ -55,7 +55,7 @@ def test_an_exception_is_the_programs_and_a_crash_is_not(environment):
         python(environment, "import faulthandler; faulthandler._read_null()")
 
 
-@pytest.mark.slow
+@pytest.mark.long
 def test_the_sandbox_holds(environment, monkeypatch):
     if not network_jail():
         pytest.skip("this machine cannot take the network away")
@@ -71,7 +71,7 @@ def test_the_sandbox_holds(environment, monkeypatch):
     assert "HOME" in done.stdout and "hidden-value" not in done.stdout
 
 
-@pytest.mark.slow
+@pytest.mark.long
 @pytest.mark.parametrize("hangs", [False, True])
 def test_nothing_outlives_a_run(environment, hangs):
     marker, runner = uuid.uuid4().hex, environment.runner

@@ -3,11 +3,11 @@ import shutil
 import pytest
 from packaging.version import Version
 
-from abipin.artifacts.artifact import open_artifact
-from abipin.artifacts.history import line_history
-from abipin.artifacts.indexes import wheels_on_page
 from abipin.config.consumers import load_consumers
 from abipin.errors import AbipinError
+from abipin.packages.package import open_artifact
+from abipin.sources.baseline import line_history
+from abipin.sources.indexes import wheels_on_page
 from abipin.trials.run import planned_builds, try_package
 from support import provider
 from support.building import CELL, statuses

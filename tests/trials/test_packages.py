@@ -1,18 +1,19 @@
 """Recipe tests and installs, on packages that need no compiler."""
 
 import json
+import re
 import socket
 from dataclasses import replace
 
 import pytest
 from packaging.version import Version
 
-from abipin.artifacts.artifact import open_artifact
 from abipin.building.conda import plan_conda_build
 from abipin.channel.index import index_channel
 from abipin.config.load import load_project
 from abipin.errors import AbipinError
-from abipin.pipeline.served import install_options
+from abipin.packages.package import open_artifact
+from abipin.pipeline.trial_sources import install_options
 from abipin.process import network_jail
 from abipin.publish.destination import Destination
 from abipin.publish.outdir import OutputDir
@@ -149,6 +150,15 @@ def test_the_smoke_test_passes_only_with_the_lines_run_requirements(build_projec
     assert "with its own libsnappy.so.1" in checks["smoke test"].detail
     checks = tried(build_project, *packaged(build_project, wheel_of(tmp_path), extra=smoke))
     assert checks["smoke test"].status == "failed"
+
+
+@pytest.mark.slow
+def test_a_failed_smoke_test_refuses_the_release(site):
+    site.configure(USES_A_LIBRARY.format("libabsent.so.1"))
+    refused = site.run("build", "1.0.0", "--from", site.wheels("1.0.0"), "--kind=wheel", expect=1)
+    assert re.search(r"failed 'smoke test': .*libabsent", refused.stderr)
+    site.publish("1.0.0", expect=2)
+    assert not site.offered_wheels()
 
 
 @pytest.mark.slow

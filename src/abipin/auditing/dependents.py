@@ -1,123 +1,68 @@
-"""Finding a provider's dependents, and which of its releases their pins admit."""
+"""Finding a provider's packages and their dependents in repodata."""
 
 from collections.abc import Callable, Mapping, Sequence
 
-from packaging.requirements import Requirement
-from packaging.utils import canonicalize_name
-from packaging.version import Version
-
-from abipin.artifacts.artifact import Artifact
-from abipin.auditing.model import Dependent
-from abipin.channel.repodata import Record, Repodata, entries_of, records_of
-from abipin.compat.declared import DeclaredPin, declared_pins
-from abipin.platforms import NOARCH, conda_python, host_python
+from abipin.channel.repodata import Record, Repodata, all_entries_of, entries_of, records_of
+from abipin.packages.package import Package
+from abipin.packages.requirements import Pins
+from abipin.platforms import NOARCH
+from abipin.sources.channels import Locate, listed_package, located_by
 from abipin.specs import name_of
 
-_KEYS = ("depends", "constrains")
+Records = Mapping[str, Repodata]  # by subdir
 
 
-def channel_dependents(repodata: Mapping[str, Repodata], names: Sequence[str]) -> list[Dependent]:
-    """The files that depend on, or constrain, one of the provider's packages."""
-    found = (
-        as_dependent(subdir, filename, record, names)
+def channel_packages(
+    repodata: Records, locate: Locate, wanted: Callable[[Record], object]
+) -> list[Package]:
+    """The packages whose records are wanted."""
+    return [
+        located_by(locate, listed_package(record, subdir, filename))
         for subdir, records in repodata.items()
         for filename, record in records_of(records)
-        if record["name"] not in names
-        and any(
-            name in entry for entry in (*entries_of(record), *_extras(record)) for name in names
-        )
-    )
-    pinning = (each for each in found if each.is_declared)
-    return sorted(pinning, key=lambda each: each.key)
-
-
-def undeclaring(
-    repodata: Mapping[str, Repodata], names: Sequence[str], wanted: Callable[[str], object]
-) -> list[Dependent]:
-    """The files of the wanted packages that name none of the provider's, nor a part of it."""
-    records = [(subdir, *each) for subdir in repodata for each in records_of(repodata[subdir])]
-    # These stand for the provider, as zlib does for libzlib.
-    parents = {
-        record["name"]
-        for _, _, record in records
-        for entry in entries_of(record, ["depends"])
-        if name_of(entry) in names and DeclaredPin("conda", entry).only == record.get("version")
-    }
-    found = (
-        as_dependent(subdir, filename, record, names)
-        for subdir, filename, record in records
-        if subdir != NOARCH and record["name"] not in names and wanted(record["name"])
-    )
-    return [
-        each
-        for each in found
-        if not each.is_declared and parents.isdisjoint(each.other_requirements)
+        if wanted(record)
     ]
 
 
-def as_dependent(subdir: str, filename: str, record: Record, names: Sequence[str]) -> Dependent:
-    depends, constrains = (
-        tuple(entry for entry in entries_of(record, [key]) if name_of(entry) in names)
-        for key in _KEYS
-    )
-    timestamp, sha256 = record.get("timestamp"), record.get("sha256")
-    python, or_later = conda_python(entries_of(record, ["depends"]), str(record.get("build", "")))
-    return Dependent(
-        kind="conda",
-        subdir=subdir,
-        filename=filename,
-        name=record["name"],
-        version=str(record.get("version", "")),
-        python=python,
-        or_later=or_later,
-        depends=depends,
-        constrains=constrains,
-        sha256=sha256 if isinstance(sha256, str) else None,
-        timestamp=int(timestamp) if isinstance(timestamp, int | float) else 0,
-        build=str(record.get("build", "")),
-        build_number=number if isinstance(number := record.get("build_number"), int) else 0,
-        size=size if isinstance(size := record.get("size"), int) else 0,
-        other_requirements=tuple(
-            name for name in map(name_of, entries_of(record, ["depends"])) if name not in names
-        ),
-        extras=tuple(entry for entry in _extras(record) if name_of(entry) in names),
-    )
+def provider_packages(repodata: Records, locate: Locate, names: Sequence[str]) -> list[Package]:
+    """The files of the provider's own packages."""
+    return channel_packages(repodata, locate, lambda record: record["name"] in names)
 
 
-def _extras(record: Record) -> list[str]:
-    """The dependencies that are installed only on request (CEP 44)."""
-    groups = record.get("extra_depends")
-    return entries_of(groups, list(groups)) if isinstance(groups, dict) else []
+def channel_dependents(repodata: Records, locate: Locate, names: Sequence[str]) -> list[Package]:
+    """The files that depend on, or constrain, one of the provider's packages."""
+    found = channel_packages(repodata, locate, lambda record: is_dependent(record, names))
+    return sorted(found, key=lambda each: each.key)
 
 
-def wheel_dependent(wheel: Artifact, names: Sequence[str]) -> Dependent:
-    """A wheel as a dependent."""
-    pins = declared_pins(wheel, wheel.python or host_python())
-    optional = (each for each in wheel.requirements() if "extra" in str(each.marker))
-    extras = (f"{canonicalize_name(each.name)}{each.specifier}" for each in optional)
-    return Dependent(
-        kind="wheel",
-        subdir=wheel.platform,
-        filename=wheel.path.name,
-        name=wheel.name,
-        version=wheel.version,
-        python=wheel.python,
-        or_later=wheel.or_later,
-        depends=tuple(
-            f"{pin.name}{Requirement(pin.text).specifier}" for pin in pins if pin.name in names
-        ),
-        sha256=wheel.sha256,
-        other_requirements=tuple(pin.name for pin in pins if pin.name not in names),
-        extras=tuple(dict.fromkeys(entry for entry in extras if name_of(entry) in names)),
-    )
+def is_dependent(record: Record, names: Sequence[str]) -> bool:
+    """Whether a record of another package names one of the provider's."""
+    named = (name_of(entry) for entry in all_entries_of(record) if any(n in entry for n in names))
+    return record["name"] not in names and any(name in names for name in named)
 
 
-def pin_admits(dependent: Dependent, package: str, version: Version | str) -> bool:
-    """Whether the dependent's entries for `package` admit this version, with one extra at least."""
+def undeclaring(
+    repodata: Records, locate: Locate, names: Sequence[str], wanted: Callable[[str], object]
+) -> list[Package]:
+    """The wanted packages' files that name none of the provider's, nor one that stands for it."""
+    # These stand for the provider, as zlib does for libzlib.
+    parents = {
+        record["name"]
+        for records in repodata.values()
+        for _, record in records_of(records)
+        for entry in entries_of(record, ["depends"])
+        if name_of(entry) in names and Pins("conda", (entry,)).only == record.get("version")
+    }
 
-    def answers(*entries: str) -> list[bool]:
-        own = (entry for entry in entries if name_of(entry) == package)
-        return [DeclaredPin(dependent.kind, entry).admits(version) for entry in own]
+    def is_stranger(record: Record) -> bool:
+        required = map(name_of, entries_of(record, ["depends"]))
+        is_other = record["name"] not in names and wanted(record["name"])
+        return bool(is_other) and not is_dependent(record, names) and parents.isdisjoint(required)
 
-    by_extra = [] if dependent.depends else answers(*dependent.extras)
-    return all(answers(*dependent.depends, *dependent.constrains)) and any(by_extra or [True])
+    compiled = {subdir: records for subdir, records in repodata.items() if subdir != NOARCH}
+    return channel_packages(compiled, locate, is_stranger)
+
+
+def record_pins(record: Record, *names: str) -> Pins:
+    """What a record requires of these packages."""
+    return listed_package(record, NOARCH, "").pins().on(*names)

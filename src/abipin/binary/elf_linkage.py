@@ -40,6 +40,7 @@ class DynamicSection:
         self._name_budget = _MAX_NAME_BYTES_PER_FILE_BYTE * len(image.data)
 
     def linkage(self, *, has_interpreter: bool) -> Linkage:
+        """What the file needs of the loader, and what it gives to others."""
         start = self._offset(Tag.STRTAB)
         self._names = self._data[start : start + self.tags.get(Tag.STRSZ, 0)].decode("latin-1")
         soname = next(iter(self._named_by(Tag.SONAME)), None)
@@ -120,10 +121,11 @@ class DynamicSection:
         return next(n + 1 for n in count(last) if record("<I", self._data, chains + 4 * n)[0] & 1)
 
     def _defined_versions(self) -> Iterator[tuple[int, str]]:
-        for place in self._chain(self._offset(Tag.VERDEF), 16) if Tag.VERDEF in self.tags else ():
-            flags, index, names = record("<2xHH6xI", self._data, place)
-            if not flags & _BASE_VERSION:
-                yield index, self._name(record("<I", self._data, place + names)[0])
+        if Tag.VERDEF in self.tags:
+            for place in self._chain(self._offset(Tag.VERDEF), 16):
+                flags, index, names = record("<2xHH6xI", self._data, place)
+                if not flags & _BASE_VERSION:
+                    yield index, self._name(record("<I", self._data, place + names)[0])
 
     def _needed_versions(self) -> Iterator[tuple[int, str, str, bool]]:
         """Each with its index, its library, and whether it may be absent."""

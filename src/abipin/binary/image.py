@@ -76,11 +76,13 @@ class Image(ABC):
         return None
 
     def code(self) -> Iterator[tuple[int, bytes]]:
+        """The address and the bytes of each executable segment."""
         for each in self.segments:
             if each.executable:
                 yield each.address, self.data[each.offset : each.offset + each.size]
 
     def segment_at(self, address: int) -> Segment | None:
+        """The segment that holds an address, if one does."""
         for segment in self.segments:
             if 0 <= address - segment.address < segment.size:
                 return segment
@@ -95,16 +97,19 @@ class Image(ABC):
         return self.data[start : min(start + size, segment.offset + segment.size)]
 
     def offset_of(self, address: int) -> int:
+        """Where in the file the byte at an address lies."""
         segment = self.segment_at(address)
         if segment is None:
             raise Damaged("a table lies outside every segment")
         return segment.offset + address - segment.address
 
     def string_at(self, address: int) -> str | None:
+        """The C string at an address, if there is one."""
         return c_string(self.data, self.offset_of(address)) if self.segment_at(address) else None
 
 
 def c_string(data: Contents, offset: int) -> str | None:
+    """The text from `offset` up to the next NUL; None if it has no end or is not UTF-8."""
     end = data.find(b"\0", offset, offset + MAX_STRING_BYTES)
     try:
         return data[offset:end].decode() if end >= 0 else None
@@ -113,10 +118,12 @@ def c_string(data: Contents, offset: int) -> str | None:
 
 
 def record(layout: str, data: Contents, offset: int) -> tuple[Any, ...]:
+    """The fields of one record at `offset`, by a `struct` layout."""
     return next(records(layout, data, offset, 1))
 
 
 def records(layout: str, data: Contents, offset: int, count: int) -> Iterator[tuple[Any, ...]]:
+    """The fields of `count` records in a row, by a `struct` layout."""
     end = offset + count * struct.calcsize(layout)
     if not 0 <= offset <= end <= len(data):
         raise Damaged("a table ends after the file")
@@ -136,6 +143,7 @@ def numbers(kind: str, data: Contents, offset: int, count: int) -> Sequence[int]
 
 
 def library_names(binary: bytes) -> set[str]:
+    """The library names among a binary's plain strings and in its dynamic section."""
     names = set()
     for ending in _LIBRARY_ENDING.finditer(binary):
         if stem := _LIBRARY_STEM.search(binary[max(0, ending.start() - 80) : ending.start()]):

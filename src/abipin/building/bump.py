@@ -11,9 +11,6 @@ import tomlkit
 from packaging.requirements import Requirement
 from packaging.version import Version
 
-from abipin.artifacts.http import download
-from abipin.artifacts.matrix import published_wheels, release_cells
-from abipin.artifacts.refs import PackageRef, Selection, resolve
 from abipin.building.layout import Layout
 from abipin.building.metadata import (
     Metadata,
@@ -29,8 +26,11 @@ from abipin.config.load import MAX_CONFIG_BYTES, parse_project
 from abipin.config.model import Project
 from abipin.errors import AbipinError, NetworkError, NotFoundError
 from abipin.files import read_text, scratch_folder, sha256_of, write_atomic
+from abipin.net.http import download
 from abipin.platforms import PLATFORMS, Cell, host_platform, host_python, python_order
 from abipin.progress import caution
+from abipin.sources.refs import PackageRef, Selection, resolve
+from abipin.sources.release_cells import published_wheels, release_cells
 from abipin.toolchain.trees import Tree
 
 _INSTALLED_PACKAGE = Path(__file__).resolve().parent.parent
@@ -54,10 +54,12 @@ class Bumped:
 
 
 def regenerate(project: Project) -> Bumped:
+    """Write those of the files in recipe/ that no longer follow abipin.toml."""
     return Bumped(project, _write(project, stale_recipes(project)))
 
 
 def set_build_number(project: Project, version: Version, number: int) -> Bumped:
+    """Record a release's conda build number in abipin.toml."""
     project.line_name(version)
     document = _document(project)
     _record_in(document, version)["build_number"] = number

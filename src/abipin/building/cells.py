@@ -28,6 +28,7 @@ _STABLE_ABI = re.compile(rb"abi3|limited[_-]api|py-api|stable_abi|use_sabi", re.
 
 
 def require_line(project: Project, name: str) -> str:
+    """The line's name, once it is known to be one of the project's."""
     if name not in project.lines:
         raise AbipinError(
             f"{project.file}: has no line '{name}'", f"use one of {', '.join(project.lines)}"

@@ -27,6 +27,7 @@ _SAME_WHEEL = ("CIBW_BUILD_VERBOSITY", "CIBW_CACHE_PATH", "CIBW_CONTAINER_ENGINE
 
 
 def is_contained(cell: Cell) -> bool:
+    """Whether cibuildwheel builds the cell in a container."""
     return cell.platform.startswith("linux")
 
 
@@ -83,6 +84,7 @@ def arguments(cell: Cell, package: str) -> list[str]:
 def build(
     source: Path, package: str, cell: Cell, config: CibuildwheelConfig, output: Path, log: Path
 ) -> None:
+    """Have cibuildwheel build one cell's wheel into `output`. Raises if it fails."""
     # cibuildwheel would write over the step's summary.
     hidden = (*config.superseded, "GITHUB_STEP_SUMMARY")
     env = {name: text for name, text in environment_without_secrets().items() if name not in hidden}

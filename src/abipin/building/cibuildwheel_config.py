@@ -35,6 +35,7 @@ class CibuildwheelConfig:
 
     @property
     def text(self) -> str:
+        """The settings as a TOML file."""
         import tomlkit
 
         return tomlkit.dumps({"tool": {"cibuildwheel": self.table}})
@@ -94,6 +95,11 @@ def _assignment(name: str, value: str, platform: str, earlier: list[Any]) -> str
     return f"{name}={shlex.quote(value)}"
 
 
+def _refuse_misspelt(file: Path, name: str, known: Collection[str]) -> None:
+    if close := difflib.get_close_matches(name, known, 1, 0.85):
+        raise AbipinError(f"{file}: cibuildwheel has no '{name}'", f"write {close[0]}")
+
+
 def _source_settings(
     package: Path, platform: str, unwanted: Collection[str], notes: list[str]
 ) -> TomlTable:
@@ -114,8 +120,7 @@ def _source_settings(
             if name in unwanted:
                 continue
             if name not in known:
-                if close := difflib.get_close_matches(name, known, 1, 0.85):
-                    raise AbipinError(f"{file}: cibuildwheel has no '{name}'", f"write {close[0]}")
+                _refuse_misspelt(file, name, known)
                 notes.append(f"{file.name}: cibuildwheel does not take {name}, so it is left out.")
             elif name.endswith("-image") and value in _RETIRED_IMAGES:
                 notes.append(f"{file.name}: {value} is retired, so {name} has its default.")

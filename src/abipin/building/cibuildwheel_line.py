@@ -2,11 +2,11 @@
 
 import tomlkit
 
-from abipin.artifacts.matrix import line_cells
 from abipin.building.cibuildwheel import delvewheel_command
 from abipin.building.cibuildwheel_config import PLATFORM_TABLES, TomlTable
 from abipin.building.layout import Layout
 from abipin.platforms import PLATFORMS
+from abipin.sources.release_cells import line_cells
 
 _HEADING = """\
 # The region is generated from abipin.toml by `abipin bump`. The rest is yours.

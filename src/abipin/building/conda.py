@@ -11,15 +11,6 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from abipin.artifacts import archives
-from abipin.artifacts.artifact import Artifact
-from abipin.artifacts.channels import channel_urls
-from abipin.artifacts.network import (
-    client_certificate,
-    explain_missing_certificate,
-    export_network_settings,
-    proxy_variables,
-)
 from abipin.building.layout import Layout
 from abipin.building.metadata import wheel_metadata
 from abipin.building.recipes import (
@@ -35,8 +26,17 @@ from abipin.cache import cache_key, cache_root, leaving_no_login
 from abipin.config.model import Project
 from abipin.errors import AbipinError
 from abipin.files import locked
+from abipin.net.proxies import (
+    client_certificate,
+    explain_missing_certificate,
+    export_network_settings,
+    proxy_variables,
+)
+from abipin.packages import archives
+from abipin.packages.package import Artifact
 from abipin.platforms import Cell, host_platform
 from abipin.process import Command, environment_without_secrets
+from abipin.sources.channels import channel_urls
 from abipin.toolchain.conda import python_in, tool_environment
 from abipin.toolchain.trees import Tree
 
@@ -58,6 +58,7 @@ class CondaBuild:
 
     @property
     def key(self) -> str:
+        """A digest of the build's inputs, by which its result is cached."""
         inputs = self.source.digest if self.source else [wheel.sha256 for wheel in self.wheels]
         extras = Tree.of_folder(self.own_files, leave_out=(*self.files, "wheels")).digest
         return cache_key(self.cell, inputs, self.files, extras, self.project.provider.channels)
@@ -109,6 +110,7 @@ def plan_conda_build(
     builder: Builder,
     source: Tree | None = None,
 ) -> CondaBuild:
+    """The build of one cell's conda packages: from its wheels, or else from `source`."""
     version = Version(wheels[0].version)
     route: Route = "source" if source else "wheels"
     packages = [wheel_metadata(project, wheel) for wheel in wheels]

@@ -72,6 +72,7 @@ def try_consumer(name: str, label: str, plan: dict[str, Any], settings: dict[str
 
 
 def main() -> None:
+    """Build and import each consumer that the plan lists."""
     plan = json.loads((HERE / "plan.json").read_text())
     for name, consumer in plan["consumers"].items():
         layouts = list(filter(is_shipped, consumer["layouts"])) if consumer["layouts"] else [""]

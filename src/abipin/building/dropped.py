@@ -7,14 +7,14 @@ from pathlib import Path
 from packaging.utils import parse_wheel_filename
 from packaging.version import Version
 
-from abipin.artifacts.indexes import files_on_page, find_files
-from abipin.artifacts.listing import ListedFile
-from abipin.artifacts.matrix import line_cells
-from abipin.artifacts.releases import Release, group_releases
 from abipin.building.origins import ListedWheels, Origin
 from abipin.config.model import Project
 from abipin.errors import NetworkError
+from abipin.packages.package import Package
 from abipin.platforms import NOARCH, Cell
+from abipin.sources.indexes import files_on_page, find_files
+from abipin.sources.release_cells import line_cells
+from abipin.sources.releases import Release, group_releases
 from abipin.toolchain.trees import Tree
 from abipin.versions import same_version, version_or_none
 
@@ -27,7 +27,7 @@ def dropped_kinds(
     version: Version,
     cells: Sequence[Cell],
     origin: Origin | None,
-    also: Sequence[ListedFile] = (),
+    also: Sequence[Package] = (),
 ) -> list[str]:
     """Notes on what the previous release had, and what `origin` has, beyond the release's `cells`.
 
@@ -88,7 +88,7 @@ def _notes(
     return notes
 
 
-def _kinds_beyond(wheel: ListedFile, cells: Sequence[Cell]) -> Iterable[str]:
+def _kinds_beyond(wheel: Package, cells: Sequence[Cell]) -> Iterable[str]:
     """What the wheel is for that no cell is: an interpreter, a platform or a Python."""
     if not wheel.platforms:
         return [_foreign_kind(wheel)]
@@ -105,7 +105,7 @@ def _kinds_beyond(wheel: ListedFile, cells: Sequence[Cell]) -> Iterable[str]:
     return kinds
 
 
-def _foreign_kind(wheel: ListedFile) -> str:
+def _foreign_kind(wheel: Package) -> str:
     """The interpreter if it is not CPython 3, or else the platform's tag without its version."""
     tag = min(parse_wheel_filename(wheel.filename)[3], key=str)
     if wheel.python is None and not wheel.or_later:

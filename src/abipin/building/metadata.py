@@ -12,12 +12,12 @@ from packaging.specifiers import Specifier, SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from abipin.artifacts.artifact import Artifact
 from abipin.config.building import Building, Spec, extra_key
 from abipin.config.load import read_pyproject
 from abipin.config.model import Project
-from abipin.contracts.snapshot import is_private
 from abipin.errors import AbipinError
+from abipin.packages.modules import is_private
+from abipin.packages.package import Artifact
 from abipin.platforms import PLATFORMS, Cell
 from abipin.versions import conda_cap
 
@@ -37,6 +37,7 @@ class Metadata:
 
 
 def recorded_metadata(project: Project, version: Version, name: str) -> Metadata:
+    """A package's metadata as `bump` recorded it in abipin.toml."""
     record, recipe = project.record(version), project.line(version).recipe
     folder = f"{name.replace('-', '_')}-{version}.dist-info"
     return Metadata(
@@ -51,6 +52,7 @@ def recorded_metadata(project: Project, version: Version, name: str) -> Metadata
 
 
 def wheel_metadata(project: Project, wheel: Artifact) -> Metadata:
+    """A package's metadata as its wheel has it, with what abipin.toml adds."""
     imports, cimports = _modules_to_test(project, wheel)
     glibcs = re.findall(r"manylinux_(\d+)_(\d+)_", wheel.path.name)
     return Metadata(
@@ -141,6 +143,7 @@ def _extras(requirement: Requirement, selector: str, building: Building) -> Iter
 
 
 def conda_range(specifiers: SpecifierSet) -> str:
+    """PEP 440 specifiers as the version part of a conda spec."""
     floors_first = sorted(specifiers, key=lambda each: (each.operator[0] in "<!", str(each)))
     return ",".join(map(_conda_bound, floors_first))
 

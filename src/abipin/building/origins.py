@@ -8,12 +8,6 @@ from pathlib import Path
 
 from packaging.version import Version
 
-from abipin.artifacts.artifact import Artifact
-from abipin.artifacts.http import download
-from abipin.artifacts.indexes import version_of_file, wheels_on_page
-from abipin.artifacts.listing import ListedFile
-from abipin.artifacts.matrix import published_wheels, release_cells
-from abipin.artifacts.refs import PackageRef, Selection, choose_file, release_files
 from abipin.building.layout import Layout
 from abipin.building.metadata import project_table
 from abipin.building.recipes import source_url
@@ -21,7 +15,12 @@ from abipin.cache import cache_root, cached_folder, is_offline
 from abipin.config.model import Project
 from abipin.errors import AbipinError, NetworkError, NotFoundError
 from abipin.files import sha256_of
+from abipin.net.http import download
+from abipin.packages.package import Artifact, Package
 from abipin.platforms import Cell, host_platform, host_python, nearest_python, python_order
+from abipin.sources.indexes import version_of_file, wheels_on_page
+from abipin.sources.refs import PackageRef, Selection, choose_file, release_files
+from abipin.sources.release_cells import published_wheels, release_cells
 from abipin.toolchain.trees import Tree
 from abipin.versions import same_version
 
@@ -36,28 +35,33 @@ class ListedWheels:
     """Wheels that exist already, by package, binaries first."""
 
     where: str
-    files: dict[str, Sequence[ListedFile]]
+    files: dict[str, Sequence[Package]]
     is_whole: bool  # whether these are all of the release's wheels, which a folder's need not be
 
     @property
-    def binaries(self) -> Sequence[ListedFile]:
+    def binaries(self) -> Sequence[Package]:
+        """The wheels of the package that holds the binaries."""
         return next(iter(self.files.values()))
 
     @property
     def pythons(self) -> list[str]:
+        """The Pythons that the binaries have a wheel for on this platform, oldest first."""
         here = {file.python for file in self.binaries if file.fits(host_platform(), None)}
         return sorted(filter(None, here), key=python_order)
 
     def has(self, cell: Cell) -> bool:
+        """Whether each of the release's packages has a wheel for the cell."""
         selection = Selection(cell.python, cell.platform)
         return all(choose_file(files, selection) for files in self.files.values())
 
     def require(self, cells: Sequence[Cell]) -> None:
+        """Raise unless each package has a wheel for each of the cells."""
         for cell in cells:
             for name in self.files:
                 self._file(name, cell)
 
     def fetch(self, name: str, cell: Cell) -> Artifact:
+        """One package's wheel for a cell, on disk."""
         file = self._file(name, cell)
         wheel = file.fetch()
         if wheel.name != name or not same_version(wheel.version, file.version):
@@ -66,7 +70,7 @@ class ListedWheels:
             )
         return wheel
 
-    def _file(self, name: str, cell: Cell) -> ListedFile:
+    def _file(self, name: str, cell: Cell) -> Package:
         if file := choose_file(self.files[name], Selection(cell.python, cell.platform)):
             return file
         offered = ", ".join(self.pythons)
@@ -158,6 +162,7 @@ def default_cell(origin: Origin, matrix: Sequence[Cell]) -> Cell:
 
 
 def upstream_tarball(project: Project, version: Version) -> Path:
+    """The archive at the project's `source_url`, downloaded."""
     url, sha256 = source_url(project, version), project.record(version).sha256
     if not url or not sha256:
         raise AbipinError(
@@ -200,7 +205,7 @@ def _require_within_limits(members: int, size: int) -> None:
 
 def _on_index(project: Project, version: Version) -> ListedWheels:
     binaries, *metapackages = project.packages(version)
-    files: dict[str, Sequence[ListedFile]] = {
+    files: dict[str, Sequence[Package]] = {
         binaries: release_files(PackageRef("pypi", binaries, str(version)), Selection())
     }
     for name in metapackages:
@@ -212,7 +217,7 @@ def _on_index(project: Project, version: Version) -> ListedWheels:
 
 
 def _in_folder(project: Project, version: Version, folder: Path) -> ListedWheels:
-    files: dict[str, Sequence[ListedFile]] = {}
+    files: dict[str, Sequence[Package]] = {}
     for name in project.packages(version):
         listed = wheels_on_page(folder.resolve().as_uri(), name)
         if matching := [file for file in listed if same_version(file.version, str(version))]:

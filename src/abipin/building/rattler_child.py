@@ -19,6 +19,7 @@ def render(recipe: Path, platform: str) -> list[builder.RenderedVariant]:
 
 
 def main() -> None:
+    """Build the recipe that the command line names."""
     from rattler_build.progress import SimpleProgressCallback
 
     parser = argparse.ArgumentParser()

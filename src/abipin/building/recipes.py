@@ -20,7 +20,6 @@ from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from abipin.artifacts.matrix import release_cells
 from abipin.building.cibuildwheel_line import line_settings
 from abipin.building.layout import Layout
 from abipin.building.metadata import Metadata, conda_range, conda_specs, recorded_metadata
@@ -31,6 +30,7 @@ from abipin.config.promises import run_exports
 from abipin.errors import AbipinError
 from abipin.files import read_text
 from abipin.platforms import PLATFORMS, Cell
+from abipin.sources.release_cells import release_cells
 
 Builder = Literal["rattler-build", "conda-build"]
 Route = Literal["wheels", "source"]
@@ -70,6 +70,7 @@ class CrossInstall:
 
 
 def recipe_folder(project: Project, line_name: str, route: Route, builder: Builder) -> Path:
+    """Where a line's recipe for this route and builder is committed."""
     name = route if builder == "rattler-build" else f"{route}-{builder}"
     return project.root / "recipe" / line_name / name
 
@@ -86,19 +87,23 @@ class RecipePlan:
 
     @property
     def project(self) -> Project:
+        """The project that the recipe is of."""
         return self.layout.project
 
     @property
     def version(self) -> Version:
+        """The release that the recipe builds."""
         return self.layout.version
 
     @property
     def platforms(self) -> list[str]:
+        """The platforms that the recipe has to cover."""
         of_line = self.project.line(self.version).platforms
         return list(dict.fromkeys([*of_line, *(cell.platform for cell in self.cells)]))
 
     @property
     def pythons(self) -> list[str]:
+        """The Pythons that the recipe has to cover."""
         return list(dict.fromkeys(cell.python for cell in self.cells))
 
     @property
@@ -192,6 +197,7 @@ def stale_recipes(project: Project) -> dict[Path, str]:
 
 
 def source_url(project: Project, version: Version) -> str | None:
+    """The address of a release's source archive, if the project has one."""
     template = project.build.source_url
     return template and template.replace("{version}", str(version))
 

@@ -9,15 +9,15 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from abipin.artifacts.artifact import Artifact
-from abipin.artifacts.indexes import version_of_file
 from abipin.building.origins import unpacked
 from abipin.building.wheels import WheelBuild
 from abipin.cache import cache_key, cache_root, cached_folder
 from abipin.errors import AbipinError, NetworkError
 from abipin.files import scratch_folder, sha256_of
 from abipin.manifest import Check
+from abipin.packages.package import Artifact
 from abipin.process import run
+from abipin.sources.indexes import version_of_file
 from abipin.text import some_of
 from abipin.toolchain.trees import Tree
 from abipin.versions import same_version

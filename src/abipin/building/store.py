@@ -4,10 +4,10 @@ import shutil
 from collections.abc import Callable, Mapping
 from pathlib import Path
 
-from abipin.artifacts.artifact import Artifact, open_artifact
 from abipin.cache import cache_get, cache_put, cache_root
 from abipin.errors import AbipinError
 from abipin.files import locked, scratch_folder, sha256_of
+from abipin.packages.package import Artifact, open_artifact
 from abipin.process import Command, Finished, run
 
 BUILD_TIMEOUT = 6 * 3600

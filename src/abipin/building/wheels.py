@@ -15,9 +15,6 @@ from typing import Literal
 
 from packaging.version import Version
 
-from abipin.artifacts import archives
-from abipin.artifacts.artifact import Artifact, open_artifact
-from abipin.artifacts.listing import ListedFile
 from abipin.building import cibuildwheel
 from abipin.building.cibuildwheel_config import SEARCH_PATHS, CibuildwheelConfig, configure
 from abipin.building.layout import Layout
@@ -27,6 +24,8 @@ from abipin.config.consumers import ConsumerProject, load_consumers
 from abipin.config.model import Project
 from abipin.errors import AbipinError, NotFoundError
 from abipin.files import scratch_folder
+from abipin.packages import archives
+from abipin.packages.package import Artifact, Package, open_artifact
 from abipin.platforms import Cell, is_windows
 from abipin.process import environment_without_secrets
 from abipin.toolchain.compilers import compiler_variables
@@ -58,20 +57,24 @@ class WheelBuild:
 
     @property
     def is_compiled(self) -> bool:
+        """Whether the wheel holds the binaries, and is no metapackage."""
         return self.name == self.project.binaries_package(self.version)
 
     @property
     def layout(self) -> Layout:
+        """Where this version's packages lie in the source, and how they are built."""
         root = self.source.root if self.source.files else None
         moved = {self.name: self.folder_override} if self.folder_override else {}
         return Layout(self.project, self.version, root, moved)
 
     @property
     def folder(self) -> str:
+        """The package's folder in the source."""
         return self.layout.folder(self.name)
 
     @property
     def key(self) -> str:
+        """A digest of the build's inputs, by which its result is cached."""
         layout = self.layout
         told = (
             layout.variables(),
@@ -93,6 +96,7 @@ class WheelBuild:
         )
 
     def run(self, log: Path) -> Artifact:
+        """Build the wheel, unless the same inputs have been built before."""
         return built_once(self.key, lambda scratch: [self._build(scratch, log)])[0]
 
     def sdist(self, scratch: Path, log: Path) -> Path:
@@ -125,7 +129,7 @@ class WheelBuild:
         consumers = load_consumers(self.project)
         return [each for each in consumers if (each.since or self.version) <= self.version]
 
-    def _toolkit(self) -> Sequence[ListedFile]:
+    def _toolkit(self) -> Sequence[Package]:
         return toolkit_wheels(self.project, self.version, self.cell.platform)
 
     def _copy_source(self, folder: Path) -> Path:
@@ -215,7 +219,7 @@ def _only_file(folder: Path, pattern: str, log: Path) -> Path:
     return files[0]
 
 
-def toolkit_wheels(project: Project, version: Version, platform: str) -> list[ListedFile]:
+def toolkit_wheels(project: Project, version: Version, platform: str) -> list[Package]:
     """The line's header wheels, and those of its toolkit wheels that the platform has."""
     name = project.line_name(version)
     line = project.lines[name]
@@ -228,7 +232,7 @@ def toolkit_wheels(project: Project, version: Version, platform: str) -> list[Li
     return files
 
 
-def unpack_toolkit(wheels: Sequence[ListedFile], folder: Path) -> None:
+def unpack_toolkit(wheels: Sequence[Package], folder: Path) -> None:
     """Lay the wheels out as an installed toolkit is: include/, and lib64/ or lib/ARCH/."""
     (folder / "include").mkdir(parents=True)
     for wheel in wheels:

@@ -9,52 +9,56 @@ from abipin.platforms import file_key
 from abipin.specs import admits, admits_build, name_of, why_invalid
 
 
-class ListedPackage(NamedTuple):
+class RecordKey(NamedTuple):
+    """Where a record is in repodata, and which package it is of."""
+
     subdir: str
     filename: str
     name: str
 
     @property
     def key(self) -> str:
+        """The file as "subdir/filename"."""
         return file_key(self.subdir, self.filename)
 
 
 class Affected(NamedTuple):
-    files: list[ListedPackage]  # all that could be installed with a changed one, nearest first
-    bound: set[ListedPackage]  # those that have no other file to choose
-    sample: set[ListedPackage]  # of each package that requires a changed file, the newest such file
+    files: list[RecordKey]  # all that could be installed with a changed one, nearest first
+    bound: set[RecordKey]  # those that have no other file to choose
+    sample: set[RecordKey]  # of each package that requires a changed file, the newest such file
 
 
 def lets_in(entry: str, version: str, build: str | None = None) -> bool:
+    """Whether a match spec admits a version, and the build if one is given."""
     if why_invalid(entry):
         return False
     return admits(entry, version) and (build is None or admits_build(entry, build))
 
 
 def affected_by(
-    touched: Collection[ListedPackage],
+    touched: Collection[RecordKey],
     unpatched: Mapping[str, Repodata],
     patched: Mapping[str, Repodata],
 ) -> Affected:
     """Follow the patched requirements backwards from the `touched` files."""
-    records: dict[str, dict[ListedPackage, Record]] = defaultdict(dict)
-    users: dict[str, dict[str, list[ListedPackage]]] = defaultdict(lambda: defaultdict(list))
+    records: dict[str, dict[RecordKey, Record]] = defaultdict(dict)
+    users: dict[str, dict[str, list[RecordKey]]] = defaultdict(lambda: defaultdict(list))
     for subdir in unpatched:
         for filename, record in records_of(unpatched[subdir]):
-            records[record["name"]][ListedPackage(subdir, filename, record["name"])] = record
+            records[record["name"]][RecordKey(subdir, filename, record["name"])] = record
         for filename, record in records_of(patched[subdir]):
-            file = ListedPackage(subdir, filename, record["name"])
+            file = RecordKey(subdir, filename, record["name"])
             for entry in (*entries_of(record, ["depends"]), *optional_entries_of(record)):
                 users[name_of(entry)][entry].append(file)
 
-    def is_admitted(entry: str, file: ListedPackage) -> bool:
+    def is_admitted(entry: str, file: RecordKey) -> bool:
         record = records[file.name][file]
         release = str(record.get("version", "")), str(record.get("build", ""))
         return bool(why_invalid(entry)) or lets_in(entry, *release)
 
     found, waiting = dict.fromkeys(sorted(touched)), deque(sorted(touched))
-    followed: dict[str, list[ListedPackage]] = {}
-    direct: list[ListedPackage] = []
+    followed: dict[str, list[RecordKey]] = {}
+    direct: list[RecordKey] = []
     while waiting:
         needed = waiting.popleft()
         entries = users[needed.name]
@@ -78,7 +82,7 @@ def affected_by(
     return Affected(list(found), bound, set(sample.values()))
 
 
-def _is_stuck(choices: set[ListedPackage], bound: set[ListedPackage]) -> bool:
+def _is_stuck(choices: set[RecordKey], bound: set[RecordKey]) -> bool:
     """Whether on some platform every choice is bound. Those of noarch count on each."""
     for subdir in {file.subdir for file in choices & bound}:
         if all(file in bound for file in choices if file.subdir in (subdir, "noarch")):

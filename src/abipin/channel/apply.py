@@ -30,12 +30,15 @@ def apply_instructions(repodata: Repodata, instructions: Instructions) -> Repoda
     for filename, changes in instructions.get("packages.conda", {}).items():
         if filename in patched.get("packages.conda", ()):
             _merge(patched["packages.conda"][filename], changes)
+    return _revoke_and_remove(patched, instructions)
+
+
+def _revoke_and_remove(patched: Repodata, instructions: Instructions) -> Repodata:
     for filename in instructions.get("revoke", ()):
         for records, name in _with_twin(patched, filename):
             records[name]["revoked"] = True
             records[name].setdefault("depends", []).append(REVOKED_MARKER)
-
-    removed = list(repodata.get("removed", ()))
+    removed = list(patched.get("removed", ()))
     for filename in instructions.get("remove", ()):
         for records, name in _with_twin(patched, filename):
             del records[name]
@@ -72,6 +75,7 @@ def _merge(target: dict[str, Any], changes: Mapping[str, Any]) -> None:
 def apply_by_subdir(
     repodata: Mapping[str, Repodata], instructions: Mapping[str, Instructions]
 ) -> dict[str, Repodata]:
+    """Each subdir's repodata with that subdir's patch applied."""
     return {
         subdir: apply_instructions(records, instructions.get(subdir, {}))
         for subdir, records in repodata.items()

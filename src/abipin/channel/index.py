@@ -13,8 +13,6 @@ from functools import cached_property
 from pathlib import Path
 from typing import Protocol
 
-from abipin.artifacts.compressed import read_json_text, zstd
-from abipin.artifacts.revisions import with_v3
 from abipin.channel.apply import apply_instructions
 from abipin.channel.fingerprints import FINGERPRINTS_FILE, fingerprints_in
 from abipin.channel.records import (
@@ -45,7 +43,10 @@ from abipin.channel.repodata import (
     stored_patch,
 )
 from abipin.files import locked, replacing
+from abipin.packages.archives import zstd
 from abipin.platforms import NOARCH
+from abipin.sources.compressed import read_json_text
+from abipin.sources.repodata_v3 import with_v3
 
 COMPRESSED_FILE = "repodata.json.zst"
 _SERVED_FILES = (SERVED_FILE, COMPRESSED_FILE)
@@ -62,12 +63,17 @@ _PATCHED_KEYS = ("depends", "constrains", "track_features", "revoked", "license"
 class IndexStore(Protocol):
     """Where a channel's index files are kept: a folder, or a bucket."""
 
-    def names(self, subdir: str) -> Iterable[str]: ...
+    def names(self, subdir: str) -> Iterable[str]:
+        """The names of the files in a subdir."""
+
     def read(self, subdir: str, name: str) -> bytes | None:
         """A file's JSON text; None if it is missing or damaged."""
 
-    def write(self, subdir: str, name: str, text: bytes) -> None: ...
-    def delete(self, subdir: str, name: str) -> None: ...
+    def write(self, subdir: str, name: str, text: bytes) -> None:
+        """Replace a file of a subdir, whole or not at all."""
+
+    def delete(self, subdir: str, name: str) -> None:
+        """Remove a file of a subdir."""
 
 
 @dataclass(frozen=True)
@@ -100,6 +106,7 @@ class SubdirIndex:
 
     @cached_property
     def sources(self) -> dict[str, bytes]:
+        """By name, the files that the served repodata is made from."""
         # Instructions first: a run that is killed after them is completed by any later run.
         return {
             INSTRUCTIONS_FILE: encode({**no_instructions(), **self.instructions}),
@@ -121,6 +128,7 @@ class SubdirIndex:
         return encode(with_v3(repodata, v3 or {}))
 
     def is_in(self, store: IndexStore) -> bool:
+        """Whether the store has this index already, so that nothing has to be written."""
         held = (store.read(self.subdir, name) == text for name, text in self.sources.items())
         return all(held) and _serves(store, self.subdir, self.text_of(self.served))
 
@@ -128,6 +136,7 @@ class SubdirIndex:
 def subdir_index(
     store: IndexStore, subdir: str, listing: Listing, instructions: Instructions
 ) -> SubdirIndex:
+    """The index that a subdir should have, for these packages and this patch."""
     live, stored = (store.read(subdir, name) for name in (SERVED_FILE, UNPATCHED_FILE))
     return SubdirIndex(subdir, listing, instructions, live, stored)
 
@@ -136,10 +145,11 @@ def write_index(store: IndexStore, indexes: Iterable[SubdirIndex]) -> bool:
     """Bring the store up to date, in an order that is safe to stop at; say whether it changed."""
     pending = [each for each in indexes if not each.is_in(store)]
     pending.sort(key=lambda each: (each.subdir == NOARCH, each.subdir))
-    for name in pending[0].sources if pending else ():
-        for each in pending:
-            if store.read(each.subdir, name) != each.sources[name]:
-                store.write(each.subdir, name, each.sources[name])
+    if pending:
+        for name in pending[0].sources:
+            for each in pending:
+                if store.read(each.subdir, name) != each.sources[name]:
+                    store.write(each.subdir, name, each.sources[name])
     if len(pending) > 1:
         # Subdirs cannot change together, so all are patched before any lists a new package.
         for each in reversed(pending):

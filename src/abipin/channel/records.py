@@ -14,9 +14,6 @@ from typing import Any
 
 import msgspec
 
-from abipin.artifacts.archives import read_info
-from abipin.artifacts.compressed import read_json_text
-from abipin.artifacts.revisions import is_of_schema_3, needs_v3, with_plain_specs
 from abipin.channel.fingerprints import (
     FINGERPRINTS_FILE,
     Fingerprints,
@@ -27,6 +24,9 @@ from abipin.channel.fingerprints import (
 from abipin.channel.repodata import SECTIONS, Record, Repodata, flattened, records_of, section_of
 from abipin.errors import AbipinError
 from abipin.files import scratch_folder, sha256_of
+from abipin.packages.archives import read_info
+from abipin.sources.compressed import read_json_text
+from abipin.sources.repodata_v3 import is_of_schema_3, needs_v3, with_plain_specs
 
 UNPATCHED_FILE = "repodata_from_packages.json"
 SERVED_FILE = "repodata.json"
@@ -44,6 +44,7 @@ class Listing:
 
 
 def package_files(folder: Path) -> list[Path]:
+    """The conda packages in a folder, without hidden ones."""
     found = (path for ending in ("*.conda", "*.tar.bz2") for path in folder.glob(ending))
     return sorted((p for p in found if not p.name.startswith(".") and p.is_file()), key=str)
 
@@ -93,6 +94,7 @@ def stored_records(path: Path) -> dict[str, Record]:
 
 
 def text_or_none(path: Path) -> bytes | None:
+    """A JSON file's text; None if it is absent or damaged."""
     try:
         return bytes(read_json_text(path))
     except AbipinError:
@@ -124,6 +126,7 @@ def listed_in(served: bytes | None) -> set[str]:
 
 
 def records_in(text: bytes | None) -> dict[str, Record]:
+    """The records in the text of repodata, by file name."""
     return dict(records_of(repodata_in(text)))
 
 

@@ -6,9 +6,9 @@ from typing import Any, NotRequired, TypedDict
 
 import msgspec
 
-from abipin.artifacts.compressed import damaged, read_json_text
-from abipin.artifacts.revisions import v3_records
 from abipin.errors import AbipinError
+from abipin.sources.compressed import damaged, read_json_text
+from abipin.sources.repodata_v3 import v3_records
 
 Record = dict[str, Any]
 Repodata = dict[str, Any]
@@ -52,6 +52,7 @@ _InstructionsShape = TypedDict(
 
 
 def no_instructions() -> Instructions:
+    """Patch instructions that change nothing."""
     return {
         "patch_instructions_version": INSTRUCTIONS_VERSION,
         **{section: {} for section in SECTIONS},
@@ -61,6 +62,7 @@ def no_instructions() -> Instructions:
 
 
 def section_of(filename: str) -> str:
+    """The key of repodata that a package file is listed under."""
     return "packages.conda" if filename.endswith(".conda") else "packages"
 
 
@@ -77,6 +79,7 @@ def only_named(repodata: Repodata, names: Collection[str]) -> Repodata:
 
 
 def changed_keys(before: Record, after: Record) -> Record:
+    """The keys of a record that differ after a patch, with their new values."""
     return {key: value for key, value in after.items() if key not in before or before[key] != value}
 
 
@@ -133,6 +136,7 @@ class _Undecoded(Mapping[str, Record]):
 
 
 def check_record(record: Any, where: str) -> None:
+    """Raise unless a record has the fields that a solver needs, of the right types."""
     try:
         msgspec.convert(record, _Essentials)
     except msgspec.ValidationError as error:
@@ -182,11 +186,13 @@ def _decode(data: bytes | bytearray, shape: Any, path: Path | str) -> Any:
 
 
 def joined(first: Repodata, second: Repodata) -> Repodata:
+    """Two repodata of one subdir as one. Of two files with one name, the first's counts."""
     sections = {name: first.get(name, {}) | second.get(name, {}) for name in SECTIONS}
     return second | first | sections
 
 
 def joined_by_subdir(channels: Iterable[Mapping[str, Repodata]]) -> dict[str, Repodata]:
+    """Several channels as one. Of two files with one name, the earlier channel's counts."""
     total: dict[str, Repodata] = {}
     for channel in channels:
         for subdir, repodata in channel.items():
@@ -195,6 +201,7 @@ def joined_by_subdir(channels: Iterable[Mapping[str, Repodata]]) -> dict[str, Re
 
 
 def only_files(document: Mapping[str, Any], filenames: Container[str]) -> Repodata:
+    """The sections of repodata or of a patch, with only these files."""
     return {
         section: {
             name: each for name, each in document.get(section, {}).items() if name in filenames

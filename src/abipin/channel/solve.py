@@ -23,16 +23,16 @@ from rattler.exceptions import (
     SolverError,
 )
 
-from abipin.artifacts.channels import channel_urls
-from abipin.artifacts.network import (
-    explain_missing_certificate,
-    export_network_settings,
-    proxy_variables,
-)
 from abipin.cache import RATTLER_REPODATA, cache_root, is_offline, leaving_no_login
 from abipin.channel.machine import virtual_packages
 from abipin.channel.repodata import Repodata, all_entries_of, records_of
 from abipin.errors import AbipinError, NetworkError
+from abipin.net.proxies import (
+    explain_missing_certificate,
+    export_network_settings,
+    proxy_variables,
+)
+from abipin.sources.channels import channel_urls
 
 T = TypeVar("T")
 
@@ -57,6 +57,7 @@ class Solution:
 
     @property
     def solved(self) -> bool:
+        """Whether the solver found a set of packages."""
         return self.conflict is None
 
     @property
@@ -70,6 +71,7 @@ class Solution:
 
     @property
     def versions(self) -> dict[str, str]:
+        """The version that was chosen of each package, by its name."""
         return {record.name.normalized: str(record.version) for record in self.records}
 
 
@@ -163,6 +165,7 @@ class Solver:
         return Solution(tuple(records))
 
     def staged_records(self, subdir: str, spec: str) -> list[rattler.RepoDataRecord]:
+        """The records that match a spec in the repodata that is being tried."""
         with _plain_errors(spec):
             return self._staged[subdir].load_matching_records(
                 [rattler.MatchSpec(spec)], rattler.PackageFormatSelection.BOTH
@@ -202,6 +205,7 @@ def _client_for(urls: Sequence[str]) -> rattler.Client:
 
 
 def is_staged(record: rattler.RepoDataRecord) -> bool:
+    """Whether a record comes from the repodata that is being tried."""
     return str(record.channel).startswith(_STAGED_URL)
 
 

@@ -11,12 +11,14 @@ _SUBDIR = re.compile(r"noarch|[a-z]+-[a-z0-9_]+")
 
 
 def checked_subdir(subdir: str) -> str:
+    """A subdir's name, once it is known to be well formed."""
     if not _SUBDIR.fullmatch(subdir):
         raise AbipinError(f"'{subdir}' is not a subdir", "write it like linux-64 or noarch")
     return subdir
 
 
 def declared_subdir(repodata: Repodata) -> str | None:
+    """The subdir that repodata says it is of, if it says so."""
     info = repodata.get("info")
     subdir = info.get("subdir") if isinstance(info, dict) else None
     return subdir if isinstance(subdir, str) and _SUBDIR.fullmatch(subdir) else None
@@ -26,9 +28,10 @@ def channel_files(
     channel: str, subdirs: Sequence[str] = (), *, unpatched: bool = True
 ) -> dict[str, Path]:
     """By subdir, the channel's repodata on disk: `unpatched` only if the channel serves that."""
-    from abipin.artifacts.channels import channel_url, fetch_repodata
-    from abipin.artifacts.http import RequestForbidden, local_path
+    from abipin.net.http import RequestForbidden
+    from abipin.net.urls import local_path
     from abipin.platforms import NOARCH, SUBDIRS
+    from abipin.sources.channels import channel_url, fetch_repodata
 
     folder = local_path(channel_url(channel))
     present = [path.name for path in folder.glob("*") if path.is_dir()] if folder else []

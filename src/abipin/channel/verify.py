@@ -6,16 +6,16 @@ from pathlib import Path
 
 from rattler import RepoDataRecord
 
-from abipin.channel.affected import ListedPackage, affected_by, lets_in
-from abipin.channel.alike import FileSolver
+from abipin.channel.affected import RecordKey, affected_by, lets_in
 from abipin.channel.apply import apply_by_subdir
 from abipin.channel.optional import is_kept_out_where_needed, made_mandatory
 from abipin.channel.repodata import Instructions, Record, Repodata, records_of, section_of
+from abipin.channel.shared_solve import FileSolver
 from abipin.channel.solve import Solution, Solver, SolveTimeout, is_staged
 from abipin.errors import AbipinError
 from abipin.findings import Finding, unknown
 from abipin.platforms import file_key, host_platform
-from abipin.progress import Progress, silent
+from abipin.progress import progress
 from abipin.specs import name_of, why_invalid
 
 NameAndVersion = tuple[str, str]  # the version may be followed by a space and a build
@@ -40,7 +40,6 @@ def verify(
     instructions: Mapping[str, Instructions],
     channels: Sequence[str | Path] = (),
     breaks: Mapping[str, Sequence[NameAndVersion]] | None = None,
-    progress: Progress = silent,
     *,
     exhaustive: bool = True,
     shares: bool = True,
@@ -84,7 +83,7 @@ def verify(
     return findings
 
 
-def _in_time(file: ListedPackage, prove: Callable[[], list[Finding]]) -> list[Finding]:
+def _in_time(file: RecordKey, prove: Callable[[], list[Finding]]) -> list[Finding]:
     try:
         return prove()
     except SolveTimeout as error:
@@ -114,7 +113,7 @@ class _Verifier:
         self._exists = cache(self._can_be_installed)
         self._is_available = cache(lambda spec, on: bool(self._after.solver.available(spec, on)))
 
-    def of_subject(self, file: ListedPackage, releases: Sequence[NameAndVersion]) -> list[Finding]:
+    def of_subject(self, file: RecordKey, releases: Sequence[NameAndVersion]) -> list[Finding]:
         record = self._after.record(file)
         if record is None:
             cause = "is named otherwise than its record says, so the solver does not list it"
@@ -129,12 +128,12 @@ class _Verifier:
             findings += self._pairing(file, record, name, version, platforms)
         return findings or [_proved(file, releases)]
 
-    def of_dependent(self, file: ListedPackage) -> list[Finding]:
+    def of_dependent(self, file: RecordKey) -> list[Finding]:
         if file.subdir != "noarch" and file.key in self._installable:
             return self._lost_extras(file)
         return self._lost(file, self._solutions(self._after, file)) or self._lost_extras(file)
 
-    def _made_mandatory(self, file: ListedPackage) -> list[Finding]:
+    def _made_mandatory(self, file: RecordKey) -> list[Finding]:
         before, after = (_listed(file, each) or {} for each in (self._unpatched, self._patched))
         fix = "Keep the dependency's condition, or put the limit in constrains."
         return [
@@ -142,7 +141,7 @@ class _Verifier:
             for name in made_mandatory(before, after)
         ]
 
-    def _lost_extras(self, file: ListedPackage) -> list[Finding]:
+    def _lost_extras(self, file: RecordKey) -> list[Finding]:
         extras = (_listed(file, self._patched) or {}).get("extra_depends") or ()
         specs = [f"{file.name}[extras=[{extra}]]" for extra in extras]
         return [
@@ -151,24 +150,23 @@ class _Verifier:
             for finding in self._lost(file, self._solutions(self._after, file, spec), spec)
         ]
 
-    def _solutions(
-        self, solver: FileSolver, file: ListedPackage, *also: str
-    ) -> dict[str, Solution]:
+    def _solutions(self, solver: FileSolver, file: RecordKey, *also: str) -> dict[str, Solution]:
         platforms = self._platforms if file.subdir == "noarch" else [file.subdir]
         found = {name: solver.solve(file, name, *also) for name in platforms}
-        for solution in found.values() if solver is self._after else ():
-            if id(solution) not in self._noted:  # a solution proves each of its records installable
-                self._noted[id(solution)] = solution
-                used = filter(is_staged, solution.records)
-                self._installable.update(file_key(each.subdir, each.file_name) for each in used)
+        if solver is self._after:
+            for solution in found.values():
+                if (
+                    id(solution) not in self._noted
+                ):  # a solution proves each of its records installable
+                    self._noted[id(solution)] = solution
+                    used = filter(is_staged, solution.records)
+                    self._installable.update(file_key(each.subdir, each.file_name) for each in used)
         return found
 
     def _can_be_installed(self, spec: str, platforms: tuple[str, ...]) -> bool:
         return any(self._after.solver.solve([spec], on).solved for on in platforms)
 
-    def _lost(
-        self, file: ListedPackage, after: Mapping[str, Solution], *also: str
-    ) -> list[Finding]:
+    def _lost(self, file: RecordKey, after: Mapping[str, Solution], *also: str) -> list[Finding]:
         if all(solution.solved for solution in after.values()):
             return []
         before = self._solutions(self._before, file, *also)
@@ -186,7 +184,7 @@ class _Verifier:
 
     def _pairing(
         self,
-        file: ListedPackage,
+        file: RecordKey,
         record: RepoDataRecord,
         name: str,
         version: str,
@@ -211,13 +209,13 @@ class _Verifier:
         return [Finding(BROKEN_PAIR, "warning", file.key, new=release, cause=cause, fix=fix)]
 
 
-def _files(repodata: Mapping[str, Repodata]) -> Iterator[ListedPackage]:
+def _files(repodata: Mapping[str, Repodata]) -> Iterator[RecordKey]:
     for subdir, records in repodata.items():
         for filename, record in records_of(records):
-            yield ListedPackage(subdir, filename, record["name"])
+            yield RecordKey(subdir, filename, record["name"])
 
 
-def _listed(file: ListedPackage, repodata: Mapping[str, Repodata]) -> Record | None:
+def _listed(file: RecordKey, repodata: Mapping[str, Repodata]) -> Record | None:
     records: Mapping[str, Record] = repodata[file.subdir].get(section_of(file.filename), {})
     return records.get(file.filename)
 
@@ -232,7 +230,7 @@ def _ignored(instructions: Mapping[str, Instructions], listed: Container[str]) -
     ]
 
 
-def _proved(file: ListedPackage, releases: Sequence[NameAndVersion]) -> Finding:
+def _proved(file: RecordKey, releases: Sequence[NameAndVersion]) -> Finding:
     kept_out = ", ".join(" ".join(release) for release in releases)
     cause = f"can be installed, and not with {kept_out}" if releases else "can be installed"
     return Finding(PATCH_PROVED, "info", file.key, cause=cause)
@@ -243,7 +241,7 @@ def _not_solved(count: int) -> Finding:
     return Finding(NOT_SOLVED, "info", None, cause=cause, fix="--exhaustive solves for them too.")
 
 
-def _unprovable(file: ListedPackage, solution: Solution) -> Finding:
+def _unprovable(file: RecordKey, solution: Solution) -> Finding:
     cause = f"cannot be installed even without the patch, so nothing is proved: {_why(solution)}"
     return unknown(file.key, cause, _NAME_CHANNELS)
 

@@ -45,12 +45,20 @@ COMMANDS = {
     "init": "Write a new project.",
     "cache": "Show what the cache holds, or prune it.",
 }
+PIPE_CLOSED = 141
 INTERRUPTED = 130
 
 
 class LazyGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:  # Click would exit with 1, which means that something breaks
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            raise click.exceptions.Exit(PIPE_CLOSED) from None
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
@@ -91,6 +99,7 @@ def abipin() -> None:
 
 
 def main() -> NoReturn:
+    """Run the command line, and exit with the command's code."""
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     gc.set_threshold(100_000)  # records hold no cycles, and looking would take a fifth of the time
     _write_utf8()
@@ -142,9 +151,17 @@ def _run() -> int:
         return _fail(AbipinError(f"{cause}{'' if cause.endswith(('.', '?')) else '.'}{hint}"))
     except AbipinError as error:
         return _fail(error)
+    except UnicodeEncodeError as error:
+        around = error.object[max(0, error.start - 60) : error.end + 20]
+        fix = "rename that folder or file, or use a UTF-8 locale"
+        return _fail(AbipinError(f"{around!a} is not a name that UTF-8 can hold", fix))
     except OSError as error:
+        from abipin.cache import cache_root
+
         where = f"{error.filename}: " if error.filename else ""
         fix = "check the path, its permissions and the free space"
+        if str(error.filename).startswith(str(cache_root())):
+            fix += ", or name another cache folder in ABIPIN_CACHE_DIR"
         return _fail(AbipinError(f"{where}{error.strerror or error}", fix))
     except (click.Abort, KeyboardInterrupt):
         from abipin.process import kill_children

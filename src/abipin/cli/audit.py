@@ -6,17 +6,26 @@ from typing import Any
 
 import click
 
-from abipin.artifacts.refs import Selection
 from abipin.auditing.model import Audit, Judgement
-from abipin.auditing.run import AuditTarget, audit_target, find_target
+from abipin.auditing.survey import AuditOptions, survey_target
+from abipin.auditing.targets import AuditTarget, find_target
 from abipin.cli import outputs
 from abipin.cli.options import FILE, audit_options, common_options, current_project
-from abipin.cli.output import BY_EXIT_CODE, fields_of, finish, print_json, printable, progress, say
+from abipin.cli.output import (
+    fields_of,
+    finish,
+    print_json,
+    printable,
+    say_all,
+    showing_progress,
+)
 from abipin.files import write_atomic
-from abipin.findings import UNKNOWN
 from abipin.process import redact
-from abipin.report.audit import audit_page, audit_summary
+from abipin.progress import progress
+from abipin.report.audit import audit_lines, audit_page
+from abipin.report.judgements import as_audit
 from abipin.report.page import render_page
+from abipin.sources.refs import Selection
 
 
 @click.command("audit")
@@ -39,9 +48,7 @@ def command(html: Path | None, as_json: bool, **options: Any) -> None:
     if as_json:
         print_json(outputs.AuditJson, audit, dependents=list(map(_fields, audit.judgements)))
     else:
-        for judgement in audit.judgements:
-            _show(judgement)
-        say(audit_summary(audit, channel), BY_EXIT_CODE[audit.exit_code])
+        say_all(audit_lines(audit, channel))
     finish(audit.exit_code)
 
 
@@ -49,27 +56,25 @@ def run_audit(
     wheels: Sequence[str],
     provider: str | None,
     channel: str | None,
-    python: str | None,
-    platform: str | None,
     unpatched: bool = False,
     **options: Any,
 ) -> tuple[AuditTarget, Audit]:
     """Audit what the values of `audit_options` name."""
+    python, platform = options.pop("python"), options.pop("platform")
     if bool(wheels) == bool(channel):
         raise click.UsageError("Give either --channel or wheels.")
     selection = Selection.parse(current_project(announce=not provider), python, platform)
-    with progress() as show:
-        show("listing the dependents")
+    with showing_progress():
+        progress("listing the dependents")
         target = find_target(selection, provider, channel, wheels, unpatched=unpatched)
-        python = selection.python if channel else None
         for note in target.notes:
             announce(note)
-        return target, audit_target(
-            target, python=python, progress=show, announce=announce, **options
-        )
+        chosen = AuditOptions(python=selection.python if channel else None, **options)
+        return target, as_audit(survey_target(target, chosen, announce))
 
 
 def announce(note: str) -> None:
+    """Say something on stderr at once, before a long download."""
     click.echo(printable(redact(f"abipin: {note}")), err=True)
 
 
@@ -78,20 +83,10 @@ def _fields(judgement: Judgement) -> dict[str, object]:
     return fields_of(
         outputs.JudgementJson,
         judgement,
-        **{name: getattr(dependent, name) for name in ("subdir", "name", "version", "python")},
+        **{name: getattr(dependent, name) for name in ("name", "version", "python")},
+        subdir=dependent.platform,
         file=dependent.filename,
-        declared=[*dependent.depends, *dependent.constrains],
+        declared=[*judgement.pins.entries, *judgement.pins.extras],
         results=list(judgement.fits.values()),
         builds=[fit for fits in judgement.builds.values() for fit in fits],
     )
-
-
-def _show(judgement: Judgement) -> None:
-    dependent = judgement.dependent
-    say(f"{judgement.verdict:8}{dependent.key}  ({dependent.pin})", judgement.verdict)
-    say(f"        {judgement.reason}")
-    for finding in judgement.findings:
-        if finding.new:
-            say(f"        Pin: {finding.new}")
-        elif judgement.cimports:
-            say(f"        {finding.cause + '. ' if finding.rule == UNKNOWN else ''}{finding.fix}")

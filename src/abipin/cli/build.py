@@ -7,12 +7,13 @@ import click
 from abipin.building.recipes import Builder
 from abipin.cli.findings import all_option
 from abipin.cli.options import FILE, common_options
-from abipin.cli.output import progress
+from abipin.cli.output import showing_progress
 from abipin.cli.releasing import cell_options, destination_options, print_prepared
 from abipin.manifest import KINDS, Kind
-from abipin.pipeline.prepare import BuildOptions, prepare
-from abipin.pipeline.summary import build_markdown
+from abipin.pipeline.cell import BuildOptions
+from abipin.pipeline.prepare import prepare
 from abipin.publish.destination import Destination
+from abipin.report.release import build_markdown
 from abipin.versions import parse_version
 
 
@@ -62,8 +63,8 @@ def command(
         platforms=platforms,
         sdist=not no_sdist,
     )
-    with progress() as show:
-        prepared = prepare(destination, parse_version(version), source, pythons, options, show)
+    with showing_progress():
+        prepared = prepare(destination, parse_version(version), source, pythons, options)
     if summary:
         with summary.open("a", encoding="utf-8") as stream:
             stream.write(build_markdown(prepared) + "\n")

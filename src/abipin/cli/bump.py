@@ -2,10 +2,11 @@
 
 import re
 from pathlib import Path
+from typing import NoReturn
 
 import click
 
-from abipin.building.bump import bump, regenerate, set_build_number
+from abipin.building.bump import Bumped, bump, regenerate, set_build_number
 from abipin.building.recipes import stale_recipes
 from abipin.cli import outputs
 from abipin.cli.options import common_options, current_project
@@ -52,13 +53,7 @@ def command(
         raise click.UsageError("--sha256 takes 64 hexadecimal digits.")
     project = current_project()
     if check:
-        stale = list(stale_recipes(project))
-        if as_json:
-            print_json(outputs.StaleJson, stale=stale)
-        else:
-            lines = [f"{file}: out of date; run abipin bump" for file in stale]
-            say("\n".join(lines) or "recipe/ is up to date.")
-        finish(1 if stale else 0)
+        _report_stale(list(stale_recipes(project)), as_json)
     if version is None:
         bumped = regenerate(project)
     elif build_number is not None:
@@ -67,7 +62,20 @@ def command(
         bumped = bump(project, parse_version(version), source, sha256 and sha256.lower())
     if as_json:
         print_json(outputs.BumpJson, bumped)
-        return
+    else:
+        _print_bumped(bumped)
+
+
+def _report_stale(stale: list[Path], as_json: bool) -> NoReturn:
+    if as_json:
+        print_json(outputs.StaleJson, stale=stale)
+    else:
+        lines = [f"{file}: out of date; run abipin bump" for file in stale]
+        say("\n".join(lines) or "recipe/ is up to date.")
+    finish(1 if stale else 0)
+
+
+def _print_bumped(bumped: Bumped) -> None:
     for change in bumped.changes:
         say(f"{change.package}: {change.old or '(none)'} -> {change.new or '(none)'}")
     for note in bumped.notes:

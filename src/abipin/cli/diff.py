@@ -2,12 +2,14 @@
 
 import click
 
-from abipin.artifacts.refs import Selection
 from abipin.cli import outputs
 from abipin.cli.findings import findings_options, print_findings
 from abipin.cli.options import common_options, contract_option, selection_options
-from abipin.cli.output import finish, print_json, progress
+from abipin.cli.output import finish, print_json, showing_progress
 from abipin.compat.diff import diff_refs
+from abipin.contracts.cython import modules_of
+from abipin.progress import progress
+from abipin.sources.refs import Selection
 from abipin.text import under
 
 
@@ -36,14 +38,14 @@ def command(
     Example:
       abipin diff pypi:scikit-learn==1.2.2 pypi:scikit-learn==1.3.0 --private
     """
-    with progress() as show:
-        show("Reading both releases", stage=True)
+    with showing_progress():
+        progress("Reading both releases", stage=True)
         found = diff_refs(old, new, selection, private=private)
     if as_json or style == "json":
         print_json(outputs.DiffJson, found)
     else:
         after = found.new
-        python = f", Python {after.python}" if after.modules else ""
+        python = f", Python {after.python}" if modules_of(after).modules else ""
         title = (
             f"{found.old.label} -> {after.label} ({after.platform}{python}{under(after.emulator)})"
         )

@@ -4,7 +4,7 @@ import click
 
 from abipin.cli import outputs
 from abipin.cli.options import common_options
-from abipin.cli.output import print_json, progress, say
+from abipin.cli.output import print_json, say, showing_progress
 from abipin.cli.releasing import allow_option, destination_options, from_option
 from abipin.pipeline.draft import write_draft
 from abipin.publish.destination import Destination
@@ -31,8 +31,8 @@ def command(
     Example:
       abipin draft 1.2.0 --from . --to production
     """
-    with progress() as show:
-        draft = write_draft(destination, parse_version(version), source, allow, show)
+    with showing_progress():
+        draft = write_draft(destination, parse_version(version), source, allow)
     if as_json:
         print_json(outputs.DraftJson, draft)
         return

@@ -8,9 +8,10 @@ from abipin.building.feedstock.compare import FeedstockCheck
 from abipin.building.feedstock.request import exports_lines, feedstock_request
 from abipin.cli import outputs
 from abipin.cli.options import FILE, FOLDER, common_options, current_project
-from abipin.cli.output import finish, print_json, progress, say
+from abipin.cli.output import finish, print_json, say, showing_progress
 from abipin.errors import FileError
 from abipin.files import write_atomic
+from abipin.progress import progress
 
 
 @click.command("feedstock")
@@ -31,12 +32,12 @@ def command(
     Example:
       abipin feedstock cuda-python-feedstock --write
     """
-    with progress() as show:
-        show("rendering the recipe", stage=True)
+    with showing_progress():
+        progress("rendering the recipe", stage=True)
         found = FeedstockCheck(current_project(), folder)
         edit = None
         if not found.ok:
-            show("rendering the edited recipe", stage=True)
+            progress("rendering the edited recipe", stage=True)
             edit = found.edit(raise_number=not keep_build_number)
     recipe = found.feedstock.recipe
     by_hand = "; ".join(

@@ -33,6 +33,7 @@ def print_findings(
     *,
     everything: bool = False,
 ) -> None:
+    """Print findings as text, as Markdown or as GitHub's annotations."""
     if style == "markdown":
         say(as_markdown(title, findings, advice))
     elif style == "github":

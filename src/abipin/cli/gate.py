@@ -2,11 +2,9 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import click
 
-from abipin.artifacts.refs import Selection, parse_ref
 from abipin.cli import outputs
 from abipin.cli.findings import findings_options, print_findings
 from abipin.cli.options import (
@@ -16,8 +14,9 @@ from abipin.cli.options import (
     current_project,
     selection_options,
 )
-from abipin.cli.output import finish, print_json, progress
-from abipin.gates.run import gate
+from abipin.cli.output import finish, print_json, showing_progress
+from abipin.gates.run import GateOptions, gate
+from abipin.sources.refs import Selection, parse_ref
 
 
 @click.command("gate")
@@ -56,7 +55,7 @@ def command(
       abipin gate pypi:cuda-python==11.8.3
     """
     style, against = "json" if as_json else style, parse_ref(baseline) if baseline else None
-    options: dict[str, Any] = {"baseline": against, "accept": not no_accept, "private": private}
+    options = GateOptions(against, not no_accept, private)
     if line:
         # These are slow to import, and gating a file needs none of them.
         from abipin.cli.releasing import print_prepared
@@ -64,13 +63,13 @@ def command(
         from abipin.publish.outdir import OutputDir
 
         selection, out = replace(selection, project=current_project()), OutputDir(folder)
-        with progress() as show:
-            prepared = gate_checkout(Path(ref), line, selection, out, progress=show, **options)
+        with showing_progress():
+            prepared = gate_checkout(Path(ref), line, selection, out, options)
         print_prepared(prepared, style, everything=everything)
     if Path(ref).is_dir():
         raise click.UsageError(f"{ref} is a folder; to build and gate it, name its --line.")
-    with progress() as show:
-        result = gate(parse_ref(ref), selection, progress=show, **options)
+    with showing_progress():
+        result = gate(parse_ref(ref), selection, options)
     if style == "json":
         print_json(outputs.GateJson, result)
     else:

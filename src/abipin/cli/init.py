@@ -8,8 +8,8 @@ from abipin.cli import outputs
 from abipin.cli.options import FOLDER, json_option, offline_option
 from abipin.cli.output import print_json, say, warn
 from abipin.config.load import load_project
-from abipin.pipeline.init import write_project, write_workflows
-from abipin.pipeline.workflows import WorkflowHome, installed_home
+from abipin.scaffold.init import write_project, write_workflows
+from abipin.scaffold.workflows import WorkflowHome, installed_home
 from abipin.text import and_more
 
 

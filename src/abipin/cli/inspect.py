@@ -4,13 +4,17 @@ from pathlib import Path
 
 import click
 
-from abipin.artifacts.refs import Selection
 from abipin.cli.options import FILE, common_options, selection_options
-from abipin.cli.output import finish, print_table, progress, say
+from abipin.cli.output import finish, print_table, say, showing_progress
 from abipin.compat.snapshots import snapshot_of
+from abipin.contracts import import_failures
+from abipin.contracts.cython import modules_of
 from abipin.contracts.native import Native
-from abipin.contracts.snapshot import Snapshot, encode_snapshot
 from abipin.files import write_atomic
+from abipin.packages.modules import is_private
+from abipin.packages.snapshot import Snapshot, encode_snapshot
+from abipin.progress import progress
+from abipin.sources.refs import Selection
 
 
 @click.command("inspect")
@@ -27,9 +31,10 @@ def command(ref: str, output: Path | None, selection: Selection, as_json: bool) 
     Example:
       abipin inspect pypi:cuda-python==11.7.1 --output snapshot.json
     """
-    with progress() as show:
-        show(f"Importing {ref}")
+    with showing_progress():
+        progress(f"Importing {ref}")
         snapshot = snapshot_of(ref, selection, every_module=True)
+    failures = import_failures(snapshot)
     if output:
         write_atomic(output, encode_snapshot(snapshot))
     if as_json:
@@ -38,16 +43,16 @@ def command(ref: str, output: Path | None, selection: Selection, as_json: bool) 
         say(f"{snapshot.label} ({snapshot.platform}, Python {snapshot.python})")
         _print_modules(snapshot)
         _print_libraries(snapshot)
-        for name, error in snapshot.failures.items():
+        for name, error in failures.items():
             say(f"{name} could not be read: {error}", "warning")
-    finish(snapshot.exit_code)
+    finish(0 if all(map(is_private, failures)) else 2)
 
 
 def _print_modules(snapshot: Snapshot) -> None:
-    rows = []
-    for name, module in snapshot.modules.items():
+    rows, offer = [], modules_of(snapshot)
+    for name, module in offer.modules.items():
         if module.compiled and not module.error:
-            declared = snapshot.pxds[name].declarations if name in snapshot.pxds else {}
+            declared = offer.pxds[name].declarations if name in offer.pxds else {}
             counts = (module.capsules or {}, module.types, declared)
             rows.append([name, *(str(len(each)) for each in counts)])
     if rows:

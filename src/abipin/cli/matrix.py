@@ -2,7 +2,6 @@
 
 import click
 
-from abipin.artifacts.matrix import line_cells
 from abipin.building.cells import jobs, release_jobs, require_line
 from abipin.building.dropped import dropped_from_line
 from abipin.cli import outputs
@@ -10,8 +9,9 @@ from abipin.cli.options import common_options, current_project
 from abipin.cli.output import print_json, print_table, warn
 from abipin.cli.releasing import from_option
 from abipin.errors import NotFoundError
-from abipin.pipeline.grid import plan_matrix
+from abipin.pipeline.cells import plan_matrix
 from abipin.platforms import parse_platform, parse_python
+from abipin.sources.release_cells import line_cells
 from abipin.versions import parse_version
 
 

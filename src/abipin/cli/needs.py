@@ -4,12 +4,13 @@ from itertools import groupby
 
 import click
 
-from abipin.artifacts.refs import Selection
 from abipin.cli import outputs
 from abipin.cli.options import common_options, contract_option, selection_options
-from abipin.cli.output import finish, print_json, progress, say
+from abipin.cli.output import finish, print_json, say, showing_progress
 from abipin.compat.needs import open_consumer, read_needs
 from abipin.contracts.needs import Need, Needs
+from abipin.progress import progress
+from abipin.sources.refs import Selection
 from abipin.text import and_more, readable
 
 _SYMBOLS_SHOWN = 5
@@ -32,10 +33,10 @@ def command(ref: str, everything: bool, selection: Selection, as_json: bool) -> 
     Example:
       abipin needs pypi:scikit-survival==0.25.0
     """
-    with progress() as show:
-        show(f"Reading {ref}", stage=True)
+    with showing_progress():
+        progress(f"Reading {ref}", stage=True)
         consumer = open_consumer(ref, selection)
-        needs = read_needs(consumer, selection.project, show)
+        needs = read_needs(consumer, selection.project)
     if as_json:
         print_json(outputs.NeedsJson, needs, consumer=consumer, unknown=needs.unread)
     else:

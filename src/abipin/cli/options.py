@@ -119,7 +119,7 @@ def bundled(name: str, make: Callable[..., object], *options: Callable[[Any], An
 
 
 def _selection(python: str | None, platform: str | None, channels: Sequence[str]) -> object:
-    from abipin.artifacts.refs import Selection
+    from abipin.sources.refs import Selection
 
     return Selection.parse(current_project(announce=False), python, platform, channels)
 

@@ -5,14 +5,14 @@ import re
 import sys
 import threading
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, NoReturn
 
 import click
 
 from abipin.errors import AbipinError
-from abipin.progress import Progress
+from abipin.progress import listening
 from abipin.text import without_logins
 
 if TYPE_CHECKING:
@@ -23,8 +23,6 @@ if TYPE_CHECKING:
 
 SCHEMA = 1
 QUIET_SECONDS = 5.0
-
-BY_EXIT_CODE = ("ok", "fails", "unknown")
 
 _COLOURS = {
     **dict.fromkeys(("ok", "accepted"), "green"),
@@ -46,6 +44,12 @@ def say(text: str = "", state: str = "") -> None:
     """Print on stdout, in the colour of a verdict, a status or a severity."""
     text, colour = printable(text), None if os.environ.get("NO_COLOR") else _COLOURS.get(state)
     click.echo(click.style(text, fg=colour) if colour else text)
+
+
+def say_all(lines: Iterable[tuple[str, str]]) -> None:
+    """Print a report's lines."""
+    for text, state in lines:
+        say(text, state)
 
 
 def fields_of(
@@ -82,32 +86,40 @@ def print_error(error: AbipinError) -> str:
 
 
 def warn(text: str) -> None:
+    """Print a warning on stderr."""
     click.echo(printable(f"abipin: warning: {text}"), err=True)
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
+    """Print rows in aligned columns."""
     widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
     for row in (header, *rows):
         say("  ".join(map(str.ljust, row, widths)).rstrip())
 
 
 def finish(exit_code: int) -> NoReturn:
+    """End the command with an exit code."""
     raise click.exceptions.Exit(exit_code)
 
 
 @contextmanager
-def progress() -> Iterator[Progress]:
+def showing_progress() -> Iterator[None]:
     """Show what is going on: a live line on a terminal, and elsewhere a log of the stages."""
     if not sys.stderr.isatty():
-        with closing(_StageLog()) as log:
-            yield log
+        with closing(_StageLog()) as log, listening(log):
+            yield
         return
     from rich.console import Console
 
     console = Console(stderr=True)
     grid = _CellTable(console.width - 2)  # beside the spinner
-    with console.status("") as status:
-        yield lambda activity, stage=False, cell=None: status.update(grid.after(activity, cell))
+    status = console.status("")
+
+    def update(activity: str, *, stage: bool, cell: "Cell | None") -> None:
+        status.update(grid.after(activity, cell))
+
+    with status, listening(update):
+        yield
 
 
 class _CellTable:

@@ -16,12 +16,18 @@ from abipin.cli.options import (
     current_project,
     joined_options,
 )
-from abipin.cli.output import finish, print_json, printable, progress, say, warn
+from abipin.cli.output import finish, print_json, printable, say, showing_progress, warn
 from abipin.files import write_atomic
 from abipin.findings import exit_code
 from abipin.patches.diff import diff_markdown, diff_text
 from abipin.patches.explain import explanation_lines
-from abipin.pipeline.patch import PatchInputs, diff_patch, explain_patch, generate_patch, lint_patch
+from abipin.patching.generate import (
+    PatchInputs,
+    diff_patch,
+    explain_patch,
+    generate_patch,
+    lint_patch,
+)
 from abipin.text import counted, fenced
 
 if TYPE_CHECKING:
@@ -140,8 +146,8 @@ def generate_command(inputs: PatchInputs, output: Path | None, as_json: bool) ->
       CF_PKGS=rmm abipin patch generate
     """
     names = os.environ["CF_PKGS"].split(";") if "CF_PKGS" in os.environ else None
-    with progress() as show:
-        written, plan = generate_patch(inputs, output, names, show)
+    with showing_progress():
+        written, plan = generate_patch(inputs, output, names)
     if as_json:
         print_json(
             outputs.GenerateJson, outputs=written, **({"changes": plan.diff} if plan else {})
@@ -200,9 +206,9 @@ def diff_command(inputs: PatchInputs, explain: str | None, style: str, as_json: 
     Example:
       abipin patch diff --channel dist/channel --format markdown
     """
-    with progress() as show:
-        explanations = explain_patch(inputs, explain, show) if explain is not None else None
-        groups = diff_patch(inputs, show) if explanations is None else []
+    with showing_progress():
+        explanations = explain_patch(inputs, explain) if explain is not None else None
+        groups = diff_patch(inputs) if explanations is None else []
     if explanations is None and as_json:
         print_json(outputs.PatchDiffJson, groups=groups)
     elif explanations is None:
@@ -236,12 +242,12 @@ def verify_command(inputs: PatchInputs, given: Path | None, as_json: bool, **pro
       abipin patch verify --channel dist/channel --with-channel conda-forge \\
         --breaks 'rmm <22.08:cuda-python >=11.7.1'
     """
-    from abipin.pipeline.proof import Proof, proof_summary, verify_patch
+    from abipin.patching.proof import Proof, proof_summary, verify_patch
 
     if inputs.rules is not None and given is not None:
         raise click.UsageError("Give either --rules or --instructions.")
-    with progress() as show:
-        findings = verify_patch(inputs, Proof(**proof), given, show)
+    with showing_progress():
+        findings = verify_patch(inputs, Proof(**proof), given)
     if as_json:
         print_json(outputs.VerifyJson, findings=findings)
     else:
@@ -276,10 +282,10 @@ def propose_command(
     Example:
       abipin patch propose --rules patches --breaks 'rmm <22.08:cuda-python >=11.7.1'
     """
-    from abipin.pipeline.proof import Proof, proof_summary, propose_patch
+    from abipin.patching.proof import Proof, proof_summary, propose_patch
 
-    with progress() as show:
-        rule_file, request, findings = propose_patch(inputs, Proof(**proof), name, output, show)
+    with showing_progress():
+        rule_file, request, findings = propose_patch(inputs, Proof(**proof), name, output)
     if as_json:
         print_json(outputs.ProposeJson, rule_file=rule_file, request=request, findings=findings)
     else:
@@ -306,8 +312,8 @@ def derive_command(output: Path | None, as_json: bool, **options: Any) -> None:
     Example:
       abipin patch derive --provider cuda-python --channel dist/channel --output derived.yaml
     """
-    from abipin.auditing.derive import derive_patch
     from abipin.cli.audit import run_audit
+    from abipin.patching.derive import derive_patch
 
     derived = derive_patch(*run_audit(unpatched=True, **options))
     if output:

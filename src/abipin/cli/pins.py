@@ -2,17 +2,19 @@
 
 import click
 
-from abipin.artifacts.refs import Selection
 from abipin.building.cells import require_line
+from abipin.checking.consumer_pins import consumer_pins
 from abipin.cli import outputs
 from abipin.cli.options import common_options, current_project, selection_options
-from abipin.cli.output import print_json, progress, say
+from abipin.cli.output import print_json, say, showing_progress
 from abipin.cli.releasing import out_option
-from abipin.compat.downstream import consumer_pins, line_pins
-from abipin.compat.offered import Offered
 from abipin.manifest import read_manifest
+from abipin.pins.available_releases import AvailableReleases
+from abipin.pins.line_pins import line_pins
+from abipin.progress import progress
 from abipin.publish.outdir import OutputDir
 from abipin.report.pins import consumer_pins_text, line_pins_text
+from abipin.sources.refs import Selection
 
 
 @click.command("pins")
@@ -51,9 +53,11 @@ def command(
         raise click.UsageError("--against needs --for.")
     project = current_project()
     names = [require_line(project, name) for name in lines]
+    withdrawals = read_manifest(out.manifest).withdrawals
+    available = AvailableReleases(project, selection, out.simple, out.channel, withdrawals)
     if consumer:
-        with progress() as show:
-            exact = consumer_pins(project, consumer, names, against, selection, show)
+        with showing_progress():
+            exact = consumer_pins(consumer, names, against, available)
         if as_json:
             print_json(outputs.ConsumerPinsJson, exact)
             return
@@ -61,12 +65,11 @@ def command(
         if against and exact.run:
             say("\n# Only the releases in --against were tried. Others in this range may break it.")
         return
-    withdrawals = read_manifest(out.manifest).withdrawals
-    offered = Offered(project, selection, out.simple, out.channel, withdrawals)
-    with progress() as show:
-        show("looking at the index and the channels")
+    with showing_progress():
+        progress("looking at the index and the channels")
         found = [
-            line_pins(offered, text) for text in ([version] if version else names or project.lines)
+            line_pins(available, text)
+            for text in ([version] if version else names or project.lines)
         ]
     if as_json:
         print_json(outputs.PinsJson, pins=found)

@@ -4,7 +4,7 @@ import click
 
 from abipin.cli import outputs
 from abipin.cli.options import common_options
-from abipin.cli.output import print_json, progress, say
+from abipin.cli.output import print_json, say, showing_progress
 from abipin.cli.releasing import (
     allow_option,
     deployed_fields,
@@ -50,8 +50,8 @@ def command(
     chosen = None
     if not patches_only:
         chosen = parse_version(version) if version else only_staged_version(destination.out)
-    with progress() as show:
-        deployed = deploy(destination, chosen, dry_run=dry_run, allow=allow, progress=show)
+    with showing_progress():
+        deployed = deploy(destination, chosen, dry_run=dry_run, allow=allow)
         left = [redact(each) for each in reminders(destination, chosen)]
     if as_json:
         print_json(outputs.PublishJson, version=chosen, left=left, **deployed_fields(deployed))

@@ -6,7 +6,7 @@ from abipin.building.recipes import Builder
 from abipin.cli import outputs
 from abipin.cli.findings import all_option, print_findings
 from abipin.cli.options import common_options
-from abipin.cli.output import fields_of, print_json, progress, say
+from abipin.cli.output import fields_of, print_json, say, showing_progress
 from abipin.cli.releasing import (
     allow_option,
     cell_options,
@@ -18,11 +18,15 @@ from abipin.cli.releasing import (
     print_checks,
 )
 from abipin.config.promises import run_exports
-from abipin.pipeline.release import release
-from abipin.pipeline.summary import Released, headline, summary_rows
+from abipin.files import write_atomic
+from abipin.pipeline.cell import BuildOptions
+from abipin.pipeline.readiness import Publishing
+from abipin.pipeline.release import Released, release
 from abipin.process import redact
 from abipin.publish.destination import Destination
 from abipin.publish.upload import Waiver
+from abipin.report.page import render_page
+from abipin.report.release import headline, release_page, release_stages, summary_rows
 from abipin.versions import parse_version
 
 
@@ -60,20 +64,14 @@ def command(
       abipin release 11.7.1 --platform all
     """
     wanted = parse_version(version)
-    with progress() as show:
+    with showing_progress():
+        options = BuildOptions(builder=builder, platforms=platforms)
         released = release(
-            destination,
-            wanted,
-            source,
-            pythons,
-            builder,
-            platforms=platforms,
-            dry_run=dry_run,
-            allow=allow,
-            progress=show,
+            destination, wanted, source, pythons, options, Publishing(allow, dry_run)
         )
+    write_atomic(released.report, render_page(release_page(released)))
     if as_json:
-        fields: dict[str, object] = {"changed": False}
+        fields: dict[str, object] = {"changed": False, "stages": release_stages(released)}
         fields |= deployed_fields(released.deployed) if released.deployed else {}
         fields |= {"findings": released.findings, "notes": released.notes}
         fields |= {"name": released.project.provider.name, **error_field(released.refusal)}

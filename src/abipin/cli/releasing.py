@@ -11,13 +11,14 @@ from abipin.cli.options import FOLDER, bundled, current_project, joined_options
 from abipin.cli.output import fields_of, finish, print_error, print_json, say
 from abipin.errors import AbipinError
 from abipin.patches.diff import signed_lines
-from abipin.pipeline.deploy import Deployed, Patch
-from abipin.pipeline.prepare import Prepared
-from abipin.pipeline.summary import build_markdown
+from abipin.pipeline.deploy import Deployed
+from abipin.pipeline.patch_step import Patch
+from abipin.pipeline.prepared import Prepared
 from abipin.process import redact
 from abipin.publish.destination import Destination
 from abipin.publish.outdir import OutputDir
 from abipin.publish.upload import Waiver
+from abipin.report.release import build_markdown
 
 out_option = click.option(
     "--out",
@@ -74,6 +75,7 @@ destination_options = bundled(
 
 
 def deployed_fields(deployed: Deployed) -> dict[str, object]:
+    """The JSON fields that `publish` and `release` share."""
     files = [
         fields_of(outputs.UploadJson, each.entry, file=each.entry.key, action=each.action)
         for each in deployed.files
@@ -85,6 +87,7 @@ def deployed_fields(deployed: Deployed) -> dict[str, object]:
 
 
 def patch_fields(patch: Patch | None) -> dict[str, object]:
+    """The JSON fields about a patch, empty if there is none."""
     return {
         "patched": patch.plan.diff if patch else (),
         "served_changes": patch.changes if patch else (),
@@ -94,19 +97,23 @@ def patch_fields(patch: Patch | None) -> dict[str, object]:
 
 
 def print_patch(patch: Patch | None) -> None:
+    """Print what a patch changes: against the packages' own pins, and against what is served."""
     if patch is None:
         return
     if patch.plan.diff:
         say("The patch, against the packages' own pins:")
     for change in patch.plan.diff:
         say(f"patch      {change.file}")
-        for sign, entries in (("-", change.removed), ("+", change.added)):
-            for entry in entries:
-                say(f"{sign:>12} {entry}")
+        for line in signed_lines(change.removed, change.added):
+            say(f"           {line}")
     for finding in (*patch.plan.findings, *patch.findings):
         if finding.severity != "info":
             text = f"{finding.subject}: {finding.cause} {finding.fix}".strip()
             say(f"{finding.severity:<9}  {text}", finding.severity)
+    _print_served(patch)
+
+
+def _print_served(patch: Patch) -> None:
     if patch.handover is None:
         say("Against what is served now:" if patch.changes else "No served pin changes.")
     for served in patch.changes:
@@ -163,6 +170,7 @@ def print_prepared(prepared: Prepared, style: str, *, everything: bool = False) 
 
 
 def error_field(refusal: AbipinError | None) -> dict[str, str]:
+    """The JSON field `error` for a refusal; no field without one."""
     return {"error": redact(str(refusal))} if refusal else {}
 
 

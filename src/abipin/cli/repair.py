@@ -6,7 +6,7 @@ import click
 
 from abipin.cli import outputs
 from abipin.cli.options import common_options
-from abipin.cli.output import finish, print_json, progress, say
+from abipin.cli.output import finish, print_json, say, showing_progress
 from abipin.cli.releasing import (
     allow_option,
     destination_options,
@@ -14,9 +14,10 @@ from abipin.cli.releasing import (
     patch_fields,
     print_patch,
 )
-from abipin.pipeline.repair import Repaired, commit_advice, repair
+from abipin.pipeline.repair import Repaired, repair
 from abipin.publish.destination import Destination
 from abipin.publish.upload import Waiver
+from abipin.report.release import commit_advice
 from abipin.versions import parse_version
 
 
@@ -40,8 +41,8 @@ def command(
       abipin repair 11.7.1 --to production
     """
     broke = parse_version(version)
-    with progress() as show:
-        repaired = repair(destination, broke, dry_run=dry_run, allow=allow, progress=show)
+    with showing_progress():
+        repaired = repair(destination, broke, dry_run=dry_run, allow=allow)
     if as_json:
         print_json(
             outputs.RepairJson,

@@ -6,7 +6,7 @@ import click
 
 from abipin.cli import outputs
 from abipin.cli.options import common_options
-from abipin.cli.output import finish, print_json, print_table, progress, say
+from abipin.cli.output import finish, print_json, print_table, say, showing_progress
 from abipin.cli.releasing import destination_options
 from abipin.publish.destination import Destination
 from abipin.publish.status import StatusRow, release_status
@@ -38,8 +38,8 @@ def command(version: str | None, destination: Destination, wait: int, as_json: b
       abipin status 12.9.10 --to production
     """
     wanted = parse_version(version) if version else None
-    with progress() as show:
-        rows = release_status(destination, wanted, show, wait)
+    with showing_progress():
+        rows = release_status(destination, wanted, wait)
         left = unfinished(destination, wanted)
     ok = all(row.ok for row in rows) and not left
     if as_json:

@@ -8,7 +8,7 @@ import click
 
 from abipin.cli import outputs
 from abipin.cli.options import common_options
-from abipin.cli.output import print_json, printable, progress, say
+from abipin.cli.output import print_json, printable, say, showing_progress
 from abipin.cli.releasing import (
     allow_option,
     destination_options,
@@ -65,8 +65,8 @@ def command(
     request = WithdrawalRequest(parse_version(version), reason, build, undo)
     patched = None
     if undo:
-        with progress() as show:
-            restored = restore(destination, request, dry_run, allow, show)
+        with showing_progress():
+            restored = restore(destination, request, dry_run, allow)
         seen, patched = restored.files, restored.patched
     else:
         seen = withdraw(destination, request, dry_run=dry_run, force=yes, confirm=_confirm)

@@ -1,56 +1,47 @@
 """What abipin.toml declares of a pair. A declaration binds, whether or not a change is seen."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
-from functools import cache, cached_property, partial
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
+from functools import cache, cached_property
 
 from packaging.version import Version
 
-from abipin.artifacts.hosts import Host, built_against
-from abipin.compat.declared import DeclaredPin, admitted_samples
-from abipin.compat.pair import Consumer, Fit, judge
-from abipin.compat.snapshots import Candidate, modules_to_import
-from abipin.compat.workers import attempt
-from abipin.config.model import Break, Project
+from abipin.compat.judge import Consumer, Fit
+from abipin.compat.release_reader import ReleaseReader, SnapshotRequest
+from abipin.config.model import Break
 from abipin.config.promises import why_broken
-from abipin.contracts import chosen
+from abipin.contracts import capable, offers_in
+from abipin.contracts.capabilities import ComparesTypes
 from abipin.contracts.needs import Needs
-from abipin.contracts.snapshot import Snapshot
 from abipin.errors import AbipinError
 from abipin.findings import DECLARED_BREAK, LISTED_BROKEN, REBUILD, Finding, unknown
-from abipin.versions import reaches, version_or_none
+from abipin.packages.build_record import built_against
+from abipin.sources.catalog import Candidate, Catalog
+from abipin.versions import reaches
 
 Symbol = tuple[str, str]  # a module or a library, and a name in it
-
-
-@dataclass(frozen=True)
-class BuildEvidence:
-    """What tells which release a consumer was built against."""
-
-    host: Host | None  # None where no environment is recorded, as in a wheel
-    pins: Sequence[DeclaredPin]  # its requirements on the provider
-    admitted: Callable[[], Mapping[Version, Candidate]]  # raises if they cannot be listed
-    date: Callable[[], str | None] = lambda: None  # by when it was built, in ISO 8601
 
 
 class Declarations:
     """The declared breaks and broken releases of one provider, as they bear on one consumer.
 
-    `reference` gives the declared types of a release that the consumer's binaries match.
+    `judge_paper` gives the verdict of the consumer's binaries alone with any release.
     """
 
     def __init__(
         self,
-        project: Project,
         consumer: Consumer,
         taken: Needs,
-        evidence: BuildEvidence,
-        reference: Callable[[], Snapshot],
+        catalog: Catalog,
+        reader: ReleaseReader,
+        judge_paper: Callable[[Candidate], Fit],
     ) -> None:
-        self._project, self._consumer, self._taken = project, consumer, taken
-        self._evidence, self._reference = evidence, reference
-        self._recorded = built_against(evidence.host, project.provider)
+        self._consumer, self._taken, self._catalog = consumer, taken, catalog
+        self._project, self._reader, self._judge_paper = catalog.project, reader, judge_paper
+        self._pins = consumer.pins.on(*catalog.names)
+        self._recorded = built_against(consumer.host, self._project.provider)
         self._may_be_built = cache(self._find_build)
+        self.reference: Candidate | None = None  # a release that fits, to look its types up in
 
     @cached_property
     def limits(self) -> list[Version]:
@@ -59,19 +50,15 @@ class Declarations:
 
     def applied(self, fit: Fit) -> Fit:
         """The verdict that the binaries gave, with what is declared of that release."""
-        if (version := version_or_none(fit.version)) is None:
-            return fit
-        if reason := why_broken(self._project, version):
-            cause, fix = f"{version} is listed as broken: {reason}", "use another release"
-            broken = Finding(LISTED_BROKEN, "break", None, cause=cause, fix=fix)
-            return fit.with_findings([*fit.findings, broken])
-        if fit.verdict != "ok":
+        if reason := why_broken(self._project, fit.release):
+            cause, fix = f"{fit.version} is listed as broken: {reason}", "use another release"
+            return fit.bound_by([Finding(LISTED_BROKEN, "break", None, cause=cause, fix=fix)])
+        if fit.breaks:
             return fit
         found = [
-            each for declared in self._project.breaks for each in self._across(declared, version)
+            each for entry in self._project.breaks for each in self._across(entry, fit.release)
         ]
-        known = [each for each in found if each.rule == DECLARED_BREAK]
-        return fit.with_findings([*fit.findings, *(known or found)])
+        return fit.bound_by([each for each in found if each.rule == DECLARED_BREAK] or found)
 
     def _across(self, declared: Break, version: Version) -> Iterator[Finding]:
         """A finding if the consumer was, or may have been, built on the break's other side."""
@@ -104,15 +91,15 @@ class Declarations:
         if declared.kind == "narrow":
             if self._symbol_in(declared):
                 return True
-            return None if isinstance(self._in_reach, AbipinError) else False
+            return None if self._in_reach is None else False
         if self._taken.takes_any:
             return True
         if not self._consumer.needs.is_compiled:
             return False
         # Inline functions, macros and structs are compiled in, and leave no need behind.
-        if self._evidence.host is None:
-            return None if self._evidence.pins else False
-        return not self._evidence.host.keys().isdisjoint(self._project.provider.names)
+        if self._consumer.host is None:
+            return None if self._pins.depends else False
+        return not self._consumer.host.keys().isdisjoint(self._project.provider.names)
 
     def _symbol_in(self, declared: Break) -> Symbol | None:
         """One of a narrow break's symbols that the consumer uses."""
@@ -122,9 +109,7 @@ class Declarations:
         def named(symbols: Sequence[Symbol]) -> Symbol | None:
             return next((s for s in symbols if declared.names(".".join(s), s[0])), None)
 
-        if found := named(self._needed):
-            return found
-        return None if isinstance(self._in_reach, AbipinError) else named(self._in_reach)
+        return named(self._needed) or named(self._in_reach or ())
 
     @cached_property
     def _needed(self) -> list[Symbol]:
@@ -135,63 +120,58 @@ class Declarations:
         ]
 
     @cached_property
-    def _in_reach(self) -> list[Symbol] | AbipinError:
-        """The types, constants and inline functions that the consumer may have compiled in."""
-        if not modules_to_import(self._taken):
+    def _in_reach(self) -> list[Symbol] | None:
+        """The types, constants and inline functions that it may have compiled in, if known."""
+        contracts = capable(ComparesTypes, self._taken.contracts)
+        if not contracts or self.reference is None:
             return []
-        if isinstance(reference := attempt(self._reference), AbipinError):
-            return reference
+        try:
+            declared = self._reader.read(SnapshotRequest.of_types(self.reference, self._taken))
+        except AbipinError:
+            return None
         return sorted(
             symbol
-            for contract in chosen(self._taken.contracts)
-            if (offer := contract.load(reference)) is not None
+            for contract, offer in offers_in(declared, contracts)
             for symbol in contract.types_in_reach(self._taken.of(contract.name), offer, "untraced")
         )
 
     @cached_property
     def _built(self) -> Version | None:
         """The release that it records, unless its binaries were not built against that."""
-        admitted = self._admitted if self._recorded else {}
-        if self._recorded and isinstance(admitted, dict) and self._recorded in admitted:
-            return self._recorded if self._matches(admitted[self._recorded]) else None
+        with contextlib.suppress(AbipinError):
+            if self._recorded and not self._matches(self._recorded):
+                return None
         return self._recorded
 
     def _is_allowed(self, built: Version | None, at: Version, is_after: bool) -> bool:
         """Whether `built`, or without that its pin, allows a build on this side of a break."""
         if built:
             return reaches(built, at) == is_after
-        samples = admitted_samples(self._evidence.pins, ["0", str(at)])
-        return any(reaches(Version(each), at) == is_after for each in samples)
+        samples = self._pins.samples([Version("0"), at])
+        return any(reaches(each, at) == is_after for each in samples)
 
     def _find_build(self, at: Version, is_after: bool) -> bool:
         """Whether it may have been built on this side of a break."""
         is_allowed = self._is_allowed(self._built, at, is_after)
         if self._built or not is_allowed:
             return is_allowed
-        if isinstance(admitted := self._admitted, AbipinError):
+        try:
+            listed = self._catalog.all_versions(self._consumer.package)
+        except AbipinError:
             return True
-        versions = [each for each in admitted if reaches(each, at) == is_after]
+        versions = [v for v in listed if reaches(v, at) == is_after and self._pins.admits(v)]
         if is_after:
-            return any(self._matches(admitted[v]) for v in versions if self._was_out(admitted[v]))
+            return any(map(self._matches, filter(self._was_out, versions)))
         # A break has releases before it, also where none of them is listed.
-        return not versions or any(self._matches(admitted[v]) for v in reversed(versions))
+        return not versions or any(map(self._matches, reversed(versions)))
 
-    @cached_property
-    def _admitted(self) -> Mapping[Version, Candidate] | AbipinError:
-        return attempt(lambda: dict(sorted(self._evidence.admitted().items())))
+    def _was_out(self, version: Version) -> bool:
+        package = self._consumer.package
+        release = self._catalog.find(version, package)
+        published = self._catalog.published(version) or (release and release.files[0].uploaded)
+        return not (published and package.uploaded) or published <= package.uploaded
 
-    def _was_out(self, release: Candidate) -> bool:
-        dates = [file.uploaded for file in release.files if file.uploaded]
-        built = attempt(self._evidence.date) if dates else None
-        return not isinstance(built, str) or min(dates) <= built
-
-    def _matches(self, release: Candidate) -> bool:
+    def _matches(self, version: Version) -> bool:
         """Whether nothing in its binaries rules out that it was built against this release."""
-        if not self._taken.needs:
-            return True
-        wanted = modules_to_import(self._taken)
-        read = partial(release.snapshot, wanted) if wanted else release.outline
-        snapshot = attempt(partial(read, self._consumer.contracts))
-        return not judge(
-            self._consumer, self._taken, release.name, release.version, snapshot
-        ).breaks
+        release = self._catalog.find(version, self._consumer.package) if self._taken.needs else None
+        return release is None or not self._judge_paper(release).breaks

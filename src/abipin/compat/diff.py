@@ -5,14 +5,14 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
-from abipin.artifacts.refs import Selection, parse_ref
 from abipin.compat.snapshots import snapshot_like, snapshot_of
-from abipin.contracts import chosen, has_binaries
-from abipin.contracts.native.needs import NAME as NATIVE
-from abipin.contracts.snapshot import Snapshot
+from abipin.contracts import capable, chosen, has_binaries
+from abipin.contracts.capabilities import LinksLibraries
 from abipin.errors import AbipinError
 from abipin.findings import NOT_CHECKED, PROMISE_BROKEN, Finding, exit_code, unknown
+from abipin.packages.snapshot import Snapshot
 from abipin.platforms import NOARCH
+from abipin.sources.refs import Selection, parse_ref
 from abipin.specs import admits, admits_build, name_of, why_invalid
 
 _SEVERITIES = ("break", "warning", "info")
@@ -28,6 +28,7 @@ class Diff:
 
     @property
     def exit_code(self) -> int:
+        """1 if something breaks, else 2 if something could not be compared, else 0."""
         return exit_code(self.findings)
 
 
@@ -60,7 +61,7 @@ def broken_promise(
     old: Snapshot, new: Snapshot, findings: Iterable[Finding], contracts: Collection[str] | None
 ) -> list[Finding]:
     """A finding if something breaks, and the old package's own run_exports admit the new one."""
-    is_asked = contracts is None or NATIVE in contracts
+    is_asked = capable(LinksLibraries, contracts)
     if not (is_asked and old.run_exports and any(each.blocks for each in findings)):
         return []
     # Those that name other versions are about other packages.

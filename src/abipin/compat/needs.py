@@ -14,24 +14,25 @@ from typing import Any
 
 import msgspec
 
-from abipin.artifacts.archives import MAX_MEMBER_BYTES
-from abipin.artifacts.artifact import Artifact, open_artifact
-from abipin.artifacts.refs import Selection, resolve
 from abipin.binary.linkage import Linkage
 from abipin.cache import cache_get, cache_key, cache_put
-from abipin.compat.declared import declared_pins
-from abipin.compat.pair import Consumer
-from abipin.compat.workers import Workers
+from abipin.compat.judge import Consumer
 from abipin.config.model import NO_PROJECT, Project
-from abipin.contracts import CONTRACTS, chosen
-from abipin.contracts.base import Binary, Contract
+from abipin.contracts import CONTRACTS, capable, chosen
+from abipin.contracts.base import Contract
+from abipin.contracts.capabilities import Binary, ReadsBinaries, ReadsPackages
 from abipin.contracts.linked import Linked
 from abipin.contracts.needs import Needs, Unread, merge
 from abipin.errors import AbipinError
 from abipin.files import scratch_folder, sha256_of
-from abipin.platforms import host_platform, host_python
+from abipin.packages.archives import MAX_MEMBER_BYTES
+from abipin.packages.build_record import host_of
+from abipin.packages.package import Artifact, LocalPackage, open_artifact
+from abipin.platforms import host_platform
 from abipin.process import run
-from abipin.progress import Progress, silent
+from abipin.progress import progress
+from abipin.sources.refs import Selection, resolve
+from abipin.workers import Workers
 
 READ_TIMEOUT = 900
 
@@ -52,19 +53,16 @@ def open_consumer(ref: str, selection: Selection) -> Artifact:
     """The package behind `ref`. A universal wheel is taken as one for the chosen platform."""
     consumer = resolve(ref, selection)
     if "universal2" in consumer.path.name and selection.subdir.startswith("osx-"):
-        return msgspec.structs.replace(consumer, platform=selection.subdir)
+        return msgspec.structs.replace(consumer, platforms=(selection.subdir,))
     return consumer
 
 
-def as_consumer(artifact: Artifact, needs: Needs) -> Consumer:
-    pins = declared_pins(artifact, artifact.python or host_python())
-    place = (artifact.platform, artifact.python, artifact.or_later)
-    return Consumer(artifact.name, *place, needs, tuple(pin.name for pin in pins))
+def read_consumer(artifact: Artifact, project: Project, python: str | None = None) -> Consumer:
+    """A package file with its needs and its record of what it was built with."""
+    return Consumer(artifact, read_needs(artifact, project), host_of(artifact), python)
 
 
-def read_needs(
-    artifact: Artifact, project: Project = NO_PROJECT, progress: Progress = silent
-) -> Needs:
+def read_needs(artifact: Artifact, project: Project = NO_PROJECT) -> Needs:
     """What a package's binaries need of other packages, under the project's contracts."""
     contracts, unread = chosen(project.contracts), Needs()
     foreign = [found[1] for path in artifact.site_files if (found := _NOT_CPYTHON.match(path))]
@@ -72,17 +70,16 @@ def read_needs(
         names = (stem.replace("/", ".") for stem in foreign)
         return all_unread(names, "it is not built for CPython")
     if not project.may_decode(artifact.name):
-        refused = next((each.name for each in contracts if each.decodes), None)
-        contracts = [each for each in contracts if not each.decodes]
+        decoding = [each.name for each in capable(ReadsBinaries, project.contracts) if each.decodes]
+        contracts = [each for each in contracts if each.name not in decoding]
+        refused = next(iter(decoding), None)
         unread = all_unread(artifact.extension_modules if refused else (), NOT_DECODED, refused)
     key = needs_key(contracts, artifact.sha256, artifact.platform)
-    needs = cache_get("needs", key, Needs) or cache_put(
-        "needs", key, _read(artifact, contracts, progress)
-    )
+    needs = cache_get("needs", key, Needs) or cache_put("needs", key, _read(artifact, contracts))
     return merge([needs, unread]) if unread.unread else needs
 
 
-def _read(artifact: Artifact, contracts: Sequence[Contract[Any]], progress: Progress) -> Needs:
+def _read(artifact: Artifact, contracts: Sequence[Contract[Any]]) -> Needs:
     modules, platform = artifact.module_paths, artifact.platform
     own, parts = {*modules.values(), *artifact.python_modules}, []
     linked = Linked(artifact.kind, platform, modules)
@@ -92,7 +89,7 @@ def _read(artifact: Artifact, contracts: Sequence[Contract[Any]], progress: Prog
             progress(f"reading {linked.label(file.path)}")
             binary = Binary(linked.label(file.path), file.data, platform, own, is_module)
             parts.append(read_binary(binary, contracts))
-    needs = merge([*parts, *package_needs(linked, contracts)], own)
+    needs = merge([*parts, *package_needs(artifact, linked, contracts)], own)
     return msgspec.structs.replace(needs, requires=artifact.requires if needs.variants else ())
 
 
@@ -101,8 +98,12 @@ def uses_capsules(linkage: Linkage) -> bool:
     return any(each.name == "PyCapsule_GetPointer" for each in linkage.imports)
 
 
-def package_needs(linked: Linked, contracts: Iterable[Contract[Any]]) -> list[Needs]:
-    parts = [_labelled(contract.package_needs(linked), contract) for contract in contracts]
+def package_needs(
+    package: LocalPackage, linked: Linked, contracts: Iterable[Contract[Any]]
+) -> list[Needs]:
+    """What the contracts that read a package as a whole find in it."""
+    reading = (each for each in contracts if isinstance(each, ReadsPackages))
+    parts = [_labelled(each.package_needs(package, linked), each) for each in reading]
     return [*parts, Needs(has_plain_binaries=bool(linked.binaries.keys() - linked.modules.keys()))]
 
 
@@ -123,6 +124,7 @@ def read_file_needs(job: ReadJob) -> Needs:
 
 
 def read_job(job: ReadJob) -> Needs:
+    """Do one job in this process."""
     if job.module:
         return read_file_needs(job)
     project = dataclasses.replace(NO_PROJECT, contracts=job.contracts)
@@ -133,7 +135,7 @@ def read_binary(binary: Binary, contracts: Iterable[Contract[Any]]) -> Needs:
     """Ask the contracts what one binary needs."""
     parts = [Needs(modules=(binary.module,) if binary.is_module else ())]
     for contract in contracts:
-        if binary.is_module or contract.reads_libraries:
+        if isinstance(contract, ReadsBinaries) and (binary.is_module or contract.reads_libraries):
             parts.append(_labelled(contract.needs(binary), contract, binary.module))
     return merge(parts)
 
@@ -152,6 +154,7 @@ def needs_key(contracts: Iterable[Contract[Any]], *parts: str) -> str:
 
 
 def all_unread(modules: Iterable[str], reason: str, contract: str | None = None) -> Needs:
+    """The needs of modules that were not read, for one reason."""
     names = tuple(modules)
     return Needs((), names, tuple(Unread(name, reason, None, contract) for name in names))
 

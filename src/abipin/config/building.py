@@ -30,6 +30,7 @@ class Spec(NamedTuple):
 
     @property
     def name(self) -> str:
+        """The package that it requires."""
         return self.text.split()[0]
 
     def filled(self, major: object, minor: object) -> "Spec":
@@ -118,6 +119,7 @@ class Recipe:
         return self.filled(version.major, version.minor)
 
     def filled(self, major: object, minor: object) -> "Recipe":
+        """The recipe with these in place of {major} and {minor} in its specs."""
         filled: dict[str, Any] = {
             key: tuple(spec.filled(major, minor) for spec in specs)
             for key, specs in self.specs.items()

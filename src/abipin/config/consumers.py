@@ -31,6 +31,7 @@ class ConsumerProject:
 
     @property
     def name(self) -> str:
+        """The name of its folder."""
         return self.folder.name
 
 

@@ -14,6 +14,7 @@ _PLAIN = {str: "string", int: "integer", bool: "boolean"}
 
 
 def json_schema() -> str:
+    """The JSON Schema of abipin.toml, for editors."""
     dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema", "title": CONFIG_NAME}
     return json.dumps(dialect | _schema_of(Project), indent=2) + "\n"
 

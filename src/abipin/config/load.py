@@ -44,6 +44,7 @@ def _read(path: Path) -> Project:
 
 @functools.lru_cache(maxsize=8)
 def parse_project(text: str, file: Path) -> Project:
+    """The project that the text of an abipin.toml describes. `file` is for messages."""
     try:
         table = tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:

@@ -59,9 +59,11 @@ class Provider:
 
     @property
     def names(self) -> tuple[str, ...]:
+        """Its own name, and then that of the package of binaries if it has one."""
         return (self.name, self.binaries) if self.binaries else (self.name,)
 
     def undeclared_by(self, version: str) -> list[str]:
+        """The requirements that a release has, though its wheel does not say so."""
         parsed = version_or_none(version)
         return [each.requirement for each in self.undeclared if parsed and parsed in each.versions]
 
@@ -175,7 +177,13 @@ class Project:
 
     @property
     def root(self) -> Path:
+        """The folder that holds abipin.toml."""
         return self.file.parent
+
+    @property
+    def is_configured(self) -> bool:
+        """Whether an abipin.toml describes the provider, which may else be known only by name."""
+        return bool(self.lines)
 
     def for_provider(self, package: str) -> "Project":
         """The project that describes `package`: this, the built-in, or one with no lines."""
@@ -193,9 +201,11 @@ class Project:
         )
 
     def is_broken(self, version: Version | None) -> bool:
+        """Whether a release is listed under `broken`."""
         return any(version in line.broken for line in self.lines.values())
 
     def line_name_or_none(self, version: Version) -> str | None:
+        """The name of the line that a version is in, the longest that matches."""
         padded = (*version.release, 0, 0, 0)
         matching = [
             name
@@ -205,6 +215,7 @@ class Project:
         return max(matching, key=len, default=None)
 
     def line_name(self, version: Version) -> str:
+        """The name of the line that a version is in. Raises if it is in none."""
         name = self.line_name_or_none(version)
         if name is None:
             raise AbipinError(
@@ -215,6 +226,7 @@ class Project:
         return name
 
     def line(self, version: Version) -> Line:
+        """The line that a version is in. Raises if it is in none."""
         return self.lines[self.line_name(version)]
 
     def recipe(self, version: Version) -> Recipe:
@@ -222,6 +234,7 @@ class Project:
         return self.line(version).recipe.for_release(version)
 
     def record(self, version: Version) -> ReleaseRecord:
+        """What `bump` has recorded of a release; an empty record if nothing."""
         return self.releases.get(version, ReleaseRecord())
 
     def is_split(self, version: Version) -> bool:
@@ -231,6 +244,7 @@ class Project:
         return split_at is not None and reaches(version, split_at)
 
     def binaries_package(self, version: Version) -> str:
+        """The name of the package that holds a release's binaries."""
         return self.provider.names[-1] if self.is_split(version) else self.provider.name
 
     def packages(self, version: Version) -> tuple[str, ...]:

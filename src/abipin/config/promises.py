@@ -8,7 +8,7 @@ from packaging.version import Version
 from abipin.config.model import Break, Project
 from abipin.errors import AbipinError
 from abipin.specs import name_of
-from abipin.versions import VersionRange, reaches
+from abipin.versions import VersionRange, in_epoch, reaches
 
 # What the gates write where a person has to give the reason.
 PLACEHOLDER_REASON = "SAY WHY"
@@ -40,17 +40,8 @@ def why_broken(project: Project, version: Version) -> str | None:
     return next(filter(None, reasons), None)
 
 
-def packages_to_pin(project: Project, kept: Iterable[Version]) -> list[str]:
-    """The packages that a pin has to name to limit the binaries to these releases, oldest first.
-
-    A metapackage admits later binaries than its own, so a cap on it alone would not hold.
-    """
-    return list(dict.fromkeys(map(project.binaries_package, sorted(kept)))) or [
-        project.provider.name
-    ]
-
-
 def boundaries(project: Project, line_name: str) -> list[Version]:
+    """The versions of a line's declared boundaries, oldest first."""
     return sorted(
         declared.version
         for declared in project.breaks
@@ -58,16 +49,22 @@ def boundaries(project: Project, line_name: str) -> list[Version]:
     )
 
 
-def line_end(line_name: str) -> Version:
-    *leading, last = line_name.split(".")
-    return Version(".".join([*leading, str(int(last) + 1)]))
+def line_end(line_name: str, epoch: int = 0) -> Version:
+    """The first version after a line: 13 for line 12."""
+    *leading, last = map(int, line_name.split("."))
+    return in_epoch(epoch, [*leading, last + 1])
+
+
+def end_of_series(project: Project, version: Version) -> Version:
+    """The end of the version's line, or where it is in none, the next major version."""
+    return line_end(project.line_name_or_none(version) or str(version.major), version.epoch)
 
 
 def promise(project: Project, version: Version) -> VersionRange:
     """From `version` to the next boundary, or to the end of its line."""
     line_name = project.line_name(version)
     ahead = (each for each in boundaries(project, line_name) if not reaches(version, each))
-    return VersionRange(version, next(ahead, line_end(line_name)))
+    return VersionRange(version, next(ahead, end_of_series(project, version)))
 
 
 def run_exports(project: Project, version: Version) -> list[str]:

@@ -33,6 +33,7 @@ class BadValue(Exception):
 
 
 def convert(model: type[Model], table: object) -> Model:
+    """A TOML table as an instance of the dataclass `model`. Raises BadValue at the first fault."""
     return typing.cast(Model, _convert(model, table, ()))
 
 
@@ -46,6 +47,7 @@ def keys_of(model: Any) -> dict[str, bool]:
 
 
 def key_text(key: KeyPath) -> str:
+    """The path to a value as a user would write it, such as breaks[2].kind."""
     return "".join(f"[{part}]" if isinstance(part, int) else f".{part}" for part in key).lstrip(".")
 
 

@@ -6,9 +6,9 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
-from abipin.artifacts.binaries import BinaryFile
 from abipin.binary.linkage import Linkage
 from abipin.manifest import Kind
+from abipin.packages.binaries import BinaryFile
 
 _MAX_LINKS_FOLLOWED = 40
 # Packages also hold firmware, other machines' code and damaged samples, which nothing loads.

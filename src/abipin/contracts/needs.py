@@ -32,7 +32,7 @@ class Need(msgspec.Struct, frozen=True, omit_defaults=True):
     alignment: int | None = None  # None where the check takes no account of the item size
     vtable: bool = False  # whether the type must have C methods
     used_by: tuple[str, ...] = ()  # the consumer's modules, and the paths of its other binaries
-    contract: str = "cython"
+    contract: str = ""  # filled in by whoever asked the contract
     version: str | None = None  # of a symbol
     libraries: tuple[str, ...] = ()  # those that a symbol with no `module` may come from
     folders: tuple[str, ...] = ()  # where the loader looks for a library
@@ -48,7 +48,9 @@ class Unread(msgspec.Struct, frozen=True):
     contract: str | None = None  # None if no contract could read it
 
 
-class Needs(msgspec.Struct, frozen=True):
+class Needs(msgspec.Struct, frozen=True, cache_hash=True):
+    """What one package takes from others, or from one provider."""
+
     needs: tuple[Need, ...] = ()  # from other packages; Python's own built-in types are left out
     modules: tuple[str, ...] = ()  # the extension modules that were looked at
     unread: tuple[Unread, ...] = ()
@@ -75,9 +77,11 @@ class Needs(msgspec.Struct, frozen=True):
 
     @property
     def contracts(self) -> set[str]:
+        """The names of the contracts that it has needs under."""
         return {need.contract for need in self.needs}
 
     def of(self, contract: str) -> list[Need]:
+        """Its needs under one contract."""
         return [need for need in self.needs if need.contract == contract]
 
     def loaded_with(self, version: str) -> "Needs":
@@ -112,6 +116,7 @@ class Needs(msgspec.Struct, frozen=True):
 
 
 def is_under(module: str, packages: Iterable[str]) -> bool:
+    """Whether a module is one of these packages, or lies in one."""
     return any(module == package or module.startswith(f"{package}.") for package in packages)
 
 
@@ -140,10 +145,12 @@ def merge(parts: Iterable[Needs], own_modules: Iterable[str] = ()) -> Needs:
 
 
 def variant_of(module: str, variants: Iterable[str]) -> str | None:
+    """The variant that a module lies in, if any."""
     return next((package for package in variants if module.startswith(f"{package}.")), None)
 
 
 def imported_name(module: str, variants: Iterable[str]) -> str:
+    """The name that a module is imported by, which for one in a variant lacks the variant."""
     package = variant_of(module, variants)
     return package.rpartition(".")[0] + module.removeprefix(package) if package else module
 

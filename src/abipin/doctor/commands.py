@@ -4,19 +4,22 @@ import re
 import shlex
 from collections.abc import Sequence
 
-from abipin.artifacts.channels import channel_name
-from abipin.doctor.environment import InstalledEnvironment, InstalledPackage
+from abipin.doctor.environment import InstalledEnvironment
+from abipin.packages.installed import InstalledPackage
+from abipin.sources.channels import channel_name
 
 
 def install_command(
     environment: InstalledEnvironment, package: InstalledPackage, specs: Sequence[str]
 ) -> str:
+    """The command that installs `specs` with the tool that installed `package`."""
     if package.channel is None:
         return pip_command(environment, "install", *specs)
     return _conda(environment, package, "install", *specs)
 
 
 def upgrade_command(environment: InstalledEnvironment, packages: Sequence[InstalledPackage]) -> str:
+    """The command that upgrades these packages with the tool that installed them."""
     names = [each.name for each in packages]
     if packages[0].channel is not None:
         return _conda(environment, packages[0], "update", *names)

@@ -6,14 +6,15 @@ from dataclasses import replace
 import msgspec
 from packaging.utils import canonicalize_name
 
-from abipin.compat.blame import IMPORT_FAILS, Inquiry, inconclusive, reconciled
-from abipin.compat.loading import Load, LoadPlan, load
-from abipin.compat.pair import Consumer, Fit
+from abipin.compat.judge import Fit
+from abipin.confirm.blame import IMPORT_FAILS, Inquiry, inconclusive, reconciled
+from abipin.confirm.loading import Load, LoadPlan, load
 from abipin.contracts.needs import Needs, merge
-from abipin.doctor.environment import InstalledEnvironment, InstalledPackage
+from abipin.doctor.environment import InstalledEnvironment
 from abipin.doctor.notes import FROM_SYSTEM
 from abipin.doctor.pairs import Pair
 from abipin.findings import UNKNOWN, Finding
+from abipin.packages.installed import InstalledPackage
 from abipin.text import some_of
 from abipin.toolchain.runners import runner_for
 
@@ -21,23 +22,20 @@ from abipin.toolchain.runners import runner_for
 def confirmed_pairs(
     environment: InstalledEnvironment,
     package: InstalledPackage,
-    consumer: Consumer,
+    variants: Sequence[str],
     pairs: Sequence[Pair],
 ) -> Iterator[Pair]:
     """The package's pairs after a real load, with a new one for a failure that none foresaw."""
     taken = [pair.taken.loaded_with(pair.fit.version) for pair in pairs]
-    variants = consumer.needs.variants
     idle = {each for own in taken for each in variants if own.variants and each not in own.variants}
-    whole = merge([*taken, Needs(variants=variants)]).without(idle)
+    whole = merge([*taken, Needs(variants=tuple(variants))]).without(idle)
     plan = LoadPlan.of(whole, package.extension_modules, all_variants=variants)
     loads = (
         load(runner_for(package.platform), environment.executable, plan, environment.prefix)
         if plan.names
         else []
     )
-    required, paired = consumer.others_than([]), {pair.provider for pair in pairs}
-    failed = [each for each in loads if each.errors]
-    is_explained = False
+    confirmed = []
     for pair, own in zip(pairs, taken, strict=True):
         if pair.provider is None:
             findings = _of_nobodys(pair, loads)
@@ -45,27 +43,39 @@ def confirmed_pairs(
             own_plan = replace(plan, users=LoadPlan.of(own.without(idle), (), (), variants).users)
             findings = Inquiry(package, pair.provider, own, own_plan).findings(loads)
         fit = reconciled(pair.fit, Fit.of(pair.fit.provider, pair.fit.version, findings))
-        is_explained = is_explained or fit.verdict == "fails"
-        yield replace(pair, fit=fit)
-    for other in environment.packages if failed and not is_explained else ():
-        if other not in paired and canonicalize_name(other.name) in required and other.binary_paths:
-            inquiry = Inquiry(package, other, Needs(), plan)
-            if findings := [found for each in failed for found in inquiry.blamed(each)]:
-                is_explained = True
-                yield Pair(
-                    package, other, consumer, Needs(), _failure(other.name, other.version, findings)
-                )
-    # Where only a part fails, that may be an optional one.
-    if (
-        failed
-        and not is_explained
-        and len(failed) == len(loads)
-        and any(e.is_binary for e in failed)
+        confirmed.append(replace(pair, fit=fit))
+    yield from confirmed
+    if any(each.errors for each in loads) and all(
+        each.fit.verdict != "fails" for each in confirmed
     ):
-        first = next(each for each in failed if each.is_binary)
-        cause = f"{first.name}: {first.errors[-1]}"
-        found = Finding(IMPORT_FAILS, "break", first.name, cause=cause, fix="install it again")
-        yield Pair(package, None, consumer, Needs(), _failure("its", "provider", [found]))
+        paired = {pair.provider for pair in pairs}
+        yield from _unforeseen(
+            package, [e for e in environment.packages if e not in paired], plan, loads
+        )
+
+
+def _unforeseen(
+    package: InstalledPackage,
+    others: Sequence[InstalledPackage],
+    plan: LoadPlan,
+    loads: Sequence[Load],
+) -> list[Pair]:
+    """The pairs for failures that no pair explains: with a required package, or with none."""
+    failed, required, found = [each for each in loads if each.errors], package.pins().required, []
+    for other in others:
+        if canonicalize_name(other.name) in required and other.binary_paths:
+            inquiry = Inquiry(package, other, Needs(), plan)
+            if findings := [finding for each in failed for finding in inquiry.blamed(each)]:
+                found.append(
+                    Pair(package, other, Needs(), _failure(other.name, other.version, findings))
+                )
+    first = next((each for each in failed if each.is_binary), None)
+    # Where only a part fails, that may be an optional one.
+    if found or first is None or len(failed) < len(loads):
+        return found
+    cause = f"{first.name}: {first.errors[-1]}"
+    finding = Finding(IMPORT_FAILS, "break", first.name, cause=cause, fix="install it again")
+    return [Pair(package, None, Needs(), _failure("", "", [finding]))]
 
 
 def _of_nobodys(pair: Pair, loads: Sequence[Load]) -> list[Finding]:

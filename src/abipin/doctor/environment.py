@@ -1,38 +1,25 @@
 """What is installed in an environment, by pip or by conda."""
 
-import contextlib
 import importlib.metadata
 import json
 import os
 import shutil
 import sys
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
+from collections.abc import Iterator
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import msgspec
-from packaging.requirements import InvalidRequirement, Requirement
+from msgspec.structs import replace
 from packaging.utils import canonicalize_name
 
-from abipin.artifacts.binaries import BinaryFile, is_binary, may_be_binary
-from abipin.artifacts.hosts import Host, recorded_host
-from abipin.artifacts.http import download
-from abipin.artifacts.modules import (
-    by_name,
-    is_module,
-    may_be_a_module,
-    module_paths,
-    python_modules,
-)
-from abipin.compat.declared import DeclaredPin
 from abipin.errors import AbipinError
-from abipin.files import mapped
 from abipin.manifest import Kind
-from abipin.platforms import Cell, host_platform, host_python
+from abipin.packages.installed import UNKNOWN_VERSION, CondaRecord, InstalledPackage, modules_in
+from abipin.packages.metadata import iso_time
+from abipin.platforms import host_platform, host_python
 from abipin.process import run_foreign
-from abipin.specs import name_of, why_invalid
-from abipin.versions import version_or_none
 
 _DESCRIBE = """
 import json, sys, sysconfig
@@ -43,141 +30,40 @@ _PYTHONS = ("bin/python", "bin/python3", "python.exe", "Scripts/python.exe")
 _SITE_FOLDERS = ("site-packages", "dist-packages")
 
 
-@dataclass(frozen=True, eq=False)
-class InstalledPackage:
-    """A distribution that pip or conda has installed."""
-
-    name: str
-    version: str
-    site: Path
-    site_files: tuple[str, ...]
-    requires: tuple[str, ...] = ()  # pip's, with markers and extras
-    channel: str | None = None  # the one that conda took it from; None if it is not conda's
-    is_local: bool = False  # from a path or URL, so an index's package of this name may be another
-    platform: str = field(default_factory=host_platform)
-    prefix: Path = Path()
-    other_files: tuple[str, ...] = ()  # outside site-packages, from the prefix and with a slash
-    record: "_CondaRecord | None" = None
-
-    @property
-    def depends(self) -> Sequence[str] | None:
-        """conda's requirements, if conda installed it."""
-        return self.record.depends if self.record else None
-
-    @property
-    def label(self) -> str:
-        return f"{self.name} {self.version}"
-
-    @property
-    def kind(self) -> Kind:
-        return "wheel" if self.channel is None else "conda"
-
-    @cached_property
-    def module_paths(self) -> dict[str, str]:
-        return _modules_in(self.site, self.site_files)
-
-    @cached_property
-    def extension_modules(self) -> dict[str, str]:
-        return by_name(self.module_paths)
-
-    @cached_property
-    def python_modules(self) -> tuple[str, ...]:
-        return python_modules(self.site_files)
-
-    @cached_property
-    def modules(self) -> set[str]:
-        return {*self.extension_modules, *self.python_modules}
-
-    def place_of(self, path: str) -> Path:
-        return self.prefix / path[1:] if path.startswith("/") else self.site / path
-
-    def binaries(self) -> Iterator[BinaryFile]:
-        """Its binaries that are still there. A link into another package counts as its file."""
-        first_paths: dict[Path, str] = {}
-        places = {path: self.place_of(path) for path in self.binary_paths}
-        for path in sorted(places, key=lambda each: places[each].is_symlink()):
-            if (first := first_paths.setdefault(places[path].resolve(), path)) != path:
-                yield BinaryFile(path, link=first)
-            else:
-                with places[path].open("rb") as stream:
-                    yield BinaryFile(path, mapped(stream))
-
-    @cached_property
-    def binary_paths(self) -> list[str]:
-        found = []
-        for path in filter(may_be_binary, (*self.site_files, *self.other_files)):
-            with contextlib.suppress(OSError), self.place_of(path).open("rb") as stream:
-                found += [path] if is_binary(stream.read(4)) or path in self.module_paths else []
-        return found
-
-    def read_files(self, wanted: Callable[[str], object]) -> Iterator[tuple[str, bytes]]:
-        """The wanted files that are still there, each with its path below site-packages."""
-        for path in filter(wanted, self.site_files):
-            if (self.site / path).is_file():
-                yield path, (self.site / path).read_bytes()
-
-    def requirements(self, python: str) -> Iterator[Requirement]:
-        """Those that hold in this environment."""
-        for text in self.requires:
-            with contextlib.suppress(InvalidRequirement):
-                if Cell(self.platform, python).requires(requirement := Requirement(text)):
-                    yield requirement
-
-    def required_names(self, python: str) -> tuple[str, ...]:
-        """The packages that it requires: conda's if conda installed it, and else pip's."""
-        if self.depends is None:
-            return tuple(each.name for each in self.requirements(python))
-        return tuple(name for name in map(name_of, self.depends) if not name.startswith("__"))
-
-    def pins(self, python: str) -> list[DeclaredPin]:
-        """Its requirements: conda's if conda installed it, and else pip's."""
-        if self.depends is None:
-            return [
-                DeclaredPin("wheel", f"{e.name}{e.specifier}") for e in self.requirements(python)
-            ]
-        return [DeclaredPin("conda", text) for text in self.depends if not why_invalid(text)]
-
-    def unmet_pins(self, provider: "InstalledPackage", python: str) -> list[str]:
-        """Its requirements on `provider` that exclude the installed version."""
-        if version_or_none(provider.version) is None:
-            return []
-        own = (pin for pin in self.pins(python) if pin.name == canonicalize_name(provider.name))
-        return [pin.text for pin in own if not pin.admits(provider.version)]
-
-    @cached_property
-    def host(self) -> Host | None:
-        """What a conda package records that it was built with.
-
-        It is downloaded again only if the installer's cache no longer has it.
-        """
-        if self.record is None or not (url := self.record.url):
-            return None
-        package = Path(self.record.extracted_package_dir or os.devnull)
-        if not (package / "info/index.json").is_file():
-            package = download(url, url.rpartition("/")[2], self.record.sha256)
-        return recorded_host(package)
-
-
 @dataclass(frozen=True)
 class InstalledEnvironment:
+    """An environment's Python, and the packages that it would import."""
+
     executable: Path  # abipin's own, for a conda environment that has no Python
     python: str
     prefix: Path
     packages: tuple[InstalledPackage, ...]
 
-    def as_it_is(self) -> contextlib.AbstractContextManager[Path]:
-        """An installer that has nothing to install."""
-        return contextlib.nullcontext(self.executable)
+    def lacked_by(self, package: InstalledPackage) -> set[str]:
+        """The names of the packages that one requires, and that are not installed."""
+        return package.pins().required.difference(canonicalize_name(e.name) for e in self.packages)
 
 
-class _CondaRecord(msgspec.Struct):
-    name: str
-    version: str
-    files: list[str] = []
-    url: str | None = None
-    depends: list[str] | None = None
-    sha256: str | None = None
-    extracted_package_dir: str | None = None
+@dataclass(frozen=True)
+class _Site:
+    """One folder of an environment that packages are installed in."""
+
+    folder: Path
+    prefix: Path
+    executable: Path
+    python: str
+
+    def package(self, name: str, version: str, **fields: Any) -> InstalledPackage:
+        kind: Kind = "wheel" if fields.get("channel") is None else "conda"
+        return InstalledPackage(
+            *(kind, name, version),
+            platforms=(host_platform(),),
+            python=self.python,
+            site=self.folder,
+            prefix=self.prefix,
+            executable=self.executable,
+            **fields,
+        )
 
 
 def find_interpreter(environment: Path | None) -> Path:
@@ -200,12 +86,13 @@ def read_environment(environment: Path | None) -> InstalledEnvironment:
     )
     if (folder / "conda-meta").is_dir() and not any((folder / name).is_file() for name in _PYTHONS):
         prefix = folder.absolute()
-        packages = tuple(_from_conda(prefix, prefix / "site-packages"))
-        return InstalledEnvironment(Path(sys.executable), host_python(), prefix, packages)
+        site = _Site(prefix / "site-packages", prefix, Path(sys.executable), host_python())
+        return InstalledEnvironment(site.executable, site.python, prefix, (*_from_conda(site),))
     return read_installation(find_interpreter(environment))
 
 
 def read_installation(executable: Path) -> InstalledEnvironment:
+    """What is installed for this Python, which is asked where it looks for packages."""
     answer = run_foreign([executable, "-I", "-c", _DESCRIBE], timeout=60)
     try:
         python, prefix, path = json.loads(answer.stdout.strip().rpartition("\n")[2])
@@ -219,16 +106,18 @@ def read_installation(executable: Path) -> InstalledEnvironment:
     # What .pth files add comes after site-packages. Those inside it are searched with it.
     after = map(Path, path[path.index(str(sites[0])) :] if sites else ())
     added = [each for each in after if each.is_dir() and not any(map(each.is_relative_to, sites))]
-    packages = _packages(Path(prefix), [*sites, *added])
+    packages = _packages(
+        [_Site(each, Path(prefix), executable, python) for each in (*sites, *added)]
+    )
     return InstalledEnvironment(executable, python, Path(prefix), packages)
 
 
-def _packages(prefix: Path, sites: list[Path]) -> tuple[InstalledPackage, ...]:
+def _packages(sites: list[_Site]) -> tuple[InstalledPackage, ...]:
     """The installed packages. Of two with one name, the one that Python would import."""
     found: dict[str, InstalledPackage] = {}
     for site in sites:
-        here = {each.name: each for each in _from_pip(prefix, site)}
-        for package in _from_conda(prefix, site):
+        here = {each.name: each for each in _from_pip(site)}
+        for package in _from_conda(site):
             if site != sites[0] and not package.site_files:
                 continue
             twins = (
@@ -248,8 +137,8 @@ def _packages(prefix: Path, sites: list[Path]) -> tuple[InstalledPackage, ...]:
     return tuple(package for _, package in sorted(found.items()))
 
 
-def _from_pip(prefix: Path, site: Path) -> Iterator[InstalledPackage]:
-    for distribution in importlib.metadata.distributions(path=[str(site)]):
+def _from_pip(site: _Site) -> Iterator[InstalledPackage]:
+    for distribution in importlib.metadata.distributions(path=[str(site.folder)]):
         try:
             name, version = distribution.metadata.get_all("Name"), distribution.version
             files = [file.as_posix() for file in distribution.files or ()]
@@ -257,75 +146,53 @@ def _from_pip(prefix: Path, site: Path) -> Iterator[InstalledPackage]:
             installer = (distribution.read_text("INSTALLER") or "").strip()
         except (OSError, ValueError, TypeError, KeyError):  # its modules are found as unlisted
             continue
-        if name:
-            channel = "" if installer == "conda" else None
-            is_local = distribution.read_text("direct_url.json") is not None
-            own = canonicalize_name(name[0])
-            outside = (
-                Path(os.path.normpath(site / path)) for path in files if path.startswith("../")
-            )
-            others = (
-                f"/{p.relative_to(prefix).as_posix()}" for p in outside if p.is_relative_to(prefix)
-            )
-            inside = tuple(path for path in files if not path.startswith("../"))
-            yield InstalledPackage(
-                own,
-                version,
-                site,
-                inside,
-                requires,
-                channel,
-                is_local,
-                prefix=prefix,
-                other_files=tuple(others),
-            )
+        if not name:
+            continue
+        outside = (Path(os.path.normpath(site.folder / p)) for p in files if p.startswith("../"))
+        others = (p.relative_to(site.prefix) for p in outside if p.is_relative_to(site.prefix))
+        yield site.package(
+            canonicalize_name(name[0]),
+            version,
+            requires=requires,
+            channel="" if installer == "conda" else None,
+            is_local=distribution.read_text("direct_url.json") is not None,
+            site_files=tuple(path for path in files if not path.startswith("../")),
+            other_files=tuple(f"/{path.as_posix()}" for path in others),
+        )
 
 
-def _from_conda(prefix: Path, site: Path) -> Iterator[InstalledPackage]:
-    if not site.is_relative_to(prefix):
+def _from_conda(site: _Site) -> Iterator[InstalledPackage]:
+    if not site.folder.is_relative_to(site.prefix):
         return
-    start = f"{site.relative_to(prefix).as_posix()}/"
-    for path in sorted(prefix.glob("conda-meta/*.json")):
+    start = f"{site.folder.relative_to(site.prefix).as_posix()}/"
+    for path in sorted(site.prefix.glob("conda-meta/*.json")):
         try:
-            record = msgspec.json.decode(path.read_bytes(), type=_CondaRecord)
+            record = msgspec.json.decode(path.read_bytes(), type=CondaRecord)
         except (OSError, msgspec.DecodeError):
             continue
-        yield InstalledPackage(
+        yield site.package(
             record.name,
             record.version,
-            site,
-            tuple(name.removeprefix(start) for name in record.files if name.startswith(start)),
+            uploaded=iso_time(record.timestamp),
             channel=(record.url or "").rsplit("/", 2)[0],
-            prefix=prefix,
-            other_files=tuple(f"/{name}" for name in record.files if "site-packages/" not in name),
+            site_files=tuple(f.removeprefix(start) for f in record.files if f.startswith(start)),
+            other_files=tuple(f"/{f}" for f in record.files if "site-packages/" not in f),
             record=record,
         )
 
 
-def _unlisted(site: Path, packages: list[InstalledPackage]) -> Iterator[InstalledPackage]:
+def _unlisted(place: _Site, packages: list[InstalledPackage]) -> Iterator[InstalledPackage]:
     """Extension modules that no installer recorded, by their top-level name."""
     listed = {module for package in packages for module in package.extension_modules}
-    names = {package.name for package in packages}
+    site, names = place.folder, {package.name for package in packages}
     files = (path.relative_to(site) for ending in ("*.so", "*.pyd") for path in site.rglob(ending))
     # In a source folder, the builds and environments are not in use.
     if site.name not in _SITE_FOLDERS:
         files = (file for file in files if all(map(str.isidentifier, file.parts[:-1])))
     by_top: dict[str, list[str]] = {}
-    for path, module in _modules_in(site, [file.as_posix() for file in files]).items():
+    for path, module in modules_in(site, [file.as_posix() for file in files]).items():
         if module not in listed:
             by_top.setdefault(module.partition(".")[0], []).append(path)
     for top, paths in by_top.items():
         name = f"{top} (unlisted)" if top in names else top
-        yield InstalledPackage(name, "of unknown version", site, tuple(paths), is_local=True)
-
-
-def _modules_in(site: Path, files: Sequence[str]) -> dict[str, str]:
-    """By path, the extension modules among those of `files` that are there."""
-    present = [path for path in files if path.endswith((".so", ".pyd")) and (site / path).is_file()]
-    doubtful = filter(may_be_a_module, present)
-    return module_paths(present, [path for path in doubtful if _has_entry_point(site, path)])
-
-
-def _has_entry_point(site: Path, path: str) -> bool:
-    with (site / path).open("rb") as stream:
-        return is_module(path, iter(partial(stream.read, 1 << 20), b""))
+        yield place.package(name, UNKNOWN_VERSION, site_files=tuple(paths), is_local=True)

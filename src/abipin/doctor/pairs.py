@@ -1,30 +1,34 @@
-"""Pairing each need of an installed package with the package that provides it."""
+"""Pairing each installed consumer with its providers, and having the pairs assessed."""
 
+import contextlib
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 from msgspec.structs import replace
-from packaging.utils import canonicalize_name
 
-from abipin.compat.attribution import claim, may_use
-from abipin.compat.pair import Consumer, Fit, judge
-from abipin.compat.snapshots import modules_to_import, take_snapshot
-from abipin.config.model import Provider
-from abipin.contracts import contract_named
-from abipin.contracts.base import Contract, Inspection
-from abipin.contracts.native.needs import LIBRARY
-from abipin.contracts.needs import Need, Needs, Unread
-from abipin.contracts.snapshot import Snapshot
-from abipin.doctor.environment import InstalledEnvironment, InstalledPackage
-from abipin.doctor.unprovided import is_entry_point, unprovided
+from abipin.compat.assess import assess
+from abipin.compat.assessment import Policy
+from abipin.compat.attribution.across_packages import share_out
+from abipin.compat.judge import Consumer, Fit
+from abipin.compat.release_reader import ReleaseReader
+from abipin.compat.snapshots import inspect_file
+from abipin.config.model import Project, Provider
+from abipin.contracts import capable, modules_to_import
+from abipin.contracts.base import Inspection
+from abipin.contracts.capabilities import ComparesTypes
+from abipin.contracts.needs import Needs
+from abipin.doctor.environment import InstalledEnvironment
+from abipin.doctor.unprovided import unprovided
+from abipin.errors import AbipinError
 from abipin.findings import Finding
-
-IMPORT_TIMEOUT = 120
-
-Shares = dict[InstalledPackage, list[Need]]
+from abipin.packages.installed import InstalledPackage
+from abipin.packages.snapshot import Snapshot
+from abipin.sources.catalog import Catalog
+from abipin.sources.catalogs import catalog_of_installed
+from abipin.sources.refs import Selection
+from abipin.versions import release_version
 
 
 @dataclass(frozen=True)
@@ -33,186 +37,108 @@ class Pair:
 
     package: InstalledPackage
     provider: InstalledPackage | None  # None where nothing installed has what it needs
-    consumer: Consumer
     taken: Needs
     fit: Fit
 
 
-class Examination:
-    """Finds the provider of each need, imports the providers, and has the pairs judged."""
+Use = tuple[InstalledPackage, Needs]  # a consumer, and what it takes from one provider
 
-    def __init__(
-        self, environment: InstalledEnvironment, contracts: Sequence[Contract[Any]]
-    ) -> None:
-        self._environment, self._contracts = environment, contracts
-        self._installed = {canonicalize_name(each.name) for each in environment.packages}
-        # Stands for whatever has a module that no installer recorded, as in an editable install.
-        self._nobody = InstalledPackage("its", "provider", environment.prefix, ())
+
+def assess_uses(
+    uses: Sequence[Use], catalog: Catalog, reader: ReleaseReader, *, compares_types: bool
+) -> list[Fit]:
+    """The verdict on each use with the catalogue's one release."""
+
+    def consumer(package: InstalledPackage, taken: Needs) -> Consumer:
+        # Its record may have to be downloaded. Without it, its pin and binaries are gone by.
+        is_compared = compares_types and capable(ComparesTypes, taken.contracts)
+        if is_compared or (catalog.project.breaks and taken.is_compiled):
+            with contextlib.suppress(AbipinError):
+                return Consumer(package, taken, package.host)
+        return Consumer(package, taken)
+
+    policy = Policy(is_attributed=True, compares_types=compares_types)
+    found = assess([consumer(*each) for each in uses], catalog, policy, reader)
+    return [each.results[0] for each in found]
+
+
+class Examination:
+    """Finds the provider of each need in one environment, and has the pairs judged."""
+
+    def __init__(self, project: Project, environment: InstalledEnvironment) -> None:
+        self._project, self._environment, self._reader = project, environment, ReleaseReader()
         self.notes: list[Finding] = []  # of what is lacking and may be optional
 
-    def pairs(self, consumers: dict[InstalledPackage, Consumer]) -> Iterator[Pair]:
-        shares = {package: self._by_provider(package, each) for package, each in consumers.items()}
-        wanted: dict[InstalledPackage, set[str]] = defaultdict(set)
-        for by_provider in shares.values():
-            for provider, needs in by_provider.items():
-                wanted[provider] |= modules_to_import(Needs(tuple(needs)))
-        snapshots = {each: self._imported(each, modules) for each, modules in wanted.items()}
-        for package, consumer in consumers.items():
-            unread = consumer.needs.unread
-            for provider, needs in sorted(shares[package].items(), key=lambda each: each[0].name):
-                own = self._may_use(consumer.needs.unread, [provider])
-                unread = tuple(each for each in unread if each not in own)
-                taken = replace(consumer.needs, needs=tuple(needs), unread=own)
-                if provider is self._nobody:
-                    yield from self._without_provider(package, consumer, taken, snapshots[provider])
-                else:
-                    fit = judge(
-                        consumer, taken, provider.name, provider.version, snapshots[provider]
-                    )
-                    yield Pair(package, provider, consumer, taken, fit)
-            others = [each for each in self._environment.packages if each is not package]
-            if unread := self._may_use(unread, others):
-                taken, nobody = Needs(unread=unread), self._nobody
-                fit = judge(consumer, taken, nobody.name, nobody.version, self._outlines[nobody])
-                yield Pair(package, None, consumer, taken, fit)
+    def pairs(self, needs: Mapping[InstalledPackage, Needs], *, compares_types: bool) -> list[Pair]:
+        """Every pair of these consumers that takes something, or that a declaration faults."""
+        outlines = {each: self._outline(each) for each in self._environment.packages}
+        uses: dict[InstalledPackage | None, dict[InstalledPackage, Needs]] = defaultdict(dict)
+        for package, own in needs.items():
+            for provider, taken in share_out(Consumer(package, own), outlines).items():
+                uses[provider][package] = taken
+        for provider, package in self._declared_pairs(needs, uses):
+            uses[provider].setdefault(package, replace(needs[package], needs=(), unread=()))
+        pairs = [pair for use in uses.pop(None, {}).items() for pair in self._unprovided(*use)]
+        for provider in filter(None, uses):
+            catalog, own_uses = (
+                catalog_of_installed(self._project, provider),
+                [*uses[provider].items()],
+            )
+            fits = assess_uses(own_uses, catalog, self._reader, compares_types=compares_types)
+            for (package, taken), fit in zip(own_uses, fits, strict=True):
+                if taken.takes_any or fit.verdict != "ok":
+                    pairs.append(Pair(package, provider, taken, fit))
+        return sorted(pairs, key=lambda e: (e.package.name, e.provider.name if e.provider else "~"))
 
-    def _without_provider(
-        self, package: InstalledPackage, consumer: Consumer, taken: Needs, release: Snapshot
-    ) -> Iterator[Pair]:
+    def _outline(self, package: InstalledPackage) -> Snapshot:
+        inspection = Inspection(Provider(package.name), "names")
+        return inspect_file(package, inspection, Selection(), self._project.contracts)
+
+    def _declared_pairs(
+        self, consumers: Collection[InstalledPackage], used: Collection[InstalledPackage | None]
+    ) -> Iterator[tuple[InstalledPackage, InstalledPackage]]:
+        """Each provider that a project describes, with each package that requires it.
+
+        One that nothing uses is paired with itself, since it may be listed as broken.
+        """
+        for provider in self._environment.packages:
+            project = self._project.for_provider(provider.name)
+            holder = project.binaries_package(release_version(provider.version))
+            if not project.is_configured or holder != provider.name:
+                continue
+            names = set(project.provider.names)
+            users = [e for e in consumers if e.name not in names and names & e.pins().required]
+            if not (users or provider in used) and provider in consumers:
+                users = [provider]
+            yield from ((provider, user) for user in users)
+
+    def _unprovided(self, package: InstalledPackage, taken: Needs) -> Iterator[Pair]:
         """The pairs for what no installed package has. Unless it is required, it is optional."""
-        nobody, is_lacking = self._nobody, bool(consumer.others_than(self._installed))
+        is_lacking = bool(self._environment.lacked_by(package))
         libraries = tuple(need for need in taken.needs if not need.symbol)
         names = {need.module for need in libraries}
-        if rest := tuple(need for need in taken.needs if need.module not in names):
-            fit = judge(consumer, replace(taken, needs=rest), nobody.name, nobody.version, release)
-            if is_lacking or (fit.verdict != "fails" and modules_to_import(taken)):
-                yield Pair(package, None, consumer, replace(taken, needs=rest), fit)
+        rest = replace(
+            taken, needs=(*(n for n in taken.needs if n.module not in names),), unread=()
+        )
+        if rest.needs:
+            fit = self._by_import(package, rest)
+            if is_lacking or (fit.verdict != "fails" and modules_to_import(rest)):
+                yield Pair(package, None, rest, fit)
         findings = list(unprovided(package, libraries, is_lacking))
         self.notes += [each for each in findings if each.severity == "info"]
         if grave := [each for each in findings if each.severity != "info"]:
-            fit = Fit.of(nobody.name, nobody.version, grave)
-            yield Pair(package, None, consumer, Needs(libraries), fit)
+            yield Pair(package, None, Needs(libraries), Fit.of("", "", grave))
+        if taken.unread:
+            unread = Needs(unread=taken.unread)
+            yield Pair(package, None, unread, self._by_import(package, unread))
 
-    def _may_use(
-        self, unread: Iterable[Unread], providers: Sequence[InstalledPackage]
-    ) -> tuple[Unread, ...]:
-        """Those of the unread modules that may need something of a compiled one of `providers`."""
-        outlines = [self._outlines[each] for each in providers if each.binary_paths]
-        return tuple(u for u in unread if any(may_use(u, each) for each in outlines))
-
-    def _by_provider(self, package: InstalledPackage, consumer: Consumer) -> Shares:
-        others = [each for each in self._environment.packages if each is not package]
-        required = consumer.others_than([])
-        by_provider: Shares = defaultdict(list)
-        owners: dict[tuple[str, str], InstalledPackage] = {}
-        # A library's own need goes first: it has the search path, which its symbols then follow.
-        for need in sorted(
-            consumer.needs.needs, key=lambda each: (not each.module, bool(each.symbol))
-        ):
-            if not need.module:
-                provider = self._of_loose_symbol(need, package, owners, others, required)
-            elif (provider := owners.get((need.contract, need.module))) is None:
-                provider = owners[need.contract, need.module] = self._best(
-                    need, package, others, required
-                )
-            if provider is not None:
-                by_provider[provider].append(need)
-        for each in (each for each in others if canonicalize_name(each.name) in required):
-            if self._may_use(consumer.needs.unread, [each]):
-                by_provider.setdefault(each, [])
-        return by_provider
-
-    def _best(
-        self,
-        need: Need,
-        package: InstalledPackage,
-        others: Iterable[InstalledPackage],
-        required: set[str],
-    ) -> InstalledPackage:
-        """The package with the best claim: of equals, a compiled and required one."""
-        ranks = {}
-        for each in others:
-            name = canonicalize_name(each.name)
-            if rank := claim(need, self._outlines[each], required - {name}):
-                # What only a plug-in misses is not the fault of a stranger with a similar library.
-                is_optional = not need.symbol and not any(
-                    is_entry_point(package, u) for u in need.used_by
-                )
-                if name in required or not is_optional or self._is_met(need, each):
-                    ranks[each] = (rank, bool(each.module_paths), name in required)
-        return max(ranks, key=ranks.__getitem__, default=self._nobody)
-
-    def _of_loose_symbol(
-        self,
-        need: Need,
-        package: InstalledPackage,
-        owners: dict[tuple[str, str], InstalledPackage],
-        others: Sequence[InstalledPackage],
-        required: set[str],
-    ) -> InstalledPackage | None:
-        """The package that has, or should have, a symbol that names no library."""
-        homes = {name: owners.get((need.contract, name)) for name in need.libraries}
-        linked = [each for each in dict.fromkeys(homes.values()) if each]
-        if not need.libraries:
-            linked = [each for each in others if canonicalize_name(each.name) in required]
-        if owner := next((each for each in linked if claim(need, self._outlines[each], ())), None):
-            return owner
-        if self._nobody in linked or not need.libraries:
-            return None
-        anywhere = replace(need, libraries=())
-        if havers := [each for each in others if claim(anywhere, self._outlines[each], ())]:
-            # One that has it in a library of another name will have to have it in the right one.
-            lost = (
-                home
-                for name, home in homes.items()
-                if home in havers
-                and not self._is_met(replace(need, module=name, symbol="", kind=LIBRARY), home)
-            )
-            return next(lost, None)
-        contract = contract_named(need.contract)
-        suspects = []
-        for each in linked:
-            # The other installed libraries have been seen to lack it.
-            own = replace(need, libraries=tuple(n for n in homes if homes[n] in (each, None)))
-            offer = contract.load(self._outlines[each])
-            if contract.presume(own, [offer], "strong"):
-                # With no library to go by, only a likeness of names makes a claim possible.
-                suspects.append((contract.may_claim(anywhere, offer), each))
-        is_alike, best = max(suspects, key=lambda each: each[0], default=(False, None))
-        # A plain library may be a plug-in, whose program has the symbol.
-        is_entry = any(is_entry_point(package, user) for user in need.used_by)
-        return best if is_alike or is_entry else None
-
-    def _is_met(self, need: Need, provider: InstalledPackage) -> bool:
-        contract = contract_named(need.contract)
-        return not any(contract.fit(need, contract.load(self._outlines[provider])))
+    def _by_import(self, package: InstalledPackage, taken: Needs) -> Fit:
+        """The verdict with whatever has modules that no installer recorded, as an editable one."""
+        return assess_uses(
+            [(package, taken)], self._unrecorded, self._reader, compares_types=False
+        )[0]
 
     @cached_property
-    def _outlines(self) -> dict[InstalledPackage, Snapshot]:
-        packages = (*self._environment.packages, self._nobody)
-        return {each: self._snapshot(each, (), self._contracts) for each in packages}
-
-    def _imported(self, package: InstalledPackage, wanted: Collection[str]) -> Snapshot:
-        """The outline, with what importing the wanted modules shows."""
-        outline = self._outlines[package]
-        if not wanted:
-            return outline
-        found = self._snapshot(package, wanted, [each for each in self._contracts if each.imports])
-        return replace(found, contracts=outline.contracts | found.contracts)
-
-    def declared_types(self, package: InstalledPackage, taken: Needs) -> Snapshot:
-        """How an installed provider declares the types that these needs can reach."""
-        inspection = Inspection(
-            Provider(package.name), "declared", sorted(modules_to_import(taken))
-        )
-        importing = [each for each in self._contracts if each.imports]
-        return take_snapshot(package, self._environment.python, inspection, importing)
-
-    def _snapshot(
-        self, package: InstalledPackage, wanted: Collection[str], contracts: Iterable[Contract[Any]]
-    ) -> Snapshot:
-        settings = Provider(package.name, ignored_modules=(), import_timeout=IMPORT_TIMEOUT)
-        inspection = Inspection(
-            settings, "wanted" if wanted else "names", wanted, [self._environment.as_it_is]
-        )
-        return take_snapshot(package, self._environment.python, inspection, contracts)
+    def _unrecorded(self) -> Catalog:
+        nameless = replace(self._environment.packages[0], name="", version="", record=None)
+        return catalog_of_installed(self._project, replace(nameless, site_files=(), other_files=()))

@@ -1,37 +1,41 @@
 """The pip or conda command that fixes an environment."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 from itertools import islice, product
 
+from packaging.requirements import Requirement
 from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from abipin.artifacts.listing import ListedFile
-from abipin.compat.blame import IMPORT_FAILS
-from abipin.compat.pair import Consumer, judge
-from abipin.compat.snapshots import modules_to_import
-from abipin.compat.workers import attempt
+from abipin.compat.release_reader import ReleaseReader
 from abipin.config.model import Project
 from abipin.config.promises import promise
-from abipin.contracts import CONTRACTS
+from abipin.confirm.blame import IMPORT_FAILS
+from abipin.contracts import capable
+from abipin.contracts.capabilities import NumbersItsAbi
 from abipin.contracts.needs import unmet_extras
 from abipin.doctor.commands import install_command, pip_command, upgrade_command
-from abipin.doctor.environment import InstalledEnvironment, InstalledPackage
-from abipin.doctor.pairs import Pair
-from abipin.doctor.releases import ProviderReleases
+from abipin.doctor.environment import InstalledEnvironment
+from abipin.doctor.pairs import Pair, assess_uses
 from abipin.errors import AbipinError, NetworkError
-from abipin.progress import Progress
-from abipin.specs import admits, name_of
-from abipin.versions import reaches, version_or_none
+from abipin.packages.installed import UNKNOWN_VERSION, InstalledPackage
+from abipin.packages.package import Package
+from abipin.packages.requirements import wheel_pins
+from abipin.progress import progress
+from abipin.sources.catalog import Source
+from abipin.sources.catalogs import catalog_of_installed
+from abipin.sources.refs import choose_file
+from abipin.versions import reaches, release_version
 
 MAX_RELEASES_TRIED = 12
 
 
 @dataclass(frozen=True)
 class Remedy:
+    """A command that mends what one provider breaks."""
+
     provider: str | None
     command: str
     checked: bool  # whether the result was found to fit
@@ -39,7 +43,7 @@ class Remedy:
 
 
 def remedies(
-    project: Project, environment: InstalledEnvironment, pairs: Sequence[Pair], progress: Progress
+    project: Project, environment: InstalledEnvironment, pairs: Sequence[Pair]
 ) -> list[Remedy]:
     """A command for each provider that breaks something, which suits its other consumers too."""
     broken = [pair for pair in pairs if pair.fit.breaks or _is_refused(pair)]
@@ -47,20 +51,19 @@ def remedies(
     found = [
         _RemedySearch(
             project, environment, provider, [each for each in pairs if each.provider is provider]
-        ).remedy(progress)
+        ).remedy()
         for provider in providers.values()
     ]
-    installed = [package.name for package in environment.packages]
     for pair in {pair.package: pair for pair in broken if not pair.provider}.values():
         consumer = pair.package
-        if lacking := pair.consumer.others_than(installed):
+        if lacking := environment.lacked_by(consumer):
             # micromamba does not look at what an installed package requires.
-            specs = (e for e in consumer.depends or () if canonicalize_name(name_of(e)) in lacking)
+            specs = consumer.pins().on(*lacking).depends if consumer.record else ()
             command = install_command(
                 environment, consumer, [f"{consumer.name}=={consumer.version}", *specs]
             )
             found.append(Remedy(None, command, False, f"Installs what {consumer.label} requires."))
-        elif unmet := _unmet_pins(environment, [consumer], environment.packages):
+        elif unmet := _unmet_pins([consumer], environment.packages):
             note = f"Installs what {consumer.label} requires."
             found.append(Remedy(None, install_command(environment, consumer, unmet), False, note))
         else:
@@ -70,20 +73,12 @@ def remedies(
 
 
 def _unmet_pins(
-    environment: InstalledEnvironment,
     consumers: Sequence[InstalledPackage],
     providers: Sequence[InstalledPackage],
 ) -> list[str]:
     pairs = product(consumers, providers)
-    pins = (
-        pin for each, provider in pairs for pin in each.unmet_pins(provider, environment.python)
-    )
+    pins = (pin for each, provider in pairs for pin in each.unmet_pins(provider))
     return list(dict.fromkeys(pins))
-
-
-def _with_only(pair: Pair) -> Consumer:
-    """The consumer as if it needed nothing of any other package."""
-    return replace(pair.consumer, needs=pair.taken)
 
 
 def _is_refused(pair: Pair) -> bool:
@@ -103,16 +98,18 @@ class _RemedySearch:
         pairs: list[Pair],
     ) -> None:
         self._environment, self._provider, self._pairs = environment, provider, pairs
-        self._releases = ProviderReleases(project, environment.python, provider)
-        self._project = self._releases.project
-        self._installed = version_or_none(provider.version)
-        self._unmet = _unmet_pins(environment, environment.packages, [provider])
+        self._catalog = catalog_of_installed(project, provider)
+        self._project = self._catalog.project
+        self._installed = release_version(provider.version)
+        self._unmet = _unmet_pins(environment.packages, [provider])
         self._names = tuple(map(canonicalize_name, self._project.provider.names))
 
-    def remedy(self, progress: Progress) -> Remedy:
+    def remedy(self) -> Remedy:
         provider, installed = self._provider, self._installed
-        is_strangers = provider.is_local and provider.channel is None and not self._project.lines
-        if installed is None or is_strangers:
+        is_strangers = (
+            provider.is_local and provider.channel is None and not self._project.is_configured
+        )
+        if provider.version == UNKNOWN_VERSION or is_strangers:
             return self._rebuild(f"{provider.name} is not from an index")
         # Where only a real import showed the fault, reading another release settles nothing.
         if any(each.rule == IMPORT_FAILS for pair in self._pairs for each in pair.fit.findings):
@@ -120,7 +117,7 @@ class _RemedySearch:
                 return self._rebuild(f"Its requirements admit {provider.label}")
             return self._unchecked(installed, "as only a real import shows the fault")
         try:
-            fitting = self._fitting_release(installed, progress)
+            fitting = self._fitting_release(installed)
         except AbipinError:
             return self._unchecked(installed, "as the releases are out of reach")
         if fitting is None:
@@ -131,61 +128,46 @@ class _RemedySearch:
             note += f" It is of another major version than the installed {installed}."
         return Remedy(provider.name, self._command(fitting), True, note)
 
-    def _fitting_release(self, installed: Version, progress: Progress) -> Version | None:
-        modules = {name for pair in self._pairs for name in modules_to_import(pair.taken)}
-        contracts = {name for pair in self._pairs for name in pair.taken.contracts}
-        files = self._files()
+    def _fitting_release(self, installed: Version) -> Version | None:
+        files, uses = self._files(), [(pair.package, pair.taken) for pair in self._pairs]
+        compares_types = any(pair.fit.binding for pair in self._pairs)
+        reader = ReleaseReader()
         for version in islice(_search_order(list(files), installed), MAX_RELEASES_TRIED):
             progress(f"Trying {self._provider.name} {version}", stage=True)
-            release = (self._provider.name, str(version))
-            candidate = self._releases.candidate(files[version])
-            read = partial(candidate.snapshot, modules) if modules else candidate.outline
-            snapshot = attempt(partial(read, contracts))
-            if isinstance(snapshot, NetworkError):
-                raise snapshot
-            fits = (
-                self._releases.with_declarations(
-                    pair,
-                    judge(_with_only(pair), pair.taken, *release, snapshot),
-                    partial(candidate.declarations, modules, contracts),
-                )
-                for pair in self._pairs
-            )
-            if all(fit.verdict == "ok" for fit in fits):
+            catalog = self._catalog.with_only(files[version])
+            fits = assess_uses(uses, catalog, reader, compares_types=compares_types)
+            if all(fit.verdict == "ok" and not fit.is_doubted for fit in fits):
                 return version
+            if error := next((e for e in reader.errors if isinstance(e, NetworkError)), None):
+                raise error
         return None
 
-    def _files(self) -> dict[Version, ListedFile]:
+    def _files(self) -> dict[Version, Package]:
         """The usable releases that every installed package's requirements admit."""
-        project, listed, selection = self._project, self._releases.listed, self._releases.selection
-        if isinstance(listed, AbipinError):
-            raise listed
-        files, required = {}, self._required()
-        entries = (each for package in self._environment.packages for each in package.depends or ())
-        pins = [each for each in entries if name_of(each) == self._provider.name]
-        for release in listed:
-            version, file = version_or_none(release.version), release.file_for(selection)
-            if version is None or file is None or release.yanked or version.is_prerelease:
-                continue
-            is_admitted = version in required and all(
-                admits(each, release.version) for each in pins
-            )
-            if is_admitted and not project.is_broken(version):
-                files[version] = file
-        return files
+        listed, required = Source.of(self._catalog.around(self._provider)), self._required()
+        pins = [e.pins().on(self._provider.name) for e in self._environment.packages if e.record]
+        return {
+            version: file
+            for version, files in listed.files.items()
+            if (file := choose_file(files, self._catalog.selection)) and not file.yanked
+            if not (version.is_prerelease or self._project.is_broken(version))
+            if required.contains(version, prereleases=True)
+            and all(each.admits(version) for each in pins)
+        }
 
     def _required(self) -> SpecifierSet:
         required = SpecifierSet()
         for package in self._environment.packages:
-            for each in package.requirements(self._environment.python):
-                if canonicalize_name(each.name) in self._names and package.name not in self._names:
-                    required &= each.specifier
+            pins = wheel_pins(package.requirements(), package.platform, package.python)
+            if package.name not in self._names:
+                for entry in pins.on(*self._names).depends:
+                    required &= Requirement(entry).specifier
         return required
 
     def _bounds(self) -> SpecifierSet:
         """What the consumers' binaries show of a release that fits, with none at hand."""
         bounds = SpecifierSet()
-        for pair, contract in product(self._pairs, CONTRACTS):
+        for pair, contract in product(self._pairs, capable(NumbersItsAbi)):
             needs = pair.taken.of(contract.name)
             bounds &= ",".join(contract.bounds(needs, pair.fit.findings, self._provider.version))
         return bounds

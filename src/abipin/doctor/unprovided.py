@@ -1,22 +1,15 @@
 """Libraries that no installed package provides. The host's own are never looked at."""
 
-import re
 from collections.abc import Iterator, Sequence
 
-from abipin.artifacts.modules import is_a_test
-from abipin.contracts.native.fit import LIBRARY_MISSING
-from abipin.contracts.native.names import is_given
+from abipin.compat.attribution.across_packages import is_entry_point
+from abipin.contracts import capable
+from abipin.contracts.capabilities import LinksLibraries
 from abipin.contracts.needs import Need
-from abipin.doctor.environment import InstalledPackage
-from abipin.findings import Finding, unknown
+from abipin.findings import LIBRARY_MISSING, Finding, unknown
+from abipin.packages.installed import InstalledPackage
+from abipin.packages.modules import is_a_test
 from abipin.text import some_of
-
-_PROGRAM = re.compile(r"(Library/)?bin/[^/]+|lib/[^/]+")
-
-
-def is_entry_point(package: InstalledPackage, user: str) -> bool:
-    """Whether it is a module, a program or a public library, and so no mere plug-in."""
-    return user in package.extension_modules or bool(_PROGRAM.fullmatch(user))
 
 
 def unprovided(
@@ -26,7 +19,11 @@ def unprovided(
     labels = [package.module_paths.get(path, path.lstrip("/")) for path in package.binary_paths]
     labels = [each for each in labels if not is_a_test(each)]
     entries = {each for each in labels if is_entry_point(package, each)} or set(labels)
-    for library in sorted({need.module for need in needs if not is_given(need.module, "wheel")}):
+    linking = capable(LinksLibraries)
+    lacking = {
+        n.module for n in needs if not any(each.is_of_the_system(n.module) for each in linking)
+    }
+    for library in sorted(lacking):
         own = [need for need in needs if need.module == library]
         users = sorted({user for need in own for user in need.used_by})
         cause = f"{some_of(users, 1)} needs {library}, which no installed package provides"

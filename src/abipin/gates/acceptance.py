@@ -9,13 +9,12 @@ from packaging.version import Version
 from abipin.cache import cache_key
 from abipin.config.model import Acceptance, Break, Project
 from abipin.config.promises import breaks_between
-from abipin.findings import ABI_RULES, UNKNOWN, Finding, Severity
+from abipin.findings import ABI_RULES, LISTED_BROKEN, UNKNOWN, Finding, Severity
 from abipin.text import some_of
 from abipin.versions import version_or_none
 
 STALE = "stale-acceptance"
 UNSEEN = "unseen-break"
-LISTED_BROKEN = "listed-broken"
 
 
 def accept(

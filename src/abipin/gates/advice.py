@@ -8,8 +8,7 @@ from packaging.version import Version
 
 from abipin.config.model import Break, Project
 from abipin.config.promises import PLACEHOLDER_REASON, promise
-from abipin.findings import ABI_RULES, Finding
-from abipin.gates.acceptance import LISTED_BROKEN
+from abipin.findings import ABI_RULES, LISTED_BROKEN, Finding
 from abipin.versions import reaches, version_or_none
 
 # With more symbols than this, nearly every consumer is hit, and a boundary is the honest entry.

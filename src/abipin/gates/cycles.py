@@ -3,16 +3,17 @@
 from collections import deque
 from collections.abc import Iterator, Mapping, Sequence
 
-from abipin.contracts.snapshot import is_private
 from abipin.findings import Finding
 from abipin.gates.candidate import GateInput
+from abipin.packages.modules import is_private
 
 RULE = "import-cycle"
 
 
 def check(candidate: GateInput) -> Iterator[Finding]:
+    """A finding for each circle of extension modules that import each other."""
     # A Python package and its submodules refer to each other as a matter of course.
-    compiled = {name: each for name, each in candidate.snapshot.modules.items() if each.compiled}
+    compiled = {name: each for name, each in candidate.offer.modules.items() if each.compiled}
     graph = {name: [to for to in each.imports if to in compiled] for name, each in compiled.items()}
     for cycle in cycles(graph):
         yield Finding(

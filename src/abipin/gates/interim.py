@@ -11,9 +11,10 @@ from packaging.version import Version
 
 from abipin.config.promises import breaks_between
 from abipin.contracts import has_binaries
-from abipin.contracts.snapshot import NOT_IMPORTED, Snapshot
+from abipin.contracts.cython.model import NOT_IMPORTED
 from abipin.findings import UNKNOWN, Finding
 from abipin.gates.candidate import GateInput
+from abipin.packages.snapshot import Snapshot
 from abipin.text import some_of
 
 UNDONE = "break-undone"

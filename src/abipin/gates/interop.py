@@ -6,18 +6,18 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
-from abipin.artifacts import archives
-from abipin.artifacts.artifact import Artifact
-from abipin.artifacts.refs import PackageRef, Selection, release_files
 from abipin.cache import cache_get, cache_key, cache_put
 from abipin.contracts.cython.declarations import Declarations, Declared
 from abipin.contracts.cython.sources import is_cython_source
-from abipin.contracts.snapshot import Snapshot
 from abipin.errors import AbipinError, NotFoundError
 from abipin.files import scratch_folder, write_atomic
 from abipin.findings import Finding, unknown
 from abipin.gates.candidate import GateInput
+from abipin.packages import archives
+from abipin.packages.package import Artifact
+from abipin.packages.snapshot import Snapshot
 from abipin.platforms import host_platform, host_python
+from abipin.sources.refs import PackageRef, Selection, release_files
 from abipin.text import some_of
 from abipin.toolchain.compilers import (
     compile_cxx,
@@ -77,6 +77,7 @@ class _Compiler:
 
 
 def check(candidate: GateInput) -> list[Finding]:
+    """A finding for each cimported type that C++ does not take for the native header's."""
     project, version = candidate.project, candidate.version
     subjects = list(_subjects(candidate))
     if not subjects:
@@ -124,11 +125,11 @@ def _artifact(candidate: GateInput) -> Artifact:
 
 def _subjects(candidate: GateInput) -> Iterator[tuple[str, str, list[Declared]]]:
     """Each module to try, its header, and its enums, structs and handles."""
-    declarations = Declarations(candidate.snapshot)
+    declarations = Declarations(candidate.offer)
     for interop in candidate.project.interop:
         offered = {module: list(declarations.offered(module)) for module in interop.modules}
         for module, declared in offered.items():
-            if (pxd := candidate.snapshot.pxds.get(module)) and pxd.error:
+            if (pxd := candidate.offer.pxds.get(module)) and pxd.error:
                 raise AbipinError(f"{pxd.error}", "fix that file")
             types = [
                 each

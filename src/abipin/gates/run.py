@@ -5,25 +5,25 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from abipin.artifacts.archives import CONDA_SUFFIXES
-from abipin.artifacts.history import Published
-from abipin.artifacts.refs import Ref, Selection
-from abipin.artifacts.releases import provider_releases
 from abipin.compat.diff import broken_promise
-from abipin.compat.snapshots import locate_release, saved_path, snapshot_like, snapshot_of_file
+from abipin.compat.snapshots import snapshot_like, snapshot_of_file
 from abipin.config.model import Line
 from abipin.config.promises import require_reasons
 from abipin.contracts import has_binaries
-from abipin.contracts.snapshot import Snapshot
 from abipin.errors import AbipinError
 from abipin.findings import Finding, exit_code, unknown
-from abipin.gates import acceptance, baselines, cycles, imports, interop, sonames
+from abipin.gates import acceptance, comparison, cycles, imports, interop, sonames
 from abipin.gates.acceptance import declarations_of
 from abipin.gates.advice import advise
 from abipin.gates.candidate import GateInput
 from abipin.manifest import GateBasis
+from abipin.packages.archives import CONDA_SUFFIXES
+from abipin.packages.snapshot import SavedSnapshot, Snapshot
 from abipin.process import redact
-from abipin.progress import Progress, silent
+from abipin.progress import progress
+from abipin.sources.baseline import Published
+from abipin.sources.refs import Ref, Selection
+from abipin.sources.releases import locate_release, provider_releases
 from abipin.text import sentence, under
 from abipin.versions import parse_version
 
@@ -50,35 +50,48 @@ class GateResult:
 
     @property
     def emulator(self) -> str | None:
+        """What the candidate was imported under, if not natively."""
         return self.snapshot.emulator
 
     @property
     def basis(self) -> GateBasis:
+        """What the verdict was made from, by which it can later be told to be stale."""
         return GateBasis(self.baseline, self.successor, self.declarations, self.interim)
 
     @property
     def exit_code(self) -> int:
+        """1 if something breaks, else 2 if something could not be checked, else 0."""
         return exit_code(self.findings)
 
     @property
     def title(self) -> str:
+        """The candidate, its baseline and its cell, as a heading."""
         others = " and ".join(filter(None, (self.baseline, *self.interim, self.successor)))
         against = f" against {others}" if others else ""
         cell = f"{self.platform}, Python {self.python}{under(self.emulator)}"
         return f"{self.name} {self.version}{against} ({cell})"
 
 
+@dataclass(frozen=True)
+class GateOptions:
+    """How a person may have the gates run. A release always takes the defaults."""
+
+    baseline: Ref | None = None  # in place of the one that the history gives
+    accept: bool = True  # whether what abipin.toml declares and accepts counts
+    private: bool = False  # whether changes in private modules count
+
+
+DEFAULT_OPTIONS = GateOptions()
+
+
 def gate(
     candidate: Ref,
     selection: Selection,
-    *,
-    baseline: Ref | None = None,
-    accept: bool = True,
-    private: bool = False,
+    options: GateOptions = DEFAULT_OPTIONS,
     published: Published | None = None,
-    progress: Progress = silent,
 ) -> GateResult:
     """Run every gate on a release, by the project that describes it or else by defaults."""
+    baseline, accept, private = options.baseline, options.accept, options.private
     if accept:
         require_reasons(selection.project)
     progress(f"Importing {candidate.name if isinstance(candidate, Path) else candidate}")
@@ -88,15 +101,15 @@ def gate(
         cause = f"{subject.snapshot.label} has no binary and no .pxd, so nothing was gated."
         findings.append(unknown(None, cause, "Name the package that holds the binaries."))
     progress("Comparing with the baseline")
-    neighbours = baselines.Neighbours()
+    neighbours = comparison.Neighbours()
     if baseline is not None:
-        neighbours = baselines.Neighbours(snapshot_like(baseline, subject.snapshot, selection))
+        neighbours = comparison.Neighbours(snapshot_like(baseline, subject.snapshot, selection))
     try:
         if baseline is None:
-            neighbours = baselines.published_neighbours(
+            neighbours = comparison.published_neighbours(
                 subject, published or _beside(candidate, subject, selection)
             )
-        findings += baselines.check(subject, neighbours, private)
+        findings += comparison.check(subject, neighbours, private)
     except AbipinError as error:
         findings.append(_could_not_run("The comparison with the baseline", error))
     for rule, check in GATES.items():
@@ -141,7 +154,7 @@ def _gate_input(ref: Ref, selection: Selection) -> GateInput:
     if not project.lines:
         project = dataclasses.replace(project, lines={str(version.major): Line()})
     project.line(version)  # raises for a version that is in no line
-    return GateInput(project, version, snapshot, None if saved_path(file) else file)
+    return GateInput(project, version, snapshot, None if isinstance(file, SavedSnapshot) else file)
 
 
 def _could_not_run(what: str, error: AbipinError) -> Finding:

@@ -11,11 +11,12 @@ SEEN = "sonames-seen"
 
 
 def check(candidate: GateInput) -> Iterator[Finding]:
+    """A finding for each library name in the candidate that its line does not allow."""
     table = candidate.line.sonames
     if not table:
         return
     seen = set()
-    for module, names in candidate.snapshot.libraries.items():
+    for module, names in candidate.offer.libraries.items():
         for name in names:
             for pattern, allowed in table.items():
                 if (library := _library_in(name, pattern)) is None:

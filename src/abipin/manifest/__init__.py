@@ -82,6 +82,7 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
 
     @property
     def failed(self) -> tuple[Check, ...]:
+        """The checks that it failed."""
         return tuple(check for check in self.checks if check.status == "failed")
 
     def serves(self, cell: Cell) -> bool:
@@ -94,15 +95,15 @@ class Entry(msgspec.Struct, frozen=True, kw_only=True):
         return self.run_exports is not None and not set(promised) <= set(self.run_exports)
 
 
-class PackageFile(Protocol):
-    """An entry, or a file as an index or a channel lists it."""
+class NamedFile(Protocol):
+    """What a withdrawal can name a file by: an `Entry` has it, and so has a `Package`."""
 
     @property
     def kind(self) -> Kind: ...
     @property
-    def filename(self) -> str: ...
-    @property
     def version(self) -> str: ...
+    @property
+    def filename(self) -> str: ...
     @property
     def build(self) -> str: ...
     @property
@@ -117,7 +118,8 @@ class Withdrawal(msgspec.Struct, frozen=True):
     build: str | None = None
     provider: str = ""  # whose it is; the destination fills this in
 
-    def covers(self, file: PackageFile) -> bool:
+    def covers(self, file: NamedFile) -> bool:
+        """Whether a file is among those that are withdrawn."""
         conda_names = (file.build, str(file.build_number)) if file.kind == "conda" else ()
         in_build = self.build in (None, file.filename, *conda_names)
         return in_build and same_version(self.version, file.version)
@@ -188,9 +190,11 @@ class Manifest(msgspec.Struct, frozen=True):
         return whole.with_withdrawals([*own, *theirs]).with_project(project)
 
     def of_version(self, version: object) -> list[Entry]:
+        """The entries of one release."""
         return [entry for entry in self.entries if same_version(entry.version, str(version))]
 
-    def withdrawal_of(self, file: PackageFile) -> Withdrawal | None:
+    def withdrawal_of(self, file: NamedFile) -> Withdrawal | None:
+        """The withdrawal that covers a file, if there is one."""
         return next((each for each in self.withdrawals if each.covers(file)), None)
 
     def with_entries(self, entries: Iterable[Entry]) -> "Manifest":
@@ -199,6 +203,7 @@ class Manifest(msgspec.Struct, frozen=True):
         return msgspec.structs.replace(self, entries=tuple(by_key[key] for key in sorted(by_key)))
 
     def with_withdrawals(self, withdrawals: Iterable[Withdrawal]) -> "Manifest":
+        """The manifest with these withdrawals in place of its own."""
         ordered = sorted(
             set(withdrawals), key=lambda each: (each.provider, each.version, each.build or "")
         )
@@ -225,6 +230,7 @@ def decode_manifest(
 
 
 def encode_manifest(manifest: Manifest) -> bytes:
+    """The manifest as the JSON that is stored."""
     return msgspec.json.format(msgspec.json.encode(manifest), indent=2) + b"\n"
 
 
@@ -236,4 +242,5 @@ def read_manifest(path: Path, context: ManifestContext | None = None) -> Manifes
 
 
 def write_manifest(path: Path, manifest: Manifest) -> bool:
+    """Store a manifest. Returns whether that changed the file."""
     return write_atomic(path, encode_manifest(manifest))

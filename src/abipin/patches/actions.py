@@ -43,6 +43,7 @@ def expand(text: str, record: Record, subdir: str, old: str | None = None) -> st
 
 
 def mentions(text: str, name: str) -> bool:
+    """Whether a rule's text uses the placeholder $name."""
     return f"${name}" in text or f"${{{name}}}" in text
 
 
@@ -59,6 +60,7 @@ def _value(name: str, record: Record) -> str:
 
 
 def compile_action(clause: Clause) -> RecordEdit:
+    """The function that does one clause of a rule's `then` to a record."""
     if clause.key not in ACTIONS:
         raise ClauseError(
             f"unknown action '{clause.key}'; {suggest(clause.key, ACTIONS, REMOVE_IT)}"

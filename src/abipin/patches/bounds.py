@@ -14,6 +14,7 @@ _STANDARD_PIN = re.compile(_LOWER + r",<(?P<upper>\d+(?:\.\d+)*)a0")
 
 @functools.cache
 def pep440(text: str) -> Version:
+    """A version as conda-forge's engine parses it."""
     try:
         return Version(text)
     except (InvalidVersion, ValueError):
@@ -24,10 +25,12 @@ def pep440(text: str) -> Version:
 
 
 def first_field(entry: str) -> str:
+    """The package name at the start of an entry."""
     return entry.partition(" ")[0]
 
 
 def relaxed(entry: str, max_pin: str | None) -> str:
+    """An exact pin turned into a range, as `relax_exact` does it."""
     name, *rest = entry.split(" ")
     if len(rest) != 2 or rest[0].startswith(("==", "!=", "<", ">")):
         return entry
@@ -37,6 +40,7 @@ def relaxed(entry: str, max_pin: str | None) -> str:
 
 @functools.cache
 def tightened(entry: str, max_pin: str | None, upper_bound: str | None) -> str:
+    """An entry with its cap lowered, as `tighten_depends` does it."""
     name, *rest = entry.split(" ")
     if len(rest) in (1, 2):
         if pin := _FLOOR_ONLY.fullmatch(rest[0]):
@@ -54,6 +58,7 @@ def tightened(entry: str, max_pin: str | None, upper_bound: str | None) -> str:
 
 @functools.cache
 def loosened(entry: str, max_pin: str | None, upper_bound: str | None) -> str:
+    """An entry with its cap raised, as `loosen_depends` does it."""
     name, *rest = entry.split(" ")
     pin = _STANDARD_PIN.fullmatch(rest[0]) if len(rest) in (1, 2) else None
     if not pin:
@@ -120,6 +125,7 @@ def _version(pieces: list[str]) -> Version:
 
 
 def successor(piece: str, version: str) -> str:
+    """The number after one piece of a version. Raises if the piece is no number."""
     try:
         return str(int(piece) + 1)
     except ValueError:

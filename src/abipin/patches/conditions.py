@@ -27,6 +27,7 @@ CONDITION_KEYS = frozenset(
 
 
 def compile_condition(clause: Clause, subdir: str) -> Test:
+    """The function that tests a record against one clause of a rule's `if`."""
     key = clause.key.removeprefix("not_")
     test = _test(key, clause.value, subdir)
     return test if key == clause.key else lambda record, filename: not test(record, filename)
@@ -42,6 +43,7 @@ def compile_for(record: Record, clause: Clause, subdir: str) -> Test:
 
 
 def is_version_glob(value: str) -> bool:
+    """Whether a `version` condition is a pattern, and not a version."""
     return not set(value).isdisjoint("*?[]()")
 
 
@@ -95,6 +97,7 @@ def _comparison(field: str, compare: Callable[[Any, Any], bool], value: Any) -> 
 
 
 def features_of(record: Record) -> list[str]:
+    """The names in a record's `features`."""
     features = record.get("track_features", "")
     if not isinstance(features, str):
         shown = "null" if features is None else "not text"

@@ -46,10 +46,12 @@ def entry_changes(before: Record, after: Record) -> tuple[tuple[str, ...], tuple
 
 
 def signed_lines(removed: Iterable[str], added: Iterable[str]) -> list[str]:
+    """Entries as the lines of a diff: the removed ones, and then the added."""
     return [*(f"- {line}" for line in removed), *(f"+ {line}" for line in added)]
 
 
 def diff_text(groups: Sequence[ChangeGroup]) -> str:
+    """A patch's changes as text, with a summary."""
     blocks = []
     for group in groups:
         lines = [*signed_lines(group.removed, group.added), *(f"  {name}" for name in group.files)]
@@ -59,6 +61,7 @@ def diff_text(groups: Sequence[ChangeGroup]) -> str:
 
 
 def diff_markdown(groups: Sequence[ChangeGroup]) -> str:
+    """A patch's changes as Markdown."""
     blocks = [diff_summary(groups)]
     for group in groups:
         blocks += [
@@ -70,6 +73,7 @@ def diff_markdown(groups: Sequence[ChangeGroup]) -> str:
 
 
 def diff_summary(groups: Sequence[ChangeGroup]) -> str:
+    """How many files a patch changes, and in how many ways."""
     files = sum(len(group.files) for group in groups)
     if not files:
         return NO_CHANGES
@@ -77,6 +81,7 @@ def diff_summary(groups: Sequence[ChangeGroup]) -> str:
 
 
 def code_span(text: str) -> str:
+    """Any text as a Markdown code span."""
     ticks = backticks(text)
     padding = " " if "`" in text else ""
     return f"{ticks}{padding}{one_line(text)}{padding}{ticks}"

@@ -39,10 +39,12 @@ class RecordChange:
 
     @property
     def before(self) -> Record:
+        """The record before the first rule changed it."""
         return self.steps[0].before
 
     @property
     def after(self) -> Record:
+        """The record after the last rule changed it."""
         return self.steps[-1].after
 
 

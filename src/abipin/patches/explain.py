@@ -57,6 +57,7 @@ def explain_file(
 
 
 def explain(rules: Sequence[Rule], record: Record, subdir: str, filename: str) -> Explanation:
+    """What each rule does to one record, or why it does nothing."""
     check_record(record, file_key(subdir, filename))
     outcomes, current = [], record
     for rule in rules:
@@ -79,6 +80,7 @@ def explain(rules: Sequence[Rule], record: Record, subdir: str, filename: str) -
 
 
 def explanation_lines(explanation: Explanation) -> list[str]:
+    """An explanation as lines of text."""
     lines = [f"{explanation.file} is {'changed' if explanation.changed else 'not changed'}."]
     for outcome in explanation.outcomes:
         lines.append(f"  {outcome.rule}: {outcome.reason or 'changes it'}")

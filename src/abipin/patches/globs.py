@@ -24,6 +24,7 @@ def listed(value: Any) -> list[Any]:
 
 
 def globs_of(value: Any) -> list[str]:
+    """A condition's value, be it one glob or a list, as a list."""
     return [str(item) for item in listed(value)]
 
 
@@ -51,6 +52,7 @@ def matcher(glob: str) -> Matcher:
 
 
 def any_matcher(globs: list[str]) -> Matcher:
+    """The function that tells whether a text matches any of the globs."""
     if len(globs) == 1:
         return matcher(globs[0])
     literals = {glob for glob in globs if literal_prefix(glob) == glob}

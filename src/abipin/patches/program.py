@@ -41,6 +41,7 @@ class Program:
         return None
 
     def edited(self, record: Record, filename: str) -> Record:
+        """The record after the rule's actions. The given one does not change."""
         draft = record.copy()
         for clause, edit in self.edits:
             try:
@@ -69,4 +70,5 @@ class Program:
 
 
 def is_plain_name(clause: Clause) -> bool:
+    """Whether a clause asks for one package by its exact name."""
     return clause.key == "name" and bool(_PLAIN_NAME.fullmatch(str(clause.value)))

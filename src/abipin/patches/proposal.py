@@ -43,6 +43,7 @@ class Scope:
 
     @property
     def sentence(self) -> str:
+        """What was looked at, for the text of the pull request."""
         only = f", and looked only at {', '.join(map(code_span, self.globs))}"
         return f"abipin read the repodata of {', '.join(self.subdirs)}{only if self.globs else ''}."
 

@@ -91,6 +91,7 @@ def wrong_time_unit(key: str, value: Any) -> str | None:
 
 
 def load_file(path: Path) -> list[Rule]:
+    """The rules in one YAML file."""
     return parse_rules(read_text(path, MAX_RULE_FILE_BYTES), str(path))
 
 

@@ -6,16 +6,16 @@ from packaging.version import Version
 
 from abipin.errors import RefusedError
 from abipin.files import scratch_folder
-from abipin.pipeline.prepare import BuildOptions, prepare
+from abipin.pipeline.cell import BuildOptions
+from abipin.pipeline.prepare import prepare
 from abipin.platforms import NOARCH, Cell, python_order
-from abipin.progress import Progress
 from abipin.publish.destination import Destination
 from abipin.publish.outdir import pythons_tried
 from abipin.publish.upload import gated_files
 from abipin.toolchain.runners import can_run
 
 
-def try_in_every_cell(destination: Destination, version: Version, progress: Progress) -> None:
+def try_in_every_cell(destination: Destination, version: Version) -> None:
     """Try the copy that will be published in the cells that have tried only their own."""
     copies = destination.out.copies(version)
     for file in destination.out.staged(version):
@@ -37,6 +37,6 @@ def try_in_every_cell(destination: Destination, version: Version, progress: Prog
         options = BuildOptions(kinds=("wheel",), cells=tuple(cells))
         with scratch_folder() as folder:
             shutil.copyfile(file.path, folder / entry.filename)
-            prepared = prepare(destination, version, folder, (), options, progress)
+            prepared = prepare(destination, version, folder, (), options)
         if prepared.refusal:
             raise prepared.refusal

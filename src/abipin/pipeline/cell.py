@@ -9,10 +9,6 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 from packaging.version import Version
 
-from abipin.artifacts.artifact import Artifact
-from abipin.artifacts.history import History, Published, line_history
-from abipin.artifacts.listing import as_listed
-from abipin.artifacts.refs import Selection
 from abipin.building.conda import plan_conda_build
 from abipin.building.origins import Origin
 from abipin.building.recipes import Builder
@@ -23,15 +19,18 @@ from abipin.config.promises import run_exports
 from abipin.errors import AbipinError, NotFoundError, RefusedError
 from abipin.gates.run import gate
 from abipin.manifest import KINDS, Check, Entry, Kind
+from abipin.packages.package import Artifact
 from abipin.pipeline.prepared import Prepared
 from abipin.pipeline.readiness import Publishing
 from abipin.pipeline.rehearsal import rehearse
-from abipin.pipeline.served import install_options
+from abipin.pipeline.trial_sources import install_options
 from abipin.platforms import NOARCH, Cell, python_order
-from abipin.progress import Progress
+from abipin.progress import progress
 from abipin.publish.destination import Destination
 from abipin.publish.outdir import OutputDir, pythons_tried
 from abipin.publish.snapshots import stage_snapshot
+from abipin.sources.baseline import History, Published, line_history
+from abipin.sources.refs import Selection
 from abipin.toolchain.trees import Tree
 from abipin.trials.dependents import check_dependents
 from abipin.trials.installs import INSTALLS, MetapackageWaits, is_uninstallable
@@ -71,19 +70,21 @@ class CellRun:
     matrix: Sequence[Cell]
     options: BuildOptions
     prepared: Prepared
-    progress: Progress
     staging: threading.Lock  # held to read or change what is staged, which other cells do too
 
     @property
     def project(self) -> Project:
+        """The project that is being released."""
         return self.destination.project
 
     @property
     def out(self) -> OutputDir:
+        """The output folder that files are staged in."""
         return self.destination.out
 
     @functools.cached_property
     def history(self) -> Published:
+        """The releases that the destination has published."""
         return self.destination.history()
 
     def unstage(self, metapackage: bool) -> None:
@@ -142,7 +143,7 @@ class CellRun:
         if (baseline := history.baseline(self.version)) is None:
             return
         builds = planned_builds(binaries, self.cell.python, history)
-        rehearsal = rehearse(self.project, binaries, baseline, self.cell, builds, self.progress)
+        rehearsal = rehearse(self.project, binaries, baseline, self.cell, builds)
         self.prepared.rehearsal = rehearsal
         if rehearsal and rehearsal.status == "warning" and not self.destination.is_embedded:
             raise AbipinError(rehearsal.outcome.rstrip("."))
@@ -153,7 +154,7 @@ class CellRun:
             )
 
     def _wheels(self, names: Sequence[str]) -> list[Artifact]:
-        self.progress(f"Getting the wheels for {self.cell}")
+        progress(f"Getting the wheels for {self.cell}")
         if isinstance(self.origin, Tree):
             return [self._wheel_from_source(name, self.origin) for name in names]
         for name in set(names) - set(self.origin.files):
@@ -176,7 +177,7 @@ class CellRun:
             self._note_if_changed(entry, build.key, "source", "release a new version")
             return self.out.copy_of(entry) or self._served_wheel(entry)
         build = self._shared_build(build) or build
-        self.progress(f"Building the wheel of {name} for {build.cell}", stage=True)
+        progress(f"Building the wheel of {name} for {build.cell}", stage=True)
         self.prepared.add_notes(build.notes)
         wheel = build.run(self.out.log_file(self.version, self.cell, name))
         if not same_version(wheel.version, str(self.version)):
@@ -193,17 +194,17 @@ class CellRun:
             other = dataclasses.replace(build, cell=cell)
             if was_built(other.key):
                 wheel = other.run(self.out.log_file(self.version, cell, build.name))
-                if as_listed(wheel).fits(self.cell.platform, self.cell.python):
+                if wheel.fits(self.cell.platform, self.cell.python):
                     return other
         return None
 
     def _gated(self, binaries: Artifact) -> list[Check]:
         project, cell = self.project, self.cell
-        self.progress(f"Gating {binaries.name} {binaries.version} for {cell}", stage=True)
+        progress(f"Gating {binaries.name} {binaries.version} for {cell}", stage=True)
         selection = Selection(cell.python, cell.platform, project.provider.channels, project)
-        result = gate(binaries.path, selection, published=self.history, progress=self.progress)
+        result = gate(binaries.path, selection, published=self.history)
         gates = self.prepared.add_gate(cell, binaries.filename, result, project.file)
-        self.progress("Checking the published consumers")
+        progress("Checking the published consumers")
         dependents = check_dependents(project, binaries, cell.python)
         dependents = (replace(each, emulator=result.emulator) for each in dependents)
         return [gates, *self.prepared.add_checks(cell, binaries, dependents)]
@@ -227,7 +228,7 @@ class CellRun:
             on_disk = [self.out.copy_of(entry) if entry else None for entry in entries]
         if all(entries):
             return [package for package in on_disk if package] if all(on_disk) else []
-        self.progress(f"Building the conda package for {self.cell}", stage=True)
+        progress(f"Building the conda package for {self.cell}", stage=True)
         built = build.run(self.out.log_file(self.version, self.cell, "conda"))
         return [old or new for old, new in zip(on_disk, built, strict=True)]
 
@@ -242,9 +243,7 @@ class CellRun:
             together = packages[:count]
             options = install_options(self.destination, together)
             try:
-                checks += try_package(
-                    self.project, together, python, builds, self.progress, options=options
-                )
+                checks += try_package(self.project, together, python, builds, options=options)
             except MetapackageWaits as waiting:  # not staged, so that it is not published
                 warning = Check(INSTALLS, "warning", str(waiting))
                 self.prepared.add_checks(self.cell, package, [warning])

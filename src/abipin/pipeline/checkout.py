@@ -1,26 +1,27 @@
 """The check for a pull request: one cell of an untagged checkout, built, gated and tried."""
 
+import dataclasses
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
 from packaging.version import Version
 
-from abipin.artifacts.artifact import Artifact
-from abipin.artifacts.history import History, line_history
-from abipin.artifacts.refs import Ref, Selection
 from abipin.building.cells import chosen_cells, require_host, require_line
 from abipin.building.layout import Layout
 from abipin.building.origins import default_cell, matrix_of, open_origin
 from abipin.building.wheels import WheelBuild
 from abipin.config.model import Project
 from abipin.errors import AbipinError
-from abipin.gates.run import gate
-from abipin.pipeline.prepare import Prepared
+from abipin.gates.run import GateOptions, gate
+from abipin.packages.package import Artifact
+from abipin.pipeline.prepared import Prepared
 from abipin.platforms import Cell, host_platform
-from abipin.progress import Progress, silent
+from abipin.progress import progress
 from abipin.publish.destination import Destination
 from abipin.publish.outdir import OutputDir
+from abipin.sources.baseline import History, line_history
+from abipin.sources.refs import Selection
 from abipin.toolchain.trees import Tree
 from abipin.trials.dependents import check_dependents
 from abipin.trials.run import planned_builds, try_package
@@ -31,11 +32,7 @@ def gate_checkout(
     line_name: str,
     selection: Selection,
     out: OutputDir,
-    *,
-    baseline: Ref | None = None,
-    accept: bool = True,
-    private: bool = False,
-    progress: Progress = silent,
+    options: GateOptions,
 ) -> Prepared:
     """Build one wheel of a source folder, gate it, and try the consumers on it.
 
@@ -63,21 +60,14 @@ def gate_checkout(
 
     prepared, same_version = Prepared(), _same_version_release(wheel, cell, history)
     try:
-        result = gate(
-            wheel.path,
-            Selection(cell.python, cell.platform, selection.channels, project),
-            baseline=baseline or (same_version.path if same_version else None),
-            accept=accept,
-            private=private,
-            published=published,
-            progress=progress,
-        )
+        if same_version and not options.baseline:
+            options = dataclasses.replace(options, baseline=same_version.path)
+        built_for = Selection(cell.python, cell.platform, selection.channels, project)
+        result = gate(wheel.path, built_for, options, published)
         prepared.add_gate(cell, wheel.filename, result, project.file)
         prepared.add_checks(cell, wheel, check_dependents(project, wheel, cell.python))
         builds = planned_builds(wheel, cell.python, history, same_version)
-        prepared.add_checks(
-            cell, wheel, try_package(project, [wheel], cell.python, builds, progress)
-        )
+        prepared.add_checks(cell, wheel, try_package(project, [wheel], cell.python, builds))
     except AbipinError as error:
         return replace(prepared, refusal=error)
     return prepared

@@ -17,7 +17,7 @@ from abipin.files import copy_atomic, sha256_of, write_atomic
 from abipin.manifest import Check, Status
 from abipin.pipeline.deploy import Deployed, deploy
 from abipin.process import redact
-from abipin.progress import Progress, caution, silent
+from abipin.progress import caution, progress
 from abipin.publish.destination import Destination
 from abipin.publish.upload import Waiver
 from abipin.report.audit import with_plan
@@ -40,14 +40,13 @@ def write_draft(
     version: Version,
     source: str,
     allow: Collection[Waiver] = (),
-    progress: Progress = silent,
 ) -> Draft:
     """Write draft/ in the output folder, for staged files that the destination would take.
 
     `source` is as for --from. Nothing is uploaded.
     """
     project, folder = destination.project, destination.out.path / "draft"
-    deployed = deploy(destination, version, dry_run=True, allow=allow, progress=progress)
+    deployed = deploy(destination, version, dry_run=True, allow=allow)
     checks = [check for file in deployed.files for check in file.entry.checks]
     facts = _facts(project, version, checks, deployed)
     title = f"{project.provider.name} {version}"

@@ -1,6 +1,5 @@
 """From wheels or source to staged files: check what can be known first, then run each cell."""
 
-import functools
 import threading
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -21,16 +20,14 @@ from abipin.building.wheels import WheelBuild
 from abipin.errors import AbipinError
 from abipin.manifest import Entry, Kind, Manifest
 from abipin.pipeline.cell import BuildOptions, CellRun
-from abipin.pipeline.grid import require_buildable, side_by_side, wanted_cells
+from abipin.pipeline.cells import require_buildable, side_by_side, wanted_cells
 from abipin.pipeline.prepared import Prepared
 from abipin.pipeline.readiness import Planned, require_ready
 from abipin.pipeline.sdists import stage_sdists
 from abipin.platforms import NOARCH, SOURCE, Cell, python_order
-from abipin.progress import Progress, silent
+from abipin.progress import on_behalf_of, progress
 from abipin.publish.destination import Destination
 from abipin.toolchain.trees import Tree
-
-__all__ = ["BuildOptions", "Prepared", "prepare"]
 
 _METAPACKAGE, _SDISTS = Cell(NOARCH, ""), Cell(SOURCE, "")  # as a release's matrix records them
 
@@ -41,7 +38,6 @@ def prepare(
     source: str | Path,
     pythons: Sequence[str] = (),
     options: BuildOptions | None = None,
-    progress: Progress = silent,
 ) -> Prepared:
     """Stage the files of the options' platforms, for `pythons` or else for one Python.
 
@@ -66,7 +62,7 @@ def prepare(
     notes += dropped_kinds(project, version, matrix, origin, destination.listing(destination.index))
     matrix += _beyond_the_cells(destination, version, origin)
     remote = Manifest() if destination.is_embedded else destination.published()
-    run = _Run(destination, version, origin, cells, matrix, options, remote, progress)
+    run = _Run(destination, version, origin, cells, matrix, options, remote)
     prepared = Prepared(notes=notes)
     if options.publishing:
         try:
@@ -100,7 +96,6 @@ class _Run:
     matrix: Sequence[Cell]  # of the release
     options: BuildOptions
     remote: Manifest  # what the destination has published, unless it is the output folder
-    progress: Progress
 
     @property
     def published(self) -> list[Entry]:
@@ -150,12 +145,13 @@ class _Run:
 
         def build(cell: Cell) -> bool:
             run = runs[cell]
-            try:
-                wheels[cell] = run.run(metapackage=cell == self.cells[0])
-            except AbipinError as error:
-                run.prepared.refusal = error
-            if len(runs) > 1:
-                run.progress("Stopped" if run.prepared.refusal else "Staged", stage=True)
+            with on_behalf_of(cell if len(runs) > 1 else None):
+                try:
+                    wheels[cell] = run.run(metapackage=cell == self.cells[0])
+                except AbipinError as error:
+                    run.prepared.refusal = error
+                if len(runs) > 1:
+                    progress("Stopped" if run.prepared.refusal else "Staged", stage=True)
             return run.prepared.refusal is None
 
         # A compile takes every core as it is.
@@ -169,7 +165,7 @@ class _Run:
         prepared.staged = [each for each in prepared.staged if each.path.exists()]
         prepared.add_notes(self._stale_wheels())
         if self.makes_sdists and not prepared.refusal:
-            first = replace(runs[self.cells[0]], prepared=prepared, progress=self.progress)
+            first = replace(runs[self.cells[0]], prepared=prepared)
             try:
                 stage_sdists(first, wheels[first.cell], own_sdist)
             except AbipinError as error:
@@ -198,14 +194,11 @@ class _Run:
     def _cell_runs(self) -> dict[Cell, CellRun]:
         runs, published, staging = {}, self.published, threading.Lock()
         for cell in self.cells:
-            show = self.progress
             if len(self.cells) > 1:
-                show = functools.partial(self.progress, cell=cell)
-                show("Waiting")
+                with on_behalf_of(cell):
+                    progress("Waiting")
             release = (self.destination, self.version, published, self.origin)
-            runs[cell] = CellRun(
-                *release, cell, self.matrix, self.options, Prepared(), show, staging
-            )
+            runs[cell] = CellRun(*release, cell, self.matrix, self.options, Prepared(), staging)
         return runs
 
     def _unpublished(self, kind: Kind) -> list[Cell]:

@@ -4,12 +4,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from abipin.artifacts.artifact import Artifact
 from abipin.building.sdists import Sdist
 from abipin.errors import AbipinError, RefusedError
 from abipin.findings import UNKNOWN
 from abipin.gates.run import GateResult
 from abipin.manifest import GATES, Check, Status
+from abipin.packages.package import Artifact
 from abipin.pipeline.rehearsal import Rehearsal
 from abipin.platforms import Cell
 from abipin.publish.outdir import StagedFile
@@ -40,6 +40,7 @@ class Prepared:
     rehearsal: Rehearsal | None = None
 
     def add_gate(self, cell: Cell, filename: str, result: GateResult, config: Path) -> Check:
+        """Record the gates' result for one file. Raises if it stops the release."""
         notable = tuple(finding for finding in result.findings if finding.severity != "info")
         status: Status = "failed" if result.exit_code else "passed"
         check = Check(
@@ -57,6 +58,7 @@ class Prepared:
         return check
 
     def add_checks(self, cell: Cell, file: Artifact | Sdist, found: Iterable[Check]) -> list[Check]:
+        """Record the checks of one file. Raises if one has failed."""
         checks = list(found)
         self.outcomes += [CheckResult(cell, file.path.name, check) for check in checks]
         self.add_notes(check.note for check in checks if check.note)
@@ -68,12 +70,15 @@ class Prepared:
 
     @property
     def warnings(self) -> list[CheckResult]:
+        """The checks that ended in a warning."""
         return [each for each in self.outcomes if each.check.status == "warning"]
 
     def add_notes(self, notes: Iterable[str]) -> None:
+        """Record notes, each only once."""
         self.notes = list(dict.fromkeys([*self.notes, *notes]))
 
     def absorb(self, other: "Prepared") -> None:
+        """Take in the results of another cell."""
         self.gates += other.gates
         self.outcomes += other.outcomes
         self.staged = list({each.path: each for each in (*self.staged, *other.staged)}.values())

@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 from packaging.version import Version
 
-from abipin.auditing.plan import RULES_FOLDER
 from abipin.config.model import Project
 from abipin.errors import RefusedError
 from abipin.manifest import Entry, Kind, Manifest
 from abipin.patches.lint import lint
+from abipin.patching.plan import RULES_FOLDER
 from abipin.platforms import Cell
 from abipin.publish.backends.base import OwnedChannel
 from abipin.publish.destination import Destination

@@ -7,9 +7,6 @@ from pathlib import Path
 import msgspec
 from packaging.version import Version
 
-from abipin.artifacts.artifact import Artifact
-from abipin.artifacts.pack import pack_files, pack_wheel
-from abipin.auditing.plan import plan_patches
 from abipin.building.metadata import conda_specs
 from abipin.cache import cache_get, cache_key, cache_put, cache_root
 from abipin.channel.index import index_channel, unpatched_repodata
@@ -18,14 +15,18 @@ from abipin.config.promises import breaks_between, line_end
 from abipin.errors import AbipinError
 from abipin.files import scratch_folder
 from abipin.manifest import Status
+from abipin.packages.pack import pack_files, pack_wheel
+from abipin.packages.package import Artifact, Package, open_artifact
+from abipin.patching.plan import plan_patches
 from abipin.platforms import Cell, python_fits
-from abipin.progress import Progress
+from abipin.progress import progress
+from abipin.sources.catalogs import catalog_of_files
 from abipin.specs import admits, name_of
 from abipin.toolchain.conda import create_environment, python_specs
 from abipin.toolchain.runners import runner_for
 from abipin.trials.consumers import ConsumerBuild, import_consumer
 
-NAME = "patch rehearsal"
+REHEARSAL = "patch rehearsal"
 
 
 class Solved(msgspec.Struct, frozen=True):
@@ -44,12 +45,14 @@ class Rehearsal(msgspec.Struct, frozen=True):
 
     @property
     def change(self) -> str:
+        """The consumer's pin before and after the patch."""
         if self.before == self.after:
             return f"{self.before} stays as it is"
         return f"{self.before} becomes {self.after}"
 
     @property
     def detail(self) -> str:
+        """The consumer, the change to its pin and the outcome, in one line."""
         return f"{self.consumer}: {self.change}. {self.outcome}" if self.before else self.outcome
 
 
@@ -59,7 +62,6 @@ def rehearse(
     baseline: Version,
     cell: Cell,
     builds: Sequence[ConsumerBuild],
-    progress: Progress,
 ) -> Rehearsal | None:
     """Patch a loosely pinned consumer of `baseline`; None where no break is declared since.
 
@@ -69,7 +71,7 @@ def rehearse(
         return None
     rehearsals = []
     for build in (each for each in builds if each.against == baseline):
-        key = cache_key(NAME, build.key, candidate.sha256, project.breaks, _loose_pin(build))
+        key = cache_key(REHEARSAL, build.key, candidate.sha256, project.breaks, _loose_pin(build))
         rehearsal = cache_get("trials", key, Rehearsal)
         if rehearsal is None:
             progress(f"Rehearsing the patch on {build.label}", stage=True)
@@ -129,8 +131,7 @@ class _Scene:
             project,
             unpatched_repodata(channel),
             lambda subdir, filename: channel / subdir / filename,
-            local_files=[wheel.path for wheel in releases],
-            only_local=True,
+            catalog_of_files(project, [*map(open_artifact, [wheel.path for wheel in releases])]),
         )
         unpatched = self._solve_and_import(channel, folder / "unpatched")
         changes = plan.instructions[self.cell.platform]["packages.conda"].get(package.name)
@@ -148,7 +149,9 @@ class _Scene:
         pack_wheel(wheel, self.cell, self._in_conda(requires), channel)
         if wheel.name != project.provider.name:
             binaries = [f"{wheel.name} =={wheel.version}"]
-            pack_files(project.provider.name, wheel.version, self.cell, binaries, channel)
+            pack_files(
+                Package("conda", project.provider.name, wheel.version), self.cell, binaries, channel
+            )
 
     def _in_conda(self, requirements: Sequence[str]) -> list[str]:
         specs = conda_specs(requirements, [self.cell], self.build.project.build)

@@ -1,51 +1,90 @@
-"""The pipeline: get, gate, build, try, stage; patch, verify, publish; report."""
+"""The pipeline: get, gate, build, try, stage; patch, verify, publish."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import replace
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
 
 from packaging.version import Version
 
 from abipin.building.recipes import Builder
+from abipin.config.model import Project
 from abipin.config.promises import require_reasons
 from abipin.errors import AbipinError, RefusedError
-from abipin.files import write_atomic
-from abipin.pipeline.deploy import PatchRefused, deploy
-from abipin.pipeline.prepare import BuildOptions, prepare
+from abipin.findings import Finding
+from abipin.manifest import GATES, Check
+from abipin.pipeline.cell import BuildOptions
+from abipin.pipeline.deploy import Deployed, deploy
+from abipin.pipeline.patch_step import Patch, PatchRefused
+from abipin.pipeline.prepare import prepare
+from abipin.pipeline.prepared import Prepared
 from abipin.pipeline.readiness import Publishing
-from abipin.pipeline.repair import outdated_by_boundaries, rebuilt
-from abipin.pipeline.summary import Released, release_page
-from abipin.progress import Progress, silent
+from abipin.pipeline.repair import Rebuild, outdated_by_boundaries, rebuilt
 from abipin.publish.destination import Destination
 from abipin.publish.unfinished import reminders
 from abipin.publish.upload import Waiver
-from abipin.report.page import render_page
+
+
+@dataclass(frozen=True)
+class Released:
+    """What became of a release."""
+
+    project: Project
+    version: Version
+    prepared: Prepared
+    patch: Patch | None
+    deployed: Deployed | None
+    refusal: AbipinError | None
+    report: Path
+    rebuilds: tuple[Rebuild, ...] = ()  # of earlier releases: done, or due after a dry run
+    left: tuple[str, ...] = ()  # what is still wrong with the destination's other releases
+
+    @property
+    def title(self) -> str:
+        """The provider's name and the version."""
+        return f"{self.project.provider.name} {self.version}"
+
+    @property
+    def findings(self) -> list[Finding]:
+        """Every finding once, though every cell finds it."""
+        found = [finding for gate in self.prepared.gates for finding in gate.findings]
+        found += [finding for each in self.trials for finding in each.findings]
+        if self.patch:
+            found += [*self.patch.plan.findings, *self.patch.findings]
+        return list(dict.fromkeys(found))
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """What is worth knowing, from building and from publishing."""
+        return (*self.prepared.notes, *(self.deployed.notes if self.deployed else ()))
+
+    @property
+    def commands(self) -> Mapping[str, str]:
+        """By installer, how to install the release; empty if nothing was published."""
+        return self.deployed.commands if self.deployed and not self.deployed.dry_run else {}
+
+    @property
+    def trials(self) -> list[Check]:
+        """The checks other than the gates."""
+        return [each.check for each in self.prepared.outcomes if each.check.name != GATES]
 
 
 def release(
     destination: Destination,
     version: Version,
     source: str,
-    pythons: Sequence[str] = (),
-    builder: Builder = "rattler-build",
-    *,
-    platforms: Sequence[str] = (),
-    dry_run: bool = False,
-    allow: Collection[Waiver] = (),
-    progress: Progress = silent,
+    pythons: Sequence[str],
+    options: BuildOptions,
+    publishing: Publishing,
 ) -> Released:
-    """Prepare, deploy and report. Raises if it cannot start; a later error is the `refusal`."""
+    """Prepare and deploy. Raises if it cannot start; a later error is the `refusal`."""
     require_reasons(destination.project)
-    options = BuildOptions(
-        builder=builder,
-        rehearse=True,
-        platforms=tuple(platforms),
-        publishing=Publishing(allow, dry_run),
-    )
-    prepared = prepare(destination, version, source, pythons, options, progress)
+    options = replace(options, rehearse=True, publishing=publishing)
+    allow, dry_run = publishing.allow, publishing.dry_run
+    prepared = prepare(destination, version, source, pythons, options)
     deployed, patch, refusal = None, None, prepared.refusal
     if refusal is None:
         try:
-            deployed = deploy(destination, version, dry_run=dry_run, allow=allow, progress=progress)
+            deployed = deploy(destination, version, dry_run=dry_run, allow=allow)
             patch = deployed.patch
             if {file.action for file in deployed.files} == {"withdrawn"}:
                 undo = f"release a new version, or run `abipin withdraw {version} --undo`"
@@ -55,8 +94,7 @@ def release(
     report = destination.out.report
     released = Released(destination.project, version, prepared, patch, deployed, refusal, report)
     if deployed:
-        released = _with_earlier_releases(released, destination, builder, allow, progress)
-    write_atomic(report, render_page(release_page(released)))
+        released = _with_earlier_releases(released, destination, options.builder, allow)
     return released
 
 
@@ -65,7 +103,6 @@ def _with_earlier_releases(
     destination: Destination,
     builder: Builder,
     allow: Collection[Waiver],
-    progress: Progress,
 ) -> Released:
     """Rebuild the releases whose run_exports cross a boundary, and say what is left of that."""
     assert released.deployed is not None
@@ -75,7 +112,7 @@ def _with_earlier_releases(
         due = [replace(each, builder=builder) for each in due if each.cells]
         if released.deployed.dry_run:
             return replace(released, rebuilds=tuple(due))
-        for rebuild, _ in rebuilt(destination, due, allow, progress):
+        for rebuild, _ in rebuilt(destination, due, allow):
             done.append(rebuild)
     except AbipinError as error:
         left.append(f"An earlier release could not be rebuilt: {error}")

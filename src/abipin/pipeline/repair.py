@@ -4,7 +4,6 @@ import shutil
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from pathlib import Path
 
 from packaging.version import Version
 
@@ -15,10 +14,11 @@ from abipin.config.promises import boundaries, require_reasons, run_exports
 from abipin.errors import AbipinError
 from abipin.files import scratch_folder
 from abipin.manifest import Entry
+from abipin.pipeline.cell import BuildOptions
 from abipin.pipeline.deploy import Deployed, deploy
-from abipin.pipeline.prepare import BuildOptions, prepare
+from abipin.pipeline.prepare import prepare
 from abipin.platforms import NOARCH, Cell, host_platform, host_python
-from abipin.progress import Progress, silent
+from abipin.progress import progress
 from abipin.publish.destination import Destination
 from abipin.publish.unfinished import CondaRelease, conda_releases, crossing, is_feedstock, outdated
 from abipin.publish.upload import Waiver
@@ -48,19 +48,14 @@ class Repaired:
 
     @property
     def exit_code(self) -> int:
+        """0 if the repair is complete, and else 1."""
         return 0 if self.is_complete else 1
 
     @property
     def is_complete(self) -> bool:
+        """Whether every cap is served and every rebuild is published."""
         waiting = self.patched.patch and self.patched.patch.unserved
         return not (waiting or self.left or any(each.elsewhere for each in self.rebuilds))
-
-
-def commit_advice(config: Path) -> str:
-    """What to commit after a rebuild, in the project that has this abipin.toml."""
-    if (config.parent / "recipe").is_dir():
-        return f"Commit {config.name} and recipe/, which have the new build numbers."
-    return f"Commit {config.name}, which has the new build numbers."
 
 
 def repair(
@@ -69,7 +64,6 @@ def repair(
     *,
     dry_run: bool = False,
     allow: Collection[Waiver] = (),
-    progress: Progress = silent,
 ) -> Repaired:
     """Serve the patch for the break at `version`, and then rebuild what exports the wrong pins."""
     project = destination.project
@@ -90,12 +84,10 @@ def repair(
         return release.exporting(destination, partial(_is_wrong, promised, "lifting" in allow))
 
     rebuilds = _rebuilds(destination, version, wrong)
-    patched = deploy(destination, None, dry_run=dry_run, allow=allow, progress=progress)
+    patched = deploy(destination, None, dry_run=dry_run, allow=allow)
     if dry_run:
         return Repaired(patched, tuple(rebuilds), ())
-    published = [
-        entry for _, files in rebuilt(destination, rebuilds, allow, progress) for entry in files
-    ]
+    published = [entry for _, files in rebuilt(destination, rebuilds, allow) for entry in files]
     left = outdated(destination, version) if is_feedstock(destination) else []
     return Repaired(patched, tuple(rebuilds), tuple(published), tuple(left))
 
@@ -112,7 +104,6 @@ def rebuilt(
     destination: Destination,
     rebuilds: Iterable[Rebuild],
     allow: Collection[Waiver],
-    progress: Progress,
 ) -> Iterator[tuple[Rebuild, list[Entry]]]:
     """Build and publish what this machine can of each, with its build number in abipin.toml."""
     for rebuild in (each for each in rebuilds if each.cells):
@@ -121,9 +112,9 @@ def rebuilt(
             destination.project, rebuild.version, rebuild.build_number
         ).project
         destination = Destination(project, destination.out, destination.name)
-        _stage(destination, rebuild, progress)
+        _stage(destination, rebuild)
         waivers: list[Waiver] = [*allow, "incomplete"]
-        deployed = deploy(destination, rebuild.version, allow=waivers, progress=progress)
+        deployed = deploy(destination, rebuild.version, allow=waivers)
         yield rebuild, deployed.published
 
 
@@ -167,7 +158,7 @@ def _cells(wrong: Sequence[Entry], offered: Sequence[Entry]) -> list[Cell]:
     return list(dict.fromkeys(cells))
 
 
-def _stage(destination: Destination, rebuild: Rebuild, progress: Progress) -> None:
+def _stage(destination: Destination, rebuild: Rebuild) -> None:
     """Rebuild from the published wheels, so that nothing changes but the pins."""
     wheels = [
         file
@@ -180,6 +171,6 @@ def _stage(destination: Destination, rebuild: Rebuild, progress: Progress) -> No
         for wheel in wheels:
             shutil.copyfile(wheel.fetch().path, folder / wheel.filename)
         source = folder if wheels else INDEX
-        prepared = prepare(destination, rebuild.version, source, (), options, progress)
+        prepared = prepare(destination, rebuild.version, source, (), options)
     if prepared.refusal:
         raise prepared.refusal

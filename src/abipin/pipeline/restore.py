@@ -5,7 +5,6 @@ from dataclasses import dataclass
 
 from abipin.errors import RefusedError
 from abipin.pipeline.deploy import Deployed, deploy_caps_for
-from abipin.progress import Progress, silent
 from abipin.publish.destination import Destination
 from abipin.publish.upload import Waiver
 from abipin.publish.withdraw import WithdrawalRequest, Withdrawn, withdraw
@@ -24,11 +23,10 @@ def restore(
     request: WithdrawalRequest,
     dry_run: bool = False,
     allow: Collection[Waiver] = (),
-    progress: Progress = silent,
 ) -> Restored:
     """Carry out a request to undo a withdrawal. Dependents may have arrived in the meantime."""
     project, version = destination.project, request.version
-    files = withdraw(destination, request, dry_run=True, progress=progress)
+    files = withdraw(destination, request, dry_run=True)
     if project.is_broken(version):
         raise RefusedError(
             f"{project.file}: lists {version} as broken ({project.line(version).broken[version]})",
@@ -37,7 +35,7 @@ def restore(
     patched = None
     if destination.channel:
         destination.connect()  # the preview passed over new files
-        patched = deploy_caps_for(destination, request.withdrawal, dry_run, allow, progress)
+        patched = deploy_caps_for(destination, request.withdrawal, dry_run, allow)
     if not dry_run:
-        files = withdraw(destination, request, progress=progress)
+        files = withdraw(destination, request)
     return Restored(files, patched)

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from abipin.artifacts.artifact import Artifact
 from abipin.building.sdists import BUILDS, Sdist, tried_sdist
 from abipin.building.wheels import WheelBuild
 from abipin.manifest import Check, Entry
+from abipin.packages.package import Artifact
 from abipin.pipeline.cell import CellRun
 from abipin.platforms import SOURCE
+from abipin.progress import progress
 from abipin.publish.outdir import as_recorded
 from abipin.toolchain.trees import Tree
 
@@ -40,7 +41,7 @@ def _stage(run: CellRun, wheel: Artifact, own: Path | None) -> Entry:
             run.project, run.version, wheel.name, run.cell, run.origin, run.options.native
         )
         log = run.out.log_file(run.version, run.cell, f"{wheel.name}-sdist")
-        run.progress(f"Making the sdist of {wheel.name}, and building a wheel from it", stage=True)
+        progress(f"Making the sdist of {wheel.name}, and building a wheel from it", stage=True)
         sdist, check = tried_sdist(build, wheel, log)
     entry = Entry(
         filename=sdist.path.name,

@@ -8,10 +8,6 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TypeVar
 
-from abipin.artifacts.channels import channel_urls, default_channel_url
-from abipin.artifacts.history import Published
-from abipin.artifacts.http import RequestRefused
-from abipin.artifacts.listing import ListedFile
 from abipin.channel.repodata import records_of
 from abipin.config.destinations import LOCAL
 from abipin.config.model import Project
@@ -19,6 +15,8 @@ from abipin.errors import AbipinError
 from abipin.files import locked
 from abipin.manifest import MANIFEST_FILE, Entry, Kind, Manifest, Withdrawal
 from abipin.manifest.served import ManifestContext, ServedFile
+from abipin.net.http import RequestRefused
+from abipin.packages.package import Package
 from abipin.progress import caution
 from abipin.publish.backends.base import (
     ChangedMeanwhile,
@@ -31,7 +29,9 @@ from abipin.publish.backends.folder import FileManifestStore, FolderChannel, Fol
 from abipin.publish.history import ever_served
 from abipin.publish.instructions import by_file, removed_by, served_patch
 from abipin.publish.outdir import OutputDir, is_prerelease
-from abipin.publish.removals import NamedFile, removed_files
+from abipin.publish.removals import removed_files
+from abipin.sources.baseline import Published
+from abipin.sources.channels import channel_urls, default_channel_url
 from abipin.text import suggest
 from abipin.versions import same_version, version_or_none
 
@@ -63,6 +63,7 @@ class Destination:
 
     @property
     def is_embedded(self) -> bool:
+        """Whether it is the output folder itself, as it is without --to."""
         return self.name == LOCAL
 
     @property
@@ -87,12 +88,12 @@ class Destination:
                     raise
                 time.sleep(random.uniform(0.2, 1.0) * restarts)
 
-    def listing(self, target: Target | None, platforms: Iterable[str] = ()) -> list[ListedFile]:
+    def listing(self, target: Target | None, platforms: Iterable[str] = ()) -> list[Package]:
         """The provider's files that installers see in its index or one of its channels."""
         wanted = sorted({*self.platforms, *platforms})
         return target.listing(self.project.provider.names, wanted) if target else []
 
-    def holdings(self, target: Target | None) -> list[ListedFile]:
+    def holdings(self, target: Target | None) -> list[Package]:
         """As `listing`, with the files that installers will see once a cache has caught up."""
         if target is None or not target.takes_uploads:
             return []
@@ -107,7 +108,7 @@ class Destination:
 
         return self.run(read, writes=False)
 
-    def prereleases(self) -> list[ListedFile]:
+    def prereleases(self) -> list[Package]:
         """The holdings of the channel of pre-releases."""
         try:
             return self.holdings(self.label)
@@ -162,7 +163,7 @@ class Destination:
     def _served_withdrawals(self) -> list[Withdrawal]:
         """What an index or a channel that abipin writes has yanked or removed of the provider."""
         wheels = self.listing(self.index) if self.index and self.index.can_withdraw else []
-        gone: list[ListedFile | NamedFile] = [file for file in wheels if file.yanked]
+        gone: list[Package] = [file for file in wheels if file.yanked]
         offered = [file for file in wheels if not file.yanked]
         for channel in (
             each for each in (self.channel, self.label) if isinstance(each, OwnedChannel)
@@ -184,9 +185,11 @@ class Destination:
                 channel.only_listed = True
 
     def channel_for(self, version: object) -> Channel | None:
+        """The channel that a version goes to. Pre-releases have their own."""
         return self.label if is_prerelease(version) else self.channel
 
     def target_for(self, kind: Kind, version: object) -> Target | None:
+        """The index or the channel that a file of this kind and version goes to."""
         return self.channel_for(version) if kind == "conda" else self.index
 
     def owned_channels(self, version: object = None) -> list[OwnedChannel]:
@@ -239,12 +242,12 @@ class Destination:
             self.channel, self.label = opened(channel), opened(channel, prereleases=True)
 
 
-def entries_of(files: Iterable[ListedFile]) -> list[Entry]:
+def entries_of(files: Iterable[Package]) -> list[Entry]:
     """What a listing tells of its files, for those that have a hash and a platform."""
     return [_entry(file, file.sha256) for file in files if file.sha256 and file.platforms]
 
 
-def _entry(file: ListedFile, sha256: str) -> Entry:
+def _entry(file: Package, sha256: str) -> Entry:
     return Entry(
         filename=file.filename,
         sha256=sha256,

@@ -4,22 +4,22 @@ from collections.abc import Iterator, Sequence
 
 import msgspec
 
-from abipin.artifacts.channels import ListedRecord, listed_package
-from abipin.artifacts.listing import ListedFile
-from abipin.artifacts.settings import as_url
 from abipin.channel.repodata import records_of
+from abipin.net.urls import as_url
+from abipin.packages.package import Package
 from abipin.platforms import NOARCH
 from abipin.publish.backends.base import Channel, OwnedChannel
 from abipin.publish.removals import removed_files
+from abipin.sources.channels import listed_package
 from abipin.versions import version_order
 
 
 def ever_served(
     channel: Channel | None,
-    offered: Sequence[ListedFile],
+    offered: Sequence[Package],
     names: tuple[str, ...],
-    wheels: Sequence[ListedFile],
-) -> Iterator[ListedFile]:
+    wheels: Sequence[Package],
+) -> Iterator[Package]:
     """A channel's `offered` and withdrawn packages, but for releases that `wheels` stand for."""
     has_wheels = {(version_order(f.version)[0], each) for f in wheels for each in f.platforms}
 
@@ -43,10 +43,10 @@ def ever_served(
         yield msgspec.structs.replace(file, url=url)
 
 
-def _as_yanked(channel: OwnedChannel, wanted: set[tuple[str, str]]) -> Iterator[ListedFile]:
+def _as_yanked(channel: OwnedChannel, wanted: set[tuple[str, str]]) -> Iterator[Package]:
     """Those of the files, each a subdir and a name, that the channel still holds."""
     for subdir, repodata in channel.unpatched(()).items():
         for filename, record in records_of(repodata):
             if (subdir, filename) in wanted:
-                file = listed_package(msgspec.convert(record, ListedRecord), subdir, filename, "")
+                file = listed_package(record, subdir, filename)
                 yield msgspec.structs.replace(file, yanked=True)

@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import yaml
 
-from abipin.artifacts.listing import ListedFile
 from abipin.files import write_atomic
 from abipin.manifest import Withdrawal
+from abipin.packages.package import Package
 from abipin.platforms import file_key
 from abipin.publish.backends.base import Channel
 from abipin.publish.destination import Destination
@@ -16,13 +16,14 @@ from abipin.versions import same_version
 
 
 def manual_steps(destination: Destination, withdrawal: Withdrawal, undo: bool) -> list[str]:
+    """What a person has to do to withdraw a release where abipin cannot, or to undo that."""
     return [
         *_index_steps(destination, withdrawal, undo),
         *_channel_steps(destination, withdrawal, undo),
     ]
 
 
-def yanked_along(destination: Destination, withdrawal: Withdrawal) -> list[ListedFile]:
+def yanked_along(destination: Destination, withdrawal: Withdrawal) -> list[Package]:
     """The wheels that go with those of one build, since PyPI yanks only whole releases."""
     if withdrawal.build is None or not (destination.index and destination.index.is_warehouse):
         return []

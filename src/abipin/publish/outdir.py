@@ -13,8 +13,6 @@ from pathlib import Path
 import msgspec
 from packaging.version import Version
 
-from abipin.artifacts import archives
-from abipin.artifacts.artifact import Artifact, open_artifact
 from abipin.cache import cache_key, cache_root
 from abipin.config.destinations import DEFAULT_LABEL
 from abipin.errors import AbipinError, RefusedError
@@ -28,6 +26,8 @@ from abipin.manifest import (
     read_manifest,
     write_manifest,
 )
+from abipin.packages import archives
+from abipin.packages.package import Artifact, open_artifact
 from abipin.platforms import NOARCH, SOURCE, Cell, python_order
 from abipin.versions import version_or_none
 
@@ -44,6 +44,7 @@ class StagedFile:
 
     @property
     def is_intact(self) -> bool:
+        """Whether the file is there, with the hash that its entry has."""
         return self.path.is_file() and sha256_of(self.path) == self.entry.sha256
 
     def unstage(self) -> None:
@@ -70,9 +71,11 @@ class OutputDir:
         return locked(cache_root() / "locks" / cache_key(self.path.resolve()))
 
     def log_file(self, version: Version, cell: Cell, step: str) -> Path:
+        """Where the log of one step of one cell is written."""
         return self.path / "logs" / f"{version}-{cell.platform}-py{cell.python}-{step}.log"
 
     def published_path(self, entry: Entry) -> Path:
+        """Where a file lies once it is published to this folder."""
         if entry.kind == "conda":
             return (self.label if is_prerelease(entry.version) else self.channel) / entry.key
         return self.simple / entry.name / entry.filename
@@ -132,6 +135,7 @@ class OutputDir:
 def entry_of(
     artifact: Artifact, checks: Iterable[Check] = (), matrix: Iterable[Cell] = ()
 ) -> Entry:
+    """The manifest's entry for a file that has had these checks."""
     is_conda = artifact.kind == "conda"
     entry = Entry(
         filename=artifact.path.name,
@@ -210,5 +214,6 @@ def _preference(file: StagedFile) -> tuple[int, bool]:
 
 
 def is_prerelease(version: object) -> bool:
+    """Whether a version is an alpha, a beta, a candidate or a development release."""
     parsed = version_or_none(str(version))
     return parsed is not None and parsed.is_prerelease

@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
-from dataclasses import dataclass
 
 from abipin.channel.repodata import Instructions, Repodata, no_instructions, records_of
-from abipin.manifest import Kind, Manifest
-from abipin.platforms import file_key
+from abipin.manifest import Manifest
+from abipin.packages.package import Package
+from abipin.platforms import NOARCH, file_key
+from abipin.sources.channels import listed_package
 from abipin.specs import admits, name_of, why_invalid
 
 _FILENAME = re.compile(
@@ -16,30 +17,19 @@ _FILENAME = re.compile(
 Removals = dict[str, set[str]]  # file names by subdir
 
 
-@dataclass(frozen=True)
-class NamedFile:
-    """A package file as far as its name, or its record, tells."""
-
-    filename: str
-    version: str
-    build: str
-    build_number: int
-    kind: Kind = "conda"
-
-
 def removals(
     names: tuple[str, ...], repodata: Mapping[str, Repodata], manifest: Manifest
 ) -> Removals:
     """The withdrawn files of the packages `names`, whoever put them in the channel."""
 
-    def withdrawn(records: Repodata) -> Iterator[str]:
+    def withdrawn(subdir: str, records: Repodata) -> Iterator[str]:
         for filename, record in records_of(records):
             if record["name"] in names and manifest.withdrawal_of(
-                NamedFile(filename, record["version"], record["build"], record["build_number"])
+                listed_package(record, subdir, filename)
             ):
                 yield filename
 
-    return {subdir: set(withdrawn(records)) for subdir, records in repodata.items()}
+    return {subdir: set(withdrawn(subdir, records)) for subdir, records in repodata.items()}
 
 
 def as_removals(files: Iterable[str]) -> Removals:
@@ -54,6 +44,7 @@ def as_removals(files: Iterable[str]) -> Removals:
 def with_removals(
     instructions: Mapping[str, Instructions], added: Removals, restored: Removals | None = None
 ) -> dict[str, Instructions]:
+    """A patch with more files removed, and with the `restored` ones no longer removed."""
     changed = {}
     for subdir in sorted({*instructions, *added}):
         patch = no_instructions() | instructions.get(subdir, {})
@@ -82,8 +73,9 @@ def stranded_by(gone: Removals, repodata: Mapping[str, Repodata]) -> set[str]:
     }
 
 
-def removed_files(names: tuple[str, ...], repodata: Repodata) -> Iterator[NamedFile]:
+def removed_files(names: tuple[str, ...], repodata: Repodata) -> Iterator[Package]:
     """The files of the packages `names` that served repodata lists under `removed`."""
     for parts in filter(None, map(_FILENAME.fullmatch, repodata.get("removed", ()))):
         if parts["name"] in names:
-            yield NamedFile(parts[0], parts["version"], parts["build"], int(parts["number"] or 0))
+            build = {"build": parts["build"], "build_number": int(parts["number"] or 0)}
+            yield listed_package({**parts.groupdict(), **build}, NOARCH, parts[0])

@@ -4,14 +4,16 @@ from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
-from abipin.artifacts.artifact import Artifact
-from abipin.compat.published import FOLDER, snapshot_name
-from abipin.contracts.snapshot import Snapshot, encode_snapshot
+from abipin.contracts import capable
+from abipin.contracts.capabilities import ImportsProvider
 from abipin.files import write_atomic
 from abipin.manifest import Entry
+from abipin.packages.package import Artifact
+from abipin.packages.snapshot import Snapshot, encode_snapshot
 from abipin.publish.backends.base import OwnedChannel
 from abipin.publish.destination import Destination
 from abipin.publish.outdir import OutputDir
+from abipin.sources.published_snapshots import FOLDER, snapshot_name
 
 
 def stage_snapshot(out: OutputDir, artifact: Artifact, snapshots: Sequence[Snapshot]) -> None:
@@ -19,7 +21,9 @@ def stage_snapshot(out: OutputDir, artifact: Artifact, snapshots: Sequence[Snaps
     gated = next((each for each in snapshots if each.sha256 == artifact.sha256), snapshots[0])
     if gated.sha256 != artifact.sha256:
         # What other contracts read depends on where a package puts things, and needs no import.
-        own = {"filename": artifact.filename, "sha256": artifact.sha256, "contracts": {}}
+        imported = (contract.name for contract in capable(ImportsProvider, gated.offers))
+        offers = {name: gated.offers[name] for name in imported}
+        own = {"filename": artifact.filename, "sha256": artifact.sha256, "offers": offers}
         gated = replace(gated, run_exports=artifact.run_exports(), **own)
     write_atomic(out.staging / FOLDER / snapshot_name(artifact.sha256), encode_snapshot(gated))
 

@@ -10,12 +10,12 @@ from typing import Literal
 
 from packaging.version import Version
 
-from abipin.artifacts.listing import ListedFile
 from abipin.config.model import Project
 from abipin.errors import NetworkError, NotFoundError
 from abipin.manifest import Entry, Kind, Manifest
+from abipin.packages.package import Package
 from abipin.process import run
-from abipin.progress import Progress, silent
+from abipin.progress import progress
 from abipin.publish.backends.base import Target
 from abipin.publish.backends.hosted import require_online
 from abipin.publish.destination import Destination
@@ -44,13 +44,14 @@ class StatusRow:
 
     @property
     def ok(self) -> bool:
+        """Whether the cell is published everywhere that it should be, or withdrawn everywhere."""
         states = {self.index, self.channel} - {None}
         is_out = states - {"closed"} == {"published"}
         return states == {"withdrawn"} or (is_out and self.tag != "missing")
 
 
 def release_status(
-    destination: Destination, version: Version | None, progress: Progress = silent, wait: float = 0
+    destination: Destination, version: Version | None, wait: float = 0
 ) -> list[StatusRow]:
     """The rows of one release, or of each line's latest, be that only tagged or on one side.
 
@@ -88,7 +89,7 @@ class _StatusReader:
         staged = (file.entry for file in destination.out.staged())
         waiting = (entry for entry in staged if entry.name in self._project.provider.names)
         self._expected = self._manifest.with_entries(waiting)
-        self._listings: dict[Target, list[ListedFile]] = {}
+        self._listings: dict[Target, list[Package]] = {}
         self._holdings = functools.cache(destination.holdings)
         self._why_closed = functools.cache(lambda target, *release: target.why_closed(*release))
 
@@ -143,7 +144,7 @@ class _StatusReader:
         """The matrix, and what is there beyond it. A local trial need not fill the matrix."""
         channel = self._destination.channel_for(version)
         listed = _of(version, (*self._listing(self._destination.index), *self._listing(channel)))
-        known: list[Entry | ListedFile] = [*listed, *self._expected.of_version(version)]
+        known: list[Entry | Package] = [*listed, *self._expected.of_version(version)]
         cells = expected_files(self._project, version, self._expected.of_version(version))
         if self._destination.is_embedded and known:
             cells = [cell for cell in cells if any(map(cell.matches, known))]
@@ -176,7 +177,7 @@ class _StatusReader:
             return "published"
         return "withdrawn" if listed or expected or self._is_withdrawn(version) else "missing"
 
-    def _differs(self, target: Target, file: ListedFile, expected: Sequence[Entry]) -> bool:
+    def _differs(self, target: Target, file: Package, expected: Sequence[Entry]) -> bool:
         entry = next((each for each in expected if each.key == file.key), None)
         if entry is None:
             return False
@@ -186,7 +187,7 @@ class _StatusReader:
         withdrawals = (each for each in self._manifest.withdrawals if each.build is None)
         return any(same_version(each.version, str(version)) for each in withdrawals)
 
-    def _listing(self, target: Target | None) -> list[ListedFile]:
+    def _listing(self, target: Target | None) -> list[Package]:
         if target is None:
             return []
         if target not in self._listings:
@@ -195,7 +196,7 @@ class _StatusReader:
         return self._listings[target]
 
 
-def _of(version: Version, files: Iterable[ListedFile]) -> list[ListedFile]:
+def _of(version: Version, files: Iterable[Package]) -> list[Package]:
     return [file for file in files if same_version(file.version, str(version))]
 
 

@@ -5,17 +5,18 @@ from dataclasses import dataclass
 
 from packaging.version import Version
 
-from abipin.artifacts.artifact import open_artifact
-from abipin.artifacts.http import download
-from abipin.artifacts.settings import as_url
 from abipin.config.model import Project
 from abipin.config.promises import boundaries, promise
 from abipin.errors import AbipinError
 from abipin.manifest import Entry
+from abipin.net.http import download
+from abipin.net.urls import as_url
+from abipin.packages.package import open_artifact
 from abipin.publish.declarations import missing_breaks, with_breaks
 from abipin.publish.destination import Destination, entries_of
 from abipin.publish.upload import latest_builds
 from abipin.specs import implies, name_of
+from abipin.text import some_of
 from abipin.versions import conda_cap, same_version, version_or_none
 
 
@@ -87,7 +88,8 @@ def is_feedstock(destination: Destination) -> bool:
 
 def unfinished(destination: Destination, version: Version | None) -> list[str]:
     """What is left to do in the line of `version`, or with None in all: each with its command."""
-    return [*outdated(destination, version), *_still_offered(destination, version)]
+    offered = _still_offered(destination, version)
+    return [*outdated(destination, version), *offered, *_waiting(destination)]
 
 
 def reminders(destination: Destination, version: Version | None) -> list[str]:
@@ -144,6 +146,14 @@ def _still_offered(destination: Destination, of_version: Version | None) -> Iter
     for version, (state, build) in sorted(said.items()):
         command = f"abipin withdraw {version}{build} --reason TEXT{destination.option}"
         yield f"{version} is {state}, and is still on offer. Run `{command}`, and its steps."
+
+
+def _waiting(destination: Destination) -> Iterator[str]:
+    """The dependents that are not listed until this project has patched them."""
+    names = set(destination.project.provider.names)
+    if files := [f for f, waits in destination.manifest().waiting.items() if names & set(waits)]:
+        command = f"abipin publish --patches-only{destination.option}"
+        yield f"{some_of(files)}: not listed until this project has patched it. Run `{command}`."
 
 
 def _packaged_exports(destination: Destination, entry: Entry) -> Sequence[str]:

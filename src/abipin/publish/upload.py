@@ -7,16 +7,16 @@ from typing import Literal
 
 from packaging.version import Version
 
-from abipin.artifacts.listing import ListedFile
-from abipin.artifacts.matrix import known_cells, line_cells
 from abipin.config.model import Project
 from abipin.errors import AbipinError, NotFoundError, RefusedError
 from abipin.manifest import KINDS, Entry, Kind, Manifest, read_manifest
+from abipin.packages.package import Package
 from abipin.platforms import NOARCH, SOURCE, python_fits
-from abipin.progress import Progress
+from abipin.progress import progress
 from abipin.publish.backends.base import Target, name_taken
 from abipin.publish.destination import Destination
 from abipin.publish.outdir import OutputDir, StagedFile, pythons_tried
+from abipin.sources.release_cells import known_cells, line_cells
 from abipin.text import some_of
 from abipin.versions import parse_version, same_version
 
@@ -36,10 +36,12 @@ class Upload:
 
     @property
     def entry(self) -> Entry:
+        """The manifest's entry for the file."""
         return self.file.entry
 
 
 def only_staged_version(out: OutputDir) -> Version:
+    """The version that is staged. Raises unless there is exactly one."""
     _require_no_strays(out)
     versions = sorted({parse_version(file.entry.version) for file in out.staged()})
     if not versions:
@@ -188,7 +190,7 @@ def require_nothing_missing(project: Project, version: Version, missing: Sequenc
         )
 
 
-def send(destination: Destination, uploads: Sequence[Upload], progress: Progress) -> None:
+def send(destination: Destination, uploads: Sequence[Upload]) -> None:
     """Upload in batches, each of which is read back and listed before the next one starts.
 
     Files that are already there go through the last steps too, which completes a killed run.
@@ -266,7 +268,8 @@ class ExpectedFile:
         tried = pythons_tried(entry)
         return self.matches(entry) and (not tried or self.python in (None, *tried))
 
-    def matches(self, file: Entry | ListedFile) -> bool:
+    def matches(self, file: Entry | Package) -> bool:
+        """Whether a listed file is the one that is expected."""
         platforms = (file.platform,) if isinstance(file, Entry) else file.platforms
         fits = self.python is None or python_fits(self.python, file.python, file.or_later)
         return file.name == self.name and self.platform in platforms and fits

@@ -12,7 +12,7 @@ from abipin.errors import AbipinError, NetworkError, NotFoundError, RefusedError
 from abipin.manifest import Manifest, Withdrawal
 from abipin.platforms import conda_python, file_key
 from abipin.process import redact
-from abipin.progress import Progress, silent
+from abipin.progress import progress
 from abipin.publish.destination import Destination
 from abipin.publish.manual import manual_steps, yanked_along
 from abipin.publish.removals import Removals, removals, with_removals
@@ -28,6 +28,7 @@ class WithdrawalRequest:
 
     @property
     def withdrawal(self) -> Withdrawal:
+        """The request as the manifest records it."""
         return Withdrawal(str(self.version), " ".join(self.reason.split()), self.build)
 
     def applied_to(self, manifest: Manifest) -> Manifest:
@@ -61,14 +62,13 @@ def withdraw(
     dry_run: bool = False,
     force: bool = False,
     confirm: Callable[[Sequence[str]], bool] = lambda stranded: False,
-    progress: Progress = silent,
 ) -> Withdrawn:
     """Carry out a request, unless dependents could then no longer be installed.
 
     An undo serves no new cap: `restore` in pipeline/restore.py does that first.
     `confirm` is asked about those. `force` goes on without asking, also where they are not known.
     """
-    seen = destination.run(partial(_preview, destination, request, progress), writes=False)
+    seen = destination.run(partial(_preview, destination, request), writes=False)
     if seen.unchecked and not force:
         raise AbipinError(f"the dependents cannot be checked: {seen.unchecked}", "or pass --yes")
     if dry_run:
@@ -79,7 +79,7 @@ def withdraw(
     return replace(seen, steps=tuple(steps))
 
 
-def _preview(destination: Destination, request: WithdrawalRequest, progress: Progress) -> Withdrawn:
+def _preview(destination: Destination, request: WithdrawalRequest) -> Withdrawn:
     progress(f"reading the destination {destination.name}")
     destination.list_nothing_new()
     listed = list(filter(request.withdrawal.covers, destination.listing(destination.index)))
@@ -100,9 +100,7 @@ def _preview(destination: Destination, request: WithdrawalRequest, progress: Pro
         return seen
     seen = replace(seen, emptied=_emptied(request, served, gone) if request.build else ())
     try:
-        findings = verify(
-            served, with_removals({}, gone), destination.other_channels(), progress=progress
-        )
+        findings = verify(served, with_removals({}, gone), destination.other_channels())
     except NetworkError as error:
         return replace(seen, unchecked=redact(str(error)))
     stranded = {str(each.module) for each in findings if each.rule == UNINSTALLABLE}
@@ -116,10 +114,10 @@ def _carry_out(destination: Destination, request: WithdrawalRequest) -> list[str
     owned = {each: each.instructions() for each in destination.owned_channels()}
     # The manifest first: from then on, every patch run keeps the files out.
     manifest = destination.update_manifest(request.applied_to)
-    for channel, in_force in owned.items():
+    for channel, served_patch in owned.items():
         repodata = channel.unpatched(())
         restored = removals(names, repodata, _only(request))
-        channel.serve(with_removals(in_force, removals(names, repodata, manifest), restored))
+        channel.serve(with_removals(served_patch, removals(names, repodata, manifest), restored))
     if destination.index:
         destination.index.refresh(manifest, request.withdrawal if request.undo else None)
     return manual_steps(destination, request.withdrawal, request.undo)

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from abipin.auditing.model import Audit, Judgement, PatchPlan
-from abipin.findings import exit_code
+from abipin.findings import BY_EXIT_CODE, UNKNOWN, exit_code
 from abipin.manifest import Status
 from abipin.patches.diff import signed_lines
+from abipin.report.lines import TextLine
 from abipin.report.page import Grid, GridRow, Page
 from abipin.text import counted
 
@@ -18,7 +19,22 @@ _OUTCOMES: tuple[tuple[Status, str], ...] = (
 )
 
 
+def audit_lines(audit: Audit, channel: str) -> Iterator[TextLine]:
+    """Each dependent with its verdict, the reason and what to do, and then a summary."""
+    for each in audit.judgements:
+        yield TextLine(f"{each.verdict:8}{each.key}  ({each.pins.text})", each.verdict)
+        yield TextLine(f"        {each.reason}")
+        for finding in each.findings:
+            if finding.new:
+                yield TextLine(f"        Pin: {finding.new}")
+            elif each.is_affected:
+                cause = f"{finding.cause}. " if finding.rule == UNKNOWN else ""
+                yield TextLine(f"        {cause}{finding.fix}")
+    yield TextLine(audit_summary(audit, channel), BY_EXIT_CODE[audit.exit_code])
+
+
 def audit_page(audit: Audit, channel: str) -> Page:
+    """An audit as a page, with the grid of dependents and releases."""
     status, verdict = _OUTCOMES[exit_code(audit.findings)]
     return Page(
         title=f"{audit.provider} audit",
@@ -32,7 +48,7 @@ def audit_page(audit: Audit, channel: str) -> Page:
 
 def with_plan(page: Page, plan: PatchPlan) -> Page:
     """`page` with the plan's patch diff, its exemptions and its grid."""
-    reasons = {each.dependent.key: each.reason for each in plan.audit.judgements if each.limits}
+    reasons = {each.key: each.reason for each in plan.audit.judgements if each.limits}
     patches = (replace(d, why=reasons.get(d.file, "By a reviewed rule.")) for d in plan.diff)
     return replace(
         page, patches=tuple(patches), exemptions=plan.exemptions, grid=grid_of(plan.audit)
@@ -40,6 +56,7 @@ def with_plan(page: Page, plan: PatchPlan) -> Page:
 
 
 def audit_summary(audit: Audit, channel: str) -> str:
+    """How many dependents are fine, unknown or at risk, in one line."""
     if not audit.judgements:
         return f"Nothing in {channel} depends on {audit.provider}."
     counts = Counter(exit_code(each.findings) for each in audit.judgements)
@@ -50,7 +67,7 @@ def audit_summary(audit: Audit, channel: str) -> str:
 
 def grid_of(audit: Audit) -> Grid:
     """The dependents by releases, gravest first. One that takes nothing adds no column."""
-    telling = [each for each in audit.judgements if each.cimports] or audit.judgements
+    telling = [each for each in audit.judgements if each.is_affected] or audit.judgements
     versions = sorted({version for each in telling for version in each.fits})
     gravity = {1: 0, 2: 1, 0: 2}  # by exit code
     ordered = sorted(audit.judgements, key=lambda each: gravity[exit_code(each.findings)])
@@ -59,7 +76,7 @@ def grid_of(audit: Audit) -> Grid:
 
 def _row(judgement: Judgement) -> GridRow:
     cells = {str(version): fit for version, fit in judgement.fits.items()}
-    return GridRow(judgement.dependent.key, judgement.dependent.pin, judgement.reason, cells)
+    return GridRow(judgement.key, judgement.pins.text, judgement.reason, cells)
 
 
 def plan_lines(plan: PatchPlan) -> Iterator[str]:

@@ -29,14 +29,17 @@ class FindingGroup:
 
     @property
     def first(self) -> Finding:
+        """The finding that speaks for the group."""
         return self.findings[0]
 
     @property
     def per_module(self) -> Counter[str]:
+        """How many of its findings each module has."""
         return Counter(each.module for each in self.findings if each.module)
 
 
 def grouped(findings: Sequence[Finding]) -> list[FindingGroup]:
+    """The findings in groups that can be told in one paragraph each."""
     groups = defaultdict(list)
     for each in findings:
         groups[each.standing, each.rule, each.cause, each.reason].append(each)
@@ -45,6 +48,7 @@ def grouped(findings: Sequence[Finding]) -> list[FindingGroup]:
 
 
 def verdict(findings: Sequence[Finding]) -> str:
+    """The outcome and the count of findings, in one line."""
     return f"{HEADLINES[exit_code(findings)]}: {tally_of(findings)}."
 
 
@@ -81,6 +85,7 @@ def text_lines(
 
 
 def as_markdown(title: str, findings: Sequence[Finding], advice: str | None = None) -> str:
+    """Findings as Markdown, for a pull request or a job's summary."""
     blocks = [f"## {escaped(title)}", f"**{verdict(findings)}**"]
     groups = grouped(findings)
     brief = [group for group in groups if group.standing == "info" and group.first.module]
@@ -169,6 +174,7 @@ def _one_line(text: str) -> str:
 
 
 def escaped(text: str) -> str:
+    """Any text as one line that Markdown shows as it is."""
     return re.sub(r"([\\`*_\[\]<>|#@!&~$]|:(?=//))", r"\\\1", _one_line(text))
 
 

@@ -10,7 +10,7 @@ from difflib import SequenceMatcher
 import jinja2
 
 from abipin.auditing.model import Exemption
-from abipin.compat.pair import Fit
+from abipin.compat.judge import Fit
 from abipin.findings import UNKNOWN, Finding
 from abipin.manifest import Status
 from abipin.patches.diff import FileDiff
@@ -74,6 +74,7 @@ class Page:
 
 
 def render_page(page: Page) -> str:
+    """A page as self-contained HTML, with no login in it."""
     groups = cards_of(page.findings or ())
     tally = Counter[str]()
     for group in groups:
@@ -111,10 +112,12 @@ class Card:
 
     @property
     def findings(self) -> list[Finding]:
+        """The card's findings, of every module."""
         return [finding for findings in self.by_module.values() for finding in findings]
 
     @property
     def count(self) -> int:
+        """How many findings the card has."""
         return sum(map(len, self.by_module.values()))
 
 

@@ -3,9 +3,10 @@
 import textwrap
 from collections.abc import Iterator, Sequence
 
-from abipin.compat.downstream import Broken, ConsumerPins, LinePins
-from abipin.compat.offered import ChannelExports
+from abipin.checking.consumer_pins import ConsumerPins
 from abipin.config.model import Break
+from abipin.pins.available_releases import ChannelExports
+from abipin.pins.line_pins import Broken, LinePins
 from abipin.text import some_of
 
 _NAMED_SYMBOLS = 2
@@ -13,6 +14,7 @@ _WIDTH = 100
 
 
 def line_pins_text(pins: LinePins) -> str:
+    """The pins for building against a release, as text to paste."""
     return "\n".join(
         [
             f"# Line {pins.line}, building against {pins.version}",
@@ -51,6 +53,7 @@ def _about(found: ChannelExports, pins: LinePins) -> Iterator[str]:
 
 
 def consumer_pins_text(pins: ConsumerPins, provider: str) -> str:
+    """A built consumer's pins, as text to paste."""
     if not pins.run:
         return f"{pins.consumer} cimports nothing from {provider}, so its binaries need no pin."
     remarks = [

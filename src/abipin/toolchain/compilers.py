@@ -79,6 +79,7 @@ def cythonize(source: Path, include_folders: Sequence[Path]) -> Finished:
 def compile_cxx(
     arguments: Sequence[str | Path], include_folders: Sequence[Path], compiler: Sequence[str] = ()
 ) -> Finished:
+    """Run a C++ compiler, by default this machine's, with these include folders."""
     includes = [f"-I{folder}" for folder in include_folders]
     # Plain ASCII quotes and English, because callers read the messages.
     env = environment_without_secrets() | {"LC_ALL": "C"}
@@ -86,6 +87,7 @@ def compile_cxx(
 
 
 def compiles(command: tuple[str, ...]) -> bool:
+    """Whether a command works as a C++ compiler."""
     if not shutil.which(command[0]):
         return False
     with scratch_folder() as folder:

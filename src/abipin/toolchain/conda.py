@@ -5,11 +5,11 @@ import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
-from abipin.artifacts.channels import named_channel_url
 from abipin.cache import cache_key, cache_root
 from abipin.errors import NetworkError, UnsolvableError
 from abipin.files import locked
 from abipin.platforms import host_platform, is_windows
+from abipin.sources.channels import named_channel_url
 
 TOOL_CHANNEL = "conda-forge"
 
@@ -71,10 +71,12 @@ def tool_environment(*specs: str, platform: str | None = None) -> Path:
 
 
 def python_in(prefix: Path, platform: str | None = None) -> Path:
+    """The Python of a conda environment."""
     return prefix / ("python.exe" if is_windows(platform or host_platform()) else "bin/python")
 
 
 def python_specs(python: str) -> tuple[str, ...]:
+    """The conda specs that install exactly this Python, free-threaded or not."""
     version = python.removesuffix("t")
     abi = f"cp{python.replace('.', '')}"
     return (

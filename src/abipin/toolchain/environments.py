@@ -7,21 +7,21 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from abipin.artifacts import http
-from abipin.artifacts.indexes import is_up
-from abipin.artifacts.network import (
+from abipin.cache import cache_root, is_offline
+from abipin.errors import AbipinError, NetworkError, UnsolvableError
+from abipin.files import scratch_folder
+from abipin.net.pip_config import pip_settings
+from abipin.net.proxies import (
     ca_bundle,
     client_certificate,
     explain_missing_certificate,
     export_network_settings,
     proxy_variables,
 )
-from abipin.artifacts.settings import pip_settings
-from abipin.cache import cache_root, is_offline
-from abipin.errors import AbipinError, NetworkError, UnsolvableError
-from abipin.files import scratch_folder
+from abipin.net.urls import local_path
 from abipin.platforms import Cell, host_platform, is_windows
 from abipin.process import Command, Finished, run
+from abipin.sources.indexes import is_up
 from abipin.toolchain.pythons import Interpreter, find_python, foreign_python
 from abipin.toolchain.runners import GLIBC, EmulatedRunner, Runner, runner_for
 
@@ -42,11 +42,13 @@ class Environment:
 
     @property
     def python(self) -> Path:
+        """The environment's interpreter."""
         on_windows = is_windows(self.runner.platform)
         return self.prefix / ("Scripts/python.exe" if on_windows else "bin/python")
 
     @property
     def site_packages(self) -> Path:
+        """The folder that its packages are installed in."""
         on_windows = is_windows(self.runner.platform)
         library = "Lib" if on_windows else f"lib/python{self.interpreter.python}"
         return self.prefix / library / "site-packages"
@@ -85,6 +87,7 @@ class Environment:
         _require_installed(done, requirements)
 
     def uninstall(self, names: Iterable[str]) -> None:
+        """Remove these packages."""
         run_uv(["pip", "uninstall", *self._place, *names])
 
     def pip_install(self, arguments: Sequence[str]) -> None:
@@ -168,6 +171,7 @@ def _wheels_for(platform: str) -> list[str]:
 
 
 def run_uv(arguments: Sequence[str | Path], *, from_indexes: bool = False) -> Finished:
+    """Run uv with abipin's cache and the user's network settings."""
     from uv import find_uv_bin
 
     export_network_settings()
@@ -197,7 +201,7 @@ def _index_settings() -> dict[str, str]:
     """pip's settings as uv's variables, which unlike flags may hold a login."""
     pip, certificate = pip_settings(), client_certificate()
     # pip passes over a place that is missing or down, and uv does not.
-    main = [url for url in pip.indexes[:1] if http.local_path(url) is None or is_up(url)]
+    main = [url for url in pip.indexes[:1] if local_path(url) is None or is_up(url)]
     indexes, find_links = [*main, *filter(is_up, pip.indexes[1:])], filter(is_up, pip.find_links)
     settings = {
         "UV_INDEX_URL": "".join(indexes[:1]),

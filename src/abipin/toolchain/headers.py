@@ -10,14 +10,14 @@ from packaging.specifiers import SpecifierSet
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from abipin.artifacts import archives
-from abipin.artifacts.listing import ListedFile
-from abipin.artifacts.refs import PackageRef, Selection, list_files
-from abipin.artifacts.releases import group_releases, releases
 from abipin.cache import cache_key, cached_folder
 from abipin.config.model import Project
 from abipin.errors import AbipinError, NotFoundError
+from abipin.packages import archives
+from abipin.packages.package import Package
 from abipin.platforms import host_platform
+from abipin.sources.refs import PackageRef, Selection, list_files
+from abipin.sources.releases import group_releases, releases
 from abipin.specs import name_of
 
 Which = Literal["matching", "oldest", "newest"]
@@ -41,7 +41,8 @@ def headers_for(
 
 def header_wheels(
     project: Project, version: Version, which: Which = "matching", platform: str | None = None
-) -> list[ListedFile]:
+) -> list[Package]:
+    """The wheels that hold the native headers for a release."""
     selection = Selection(platform=platform)
     metapackage = project.build.toolkit_metapackage
     names = project.line(version).headers
@@ -50,14 +51,14 @@ def header_wheels(
 
 def cross_header_wheels(
     project: Project, version: Version, which: Which, platform: str
-) -> list[ListedFile]:
+) -> list[Package]:
     """The releases that this platform would take, each by the other's wheel where it has one.
 
     Wheels for a new platform start late, and its oldest could be newer than the provider.
     """
     selection = Selection(platform=platform)
 
-    def counterpart(own: ListedFile) -> ListedFile:
+    def counterpart(own: Package) -> Package:
         same = releases(PackageRef("pypi", own.name, own.version), selection)
         return next(filter(None, (each.file_for(selection) for each in same)), own)
 
@@ -67,7 +68,7 @@ def cross_header_wheels(
 
 def _choose(
     name: str, version: Version, which: Which, selection: Selection, metapackage: str | None = None
-) -> ListedFile:
+) -> Package:
     # Not `releases`, which would download each release of a metapackage to look behind it.
     listed = list_files(PackageRef("pypi", name), selection)
     files = {
@@ -105,7 +106,7 @@ def _pin_of(
     return next((Requirement(text).specifier for text in texts), None)
 
 
-def _unpacked(file: ListedFile) -> Path:
+def _unpacked(file: Package) -> Path:
     def unpack(folder: Path) -> None:
         for member in archives.members(file.fetch().path):
             if match := _UNDER_INCLUDE.search(member.name):

@@ -11,12 +11,12 @@ from pathlib import Path
 
 from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 
-from abipin.artifacts import archives
-from abipin.artifacts.artifact import Artifact
 from abipin.cache import cache_root
 from abipin.config.model import Provider
 from abipin.errors import AbipinError
 from abipin.files import scratch_folder
+from abipin.packages import archives
+from abipin.packages.package import Artifact
 from abipin.platforms import NOARCH, host_platform
 from abipin.specs import name_of
 from abipin.toolchain.conda import create_environment, python_specs

@@ -11,19 +11,19 @@ from pathlib import Path
 
 import msgspec
 
-from abipin.artifacts.channels import channel_urls
-from abipin.artifacts.condarc import conda_settings
-from abipin.artifacts.network import (
+from abipin.cache import cache_root, is_offline
+from abipin.errors import NetworkError, UnsolvableError
+from abipin.files import locked
+from abipin.net.condarc import conda_settings
+from abipin.net.proxies import (
     ca_bundle,
     explain_missing_certificate,
     export_network_settings,
     proxy_variables,
 )
-from abipin.cache import cache_root, is_offline
-from abipin.errors import NetworkError, UnsolvableError
-from abipin.files import locked
 from abipin.platforms import host_platform
 from abipin.process import Finished, environment_without_secrets, run
+from abipin.sources.channels import channel_urls
 from abipin.toolchain.conda import tool_environment
 from abipin.toolchain.environments import INSTALL_TIMEOUT
 from abipin.toolchain.runners import GLIBC
@@ -121,9 +121,10 @@ class Micromamba:
 
     def _forget(self, cache: Path) -> None:
         for filename in self.uncached:
-            for archive in cache.glob(f"**/{filename}") if cache.is_dir() else ():
-                shutil.rmtree(archive.with_suffix(""), ignore_errors=True)
-                archive.unlink()
+            if cache.is_dir():
+                for archive in cache.glob(f"**/{filename}"):
+                    shutil.rmtree(archive.with_suffix(""), ignore_errors=True)
+                    archive.unlink()
 
 
 def _channel_variables() -> dict[str, str]:

@@ -18,6 +18,7 @@ class NothingOptional:
 
     @staticmethod
     def find_spec(name: str, path: object, target: object = None) -> None:
+        """Called by Python for a module that no other finder has found."""
         if path is None and name not in (*OPTIONAL, *getattr(sys, "stdlib_module_names", ())):
             raise SystemExit(f"{name} was not installed")
 
@@ -44,6 +45,7 @@ def watch(wheel: str, members: "dict[str, str]", is_lean: bool) -> None:
 
 
 def fill(wheel: str, members: "dict[str, str]", path: str) -> None:
+    """Unpack from the wheel the file at `path`, if it is one of the `members`."""
     name = members.pop(path, None)
     if name is not None:
         import shutil

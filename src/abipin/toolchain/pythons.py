@@ -33,6 +33,7 @@ class Interpreter:
 
 @functools.cache
 def find_python(python: str) -> Interpreter:
+    """An interpreter of this version, installed from conda-forge if need be."""
     for candidate in _installed(python):
         if found := _describe(candidate, python):
             return found

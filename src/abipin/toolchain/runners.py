@@ -68,6 +68,7 @@ class Runner:
         return None
 
     def error(self, fault: str, done: Finished) -> EmulatorError:
+        """The error for a fault of the emulator, which says nothing of the program."""
         cause = f"under {self.emulator} a program {fault}, which may be the emulator's fault"
         return EmulatorError(cause, f"run it on a {self.platform} machine", detail=done.log_tail())
 
@@ -178,12 +179,13 @@ class Wine(EmulatedRunner):
         shutil.rmtree(prefix / "lib", ignore_errors=True)
         python = super().python_of(prefix)
         launcher = prefix / "Lib/site-packages/pip/_vendor/distlib/t64.exe"
-        for script in prefix.glob("bin/*") if launcher.is_file() else ():
-            if script.is_file() and re.match(rb"#!(.*\n)?.*python", script.read_bytes()):
-                write_atomic(
-                    prefix / f"Scripts/{script.name}.exe", _as_program(script, launcher, python)
-                )
-                script.unlink()
+        if launcher.is_file():
+            for script in prefix.glob("bin/*"):
+                if script.is_file() and re.match(rb"#!(.*\n)?.*python", script.read_bytes()):
+                    write_atomic(
+                        prefix / f"Scripts/{script.name}.exe", _as_program(script, launcher, python)
+                    )
+                    script.unlink()
         return python
 
     def virtual_python(self, base: Path, prefix: Path) -> None:
@@ -252,6 +254,7 @@ def runner_for(platform: str) -> Runner:
 
 
 def can_run(platform: str) -> bool:
+    """Whether this machine can run a platform's programs, natively or with an emulator."""
     return isinstance(_find_runner(platform, *_settings()), Runner)
 
 

@@ -25,6 +25,7 @@ class Tree:
 
     @classmethod
     def of_folder(cls, root: Path, leave_out: Collection[str | Path] = ()) -> "Tree":
+        """The source files of a folder, with a digest of their contents."""
         root = root.resolve()
         files, digest = [], hashlib.sha256()
         for path in _walk(root, {(root / each).resolve() for each in leave_out}):
@@ -62,13 +63,14 @@ class Tree:
 
 
 def _walk(folder: Path, leave_out: Collection[Path]) -> Iterator[Path]:
-    for path in sorted(folder.iterdir()) if folder.is_dir() else ():
-        if path in leave_out or path.name in _NEVER_SOURCE:
-            continue
-        if path.is_symlink() or path.is_file():
-            yield path
-        elif path.is_dir() and not _is_output(path):
-            yield from _walk(path, leave_out)
+    if folder.is_dir():
+        for path in sorted(folder.iterdir()):
+            if path in leave_out or path.name in _NEVER_SOURCE:
+                continue
+            if path.is_symlink() or path.is_file():
+                yield path
+            elif path.is_dir() and not _is_output(path):
+                yield from _walk(path, leave_out)
 
 
 def _is_output(folder: Path) -> bool:

@@ -12,10 +12,6 @@ from pathlib import Path
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from abipin.artifacts import archives
-from abipin.artifacts.artifact import Artifact, open_artifact
-from abipin.artifacts.history import History
-from abipin.artifacts.refs import Selection
 from abipin.cache import cache_key, cached_folder
 from abipin.config.consumers import LAYOUT_VARIABLE, NO_DEVICE, ConsumerProject, without_provider
 from abipin.config.model import Project
@@ -23,8 +19,12 @@ from abipin.config.promises import boundary_between, narrow_breaks, promise, run
 from abipin.errors import AbipinError, NetworkError
 from abipin.files import copy_atomic, scratch_folder
 from abipin.manifest import Check
+from abipin.packages import archives
+from abipin.packages.package import Artifact, open_artifact
 from abipin.platforms import NOARCH, Cell
 from abipin.process import Command, Finished, environment_without_secrets, run_foreign
+from abipin.sources.baseline import History
+from abipin.sources.refs import Selection
 from abipin.specs import admits
 from abipin.toolchain.compilers import COMPILE_TIMEOUT, compiler_variables
 from abipin.toolchain.cross import cross_variables, is_cross
@@ -64,18 +64,22 @@ class ConsumerBuild:
 
     @property
     def against(self) -> Version:
+        """The release that the consumer is built against."""
         return Version(self.provider.version)
 
     @property
     def label(self) -> str:
+        """The consumer's name, with its layout if it has several."""
         return f"{self.consumer.name} ({self.layout})" if self.layout else self.consumer.name
 
     @property
     def cell(self) -> Cell:
+        """The platform and the Python that it is built for."""
         return Cell(platform_of([self.provider]), self.python)
 
     @property
     def key(self) -> str:
+        """A digest of the build's inputs, by which its result is cached."""
         headers = self.project.line(self.against).headers
         platform = self.provider.platform
         return cache_key(

@@ -13,14 +13,14 @@ from msgspec.structs import replace
 from packaging.requirements import Requirement
 from packaging.version import Version
 
-from abipin.artifacts.artifact import Artifact
-from abipin.artifacts.http import local_path
-from abipin.artifacts.settings import pip_settings
 from abipin.cache import cache_root, is_offline
 from abipin.config.model import Project
 from abipin.errors import AbipinError, UnsolvableError
 from abipin.files import scratch_folder, sha256_of
 from abipin.manifest import Check, Kind
+from abipin.net.pip_config import pip_settings
+from abipin.net.urls import local_path
+from abipin.packages.package import Artifact
 from abipin.platforms import Cell, host_platform, host_python, is_windows
 from abipin.specs import name_of
 from abipin.toolchain.conda import python_in
@@ -253,6 +253,7 @@ class CondaEnvironment:
 def conda_environment(
     project: Project, packages: Sequence[Artifact], options: InstallOptions
 ) -> Iterator[CondaEnvironment]:
+    """A throwaway environment with these conda packages, installed as a user would."""
     # micromamba cannot read a channel whose path has a space, as a home folder's may.
     with scratch_folder(cache_root() / "scratch") as root, scratch_folder() as folder:
         channel = _scratch_channel(folder, packages)

@@ -10,13 +10,13 @@ from typing import Any
 import yaml
 from packaging.version import Version
 
-from abipin.artifacts import archives
-from abipin.artifacts.artifact import Artifact
 from abipin.config.model import Project
 from abipin.config.promises import run_exports
 from abipin.errors import AbipinError
 from abipin.files import scratch_folder
 from abipin.manifest import Check
+from abipin.packages import archives
+from abipin.packages.package import Artifact
 from abipin.platforms import is_windows
 from abipin.process import Finished
 from abipin.toolchain.runners import windows_path
@@ -32,10 +32,12 @@ TEST_TIMEOUT = 900
 
 
 def pins_text(specs: Sequence[str]) -> str:
+    """Conda specs in one line, in a fixed order."""
     return "; ".join(sorted(specs))
 
 
 def check_pins(project: Project, package: Artifact) -> Check:
+    """Whether a conda package exports the promise of its version."""
     promised, exported = run_exports(project, Version(package.version)), package.run_exports()
     if lacking := set(promised) - set(exported):
         return Check(PINS, "failed", f"its run_exports lack {pins_text(list(lacking))}")
@@ -43,6 +45,8 @@ def check_pins(project: Project, package: Artifact) -> Check:
 
 
 def check_binaries(package: Artifact, wheel: Artifact) -> list[Check]:
+    """Whether a conda package holds exactly the binaries of the wheel that it was made of."""
+
     def compare() -> list[Check]:
         name, ours, gated = "same binaries", _digests(package), _digests(wheel)
         if differing := sorted(path for path in ours | gated if ours.get(path) != gated.get(path)):
@@ -90,6 +94,7 @@ class _PackageTest:
 
 
 def run_recipe_tests(package: Artifact, environment: CondaEnvironment) -> Check:
+    """Run the tests that a conda package carries, in the environment that has it."""
     with scratch_folder() as folder:
         for member in archives.members(package.path, info_only=True):
             if member.name.startswith(("info/tests/", "info/test/")):

@@ -7,13 +7,13 @@ from pathlib import Path
 from msgspec.structs import replace
 from packaging.version import Version
 
-from abipin.artifacts.artifact import Artifact
-from abipin.artifacts.history import History
 from abipin.config.consumers import load_consumers
 from abipin.config.model import Project
 from abipin.errors import AbipinError, UnsolvableError
 from abipin.manifest import Check
-from abipin.progress import Progress, silent
+from abipin.packages.package import Artifact
+from abipin.progress import progress
+from abipin.sources.baseline import History
 from abipin.toolchain.runners import runner_for
 from abipin.trials.consumers import ON_DEVICE, ConsumerBuild, consumer_builds, try_consumer
 from abipin.trials.installs import Installed, InstallOptions, conda_environment, wheel_environment
@@ -43,7 +43,6 @@ def try_package(
     packages: Sequence[Artifact],
     python: str,
     builds: Sequence[ConsumerBuild],
-    progress: Progress = silent,
     *,
     options: InstallOptions | None = None,
 ) -> list[Check]:
@@ -60,9 +59,9 @@ def try_package(
         try:
             if target.kind == "wheel":
                 with wheel_environment(project, packages, python, options) as installed:
-                    checks = list(_try_wheel(project, target, installed, builds, progress))
+                    checks = list(_try_wheel(project, target, installed, builds))
             else:
-                checks = list(_try_conda_packages(project, packages, builds, progress, options))
+                checks = list(_try_conda_packages(project, packages, builds, options))
         except UnsolvableError as error:
             raise AbipinError(
                 f"{target.path.name} cannot be installed, so it cannot be tried: {error}",
@@ -86,19 +85,17 @@ def _try_wheel(
     wheel: Artifact,
     installed: Installed,
     builds: Sequence[ConsumerBuild],
-    progress: Progress,
 ) -> Iterator[Check]:
     yield installed.check
     if project.smoke_test:
         yield run_smoke_test(project.smoke_test, installed, from_wheels=True)
-    yield from _consumers(builds, wheel, installed.python, progress)
+    yield from _consumers(builds, wheel, installed.python)
 
 
 def _try_conda_packages(
     project: Project,
     packages: Sequence[Artifact],
     builds: Sequence[ConsumerBuild],
-    progress: Progress,
     options: InstallOptions,
 ) -> Iterator[Check]:
     with conda_environment(project, packages, options) as environment:
@@ -107,14 +104,14 @@ def _try_conda_packages(
         if project.smoke_test:
             yield run_smoke_test(project.smoke_test, installed, from_wheels=False)
         yield check_exports(packages, environment.channels, is_installable=installed.has_libraries)
-        yield from _consumers(builds, packages[-1], installed.python, progress)
+        yield from _consumers(builds, packages[-1], installed.python)
         # Last, since the recipe's tests add packages that could hide a missing requirement.
         progress(f"running the recipe's tests on {packages[-1].path.name}")
         yield run_recipe_tests(packages[-1], environment)
 
 
 def _consumers(
-    builds: Sequence[ConsumerBuild], target: Artifact, interpreter: Path, progress: Progress
+    builds: Sequence[ConsumerBuild], target: Artifact, interpreter: Path
 ) -> Iterator[Check]:
     without_device = set()  # a consumer that has found none is not asked again
     for build in builds:

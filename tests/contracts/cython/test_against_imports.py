@@ -5,9 +5,9 @@ import random
 
 import pytest
 
-from abipin.artifacts.refs import Selection
 from abipin.compat.snapshots import snapshot_of
 from abipin.contracts.cython.reader import read_module
+from abipin.sources.refs import Selection
 from support.cython import (
     BASE,
     SUFFIX,

@@ -5,9 +5,9 @@ import textwrap
 import pytest
 
 from abipin.compat.diff import diff
+from abipin.contracts.cython.model import Module
 from abipin.contracts.cython.pxd import read_file
 from abipin.contracts.cython.sources import module_of
-from abipin.contracts.snapshot import Module
 from support.cython import snapshot
 from support.packages import write_files
 

@@ -2,8 +2,8 @@
 
 import pytest
 
+from abipin.contracts.cython.model import ExtensionType, Module
 from abipin.contracts.needs import Need, Needs, Unread
-from abipin.contracts.snapshot import ExtensionType, Module
 from support.cython import judged, snapshot
 
 AREA = Need("shapes.core", "area", "function", "int (double)")

@@ -4,12 +4,13 @@ import gc
 
 import pytest
 
-from abipin.artifacts.refs import Selection
 from abipin.binary.image import Image
 from abipin.compat.needs import open_consumer, read_needs
-from abipin.contracts import CONTRACTS
-from abipin.contracts.base import Binary, read_linked
+from abipin.contracts import capable
+from abipin.contracts.base import read_linked
+from abipin.contracts.capabilities import Binary, ReadsBinaries
 from abipin.contracts.cython.reader import read_module
+from abipin.sources.refs import Selection
 
 # The sizes and the signature are those that importing cymem 2.0.8 and murmurhash 1.0.10 gives.
 RECORDED = [
@@ -76,7 +77,7 @@ def test_no_binary_stays_in_memory_once_it_is_read(platform):
         assert len(read_linked(wheel).binaries) == 3
         for file in wheel.binaries():
             binary = Binary(wheel.module_paths[file.path], file.data, platform)
-            assert sum(len(contract.needs(binary).needs) for contract in CONTRACTS)
+            assert sum(len(contract.needs(binary).needs) for contract in capable(ReadsBinaries))
         assert not [each for each in gc.get_objects() if isinstance(each, Image)]
     finally:
         gc.enable()

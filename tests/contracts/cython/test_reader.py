@@ -5,18 +5,19 @@ import random
 import sys
 import zlib
 
+import msgspec
 import pytest
 import zstandard
 
-from abipin.artifacts.artifact import open_artifact
 from abipin.binary.emulate import walk
 from abipin.binary.image import Unreadable
 from abipin.compat.needs import ReadJob, read_file_needs, read_needs
 from abipin.config.load import load_project
 from abipin.contracts.cython import tables
+from abipin.contracts.cython.model import Module
 from abipin.contracts.cython.reader import read_module
 from abipin.contracts.needs import Need
-from abipin.contracts.snapshot import Module
+from abipin.packages.package import open_artifact
 from support.cython import SUFFIX, compiled, judged, snapshot
 from support.packages import build_wheel
 
@@ -126,14 +127,16 @@ def test_a_mutated_module_never_seems_to_need_nothing(user_binary):
 
 def test_only_a_provider_that_forbids_it_is_not_decoded(user_binary, tmp_path):
     (tmp_path / "user.so").write_bytes(user_binary)
-    assert read_file_needs(ReadJob(str(tmp_path / "user.so"), "user")).needs == EXPECTED
+    read = read_file_needs(ReadJob(str(tmp_path / "user.so"), "user"))
+    expected = tuple(msgspec.structs.replace(need, contract="cython") for need in EXPECTED)
+    assert read.needs == expected
     (tmp_path / "abipin.toml").write_text('[provider]\nname = "user"\n[lines]\n')
 
     def needs_as(name):
         wheel = build_wheel(tmp_path, name, "1", {f"user{SUFFIX}": user_binary})
         return read_needs(open_artifact(wheel), load_project(tmp_path))
 
-    assert needs_as("user").needs == EXPECTED
+    assert needs_as("user").needs == expected
     (tmp_path / "abipin.toml").write_text('[provider]\nname = "user"\ndecode = false\n[lines]\n')
     for needs in map(needs_as, ("user", "cuda_bindings", "cuda-python")):
         assert not needs.needs

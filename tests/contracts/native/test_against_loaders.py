@@ -19,6 +19,7 @@ def test_elf_pairs_get_the_verdict_of_glibc(offline, tmp_path):
     assert_agreement([elf_pair(seed, tmp_path / str(seed)) for seed in range(80)])
 
 
+@pytest.mark.long
 def test_pe_pairs_get_the_verdict_of_wine(tmp_path):
     wine = emulator("win-64")
     assert_agreement([pe_pair(seed, tmp_path / str(seed), wine) for seed in range(12)])

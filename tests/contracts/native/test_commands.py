@@ -189,11 +189,11 @@ def test_a_pin_that_the_channel_loosened_is_derived_from_what_is_served(kiln):
     assert f"no unpatched repodata for {HOST}" in abipin(*options, expect=0).stderr
 
 
-def test_a_version_that_cannot_be_ordered_is_not_passed_over(kiln):
+def test_a_version_with_a_letter_is_judged_like_any_other(kiln):
     conda_package(kiln.channel, "kiln", "1.1.1w", kiln.files["1.4", "0"])
     kiln.add("early", kiln.potter, "kiln <1.2")
-    audit = abipin_json("audit", *audit_options(kiln), "--package", "early", expect=2)
-    assert "1.1.1w" in audit["findings"][0]["cause"]
+    audit = abipin_json("audit", *audit_options(kiln), "--package", "early", expect=1)
+    assert audit["findings"][0]["new"] == "kiln <1.1.1w"
 
 
 def test_an_audit_says_what_it_will_download(kiln):

@@ -6,9 +6,9 @@ import sys
 import pytest
 
 import abipin
-from abipin.artifacts import archives
-from abipin.artifacts.refs import Selection, resolve
+from abipin.packages import archives
 from abipin.process import run_foreign
+from abipin.sources.refs import Selection, resolve
 from support import abipin_json, native
 from support.cython import INCLUDE
 from support.packages import build_wheel, distribution, empty_environment, write_files

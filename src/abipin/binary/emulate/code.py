@@ -89,12 +89,15 @@ class Code:
         )
 
     def function_at(self, site: int) -> int:
+        """The entry point of the function that holds this address."""
         return self._entries[self._starts[max(0, bisect.bisect_left(self._starts, site) - 1)]]
 
     def functions_at(self, sites: Iterable[int]) -> set[int]:
+        """The entry points of the functions that hold these addresses."""
         return set(map(self.function_at, sites))
 
     def is_entry(self, address: int) -> bool:
+        """Whether a function starts at this address."""
         return self._entries.get(address) == address
 
     def imported(self, target: Value) -> str | None:
@@ -104,6 +107,7 @@ class Code:
         return self.stubs.get(target) or self._at_start.memory.symbols.get(target)
 
     def block(self, address: int) -> Block:
+        """The instructions from this address up to the next transfer of control, decoded once."""
         if address not in self._blocks:
             self._blocks[address] = self._with_outlined(self._lift(address))
         return self._blocks[address]
@@ -123,9 +127,13 @@ class Code:
             if name in self._uses:
                 self._uses[name].update(self._calls.get(start, ()))
         watched = {slot for slot, name in self.imports.items() if name in self._uses}
-        watched = set(filterfalse(self.image.is_for_a_stub, watched))
-        for base, code in self.image.code() if watched else ():
-            for site, slot in search.find_slot_uses(base, code, watched):
+        if watched := set(filterfalse(self.image.is_for_a_stub, watched)):
+            self._search_slots(watched)
+
+    def _search_slots(self, watched: set[int]) -> None:
+        """Find the calls that go through an import's slot, with no stub between."""
+        for base, code in self.image.code():
+            for site, slot in self._architecture.find_slot_uses(base, code, watched):
                 if not self._is_in_stub(site):
                     self._uses[self.imports[slot]].add(site)
 
@@ -228,6 +236,7 @@ class Code:
     def _decode(self, address: int) -> tuple[int, int, str, str] | None:
         if address not in self._decoded:
             ahead = self.image.read(address, _DECODE_AHEAD_BYTES)
-            for instruction in self._decoder.disasm_lite(ahead, address) if ahead else ():
-                self._decoded[instruction[0]] = instruction
+            if ahead:
+                for instruction in self._decoder.disasm_lite(ahead, address):
+                    self._decoded[instruction[0]] = instruction
         return self._decoded.get(address)

@@ -27,9 +27,11 @@ class State:
         self.flags: Flags | None = None
 
     def save(self) -> "Saved":
+        """The registers, flags and memory as they are now, for `restore`."""
         return self.registers.copy(), self.flags, self.memory.mark()
 
     def restore(self, saved: "Saved") -> None:
+        """Go back to what `save` returned, so that another branch can be followed."""
         self.registers, self.flags, mark = saved
         self.memory.undo_to(mark)
 
@@ -57,6 +59,7 @@ class Transfer(NamedTuple):
 
     @classmethod
     def to(cls, address: int) -> "Transfer":
+        """A jump to a known address."""
         return cls("jump", lambda state: address, None, address)
 
 
@@ -107,6 +110,7 @@ _OPPOSITES = {"ne": "eq", "pl": "mi", "hs": "lo", "vc": "vs", "hi": "ls", "ge": 
 
 
 def condition(name: str) -> Condition:
+    """The test of a condition code. It gives None where the flags are not known."""
     opposite = name in _OPPOSITES
     holds = _CONDITIONS.get(_OPPOSITES.get(name, name))
     if holds is None:
@@ -115,6 +119,7 @@ def condition(name: str) -> Condition:
 
 
 def number(text: str) -> int | None:
+    """The integer that an operand spells; None if it is no number."""
     try:
         return int(text, 0)
     except ValueError:
@@ -122,10 +127,12 @@ def number(text: str) -> int | None:
 
 
 def mask(size: int) -> int:
+    """The number with every bit of `size` bytes set."""
     return (1 << 8 * size) - 1
 
 
 def signed(value: int, size: int) -> int:
+    """An unsigned value of `size` bytes, read as two's complement."""
     value &= mask(size)
     return value - (value >> 8 * size - 1 << 8 * size)
 
@@ -156,6 +163,7 @@ def nothing(state: State, value: Value = None) -> None:
 
 
 def constant(value: Value, size: int = 8) -> Operand:
+    """An operand that always has this value."""
     return Operand(size, lambda state: value, nothing)
 
 
@@ -174,6 +182,7 @@ def register(name: str, size: int) -> Operand:
 
 
 def in_memory(address: Getter, size: int) -> Operand:
+    """The operand of `size` bytes at a computed address."""
     return Operand(
         size,
         lambda state: state.memory.load(address(state), size),
@@ -182,19 +191,24 @@ def in_memory(address: Getter, size: int) -> Operand:
 
 
 def assign(target: Operand, source: Getter) -> Step:
+    """The step that writes the source's value to the target."""
     put = target.set
     return lambda state: put(state, source(state))
 
 
 def mapped(function: Callable[[int], int], source: Getter) -> Getter:
+    """The source's value passed through `function`. What is not known stays so."""
     return lambda state: None if (value := source(state)) is None else function(value)
 
 
 def advance(pointer: Operand, distance: int) -> Step:
+    """The step that moves a pointer by a fixed distance."""
     return assign(pointer, mapped(lambda value: value + distance, pointer.get))
 
 
 def combined(operation: Operation, left: Getter, right: Getter) -> Getter:
+    """The result of an operation on two values, where both are known."""
+
     def get(state: State) -> Value:
         first, second = left(state), right(state)
         return None if first is None or second is None else operation(first, second)
@@ -203,10 +217,13 @@ def combined(operation: Operation, left: Getter, right: Getter) -> Getter:
 
 
 def sign_extended(source: Operand) -> Getter:
+    """The operand's value, read as signed."""
     return mapped(lambda value: signed(value, source.size), source.get)
 
 
 def chosen(test: Condition, if_true: Getter, if_false: Getter) -> Getter:
+    """One of two values, by a test, as a conditional move gives it."""
+
     def get(state: State) -> Value:
         holds = test(state)
         return None if holds is None else (if_true if holds else if_false)(state)
@@ -215,6 +232,8 @@ def chosen(test: Condition, if_true: Getter, if_false: Getter) -> Getter:
 
 
 def in_order(*steps: Step) -> Step:
+    """One step that does these steps in turn."""
+
     def run(state: State) -> None:
         for step in steps:
             step(state)
@@ -223,4 +242,5 @@ def in_order(*steps: Step) -> Step:
 
 
 def forget_flags(state: State) -> None:
+    """The step of an instruction whose effect on the flags is not followed."""
     state.flags = None

@@ -42,11 +42,13 @@ class Memory:
         self._measure_hidden: Callable[[int], int] | None = None
 
     def allocate(self, meaning: object = None, content: bytes = b"") -> int:
+        """Make up an object that stands for `meaning`, and return its address."""
         self._spend(len(content))
         self._objects.append((meaning, content))
         return _OBJECTS + (len(self._objects) - 1) * _OBJECT_SPACING
 
     def fill(self, address: int, content: bytes) -> None:
+        """Give a made-up object its bytes."""
         self._spend(len(content))
         self._objects[(address - _OBJECTS) // _OBJECT_SPACING] = (self.meaning(address), content)
 
@@ -55,6 +57,7 @@ class Memory:
         self._measure_hidden = measure
 
     def is_object(self, address: Value) -> bool:
+        """Whether an address lies in a made-up object."""
         limit = len(self._objects) * _OBJECT_SPACING
         return address is not None and 0 <= address - _OBJECTS < limit
 
@@ -65,6 +68,7 @@ class Memory:
         return self._objects[(address - _OBJECTS) // _OBJECT_SPACING][0]
 
     def load(self, address: Value, size: int) -> Value:
+        """The value at an address; None if it is not known."""
         if address is None:
             return None
         if _STACK_BOTTOM <= address < STACK_TOP:
@@ -82,6 +86,7 @@ class Memory:
         return None if data is None or address in self._hidden else int.from_bytes(data, "little")
 
     def store(self, address: Value, size: int, value: Value) -> None:
+        """Write a value, or with None forget what was there."""
         if address is None:
             return
         if _STACK_BOTTOM <= address < STACK_TOP:
@@ -90,6 +95,7 @@ class Memory:
             self._variables[address] = value
 
     def copy(self, target: Value, source: Value, size: Value) -> None:
+        """Copy bytes, as memcpy does, if the target and the size are known."""
         if target is not None and size is not None and size <= _MAX_COPY_BYTES:
             self._spend(size * _COST_OF_A_STACK_BYTE)
             for done in range(0, size, 64):
@@ -109,6 +115,7 @@ class Memory:
         return data if len(data) == size else None
 
     def string(self, address: Value) -> str | None:
+        """The C string at an address, if it is known."""
         if address is None:
             return None
         if self.is_object(address):
@@ -117,9 +124,11 @@ class Memory:
         return self._image.string_at(address)
 
     def mark(self) -> int:
+        """A point in the history of writes, for `undo_to`."""
         return len(self._undo)
 
     def undo_to(self, mark: int) -> None:
+        """Take back every write since a `mark`."""
         while len(self._undo) > mark:
             word, value = self._undo.pop()
             self._stack[word] = value

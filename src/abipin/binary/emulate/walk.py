@@ -81,6 +81,7 @@ class Walker:
         return bool(returned)
 
     def argument(self, index: int) -> Value:
+        """An argument of the call that is being made, by the platform's calling convention."""
         names = self._convention.arguments
         if index < len(names):
             return self.state.registers.get(names[index])

@@ -107,6 +107,7 @@ _UNKNOWN = constant(None).get
 
 
 def lift(mnemonic: str, operands: str, next_address: int) -> Step | Transfer:
+    """What one x86-64 instruction does, in the emulator's terms."""
     if "rip" in operands and (relative := _RELATIVE.search(operands)):
         address = next_address + int("".join(relative.groups("")) or "0", 0)
         operands = operands.replace(relative[0], str(address & ADDRESS_MASK))

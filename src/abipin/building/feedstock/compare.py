@@ -68,6 +68,7 @@ class FeedstockCheck:
 
     @property
     def ok(self) -> bool:
+        """Whether every output exports the promise."""
         return all(each.ok for each in self.outputs)
 
     def edit(self, raise_number: bool) -> RecipeEdit | None:
@@ -82,6 +83,7 @@ class FeedstockCheck:
         return None
 
     def write(self, edit: RecipeEdit) -> None:
+        """Write the corrected recipe over the feedstock's."""
         file = self.feedstock.recipe.resolve()
         mode = file.stat().st_mode
         write_atomic(file, edit.text)

@@ -22,6 +22,7 @@ def marked_pin(
 
 
 def resolved(spec: str, versions: dict[str, str]) -> str:
+    """A spec with a pin expression replaced by the versions that it stands for."""
     name, is_marked, bounds = spec.partition(_MARK)
     if not is_marked or name not in versions:
         return name
@@ -33,6 +34,7 @@ def resolved(spec: str, versions: dict[str, str]) -> str:
 
 
 def outputs(folder: str, platform: str, settings: str) -> list[dict[str, Any]]:
+    """The packages that conda-build would make of a recipe on one platform."""
     system, cpu = platform.split("-")
     rendered = importlib.import_module("conda_build.api").render(
         folder,

@@ -34,9 +34,11 @@ class RecipeNode:
         return [each for each in self.children if each.key == key]
 
     def get(self, key: str) -> "RecipeNode | None":
+        """The first child under a key, if there is one."""
         return next(iter(self.all(key)), None)
 
     def walk(self) -> Iterator["RecipeNode"]:
+        """This node and all below it, in the order of the file."""
         yield self
         for child in self.children:
             yield from child.walk()

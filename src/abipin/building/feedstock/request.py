@@ -37,6 +37,7 @@ def feedstock_request(comparison: FeedstockCheck, edit: RecipeEdit) -> str:
 
 
 def exports_lines(outputs: Sequence[OutputExports]) -> list[str]:
+    """A line for each output, with what it exports."""
     return [
         f"{each.name} {each.version}, build {each.build_number}, in "
         f"{counted(len(each.jobs), 'job')}: exports {'; '.join(each.run_exports) or 'nothing'}"

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import msgspec
 
-from abipin.contracts.snapshot import NOT_IMPORTED, ExtensionType, Module
+from abipin.contracts.cython.model import NOT_IMPORTED, ExtensionType, Module
 from abipin.files import scratch_folder
 from abipin.process import Finished, kill_children
 from abipin.toolchain.runners import Runner

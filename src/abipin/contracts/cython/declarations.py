@@ -3,9 +3,9 @@
 import functools
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
-from abipin.contracts.snapshot import Declaration, Field, Snapshot
+from abipin.contracts.cython.model import Declaration, Field, Modules
 
 _NAME = re.compile(r"[A-Za-z_][\w.]*")
 _MAX_DEPTH = 32  # of cimports, typedefs and base classes, which a broken file can make circular
@@ -15,10 +15,11 @@ _MAX_DEPTH = 32  # of cimports, typedefs and base classes, which a broken file c
 class Declared:
     module: str
     name: str
-    declaration: Declaration
+    declaration: Declaration = field(hash=False)
 
     @property
     def key(self) -> tuple[str, str]:
+        """The module that declares the type, and its name."""
         return self.module, self.name
 
     @property
@@ -37,7 +38,7 @@ class Resolved:
 
 
 class Declarations:
-    def __init__(self, snapshot: Snapshot) -> None:
+    def __init__(self, snapshot: Modules) -> None:
         self.pxds = snapshot.pxds
         self.resolve = functools.cache(self._resolve)  # the same few types come up again and again
 
@@ -50,6 +51,7 @@ class Declarations:
                 yield from self.offered(other, depth + 8)
 
     def find(self, module: str, name: str, depth: int = 0) -> Declared | None:
+        """What a name means in a module, through its cimports; None if it is not declared."""
         pxd = self.pxds.get(module)
         if pxd is None or depth > _MAX_DEPTH:
             return None

@@ -4,13 +4,14 @@ from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
-from abipin.contracts.base import Types
+from abipin.contracts.capabilities import Types
 from abipin.contracts.cython.layouts import compare_declarations
-from abipin.contracts.snapshot import Declaration, Module, Snapshot, is_private
+from abipin.contracts.cython.model import Declaration, Module, Modules
 from abipin.findings import ADDED, RESTORE, UNKNOWN, Finding, Severity, unknown
+from abipin.packages.modules import is_private
 
 
-def diff(old: Snapshot, new: Snapshot, *, private: bool = False) -> list[Finding]:
+def diff(old: Modules, new: Modules, *, private: bool = False) -> list[Finding]:
     """List the changes. Those in private modules are `info` unless `private` counts them in."""
     findings = [each for name in _interface(old) for each in _compare_module(old, new, name)]
     findings += [
@@ -25,7 +26,7 @@ def diff(old: Snapshot, new: Snapshot, *, private: bool = False) -> list[Finding
     return findings
 
 
-def hazards(types: Types, built: Snapshot, other: Snapshot) -> list[Finding]:
+def type_changes(types: Types, built: Modules, other: Modules) -> list[Finding]:
     """The changes of vtables, fields and enums in these types."""
     return [
         each
@@ -35,7 +36,7 @@ def hazards(types: Types, built: Snapshot, other: Snapshot) -> list[Finding]:
     ]
 
 
-def _compare_readable(old: Snapshot, new: Snapshot, modules: Iterable[str]) -> list[Finding]:
+def _compare_readable(old: Modules, new: Modules, modules: Iterable[str]) -> list[Finding]:
     """Compare the declarations of those modules whose .pxd can be read in both."""
     shared = (name for name in modules if name in old.pxds and name in new.pxds)
     readable = [name for name in shared if not (old.pxds[name].error or new.pxds[name].error)]
@@ -47,7 +48,7 @@ def _as_info(finding: Finding) -> Finding:
     return replace(finding, rule=rule, severity="info")
 
 
-def _interface(snapshot: Snapshot) -> list[str]:
+def _interface(snapshot: Modules) -> list[str]:
     """The modules that a consumer can take something from at import or at compile time."""
     compiled = {name for name, module in snapshot.modules.items() if module.compiled}
     shims = {name for name, module in snapshot.modules.items() if module.capsules}
@@ -55,7 +56,7 @@ def _interface(snapshot: Snapshot) -> list[str]:
     return sorted(compiled | shims | declaring)
 
 
-def _compare_module(old: Snapshot, new: Snapshot, name: str) -> Iterator[Finding]:
+def _compare_module(old: Modules, new: Modules, name: str) -> Iterator[Finding]:
     before, after = old.modules.get(name), new.modules.get(name)
     if before and not new.has_module(name):
         cause = "Consumers that use it fail with ModuleNotFoundError."
@@ -105,7 +106,7 @@ def _compare_capsules(name: str, before: Module, after: Module) -> Iterator[Find
         yield Finding(ADDED, "info", name, symbol, None, new[symbol])
 
 
-def _cimportable_types(snapshot: Snapshot, name: str) -> dict[str, Declaration | None]:
+def _cimportable_types(snapshot: Modules, name: str) -> dict[str, Declaration | None]:
     """The types that a .pxd places in this module; with no .pxd at all, each that it has."""
     if not snapshot.pxds:
         return dict.fromkeys(snapshot.modules[name].types)
@@ -118,24 +119,27 @@ def _cimportable_types(snapshot: Snapshot, name: str) -> dict[str, Declaration |
     return found
 
 
-def _compare_types(old: Snapshot, new: Snapshot, name: str) -> Iterator[Finding]:
+def _compare_types(old: Modules, new: Modules, name: str) -> Iterator[Finding]:
     offered = old.modules[name].types
     now = new.modules[name].types if name in new.modules else {}
-    for symbol, declaration in _cimportable_types(old, name).items() if offered else ():
-        if symbol not in offered:
-            continue
-        if symbol not in now:
-            cause = "Consumers that cimport the module fail with AttributeError."
-            yield Finding("type-missing", "break", name, symbol, cause=cause, fix=RESTORE)
-            continue
-        before, after = offered[symbol], now[symbol]
-        growth = after.size - before.size
-        if old.python != new.python:
-            growth -= after.inherited - before.inherited
-        if growth:
-            severity, cause = _size_verdict(growth, declaration.check_size if declaration else None)
-            sizes = f"{before.size} bytes", f"{after.size} bytes"
-            yield Finding("type-size-changed", severity, name, symbol, *sizes, cause, RESTORE)
+    if offered:
+        for symbol, declaration in _cimportable_types(old, name).items():
+            if symbol not in offered:
+                continue
+            if symbol not in now:
+                cause = "Consumers that cimport the module fail with AttributeError."
+                yield Finding("type-missing", "break", name, symbol, cause=cause, fix=RESTORE)
+                continue
+            before, after = offered[symbol], now[symbol]
+            growth = after.size - before.size
+            if old.python != new.python:
+                growth -= after.inherited - before.inherited
+            if growth:
+                severity, cause = _size_verdict(
+                    growth, declaration.check_size if declaration else None
+                )
+                sizes = f"{before.size} bytes", f"{after.size} bytes"
+                yield Finding("type-size-changed", severity, name, symbol, *sizes, cause, RESTORE)
 
 
 def _size_verdict(growth: int, check_size: str | None) -> tuple[Severity, str]:

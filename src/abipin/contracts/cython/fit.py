@@ -7,8 +7,8 @@ from itertools import accumulate
 
 from packaging.utils import canonicalize_name
 
+from abipin.contracts.cython.model import ExtensionType, Module, Modules
 from abipin.contracts.needs import Need, Needs, is_under
-from abipin.contracts.snapshot import ExtensionType, Module, Snapshot
 from abipin.findings import REBUILD, TRY_CONFIRM, Finding, Severity, unknown
 
 _NAME = r"(?P<module>[\w.]+)"
@@ -25,7 +25,7 @@ _RULES = {
 _SIZE_CHANGED = "size changed, may indicate binary incompatibility"
 
 
-def claim(need: Need, snapshot: Snapshot, other_requirements: Collection[str]) -> int:
+def claim(need: Need, snapshot: Modules, other_requirements: Collection[str]) -> int:
     """How many of the leading parts of the need's module the provider has."""
     shipped = packages_of(snapshot)
     parents = list(accumulate(need.module.split("."), "{}.{}".format))
@@ -38,7 +38,7 @@ def claim(need: Need, snapshot: Snapshot, other_requirements: Collection[str]) -
     return depth
 
 
-def packages_of(snapshot: Snapshot) -> frozenset[str]:
+def packages_of(snapshot: Modules) -> frozenset[str]:
     """The provider's modules, and the packages that they lie in."""
     # Its own name too, for a release that has renamed its package.
     own_name = snapshot.name.replace("-", "_")
@@ -52,7 +52,7 @@ def _with_parents(modules: tuple[str, ...]) -> frozenset[str]:
     )
 
 
-def fit(need: Need, snapshot: Snapshot) -> Iterator[Finding]:
+def fit(need: Need, snapshot: Modules) -> Iterator[Finding]:
     """Make Cython's check of one need, on paper."""
     module = snapshot.modules.get(need.module)
     if module is None:
@@ -69,7 +69,7 @@ def fit(need: Need, snapshot: Snapshot) -> Iterator[Finding]:
         yield _finding("type-missing", need, error, old=str(need.size))
 
 
-def _not_in_snapshot(need: Need, snapshot: Snapshot) -> Finding:
+def _not_in_snapshot(need: Need, snapshot: Modules) -> Finding:
     if snapshot.has_module(need.module):
         cause = f"{snapshot.label} has it, but it was not imported for the snapshot"
         return unknown(need.module, cause, TRY_CONFIRM)

@@ -64,12 +64,14 @@ class ImportObserver:
         self._tried.clear()
 
     def needs(self) -> list[Need]:
+        """The needs that the import code has shown so far."""
         return [
             replace(need, vtable=need in self._with_vtable, alias=self._alias_of(need))
             for need in self._needs
         ]
 
     def enters(self, function: int) -> bool:
+        """Whether a call to this function is worth following."""
         given = [self._memory.meaning(self._walker.argument(index)) for index in (0, 1)]
         if function in self._accessors:
             return True
@@ -84,6 +86,7 @@ class ImportObserver:
         )
 
     def call(self, name: str) -> Value:
+        """Note a call to one of Python's functions, and give its result."""
         first, second = self._walker.argument(0), self._walker.argument(1)
         meaning = self._memory.meaning(first)
         if name in ("PyErr_Format", "PyErr_SetString"):

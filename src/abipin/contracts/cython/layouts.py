@@ -1,13 +1,15 @@
 """Changes that import cleanly and then corrupt: struct fields, enum members and vtables."""
 
 import dataclasses
+import functools
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from abipin.contracts.cython.declarations import Declarations, Declared
-from abipin.contracts.snapshot import Declaration, Field, Snapshot, is_private
+from abipin.contracts.cython.model import Declaration, Field, Modules
 from abipin.findings import Finding, Severity
+from abipin.packages.modules import is_private
 from abipin.text import some_of
 
 BeforeAndAfter = tuple[str, str]  # before and after
@@ -39,6 +41,7 @@ class Changes:
         (self.source_only if is_extern else self.corrupting).append(change)
 
     def finding(self, rule: str, module: str, symbol: str) -> Finding | None:
+        """The finding for the gravest kind of change; None if nothing has changed."""
         kinds: list[tuple[list[BeforeAndAfter], Severity, str]] = [
             (
                 self.corrupting,
@@ -64,6 +67,7 @@ class Changes:
 
 
 def member_changes(old: Declaration, new: Declaration) -> Changes:
+    """How the members of an enum differ between two releases."""
     changes = Changes(added=[name for name in new.members if name not in old.members])
     is_extern = bool(old.header or new.header)
     for name, value in old.members.items():
@@ -88,7 +92,7 @@ def _is_renumbered(name: str, old: Mapping[str, int | str], new: Mapping[str, in
     return not (words & _COUNTER_WORDS and [*old][-1] == name == [*new][-1])
 
 
-def compare_declarations(old: Snapshot, new: Snapshot, modules: Sequence[str]) -> list[Finding]:
+def compare_declarations(old: Modules, new: Modules, modules: Sequence[str]) -> list[Finding]:
     """Findings for the types that `modules`, which both snapshots have, declare."""
     before, after = Declarations(old), Declarations(new)
     offered: dict[DeclarationKey, tuple[str, Declared]] = {}
@@ -110,6 +114,7 @@ class _Comparison:
         self.old, self.new = old, new
         self.nested = self._nested_types([declared for _, declared in offered])
         self.successors = self._follow_nested_types(offered)
+        self._grew = functools.cache(self._find_growth)  # or nested structs take exponential time
         self.comparing: set[tuple[DeclarationKey, DeclarationKey]] = set()
 
     def findings(self, module: str, before: Declared) -> Iterator[Finding | None]:
@@ -221,7 +226,9 @@ class _Comparison:
             changes.corrupting.append((words[old.packed], words[new.packed]))
         return changes
 
-    def _grew(self, before: Declared, after: Declared, field_name: str, depth: int = 0) -> bool:
+    def _find_growth(
+        self, before: Declared, after: Declared, field_name: str, depth: int = 0
+    ) -> bool:
         """Whether a struct that is embedded in the field has had fields appended."""
         return depth < _MAX_NESTING and any(
             len(other.declaration.fields) > len(one.declaration.fields)

@@ -6,12 +6,14 @@ from typing import TypeVar
 
 from abipin.binary.image import library_names
 from abipin.config.model import Provider
-from abipin.contracts.base import Inspection, Package
+from abipin.contracts.base import Inspection
 from abipin.contracts.cython.capture import Importer
+from abipin.contracts.cython.model import NOT_IMPORTED, Module, Modules
 from abipin.contracts.cython.sources import read_pxds
 from abipin.contracts.needs import is_under
-from abipin.contracts.snapshot import NOT_IMPORTED, Module, Snapshot, is_private
 from abipin.errors import AbipinError, EmulatorError, NetworkError
+from abipin.packages.modules import is_private
+from abipin.packages.package import LocalPackage
 from abipin.toolchain.runners import Runner, runner_for
 
 T = TypeVar("T")
@@ -19,17 +21,17 @@ T = TypeVar("T")
 _LIBRARY_FILE = re.compile(r"\.(so(\.\d+)*|pyd|dll|dylib)$")
 
 
-def read_offers(package: Package, inspection: Inspection) -> Snapshot:
-    """A snapshot with only Cython's fields filled in."""
+def read_offers(package: LocalPackage, inspection: Inspection) -> Modules:
+    """Look at a provider as closely as `inspection` asks."""
     settings, is_whole = inspection.settings, inspection.depth in ("compiled", "all")
     pxds = read_pxds(package) if is_whole else {}
     libraries = read_library_names(package) if is_whole else {}
     modules: dict[str, Module] = {}
     if is_whole:
         modules = _import_all(package, inspection, {*pxds, *inspection.wanted})
-    elif inspection.depth == "wanted":
+    elif inspection.depth == "in place":
         modules = _import_wanted(package, inspection)
-    elif inspection.depth == "needed":
+    elif inspection.depth == "wanted":
         modules = _import_all(package, inspection, set(inspection.wanted))
     elif inspection.depth == "declared":
         pxds = read_pxds(package, inspection.wanted)
@@ -40,14 +42,16 @@ def read_offers(package: Package, inspection: Inspection) -> Snapshot:
     modules = unignored(modules)
     shipped = {*package.extension_modules, *package.python_modules}
     others = tuple(sorted(shipped - modules.keys()))
-    return Snapshot("", "", "", "", "", "", modules, others, unignored(pxds), unignored(libraries))
+    return Modules(modules, others, unignored(pxds), unignored(libraries))
 
 
-def _import_all(package: Package, inspection: Inspection, declared: set[str]) -> dict[str, Module]:
+def _import_all(
+    package: LocalPackage, inspection: Inspection, declared: set[str]
+) -> dict[str, Module]:
     alone, together = _import_plan(
         package, inspection.settings, declared, inspection.depth == "all"
     )
-    if inspection.depth == "needed":
+    if inspection.depth == "wanted":
         alone, together = ([n for n in names if n in declared] for names in (alone, together))
     if not (alone or together):
         return {}
@@ -64,7 +68,7 @@ def _import_all(package: Package, inspection: Inspection, declared: set[str]) ->
     return {name: Module(name in compiled, error=cause) for name in (*alone, *together)}
 
 
-def _import_wanted(package: Package, inspection: Inspection) -> dict[str, Module]:
+def _import_wanted(package: LocalPackage, inspection: Inspection) -> dict[str, Module]:
     """Those of the wanted modules that are there, whoever installed them."""
     with inspection.installers[0]() as python:
         runner, timeout = runner_for(package.platform), inspection.settings.import_timeout
@@ -74,7 +78,7 @@ def _import_wanted(package: Package, inspection: Inspection) -> dict[str, Module
 
 
 def _import_plan(
-    package: Package, provider: Provider, declared: set[str], every_module: bool
+    package: LocalPackage, provider: Provider, declared: set[str], every_module: bool
 ) -> tuple[list[str], list[str]]:
     """The modules to import each in a fresh process, and those that may share one."""
     compiled = list(package.extension_modules)
@@ -92,7 +96,7 @@ def _import_plan(
 
 
 def _best_capture(
-    package: Package,
+    package: LocalPackage,
     inspection: Inspection,
     runner: Runner,
     alone: Sequence[str],
@@ -125,7 +129,7 @@ def _best_capture(
     return min(captures, key=lambda modules: sum(bool(each.error) for each in modules.values()))
 
 
-def read_library_names(package: Package) -> dict[str, tuple[str, ...]]:
+def read_library_names(package: LocalPackage) -> dict[str, tuple[str, ...]]:
     """By binary, the library names among its plain strings. No machine code is decoded."""
     modules = package.module_paths
     found = {}

@@ -23,11 +23,13 @@ edges: "set[tuple[str, str]]" = set()
 
 
 def note_import(name: str) -> None:
+    """Record that the module which is being loaded imports this one."""
     if loading and loading[-1] != name:
         edges.add((loading[-1], name))
 
 
 def watch_loader(loader: type, method: str) -> None:
+    """Have one of a loader's methods keep track of which module is being loaded."""
     original = getattr(loader, method)
 
     def watched(self: Any, argument: Any) -> Any:
@@ -42,6 +44,7 @@ def watch_loader(loader: type, method: str) -> None:
 
 
 def watch_imports() -> None:
+    """Start to record which module imports which."""
     watch_loader(importlib.machinery.ExtensionFileLoader, "create_module")
     watch_loader(importlib.machinery.ExtensionFileLoader, "exec_module")
     watch_loader(importlib.machinery.SourceFileLoader, "exec_module")
@@ -72,12 +75,15 @@ def refuse_network(event: str, arguments: "tuple[Any, ...]") -> None:
 
 
 def capsule_name(capsule: object) -> str:
+    """A capsule's name, which Cython makes the C signature."""
     prototype = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)
     name = prototype(("PyCapsule_GetName", ctypes.pythonapi))(capsule)
     return str((name or b"").decode("utf-8", "replace"))
 
 
 def describe_type(kind: type) -> "dict[str, int]":
+    """An extension type's sizes, and whether it has a table of C methods."""
+
     def number(of: type, attribute: str) -> int:
         return int(vars(type)[attribute].__get__(of))  # a metaclass may hide the real one
 
@@ -95,6 +101,7 @@ def describe_type(kind: type) -> "dict[str, int]":
 
 
 def describe(module: object) -> "dict[str, Any]":
+    """The capsules and the extension types of an imported module."""
     members = dict(getattr(module, "__dict__", {}))
     try:
         exported = getattr(module, "__pyx_capi__", None)
@@ -116,6 +123,7 @@ def describe(module: object) -> "dict[str, Any]":
 
 
 def main() -> None:
+    """Import the modules that the job names, and write down what each offers."""
     job = json.loads(Path(sys.argv[1]).read_text(encoding="utf-8"))
     owned = set(job["owned"])
     warnings.simplefilter("ignore")

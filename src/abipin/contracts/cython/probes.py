@@ -39,6 +39,7 @@ def header_bytes(walker: Walker) -> int:
 def type_object(
     header: int, metatype: int, size: int = 0, itemsize: int = 0, dict_: int = 0
 ) -> bytes:
+    """The bytes of a made-up PyTypeObject with these sizes."""
     fields = bytearray(_TYPE_OBJECT_BYTES)
     struct.pack_into("<Q16xQQ", fields, header - 8, metatype, size, itemsize)
     struct.pack_into("<Q", fields, header + _TP_DICT_AFTER_HEADER, dict_)
@@ -62,21 +63,26 @@ class Prober:
         self._capsule_name: Value = None
 
     def given_no_type(self) -> set[ProbeOutcome]:
+        """How the check ends if the attribute that it looks up is not a type."""
         self._is_type, self._attributes = False, {}
         return self._given(type_object(self.header, self._not_a_metatype))
 
     def given_type(self, size: int, itemsize: int = 0) -> set[ProbeOutcome]:
+        """How the check ends if the provider's type has these sizes."""
         self._is_type, self._attributes = True, {"__basicsize__": size, "__itemsize__": itemsize}
         return self._given(type_object(self.header, self.metatype, size, itemsize))
 
     def given_exports(self, *, has_capsule: bool) -> set[ProbeOutcome]:
+        """How the check ends if it looks in the provider's table of exports."""
         self._has_capsule, self._attributes, self._capsule_name = has_capsule, {}, None
         return self._given(b"")
 
     def enters(self, function: int) -> bool:
+        """Follow every call that a check makes."""
         return True
 
     def call(self, name: str) -> Value:
+        """Give the result of a call to one of Python's functions, or end the check there."""
         first = self._walker.argument(0)
         if name in _FORMATTERS:
             raise self._ending(self._message(name))

@@ -13,7 +13,7 @@ import msgspec
 from Cython.CodeWriter import ExpressionWriter
 from Cython.Compiler import Errors, Main, Nodes, Options, Scanning, Symtab
 
-from abipin.contracts.snapshot import Declaration, Field, Pxd
+from abipin.contracts.cython.model import Declaration, Field, Pxd
 
 Node = Any  # Cython's syntax tree has no types
 
@@ -29,6 +29,7 @@ def read_job(folder: Path) -> dict[str, Pxd]:
 
 
 def read_file(root: Path, path: Path, module: str) -> Pxd:
+    """What one .pxd declares, or the error that kept Cython from parsing it."""
     Errors.init_thread()
     options = Options.CompilationOptions(Options.default_options, language_level=3, cplus=True)
     context = Main.Context([str(root)], {}, cpp=True, language_level=3, options=options)
@@ -208,17 +209,18 @@ class _Reader:
         if node.body is None and name in self.declarations:
             return
         fields, methods = [], []
-        for statement in _statements(node.body) if node.body else ():
-            # `cdef inline` methods have their body here, and a place in the vtable all the same.
-            defined = [statement.declarator] if _kind(statement) == "CFuncDefNode" else []
-            for declarator in getattr(statement, "declarators", defined):
-                declared = _declared(statement.base_type, declarator)
-                if not _is_function(declarator):
-                    fields.append(declared)
-                elif getattr(statement, "overridable", False):
-                    methods.append(Field(declared.name, f"cpdef {declared.type}"))
-                else:
-                    methods.append(declared)
+        if node.body:
+            for statement in _statements(node.body):
+                # `cdef inline` methods have their body here, and still a place in the vtable.
+                defined = [statement.declarator] if _kind(statement) == "CFuncDefNode" else []
+                for declarator in getattr(statement, "declarators", defined):
+                    declared = _declared(statement.base_type, declarator)
+                    if not _is_function(declarator):
+                        fields.append(declared)
+                    elif getattr(statement, "overridable", False):
+                        methods.append(Field(declared.name, f"cpdef {declared.type}"))
+                    else:
+                        methods.append(declared)
         decorators = [_expression(each.decorator) for each in node.decorators or ()]
         is_extern = node.visibility == "extern"
         self.declarations[name] = Declaration(

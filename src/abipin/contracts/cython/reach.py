@@ -6,15 +6,15 @@ A class leaves a trace in the binary. A struct or an enum leaves one only in a s
 import re
 from collections.abc import Iterator, Sequence
 
-from abipin.contracts.base import Reach
+from abipin.contracts.capabilities import Reach
 from abipin.contracts.cython.declarations import Declarations
+from abipin.contracts.cython.model import Modules
 from abipin.contracts.needs import Need
-from abipin.contracts.snapshot import Snapshot
 
 _VOID_POINTER = re.compile(r"\bvoid\b[\w ]*\*")
 
 
-def types_in_reach(needs: Sequence[Need], built: Snapshot, reach: Reach) -> set[tuple[str, str]]:
+def types_in_reach(needs: Sequence[Need], built: Modules, reach: Reach) -> set[tuple[str, str]]:
     """The types that the needs name, and all that those hold, by module and name.
 
     Where a `void *` is passed, any struct or union may be behind it.
@@ -48,7 +48,7 @@ def _type_names(signature: str) -> Iterator[str]:
         yield from (word[found.end() :] for found in re.finditer("_", word))
 
 
-def _cimported_from(needs: Sequence[Need], snapshot: Snapshot) -> list[str]:
+def _cimported_from(needs: Sequence[Need], snapshot: Modules) -> list[str]:
     """The modules whose types the needs can name. Any may be, for a module without a .pxd."""
     pxds, used = snapshot.pxds, {need.module for need in needs if snapshot.has_module(need.module)}
     if not used <= pxds.keys():

@@ -10,9 +10,9 @@ from itertools import accumulate
 import msgspec
 
 from abipin.cache import cache_get, cache_key, cache_put
-from abipin.contracts.base import Package
-from abipin.contracts.snapshot import Pxd
+from abipin.contracts.cython.model import Pxd
 from abipin.files import scratch_folder
+from abipin.packages.package import LocalPackage
 from abipin.process import environment_without_secrets, run
 
 PXD_TIMEOUT = 180
@@ -27,7 +27,7 @@ def is_cython_source(site_path: str) -> bool:
     return site_path.endswith((".pxd", ".pxi", ".h", ".hpp", "__init__.py"))
 
 
-def read_pxds(package: Package, wanted: Collection[str] | None = None) -> dict[str, Pxd]:
+def read_pxds(package: LocalPackage, wanted: Collection[str] | None = None) -> dict[str, Pxd]:
     """The declarations of every module, or of the `wanted` ones and all that they may cimport."""
     paths = {module_of(path): path for path in sorted(package.site_files) if _is_pxd(path)}
     if not paths:
@@ -52,6 +52,7 @@ def _is_pxd(path: str) -> bool:
 
 
 def module_of(path: str) -> str:
+    """The module that the .pxd at this path declares."""
     return path.removesuffix(".pxd").removesuffix("/__init__").replace("/", ".")
 
 

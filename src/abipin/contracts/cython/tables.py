@@ -3,10 +3,10 @@
 import bz2
 import zlib
 
-from abipin.artifacts.compressed import zstd
 from abipin.binary.emulate.memory import SOME_OBJECT, Value
 from abipin.binary.emulate.walk import Walker
 from abipin.binary.image import Unreadable
+from abipin.packages.archives import zstd
 
 MAX_TABLE_BYTES = 16 << 20
 
@@ -33,9 +33,11 @@ class StringTable:
         self._head = bytes(header - 8) + bytes_type.to_bytes(8, "little") + bytes(_BYTES_FIELDS)
 
     def is_among(self, meanings: list[object]) -> bool:
+        """Whether any of these made-up objects is a part of the string table."""
         return any(each is _Unpacked or isinstance(each, bytes) for each in meanings)
 
     def call(self, name: str) -> Value:
+        """Do what a call that unpacks the string table does, and give its result."""
         first, second = self._walker.argument(0), self._walker.argument(1)
         if name in ("PyUnicode_DecodeUTF8", "PyUnicode_FromString"):
             return SOME_OBJECT

@@ -4,31 +4,35 @@ from collections.abc import Collection, Iterable, Sequence
 
 from msgspec.structs import replace
 
-from abipin.contracts.base import Binary, Contract, Inspection, Package, Testimony, read_linked
+from abipin.contracts.base import Inspection, read_linked
+from abipin.contracts.capabilities import (
+    Confidence,
+    ExplainsErrors,
+    LinksLibraries,
+    ReadsPackages,
+)
 from abipin.contracts.linked import Linked
-from abipin.contracts.native import claims, fit, needs
+from abipin.contracts.native import claims, fit, names, needs
 from abipin.contracts.native.offer import Libraries, libraries_of
 from abipin.contracts.needs import Need, Needs, Unread
-from abipin.contracts.snapshot import Snapshot
 from abipin.errors import AbipinError
 from abipin.findings import Finding
+from abipin.packages.package import LocalPackage
+from abipin.packages.snapshot import Snapshot
 from abipin.specs import name_of
 
 
-class Native(Contract[Libraries]):
+class Native(ReadsPackages[Libraries], LinksLibraries[Libraries], ExplainsErrors[Libraries]):
     """Both sides are read from the files, on any host. The host's own libraries are never read."""
 
     name = needs.NAME
-    version = 3
+    version = 4
     offer_type = Libraries
 
-    def needs(self, binary: Binary) -> Needs:
-        return Needs()
-
-    def package_needs(self, linked: Linked) -> Needs:
+    def package_needs(self, package: LocalPackage, linked: Linked) -> Needs:
         return needs.read_needs(linked)
 
-    def offers(self, package: Package, inspection: Inspection) -> Libraries:
+    def offers(self, package: LocalPackage, inspection: Inspection) -> Libraries:
         parts = inspection.parts()
         seen = [each for each in (package, *parts) if not isinstance(each, AbipinError)]
         required = set(map(name_of, package.requires)) - {each.name for each in seen}
@@ -49,8 +53,10 @@ class Native(Contract[Libraries]):
     def may_claim(self, need: Need, offer: Libraries) -> bool:
         return claims.may_claim(need, offer)
 
-    def presume(self, need: Need, offers: Sequence[Libraries], testimony: Testimony) -> bool | None:
-        return claims.presume(need, offers, testimony)
+    def presume(
+        self, need: Need, offers: Sequence[Libraries], confidence: Confidence
+    ) -> bool | None:
+        return claims.presume(need, offers, confidence)
 
     def fit(self, need: Need, offer: Libraries) -> Iterable[Finding]:
         return fit.fit(need, offer)
@@ -77,8 +83,17 @@ class Native(Contract[Libraries]):
     def has_binaries(self, offer: Libraries) -> bool:
         return bool(offer.libraries or offer.has_modules or offer.unseen)
 
-    def is_whole(self, offer: Libraries) -> bool:
-        return not offer.unseen
+    def has_library(self, library: str, offer: Libraries) -> bool:
+        return not any(fit.fit(Need(library, "", needs.LIBRARY), offer))
+
+    def is_named_after(self, package: str, library: str) -> bool:
+        return names.is_named_after(package, library)
+
+    def is_runtime(self, library: str) -> bool:
+        return names.has_only_versioned_symbols(library)
+
+    def is_of_the_system(self, library: str) -> bool:
+        return names.is_given(library, "wheel")
 
     def explain(self, error: str, taken: Needs, packages: Collection[str]) -> Finding | None:
         found = fit.explain(error)
@@ -88,5 +103,5 @@ class Native(Contract[Libraries]):
         found = fit.explain(error)
         return found.module if found else None
 
-    def _converted(self, snapshot: Snapshot) -> Libraries:
-        return replace(super()._converted(snapshot), label=snapshot.label, package=snapshot.name)
+    def _decoded(self, snapshot: Snapshot) -> Libraries:
+        return replace(super()._decoded(snapshot), label=snapshot.label, package=snapshot.name)

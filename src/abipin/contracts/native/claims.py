@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from abipin.contracts.base import Testimony
+from abipin.contracts.capabilities import Confidence
 from abipin.contracts.native import names
 from abipin.contracts.native.needs import LIBRARY
 from abipin.contracts.native.offer import Libraries, Library
@@ -15,6 +15,7 @@ _TELLING_EXPORTS = 20
 
 
 def claim(need: Need, offer: Libraries, other_requirements: Collection[str]) -> int:
+    """How surely a library or a symbol is needed of this provider; 0 if it is not."""
     if need.module:
         return _claim_library(need, offer, other_requirements)
     if not any(each.defines(need.symbol, None) for each in offer.scope(need)):
@@ -44,7 +45,7 @@ def may_claim(need: Need, offer: Libraries) -> bool:
     return bool(offer.scope(need)) if need.libraries else _looks_like(need, offer.scope(need))
 
 
-def presume(need: Need, offers: Sequence[Libraries], testimony: Testimony) -> bool | None:
+def presume(need: Need, offers: Sequence[Libraries], confidence: Confidence) -> bool | None:
     """Whether a need that none of `offers` meets is on the provider; None if that is in doubt."""
     offer = next((each for each in offers if not need.module and each.scope(need)), None)
     if offer is None or names.is_of_the_runtime(need.symbol):
@@ -57,11 +58,11 @@ def presume(need: Need, offers: Sequence[Libraries], testimony: Testimony) -> bo
     is_unlike = not is_alike and exported >= _TELLING_EXPORTS
     if not foreign and not is_unlike:
         return True
-    if testimony == "strong":
+    if confidence == "strong":
         return False
     if not foreign:  # so only the program that loads it could have the symbol
         return None
-    return False if is_unlike or (testimony == "weak" and not is_alike) else None
+    return False if is_unlike or (confidence == "weak" and not is_alike) else None
 
 
 def _foreign(need: Need, offer: Libraries) -> list[str]:

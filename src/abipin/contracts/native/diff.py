@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 
 from abipin.contracts.native import names
-from abipin.contracts.native.fit import LIBRARY_MISSING, SYMBOL_MISSING, VERSION_MISSING
+from abipin.contracts.native.fit import SYMBOL_MISSING, VERSION_MISSING
 from abipin.contracts.native.needs import SYMBOL
 from abipin.contracts.native.offer import Libraries, Library
 from abipin.contracts.needs import Need
-from abipin.findings import ADDED, RESTORE, Finding, Severity, unknown
+from abipin.findings import ADDED, LIBRARY_MISSING, RESTORE, Finding, Severity, unknown
 from abipin.text import counted, some_of
 
 # Older linkers export these from every library.
@@ -32,6 +32,7 @@ _CAUSES: dict[Severity, str] = {
 
 
 def diff(old: Libraries, new: Libraries, private: bool) -> Iterator[Finding]:
+    """The libraries, symbols and symbol versions that a release has lost or gained."""
     before, after = _public(old), _public(new)
     changes = [
         finding

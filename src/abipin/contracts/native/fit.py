@@ -9,12 +9,11 @@ from abipin.contracts.native import names
 from abipin.contracts.native.needs import LIBRARY, SYMBOL, VERSION
 from abipin.contracts.native.offer import Libraries
 from abipin.contracts.needs import Need, Needs
-from abipin.findings import REBUILD, TRY_CONFIRM, Finding, unknown
+from abipin.findings import LIBRARY_MISSING, REBUILD, TRY_CONFIRM, Finding, unknown
 from abipin.text import readable, some_of
 from abipin.versions import version_order
 
-LIBRARY_MISSING, SYMBOL_MISSING = "library-missing", "symbol-missing"
-VERSION_MISSING = "symbol-version-missing"
+SYMBOL_MISSING, VERSION_MISSING = "symbol-missing", "symbol-version-missing"
 
 _LOADER_ERRORS = {
     LIBRARY_MISSING: r"(?P<library>[^\s:/]+)(: cannot open shared object file| => not found)",
@@ -42,6 +41,7 @@ def _follows_from(need: Need, lacking: Collection[tuple[str, str | None]]) -> bo
 
 
 def fit(need: Need, offer: Libraries) -> Iterator[Finding]:
+    """What the loader would refuse of one need."""
     if need.kind == SYMBOL:
         yield from _fit_symbol(need, offer)
         return

@@ -52,10 +52,12 @@ def is_given(library: str, kind: Kind) -> bool:
 
 
 def has_only_versioned_symbols(library: str) -> bool:
+    """Whether it is a runtime library that gives each symbol a version."""
     return bool(re.fullmatch(_ALL_VERSIONED, library))
 
 
 def is_of_the_runtime(symbol: str) -> bool:
+    """Whether every program has the symbol, without linking to a library for it."""
     return bool(re.match(_OF_THE_RUNTIME, symbol))
 
 

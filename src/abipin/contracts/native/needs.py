@@ -20,6 +20,7 @@ _CONDA_SITE = "/lib/python/site-packages"
 
 
 def read_needs(linked: Linked) -> Needs:
+    """The libraries, symbols and versions that a package's binaries need from outside it."""
     package = _Loader(linked)
     users = defaultdict(list)
     for path, linkage in linked.binaries.items():
@@ -72,10 +73,11 @@ class _Loader:
         libraries = tuple(sorted(n for n in others if not names.has_only_versioned_symbols(n)))
         is_linked = any(map(self._is_wanted, libraries))
         links_python = any(name.startswith("libpython") for name in libraries)
-        for symbol in symbols if is_linked or not libraries else ():
-            is_pythons = symbol.startswith(("Py", "_Py")) and not links_python
-            if not (is_pythons or (not is_linked and names.is_of_the_runtime(symbol))):
-                yield Need("", symbol, SYMBOL, libraries=libraries)
+        if is_linked or not libraries:
+            for symbol in symbols:
+                is_pythons = symbol.startswith(("Py", "_Py")) and not links_python
+                if not (is_pythons or (not is_linked and names.is_of_the_runtime(symbol))):
+                    yield Need("", symbol, SYMBOL, libraries=libraries)
 
     def _scope(self, path: str) -> set[str]:
         """The package's binaries that are in the process when this one is loaded."""

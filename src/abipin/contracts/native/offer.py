@@ -36,6 +36,7 @@ class Library(msgspec.Struct, frozen=True, omit_defaults=True, dict=True):
 
     @property
     def is_private(self) -> bool:
+        """Whether no other package can be expected to link to it."""
         return self.is_module or names.is_renamed(self.name) or "/.dylibs/" in self.paths[0]
 
     def defines(self, symbol: str, version: str | None) -> bool:
@@ -104,6 +105,7 @@ class Libraries(msgspec.Struct, frozen=True, omit_defaults=True, dict=True):
         return None if folder_of(library.paths[0], kind) in folders else library
 
     def has(self, name: str) -> bool:
+        """Whether a library has this file name or soname."""
         return name in self._by_file_name or name in self._by_soname
 
     def alike(self, name: str) -> list[Library]:

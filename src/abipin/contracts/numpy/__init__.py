@@ -5,7 +5,8 @@ from collections.abc import Collection, Iterable, Iterator, Sequence
 
 import msgspec
 
-from abipin.contracts.base import Binary, Contract, Inspection, Package
+from abipin.contracts.base import Inspection
+from abipin.contracts.capabilities import Binary, ExplainsErrors, NumbersItsAbi, ReadsBinaries
 from abipin.contracts.needs import Need, Needs, Unread
 from abipin.contracts.numpy.terms import (
     ABI,
@@ -17,6 +18,7 @@ from abipin.contracts.numpy.terms import (
     OLD_LAYOUT,
 )
 from abipin.findings import REBUILD, TRY_CONFIRM, Finding, Severity, unknown
+from abipin.packages.package import LocalPackage
 
 _HEADER = re.compile(r"numpy/_?core/include/numpy/_numpyconfig\.h")
 _REFUSAL = "{}: module compiled against {} version {:#x} but this version of numpy is {:#x}"
@@ -34,20 +36,20 @@ class ArrayApi(msgspec.Struct, frozen=True, omit_defaults=True):
     api: int = 0
 
 
-class Numpy(Contract[ArrayApi]):
+class Numpy(ReadsBinaries[ArrayApi], NumbersItsAbi[ArrayApi], ExplainsErrors[ArrayApi]):
     """The provider's numbers are read from its header, so it is never imported."""
 
     name = "numpy"
     offer_type = ArrayApi
     portable_rules = (ABI_RULE, API_RULE)
-    decodes = reads_libraries = is_exact = True
+    decodes = reads_libraries = True
 
     def needs(self, binary: Binary) -> Needs:
         from abipin.contracts.numpy.reader import read_binary
 
         return read_binary(binary)
 
-    def offers(self, package: Package, inspection: Inspection) -> ArrayApi:
+    def offers(self, package: LocalPackage, inspection: Inspection) -> ArrayApi:
         if MODULE not in package.python_modules:
             return ArrayApi()
         text = b"".join(data for _, data in package.read_files(_HEADER.fullmatch))

@@ -7,7 +7,7 @@ from abipin.binary.emulate.memory import SOME_OBJECT, Value
 from abipin.binary.emulate.walk import Walker
 from abipin.binary.formats import open_image
 from abipin.binary.image import Unreadable, c_string
-from abipin.contracts.base import Binary
+from abipin.contracts.capabilities import Binary
 from abipin.contracts.needs import Need, Needs, Unread
 from abipin.contracts.numpy.terms import ABI, ABI_OF_NUMPY_2, API, MODULE, OLD_LAYOUT
 from abipin.files import Contents, holds
@@ -36,6 +36,7 @@ _CALLS_OF_THE_CHECK = re.compile(
 
 
 def read_binary(binary: Binary) -> Needs:
+    """The ABI number and the API floor that a binary's `import_array` checks."""
     data = binary.data
     numbers, unread = {OLD_LAYOUT: _ABI_OF_NUMPY_1} if _is_old_pybind11(data) else {}, []
     if holds(data, _CHECK):

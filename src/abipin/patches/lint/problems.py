@@ -21,8 +21,10 @@ class Problem:
 
 
 def error(rule: Rule, line: int, code: str, message: str) -> Problem:
+    """A problem that makes a rule unfit to be served."""
     return Problem(rule.source, line, "error", code, message)
 
 
 def warning(rule: Rule, line: int, code: str, message: str) -> Problem:
+    """A problem that a rule's author should look at."""
     return Problem(rule.source, line, "warning", code, message)

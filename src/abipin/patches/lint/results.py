@@ -18,6 +18,7 @@ from abipin.specs import can_be_met, conda_version, name_of, why_invalid
 def check_results(
     rules: Sequence[Rule], repodata: Iterable[tuple[str, Repodata]]
 ) -> Iterator[Problem]:
+    """The problems that show only when the rules are run on repodata."""
     survey = _RuleSurvey(rules)
     for subdir, records in repodata:
         yield from survey.of_subdir(subdir, records)
@@ -55,30 +56,33 @@ class _RuleSurvey:
 
     def conclusions(self) -> Iterator[Problem]:
         where = ", ".join(self._subdirs)
-        for rule in self._rules if self._subdirs else ():
-            yield from self._order_disputes(rule)
-            if rule in self._effective:
-                continue
-            if rule in self._matched:
-                message = f"the rule matches records in {where}, but its actions change none"
-                yield warning(rule, rule.line, "changes-nothing", message)
-            else:
-                message = f"the rule matches no record in {where}; see patch diff --explain"
-                yield warning(rule, rule.line, "matches-nothing", message)
+        if self._subdirs:
+            for rule in self._rules:
+                yield from self._order_disputes(rule)
+                if rule in self._effective:
+                    continue
+                if rule in self._matched:
+                    message = f"the rule matches records in {where}, but its actions change none"
+                    yield warning(rule, rule.line, "changes-nothing", message)
+                else:
+                    message = f"the rule matches no record in {where}; see patch diff --explain"
+                    yield warning(rule, rule.line, "matches-nothing", message)
 
     def _order_disputes(self, rule: Rule) -> Iterator[Problem]:
         names = [str(clause.value) for clause in rule.conditions if is_plain_name(clause)]
-        for clause in rule.conditions if names else ():
-            key = clause.key.removeprefix("not_")
-            if key[:-3] != "version" or key[-3:] not in COMPARISONS:
-                continue
-            for version in sorted(self._versions[names[0]]):
-                if _orders_differ(key[-3:], version, clause.value):
-                    message = (
-                        f"{version} is compared with {clause.value} by PEP 440, and conda's order "
-                        "differs; check that the rule takes the versions you mean"
-                    )
-                    yield warning(rule, clause.line, "version-order", message)
+        if names:
+            for clause in rule.conditions:
+                key = clause.key.removeprefix("not_")
+                if key[:-3] != "version" or key[-3:] not in COMPARISONS:
+                    continue
+                for version in sorted(self._versions[names[0]]):
+                    if _orders_differ(key[-3:], version, clause.value):
+                        message = (
+                            f"{version} is compared with {clause.value} by PEP 440, "
+                            "and conda's order "
+                            "differs; check that the rule takes the versions you mean"
+                        )
+                        yield warning(rule, clause.line, "version-order", message)
 
 
 def _around(rules: Sequence[Rule], fault: FileError) -> list[Rule]:

@@ -31,6 +31,7 @@ _SAMPLE = {"name": "sample", "version": "1.2.3", "build": "h0_0", "build_number"
 
 
 def check_rule(rule: Rule) -> Iterator[Problem]:
+    """The problems that a rule has by itself."""
     for stray in rule.strays:
         yield _unknown(rule, stray, ("if", "then"))
     for clause in rule.conditions:

@@ -11,13 +11,13 @@ from urllib.parse import quote, urljoin
 
 import msgspec
 
-from abipin.artifacts import http
-from abipin.artifacts.channels import ListedRecord, default_channel_url, listed_package
-from abipin.artifacts.listing import ListedFile
 from abipin.errors import AbipinError, NotFoundError, RefusedError
 from abipin.manifest import Entry
+from abipin.net import http
+from abipin.packages.package import Package
 from abipin.platforms import NOARCH
 from abipin.publish.backends.conda_server import ServerChannel
+from abipin.sources.channels import default_channel_url, listed_package
 
 BROKEN = "broken"  # the label of withdrawn files
 
@@ -44,9 +44,10 @@ class _HostedPackage(msgspec.Struct):
 class AnacondaChannel(ServerChannel):
     @property
     def label(self) -> str:
+        """The label that its files are uploaded under."""
         return self._settings.label if self._prereleases else "main"
 
-    def holdings(self, names: Sequence[str], platforms: Sequence[str]) -> list[ListedFile]:
+    def holdings(self, names: Sequence[str], platforms: Sequence[str]) -> list[Package]:
         return [
             self._as_listed(name, file)
             for name in names
@@ -110,10 +111,10 @@ class AnacondaChannel(ServerChannel):
             fix = "give the address of the API as the channel's url"
             raise AbipinError(f"{url}: not an answer of Anaconda's API ({error})", fix) from None
 
-    def _as_listed(self, name: str, file: _Distribution) -> ListedFile:
+    def _as_listed(self, name: str, file: _Distribution) -> Package:
         subdir, _, filename = file.basename.partition("/")
         about = file.attrs
-        build, number, depends = about.build or "", about.build_number or 0, about.depends or []
-        record = ListedRecord(name, file.version, build, number, file.sha256, depends)
+        record = {"name": name, "version": file.version, "sha256": file.sha256}
+        record |= msgspec.structs.asdict(about)
         url = self._address("download", name, file.version, file.basename)
         return listed_package(record, subdir, filename, url)

@@ -7,15 +7,15 @@ from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Protocol
 
-from abipin.artifacts import http
-from abipin.artifacts.channels import list_packages
-from abipin.artifacts.listing import ListedFile
 from abipin.channel.apply import apply_by_subdir
 from abipin.channel.repodata import Instructions, Repodata
 from abipin.errors import AbipinError, NotFoundError, RefusedError
 from abipin.manifest import Entry, Manifest, Withdrawal
 from abipin.manifest.served import ManifestContext
+from abipin.net import http
+from abipin.packages.package import Package
 from abipin.publish.outdir import StagedFile
+from abipin.sources.channels import list_packages
 
 # Long enough that one look at a large channel downloads each subdir once.
 FRESH_SECONDS = 20.0
@@ -24,8 +24,11 @@ FRESH_SECONDS = 20.0
 class ManifestStore(Protocol):
     """Where a destination's manifest is kept."""
 
-    def read(self, context: ManifestContext) -> Manifest: ...
-    def write(self, manifest: Manifest) -> None: ...
+    def read(self, context: ManifestContext) -> Manifest:
+        """The destination's manifest; an empty one where there is none yet."""
+
+    def write(self, manifest: Manifest) -> None:
+        """Replace the destination's manifest."""
 
 
 class Target(ABC):
@@ -37,10 +40,10 @@ class Target(ABC):
     is_warehouse = False  # PyPI's software, with its rules
 
     @abstractmethod
-    def listing(self, names: Sequence[str], platforms: Sequence[str]) -> list[ListedFile]:
+    def listing(self, names: Sequence[str], platforms: Sequence[str]) -> list[Package]:
         """The files of these packages that an installer sees."""
 
-    def holdings(self, names: Sequence[str], platforms: Sequence[str]) -> list[ListedFile]:
+    def holdings(self, names: Sequence[str], platforms: Sequence[str]) -> list[Package]:
         """The files that it has on offer, with those that a cache in front of it still hides."""
         return self.listing(names, platforms)
 
@@ -127,15 +130,16 @@ class ChangedMeanwhile(AbipinError):
 
 
 def name_taken(target: Target, entry: Entry, outcome: str) -> RefusedError:
+    """The error for a file whose name the target has already, with other contents."""
     return RefusedError(
         f"{target.url} already has {entry.key} with other bytes, so {outcome}",
         "raise the build number, or release a new version",
     )
 
 
-def channel_listing(url: str, names: Sequence[str], platforms: Sequence[str]) -> list[ListedFile]:
+def channel_listing(url: str, names: Sequence[str], platforms: Sequence[str]) -> list[Package]:
     """The packages' files in a channel; none if it has no repodata yet."""
-    found: dict[str, ListedFile] = {}
+    found: dict[str, Package] = {}
     for platform in platforms:
         for name in names:
             with contextlib.suppress(NotFoundError):
@@ -150,6 +154,7 @@ def sha256_at(url: str) -> str:
 
 
 def sha256_of_chunks(chunks: Iterable[bytes]) -> str:
+    """The hash of a download, as it arrives."""
     digest = hashlib.sha256()
     for chunk in chunks:
         digest.update(chunk)

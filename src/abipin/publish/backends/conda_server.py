@@ -6,16 +6,15 @@ import re
 import sys
 from collections.abc import Sequence
 
-from abipin.artifacts.channels import default_channel_url, fetch_repodata, package_url
-from abipin.artifacts.http import RequestFailed
-from abipin.artifacts.listing import ListedFile
-from abipin.artifacts.network import (
+from abipin.channel.repodata import Repodata, base_url_of, read_repodata
+from abipin.config.destinations import ChannelSettings
+from abipin.net.http import RequestFailed
+from abipin.net.proxies import (
     explain_missing_certificate,
     export_network_settings,
     proxy_variables,
 )
-from abipin.channel.repodata import Repodata, base_url_of, read_repodata
-from abipin.config.destinations import ChannelSettings
+from abipin.packages.package import Package
 from abipin.platforms import NOARCH
 from abipin.process import run
 from abipin.publish.backends.base import FRESH_SECONDS, Channel, channel_listing
@@ -26,6 +25,7 @@ from abipin.publish.backends.hosted import (
     require_variable,
 )
 from abipin.publish.outdir import StagedFile
+from abipin.sources.channels import default_channel_url, fetch_repodata, package_url
 
 # In a process of its own, because the call can be neither interrupted nor given a time limit.
 _UPLOAD = """
@@ -56,7 +56,7 @@ class ServerChannel(HostedTarget, Channel):
         joint = "-" if settings.kind in ("prefix", "quetz") else "/label/"
         self.url = _read_url(settings) + (joint + settings.label if prereleases else "")
 
-    def listing(self, names: Sequence[str], platforms: Sequence[str]) -> list[ListedFile]:
+    def listing(self, names: Sequence[str], platforms: Sequence[str]) -> list[Package]:
         return channel_listing(self.url, names, platforms)
 
     def require_login(self) -> None:

@@ -6,9 +6,6 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from urllib.parse import quote, unquote
 
-from abipin.artifacts.indexes import files_on_page, version_of_file
-from abipin.artifacts.listing import ListedFile
-from abipin.artifacts.pages import anchors_in, linked_filename
 from abipin.channel.index import (
     index_channel,
     served_repodata,
@@ -19,9 +16,11 @@ from abipin.channel.repodata import Instructions, Repodata
 from abipin.files import copy_atomic, sha256_of, write_atomic
 from abipin.manifest import Entry, Manifest, Withdrawal, read_manifest, write_manifest
 from abipin.manifest.served import ManifestContext
+from abipin.packages.package import Package
 from abipin.publish.backends.base import OwnedChannel, Target, channel_listing
 from abipin.publish.outdir import OutputDir, StagedFile
-from abipin.publish.removals import NamedFile
+from abipin.sources.indexes import files_on_page, version_of_file
+from abipin.sources.pages import anchors_in, linked_filename
 
 ABANDONED_AFTER_SECONDS = 3600
 
@@ -31,9 +30,11 @@ class FileManifestStore:
         self._path = path
 
     def read(self, context: ManifestContext) -> Manifest:
+        """The manifest in the folder; an empty one where there is none yet."""
         return read_manifest(self._path, context)
 
     def write(self, manifest: Manifest) -> None:
+        """Replace the manifest in the folder."""
         write_manifest(self._path, manifest)
 
 
@@ -62,7 +63,7 @@ class FolderTarget(Target):
 
 
 class FolderChannel(FolderTarget, OwnedChannel):
-    def listing(self, names: Sequence[str], platforms: Sequence[str]) -> list[ListedFile]:
+    def listing(self, names: Sequence[str], platforms: Sequence[str]) -> list[Package]:
         return channel_listing(self.url, names, platforms)
 
     def refresh(self, manifest: Manifest, restored: Withdrawal | None = None) -> None:
@@ -94,7 +95,7 @@ class FolderIndex(FolderTarget):
         super().__init__(root, root.simple)
         self._names = names  # the provider's packages
 
-    def listing(self, names: Sequence[str], platforms: Sequence[str]) -> list[ListedFile]:
+    def listing(self, names: Sequence[str], platforms: Sequence[str]) -> list[Package]:
         paged = (name for name in names if (self._folder / name / "index.html").is_file())
         return [file for name in paged for file in files_on_page(f"{self.url}/{name}/", name)]
 
@@ -129,7 +130,7 @@ class FolderIndex(FolderTarget):
         links = {filename: {"href": quote(filename)} for filename in loose} | links | ours
         for filename, link in links.items():
             version = version_of_file(filename, name) or ""
-            file = NamedFile(filename, version, "", 0, "wheel")
+            file = Package("wheel", name, version, filename)
             if withdrawal := manifest.withdrawal_of(file):
                 link["data-yanked"] = withdrawal.reason
             elif restored and restored.covers(file):

@@ -5,12 +5,12 @@ import time
 from abc import abstractmethod
 from collections.abc import Sequence
 
-from abipin.artifacts import http
-from abipin.artifacts.http import RequestFailed, with_retries
-from abipin.artifacts.listing import ListedFile
 from abipin.cache import is_offline
 from abipin.errors import AbipinError, NetworkError
 from abipin.manifest import Entry
+from abipin.net.http import RequestFailed, with_retries
+from abipin.net.urls import is_local
+from abipin.packages.package import Package
 from abipin.publish.backends.base import Target, name_taken, sha256_at
 from abipin.publish.outdir import StagedFile
 
@@ -61,7 +61,7 @@ class HostedTarget(Target):
             raise name_taken(self, entry, "this one was not published")
         return sha256
 
-    def _listed(self, entries: Sequence[Entry]) -> dict[str, ListedFile]:
+    def _listed(self, entries: Sequence[Entry]) -> dict[str, Package]:
         names = sorted({entry.name for entry in entries})
         platforms = sorted({entry.platform for entry in entries})
         keys = {entry.key for entry in entries}
@@ -70,6 +70,7 @@ class HostedTarget(Target):
 
 
 def require_variable(name: str, url: str) -> str:
+    """The value of an environment variable that a server needs. Raises if it is not set."""
     if not (value := os.environ.get(name, "").strip()):
         raise AbipinError(f"{name} is not set", f"export the credentials for {url} in it")
     return value
@@ -77,5 +78,5 @@ def require_variable(name: str, url: str) -> str:
 
 def require_online(url: str | None) -> None:
     """Refuse a remote server under --offline. `url` is None for a client's default one."""
-    if is_offline() and not (url and http.is_local(url)):
+    if is_offline() and not (url and is_local(url)):
         raise NetworkError("the destination is on the network", "run without --offline")

@@ -18,14 +18,12 @@ from twine.package import PackageFile
 from twine.repository import Repository
 from twine.utils import DEFAULT_CONFIG_FILE, get_repository_from_config
 
-from abipin.artifacts.http import RequestFailed, failure_of, request_options
-from abipin.artifacts.indexes import files_on_page, read_page, version_of_file
-from abipin.artifacts.listing import ListedFile
-from abipin.artifacts.pages import Link
-from abipin.artifacts.settings import simple_url
 from abipin.config.destinations import KNOWN_REPOSITORIES, IndexSettings
 from abipin.errors import AbipinError
 from abipin.files import scratch_folder
+from abipin.net.http import RequestFailed, failure_of, request_options
+from abipin.net.pip_config import simple_url
+from abipin.packages.package import Package
 from abipin.publish.backends import trusted
 from abipin.publish.backends.hosted import (
     UPLOAD_TIMEOUT_SECONDS,
@@ -34,6 +32,8 @@ from abipin.publish.backends.hosted import (
     require_variable,
 )
 from abipin.publish.outdir import StagedFile
+from abipin.sources.indexes import files_on_page, read_page, version_of_file
+from abipin.sources.pages import Link
 from abipin.versions import same_version
 
 OPEN_FOR = timedelta(days=14)  # MAXIMUM_AGE_FOR_NEW_UPLOADS in Warehouse
@@ -56,7 +56,7 @@ class TwineIndex(HostedTarget):
         self._signed_once = functools.cache(self._package)  # however often an upload is tried
         self.login = trusted.LOGIN if self._is_trusted else "TWINE_USERNAME and TWINE_PASSWORD"
 
-    def listing(self, names: Sequence[str], platforms: Sequence[str]) -> list[ListedFile]:
+    def listing(self, names: Sequence[str], platforms: Sequence[str]) -> list[Package]:
         return [file for name in names for file in files_on_page(f"{self.url}/{name}/", name)]
 
     def why_closed(self, name: str, version: str) -> str | None:

@@ -13,11 +13,6 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from abipin.artifacts.archives import CONDA_SUFFIXES
-from abipin.artifacts.compressed import zstd
-from abipin.artifacts.http import RequestFailed, is_local, with_retries
-from abipin.artifacts.listing import ListedFile
-from abipin.artifacts.network import ca_bundle, client_certificate, proxies, proxy_for
 from abipin.cache import cache_key, cache_root
 from abipin.channel.fingerprints import FINGERPRINTS_FILE, fingerprints_in, is_unchanged
 from abipin.channel.index import (
@@ -61,6 +56,11 @@ from abipin.manifest import (
     encode_manifest,
 )
 from abipin.manifest.served import ManifestContext
+from abipin.net.http import RequestFailed, with_retries
+from abipin.net.proxies import ca_bundle, client_certificate, proxies, proxy_for
+from abipin.net.urls import is_local
+from abipin.packages.archives import CONDA_SUFFIXES, zstd
+from abipin.packages.package import Package
 from abipin.platforms import NOARCH, file_key
 from abipin.publish.backends.base import (
     ChangedMeanwhile,
@@ -104,10 +104,12 @@ class Bucket:
         return self._request(list_all, "listing", "")
 
     def require_login(self) -> None:
+        """Raise unless the bucket's keys are in the environment."""
         for name in _LOGIN:
             require_variable(name, self.url)
 
     def consume(self, key: str, consumer: Callable[[Iterator[bytes]], T]) -> T:
+        """Read an object with `consumer`, which is given its chunks."""
         where = self._where(key) | {"IfMatch": self.objects[key]["ETag"]}
 
         def get() -> T:
@@ -116,6 +118,7 @@ class Bucket:
         return self._request(get, "reading", key)
 
     def read(self, key: str) -> bytes | None:
+        """An object's bytes; None if there is no such object."""
         return self.consume(key, b"".join) if key in self.objects else None
 
     def write(self, key: str, data: bytes) -> bool:
@@ -127,9 +130,11 @@ class Bucket:
         return True
 
     def upload(self, key: str, path: Path) -> None:
+        """Store a file as an object."""
         self._put(key, path.read_bytes())
 
     def delete(self, key: str) -> None:
+        """Remove an object."""
         self.require_login()
         self._request(lambda: self._client.delete_object(**self._where(key)), "deleting", key)
         del self.objects[key]
@@ -172,11 +177,13 @@ class BucketManifestStore:
         self._bucket = bucket
 
     def read(self, context: ManifestContext | None = None) -> Manifest:
+        """The manifest in the bucket; an empty one where there is none yet."""
         data = self._bucket.read(MANIFEST_FILE)
         where = f"{self._bucket.url}/{MANIFEST_FILE}"
         return Manifest() if data is None else decode_manifest(data, where, context)
 
     def write(self, manifest: Manifest) -> None:
+        """Replace the manifest in the bucket."""
         self._bucket.write(MANIFEST_FILE, encode_manifest(manifest))
 
 
@@ -233,7 +240,7 @@ class BucketChannel(OwnedChannel):
         self._listings: dict[str, Listing] = {}
         self.url = f"{(read_url or bucket.url).rstrip('/')}/{self._path}".rstrip("/")
 
-    def listing(self, names: Sequence[str], platforms: Sequence[str]) -> list[ListedFile]:
+    def listing(self, names: Sequence[str], platforms: Sequence[str]) -> list[Package]:
         with scratch_folder() as copy:
             for subdir in {*platforms, NOARCH}:
                 if served := self._bucket.read(self._key(subdir, SERVED_FILE)):
@@ -369,6 +376,7 @@ class BucketChannel(OwnedChannel):
             ) from None
 
     def names(self, subdir: str) -> Iterable[str]:
+        """The names of the files in a subdir."""
         if subdir:
             return self._files(subdir)
         return [
@@ -378,6 +386,7 @@ class BucketChannel(OwnedChannel):
         ]
 
     def read(self, subdir: str, name: str) -> bytes | None:
+        """The text of one of a subdir's index files; None if there is none."""
         data = self._bucket.read(self._key(subdir, name))
         try:
             return zstd.decompress(data) if data and name == COMPRESSED_FILE else data
@@ -385,8 +394,10 @@ class BucketChannel(OwnedChannel):
             return None
 
     def write(self, subdir: str, name: str, text: bytes) -> None:
+        """Replace one of a subdir's index files."""
         data = zstd.compress(text) if name == COMPRESSED_FILE else text
         self._bucket.write(self._key(subdir, name), data)
 
     def delete(self, subdir: str, name: str) -> None:
+        """Remove a file of a subdir."""
         self._bucket.delete(self._key(subdir, name))

@@ -15,9 +15,16 @@ from urllib.parse import urljoin
 import id as oidc
 import requests
 
-from abipin.artifacts.http import TIMEOUTS, RequestFailed, failure_of, request_options, with_retries
-from abipin.artifacts.network import export_network_settings
 from abipin.errors import AbipinError
+from abipin.net.http import (
+    TIMEOUTS,
+    RequestFailed,
+    failure_of,
+    request_options,
+    session,
+    with_retries,
+)
+from abipin.net.proxies import export_network_settings
 from abipin.process import run
 
 LOGIN = "the project's trusted publisher"
@@ -41,6 +48,7 @@ class MintedToken:
         self._value, self._renew_at = "", 0.0
 
     def current(self) -> str:
+        """A token that is still valid, minted now if need be."""
         if time.monotonic() >= self._renew_at:
             self._value = with_retries(self._mint, f"minting a token for {self._url}", LOGIN)
             self._renew_at = time.monotonic() + RENEW_AFTER_SECONDS
@@ -60,7 +68,7 @@ class MintedToken:
         options: dict[str, Any] = request_options(url) | {"timeout": TIMEOUTS}
         try:
             body = {"token": identity} if identity else None
-            answer = requests.request(method, url, json=body, allow_redirects=False, **options)
+            answer = session().request(method, url, json=body, allow_redirects=False, **options)
             if answer.status_code == 200:
                 return str(answer.json()[field])
         except (requests.RequestException, LookupError, TypeError) as error:
@@ -72,6 +80,7 @@ class MintedToken:
 
 
 def require_signer() -> None:
+    """Raise unless the library that signs attestations is installed."""
     if importlib.util.find_spec(SIGNER) is None:
         raise AbipinError(
             "signing the wheels' attestations needs pypi-attestations",

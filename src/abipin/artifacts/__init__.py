@@ -1,1 +1,0 @@
-"""From a ref to a wheel or conda package on disk."""

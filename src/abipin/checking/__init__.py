@@ -1,0 +1,1 @@
+"""One consumer against a provider's releases: `check` and `pins --for`."""

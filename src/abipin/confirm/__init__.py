@@ -1,0 +1,1 @@
+"""Really importing a consumer, and telling whose fault a failure is, under any contract."""

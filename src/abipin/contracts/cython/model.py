@@ -1,0 +1,84 @@
+"""What a provider offers to Cython: its modules as imported, and the types in its .pxd files."""
+
+from typing import Literal
+
+import msgspec
+
+from abipin.packages.modules import absent_modules
+
+# Starts the error of a module that nobody tried to import.
+NOT_IMPORTED = "not imported"
+
+
+class Stored(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
+    """A snapshot has thousands of these and no cycles, so the garbage collector may skip them."""
+
+
+class ExtensionType(Stored, frozen=True):
+    size: int  # tp_basicsize
+    itemsize: int = 0
+    inherited: int = 0  # the part of the size that is Python's, and so varies between Pythons
+    vtable: bool = False  # whether it has a table of C methods
+
+
+class Module(Stored, frozen=True):
+    """A module as importing it showed it. With an `error`, nothing is known of its content."""
+
+    compiled: bool
+    capsules: dict[str, str] | None = None  # name to signature; None without __pyx_capi__
+    types: dict[str, ExtensionType] = {}
+    imports: tuple[str, ...] = ()  # the provider's modules that it imports as it loads
+    error: str | None = None
+
+    @property
+    def lacks(self) -> list[str]:
+        """The module, if any, that Python's own error says was not found."""
+        return absent_modules(self.error or "")
+
+
+class Field(Stored, frozen=True):
+    name: str
+    type: str
+
+
+class Declaration(Stored, frozen=True):
+    """A type in a .pxd file."""
+
+    kind: Literal["struct", "union", "enum", "constant", "class", "typedef"]
+    header: str | None = None  # for an extern declaration; "*" where none is named
+    fields: tuple[Field, ...] = ()  # a class's are its attributes
+    members: dict[str, int | str] = {}  # an enum's; the text where Cython cannot work it out
+    methods: tuple[Field, ...] = ()  # a class's cdef and cpdef methods, in vtable order
+    target: str | None = None  # a typedef's type, or a class's base
+    lone: bool = False  # a constant with an enum to itself, which is how a #define is mirrored
+    packed: bool = False
+    final: bool = False
+    check_size: str | None = None  # of an extern class
+    origin: str | None = None  # module.Name of an extern class
+
+
+class Pxd(Stored, frozen=True):
+    declarations: dict[str, Declaration] = {}
+    # Local name to module.name. Modules that are cimported whole map to themselves.
+    cimports: dict[str, str] = {}
+    star_cimports: tuple[str, ...] = ()
+    inlines: tuple[str, ...] = ()  # the functions whose bodies it holds
+    error: str | None = None
+
+
+class Modules(Stored, frozen=True):
+    """Cython's offer."""
+
+    modules: dict[str, Module] = {}  # the compiled ones, and the Python ones that came with them
+    other_modules: tuple[str, ...] = ()  # shipped but not imported: Python ones, and ignored ones
+    pxds: dict[str, Pxd] = {}
+    # Library names in the strings and dynamic section of each module and bundled library.
+    libraries: dict[str, tuple[str, ...]] = {}
+    # These three are the snapshot's, and are filled in as the offer is loaded from it.
+    name: str = ""
+    label: str = ""
+    python: str = ""
+
+    def has_module(self, name: str) -> bool:
+        """Whether the release ships the module, imported or not."""
+        return name in self.modules or name in self.other_modules

@@ -1,0 +1,1 @@
+"""The network, as the user's pip and conda settings describe it."""

@@ -1,0 +1,1 @@
+"""Wheels, conda packages and installed distributions, and what is in them."""

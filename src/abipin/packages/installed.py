@@ -1,0 +1,136 @@
+"""A package that pip or conda has installed."""
+
+import contextlib
+import os
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, partial
+from pathlib import Path
+
+import msgspec
+from packaging.requirements import InvalidRequirement, Requirement
+
+from abipin.files import mapped
+from abipin.net.http import download
+from abipin.packages.binaries import BinaryFile, is_binary, may_be_binary
+from abipin.packages.build_record import Host, recorded_host
+from abipin.packages.modules import is_module, may_be_a_module, module_paths
+from abipin.packages.package import LocalPackage, Package
+from abipin.packages.requirements import Pins, wheel_pins
+from abipin.specs import why_invalid
+
+UNKNOWN_VERSION = "of unknown version"  # of modules that no installer recorded
+
+
+class CondaRecord(msgspec.Struct):
+    """A package's file in an environment's conda-meta."""
+
+    name: str
+    version: str
+    files: list[str] = []
+    url: str | None = None
+    depends: list[str] | None = None
+    timestamp: float | None = None
+    sha256: str | None = None
+    extracted_package_dir: str | None = None
+
+
+class InstalledPackage(LocalPackage, frozen=True, kw_only=True, eq=False):
+    """An installed distribution. Its `requires` are pip's, whoever installed it."""
+
+    site: Path
+    prefix: Path = Path()
+    executable: Path = Path()  # the Python that imports it
+    channel: str | None = None  # the one that conda took it from; None if it is not conda's
+    is_local: bool = False  # from a path or URL, so an index's package of this name may be another
+    other_files: tuple[str, ...] = ()  # outside site-packages, from the prefix and with a slash
+    record: CondaRecord | None = None
+
+    __hash__ = object.__hash__
+
+    @cached_property
+    def module_paths(self) -> dict[str, str]:
+        return modules_in(self.site, self.site_files)
+
+    @cached_property
+    def modules(self) -> set[str]:
+        """The names of all its modules."""
+        return {*self.extension_modules, *self.python_modules}
+
+    @cached_property
+    def offers(self) -> dict[str, msgspec.Raw]:
+        """By contract, what has been read off its files so far. It has no hash to cache that by."""
+        return {}
+
+    def place_of(self, path: str) -> Path:
+        """Where one of its files is."""
+        return self.prefix / path[1:] if path.startswith("/") else self.site / path
+
+    def binaries(self) -> Iterator[BinaryFile]:
+        """Its binaries that are still there. A link into another package counts as its file."""
+        first_paths: dict[Path, str] = {}
+        places = {path: self.place_of(path) for path in self.binary_paths}
+        for path in sorted(places, key=lambda each: places[each].is_symlink()):
+            if (first := first_paths.setdefault(places[path].resolve(), path)) != path:
+                yield BinaryFile(path, link=first)
+            else:
+                with places[path].open("rb") as stream:
+                    yield BinaryFile(path, mapped(stream))
+
+    @cached_property
+    def binary_paths(self) -> list[str]:
+        """The paths of its programs, libraries and extension modules that are still there."""
+        found = []
+        for path in filter(may_be_binary, (*self.site_files, *self.other_files)):
+            with contextlib.suppress(OSError), self.place_of(path).open("rb") as stream:
+                found += [path] if is_binary(stream.read(4)) or path in self.module_paths else []
+        return found
+
+    def read_files(self, wanted: Callable[[str], object]) -> Iterator[tuple[str, bytes]]:
+        """The wanted files that are still there, each with its path below site-packages."""
+        for path in filter(wanted, self.site_files):
+            if (self.site / path).is_file():
+                yield path, (self.site / path).read_bytes()
+
+    def requirements(self) -> list[Requirement]:
+        """Its requirements for pip. One that is not valid does not stop it from running."""
+        found = []
+        for text in self.requires:
+            with contextlib.suppress(InvalidRequirement):
+                found.append(Requirement(text))
+        return found
+
+    def pins(self, python: str | None = None) -> Pins:
+        """Its requirements: conda's if conda installed it, and else pip's."""
+        if self.record is None or self.record.depends is None:
+            return wheel_pins(self.requirements(), self.platform, python or self.python)
+        return Pins("conda", tuple(each for each in self.record.depends if not why_invalid(each)))
+
+    def unmet_pins(self, provider: Package) -> list[str]:
+        """Its requirements on `provider` that exclude that version."""
+        is_numbered = provider.version != UNKNOWN_VERSION
+        return self.pins().on(provider.name).unmet_by(provider.version) if is_numbered else []
+
+    @cached_property
+    def host(self) -> Host | None:
+        """What a conda package records that it was built with.
+
+        It is downloaded again only if the installer's cache no longer has it.
+        """
+        if self.record is None or not (url := self.record.url):
+            return None
+        package = Path(self.record.extracted_package_dir or os.devnull)
+        if not (package / "info/index.json").is_file():
+            package = download(url, url.rpartition("/")[2], self.record.sha256)
+        return recorded_host(package)
+
+
+def modules_in(site: Path, files: Sequence[str]) -> dict[str, str]:
+    """By path, the extension modules among those of `files` that are there."""
+    present = [path for path in files if path.endswith((".so", ".pyd")) and (site / path).is_file()]
+    doubtful = filter(may_be_a_module, present)
+    return module_paths(present, [path for path in doubtful if _has_entry_point(site, path)])
+
+
+def _has_entry_point(site: Path, path: str) -> bool:
+    with (site / path).open("rb") as stream:
+        return is_module(path, iter(partial(stream.read, 1 << 20), b""))

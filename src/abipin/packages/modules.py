@@ -1,0 +1,71 @@
+"""Which of a package's files are modules, and under which names they are imported."""
+
+import re
+from collections.abc import Iterable, Mapping
+
+_EXTENSION = re.compile(r"(?P<stem>[\w/]+)(?:\.(?:cpython-|cp3|abi3)[\w-]*)?\.(?:so|pyd)")
+_LIBRARY_NAME = re.compile(r"(^|/)lib\w+\.so$")
+# Up to the last folder that cannot be a package, such as an egg. Only sys.path can lead there.
+_OFF_THE_PATH = re.compile(r".*[^\w/][^/]*/")
+
+
+def module_paths(site_files: Iterable[str], confirmed: Iterable[str] = ()) -> dict[str, str]:
+    """Path to module name, of the files named as modules and those `confirmed` by contents."""
+    return {path: _name_of(path) for path in (*confirmed, *filter(_is_surely_a_module, site_files))}
+
+
+def by_name(paths: Mapping[str, str]) -> dict[str, str]:
+    """Module name to path. Of two files with one name, it has the one in the usual place."""
+    return dict(sorted({name: path for path, name in paths.items()}.items()))
+
+
+def python_modules(site_files: Iterable[str]) -> tuple[str, ...]:
+    """The names of the modules that these files have as Python source."""
+    sources = (path for path in site_files if re.fullmatch(r"[\w/]+\.py", path))
+    return tuple(sorted({_dotted(path.removesuffix(".py")) for path in sources}))
+
+
+def may_be_a_module(path: str, *, in_site_packages: bool = True) -> bool:
+    """Whether only the file's contents can tell that it is an extension module."""
+    is_plain = in_site_packages and _is_surely_a_module(path)
+    return not is_plain and bool(_EXTENSION.fullmatch(_OFF_THE_PATH.sub("", path).lstrip("/")))
+
+
+def is_module(path: str, chunks: Iterable[bytes]) -> bool:
+    """Whether a file has the entry point that Python looks for under its name."""
+    name = _name_of(path).rpartition(".")[2]
+    wanted, tail = re.compile(rb"Py(?:Init|ModExport)_%s\0" % name.encode()), b""
+    for chunk in chunks:
+        if wanted.search(tail + chunk):
+            return True
+        tail = chunk[-512:]
+    return False
+
+
+def is_a_test(name: str) -> bool:
+    """Whether a module's name or a path says that it is there for the package's own tests."""
+    return any(part == "tests" or part.endswith("_tests") for part in re.split(r"[./]", name))
+
+
+def _is_surely_a_module(path: str) -> bool:
+    """A damaged module may have lost its entry point, so a usual name is not looked behind."""
+    return bool(_EXTENSION.fullmatch(path)) and not _LIBRARY_NAME.search(path)
+
+
+def _name_of(path: str) -> str:
+    match = _EXTENSION.fullmatch(_OFF_THE_PATH.sub("", path).lstrip("/"))
+    return _dotted(match["stem"]) if match else path
+
+
+def _dotted(stem: str) -> str:
+    return stem.removesuffix("/__init__").replace("/", ".")
+
+
+def is_private(module: str) -> bool:
+    """Whether a part of a module's dotted name starts with an underscore."""
+    return any(part.startswith("_") for part in module.split("."))
+
+
+def absent_modules(error: str) -> list[str]:
+    """The module, if any, that one of Python's errors says was not found."""
+    return re.findall(r"No module named '([\w.]+)'", error)[:1]

@@ -1,0 +1,1 @@
+"""Planning, proving and serving a channel's repodata patch."""

@@ -1,0 +1,227 @@
+"""Proving a patch with the solver, and proposing a proved one to conda-forge."""
+
+import dataclasses
+import glob
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from fnmatch import fnmatchcase
+from pathlib import Path
+
+from abipin.auditing.model import Audit
+from abipin.auditing.survey import AuditOptions, survey_target
+from abipin.auditing.targets import repodata_target
+from abipin.channel.repodata import Instructions, Repodata, read_repodata, records_of, section_of
+from abipin.channel.verify import NOT_SOLVED, PATCH_PROVED, NameAndVersion, declared_breaks, verify
+from abipin.errors import AbipinError, NetworkError, RefusedError
+from abipin.findings import Finding, unknown
+from abipin.patches.diff import group_changes
+from abipin.patches.engine import changes, generate
+from abipin.patches.lint import lint
+from abipin.patches.output import read_outputs
+from abipin.patches.proposal import Scope, merged_rules, request_text, write_proposal
+from abipin.patches.rules import load_rules, parse_rules
+from abipin.patches.show_diff import show_diff_lines
+from abipin.patching.derive import rules_text
+from abipin.patching.generate import PatchInputs
+from abipin.patching.plan import breaks_of, warnings_of
+from abipin.platforms import NOARCH
+from abipin.report.judgements import as_audit
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """What the dependents' binaries show."""
+
+    # By "subdir/filename", the releases that break the file.
+    breaks: Mapping[str, Sequence[NameAndVersion]] = field(default_factory=dict)
+    unsettled: Sequence[Finding] = ()  # what was not seen, and what no release fits
+
+    @classmethod
+    def of(cls, audit: Audit) -> "Evidence":
+        """What an audit has found."""
+        return cls(breaks_of(audit), warnings_of(audit))
+
+
+@dataclass(frozen=True)
+class Proof:
+    """What a patch is proved against."""
+
+    extra_channels: Sequence[str] = ()  # where other dependencies come from
+    breaks: Sequence[tuple[str, str]] = ()  # a consumer's spec, and that of releases that break it
+    no_audit: bool = False  # whether to leave out the breaks that the binaries show
+    provider: str | None = None  # in place of the project's
+    packages: Sequence[str] = ()  # globs for the dependents to read
+    exhaustive: bool = False  # whether to solve for every file that could use a patched one
+
+    def focus(self, inputs: PatchInputs) -> PatchInputs:
+        """The inputs with the chosen provider's project."""
+        if not (name := self.provider):
+            return inputs
+        if inputs.repodata is not None:
+            raise AbipinError("--provider reads packages, which --repodata lacks", "give --channel")
+        return replace(inputs, project=lambda: inputs.project().for_provider(name))
+
+    def names_in(self, repodata: Mapping[str, Repodata]) -> set[str] | None:
+        """The packages that the globs choose; None where there are no globs."""
+        names = (
+            {r["name"] for each in repodata.values() for _, r in records_of(each)}
+            if self.packages
+            else ()
+        )
+        found = {name for name in names if any(fnmatchcase(name, g) for g in self.packages)}
+        if self.packages and not found:
+            raise AbipinError(f"no package matches {self.packages[0]}", "check --package")
+        return found or None
+
+    def run(
+        self,
+        repodata: Mapping[str, Repodata],
+        instructions: Mapping[str, Instructions],
+        evidence: Evidence,
+    ) -> list[Finding]:
+        """Solve for the patched files. One that the evidence leaves open is not proved."""
+        audited = evidence.breaks
+        named = declared_breaks(self.breaks, repodata, self.extra_channels) if self.breaks else {}
+        breaks = {
+            file: list(dict.fromkeys([*audited.get(file, ()), *named.get(file, ())]))
+            for file in (*audited, *named)
+        }
+        solved = verify(
+            repodata,
+            instructions,
+            self.extra_channels,
+            breaks,
+            exhaustive=self.exhaustive,
+        )
+        doubts = [
+            unknown(each.module, f"is not proved: {each.cause.rstrip('.')}", each.fix)
+            for each in evidence.unsettled
+        ]
+        doubted = {each.module for each in doubts}
+        return [f for f in solved if f.rule != PATCH_PROVED or f.module not in doubted] + doubts
+
+
+def verify_patch(inputs: PatchInputs, proof: Proof, given: Path | None) -> list[Finding]:
+    """Prove the instructions in `given`, or else those of the rules or of the whole project."""
+    inputs = proof.focus(inputs)
+    unpatched = _whole_repodata(inputs)
+    names = proof.names_in(unpatched)
+    if inputs.wants_evidence and not (given or proof.no_audit):
+        plan = inputs.plan(unpatched, names)
+        return proof.run(unpatched, plan.instructions, Evidence.of(plan.audit))
+    if given:
+        is_whole_channel = inputs.channel is not None and not inputs.subdirs
+        instructions = read_outputs(given, list(unpatched), others=is_whole_channel)
+    else:
+        rules = load_rules(inputs.rules_folder())
+        instructions = {name: generate(rules, each, name) for name, each in unpatched.items()}
+    if proof.provider and names is None:
+        names = _patched_names(unpatched, instructions) or None
+    audited = Evidence()
+    if not proof.no_audit:
+        audited = _evidence(inputs, unpatched, instructions, names)
+    return proof.run(unpatched, instructions, audited)
+
+
+def propose_patch(
+    inputs: PatchInputs, proof: Proof, name: str | None, output: Path
+) -> tuple[Path, Path, list[Finding]]:
+    """Write the rule file and the request's text, if the rules pass lint and their proof."""
+    inputs = proof.focus(inputs)
+    folder = inputs.rules_folder()
+    has_rules = inputs.rules is not None or folder.is_dir()
+    if has_rules:
+        _refuse_unfit_rules(folder)
+    if inputs.channel is None and inputs.repodata is None:
+        inputs = replace(inputs, channel="conda-forge")
+    unpatched = _whole_repodata(inputs)
+    names, plan = proof.names_in(unpatched), None
+    if inputs.wants_evidence and not proof.no_audit:
+        plan = inputs.plan(unpatched, names)
+    if plan and plan.exemptions:
+        exemption = plan.exemptions[0]
+        raise RefusedError(
+            f"{exemption.rule}: the evidence in {exemption.file} contradicts the rule",
+            "leave the file out with not_artifact_in",
+        )
+    merged = merged_rules(
+        folder if has_rules else None, name, rules_text(plan.rules if plan else ())
+    )
+    rules = parse_rules(merged.text, merged.name)
+    changed = [c for subdir, records in unpatched.items() for c in changes(rules, records, subdir)]
+    if not changed:
+        raise AbipinError("the rules change no record there, so there is nothing to propose")
+    instructions = {subdir: generate(rules, each, subdir) for subdir, each in unpatched.items()}
+    audited = Evidence.of(plan.audit) if plan else Evidence()
+    if not (plan or proof.no_audit):
+        # A request answers for the packages that it touches, and not for the rest of the channel.
+        names = names or _patched_names(unpatched, instructions)
+        audited = _evidence(inputs, unpatched, instructions, names)
+    findings = proof.run(unpatched, instructions, audited)
+    if broken := next((finding for finding in findings if finding.blocks), None):
+        raise RefusedError(f"{broken.module} {broken.cause}", broken.fix)
+    shown = show_diff_lines(unpatched, instructions)
+    packages = sorted(_patched_names(unpatched, instructions))
+    scope = Scope(packages, list(unpatched), proof.packages)
+    request = request_text(merged, scope, group_changes(changed), shown, findings)
+    return *write_proposal(output, merged, request), findings
+
+
+def _refuse_unfit_rules(folder: Path) -> None:
+    for problem in lint(folder):
+        if problem.severity == "error" or problem.code == "no-timestamp":
+            raise RefusedError(f"{problem.file}:{problem.line}: {problem.message}")
+
+
+def _whole_repodata(inputs: PatchInputs) -> dict[str, Repodata]:
+    """The repodata by subdir, with a channel's noarch: hardly anything solves without it."""
+    if inputs.channel and inputs.subdirs:
+        inputs = replace(inputs, subdirs=(*inputs.subdirs, NOARCH))
+    return dict(inputs.sources(read_repodata))
+
+
+def _patched_names(
+    unpatched: Mapping[str, Repodata], instructions: Mapping[str, Instructions]
+) -> set[str]:
+    patched = ((subdir, f) for subdir, each in instructions.items() for f, _ in records_of(each))
+    records = (unpatched.get(subdir, {}).get(section_of(f), {}).get(f) for subdir, f in patched)
+    return {record["name"] for record in records if record}
+
+
+def _evidence(
+    inputs: PatchInputs,
+    unpatched: Mapping[str, Repodata],
+    instructions: Mapping[str, Instructions],
+    names: Collection[str] | None,
+) -> Evidence:
+    """What the binaries of a channel's dependents show, or of those with these `names`."""
+    if inputs.channel is None:
+        return Evidence()
+    project = inputs.project()
+    target = repodata_target(project, inputs.channel, unpatched)
+    dependents = target.dependents
+    patched = _patched_names(unpatched, instructions)
+    if patched and patched.isdisjoint((*project.provider.names, *(e.name for e in dependents))):
+        inputs.warn(
+            f"nothing that is patched depends on {project.provider.name}, so its binaries were "
+            "not read; name the library that it is about with --provider"
+        )
+    dependents = [each for each in dependents if names is None or each.name in names]
+    options = AuditOptions(packages=[glob.escape(name) for name in sorted(names or ())])
+    target = dataclasses.replace(target, dependents=dependents)
+    audit = as_audit(survey_target(target, options, inputs.warn))
+    if audit.out_of_reach:
+        raise NetworkError(f"{audit.out_of_reach[0]}, or pass --no-audit")
+    return Evidence.of(audit)
+
+
+def proof_summary(findings: Sequence[Finding]) -> str:
+    """How many files the solver proved, in one line."""
+    if not findings:
+        return "Nothing to prove: no record changes, and no release is known to break one."
+    proved = sum(finding.rule == PATCH_PROVED for finding in findings)
+    failed = {finding.module for finding in findings if finding.blocks}
+    unproved = {finding.module for finding in findings if finding.severity == "warning"} - failed
+    counts = f"Files proved: {proved:,}; failed: {len(failed):,}; not proved: {len(unproved):,}."
+    is_sampled = any(finding.rule == NOT_SOLVED for finding in findings)
+    return counts + " Their many dependents were only sampled." * is_sampled

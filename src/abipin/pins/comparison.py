@@ -1,0 +1,37 @@
+"""The pin that a consumer declares, against the verdicts on the provider's releases."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from abipin.compat.assessment import Assessment
+from abipin.contracts import only_loads
+from abipin.findings import Finding
+from abipin.pins.ranges import packages_to_pin
+from abipin.versions import VersionRange
+
+TOO_LOOSE, TOO_TIGHT = "pin-too-loose", "pin-too-tight"
+
+
+def pin_findings(found: Assessment, fitting: VersionRange | None) -> Iterator[Finding]:
+    """Findings on its pin: the releases that it lets in and that break, and the reverse."""
+    declared = ", ".join(found.pins.entries) or None
+    subject = f"the declared {declared}" if declared else "declaring no pin"
+    finding = partial(Finding, module=None, old=declared, new=fitting.pep440 if fitting else None)
+    admits = partial(found.catalog.admits, found.pins)
+    if let_in := [fit.version for fit in found.results if fit.breaks and admits(fit.release)]:
+        cause = f"{subject} lets in releases that break: {', '.join(let_in)}"
+        fix = "exclude them, or rebuild against one of them"
+        if fitting:
+            fix = f"pin {' and '.join(packages_to_pin(found, fitting))} to {fitting.pep440}"
+        yield finding(TOO_LOOSE, "break", cause=cause, fix=fix)
+    fits = (fit for fit in found.results if fitting and fit.release in fitting)
+    shut_out = [fit.release for fit in fits if fit.verdict == "ok" and not admits(fit.release)]
+    fix = "widen it if the Python-level API allows, which is not checked here"
+    if only_loads(found.taken):  # so a floor is never called too high
+        floor = min(found.pins.samples(shut_out), default=None)
+        shut_out = [each for each in shut_out if floor and each > floor]
+        fix = "widen it only if its tests pass with them, since to load is not to work"
+    if shut_out:
+        names = ", ".join(found.fits[each].version for each in shut_out)
+        cause = f"{subject} shuts out releases that the binaries fit: {names}"
+        yield finding(TOO_TIGHT, "info", cause=cause, fix=fix)

@@ -1,0 +1,114 @@
+"""What `check` found, as text."""
+
+from collections.abc import Iterator
+
+from abipin.checking.check import CheckReport, ProviderReport
+from abipin.compat.judge import Fit
+from abipin.compat.type_changes import is_noted_change
+from abipin.findings import Finding
+from abipin.report.lines import TextLine
+from abipin.text import and_more, counted
+
+_FINDINGS_SHOWN = 3
+_OF_BUILDS = (
+    "          Other builds may differ: only the builds above were read. `abipin audit` reads\n"
+    "          every build of a native library."
+)
+_OF_A_CHANNEL = (
+    "          That is the file's own pin; `abipin audit` judges the one that is served."
+)
+_OF_CHANGED_TYPES = (
+    "A release whose types have changed is left out of the range. It is ok, since it imports\n"
+    "and nothing shows that the change reaches this build.\n"
+)
+
+
+def check_lines(report: CheckReport, everything: bool) -> Iterator[TextLine]:
+    """For each provider: the verdicts, the range and the pin. `everything` cuts no list short."""
+    consumer = report.consumer
+    for index, provider in enumerate(report.providers):
+        given = {result.provider for result in provider.results}
+        takes = takes_text(provider, given.pop() if len(given) == 1 else provider.name)
+        gap = "\n" if index else ""
+        yield TextLine(f"{gap}{consumer.label} ({consumer.platform}) {takes}\n")
+        for earlier, result in zip([None, *provider.results], provider.results, strict=False):
+            yield from _result_lines(result, earlier, everything)
+        yield TextLine()
+        yield from map(TextLine, _range_lines(provider))
+        yield TextLine(f"Declared  {', '.join(provider.declared) or 'no pin'}")
+        if consumer.kind == "conda" and any(each.build for each in provider.results):
+            yield TextLine(_OF_A_CHANNEL)
+        for each in provider.findings:
+            yield TextLine(f"{each.severity}: {each.rule}: {each.cause}; {each.fix}", each.severity)
+    for reason in dict.fromkeys(each.reason for each in report.skipped):
+        skipped = (f"{e.provider} {e.version}" for e in report.skipped if e.reason == reason)
+        yield TextLine(f"Skipped ({reason}): {', '.join(skipped)}")
+
+
+def _range_lines(provider: ProviderReport) -> Iterator[str]:
+    results, is_conda = provider.results, any(each.build for each in provider.results)
+    if any(is_noted_change(each) for result in results for each in result.findings):
+        yield _OF_CHANGED_TYPES
+    if provider.range is None:
+        if all(each.verdict == "ok" and not each.has_compared for each in results):
+            yield "No range: nothing was compared, so this says nothing of its pin."
+        else:
+            line = " in the declared major line" if provider.declared else ""
+            yield f"No range: no release that was checked{line} is known to fit."
+        return
+    for package in provider.packages:
+        yield f"conda     {package} {provider.range.conda}"
+        if not (is_conda and provider.taken and provider.taken.contracts == {"native"}):
+            yield f"PEP 440   {package}{provider.range.pep440}"
+    if len(provider.packages) > 1:
+        yield f"          Require {provider.packages[0]}, and only constrain the other."
+    if results[-1].verdict == "ok" and not results[-1].is_doubted:
+        yield f"          No release after {results[-1].version} was checked."
+    if is_conda:
+        yield _OF_BUILDS
+
+
+def takes_text(provider: ProviderReport, name: str) -> str:
+    """What the consumer takes from the provider, under each contract."""
+    taken = provider.taken
+    if taken is None or taken.unread:
+        return f"may cimport from {name}"
+    if taken.doubtful and not taken.needs:
+        return f"may link to {name}"
+    counts = {
+        contract: len({(need.module, need.symbol) for need in taken.of(contract) if need.symbol})
+        for contract in sorted(taken.contracts)
+    }
+    libraries = len({need.module for need in taken.needs if not need.symbol})
+    phrases = {
+        "cython": "cimports {} from",
+        "native": f"links to {libraries} librar{'y' if libraries == 1 else 'ies'}, with {{}}, of",
+        "numpy": "uses the C API of",
+    }
+    parts = [
+        phrases.get(contract, "takes {} from").format(counted(count, "symbol"))
+        for contract, count in counts.items()
+    ]
+    return f"{' and '.join(parts) or 'cimports nothing from'} {name}"
+
+
+def _result_lines(result: Fit, earlier: Fit | None, everything: bool) -> Iterator[TextLine]:
+    notes = f" {result.build}" if result.build else ""
+    notes += " (yanked)" if result.yanked else ""
+    notes += " (nothing was compared)" if result.verdict == "ok" and not result.has_compared else ""
+    notes += f" (a real import: {result.confirmed})" if result.confirmed else ""
+    yield TextLine(f"{result.verdict:<8}{result.provider} {result.version}{notes}", result.verdict)
+    if earlier and result.findings and result.findings == earlier.findings and not everything:
+        yield TextLine("          as above")
+        return
+    lines = list(dict.fromkeys(map(_line, result.findings)))
+    limit = len(lines) if everything else _FINDINGS_SHOWN
+    for line in (*lines[:limit], *and_more(lines, limit, "(--all lists them)")):
+        yield TextLine(f"          {line}")
+
+
+def _line(finding: Finding) -> str:
+    """A finding in one line. An error names its own subject, and has the range for a fix."""
+    if finding.rule != "unknown":
+        return finding.cause
+    return f"{finding.subject}: {finding.cause}; {finding.fix}".removeprefix(": ")

@@ -1,0 +1,64 @@
+"""What `doctor` found, as text."""
+
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from abipin.doctor.diagnose import Diagnosis
+from abipin.doctor.pairs import Pair
+from abipin.doctor.remedy import Remedy
+from abipin.findings import BY_EXIT_CODE, LIBRARY_MISSING, LISTED_BROKEN, TRY_CONFIRM
+from abipin.report.lines import TextLine
+from abipin.text import and_more
+
+_ERRORS_SHOWN = 3
+
+
+def doctor_lines(prefix: Path, diagnosis: Diagnosis, fixes: Sequence[Remedy]) -> Iterator[TextLine]:
+    """The pairs that do not fit, the commands that mend them, the notes, and a summary."""
+    pairs, skipped = diagnosis.pairs, [each.label for each in diagnosis.skipped]
+    faulty = [pair for pair in pairs if pair.fit.verdict != "ok"]
+    for pair in faulty:
+        yield from _pair_lines(pair)
+    for remedy in fixes:
+        yield TextLine(f"To fix it:\n  {remedy.command}\n  {remedy.note}\n")
+    notes = [f"Note: {each.cause}." for each in diagnosis.notes]
+    for line in (*notes[:_ERRORS_SHOWN], *and_more(notes, _ERRORS_SHOWN, "(--json lists them)")):
+        yield TextLine(line)
+    if skipped:
+        yield TextLine(
+            f"Not checked as a consumer (decode = false in its abipin.toml): {', '.join(skipped)}."
+        )
+    fitting = f"{len(pairs) - len(faulty)} of {len(pairs)} consumer and provider pairs fit"
+    if undecided := sum(pair.fit.verdict == "unknown" for pair in faulty):
+        fitting += f", and {undecided} could not be checked"
+    summary = (
+        fitting
+        if pairs
+        else "no package's binaries take anything from another, so nothing was compared"
+    )
+    yield TextLine(f"{prefix}: {summary}.", BY_EXIT_CODE[diagnosis.exit_code])
+
+
+def _pair_lines(pair: Pair) -> Iterator[TextLine]:
+    fit = pair.fit
+    fails = "does not import" if pair.package.module_paths else "does not load"
+    verb = {"fails": fails, "risky": "may crash"}.get(fit.verdict, "cannot be checked")
+    beside = f" with {pair.provider.label}" if pair.provider else ""
+    if {each.rule for each in fit.findings if each.blocks} == {LISTED_BROKEN}:
+        verb = "is not to be used"
+    yield TextLine(
+        f"{pair.package.label} {verb}{'' if pair.provider is pair.package else beside}", fit.verdict
+    )
+    gravest_first = sorted(fit.findings, key=lambda each: not each.blocks)
+    lines = [
+        each.cause if fit.breaks else ": ".join(filter(None, (each.module, each.cause)))
+        for each in gravest_first
+    ]
+    for line in (*lines[:_ERRORS_SHOWN], *and_more(lines, _ERRORS_SHOWN, "(--json lists them)")):
+        yield TextLine(f"  {line}")
+    blocking = {each.rule for each in fit.findings if each.blocks}
+    if blocking == {LIBRARY_MISSING} and not fit.confirmed:
+        yield TextLine("  A copy in the system's folders would hide this. They were not searched.")
+    if not (fit.breaks or fit.confirmed) and any(each.fix == TRY_CONFIRM for each in fit.findings):
+        yield TextLine("  --confirm tries a real import.")
+    yield TextLine()

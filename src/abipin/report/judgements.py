@@ -1,0 +1,137 @@
+"""What an audit found out about each dependent, in words."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+
+from packaging.version import Version
+
+from abipin.auditing.model import DEPENDENCY_MISSING, NOTHING_FITS, Audit, Judgement, Survey
+from abipin.compat.judge import Fit
+from abipin.findings import BREAKING, DECLARED_BREAK, LISTED_BROKEN, UNKNOWN, Finding, unknown
+from abipin.pins.comparison import TOO_LOOSE
+from abipin.pins.limits import PinChange
+from abipin.text import some_of
+from abipin.versions import VersionRange
+
+_NAMED_SYMBOLS = 3
+
+
+def as_audit(survey: Survey) -> Audit:
+    """The survey, with a reason and findings for each dependent."""
+    judgements = tuple(_judgement(change, survey.provider) for change in survey.changes)
+    return Audit(survey.provider, judgements, survey.out_of_reach)
+
+
+def _judgement(change: PinChange, provider: str) -> Judgement:
+    reason = _reason(change, provider)
+    if change.error:
+        findings = [
+            unknown(change.key, change.error, "Fix or remove the file, and run this again.")
+        ]
+    elif change.undeclared_links:
+        libraries = some_of(change.undeclared_links)
+        reason = f"It links to {libraries} and does not require {provider}. {reason}"
+        fix = "Add the dependency; for a channel, `abipin patch derive` writes the patch."
+        new = _new_pin(change, provider)
+        findings = [
+            Finding(DEPENDENCY_MISSING, "break", change.key, new=new, cause=reason, fix=fix)
+        ]
+    elif change.is_affected:
+        findings = [*_on_the_pin(change, reason, provider), *_undecided(change, provider)]
+    else:
+        findings = []
+    return Judgement(**vars(change), reason=reason, findings=tuple(findings))
+
+
+def _new_pin(change: PinChange, provider: str) -> str:
+    limits = change.limits or VersionRange()
+    for_pip = (name + limits.pep440 for name in change.packages or [provider])
+    return "; ".join([edit.new for edit in change.edits] or for_pip)
+
+
+def _on_the_pin(change: PinChange, reason: str, provider: str) -> Iterator[Finding]:
+    breaks = bool(change.versions(*BREAKING))
+    finding = partial(Finding, module=change.key, old=change.pins.text)
+    if change.limits:
+        cause = reason if breaks else f"{reason} Its pin crosses a declared break."
+        fix, new = (
+            "Tighten the pin; `abipin patch derive` writes the patch.",
+            _new_pin(change, provider),
+        )
+        yield finding(TOO_LOOSE, "break" if breaks else "warning", new=new, cause=cause, fix=fix)
+    elif breaks:
+        cause = f"{reason} Its pin admits no release that fits."
+        yield finding(
+            NOTHING_FITS, "break", cause=cause, fix="Rebuild it, or mark the file as broken."
+        )
+
+
+def _undecided(change: PinChange, provider: str) -> Iterator[Finding]:
+    """A finding for the undecided releases that the limits still admit."""
+    if not change.fits:
+        cause = f"Its pin admits no listed release of {provider}."
+        fix = "Give the releases with --against. If they were withdrawn, rebuild it."
+        yield unknown(change.key, cause, fix)
+    limits = change.limits or VersionRange()
+    if doubted := [each for each in change.versions("unknown") if each in limits]:
+        first = next(each for each in change.fits[doubted[0]].findings if each.rule == UNKNOWN)
+        versions = _versions_text(doubted, change.fits)
+        cause = " ".join(filter(None, (first.module, first.cause)))
+        yield unknown(change.key, f"Not known to fit {versions}: {cause}", first.fix)
+
+
+def _versions_text(versions: Sequence[Version], fits: Mapping[Version, Fit]) -> str:
+    """Some of the judged versions, with a run of neighbours as "1.0 to 1.4"."""
+    runs: list[list[Version]] = [[]]
+    for version in fits:
+        if version in versions:
+            runs[-1].append(version)
+        else:
+            runs.append([])
+    texts = (f"{run[0]} to {run[-1]}" if len(run) > 2 else ", ".join(map(str, run)) for run in runs)
+    return ", ".join(filter(None, texts))
+
+
+def _reason(change: PinChange, provider: str) -> str:
+    built, fits = change.built_against, change.fits
+    if change.error:
+        return f"It cannot be read: {change.error}"
+    if not change.is_affected:
+        subject = "It" if change.taken.is_compiled else "It has no compiled module, so it"
+        return f"{subject} cimports nothing from {provider}. Nothing was compared."
+    if change.evidence == "binary":
+        fitting, breaking = change.versions("ok"), change.versions(*BREAKING)
+        parts = [f"fits {_versions_text(fitting, fits)}"] if fitting else []
+        if breaking:
+            parts.append(f"breaks with {_versions_text(breaking, fits)} ({_symbols(fits)})")
+        is_yanked = fitting and all(fits[each].yanked for each in fitting)
+        yanked = ["Every release that fits is yanked."] if is_yanked else []
+        summary = f"{'Its binary' if change.taken.is_compiled else 'It'} {' and '.join(parts)}."
+        return " ".join([summary, *yanked, *_differing_builds(change)])
+    undecided = "Its binary cannot be read" if change.taken.unread else "Its binary does not decide"
+    if change.evidence == "host":
+        had = f"{provider} {built}" if built else f"no {provider}"
+        return f"{undecided}; its recorded host environment has {had}."
+    if change.evidence == "date" and (date := change.dependent.uploaded):
+        return f"{undecided}; a guess from its date, {date[:10]}, is {provider} {built}."
+    return f"{undecided}, and nothing tells what it was built against."
+
+
+def _differing_builds(change: PinChange) -> Iterator[str]:
+    for version, fits in sorted(change.builds.items()):
+        if breaking := [str(fit.build) for fit in fits if fit.breaks]:
+            yield f"Of the builds of {version}, it breaks only with {some_of(breaking)}."
+
+
+def _symbols(fits: Mapping[Version, Fit]) -> str:
+    """What goes wrong at each break, and at most so much of it."""
+    findings = [each for fit in fits.values() if fit.breaks for each in fit.findings]
+    broken = sorted({_what_breaks(each) for each in findings if each.rule != UNKNOWN})
+    symbols = [name for name in broken if not any(other.startswith(f"{name}.") for other in broken)]
+    return some_of(symbols, _NAMED_SYMBOLS)
+
+
+def _what_breaks(finding: Finding) -> str:
+    if finding.rule == DECLARED_BREAK:
+        return f"{finding.title or 'a boundary'}, declared at {finding.new}"
+    return finding.cause.rstrip(".") if finding.rule == LISTED_BROKEN else finding.title

@@ -1,0 +1,352 @@
+"""What became of a release: as stages, as a page, and in a few lines for the terminal."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from packaging.version import Version
+
+from abipin.config.destinations import LOCAL
+from abipin.config.model import Project
+from abipin.config.promises import boundaries, breaks_between, promise, run_exports
+from abipin.findings import ABI_RULES, Finding, exit_code
+from abipin.gates.run import GateResult
+from abipin.manifest import GATES, Check, Entry, Status
+from abipin.patches.diff import FileDiff
+from abipin.patching.served_changes import ServedChange
+from abipin.pipeline.patch_step import Patch
+from abipin.pipeline.prepared import Prepared
+from abipin.pipeline.rehearsal import REHEARSAL
+from abipin.pipeline.release import Released
+from abipin.process import redact
+from abipin.report.audit import with_plan
+from abipin.report.findings import as_markdown, checks_as_markdown, tally_of
+from abipin.report.page import Page, Stage
+from abipin.text import counted, some_of, under
+
+_GRAVEST_FIRST: tuple[Status, ...] = ("failed", "warning", "passed", "skipped")
+
+MAX_FILES = 10
+MAX_NAMED = 3
+
+
+def release_stages(released: Released) -> list[Stage]:
+    """Each step of the release with its outcome, in order."""
+    return [
+        *map(_gate_stage, released.prepared.gates),
+        *_trial_stages(released),
+        *_last_stages(released),
+    ]
+
+
+def _trial_stages(released: Released) -> Iterator[Stage]:
+    """A stage for each check, with its gravest result over the files."""
+    for name in dict.fromkeys(check.name for check in released.trials):
+        checks = [check for check in released.trials if check.name == name]
+        status = min((check.status for check in checks), key=_GRAVEST_FIRST.index)
+        details = (each.cause for each in checks if each.status == status)
+        yield Stage(name, status, redact("; ".join(dict.fromkeys(details))))
+
+
+def _last_stages(released: Released) -> Iterator[Stage]:
+    if rehearsal := released.prepared.rehearsal:
+        yield Stage(REHEARSAL, rehearsal.status, redact(rehearsal.detail))
+    if released.patch:
+        yield _patch_stage(released.patch)
+    if released.deployed is None:
+        is_to_blame = released.prepared.refusal is None
+        yield Stage("publish", "failed" if is_to_blame else "skipped", "did not happen")
+    elif released.deployed.dry_run:
+        yield Stage("publish", "skipped", "a dry run")
+    else:
+        offered = (file.entry for file in released.deployed.files if file.action != "withdrawn")
+        where = released.deployed.destination
+        yield Stage("publish", "passed", f"{files_text(offered)} at {where}")
+
+
+def release_page(released: Released) -> Page:
+    """The report. It says what is so, not what this run did, so a rerun writes the same page."""
+    status, headline, summary = _outcome(released)
+    page = Page(
+        title=released.title,
+        status=status,
+        verdict=headline,
+        summary=summary,
+        stages=tuple(release_stages(released)),
+        findings=tuple(released.findings) if released.prepared.gates else None,
+        pins=_pins(released.project, released.version),
+        rehearsal=_rehearsed(released),
+        notes=(
+            *dict.fromkeys(each.note for each in released.trials if each.note),
+            *map(redact, released.left),
+        ),
+        commands={name: redact(text) for name, text in released.commands.items()},
+    )
+    return with_plan(page, released.patch.plan) if released.patch else page
+
+
+def _rehearsed(released: Released) -> FileDiff | None:
+    rehearsal = released.prepared.rehearsal
+    if rehearsal is None or rehearsal.before == rehearsal.after:
+        return None
+    pins = (rehearsal.before,), (rehearsal.after,)
+    return FileDiff(rehearsal.consumer, *pins, rehearsal.outcome)
+
+
+def _outcome(released: Released) -> tuple[Status, str, str]:
+    if error := released.refusal:
+        headline = "Refused" if error.exit_code == 1 else "Could not finish"
+        return "failed", headline, redact(str(error))
+    if released.deployed and released.deployed.dry_run:
+        return "passed", "Ready", "Every check passed. This was a dry run, so nothing is published."
+    if warnings := released.prepared.warnings:
+        return ("warning", "Published with warnings", redact(warnings[0].check.cause))
+    if released.left:
+        return "warning", "Published with warnings", redact(released.left[0])
+    accepted = sum(finding.accepted for finding in released.findings)
+    known = f", with {accepted:,} findings that abipin.toml accepts" if accepted else ""
+    return "passed", "Published", f"Every gate and trial passed{known}."
+
+
+def _gate_stage(gate: GateResult) -> Stage:
+    against = f"against {gate.baseline}" if gate.baseline else "no baseline"
+    tally = tally_of([each for each in gate.findings if each.severity != "info"])
+    detail = f"{gate.platform}, Python {gate.python}{under(gate.emulator)}, {against}: {tally}."
+    return Stage("gates", "failed" if gate.exit_code else "passed", detail)
+
+
+def _patch_stage(patch: Patch) -> Stage:
+    count = len(patch.plan.diff)
+    changes = f"{counted(count, 'dependent')} patched in all" if count else "nothing to patch"
+    outcomes: tuple[tuple[Status, str], ...] = (
+        ("passed", ", proved by the solver" if count else ""),
+        ("failed", ", and the proof failed"),
+        ("warning", ", and some files could not be proved"),
+    )
+    status, proof = outcomes[exit_code((*patch.plan.findings, *patch.findings))]
+    return Stage("patch", status, changes + proof)
+
+
+def files_text(entries: Iterable[Entry]) -> str:
+    """How many files there are of each kind."""
+    counts = Counter(entry.kind for entry in entries)
+    nouns = {"wheel": "wheel", "conda": "conda package", "sdist": "sdist"}
+    parts = [counted(count, nouns[kind]) for kind, count in sorted(counts.items())]
+    return " and ".join(filter(None, (", ".join(parts[:-1]), *parts[-1:]))) or "no file"
+
+
+def _pins(project: Project, version: Version) -> dict[str, str]:
+    cap = promise(project, version).cap
+    is_boundary = cap in boundaries(project, project.line_name(version))
+    why = f"Up to the boundary at {cap}." if is_boundary else "Up to the end of its line."
+    return dict.fromkeys(run_exports(project, version), why)
+
+
+class SummaryRow(NamedTuple):
+    label: str
+    text: str
+    status: Status = "passed"
+
+
+def summary_rows(released: Released) -> list[SummaryRow]:
+    """The rows that `release` prints below its headline."""
+    pins = "; ".join(run_exports(released.project, released.version))
+    return [
+        *_break_rows(released),
+        SummaryRow("Pins", f"run_exports: {pins}"),
+        *_earlier_rows(released),
+        *_patch_rows(released),
+        *_check_rows(released),
+        *(SummaryRow("Note", note) for note in released.notes),
+        *_install_rows(released.commands, [gate.python for gate in released.prepared.gates]),
+        SummaryRow("Report", f"{released.report} (--verbose prints every check)"),
+    ]
+
+
+def headline(released: Released) -> str:
+    """What was published and where, or why nothing was."""
+    deployed = released.deployed
+    if deployed is None:
+        return f"{released.title} is not published."
+    is_local = deployed.destination == LOCAL
+    where = f"{released.report.parent}/" if is_local else deployed.destination
+    if deployed.dry_run:
+        return f"Dry run: {released.title} is ready for {where}."
+    if not deployed.published:
+        return f"Already published: {released.title} is in {where}."
+    return f"Published {released.title} to {where}: {files_text(deployed.published)}."
+
+
+def _install_rows(commands: Mapping[str, str], pythons: Sequence[str]) -> Iterator[SummaryRow]:
+    comments = {"pip": f"  # in Python {' or '.join(dict.fromkeys(pythons))}"}
+    for installer, command in commands.items():
+        yield SummaryRow("Install", command + comments.get(installer, ""))
+    if "%20" in commands.get("conda", ""):
+        text = (
+            "micromamba cannot read a channel whose path has a space. Use conda, or another --out."
+        )
+        yield SummaryRow("Install", text, "warning")
+
+
+def _break_rows(released: Released) -> Iterator[SummaryRow]:
+    gates = released.prepared.gates
+    findings = list(dict.fromkeys(finding for gate in gates for finding in gate.findings))
+    compared = (each for g in gates for each in (g.baseline, *g.interim, g.successor) if each)
+    others = {
+        other: breaks_between(released.project, released.version, Version(other))
+        for other in compared
+    }
+    for each in dict.fromkeys(each for declared in others.values() for each in declared):
+        kind = "A boundary" if each.kind == "boundary" else "A narrow break"
+        yield SummaryRow("Breaks", f"{kind} at {each.version}. {each.reason}")
+    for other, declared in others.items():
+        changes = [
+            finding
+            for finding in findings
+            if finding.baseline == other and finding.rule in ABI_RULES
+            if finding.accepted or finding.blocks
+        ]
+        if changes:
+            status: Status = "failed" if any(each.blocks for each in changes) else "passed"
+            yield SummaryRow("Breaks", f"Against {other}: {_by_rule(changes)}.", status)
+        elif not declared and not any(gate.exit_code for gate in gates):
+            yield SummaryRow("Breaks", f"None against {other}.")
+    if not others:
+        yield SummaryRow("Breaks", "Not compared: no earlier release of its line was found.")
+    warnings = [each for each in findings if each.severity == "warning" and not each.accepted]
+    for text in dict.fromkeys(_warning(each, warnings) for each in warnings):
+        yield SummaryRow("Warning", text, "warning")
+
+
+def _warning(finding: Finding, among: Sequence[Finding]) -> str:
+    alike = [each for each in among if (each.rule, each.cause) == (finding.rule, finding.cause)]
+    fix = "" if finding.rule in ABI_RULES else finding.fix  # the report has the changes themselves
+    return f"{_by_rule(alike)}. {finding.cause} {fix}".strip()
+
+
+def _by_rule(findings: Iterable[Finding]) -> str:
+    """Counts by rule. What an import checks comes first, and a few changes are named in full."""
+    subjects = defaultdict(list)
+    for finding in findings:
+        subjects[finding.rule].append(finding.title)
+    parts: list[str] = []
+    for rule in sorted(subjects, key=lambda rule: rule.startswith(("layout", "type", "enum"))):
+        names = list(filter(None, subjects[rule]))
+        named = f" ({', '.join(names)})" if 0 < len(names) <= MAX_NAMED else ""
+        example = f" (such as {names[0]})" if names and not parts else ""
+        parts.append(f"{len(subjects[rule])} {rule}{named or example}")
+    return ", ".join(parts)
+
+
+def _earlier_rows(released: Released) -> Iterator[SummaryRow]:
+    is_dry = released.deployed is not None and released.deployed.dry_run
+    for each in released.rebuilds:
+        verb, pins = "would be" if is_dry else "is", "; ".join(each.run_exports)
+        text = f"{each.version} {verb} repaired: its build {each.build_number} exports {pins}"
+        yield SummaryRow("Earlier", text)
+    if released.rebuilds and not is_dry:
+        yield SummaryRow("Earlier", commit_advice(released.project.file))
+    for text in released.left:
+        yield SummaryRow("Earlier", text, "warning")
+
+
+def _change_rows(patch: Patch) -> Iterator[SummaryRow]:
+    """What this run changes, without the patches that the channel had before it."""
+    changes = [(each.file, _change_text(each)) for each in patch.changes]
+    changes += [
+        (each.file, _repinning(each)) for each in patch.plan.diff if each.file in patch.unserved
+    ]
+    for file, text in changes[:MAX_FILES]:
+        yield SummaryRow("Patch", f"{file}: {text}")
+    if len(changes) > MAX_FILES:
+        yield SummaryRow("Patch", f"The report has {len(changes) - MAX_FILES:,} more.")
+    if earlier := {each.file for each in patch.plan.diff} - {file for file, _ in changes}:
+        yield SummaryRow(
+            "Patch", f"Patched before, and unchanged: {counted(len(earlier), 'file')}."
+        )
+    elif not changes and not patch.plan.findings:
+        yield SummaryRow("Patch", "No package in the destination's channel needs one.")
+
+
+def _change_text(change: ServedChange) -> str:
+    return _repinning(change) if change.action == "repinned" else change.action
+
+
+def _repinning(change: ServedChange | FileDiff) -> str:
+    def pins(lines: Sequence[str], key: str) -> str:
+        own = (each.removeprefix(f"{key}: ") for each in lines if each.startswith(f"{key}: "))
+        return " and ".join(own)
+
+    parts = []
+    keys = {line.partition(":")[0] for line in (*change.removed, *change.added)}
+    for key in sorted(keys, key=lambda each: (each != "depends", each)):
+        old, new = pins(change.removed, key), pins(change.added, key)
+        text = f"{old} becomes {new}"
+        if not (old and new):
+            text = f"gains {new}" if new else f"loses {old}"
+        parts.append(text if key == "depends" else f"{text} under {key}")
+    return "; ".join(parts)
+
+
+def _patch_rows(released: Released) -> Iterator[SummaryRow]:
+    if patch := released.patch:
+        yield from _change_rows(patch)
+        for finding in (*patch.plan.findings, *patch.findings):
+            if finding.severity != "info":
+                text = f"{finding.subject}: {finding.cause} {finding.fix}".strip()
+                yield SummaryRow("Patch", text, "warning")
+        if patch.unserved:
+            text = f"The channel does not serve this yet. Ask its owners to apply {patch.handover}."
+            yield SummaryRow("Patch", text, "warning")
+    if rehearsal := released.prepared.rehearsal:
+        if rehearsal.before:
+            text = f"Rehearsed on the test consumer {rehearsal.consumer}: {rehearsal.change}"
+            yield SummaryRow("Patch", text, rehearsal.status)
+        yield SummaryRow("Patch", rehearsal.outcome, rehearsal.status)
+
+
+def _check_rows(released: Released) -> Iterator[SummaryRow]:
+    """One row a cell, and one for each check that asks for attention."""
+    outcomes = released.prepared.outcomes
+    for cell in dict.fromkeys(each.cell for each in outcomes):
+        own = [each for each in outcomes if each.cell == cell]
+        counts = Counter(each.check.status for each in own)
+        words: dict[Status, str] = {
+            "passed": "passed",
+            "warning": "with a warning",
+            "failed": "failed",
+        }
+        tally = ", ".join(f"{counts[key]} {word}" for key, word in words.items() if counts[key])
+        skipped = _skipped([each.check for each in own if each.check.status == "skipped"])
+        where = f"{cell}{under(own[0].check.emulator)}"
+        yield SummaryRow("Checks", f"{where}: {tally or 'none passed'}{skipped}")
+        for each in own:
+            if each.check.status in ("warning", "failed") and each.check.name != GATES:
+                cause = each.check.cause
+                text = f"{each.check.name}, for {each.filename}: {cause}"
+                yield SummaryRow(each.check.status.capitalize(), text, each.check.status)
+
+
+def _skipped(checks: Sequence[Check]) -> str:
+    """How many checks were skipped and why, as the end of a cell's row."""
+    if not checks:
+        return ""
+    causes = list(dict.fromkeys(check.cause for check in checks if check.cause))
+    reasons = f" ({some_of(causes, limit=2, separator='; ')})" if causes else ""
+    return f"; {len(checks)} skipped{reasons}"
+
+
+def build_markdown(prepared: Prepared) -> str:
+    """The findings and checks of a build, for a job's summary."""
+    blocks = [as_markdown(each.title, each.findings, each.advice) for each in prepared.gates]
+    rows = [(each.filename, each.check) for each in prepared.outcomes]
+    stopped = [f"Stopped: {redact(str(prepared.refusal))}"] if prepared.refusal else []
+    return "\n\n".join([*blocks, checks_as_markdown(rows, [*prepared.notes, *stopped])])
+
+
+def commit_advice(config: Path) -> str:
+    """What to commit after a rebuild, in the project that has this abipin.toml."""
+    if (config.parent / "recipe").is_dir():
+        return f"Commit {config.name} and recipe/, which have the new build numbers."
+    return f"Commit {config.name}, which has the new build numbers."

@@ -1,0 +1,1 @@
+"""The files that `init` writes for a new project."""

@@ -1,0 +1,88 @@
+"""A project's GitHub workflows, which call abipin's own at a pinned commit."""
+
+import importlib.metadata
+import importlib.resources
+import json
+import re
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from abipin.errors import AbipinError
+from abipin.net.urls import local_path
+from abipin.process import run
+
+WORKFLOW_NAMES = ("release", "patches", "watch")
+UNKNOWN_REPOSITORY = "OWNER/REPOSITORY"
+UNKNOWN_REF = "COMMIT"
+
+_REPOSITORY = r"[A-Za-z0-9][\w-]*/[\w.-]+?"
+_ON_GITHUB = re.compile(rf"(?:^|[/@])github\.com[:/]({_REPOSITORY})(?:\.git)?/?$", re.A)
+
+
+@dataclass(frozen=True)
+class WorkflowHome:
+    """The repository on GitHub that holds abipin, and the commit or tag to call."""
+
+    repository: str = UNKNOWN_REPOSITORY
+    ref: str = UNKNOWN_REF
+
+    @classmethod
+    def parse(cls, text: str) -> "WorkflowHome":
+        """The repository and the revision in text such as owner/repo@ref."""
+        match = re.fullmatch(rf"({_REPOSITORY})@(\w[\w./+-]*)", text, re.A)
+        if not match:
+            raise AbipinError(
+                f"'{text}' is not a repository with a commit or tag",
+                f"write it like {UNKNOWN_REPOSITORY}@{UNKNOWN_REF}",
+            )
+        return cls(match[1], match[2])
+
+    @property
+    def placeholders(self) -> list[str]:
+        """The words that the user has to replace."""
+        return [
+            each
+            for each in (UNKNOWN_REPOSITORY, UNKNOWN_REF)
+            if each in (self.repository, self.ref)
+        ]
+
+
+def workflow_text(name: str, home: WorkflowHome | None, source: str) -> str:
+    """One workflow. Without a `home` it is for abipin's own repository."""
+    template = importlib.resources.files(__package__) / "templates" / f"{name}.yml"
+    repository, at = (home.repository, f"@{home.ref}") if home else (".", "")
+    values = {"repository": repository, "at": at, "source": source}
+    return re.sub(r"<<(\w+)>>", lambda key: values[key[1]], template.read_text(encoding="utf-8"))
+
+
+def installed_home() -> WorkflowHome:
+    """Where this abipin came from, as far as its installer has recorded that (PEP 610)."""
+    try:
+        recorded = importlib.metadata.distribution("abipin").read_text("direct_url.json")
+    except importlib.metadata.PackageNotFoundError:
+        recorded = None
+    origin = json.loads(recorded or "{}")
+    if "vcs_info" in origin:
+        return _home_at(origin["url"], origin["vcs_info"]["commit_id"])
+    # Any other folder may have moved on since it was installed.
+    if origin.get("dir_info", {}).get("editable") and (folder := local_path(origin["url"])):
+        return _checkout_home(folder)
+    return WorkflowHome()
+
+
+def _checkout_home(folder: Path) -> WorkflowHome:
+    def git(*arguments: str) -> str:
+        done = run(["git", *arguments], cwd=folder)
+        return done.stdout.strip() if done.ok else ""
+
+    if not (shutil.which("git") and (folder / ".git").exists()):
+        return WorkflowHome()
+    is_pushed = git("branch", "--remotes", "--list", "origin/*", "--contains", "HEAD")
+    commit = git("rev-parse", "HEAD") if is_pushed else UNKNOWN_REF
+    return _home_at(git("config", "remote.origin.url"), commit)
+
+
+def _home_at(url: str, commit: str) -> WorkflowHome:
+    match = _ON_GITHUB.search(url)
+    return WorkflowHome(match[1], commit) if match else WorkflowHome()

@@ -1,0 +1,1 @@
+"""Where packages are listed: indexes, channels and refs, and the catalogue of releases."""
