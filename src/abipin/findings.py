@@ -23,6 +23,7 @@ ABI_RULES = (
     *("signature-changed", "function-removed", "capi-missing", "module-missing"),
     *("type-missing", "type-size-changed", "vtable-changed", "layout-changed", "enum-changed"),
     *("library-missing", "symbol-missing", "symbol-version-missing", "numpy-abi", "numpy-api"),
+    "name-missing",
 )
 # What [[accepted]] may name. The others are faults on either side of a boundary.
 RULES = (

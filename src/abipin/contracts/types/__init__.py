@@ -1,0 +1,1 @@
+"""The one model of declared types, and their one comparison. It knows no language."""
