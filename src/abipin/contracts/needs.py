@@ -19,6 +19,15 @@ from abipin.versions import version_or_none
 SizeCheck = Literal["error", "warn", "ignore"]
 
 
+class Guard(msgspec.Struct, frozen=True, omit_defaults=True):
+    """When Python source comes to an import or an attribute, and what it may do in its place."""
+
+    is_partial: bool = False  # whether the package imports without it, and only a module does not
+    versions: str = ""  # the provider's releases with which it is reached, as a PEP 440 range
+    # The other ways through a `try` or a test, each by the dotted names that it takes.
+    otherwise: tuple[tuple[str, ...], ...] = ()
+
+
 class Need(msgspec.Struct, frozen=True, omit_defaults=True):
     """One thing that a consumer takes from a provider. `alias` to `vtable` are Cython's."""
 
@@ -36,6 +45,12 @@ class Need(msgspec.Struct, frozen=True, omit_defaults=True):
     version: str | None = None  # of a symbol
     libraries: tuple[str, ...] = ()  # those that a symbol with no `module` may come from
     folders: tuple[str, ...] = ()  # where the loader looks for a library
+    guard: Guard | None = None  # only Python source has one; without it, the need is compiled in
+
+    @property
+    def dotted(self) -> str:
+        """Its module and symbol, joined with a dot."""
+        return ".".join(filter(None, (self.module, self.symbol)))
 
 
 class Unread(msgspec.Struct, frozen=True):
@@ -62,7 +77,15 @@ class Needs(msgspec.Struct, frozen=True, cache_hash=True):
     @property
     def is_compiled(self) -> bool:
         """Whether the package holds compiled code."""
-        return bool(self.modules or self.has_plain_binaries or self.takes_any)
+        return bool(self.modules or self.has_plain_binaries or self.compiled.takes_any)
+
+    @property
+    def compiled(self) -> "Needs":
+        """Without the needs of its Python source, which tie it to no build of a provider."""
+        needs, doubtful = (
+            tuple(need for need in each if not need.guard) for each in (self.needs, self.doubtful)
+        )
+        return msgspec.structs.replace(self, needs=needs, doubtful=doubtful)
 
     @property
     def takes_any(self) -> bool:

@@ -1,0 +1,35 @@
+"""The capability of a contract whose needs are names in source code."""
+
+from abc import abstractmethod
+from collections.abc import Collection, Mapping, Sequence
+from pathlib import Path
+
+from abipin.contracts.base import Contract, Offer
+from abipin.contracts.needs import Need
+
+
+class LooksUpNames(Contract[Offer]):
+    """Looks names up in a provider's files, and imports it where they are silent."""
+
+    @abstractmethod
+    def may_have_lost(self, need: Need, offer: Offer, other_requirements: Collection[str]) -> bool:
+        """Whether another release, a witness, may show that an unclaimed need is the provider's."""
+
+    @abstractmethod
+    def shares_namespace(self, need: Need, offer: Offer) -> bool:
+        """Whether the provider has modules in the top-level package that the need is on."""
+
+    @abstractmethod
+    def questions(self, needs: Sequence[Need], offer: Offer) -> list[Need]:
+        """The needs that only the imported provider can settle."""
+
+    @abstractmethod
+    def ask(self, questions: Sequence[Need], python: Path, platform: str) -> dict[str, str]:
+        """By dotted name, the error that a need gives under `python`; empty where it is met.
+
+        A need is left out if the provider did not import.
+        """
+
+    @abstractmethod
+    def answered(self, offer: Offer, answers: Mapping[str, str]) -> Offer:
+        """The offer with what `ask` found out."""
