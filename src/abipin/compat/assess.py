@@ -13,6 +13,7 @@ from functools import cache, cached_property, partial
 import msgspec
 from packaging.version import Version
 
+from abipin.compat.answers import with_answers
 from abipin.compat.assessment import Assessment, Policy
 from abipin.compat.attribution.across_releases import attribute
 from abipin.compat.attribution.witnesses import Nearness, witnesses
@@ -160,7 +161,8 @@ class _Case:
             return self._on_paper(self._request(candidate))
 
         reader = self._run.reader
-        return Declarations(self._consumer, self.taken, self._catalog, reader, judge_paper)
+        taken = self.taken.compiled  # a boundary spares pure Python
+        return Declarations(self._consumer, taken, self._catalog, reader, judge_paper)
 
     def _files(self, version: Version) -> list[Candidate]:
         if not self._run.policy.every_build:
@@ -219,6 +221,7 @@ class _Case:
             importing = {each.name for each in capable(ImportsProvider)}
             needs = tuple(need for need in taken.needs if need.contract not in importing)
             taken = msgspec.structs.replace(taken, needs=needs)
+        release = with_answers(release, taken, to_read.candidate)
         if to_read is not request:
             release = msgspec.structs.replace(release, version=candidate.version)
         return judge(self._consumer, taken, release, self._witness)
