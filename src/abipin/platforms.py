@@ -160,7 +160,10 @@ def _platforms_of(names: frozenset[str]) -> tuple[str, ...]:
 
 
 def wheel_rank(filename: str, subdir: str) -> tuple[int, int]:
-    """How much pip prefers a wheel: the newest system that this machine, or else any, can run."""
+    """A sort key by which the wheel that pip would choose is the greatest.
+
+    That is the one for the newest glibc or macOS, but for a glibc newer than this machine's.
+    """
     tags = filename.removesuffix(".whl").rpartition("-")[2] if filename.endswith(".whl") else ""
     tags = re.sub(r"manylinux(1|2010|2014)_", lambda old: _OLD_MANYLINUX[old[1]], tags)
     systems = [(int(a), int(b)) for a, b in re.findall(r"(?:manylinux|macosx)_(\d+)_(\d+)", tags)]

@@ -171,6 +171,11 @@ class VersionRange:
         """The range as a PEP 440 specifier."""
         return self._spelt(f"<{self.cap}" if self.cap else "")
 
+    @property
+    def has_pep440(self) -> bool:
+        """Whether pip would read the range as conda does, which it would not with 1.1.1w."""
+        return not any(isinstance(v, CondaVersion) for v in (self.floor, self.cap, *self.holes))
+
     def _spelt(self, cap: str) -> str:
         terms = (
             f">={self.floor}" if self.floor else "",

@@ -90,10 +90,11 @@ def test_init_takes_another_providers_line_from_its_newest_release(isolated_env,
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="a closed pipe is another error there")
-def test_a_closed_pipe_is_not_called_a_break():
+@pytest.mark.parametrize("words", [["matrix", "12.9.9"], ["--help"]])
+def test_a_closed_pipe_is_not_called_a_break(words):
     reading, writing = os.pipe()
     os.close(reading)
-    command = [sys.executable, "-m", "abipin", "matrix", "12.9.9"]
+    command = [sys.executable, "-m", "abipin", *words]
     done = subprocess.run(command, stdout=writing, stderr=subprocess.PIPE, text=True)
     os.close(writing)
     assert done.returncode == 141 and "Error" not in done.stderr

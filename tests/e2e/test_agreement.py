@@ -14,6 +14,7 @@ from abipin.channel.index import index_channel
 from abipin.packages import archives
 from abipin.platforms import host_python
 from abipin.sources.refs import Selection, resolve
+from abipin.versions import release_version
 from support import abipin, abipin_json, native
 from support.cython import INCLUDE, extension_module
 from support.packages import HOST, add_conda, conda_build_recipe
@@ -140,6 +141,7 @@ def test_on_what_is_declared(offline, counters, tmp_path):
     [
         (("1!161.30", "1!161.40", "1!164.10"), ">=1!161.30,<1!162.0a0"),
         (("1.1.1c", "1.1.1k", "1.1.1w"), ">=1.1.1c,<1.1.1w"),
+        (("9c", "9e", "10e"), ">=9c,<10a"),
     ],
 )
 def test_on_a_library_with_condas_own_versions(offline, tmp_path, versions, fitting):
@@ -157,6 +159,9 @@ def test_on_a_library_with_condas_own_versions(offline, tmp_path, versions, fitt
         world.channel, "user", "1", {"bin/user": program}, [world.pin], host={"kiln": versions[0]}
     )
     world.assert_all_say("ok ok fails", fitting)
+    World(tmp_path, "kiln", f"[lines.{release_version(versions[0]).major}]\n")
+    pins = abipin_json("pins", "--for", world.user, expect=0)  # in the provider's own channel
+    assert pins["run"] == [f"kiln {fitting}"] and bool(pins["dependencies"]) == ("!" in fitting)
 
 
 @pytest.mark.slow

@@ -128,7 +128,10 @@ def chosen_cells(
 
 
 def default_cells(own: Cell, matrix: Sequence[Cell], platforms: Sequence[str]) -> list[Cell]:
-    """One cell for each platform: `own` for this machine's, and else the nearest to its Python."""
+    """The cells to build when no Python is named: one for each platform.
+
+    This machine's is `own`. Each other platform gets the Python that is nearest to `own`'s.
+    """
 
     def nearest(platform: str) -> Cell:
         pythons = (cell.python for cell in matrix if cell.platform == platform)

@@ -67,8 +67,8 @@ def consumer_pins(
         provider.declared,
         run=[f"{required} {fitting.conda}"],
         run_constraints=[f"{each} {fitting.conda}" for each in optional],
-        dependencies=[f"{required}{fitting.pep440}"],
-        constraints=[f"{each}{fitting.pep440}" for each in optional],
+        dependencies=[f"{required}{fitting.pep440}"] if fitting.has_pep440 else [],
+        constraints=[f"{each}{fitting.pep440}" for each in optional if fitting.has_pep440],
         breaks=narrow_breaks_in(
             project, fits[-1].release, VersionRange(fitting.floor, fitting.cap)
         ),
@@ -103,16 +103,17 @@ def _releases_of(
     lines: Sequence[str], consumer: Artifact, available: AvailableReleases
 ) -> tuple[list[str], Selection]:
     """The refs of the lines' releases, and the selection that finds them."""
-    project, refs, channels = available.project, [], []
+    project, refs, channels = available.project, list[str](), list[str]()
     if not lines:
         raise AbipinError(f"{project.file}: has no line", "name the releases with --against")
+    name = project.provider.name
     for line in lines:
-        releases = f"{project.provider.name}>={project.lines[line].first or line},<{line_end(line)}"
-        named = available.named_channels(line) if consumer.kind == "conda" else []
-        if named:
-            refs.append(f"conda:{releases}")
-        if not named or available.is_on_an_index(line):
-            refs.append(f"pypi:{releases}")
-        channels += named
+        is_on_an_index = available.is_on_an_index(line)
+        found = available.in_channels(line, not is_on_an_index) if consumer.kind == "conda" else {}
+        # One by one, since no range of conda's holds 9e and leaves out 10e as a line does.
+        refs += (f"conda:{name}={version}" for each in found.values() for version in each)
+        channels += found
+        if is_on_an_index or not found:
+            refs.append(f"pypi:{name}>={project.lines[line].first or line},<{line_end(line)}")
     channels = [*dict.fromkeys([*available.selection.channels, *channels])]
     return refs, replace(available.selection, channels=tuple(channels))

@@ -10,6 +10,7 @@ import re
 import signal
 import sys
 import warnings
+from collections.abc import Iterator
 from typing import Any, NoReturn
 
 import click
@@ -49,16 +50,26 @@ PIPE_CLOSED = 141
 INTERRUPTED = 130
 
 
+@contextlib.contextmanager
+def _exit_on_closed_pipe() -> Iterator[None]:
+    try:
+        yield
+    except BrokenPipeError:  # Click would exit with 1, which means that something breaks
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        raise click.exceptions.Exit(PIPE_CLOSED) from None
+
+
 class LazyGroup(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(COMMANDS)
 
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with _exit_on_closed_pipe():  # --help and --version print here
+            return super().parse_args(ctx, args)
+
     def invoke(self, ctx: click.Context) -> Any:
-        try:
+        with _exit_on_closed_pipe():
             return super().invoke(ctx)
-        except BrokenPipeError:  # Click would exit with 1, which means that something breaks
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            raise click.exceptions.Exit(PIPE_CLOSED) from None
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         with formatter.section("Commands"):
@@ -111,7 +122,7 @@ def main() -> NoReturn:
         gc.freeze()  # or shutting down would first look for cycles in all that was imported
         sys.exit(code)
     # py-rattler's threads can crash an interpreter that is shutting down, and change the exit code.
-    for stream in (sys.stdout, sys.stderr):
+    for stream in filter(None, (sys.stdout, sys.stderr)):  # one that is closed is None
         with contextlib.suppress(OSError):
             stream.flush()
     os._exit(code)

@@ -8,7 +8,7 @@ from packaging.version import Version
 from abipin.config.model import Break, Project
 from abipin.errors import AbipinError
 from abipin.specs import name_of
-from abipin.versions import VersionRange, in_epoch, reaches
+from abipin.versions import CondaVersion, VersionRange, in_epoch, reaches
 
 # What the gates write where a person has to give the reason.
 PLACEHOLDER_REASON = "SAY WHY"
@@ -57,7 +57,10 @@ def line_end(line_name: str, epoch: int = 0) -> Version:
 
 def end_of_series(project: Project, version: Version) -> Version:
     """The end of the version's line, or where it is in none, the next major version."""
-    return line_end(project.line_name_or_none(version) or str(version.major), version.epoch)
+    end = line_end(project.line_name_or_none(version) or str(version.major), version.epoch)
+    if isinstance(version, CondaVersion) and len(version.release) == 1:
+        return CondaVersion(f"{end}a")  # conda puts 10e before 10.0a0
+    return end
 
 
 def promise(project: Project, version: Version) -> VersionRange:

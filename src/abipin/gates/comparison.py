@@ -42,7 +42,7 @@ class Neighbours:
 
 
 def published_neighbours(candidate: GateInput, published: Published) -> Neighbours:
-    """The candidate's neighbours, among the user's indexes and what is `published`."""
+    """Find the releases to compare with, on the user's indexes and at the destination."""
     project, snapshot, version = candidate.project, candidate.snapshot, candidate.version
     history = line_history(project, version, snapshot.platform, published.files)
     history.require_earlier(version, published.versions)

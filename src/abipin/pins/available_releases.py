@@ -18,7 +18,7 @@ from abipin.process import redact
 from abipin.sources.baseline import History, line_history
 from abipin.sources.refs import Selection, choose_file
 from abipin.sources.releases import Release, provider_releases
-from abipin.versions import version_or_none
+from abipin.versions import release_version, version_or_none
 
 Builds = dict[Version, list[Package]]
 
@@ -61,11 +61,19 @@ class AvailableReleases:
             )
         return fallback, [f"This is the recipe's version. Its existence was not checked: {why}."]
 
-    def named_channels(self, line_name: str) -> list[str]:
-        """Those of `--channel` and the output folder's channel that have a release of the line."""
+    def in_channels(self, line_name: str, providers_too: bool) -> dict[str, list[Version]]:
+        """The line's releases by channel: in `--channel`, and in the output folder's.
+
+        With `providers_too`, the provider's own channels stand in for `--channel`.
+        """
+        named = self._channels if providers_too else self.selection.channels
         own = [str(self.own_channel)] if self.own_channel.is_dir() else []
-        channels = (*self.selection.channels, *own)
-        return [each for each in channels if self._in_channel(each, Version(line_name))]
+        first = self.project.lines[line_name].first
+        found = {
+            each: [v for v in self._in_channel(each, Version(line_name)) if not first or v >= first]
+            for each in (*named, *own)
+        }
+        return {channel: versions for channel, versions in found.items() if versions}
 
     def is_on_an_index(self, line_name: str) -> bool:
         """Whether the user's indexes have a release of the line."""
@@ -165,5 +173,5 @@ class AvailableReleases:
 
     def _in_line(self, version: Version, listed: Iterable[Release]) -> Builds:
         line_of = self.project.line_name_or_none
-        versions = ((version_or_none(each.version), each.files) for each in listed)
-        return {v: list(files) for v, files in versions if v and line_of(v) == line_of(version)}
+        versions = ((release_version(each.version), each.files) for each in listed)
+        return {v: list(files) for v, files in versions if line_of(v) == line_of(version)}

@@ -1,4 +1,4 @@
-"""How a dependent's pin has to change: by its binary, else its host environment, else its date."""
+"""The least change to a dependent's pin: by its binary, else its build's record, else its date."""
 
 import itertools
 from collections.abc import Mapping, Sequence

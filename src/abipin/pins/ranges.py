@@ -1,4 +1,4 @@
-"""The range of releases that a consumer fits. Every command takes its range from here."""
+"""The range of releases that a consumer fits. Every command reports this one."""
 
 from collections.abc import Collection, Iterable
 

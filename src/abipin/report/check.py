@@ -58,7 +58,8 @@ def _range_lines(provider: ProviderReport) -> Iterator[str]:
         return
     for package in provider.packages:
         yield f"conda     {package} {provider.range.conda}"
-        if not (is_conda and provider.taken and provider.taken.contracts == {"native"}):
+        is_library = is_conda and provider.taken and provider.taken.contracts == {"native"}
+        if provider.range.has_pep440 and not is_library:
             yield f"PEP 440   {package}{provider.range.pep440}"
     if len(provider.packages) > 1:
         yield f"          Require {provider.packages[0]}, and only constrain the other."

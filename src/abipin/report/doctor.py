@@ -21,6 +21,8 @@ def doctor_lines(prefix: Path, diagnosis: Diagnosis, fixes: Sequence[Remedy]) ->
         yield from _pair_lines(pair)
     for remedy in fixes:
         yield TextLine(f"To fix it:\n  {remedy.command}\n  {remedy.note}\n")
+    if len(fixes) > 1:
+        yield TextLine("Run only the first, and then doctor again: it may outdate the others.\n")
     notes = [f"Note: {each.cause}." for each in diagnosis.notes]
     for line in (*notes[:_ERRORS_SHOWN], *and_more(notes, _ERRORS_SHOWN, "(--json lists them)")):
         yield TextLine(line)

@@ -139,7 +139,10 @@ def cards_of(findings: Sequence[Finding]) -> list[Card]:
 
 
 def worth_opening(cards: Sequence[Card]) -> list[Card]:
-    """What asks for action, and unless something breaks, the largest accepted change."""
+    """The cards that the page shows expanded: those that ask for action.
+
+    If nothing breaks, the largest accepted change is expanded too.
+    """
     pressing = [card for card in cards if card.state not in ("accepted", "info")]
     if any(card.state == "break" for card in cards):
         return pressing

@@ -68,7 +68,7 @@ def consumer_pins_text(pins: ConsumerPins, provider: str) -> str:
             *("\n# recipe.yaml", "requirements:"),
             *_yaml_list("run", pins.run),
             *_yaml_list("run_constraints", pins.run_constraints),
-            "\n# pyproject.toml",
+            *(["\n# pyproject.toml"] if pins.dependencies else []),
             *_toml_list("project.dependencies", pins.dependencies),
             *(["\n# constraints.txt", *pins.constraints] if pins.constraints else []),
             *(["", *remarks] if remarks else []),
@@ -102,4 +102,4 @@ def _yaml_list(key: str, specs: Sequence[str]) -> list[str]:
 
 def _toml_list(key: str, requirements: Sequence[str]) -> list[str]:
     quoted = ", ".join(f'"{requirement}"' for requirement in requirements)
-    return [f"{key} = [{quoted}]"]
+    return [f"{key} = [{quoted}]"] if requirements else []

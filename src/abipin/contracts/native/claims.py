@@ -46,7 +46,10 @@ def may_claim(need: Need, offer: Libraries) -> bool:
 
 
 def presume(need: Need, offers: Sequence[Libraries], confidence: Confidence) -> bool | None:
-    """Whether a need that none of `offers` meets is on the provider; None if that is in doubt."""
+    """Guess whether a symbol that no release exports was expected of this provider.
+
+    `offers` are those of the releases that were read. None means that it cannot be told.
+    """
     offer = next((each for each in offers if not need.module and each.scope(need)), None)
     if offer is None or names.is_of_the_runtime(need.symbol):
         return False
