@@ -112,9 +112,7 @@ def _listed(catalog: Catalog, consumers: Sequence[Consumer]) -> Catalog:
             return catalog
     except AbipinError:
         has_breaks = bool(catalog.project.breaks)
-        if any(
-            each.needs.is_compiled if has_breaks else each.needs.takes_any for each in consumers
-        ):
+        if any(e.needs.takes_any or (has_breaks and e.needs.is_compiled) for e in consumers):
             raise
     return catalog_of_files(catalog.project, ())
 

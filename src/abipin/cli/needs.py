@@ -51,14 +51,15 @@ def _print(label: str, needs: Needs, everything: bool) -> None:
     say(f"{label}: {read}{'' if needs.takes_any else '; it takes nothing from other packages'}")
     for module, group in groupby(needs.needs, key=lambda need: need.module):
         say(f"\n{module or 'Symbols that name no library'}")
-        taken = [need for need in group if need.symbol]
+        own = list(group)
+        taken = [need for need in own if need.symbol]
         lines = list(
             dict.fromkeys(
                 f"{n.kind:<8}  {readable(n.symbol)}  {_expectation(n)}".rstrip() for n in taken
             )
         )
-        lines = lines or ["the library itself"]
-        is_long = not everything and all(need.contract == "native" for need in taken)
+        lines = lines or [f"the {'module' if own[0].guard else 'library'} itself"]
+        is_long = not everything and all(need.contract in ("native", "python") for need in taken)
         limit = _SYMBOLS_SHOWN if is_long else len(lines)
         for line in (*lines[:limit], *and_more(lines, limit, "(--all lists them)")):
             say(f"  {line}")

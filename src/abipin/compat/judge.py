@@ -10,6 +10,7 @@ from packaging.version import Version
 
 from abipin.contracts import CONTRACTS, capable, chosen, offers_in
 from abipin.contracts.capabilities import ImportsProvider, LinksLibraries
+from abipin.contracts.names import LooksUpNames
 from abipin.contracts.needs import Need, Needs, families, is_under, unmet_extras
 from abipin.errors import AbipinError
 from abipin.findings import (
@@ -142,7 +143,10 @@ def judge(
     by_symbol: dict[tuple[str | None, str | None], Finding] = {}
     for finding in sorted(findings, key=lambda finding: not finding.blocks):
         by_symbol.setdefault((finding.module, finding.symbol), finding)
-    fit = Fit(name, version, "ok", checked=_counts(compared))
+    # An import does not start the consumer's commands, so it cannot clear them.
+    of_commands = {f for need, f in comparable if need.guard and need.guard.is_of_command}
+    binding = tuple(each for each in by_symbol.values() if each in of_commands)
+    fit = Fit(name, version, "ok", checked=_counts(compared), binding=binding)
     return fit.with_findings([*by_symbol.values(), *_not_checked(consumer, release)])
 
 
@@ -159,10 +163,11 @@ def _doubts(taken: Needs, witness: Snapshot, release: Snapshot) -> Iterator[Find
 
 def _unattributed(doubtful: Sequence[Need], provider: str) -> Iterator[Finding]:
     if doubtful:
-        symbols = some_of([need.symbol for need in doubtful], 3)
+        symbols = some_of([need.dotted if need.guard else need.symbol for need in doubtful], 3)
+        use = "imports" if doubtful[0].guard else "needs of one of its libraries"
         cause = (
             f"no release of {provider} that was read has {symbols}, which "
-            f"{doubtful[0].used_by[0]} needs of one of its libraries"
+            f"{doubtful[0].used_by[0]} {use}"
         )
         yield unknown(None, cause, "check against the release that it was built with too")
 
@@ -181,12 +186,13 @@ def _comparable(
         needs = comparable = taken.of(contract.name)
         if isinstance(contract, ImportsProvider) and not is_own_python:
             comparable = [need for need in needs if not contract.varies_with_python(need)]
-        if not is_own_platform:
+        found = list(contract.fit_all(comparable, offer))
+        # Names are much the same on every platform, so only one that is lacking leaves a doubt.
+        if not is_own_platform and (found or not isinstance(contract, LooksUpNames)):
             theirs, ours = release.platform, consumer.platform
         elif len(comparable) < len(needs):
             theirs, ours = f"Python {release.python}", f"Python {consumer.python}"
         compared += comparable
-        found = contract.fit_all(comparable, offer)
         judged += [(n, f) for n, f in found if is_own_platform or f.rule in contract.portable_rules]
     if theirs is None:
         return judged, compared, None

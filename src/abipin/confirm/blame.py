@@ -112,11 +112,12 @@ class Inquiry:
         return any(holds(file.data, f"N{name}E".encode()) for file in files for name in mangled)
 
     def _by_control(self, failed: Sequence[Load]) -> list[Finding]:
-        """The failures of binaries that load with another release of the provider."""
+        """The failures of packages and binaries that load with another release of the provider."""
         suspects = [
             each
             for each in failed
-            if self._is_unexplained(each) and not self._is_unrelated(each.errors[0])
+            if each.name in self.plan.packages
+            or (self._is_unexplained(each) and not self._is_unrelated(each.errors[0]))
         ]
         release, loads = (self.control() if suspects else None) or ("", ())
         working = {each.name for each in loads if not each.errors}
@@ -129,7 +130,9 @@ class Inquiry:
 
     def _masked(self, loads: Sequence[Load]) -> Iterator[Finding]:
         """A doubt for each of the provider's libraries in whose place the host's was loaded."""
-        for library in sorted({need.module for need in self.taken.needs if not need.symbol}):
+        for library in sorted(
+            {need.module for need in self.taken.compiled.needs if not need.symbol}
+        ):
             if any(each.took_from_host(library) for each in loads):
                 yield inconclusive(f"this machine's own {library} was loaded")
 
@@ -153,7 +156,7 @@ class Inquiry:
 
     def _is_covered(self, module: str, failed: Collection[str]) -> bool:
         """Whether modules that did import have all that this one needs of the provider."""
-        taken, variants = self.taken, self.plan.variants
+        taken, variants = self.taken.compiled, self.plan.variants
         builds = {name for name in taken.users if imported_name(name, variants) == module}
         return not any(each.module in builds for each in taken.unread) and all(
             any(

@@ -13,8 +13,10 @@ from abipin.contracts.needs import Needs
 from abipin.errors import AbipinError
 from abipin.findings import Finding, verdict_of
 from abipin.packages.package import Artifact
+from abipin.packages.tested_imports import tested_imports
 from abipin.platforms import NOARCH, host_python
 from abipin.sources.catalog import Candidate
+from abipin.specs import name_of
 from abipin.toolchain.installs import installers, platform_of
 from abipin.toolchain.runners import runner_for
 
@@ -25,7 +27,7 @@ _CONTROLS_TRIED = 2
 def import_pair(
     consumer: Artifact, taken: Needs, candidate: Candidate, controls: Iterable[Candidate] = ()
 ) -> Fit:
-    """Load the consumer's binaries with a release, ignoring its pin on the provider.
+    """Load the consumer's packages and binaries with a release, ignoring its pin on the provider.
 
     A failure that no error explains is the release's if it does not happen with one of `controls`.
     """
@@ -46,6 +48,7 @@ def _findings(
     if len({consumer.platform, provider.platform} - {NOARCH}) > 1:
         return [inconclusive(f"{consumer.name} is built for {consumer.platform}")]
     plan = LoadPlan.of(taken, consumer.extension_modules, consumer.python_modules, variants)
+    plan = plan.with_packages(sorted({*consumer.main_modules, *tested_imports(consumer)}))
 
     @cache
     def control() -> tuple[str, Sequence[Load]] | None:
@@ -75,7 +78,10 @@ def _attempts(
     file, settings = candidate.files[0], candidate.settings
     provider, python = file.fetch(), candidate.python or file.python or host_python()
     runner = runner_for(platform_of([provider, consumer]))
-    requirements = (*settings.import_requirements, *_USUALLY_THERE)
+    requirements = (
+        *settings.import_requirements,
+        *(e for e in _USUALLY_THERE if name_of(e) != provider.name),
+    )
     settings = dataclasses.replace(settings, import_requirements=requirements)
     ways = installers([provider, consumer], python, settings, candidate.channels, file.uploaded)
     # Only conda's own way, the last, installs what lies outside site-packages.

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
@@ -39,6 +39,7 @@ class LoadPlan:
     users: Sequence[str]
     modules: Collection[str]  # which names are imported; the rest are paths
     variants: Sequence[str] = ()  # whose modules are imported under their parent's name
+    packages: Sequence[str] = ()  # what its users import; `modules` has them too
 
     @classmethod
     def of(
@@ -49,6 +50,7 @@ class LoadPlan:
         all_variants: Collection[str] = (),
     ) -> "LoadPlan":
         """`all_variants` are the consumer's, those that this release would not load included."""
+        taken = taken.compiled
         variants = [package for family in families(all_variants) for package in family]
         idle = set(variants).difference(taken.variants)
         loaded = (name for name in (*extension_modules, *taken.modules) if not is_under(name, idle))
@@ -58,6 +60,10 @@ class LoadPlan:
             own = {name for name in python_modules if "." not in name}
         modules = {name for name in own if name in users or not is_a_test(name)}
         return cls(sorted(users), modules, variants)
+
+    def with_packages(self, packages: Sequence[str]) -> "LoadPlan":
+        """The plan that also imports these packages of the consumer's."""
+        return replace(self, modules={*self.modules, *packages}, packages=packages)
 
     @property
     def names(self) -> list[str]:

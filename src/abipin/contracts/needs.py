@@ -23,6 +23,7 @@ class Guard(msgspec.Struct, frozen=True, omit_defaults=True):
     """When Python source comes to an import or an attribute, and what it may do in its place."""
 
     is_partial: bool = False  # whether the package imports without it, and only a module does not
+    is_of_command: bool = False  # whether only starting one of its commands comes to it
     versions: str = ""  # the provider's releases with which it is reached, as a PEP 440 range
     # The other ways through a `try` or a test, each by the dotted names that it takes.
     otherwise: tuple[tuple[str, ...], ...] = ()
@@ -46,6 +47,11 @@ class Need(msgspec.Struct, frozen=True, omit_defaults=True):
     libraries: tuple[str, ...] = ()  # those that a symbol with no `module` may come from
     folders: tuple[str, ...] = ()  # where the loader looks for a library
     guard: Guard | None = None  # only Python source has one; without it, the need is compiled in
+
+    @property
+    def is_partial(self) -> bool:
+        """Whether the package imports without it, and only one of its modules does not."""
+        return bool(self.guard and self.guard.is_partial)
 
     @property
     def dotted(self) -> str:

@@ -30,6 +30,8 @@ def confirmed_pairs(
     idle = {each for own in taken for each in variants if own.variants and each not in own.variants}
     whole = merge([*taken, Needs(variants=tuple(variants))]).without(idle)
     plan = LoadPlan.of(whole, package.extension_modules, all_variants=variants)
+    if any(need.guard for pair in pairs if pair.fit.verdict != "ok" for need in pair.taken.needs):
+        plan = plan.with_packages(package.main_modules)
     loads = (
         load(runner_for(package.platform), environment.executable, plan, environment.prefix)
         if plan.names
@@ -42,8 +44,10 @@ def confirmed_pairs(
         else:
             own_plan = replace(plan, users=LoadPlan.of(own.without(idle), (), (), variants).users)
             findings = Inquiry(package, pair.provider, own, own_plan).findings(loads)
-        fit = reconciled(pair.fit, Fit.of(pair.fit.provider, pair.fit.version, findings))
-        confirmed.append(replace(pair, fit=fit))
+        real = Fit.of(pair.fit.provider, pair.fit.version, findings)
+        # Names that were found stay found, though something else keeps a module from loading.
+        is_silent = real.verdict == "unknown" and own.needs and not own.compiled.takes_any
+        confirmed.append(pair if is_silent else replace(pair, fit=reconciled(pair.fit, real)))
     yield from confirmed
     if any(each.errors for each in loads) and all(
         each.fit.verdict != "fails" for each in confirmed

@@ -59,15 +59,20 @@ def diagnose(
         raise AbipinError(f"{compiled[0].name}: {NOT_DECODED}", "name one of its consumers")
     needs = _read_needs([each for each in named if each not in skipped], project)
     progress("Importing their providers", stage=True)
-    examination = Examination(project, environment)
+    examination = Examination(project, environment, is_strict=bool(names))
     pairs = examination.pairs(dict.fromkeys(skipped, Needs()) | needs, compares_types=confirm)
     if confirm:
         pairs = _confirmed(environment, needs, pairs)
-    if names and not pairs:  # it may be a provider, so its consumers are meant
+    has_only_names = all(not e.taken.compiled.takes_any and e.fit.verdict == "ok" for e in pairs)
+    if names and has_only_names:  # it may be a provider, so its consumers are meant
         whole = diagnose(project, environment, confirm=confirm)
-        pairs = [pair for pair in whole.pairs if pair.provider in named]
+        pairs += [e for e in whole.pairs if e.provider in named and not _is_among(e, pairs)]
     notes = (*notes_on(pairs, environment), *examination.notes)
     return Diagnosis(tuple(pairs), tuple(skipped), notes)
+
+
+def _is_among(pair: Pair, pairs: Iterable[Pair]) -> bool:
+    return any((each.package, each.provider) == (pair.package, pair.provider) for each in pairs)
 
 
 def _read_needs(
@@ -91,7 +96,8 @@ def _confirmed(
 ) -> list[Pair]:
     from abipin.doctor.confirm import confirmed_pairs
 
-    loadable = [package for package in needs if package.binary_paths]
+    faulted = {pair.package for pair in pairs if pair.fit.verdict != "ok" and pair.taken.needs}
+    loadable = [package for package in needs if package.binary_paths or package in faulted]
     confirmed = [pair for pair in pairs if pair.package not in loadable]
     for package in loadable:
         progress(f"Loading {package.name}", stage=True)

@@ -15,14 +15,14 @@ from abipin.compat.judge import Consumer, Fit
 from abipin.compat.release_reader import ReleaseReader
 from abipin.compat.snapshots import inspect_file
 from abipin.config.model import Project, Provider
-from abipin.contracts import capable, modules_to_import
+from abipin.contracts import capable, modules_to_import, only_loads
 from abipin.contracts.base import Inspection
 from abipin.contracts.capabilities import ComparesTypes
 from abipin.contracts.needs import Needs
 from abipin.doctor.environment import InstalledEnvironment
 from abipin.doctor.unprovided import unprovided
 from abipin.errors import AbipinError
-from abipin.findings import Finding
+from abipin.findings import ABI_RULES, Finding
 from abipin.packages.installed import InstalledPackage
 from abipin.packages.snapshot import Snapshot
 from abipin.sources.catalog import Catalog
@@ -51,7 +51,12 @@ def assess_uses(
 
     def consumer(package: InstalledPackage, taken: Needs) -> Consumer:
         # Its record may have to be downloaded. Without it, its pin and binaries are gone by.
-        is_compared = compares_types and capable(ComparesTypes, taken.contracts)
+        is_compared = compares_types and bool(capable(ComparesTypes, taken.contracts))
+        if not is_compared and only_loads(taken):  # its headers are compared
+            pins = package.pins().on(*catalog.names)
+            is_compared = compares_types or not all(
+                catalog.admits(pins, v) for v in catalog.versions
+            )
         if is_compared or (catalog.project.breaks and taken.is_compiled):
             with contextlib.suppress(AbipinError):
                 return Consumer(package, taken, package.host)
@@ -65,7 +70,11 @@ def assess_uses(
 class Examination:
     """Finds the provider of each need in one environment, and has the pairs judged."""
 
-    def __init__(self, project: Project, environment: InstalledEnvironment) -> None:
+    def __init__(
+        self, project: Project, environment: InstalledEnvironment, *, is_strict: bool = False
+    ) -> None:
+        """With `is_strict`, one module that does not import is a fault, and no mere note."""
+        self._is_strict = is_strict
         self._project, self._environment, self._reader = project, environment, ReleaseReader()
         self.notes: list[Finding] = []  # of what is lacking and may be optional
 
@@ -84,11 +93,26 @@ class Examination:
                 catalog_of_installed(self._project, provider),
                 [*uses[provider].items()],
             )
+            if not self._is_strict:
+                own_uses = [self._without_parts(use, provider, catalog) for use in own_uses]
             fits = assess_uses(own_uses, catalog, self._reader, compares_types=compares_types)
             for (package, taken), fit in zip(own_uses, fits, strict=True):
                 if taken.takes_any or fit.verdict != "ok":
                     pairs.append(Pair(package, provider, taken, fit))
         return sorted(pairs, key=lambda e: (e.package.name, e.provider.name if e.provider else "~"))
+
+    def _without_parts(self, use: Use, provider: InstalledPackage, catalog: Catalog) -> Use:
+        """The use without what only some modules need. Those that lack it get a note."""
+        package, taken = use
+        if parts := tuple(need for need in taken.needs if need.is_partial):
+            [fit] = assess_uses(
+                [(package, Needs(parts))], catalog, self._reader, compares_types=False
+            )
+            if lost := next((each for each in fit.findings if each.rule in ABI_RULES), None):
+                fix = f"if you use it, run: abipin doctor --package {package.name}"
+                cause = f"{package.label} with {provider.label}: {lost.cause}; {fix}"
+                self.notes.append(replace(lost, severity="info", cause=cause, fix=fix))
+        return package, replace(taken, needs=tuple(n for n in taken.needs if not n.is_partial))
 
     def _outline(self, package: InstalledPackage) -> Snapshot:
         inspection = Inspection(Provider(package.name), "names")

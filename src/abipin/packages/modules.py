@@ -1,12 +1,16 @@
 """Which of a package's files are modules, and under which names they are imported."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 
 _EXTENSION = re.compile(r"(?P<stem>[\w/]+)(?:\.(?:cpython-|cp3|abi3)[\w-]*)?\.(?:so|pyd)")
 _LIBRARY_NAME = re.compile(r"(^|/)lib\w+\.so$")
 # Up to the last folder that cannot be a package, such as an egg. Only sys.path can lead there.
 _OFF_THE_PATH = re.compile(r".*[^\w/][^/]*/")
+_NOT_FOR_ALL_USERS = re.compile(
+    r"(^|[._])(tests?|testing|conftest|examples?|samples?|demos?|docs?|benchmarks?|setup"
+    r"|win|win32|windows|darwin|macos|osx)($|[._])"
+)
 
 
 def module_paths(site_files: Iterable[str], confirmed: Iterable[str] = ()) -> dict[str, str]:
@@ -69,3 +73,34 @@ def is_private(module: str) -> bool:
 def absent_modules(error: str) -> list[str]:
     """The module, if any, that one of Python's errors says was not found."""
     return re.findall(r"No module named '([\w.]+)'", error)[:1]
+
+
+def prefixes(dotted: str) -> list[str]:
+    """`a`, `a.b` and `a.b.c`, for `a.b.c`."""
+    parts = dotted.split(".")
+    return [".".join(parts[:end]) for end in range(1, len(parts) + 1)]
+
+
+def is_named_after(module: str, packages: Iterable[str]) -> bool:
+    """Whether the name of one of the packages suggests that it holds the module."""
+    wanted = _letters(module)
+    return any(wanted in _letters(each) for each in packages)
+
+
+def _letters(name: str) -> str:
+    return re.sub(r"[\W_]", "", name.lower())
+
+
+def is_for_users(module: str) -> bool:
+    """Whether a module is public, and by its name no test, example or part for one system."""
+    return not (is_private(module) or _NOT_FOR_ALL_USERS.search(module))
+
+
+def main_modules(package: str, modules: Collection[str]) -> list[str]:
+    """What importing a package means: its outermost modules, or those that are named after it."""
+    own = set(modules)
+    outermost = [name for name in own if own.isdisjoint(prefixes(name)[:-1])]
+    public = sorted(filter(is_for_users, outermost))
+    named = [name for name in public if is_named_after(name, [package])]
+    # Several modules in a namespace are each a part, as those of a package are.
+    return named or [name for name in public if "." not in name or len(public) == 1]

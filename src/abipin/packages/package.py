@@ -16,7 +16,7 @@ from abipin.net.http import download
 from abipin.packages import archives
 from abipin.packages.binaries import BinaryFile, binaries_in
 from abipin.packages.metadata import CoreMetadata, read_metadata
-from abipin.packages.modules import by_name, module_paths, python_modules
+from abipin.packages.modules import by_name, main_modules, module_paths, python_modules
 from abipin.packages.requirements import Pins, wheel_pins
 from abipin.platforms import (
     NOARCH,
@@ -126,6 +126,11 @@ class LocalPackage(Package, frozen=True, kw_only=True, dict=True):
     def python_modules(self) -> tuple[str, ...]:
         """The names of its modules that are Python source."""
         return python_modules(self.site_files)
+
+    @cached_property
+    def main_modules(self) -> list[str]:
+        """The modules that a user imports to use it."""
+        return main_modules(self.name, (*self.python_modules, *self.extension_modules))
 
     def binaries(self) -> Iterator[BinaryFile]:
         """Its programs, libraries and extension modules, and the links that may lead to them."""

@@ -199,8 +199,10 @@ def apply_reviewed_rules(
 
 def _objection(judgement: Judgement, step: RuleStep, catalog: Catalog) -> str | None:
     """Why the evidence contradicts a rule's step. One that is merely tighter stands."""
-    # To load is not to work, so the loader's checks never overrule a reviewed rule.
-    is_exact = judgement.is_affected and not only_loads(judgement.taken)
+    # To load is not to work, so neither the loader's checks nor names overrule a reviewed rule.
+    taken = judgement.taken
+    has_only_names = taken.takes_any and not taken.compiled.takes_any
+    is_exact = judgement.is_affected and not (only_loads(taken) or has_only_names)
     if not is_exact or judgement.evidence not in ("binary", "host"):
         return None
     project, built = catalog.project, judgement.built_against

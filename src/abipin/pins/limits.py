@@ -115,7 +115,9 @@ def _evidence(found: Assessment) -> tuple[Evidence, Version | None]:
     """The best evidence, and the release that it says the dependent was built with."""
     provider, host = found.catalog.project.provider, found.consumer.host
     recorded = built_against(host, provider)
-    if not found.is_affected or any(fit.verdict != "unknown" for fit in found.results):
+    is_decided = any(fit.verdict != "unknown" for fit in found.results)
+    # What Python source was built with says nothing of the names that it needs.
+    if not found.is_affected or is_decided or not found.consumer.needs.is_compiled:
         return "binary", recorded
     if recorded or (host is not None and not host.keys() & provider.names):
         return "host", recorded
@@ -133,7 +135,7 @@ def _admitted(found: Assessment) -> list[Version]:
 def _undeclared_links(found: Assessment) -> tuple[str, ...]:
     """The provider's libraries that it links to, if it requires nothing that has one like them."""
     host, names = found.consumer.host, found.catalog.project.provider.names
-    libraries = sorted({need.module for need in found.taken.needs if not need.symbol})
+    libraries = sorted({need.module for need in found.taken.compiled.needs if not need.symbol})
     if found.pins.text or (host and host.keys().isdisjoint(names)):
         return ()
     required = () if host else found.consumer.others_than(names)

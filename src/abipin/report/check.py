@@ -75,12 +75,14 @@ def takes_text(provider: ProviderReport, name: str) -> str:
     if taken is None or taken.unread:
         return f"may cimport from {name}"
     if taken.doubtful and not taken.needs:
-        return f"may link to {name}"
+        return f"may {'link to' if taken.compiled.doubtful else 'import from'} {name}"
+    if taken.needs and not taken.compiled.needs:
+        return f"imports {counted(len({need.dotted for need in taken.needs}), 'name')} from {name}"
     counts = {
         contract: len({(need.module, need.symbol) for need in taken.of(contract) if need.symbol})
-        for contract in sorted(taken.contracts)
+        for contract in sorted(taken.compiled.contracts)
     }
-    libraries = len({need.module for need in taken.needs if not need.symbol})
+    libraries = len({need.module for need in taken.compiled.needs if not need.symbol})
     phrases = {
         "cython": "cimports {} from",
         "native": f"links to {libraries} librar{'y' if libraries == 1 else 'ies'}, with {{}}, of",

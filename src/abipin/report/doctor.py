@@ -43,8 +43,10 @@ def doctor_lines(prefix: Path, diagnosis: Diagnosis, fixes: Sequence[Remedy]) ->
 
 def _pair_lines(pair: Pair) -> Iterator[TextLine]:
     fit = pair.fit
-    fails = "does not import" if pair.package.module_paths else "does not load"
+    fails = "does not import" if pair.package.modules else "does not load"
     verb = {"fails": fails, "risky": "may crash"}.get(fit.verdict, "cannot be checked")
+    if fit.verdict == "risky" and not pair.taken.compiled.takes_any and not fit.binding:
+        verb = "has a module that does not import"
     beside = f" with {pair.provider.label}" if pair.provider else ""
     if {each.rule for each in fit.findings if each.blocks} == {LISTED_BROKEN}:
         verb = "is not to be used"

@@ -50,7 +50,8 @@ def check_dependent(
     [found] = assess([read_consumer(artifact, project)], catalog, Policy(compares_types=False))
     [fit] = found.results
     if fit.verdict == "ok":
-        needs = found.taken.loaded_with(fit.version).needs
+        taken = found.taken.loaded_with(fit.version)
+        needs = taken.compiled.needs or taken.needs
         symbols = [need.symbol or need.module for need in needs]
         return Check(name, "passed", f"fits {version}; it takes {some_of(symbols) or 'nothing'}")
     if fit.verdict == "unknown":

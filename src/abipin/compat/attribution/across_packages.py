@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
+from functools import cached_property
 from typing import Any
 
 from msgspec.structs import replace
@@ -12,6 +13,7 @@ from abipin.compat.attribution.across_releases import claim, may_use
 from abipin.compat.judge import Consumer
 from abipin.contracts import contract_named
 from abipin.contracts.capabilities import LinksLibraries
+from abipin.contracts.names import LooksUpNames
 from abipin.contracts.needs import Need, Needs, Unread
 from abipin.packages.installed import InstalledPackage
 from abipin.packages.package import LocalPackage
@@ -41,6 +43,8 @@ class _Sharing:
         self._declared = [o for o in self._outlines if canonicalize_name(o.name) in self._required]
         # By contract and module or library. It is None where no package has that.
         self._owners: dict[tuple[str, str], InstalledPackage | None] = {}
+        # By contract and top-level package, the offers of those that have modules in it.
+        self._sharers: dict[tuple[str, str], dict[InstalledPackage, Any]] = {}
 
     def shares(self) -> Shares:
         found: dict[InstalledPackage | None, list[Need]] = defaultdict(list)
@@ -48,7 +52,10 @@ class _Sharing:
         for need in sorted(
             self._needs.needs, key=lambda each: (not each.module, bool(each.symbol))
         ):
-            if need.module:
+            if need.guard:
+                if owner := self._of_name(need):
+                    found[owner].append(need)
+            elif need.module:
                 found[self._of_module(need)].append(need)
             elif owner := self._of_loose_symbol(need):
                 found[owner].append(need)
@@ -71,6 +78,36 @@ class _Sharing:
             return ()
         outlines = [self._outlines[each] for each in providers if each.binary_paths]
         return tuple(u for u in self._needs.unread if any(may_use(u, each) for each in outlines))
+
+    def _of_name(self, need: Need) -> InstalledPackage | None:
+        """The package that has, or has lost, a name. One that is not installed is not judged."""
+        contract = contract_named(need.contract)
+        assert isinstance(contract, LooksUpNames)
+        key = (need.contract, need.module.partition(".")[0])
+        if key not in self._sharers:
+            offers = ((each, contract.load(outline)) for each, outline in self._outlines.items())
+            self._sharers[key] = {
+                e: o for e, o in offers if o and contract.shares_namespace(need, o)
+            }
+        sharers = self._sharers[key]
+        ranks = {
+            each: contract.claim(need, offer, self._others(each)) for each, offer in sharers.items()
+        }
+        owner = max(filter(ranks.__getitem__, ranks), key=ranks.__getitem__, default=None)
+        if owner is None:
+            near = (each for each in self._brought if each in sharers)
+            lost = (e for e in near if contract.may_have_lost(need, sharers[e], self._others(e)))
+            owner = max(lost, key=lambda each: bool(each.module_paths), default=None)
+        return None if need.is_partial and owner not in self._brought else owner
+
+    def _others(self, provider: InstalledPackage) -> set[str]:
+        return self._required - {canonicalize_name(provider.name)}
+
+    @cached_property
+    def _brought(self) -> list[InstalledPackage]:
+        """The packages that it requires, itself or through a metapackage."""
+        names = {name for e in self._declared if not e.modules for name in e.pins().required}
+        return [*self._declared, *(e for e in self._outlines if canonicalize_name(e.name) in names)]
 
     def _of_module(self, need: Need) -> InstalledPackage | None:
         key = (need.contract, need.module)

@@ -12,8 +12,11 @@ from abipin.compat.judge import Consumer
 from abipin.contracts import chosen, contract_named
 from abipin.contracts.base import Contract
 from abipin.contracts.capabilities import Confidence, LinksLibraries
-from abipin.contracts.needs import Need, Needs, Unread
+from abipin.contracts.names import LooksUpNames
+from abipin.contracts.needs import Guard, Need, Needs, Unread
 from abipin.packages.snapshot import Snapshot
+
+_NAME_WITNESSES = 2
 
 
 @dataclass(frozen=True)
@@ -48,16 +51,37 @@ def attribute(
 ) -> Attribution:
     """The needs that `releases` claim. Witnesses are read for as long as others may be theirs."""
     needs = consumer.needs
-    others = consumer.others_than([*provider_names, *(each.name for each in releases)])
+    names = [*provider_names, *(each.name for each in releases)]
+    others = consumer.others_than(names)
     shares = [_Share(each, needs, others) for each in chosen(needs.contracts)]
     for release, share in itertools.product(releases, shares):
         share.add_release(release)
-    nearness, best = _consult(iter(witnesses), shares, releases)
+    witnesses, for_names = itertools.tee(witnesses)
+    nearness, best = _consult(witnesses, shares, releases)
     doubtful = [need for share in shares if nearness != "exact" for need in share.resolve(nearness)]
-    taken = {need for share in shares for need in share.taken}
+    is_required = bool(consumer.pins.on(*names).depends)
+    if is_required:
+        doubtful += _find_lost_names(shares, (each for each, _ in for_names), releases)
+    # A module that needs a package which is not required is an optional one.
+    taken = {n for share in shares for n in share.taken if is_required or not n.is_partial}
     unread = tuple(u for u in needs.unread if any(may_use(u, each) for each in releases))
     claimed = tuple(need for need in needs.needs if need in taken)
     return Attribution(replace(needs, needs=claimed, unread=unread, doubtful=tuple(doubtful)), best)
+
+
+def _find_lost_names(
+    shares: Sequence["_Share"], witnesses: Iterator[Snapshot], releases: Sequence[Snapshot]
+) -> list[Need]:
+    """Take the modules that the provider had in a witness. Returns what stays in doubt."""
+    judged = {each.version for each in releases}
+    others = itertools.islice((e for e in witnesses if e.version not in judged), _NAME_WITNESSES)
+    is_witnessed = len(judged) > 1
+    while (asked := [s for s in shares if s.maybe_lost()]) and (witness := next(others, None)):
+        for share in asked:
+            is_witnessed |= share.add_release(witness)
+    if is_witnessed:
+        return []
+    return [need for share in shares for need in share.maybe_lost(in_namespace=True)]
 
 
 def _consult(
@@ -120,6 +144,21 @@ class _Share:
             is_claimed = self._contract.claim(need, offer, self._others)
             (self.taken if is_claimed else self._rest).append(need)
         return True
+
+    def maybe_lost(self, in_namespace: bool = False) -> list[Need]:
+        """The unclaimed names that the provider may have had in another release.
+
+        `in_namespace` keeps those that the consumer cannot do without, in a package of its.
+        """
+        contract, offers = self._contract, self._offers
+        if not (isinstance(contract, LooksUpNames) and offers):
+            return []
+        lost = [n for n in self._rest if contract.may_have_lost(n, offers[0], self._others)]
+        if in_namespace:
+            return [
+                n for n in lost if n.guard == Guard() and contract.shares_namespace(n, offers[0])
+            ]
+        return lost
 
     def is_met_by(self, release: Snapshot) -> bool:
         offer = self._contract.load(release)

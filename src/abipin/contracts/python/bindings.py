@@ -1,0 +1,70 @@
+"""The names that a module's source binds."""
+
+import ast
+import re
+from collections.abc import Iterable, Iterator
+
+from abipin.contracts.python.model import Module
+
+_MAKES_NAMES = re.compile(
+    r"(?:globals|locals|vars)\(\)|exec\(|sys\.(?:modules|meta_path)|f_globals"
+    r"|__path__|global_enum|\._convert_\(|declare_namespace"
+)
+_GLOBAL = re.compile(r"global +([\w, ]+)$", re.M)
+_SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+
+
+def bound_in(tree: ast.Module, text: str, package: str) -> Module:
+    """What a module binds. `package` is the one that its relative imports start from."""
+    names = {name for found in _GLOBAL.findall(text) for name in re.findall(r"\w+", found)}
+    stars = []
+    for node in _in_scope(tree.body):
+        if isinstance(node, ast.ImportFrom) and node.names[0].name == "*":
+            stars.append(imported_from(node, package))
+        else:
+            names.update(names_bound_by(node))
+    return Module(
+        tuple(sorted(names)),
+        tuple(stars),
+        _exports(tree) if "__all__" in names else None,
+        is_open="__getattr__" in names or bool(_MAKES_NAMES.search(text)),
+    )
+
+
+def imported_from(node: ast.ImportFrom, package: str) -> str:
+    """The absolute name of the module that a `from` import names."""
+    start = package.rsplit(".", node.level - 1)[0] if node.level else ""
+    return ".".join(filter(None, (start, node.module)))
+
+
+def names_bound_in(statements: Iterable[ast.AST]) -> set[str]:
+    """The names that these statements may bind or delete in their own scope."""
+    return {name for node in _in_scope(statements) for name in names_bound_by(node)}
+
+
+def names_bound_by(node: ast.AST) -> list[str]:
+    """The names that one node binds or deletes."""
+    if isinstance(node, ast.Name):
+        return [] if isinstance(node.ctx, ast.Load) else [node.id]
+    if isinstance(node, ast.Import | ast.ImportFrom):
+        return [each.asname or each.name.partition(".")[0] for each in node.names]
+    if isinstance(node, (*_SCOPES, ast.MatchAs, ast.MatchStar)) and node.name:
+        return [node.name]
+    return []
+
+
+def _in_scope(statements: Iterable[ast.AST]) -> Iterator[ast.AST]:
+    pending = list(statements)
+    while pending:
+        node = pending.pop()
+        yield node
+        if not isinstance(node, (*_SCOPES, ast.Lambda, ast.Dict, ast.Constant)):
+            pending += ast.iter_child_nodes(node)
+
+
+def _exports(tree: ast.Module) -> tuple[str, ...]:
+    for node in tree.body:
+        match node:
+            case ast.Assign([ast.Name("__all__")], ast.List(items) | ast.Tuple(items)):
+                return tuple(str(each.value) for each in items if isinstance(each, ast.Constant))
+    return ()

@@ -1,0 +1,248 @@
+"""What running a module's source takes from other modules, and on which ways through it."""
+
+import ast
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from abipin.contracts.python.bindings import imported_from, names_bound_in
+from abipin.contracts.python.conditions import Evaluator, Imported, Installed, Known, Value
+from abipin.contracts.python.model import ATTRIBUTE, IMPORT, IMPORT_IF_THERE, Use, top_of
+
+_MAX_CALL_DEPTH = 3
+_EXITS = (Imported("sys", "exit"), Imported("os", "_exit"))
+
+
+@dataclass
+class Way:
+    """One way through some statements."""
+
+    scope: dict[str, Value]
+    uses: list[Use] = field(default_factory=list)
+    raises: bool = False  # so it is no way out of another's failure
+    returns: bool = False  # whether it may, so that what follows is not sure to run
+
+    def fork(self) -> "Way":
+        """A way that starts where this one has got to."""
+        return Way(dict(self.scope))
+
+    def forget(self, statements: Iterable[ast.AST]) -> None:
+        """Forget the variables that statements may set, which are not followed."""
+        self.scope |= dict.fromkeys(names_bound_in(statements))
+
+    def use(self, module: str, symbol: str = "", kind: str = IMPORT) -> None:
+        """Note a use, unless it is of the standard library."""
+        if module and top_of(module) not in sys.stdlib_module_names:
+            self.uses.append(Use(module, symbol, kind))
+
+    def join(self, ways: Sequence["Way"]) -> None:
+        """Go on after one of these ways was taken."""
+        alive = [each for each in ways if not each.raises]
+        self.raises, self.returns = not alive, any(each.returns for each in alive)
+        for name in {name for each in alive for name in each.scope}:
+            first, *others = (each.scope[name] for each in alive if name in each.scope)
+            self.scope[name] = first if all(each == first for each in others) else None
+
+    def either(self, ways: Sequence["Way"]) -> None:
+        """Go on after ways of which one that works is enough."""
+        alive = [each for each in ways if not each.raises]
+        for way in alive:
+            for use in way.uses:
+                others = [each.sure_of(top_of(use.module)) for each in alive if each is not way]
+                if all(others):
+                    self.uses.append(replace(use, otherwise=(*use.otherwise, *others)))
+        self.join(ways)
+
+    def sure_of(self, package: str) -> tuple[str, ...]:
+        """The dotted names that this way always takes from a top-level package."""
+        taken = (use.dotted for use in self.uses if use.is_plain and top_of(use.module) == package)
+        return tuple(dict.fromkeys(taken))
+
+
+class Flow:
+    """Follows one module's statements. What it cannot follow counts as not reached."""
+
+    def __init__(self, tree: ast.Module, package: str, evaluator: Evaluator) -> None:
+        self._package, self._evaluator, self._depth = package, evaluator, 0
+        self._functions = {
+            each.name: each
+            for each in tree.body
+            if isinstance(each, ast.FunctionDef) and not each.decorator_list
+        }
+        self._top = self._through(tree.body, Way({"__name__": Known("")}))
+
+    def on_import(self) -> tuple[Use, ...]:
+        """What importing the module takes."""
+        return () if self._top.raises else tuple(dict.fromkeys(self._top.uses))
+
+    def on_call(self, function: str) -> tuple[Use, ...]:
+        """What calling one of its functions always takes."""
+        way = self._top.fork()
+        self._call(function, way)
+        return tuple(dict.fromkeys(way.uses))
+
+    def _through(self, statements: Iterable[ast.stmt], way: Way) -> Way:
+        for statement in statements:
+            if way.raises or way.returns:
+                break
+            getattr(self, f"_on_{type(statement).__name__.lower()}_statement", self._skip)(
+                statement, way
+            )
+        return way
+
+    def _skip(self, node: ast.stmt, way: Way) -> None:
+        way.forget([node])
+        if self._depth and not isinstance(node, ast.FunctionDef):
+            way.returns = any(isinstance(each, ast.Return) for each in ast.walk(node))
+
+    def _on_import_statement(self, node: ast.Import, way: Way) -> None:
+        for each in node.names:
+            way.use(each.name)
+            bound = each.name if each.asname else top_of(each.name)
+            way.scope[each.asname or bound] = Imported(bound)
+
+    def _on_importfrom_statement(self, node: ast.ImportFrom, way: Way) -> None:
+        module = imported_from(node, self._package)
+        for each in node.names:
+            way.use(module, each.name.strip("*"))
+            way.scope[each.asname or each.name] = Imported(module, each.name)
+
+    def _on_raise_statement(self, node: ast.Raise, way: Way) -> None:
+        way.raises = True
+
+    def _on_expr_statement(self, node: ast.Expr, way: Way) -> None:
+        self._read(node.value, way)
+        if isinstance(call := node.value, ast.Call):
+            way.raises = self._evaluator.value(call.func, way.scope) in _EXITS
+            if isinstance(call.func, ast.Name) and not way.scope.get(call.func.id):
+                self._call(call.func.id, way)
+
+    def _on_assign_statement(self, node: ast.Assign, way: Way) -> None:
+        self._read(node.value, way)
+        value = self._evaluator.value(node.value, way.scope)
+        way.forget(node.targets)
+        way.scope |= {each.id: value for each in node.targets if isinstance(each, ast.Name)}
+
+    def _on_annassign_statement(self, node: ast.AnnAssign, way: Way) -> None:
+        if node.value:
+            self._on_assign_statement(ast.Assign([node.target], node.value), way)
+
+    def _on_functiondef_statement(self, node: ast.FunctionDef, way: Way) -> None:
+        for each in (*node.decorator_list, *node.args.defaults):
+            self._read(each, way)
+        way.scope[node.name] = None
+
+    def _on_classdef_statement(self, node: ast.ClassDef, way: Way) -> None:
+        for each in (*node.decorator_list, *node.bases):
+            self._read(each, way)
+        way.uses += self._through(node.body, way.fork()).uses
+        way.scope[node.name] = None
+
+    def _on_if_statement(self, node: ast.If, way: Way) -> None:
+        self._read(node.test, way)
+        test = self._evaluator.value(node.test, way.scope)
+        if isinstance(test, Known):
+            self._through(node.body if test.value else node.orelse, way)
+            return
+        ways = [self._through(each, way.fork()) for each in (node.body, node.orelse)]
+        if not isinstance(test, Installed):
+            way.either(ways)
+            return
+        for branch, versions in zip(ways, (test.if_true, test.if_false), strict=True):
+            if versions is not None and not branch.raises:
+                given = (test.package, versions)
+                way.uses += [replace(use, given=(*use.given, given)) for use in branch.uses]
+        way.join(ways)
+
+    def _on_try_statement(self, node: ast.Try, way: Way) -> None:
+        tried = self._through([*node.body, *node.orelse], way.fork())
+        handlers = []
+        for each in node.handlers:
+            start = way.fork()
+            start.forget(node.body)
+            handlers.append(self._through(each.body, start))
+        package = _sole_package(node.body)
+        if package and all(map(_catches_only_absent_modules, node.handlers)):
+            names = (use for use in self._through(node.body, way.fork()).uses if use.symbol)
+            way.uses += [replace(use, kind=IMPORT_IF_THERE) for use in names]
+        way.either([tried, *handlers])
+        if package and len(handlers) == 1 and not handlers[0].raises:
+            way.scope |= _if_installed(package, node, tried, handlers[0])
+        self._through(node.finalbody, way)
+
+    def _call(self, name: str, way: Way) -> None:
+        function = self._functions.get(name)
+        if function is None or self._depth >= _MAX_CALL_DEPTH or _is_generator(function):
+            return
+        # A global variable may have been set again by the time of the call.
+        inner = Way({k: v for k, v in way.scope.items() if isinstance(v, Imported)})
+        inner.scope |= {
+            each.arg: None for each in ast.walk(function.args) if isinstance(each, ast.arg)
+        }
+        self._depth += 1
+        way.uses += self._through(function.body, inner).uses
+        self._depth -= 1
+        way.forget(function.body)
+
+    def _read(self, expression: ast.expr, way: Way) -> None:
+        """Note the attributes of modules, and the modules, that an expression always reads."""
+        pending = [expression]
+        while pending:
+            node = pending.pop()
+            is_path = isinstance(node, ast.Attribute | ast.Call)
+            value = self._evaluator.value(node, way.scope) if is_path else None
+            if isinstance(value, Imported):
+                way.use(value.module, value.symbol, ATTRIBUTE if value.symbol else IMPORT)
+            else:
+                pending += _always_evaluated(node)
+
+
+def _always_evaluated(node: ast.expr) -> Iterator[ast.expr]:
+    match node:
+        case ast.BoolOp(_, [first, *_]) | ast.IfExp(first):
+            yield first
+        case ast.Call(function, arguments, keywords):
+            yield from (function, *arguments, *(each.value for each in keywords))
+        case ast.Lambda() | ast.ListComp() | ast.SetComp() | ast.DictComp() | ast.GeneratorExp():
+            return
+        case _:
+            yield from (each for each in ast.iter_child_nodes(node) if isinstance(each, ast.expr))
+
+
+def _sole_package(statements: Sequence[ast.stmt]) -> str | None:
+    """The one top-level package that statements import from, if they can fail in no other way."""
+    packages = set()
+    for each in statements:
+        match each:
+            case ast.Import(names):
+                packages |= {top_of(alias.name) for alias in names}
+            case ast.ImportFrom(str(module), _, 0):
+                packages.add(top_of(module))
+            case ast.Assign(_, ast.Constant()):
+                pass
+            case _:
+                return None
+    return packages.pop() if len(packages) == 1 else None
+
+
+def _catches_only_absent_modules(handler: ast.ExceptHandler) -> bool:
+    return isinstance(handler.type, ast.Name) and handler.type.id == "ModuleNotFoundError"
+
+
+def _if_installed(package: str, node: ast.Try, tried: Way, handler: Way) -> dict[str, Value]:
+    """The variables after a `try` that only finds out whether a package is installed."""
+    imports = [each for each in node.body if not isinstance(each, ast.Assign)]
+    if not all(isinstance(each, ast.Import) and each.names[0].name == package for each in imports):
+        return {}
+    found: dict[str, Value] = {}
+    for name, value in tried.scope.items():
+        if value == Known(True) and handler.scope.get(name) == Known(False):
+            found[name] = Installed(package, "", None)
+    rebound = names_bound_in(node.handlers)
+    return found | {name: tried.scope.get(name) for name in names_bound_in(imports) - rebound}
+
+
+def _is_generator(function: ast.FunctionDef) -> bool:
+    return any(isinstance(each, ast.Yield | ast.YieldFrom) for each in ast.walk(function))

@@ -1,0 +1,97 @@
+"""A consumer's needs: what importing it always reaches, and what only some of its modules do."""
+
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from functools import cached_property
+
+from msgspec.structs import replace
+
+from abipin.contracts.needs import Guard, Need
+from abipin.contracts.python.model import IMPORT, Use, top_of
+from abipin.contracts.python.sources import Sources
+from abipin.packages.modules import is_for_users, is_named_after, prefixes
+from abipin.packages.package import LocalPackage
+
+
+class Reach:
+    """Follows the imports among one package's modules."""
+
+    def __init__(self, package: LocalPackage, sources: Sources) -> None:
+        self._package, self._sources = package, sources
+        self._own = {*package.python_modules, *package.extension_modules}
+        self._folders = {prefix for name in self._own for prefix in prefixes(name)}
+        self._imports = {name: self._imported_by(name, uses) for name, uses in sources.uses.items()}
+
+    def needs(self) -> Iterator[Need]:
+        """Each need, with the module that has it; or a public one that comes to it."""
+        seen: set[str] = set()
+        uses, imports = self._sources.uses, self._imports
+        for name in _reached(self._package.main_modules, imports, seen):
+            yield from self._needs_of(uses[name], name, Guard())
+        optional = self._needing_extras(seen)
+        for command, called in self._sources.commands.items():
+            if command not in optional and not any(map(self._is_extra, called)):
+                yield from self._needs_of(called, command, Guard(is_of_command=True))
+                for name in _reached(self._imported_by(command, called) - optional, imports, seen):
+                    yield from self._needs_of(uses[name], name, Guard(is_of_command=True))
+        public = sorted(filter(is_for_users, imports.keys() - optional - seen))
+        seen.update(public)
+        for user in public:
+            for name in (user, *_reached(imports[user], imports, seen)):
+                yield from self._needs_of(uses[name], user, Guard(is_partial=True))
+
+    def _imported_by(self, module: str, uses: Iterable[Use]) -> set[str]:
+        """The package's own source modules that are always imported with one."""
+        names = [module, *(use.dotted for use in uses if use.is_plain and use.kind == IMPORT)]
+        return {each for name in names for each in prefixes(name) if each in self._sources.uses}
+
+    def _is_own(self, use: Use) -> bool:
+        return use.dotted in self._folders or not self._own.isdisjoint(prefixes(use.dotted))
+
+    def _is_extra(self, use: Use) -> bool:
+        """Whether it is of a package that no plain requirement is named after."""
+        top = top_of(use.module)
+        return use.is_plain and not self._is_own(use) and top not in self._expected
+
+    @cached_property
+    def _expected(self) -> set[str]:
+        """The top-level packages that are there wherever this one is installed."""
+        uses, required = self._sources.uses, self._package.pins().required
+        always = _reached(self._package.main_modules, self._imports, set())
+        every = (*uses.values(), *self._sources.commands.values())
+        used = {top_of(use.module) for each in every for use in each}
+        sure = {top_of(use.module) for name in always for use in uses[name] if use.is_plain}
+        return sure | {top for top in used if is_named_after(top, required)}
+
+    def _needing_extras(self, essential: Collection[str]) -> set[str]:
+        """The modules that import what the package does not require, or import such a module."""
+        importers: dict[str, set[str]] = {name: set() for name in self._imports}
+        for name, imported in self._imports.items():
+            for each in imported:
+                importers[each].add(name)
+        direct = [
+            name
+            for name, uses in self._sources.uses.items()
+            if name not in essential and any(map(self._is_extra, uses))
+        ]
+        return set(_reached(direct, importers, set()))
+
+    def _needs_of(self, uses: Iterable[Use], user: str, reach: Guard) -> Iterator[Need]:
+        for use in uses:
+            # A package may put back a name that its provider has lost.
+            is_supplied = not self._sources.patched.isdisjoint(use.dotted.split(".")[1:])
+            is_followed = all(package == top_of(use.module) for package, _ in use.given)
+            if is_followed and not is_supplied and not self._is_own(use):
+                versions = ",".join(filter(None, (versions for _, versions in use.given)))
+                guard = replace(reach, versions=versions, otherwise=use.otherwise)
+                yield Need(use.module, use.symbol, use.kind, used_by=(user,), guard=guard)
+
+
+def _reached(starts: Iterable[str], edges: Mapping[str, set[str]], seen: set[str]) -> list[str]:
+    """The modules that `starts` lead to and that are not yet `seen`, which gains them."""
+    found, pending = [], sorted(starts)
+    while pending:
+        if (name := pending.pop()) not in seen and name in edges:
+            seen.add(name)
+            found.append(name)
+            pending += sorted(edges[name])
+    return found

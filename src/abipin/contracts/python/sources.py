@@ -1,0 +1,134 @@
+"""Reading a package's Python source, once for both what it offers and what it takes."""
+
+import ast
+import hashlib
+import re
+import warnings
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+
+import msgspec
+
+from abipin.cache import cache_get, cache_key, cache_put
+from abipin.contracts.python.bindings import bound_in
+from abipin.contracts.python.conditions import Evaluator
+from abipin.contracts.python.flow import Flow
+from abipin.contracts.python.model import Module, Use
+from abipin.packages.modules import is_a_test
+from abipin.packages.package import LocalPackage
+
+_WANTED = re.compile(r"[\w/]+\.pyi?|[^/]+\.pth|[^/]+\.(dist|egg)-info/entry_points\.txt")
+_SCRIPT_SECTION = re.compile(r"^\[(?:console|gui)_scripts\]([^[]*(?:(?<!\n)\[[^[]*)*)", re.M)
+_COMMAND = re.compile(r"= *([\w.]+) *: *(\w+)\s*$", re.M)  # one that names an extra is left out
+_SETS_A_NAME = re.compile(
+    r"\.(?<!self\.)(\w+) = |setattr\([\w.]+, *['\"](\w+)|modules\[[^]\n]*?(\w+)['\"]\] *= "
+)
+_SETS_ANY_NAME = re.compile(r"setattr\(\s*(?:sys\.modules|\w*(?:mod|module|package|pkg),)")
+_LONG_STRING = re.compile(r"(?s)(\"\"\"|''').*?\1")
+_PLAIN_IMPORT = re.compile(r"^(?:from [\w.]+ )?import (?:\([^()]*\)|[\w., *]+$)", re.M)
+
+
+class Sources(msgspec.Struct):
+    """What a package's Python source says, by module. Its tests are not read."""
+
+    modules: dict[str, Module] = {}
+    uses: dict[str, tuple[Use, ...]] = {}  # on import
+    commands: dict[str, tuple[Use, ...]] = {}  # when one of the package's commands is started
+    patched: set[str] = set()  # as in `Names`, like the next
+    patches_any: bool = False
+
+
+def read_sources(package: LocalPackage, version: int) -> Sources:
+    """Read a package's source, unless this `version` of the contract has read the same before."""
+    if not any(map(_is_wanted, package.site_files)):
+        return Sources()
+    files, digest = dict(package.read_files(_is_wanted)), hashlib.sha256()
+    for path, data in files.items():
+        digest.update(b"%s %d %s" % (path.encode(), len(data), data))
+    python = None if package.or_later else package.python
+    key = cache_key(version, digest.hexdigest(), package.platform, python)
+    if known := cache_get("sources", key, Sources):
+        return known
+    texts = {path: data.decode("utf-8-sig", "replace") for path, data in files.items()}
+    return cache_put("sources", key, _read(texts, Evaluator(package.platform, python)))
+
+
+def _is_wanted(path: str) -> bool:
+    return bool(_WANTED.fullmatch(path)) and not is_a_test(path)
+
+
+def _read(texts: dict[str, str], evaluator: Evaluator) -> Sources:
+    found, commands = Sources(patched=set(_hooked(texts))), _commands(texts)
+    for path, text in texts.items():
+        if not path.endswith(".py"):
+            continue
+        name = path.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
+        package = path.rpartition("/")[0].replace("/", ".")
+        tree, is_whole = _parsed(text)
+        module = bound_in(tree, text, package)
+        module = msgspec.structs.replace(
+            module, is_open=module.is_open or not is_whole, is_package=name == package
+        )
+        found.modules[name] = _with_stub(module, texts.get(f"{path}i"), package)
+        found.uses[name], started = _uses(tree, package, evaluator, commands.get(name, ()))
+        if name in commands:
+            found.commands[name] = started
+        found.patched.update("".join(groups) for groups in _SETS_A_NAME.findall(text))
+        found.patches_any |= bool(_SETS_ANY_NAME.search(text))
+    return found
+
+
+def _uses(
+    tree: ast.Module, package: str, evaluator: Evaluator, commands: Collection[str]
+) -> tuple[tuple[Use, ...], tuple[Use, ...]]:
+    """What a module takes on import, and when its commands are started."""
+    try:
+        flow = Flow(tree, package, evaluator)
+        return flow.on_import(), tuple(use for each in commands for use in flow.on_call(each))
+    except RecursionError:  # generated code may nest without end; its plain imports are left
+        imports = [each for each in tree.body if isinstance(each, ast.Import | ast.ImportFrom)]
+        return Flow(ast.Module([*imports], []), package, evaluator).on_import(), ()
+
+
+def _parsed(text: str) -> tuple[ast.Module, bool]:
+    """The tree, and whether it is whole. Of another Python's syntax, it has the plain imports."""
+    if tree := _tree(text):
+        return tree, True
+    trees = filter(None, map(_tree, _PLAIN_IMPORT.findall(_LONG_STRING.sub("", text))))
+    return ast.Module([statement for each in trees for statement in each.body], []), False
+
+
+def _tree(text: str) -> ast.Module | None:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(text)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return None
+
+
+def _with_stub(module: Module, stub: str | None, package: str) -> Module:
+    """The module with the names that its stub declares, if it may make names at run time."""
+    if stub is None or not (module.is_open or module.stars):
+        return module
+    declared = bound_in(_parsed(stub)[0], stub, package).names
+    return msgspec.structs.replace(module, names=tuple(sorted({*module.names, *declared})))
+
+
+def _commands(texts: dict[str, str]) -> dict[str, list[str]]:
+    """By module, the functions that the package's commands start."""
+    found = defaultdict(list)
+    listings = (text for path, text in texts.items() if path.endswith("entry_points.txt"))
+    for module, function in _COMMAND.findall(
+        "\n".join(_SCRIPT_SECTION.findall("\n".join(listings)))
+    ):
+        found[module].append(function)
+    return found
+
+
+def _hooked(texts: dict[str, str]) -> Iterator[str]:
+    """The words in the code that .pth files run, which may supply a name as Python starts."""
+    for path, text in texts.items():
+        if path.endswith(".pth"):
+            for word in re.findall(r"\w+", text):
+                code = texts.get(f"{word}.py") or texts.get(f"{word}/__init__.py") or word
+                yield from re.findall(r"\w+", code)
