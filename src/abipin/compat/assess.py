@@ -144,7 +144,7 @@ class _Case:
         """The releases still to be judged, by line: first the line that it was built against."""
         if not self._run.policy.only_admitted:
             return [self.versions]
-        if not self.taken.takes_any:
+        if not self.taken.compiled.takes_any:  # names tie it to no line
             # A broken release that nothing serves is no reason to patch every dependent.
             broken = filter(self._project.is_broken, self.versions)
             absent = {each for each in broken if not self._catalog.is_served(each, self._package)}
@@ -167,7 +167,7 @@ class _Case:
     def _files(self, version: Version) -> list[Candidate]:
         if not self._run.policy.every_build:
             return self._catalog.as_listed(version, self._package)
-        can_import = not self.taken.takes_any or _can_import(self._package.platform)
+        can_import = not self.taken.compiled.takes_any or _can_import(self._package.platform)
         return [self._catalog.candidate(version, self._package, can_import)]
 
     def _builds(self, version: Version) -> list[Candidate]:
