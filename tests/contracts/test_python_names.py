@@ -217,6 +217,11 @@ class TestWithRealImports:
         new = {"lamp/__init__.py": LAZY.format(made)}
         assert checked("from lamp import lost", new=new)["verdict"] == verdict
 
+    def test_a_name_that_another_module_puts_in_is_no_loss(self, checked):
+        fill = "import lamp\nlamp.__dict__.update(lost=1)"
+        new = {"lamp/__init__.py": "from . import fill", "lamp/fill.py": fill}
+        assert checked("from lamp import lost", new=new)["verdict"] == "ok"
+
     def test_any_error_fails_if_another_release_has_none(self, checked):
         source = "import lamp\nassert lamp.__version__ < '2', 'too bright'"
         result = checked(source, "--confirm", requires=["lamp>=1"])

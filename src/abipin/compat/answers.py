@@ -21,7 +21,8 @@ def with_answers(release: Snapshot, taken: Needs, candidate: Candidate) -> Snaps
     A release that cannot be imported leaves them open, and its verdict says so.
     """
     for contract, offer in offers_in(release, capable(LooksUpNames, taken.contracts)):
-        questions = contract.questions(taken.of(contract.name), offer)
+        is_installed = isinstance(candidate.files[0], InstalledPackage)
+        questions = contract.questions(taken.of(contract.name), offer, is_installed)
         if questions and not candidate.is_saved:
             with contextlib.suppress(AbipinError):
                 answers = _answers(contract, questions, candidate)

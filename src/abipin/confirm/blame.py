@@ -139,8 +139,10 @@ class Inquiry:
     def _others(self, failed: Sequence[Load], tried: int) -> list[Finding]:
         """What follows from failures that are not known to be the provider's doing."""
         names, notes = {each.name for each in failed}, []
+        # Where it takes only names, its packages are what has the needs.
+        users = self.plan.users or (self.plan.packages if self.taken.needs else ())
         for each in failed:
-            is_bystander = bool(self.plan.users) and each.name not in self.plan.users
+            is_bystander = bool(users) and each.name not in users
             if is_bystander and not each.is_binary:
                 continue
             cause = _short(each.errors[0])

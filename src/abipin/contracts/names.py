@@ -20,8 +20,11 @@ class LooksUpNames(Contract[Offer]):
         """Whether the provider has modules in the top-level package that the need is on."""
 
     @abstractmethod
-    def questions(self, needs: Sequence[Need], offer: Offer) -> list[Need]:
-        """The needs that only the imported provider can settle."""
+    def questions(self, needs: Sequence[Need], offer: Offer, is_installed: bool) -> list[Need]:
+        """The needs that only the imported provider can settle.
+
+        One that is installed costs little to ask, so it is also asked for what seems lost.
+        """
 
     @abstractmethod
     def ask(self, questions: Sequence[Need], python: Path, platform: str) -> dict[str, str]:

@@ -26,7 +26,7 @@ class Python(ReadsPackages[Names], LooksUpNames[Names], ExplainsErrors[Names]):
     """Both sides are read from source. What is slow to load is imported on use."""
 
     name = "python"
-    version = 4
+    version = 7
     offer_type = Names
 
     def package_needs(self, package: LocalPackage, linked: Linked) -> Needs:
@@ -69,8 +69,8 @@ class Python(ReadsPackages[Names], LooksUpNames[Names], ExplainsErrors[Names]):
     def fit_all(self, needs: Sequence[Need], offer: Names) -> Iterator[tuple[Need, Finding]]:
         return fit.fit_all(needs, offer)
 
-    def questions(self, needs: Sequence[Need], offer: Names) -> list[Need]:
-        return fit.questions(needs, offer)
+    def questions(self, needs: Sequence[Need], offer: Names, is_installed: bool) -> list[Need]:
+        return fit.questions(needs, offer, ("open", "lost") if is_installed else ("open",))
 
     def ask(self, questions: Sequence[Need], python: Path, platform: str) -> dict[str, str]:
         from abipin.toolchain.runners import runner_for

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from abipin.contracts.needs import Guard, Need
 from abipin.contracts.python.model import IMPORT, Use, top_of
 from abipin.contracts.python.sources import Sources
-from abipin.packages.modules import is_for_users, is_named_after, prefixes
+from abipin.packages.modules import is_for_users, is_named_after, is_private, prefixes
 from abipin.packages.package import LocalPackage
 
 
@@ -63,7 +63,7 @@ class Reach:
         return sure | {top for top in used if is_named_after(top, required)}
 
     def _needing_extras(self, essential: Collection[str]) -> set[str]:
-        """The modules that import what the package does not require, or import such a module."""
+        """The modules that need more than the package requires, and those that import them."""
         importers: dict[str, set[str]] = {name: set() for name in self._imports}
         for name, imported in self._imports.items():
             for each in imported:
@@ -71,14 +71,16 @@ class Reach:
         direct = [
             name
             for name, uses in self._sources.uses.items()
-            if name not in essential and any(map(self._is_extra, uses))
+            if name not in essential
+            if any(map(self._is_extra, uses)) or not (is_for_users(name) or is_private(name))
         ]
         return set(_reached(direct, importers, set()))
 
     def _needs_of(self, uses: Iterable[Use], user: str, reach: Guard) -> Iterator[Need]:
         for use in uses:
-            # A package may put back a name that its provider has lost.
-            is_supplied = not self._sources.patched.isdisjoint(use.dotted.split(".")[1:])
+            # A package may put back a name that its provider has lost. A `__version__` is its own.
+            names = set(use.dotted.split(".")[1:]) - {"__version__"}
+            is_supplied = not self._sources.patched.isdisjoint(names)
             is_followed = all(package == top_of(use.module) for package, _ in use.given)
             if is_followed and not is_supplied and not self._is_own(use):
                 versions = ",".join(filter(None, (versions for _, versions in use.given)))

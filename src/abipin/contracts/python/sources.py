@@ -23,7 +23,10 @@ _COMMAND = re.compile(r"= *([\w.]+) *: *(\w+)\s*$", re.M)  # one that names an e
 _SETS_A_NAME = re.compile(
     r"\.(?<!self\.)(\w+) = |setattr\([\w.]+, *['\"](\w+)|modules\[[^]\n]*?(\w+)['\"]\] *= "
 )
-_SETS_ANY_NAME = re.compile(r"setattr\(\s*(?:sys\.modules|\w*(?:mod|module|package|pkg),)")
+_SETS_ANY_NAME = re.compile(
+    r"setattr\(\s*(?:sys\.modules|\w*(?:mod|module|package|pkg),)|sys\.meta_path"
+    r"|\.(?<!self\.)__dict__(?:\.update\(|\[\w+\] = )|vars\([\w.]+\)(?:\.update|\[\w+\] = )"
+)
 _LONG_STRING = re.compile(r"(?s)(\"\"\"|''').*?\1")
 _PLAIN_IMPORT = re.compile(r"^(?:from [\w.]+ )?import (?:\([^()]*\)|[\w., *]+$)", re.M)
 
@@ -47,10 +50,10 @@ def read_sources(package: LocalPackage, version: int) -> Sources:
         digest.update(b"%s %d %s" % (path.encode(), len(data), data))
     python = None if package.or_later else package.python
     key = cache_key(version, digest.hexdigest(), package.platform, python)
-    if known := cache_get("sources", key, Sources):
+    if known := cache_get("python-sources", key, Sources):
         return known
     texts = {path: data.decode("utf-8-sig", "replace") for path, data in files.items()}
-    return cache_put("sources", key, _read(texts, Evaluator(package.platform, python)))
+    return cache_put("python-sources", key, _read(texts, Evaluator(package.platform, python)))
 
 
 def _is_wanted(path: str) -> bool:
