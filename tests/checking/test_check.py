@@ -148,6 +148,7 @@ def test_wheels_are_imported_and_confirmed(consumer, tmp_path):
     expected = ["ok", "fails", "unknown", "fails"]
     assert [each.verdict for each in checked(consumer(), *paths).results] == expected
     results = checked(consumer("shapes==1.0"), *paths, confirm=True).results
+    expected[2] = "fails"  # since it does import with the release that it is pinned to
     assert [each.confirmed for each in results] == [each.verdict for each in results] == expected
     assert "no driver" in results[2].findings[0].cause
 

@@ -70,7 +70,7 @@ class Python(ReadsPackages[Names], LooksUpNames[Names], ExplainsErrors[Names]):
         return fit.fit_all(needs, offer)
 
     def questions(self, needs: Sequence[Need], offer: Names, is_installed: bool) -> list[Need]:
-        return fit.questions(needs, offer, ("open", "lost") if is_installed else ("open",))
+        return fit.questions(needs, offer, is_installed)
 
     def ask(self, questions: Sequence[Need], python: Path, platform: str) -> dict[str, str]:
         from abipin.toolchain.runners import runner_for

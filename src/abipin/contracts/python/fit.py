@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 from packaging.specifiers import SpecifierSet
 
 from abipin.contracts.needs import Guard, Need
-from abipin.contracts.python.lookup import Found, Presence, is_shared, look_up
+from abipin.contracts.python.lookup import Found, is_shared, look_up
 from abipin.contracts.python.model import ATTRIBUTE, IMPORT_IF_THERE, Names, top_of
 from abipin.findings import TRY_CONFIRM, Finding, unknown
 from abipin.packages.modules import is_named_after, prefixes
@@ -44,8 +44,9 @@ def may_have_lost(need: Need, offer: Names, other_requirements: Collection[str])
     return bool(found.holder) or need.guard == Guard()
 
 
-def questions(needs: Sequence[Need], offer: Names, asked: Collection[Presence]) -> list[Need]:
-    """The needs that are reached, and for which the release's files give one of `asked`."""
+def questions(needs: Sequence[Need], offer: Names, is_installed: bool) -> list[Need]:
+    """The needs that are reached, and that the files leave open or an installed release lacks."""
+    asked = ("open", "lost") if is_installed else ("open",)
     reached = (need for need in needs if _is_reached(need, offer))
     return [need for need in reached if look_up(need.module, need.symbol, offer).presence in asked]
 
