@@ -20,7 +20,8 @@ def gated(version, *arguments):
 def test_diff_gives_the_breaks_that_real_imports_showed():
     for step in json.loads(shared("truth/release-steps.json").read_text()):
         result = abipin_json("diff", step["old"], step["new"], "--python", step["python"])
-        found = [[each["rule"], each["module"], each["symbol"]] for each in breaks(result)]
+        at_import = [each for each in breaks(result) if "no import checks" not in each["cause"]]
+        found = [[each["rule"], each["module"], each["symbol"]] for each in at_import]
         listed = [each for each in found if each[1] in step["modules"]]
         assert sorted(listed, key=str) == sorted(step["breaks"], key=str), step["new"]
         same = abipin_json("diff", step["new"], step["new"], "--python", "3.10", expect=0)

@@ -118,7 +118,7 @@ CASES = {
         box("long a"),
         box("long a", "long b"),
         MAKES_BOX,
-        "type-size-changed warning Box",
+        "layout-changed break Box",
         "RuntimeWarning: toy.api.Box size changed",
     ),
     "vtable": (

@@ -135,7 +135,7 @@ def _subjects(candidate: GateInput) -> Iterator[tuple[str, str, list[Declared]]]
                 each
                 for each in declared
                 if (each.module == module or each.module not in offered)  # a shim adds nothing
-                and each.declaration.kind not in ("class", "constant")
+                and each.declaration.kind in ("struct", "union", "enum", "typedef")
                 and declarations.resolve(each.module, each.name).shape in ("{}", "{}*")
             ]
             if types:

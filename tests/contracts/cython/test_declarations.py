@@ -31,8 +31,9 @@ def klass(*members, name="K"):
 A, B, C = "int a", "int b", "int c"
 ONE, TWO = "cdef int one(self)", "cdef int two(self)"
 INNER = struct(A, name="Inner")
+PROPERTY = "ctypedef class m.K [object O]:\n    @property\n    cdef inline p(self): return"
 CASES = {
-    "field appended": (struct(A), struct(A, B), []),
+    "field appended": (struct(A), struct(A, B), ["layout-changed break S"]),
     "field moved": (struct(A, B), struct(B, A), ["layout-changed break S"]),
     "field retyped": (struct(A), struct("long a"), ["layout-changed break S"]),
     "field removed": (struct(A, B), struct(A), ["layout-changed break S"]),
@@ -51,12 +52,12 @@ CASES = {
     "embedded struct grew": (
         INNER + struct("Inner i", B),
         struct(A, C, name="Inner") + struct("Inner i", B),
-        ["layout-changed break S"],
+        ["layout-changed break Inner"],
     ),
     "pointed-to struct grew": (
         INNER + struct("Inner* i", B),
         struct(A, C, name="Inner") + struct("Inner* i", B),
-        [],
+        ["layout-changed break Inner"],
     ),
     "generated names shift": (
         struct(A, name="anon1") + struct("anon1 x"),
@@ -72,7 +73,7 @@ CASES = {
     ),
     "member appended": (enum("X"), enum("X", "Y"), []),
     "member inserted": (enum("X", "Y"), enum("X", "Z", "Y"), ["enum-changed break E"]),
-    "member renamed": (enum("X", "Y"), enum("X", "Z"), ["enum-changed break E"]),
+    "member renamed": (enum("X", "Y"), enum("X", "Z"), ["enum-changed warning E"]),
     "same number spelt otherwise": (enum("X = 1 << 4", "Y = X | 1"), enum("X = 0x10", "Y"), []),
     "closing counter moved up": (enum("X", "E_MAX"), enum("X", "Y", "E_MAX"), []),
     "nameless enum reordered": (
@@ -83,7 +84,7 @@ CASES = {
     "constant changed": (
         enum("MASK = 31", name=""),
         enum("MASK = 255", name=""),
-        ["enum-changed warning MASK"],
+        ["enum-changed break MASK"],
     ),
     "version constant": (enum("API_VERSION = 1", name=""), enum("API_VERSION = 2", name=""), []),
     "extern member renumbered": (extern(enum("X = 1")), extern(enum("X = 2")), []),
@@ -94,7 +95,7 @@ CASES = {
     ),
     "attribute moved": (klass("cdef int a, b"), klass("cdef int b, a"), ["layout-changed break K"]),
     "method retyped": (klass(ONE), klass("cdef int one(self, int x)"), ["vtable-changed break K"]),
-    "method appended": (klass(ONE), klass(ONE, TWO), ["vtable-changed warning K"]),
+    "method appended": (klass(ONE), klass(ONE, TWO), ["vtable-changed break K"]),
     "method appended to a final class": (
         "@cython.final\n" + klass(ONE),
         "@cython.final\n" + klass(ONE, TWO),
@@ -103,7 +104,63 @@ CASES = {
     "base gained a method": (
         klass(ONE) + klass("cdef int own(self)", name="Sub(K)"),
         klass(ONE, TWO) + klass("cdef int own(self)", name="Sub(K)"),
-        ["vtable-changed break Sub", "vtable-changed warning K"],
+        ["vtable-changed break K", "vtable-changed break Sub"],
+    ),
+    "first method of a final class": (
+        "@cython.final\n" + klass("cdef int a"),
+        "@cython.final\n" + klass("cdef int a", ONE),
+        ["vtable-changed break K"],
+    ),
+    "method inserted in a final class": (
+        "@cython.final\n" + klass(ONE),
+        "@cython.final\n" + klass(TWO, ONE),
+        ["vtable-changed break K"],
+    ),
+    "class made final": (klass(ONE), "@cython.final\n" + klass(ONE), ["layout-changed break K"]),
+    "method gained nogil": (klass(ONE), klass(f"{ONE} nogil"), ["vtable-changed break K"]),
+    "method's arguments swapped": (
+        klass("cdef int one(self, int a, int b)"),
+        klass("cdef int one(self, int b, int a)"),
+        ["vtable-changed break K"],
+    ),
+    "untyped argument renamed": ("cdef f(a, b=*)", "cdef f(object x, y=*)", []),
+    "unnamed argument retyped": ("cdef f(list)", "cdef f(dict)", ["signature-changed break f"]),
+    "another class passed": (
+        klass("pass") + klass("pass", name="L") + "cdef f(K x)",
+        klass("pass") + klass("pass", name="L") + "cdef f(L x)",
+        ["signature-changed break f"],
+    ),
+    "variable retyped": ("cdef list v", "cdef dict v", ["signature-changed break v"]),
+    "memoryview made contiguous": (
+        "cdef f(int[:] a)",
+        "cdef f(int[::1] a)",
+        ["signature-changed break f"],
+    ),
+    "enum stored otherwise": (
+        enum("X", name=" class E(char)"),
+        enum("X", name=" class E(long)"),
+        ["enum-changed break E"],
+    ),
+    "enum outgrew an int": (enum("X"), enum("X", "Y = 1 << 40"), ["enum-changed break E"]),
+    "counter sizes an array": (
+        enum("X", "E_MAX") + struct("int a[E_MAX]"),
+        enum("X", "Y", "E_MAX") + struct("int a[E_MAX]"),
+        ["layout-changed break S"],
+    ),
+    "inline code casts otherwise": (
+        "cdef inline f(int x):\n    return <char>x",
+        "cdef inline f(int x):\n    return <unsigned char>x",
+        ["signature-changed break f"],
+    ),
+    "inline property changed": (
+        extern(f"{PROPERTY} 1"),
+        extern(f"{PROPERTY} 2"),
+        ["signature-changed break K.p"],
+    ),
+    "header's typedef guessed otherwise": (
+        extern("ctypedef int N\n") + "cdef f(N x)",
+        extern("ctypedef long N\n") + "cdef f(N x)",
+        ["layout-changed warning N"],
     ),
     "not Cython": (struct(A), "cdef struct (:", ["unknown warning None"]),
 }
@@ -142,6 +199,31 @@ def test_private_modules_count_only_when_asked(tmp_path):
     new = read(tmp_path / "new", {"p/_own.pxd": struct(B, A)})
     assert [each.severity for each in diff(old, new)] == ["info"]
     assert notable(old, new, private=True) == ["layout-changed break S"]
+
+
+@pytest.mark.parametrize(
+    "use", ["cdef f(S* s)", "cdef inline f():\n    return sizeof(S)", struct("S s", name="T")]
+)
+def test_a_private_type_counts_where_a_public_declaration_reaches_it(use, tmp_path):
+    def release(name, private):
+        public = f"from p._own cimport S, Unused\n{use}\n"
+        return read(tmp_path / name, {"p/api.pxd": public, "p/_own.pxd": private})
+
+    old = release("old", struct(A, B) + struct(A, name="Unused"))
+    new = release("new", struct(B, A) + struct(A, B, name="Unused"))
+    assert notable(old, new) == ["layout-changed break S"]
+    assert "unknown warning None" in notable(old, release("unreadable", "cdef struct (:"))
+
+
+def test_an_older_snapshot_shows_no_false_change_and_says_what_it_lacks(tmp_path):
+    fields = [("z", "double"), ("f", "int(Other, float[:])*")]
+    stored = {"kind": "struct", "fields": [{"name": n, "type": t} for n, t in fields]}
+    old = snapshot({"p.api": Module(True)}, pxds={"p.api": {"declarations": {"S": stored}}})
+    z, f = "double complex z", "int (*f)(Other, float[::1] a) except -1 nogil"
+    same = read(tmp_path / "same", {"p/api.pxd": struct(z, f) + "cdef int g()"})
+    assert notable(old, same) == notable(same, old) == ["not-checked warning None"]
+    moved = read(tmp_path / "moved", {"p/api.pxd": struct(f, z)})
+    assert "layout-changed break S" in notable(old, moved)
 
 
 def test_nothing_to_compare_is_not_a_pass():

@@ -32,7 +32,7 @@ class Cython(
     """What is slow to load is imported on use."""
 
     name = "cython"
-    version = 11
+    version = 12
     offer_type = Modules
     decodes = True
     # Cython writes the same signatures for every platform, though sizes and modules may differ.
@@ -93,6 +93,9 @@ class Cython(
 
     def is_empty(self, offer: Modules) -> bool:
         return not (offer.modules or offer.other_modules)
+
+    def is_outdated(self, offer: Modules) -> bool:
+        return not offer.is_detailed
 
     def has_binaries(self, offer: Modules) -> bool:
         return bool(offer.pxds) or any(each.compiled for each in offer.modules.values())

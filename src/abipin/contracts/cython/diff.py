@@ -5,14 +5,15 @@ from collections.abc import Iterable, Iterator
 from msgspec.structs import replace
 
 from abipin.contracts.capabilities import Types
-from abipin.contracts.cython.layouts import compare_declarations
+from abipin.contracts.cython.changes import compare_declarations, not_in_detail
 from abipin.contracts.cython.model import Declaration, Module, Modules
+from abipin.contracts.cython.reach import with_cimported
 from abipin.findings import ADDED, RESTORE, UNKNOWN, Finding, Severity, unknown
 from abipin.packages.modules import is_private
 
 
 def diff(old: Modules, new: Modules, *, private: bool = False) -> list[Finding]:
-    """List the changes. Those in private modules are `info` unless `private` counts them in."""
+    """List the changes. What only private modules reach is `info`, unless `private` counts it."""
     findings = [each for name in _interface(old) for each in _compare_module(old, new, name)]
     findings += [
         Finding(ADDED, "info", name, cause="The module is new.")
@@ -20,27 +21,41 @@ def diff(old: Modules, new: Modules, *, private: bool = False) -> list[Finding]:
         if not old.has_module(name) and name not in old.pxds
     ]
     hit_whole = {each.module for each in findings if each.blocks and each.symbol is None}
-    findings += _compare_readable(old, new, (name for name in old.pxds if name not in hit_whole))
     if not private:
-        findings = [_as_info(each) if is_private(each.module or "") else each for each in findings]
-    return findings
+        # What a public .pxd cimports is compiled in with it, so it has to be readable too.
+        needed = {n for each in (old, new) for n in _unreadable_behind_public(each)}
+        findings = [
+            _as_info(each) if is_private(each.module or "") and each.module not in needed else each
+            for each in findings
+        ]
+    modules = _readable(old, new, (name for name in old.pxds if name not in hit_whole))
+    counted = [name for name in modules if private or not is_private(name)]
+    # Where an import notices the change, its finding has the real error.
+    reported = {(each.rule, each.subject) for each in findings if each.blocks}
+    changes = compare_declarations(old, new, modules, counted)
+    findings += [each for each in changes if (each.rule, each.subject) not in reported]
+    return [*findings, *not_in_detail(old, new)]
 
 
 def type_changes(types: Types, built: Modules, other: Modules) -> list[Finding]:
-    """The changes of vtables, fields and enums in these types."""
+    """The changes to these declarations that break what has them compiled in."""
+    modules = _readable(built, other, sorted({module for module, _ in types}))
     return [
         each
-        for each in _compare_readable(built, other, sorted({module for module, _ in types}))
-        if each.severity == "break" or (each.rule == "vtable-changed" and each.severity != "info")
-        if (each.module, each.symbol) in types
+        for each in compare_declarations(built, other, modules, modules, only=types)
+        if each.severity == "break"
     ]
 
 
-def _compare_readable(old: Modules, new: Modules, modules: Iterable[str]) -> list[Finding]:
-    """Compare the declarations of those modules whose .pxd can be read in both."""
+def _readable(old: Modules, new: Modules, modules: Iterable[str]) -> list[str]:
+    """Those modules whose .pxd can be read in both."""
     shared = (name for name in modules if name in old.pxds and name in new.pxds)
-    readable = [name for name in shared if not (old.pxds[name].error or new.pxds[name].error)]
-    return compare_declarations(old, new, readable)
+    return [name for name in shared if not (old.pxds[name].error or new.pxds[name].error)]
+
+
+def _unreadable_behind_public(snapshot: Modules) -> list[str]:
+    public = [name for name in snapshot.pxds if not is_private(name)]
+    return [name for name in with_cimported(public, snapshot) if snapshot.pxds[name].error]
 
 
 def _as_info(finding: Finding) -> Finding:

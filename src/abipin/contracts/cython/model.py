@@ -8,6 +8,10 @@ from abipin.packages.modules import absent_modules
 
 # Starts the error of a module that nobody tried to import.
 NOT_IMPORTED = "not imported"
+# The name under which a module's verbatim C is declared.
+VERBATIM = "verbatim_C"
+# Follows a lone word in an argument list. It is a type if one has that name, and else a name.
+LONE_WORD = " {type or name}"
 
 
 class Stored(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
@@ -37,33 +41,47 @@ class Module(Stored, frozen=True):
 
 
 class Field(Stored, frozen=True):
+    """A field, a method or an argument."""
+
     name: str
-    type: str
+    type: str  # with its details in braces, as in `int(int) {except -1} {nogil}`
+    arguments: tuple[str, ...] = ()  # the names of a method's
 
 
 class Declaration(Stored, frozen=True):
-    """A type in a .pxd file."""
+    """One name that a .pxd file declares."""
 
-    kind: Literal["struct", "union", "enum", "constant", "class", "typedef"]
+    kind: Literal[
+        "struct", "union", "enum", "constant", "class", "typedef",
+        "cppclass", "fused", "function", "variable", "inline", "verbatim",
+    ]  # fmt: skip
     header: str | None = None  # for an extern declaration; "*" where none is named
-    fields: tuple[Field, ...] = ()  # a class's are its attributes
+    fields: tuple[Field, ...] = ()  # a class's attributes, or a function's arguments
     members: dict[str, int | str] = {}  # an enum's; the text where Cython cannot work it out
     methods: tuple[Field, ...] = ()  # a class's cdef and cpdef methods, in vtable order
-    target: str | None = None  # a typedef's type, or a class's base
+    target: str | None = None  # a class's base, a function's result, or else the type
     lone: bool = False  # a constant with an enum to itself, which is how a #define is mirrored
     packed: bool = False
     final: bool = False
     check_size: str | None = None  # of an extern class
     origin: str | None = None  # module.Name of an extern class
+    traits: dict[str, str] = {}  # what else is compiled in, such as the digest of a body
+    mentions: tuple[str, ...] = ()  # the names in an inline function's body
 
 
 class Pxd(Stored, frozen=True):
-    declarations: dict[str, Declaration] = {}
+    """What one .pxd file declares."""
+
+    declarations: dict[str, Declaration] = {}  # its C types, constants and classes
     # Local name to module.name. Modules that are cimported whole map to themselves.
     cimports: dict[str, str] = {}
     star_cimports: tuple[str, ...] = ()
     inlines: tuple[str, ...] = ()  # the functions whose bodies it holds
     error: str | None = None
+    # Its own functions, variables, fused types, C++ classes and verbatim C.
+    others: dict[str, Declaration] = {}
+    # False in an older snapshot, which has no `others`, traits, argument names or details.
+    is_detailed: bool = False
 
 
 class Modules(Stored, frozen=True):
@@ -78,6 +96,11 @@ class Modules(Stored, frozen=True):
     name: str = ""
     label: str = ""
     python: str = ""
+
+    @property
+    def is_detailed(self) -> bool:
+        """Whether it holds all that its readable .pxd files declare."""
+        return all(pxd.is_detailed or pxd.error for pxd in self.pxds.values())
 
     def has_module(self, name: str) -> bool:
         """Whether the release ships the module, imported or not."""

@@ -1,4 +1,4 @@
-"""The types that .pxd files declare, read with Cython's parser.
+"""What .pxd files declare, read with Cython's parser.
 
 This runs in a child process, with a folder as its argument: the parser evaluates `DEF` and `IF`,
 so a file can keep it busy for ever.
@@ -10,15 +10,11 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
-from Cython.CodeWriter import ExpressionWriter
-from Cython.Compiler import Errors, Main, Nodes, Options, Scanning, Symtab
+from Cython.Compiler import Errors, Main, Options, Scanning, Symtab
 
-from abipin.contracts.cython.model import Declaration, Field, Pxd
-
-Node = Any  # Cython's syntax tree has no types
-
-_LENGTHS = {-1: "short ", 0: "", 1: "long ", 2: "long long "}
-_SIGNS = {0: "unsigned ", 1: "", 2: "signed "}
+from abipin.contracts.cython import syntax
+from abipin.contracts.cython.model import VERBATIM, Declaration, Field, Pxd
+from abipin.contracts.cython.syntax import Node
 
 
 def read_job(folder: Path) -> dict[str, Pxd]:
@@ -49,79 +45,13 @@ def read_file(root: Path, path: Path, module: str) -> Pxd:
         where = path.relative_to(root).as_posix() + (f":{position[1]}" if position else "")
         return Pxd(error=f"{where}: {cause}")
     return Pxd(
-        reader.declarations, reader.cimports, tuple(reader.star_cimports), (*reader.inlines,)
+        reader.declarations,
+        reader.cimports,
+        tuple(reader.star_cimports),
+        tuple(name for name, each in reader.others.items() if each.kind == "inline"),
+        others=reader.others,
+        is_detailed=True,
     )
-
-
-def _kind(node: Node) -> str:
-    return type(node).__name__
-
-
-def _statements(node: Node) -> list[Node]:
-    if _kind(node) == "StatListNode":
-        return [each for statement in node.stats for each in _statements(statement)]
-    return _statements(node.body) if _kind(node) == "CompilerDirectivesNode" else [node]
-
-
-def _expression(node: Node) -> str:
-    if isinstance(node, Nodes.CBaseTypeNode):
-        return _base_type(node)
-    return str(ExpressionWriter(allow_unknown_nodes=True).write(node))
-
-
-def _base_type(node: Node) -> str:
-    """A base type as text, without `const` and `volatile`, which change no layout."""
-    match _kind(node):
-        case "CSimpleBaseTypeNode" if node.name in ("int", "char", "double"):
-            sign = "" if node.signed == 2 and node.name == "int" else _SIGNS[node.signed]
-            return f"{sign}{_LENGTHS[node.longness]}{node.name}"
-        case "CSimpleBaseTypeNode":
-            return ".".join([*node.module_path, node.name or "object"])
-        case "CComplexBaseTypeNode":
-            return _declared(node.base_type, node.declarator).type
-        case "TemplatedTypeNode":
-            arguments = ", ".join(map(_expression, node.positional_args))
-            return f"{_base_type(node.base_type_node)}[{arguments}]"
-        case "MemoryViewSliceTypeNode":
-            return f"{_base_type(node.base_type_node)}[{', '.join(':' * len(node.axes))}]"
-        case "CNestedBaseTypeNode":
-            return f"{_base_type(node.base_type)}.{node.name}"
-        case "CTupleBaseTypeNode":
-            return f"({', '.join(map(_base_type, node.components))})"
-    return _base_type(node.base_type)
-
-
-def _declared(base: Node, declarator: Node) -> Field:
-    """A name and its type, with `*`, `[n]` and `(arguments)` written after the base type."""
-    text = _base_type(base)
-    while _kind(declarator) != "CNameDeclaratorNode":
-        match _kind(declarator):
-            case "CPtrDeclaratorNode":
-                text += "*"
-            case "CReferenceDeclaratorNode":
-                text += "&"
-            case "CArrayDeclaratorNode":
-                text += f"[{_expression(declarator.dimension) if declarator.dimension else ''}]"
-            case "CFuncDeclaratorNode":
-                text += f"({', '.join(_arguments(declarator))})"
-        declarator = declarator.base
-    return Field(str(declarator.name), text)
-
-
-def _arguments(function: Node) -> list[str]:
-    found = []
-    for argument in function.args:
-        declared = _declared(argument.base_type, argument.declarator)
-        is_named_self = "self" in (declared.name, declared.type)
-        is_self = is_named_self or getattr(argument.base_type, "is_self_arg", False)
-        found.append("self" if is_self else declared.type + ("=*" if argument.default else ""))
-    return [*found, "..."] if function.has_varargs else found
-
-
-def _is_function(declarator: Node) -> bool:
-    while _kind(getattr(declarator, "base", None)) not in ("CNameDeclaratorNode", "NoneType"):
-        declarator = declarator.base
-    return _kind(declarator) == "CFuncDeclaratorNode"
 
 
 class _Reader:
@@ -130,13 +60,14 @@ class _Reader:
         self.declarations: dict[str, Declaration] = {}
         self.cimports: dict[str, str] = {}
         self.star_cimports: list[str] = []
-        self.inlines: list[str] = []
+        self.others: dict[str, Declaration] = {}
         self.constants = Scanning.CompileTimeScope()
 
     def visit(self, body: Node, header: str | None) -> None:
-        for node in _statements(body):
-            match _kind(node):
+        for node in syntax.statements(body):
+            match syntax.kind(node):
                 case "CDefExternNode":
+                    self._verbatim(node.verbatim_include or "")
                     self.visit(node.body, str(node.include_file or "*"))
                 case "CImportStatNode":
                     self.cimports[str(node.as_name or node.module_name)] = str(node.module_name)
@@ -147,13 +78,76 @@ class _Reader:
                 case "CEnumDefNode":
                     self._enum(node, header)
                 case "CTypeDefNode":
-                    named = _declared(node.base_type, node.declarator)
+                    named = syntax.declared(node.base_type, node.declarator)
                     typedef = Declaration("typedef", header, target=named.type)
                     self.declarations.setdefault(named.name, typedef)
                 case "CClassDefNode":
                     self._class(node, header)
-                case "CFuncDefNode":
-                    self.inlines.append(_declared(node.base_type, node.declarator).name)
+                case _ if header is None:
+                    self._other(node)
+
+    def _other(self, node: Node) -> None:
+        match syntax.kind(node):
+            case "CFuncDefNode":
+                self._inline(node)
+            case "CVarDefNode" if node.visibility != "extern":
+                for declarator in node.declarators:
+                    self._exported(node.base_type, declarator)
+            case "FusedTypeNode":
+                types = ", ".join(map(syntax.base_type, node.types))
+                self.others[str(node.name)] = Declaration("fused", target=types)
+            case "CppClassNode" if node.attributes is not None:
+                fields, methods = self._members(node.name, node.attributes)
+                bases = ", ".join(map(syntax.base_type, node.base_classes))
+                self.others[str(node.name)] = Declaration(
+                    "cppclass", None, fields, methods=methods, target=bases or None
+                )
+
+    def _exported(self, base: Node, declarator: Node) -> None:
+        named = syntax.declared(base, declarator)
+        if (function := syntax.function_of(declarator)) is None:
+            self.others[named.name] = Declaration("variable", target=named.type)
+            return
+        result = syntax.declared(base, declarator, until=function).type
+        self.others[named.name] = Declaration(
+            "function",
+            fields=syntax.arguments(function),
+            target=result + syntax.exception_clause(function, result),
+            traits={"nogil": "yes"} if function.nogil else {},
+        )
+
+    def _inline(self, node: Node, prefix: str = "") -> None:
+        named = syntax.declared(node.base_type, node.declarator)
+        digest, mentions = syntax.body_of(node)
+        self.others[prefix + named.name] = Declaration(
+            "inline", target=named.type, traits={"body": digest}, mentions=mentions
+        )
+
+    def _verbatim(self, code: str) -> None:
+        if digest := syntax.digest_of_c(code):
+            blocks = self.others[VERBATIM].members if VERBATIM in self.others else {}
+            blocks = blocks | {digest: digest}
+            self.others[VERBATIM] = Declaration("verbatim", members=blocks)
+
+    def _members(
+        self, owner: str, statements: list[Node] | None
+    ) -> tuple[tuple[Field, ...], tuple[Field, ...]]:
+        """The fields and the methods of a class."""
+        fields, methods = [], []
+        for statement in statements or ():
+            declarators = getattr(statement, "declarators", ())
+            if syntax.kind(statement) == "CFuncDefNode":  # which has a place in the vtable too
+                declarators = [statement.declarator]
+                self._inline(statement, f"{owner}.")
+            for declarator in declarators:
+                named = syntax.declared(statement.base_type, declarator)
+                if function := syntax.function_of(declarator):
+                    kind = "cpdef " * bool(getattr(statement, "overridable", False))
+                    names = tuple(each.name for each in syntax.arguments(function))
+                    methods.append(Field(named.name, kind + named.type, names))
+                else:
+                    fields.append(named)
+        return tuple(fields), tuple(methods)
 
     def _from_cimport(self, node: Node) -> None:
         parts = [str(node.module_name)] if node.module_name else []
@@ -168,7 +162,7 @@ class _Reader:
 
     def _struct(self, node: Node, header: str | None) -> None:
         fields = tuple(
-            _declared(attribute.base_type, declarator)
+            syntax.declared(attribute.base_type, declarator)
             for attribute in node.attributes or ()
             for declarator in getattr(attribute, "declarators", ())
         )
@@ -191,7 +185,11 @@ class _Reader:
             if isinstance(value, int):
                 self.constants.declare(item.name, value)
         if node.name:
-            self.declarations[str(node.name)] = Declaration("enum", header, members=members)
+            stored_as = syntax.base_type(node.underlying_type)
+            traits = {} if stored_as == "int" else {"stored as": stored_as}
+            self.declarations[str(node.name)] = Declaration(
+                "enum", header, members=members, traits=traits
+            )
             return
         for name, number in members.items():  # an enum with no name only declares constants
             self.declarations[name] = Declaration(
@@ -202,33 +200,23 @@ class _Reader:
         with Errors.local_errors(ignore=True):
             value = node.compile_time_value(self.constants)
         fits = isinstance(value, int) and -(1 << 63) <= value < 1 << 64
-        return int(value) if fits else _expression(node)
+        return int(value) if fits else syntax.expression(node)
 
     def _class(self, node: Node, header: str | None) -> None:
         name = str(node.as_name or node.class_name)
         if node.body is None and name in self.declarations:
             return
-        fields, methods = [], []
-        if node.body:
-            for statement in _statements(node.body):
-                # `cdef inline` methods have their body here, and still a place in the vtable.
-                defined = [statement.declarator] if _kind(statement) == "CFuncDefNode" else []
-                for declarator in getattr(statement, "declarators", defined):
-                    declared = _declared(statement.base_type, declarator)
-                    if not _is_function(declarator):
-                        fields.append(declared)
-                    elif getattr(statement, "overridable", False):
-                        methods.append(Field(declared.name, f"cpdef {declared.type}"))
-                    else:
-                        methods.append(declared)
-        decorators = [_expression(each.decorator) for each in node.decorators or ()]
+        fields, methods = self._members(name, node.body and syntax.statements(node.body))
+        decorators = [syntax.expression(each.decorator) for each in node.decorators or ()]
         is_extern = node.visibility == "extern"
         self.declarations[name] = Declaration(
             "class",
             (header or "*") if is_extern else None,
-            tuple(fields),
-            methods=tuple(methods),
-            target=_expression(node.bases.args[0]) if node.bases and node.bases.args else None,
+            fields,
+            methods=methods,
+            target=syntax.expression(node.bases.args[0])
+            if node.bases and node.bases.args
+            else None,
             final=any(each.rpartition(".")[2] == "final" for each in decorators),
             check_size=str(node.check_size) if node.check_size else None,
             origin=f"{node.module_name}.{node.class_name}" if is_extern else None,

@@ -4,14 +4,17 @@ A class leaves a trace in the binary. A struct or an enum leaves one only in a s
 """
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from abipin.contracts.capabilities import Reach
-from abipin.contracts.cython.declarations import Declarations
+from abipin.contracts.cython.declarations import Declarations, Declared
 from abipin.contracts.cython.model import Modules
 from abipin.contracts.needs import Need
 
 _VOID_POINTER = re.compile(r"\bvoid\b[\w ]*\*")
+_SPECIALISATION = re.compile(r"^(__pyx_fuse_\d+(_\d+)*)+")  # before a fused function's name
+_NOT_TYPES = ("function", "variable", "inline")
+_UNTRACED = ("enum", "constant", "inline", "verbatim")
 
 
 def types_in_reach(needs: Sequence[Need], built: Modules, reach: Reach) -> set[tuple[str, str]]:
@@ -22,23 +25,38 @@ def types_in_reach(needs: Sequence[Need], built: Modules, reach: Reach) -> set[t
     declarations = Declarations(built)
     modules = _cimported_from(needs, built)
     offered = [(name, d) for name in modules for d in declarations.offered(name)]
-    imported = {(need.module, need.symbol) for need in needs if need.kind == "type"}
+    imported = {(need.module, _SPECIALISATION.sub("", need.symbol)) for need in needs}
     signatures = [need.signature for need in needs if need.signature]
     spelt = {name for each in signatures for name in _type_names(each)}
-    named = [d for module, d in offered if d.name in spelt or (module, d.name) in imported]
-    reached = declarations.closure(named)
+    named = [d for module, d in offered if (module, d.name) in imported]
+    named += [d for _, d in offered if d.name in spelt and d.declaration.kind not in _NOT_TYPES]
+    called = {need.module for need in needs if need.kind != "type"}
+    reached = declarations.closure([*named, *_agreed_with(called, declarations)])
     texts = (*signatures, *(text for each in reached for text in each.type_texts))
     if reach != "named" and any(map(_VOID_POINTER.search, texts)):
         hidden = (d for _, d in offered if d.declaration.kind in ("struct", "union"))
         reached += declarations.closure(hidden)
     keys = {each.key for each in reached}
-    found = imported | {(module, d.name) for module, d in offered if d.key in keys}
+    found = {(need.module, need.symbol) for need in needs if need.kind == "type"}
+    found |= {(module, d.name) for module, d in offered if d.key in keys}
     if reach == "untraced":
         found |= {(module, name) for module in modules for name in built.pxds[module].inlines}
         for module, declared in offered:
             if members := declared.declaration.members:
                 found |= {(module, name) for name in (declared.name, *members)}
     return found
+
+
+def _agreed_with(modules: Iterable[str], declarations: Declarations) -> Iterator[Declared]:
+    """The constants and inline code that a caller may share with these modules' functions.
+
+    A module that wraps a header is left out. It mirrors hundreds of the library's constants, and
+    nothing shows which of them a caller uses.
+    """
+    for module in modules:
+        offered = list(declarations.offered(module))
+        if all(each.declaration.header in (None, "*") for each in offered):
+            yield from (each for each in offered if each.declaration.kind in _UNTRACED)
 
 
 def _type_names(signature: str) -> Iterator[str]:
@@ -50,10 +68,13 @@ def _type_names(signature: str) -> Iterator[str]:
 
 def _cimported_from(needs: Sequence[Need], snapshot: Modules) -> list[str]:
     """The modules whose types the needs can name. Any may be, for a module without a .pxd."""
-    pxds, used = snapshot.pxds, {need.module for need in needs if snapshot.has_module(need.module)}
-    if not used <= pxds.keys():
-        return list(pxds)
-    reached = sorted(used)
+    used = {need.module for need in needs if snapshot.has_module(need.module)}
+    return with_cimported(used, snapshot) if used <= snapshot.pxds.keys() else list(snapshot.pxds)
+
+
+def with_cimported(modules: Iterable[str], snapshot: Modules) -> list[str]:
+    """These modules, and each whose .pxd theirs lead to."""
+    pxds, reached = snapshot.pxds, sorted(modules)
     for name in reached:  # which grows
         targets = (*pxds[name].cimports.values(), *pxds[name].star_cimports)
         homes = {each for target in targets for each in (target, target.rpartition(".")[0])}

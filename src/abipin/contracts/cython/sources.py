@@ -17,7 +17,7 @@ from abipin.process import environment_without_secrets, run
 
 PXD_TIMEOUT = 180
 
-_PARSED_FORMAT = 1
+_PARSED_FORMAT = 3
 _CIMPORT = re.compile(r"(?:\bfrom\s+([\w.]+)\s+)?\bcimport\b((?:[^\n(#;]|\([^)]*\))*)")
 _INCLUDE = re.compile(rb"\binclude\s*\w?[\"']+(?:[^\"'\n]*/)?([^\"'\n]+)")
 

@@ -1,13 +1,14 @@
 """What differs between two releases' declarations. Every difference counts, but for a few."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from abipin.contracts.types.model import Declared, Interface, Member
 
 _RULES = {"record": "layout-changed", "enum": "enum-changed", "constant": "enum-changed"}
-_COUNTING = frozenset(("MAX", "COUNT", "NUM", "LAST", "END", "SIZE"))
+_COUNTING = frozenset(("MAX", "COUNT", "NUM", "LAST", "END", "SIZE", "TOTAL"))
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ def _differences(old: Declared, new: Declared) -> Iterator[tuple[str, str]]:
         before, after = (each.traits.get(trait, "none") for each in (old, new))
         if before != after:
             yield f"{trait} {before}", f"{trait} {after}"
+    yield from ((each, f"not {each}") for each in old.promises if each not in new.promises)
     yield from _member_differences(old.fields, new.fields)
     yield from _value_differences(old.values, new.values)
 
@@ -50,14 +52,19 @@ def _differences(old: Declared, new: Declared) -> Iterator[tuple[str, str]]:
 def _member_differences(old: Sequence[Member], new: Sequence[Member]) -> Iterator[tuple[str, str]]:
     """Harmless: a member that has only another name."""
     known, now = {each.name for each in old}, {each.name: each for each in new}
-    added = {(each.type, each.place): each for each in new if each.name not in known}
+    added = defaultdict(list)  # a union has several members in one place
+    for member in new:
+        if member.name not in known:
+            added[member.type, member.place].append(member)
     for member in old:
         if member.name not in now:
-            if not added.pop((member.type, member.place), None):
+            if alike := added[member.type, member.place]:
+                alike.pop()
+            else:
                 yield _text(member), "removed"
         elif now[member.name] != member:
             yield _text(member), _text(now[member.name])
-    yield from (("nothing", _text(each)) for each in added.values())
+    yield from (("nothing", _text(each)) for alike in added.values() for each in alike)
 
 
 def _value_differences(
@@ -78,8 +85,7 @@ def _is_closing_count(
 ) -> bool:
     before, after = old[name], new[name]
     has_grown = isinstance(before, int) and isinstance(after, int) and before < after
-    is_last = next(reversed(list(old))) == name == next(reversed(list(new)))
-    return has_grown and is_last and bool(_words(name) & _COUNTING)
+    return has_grown and bool(_words(name) & _COUNTING) and [*old][-1] == name == [*new][-1]
 
 
 def _words(name: str) -> set[str]:

@@ -26,6 +26,7 @@ class Declared(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     slots: tuple[Member, ...] = ()
     values: dict[str, int | str] = {}  # an enum's
     uses: tuple[str, ...] = ()  # the keys of the declarations that it mentions
+    promises: tuple[str, ...] = ()  # what a consumer may count on; to gain one is harmless
 
 
 # By a key that is the same in every release: a symbol, or a type's qualified name.
