@@ -153,6 +153,12 @@ def harmful(rng):
             "return f$(Y$)",
             _block("cdef enum E$", f"X$ = {n}", "«¦Z$, »Y$"),
         ),
+        "enum passed as an integer renumbered": _function(
+            "bint f$(int x) noexcept",
+            "return x == X$",
+            "return f$(X$)",
+            _block("cdef enum E$", f"X$ = «{n}¦{m}»"),
+        ),
         "inline body changed": _function(
             "int f$(int x) noexcept",
             f"return x - «{n}¦{m}»",

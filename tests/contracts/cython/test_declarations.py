@@ -5,9 +5,11 @@ import textwrap
 import pytest
 
 from abipin.compat.diff import diff
+from abipin.contracts.cython import Cython, modules_of
 from abipin.contracts.cython.model import Module
 from abipin.contracts.cython.pxd import read_file
 from abipin.contracts.cython.sources import module_of
+from abipin.contracts.needs import Need
 from support.cython import snapshot
 from support.packages import write_files
 
@@ -224,6 +226,30 @@ def test_an_older_snapshot_shows_no_false_change_and_says_what_it_lacks(tmp_path
     assert notable(old, same) == notable(same, old) == ["not-checked warning None"]
     moved = read(tmp_path / "moved", {"p/api.pxd": struct(f, z)})
     assert "layout-changed break S" in notable(old, moved)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        (struct(A), struct(A, B), []),
+        (enum("X", "Y"), enum("X"), []),
+        (enum("X", "Y"), enum("Y", "X"), ["E"]),
+        (enum("X = 1", name=""), enum("X = 2", name=""), ["X"]),
+        (
+            extern(struct(A)) + enum("X = 1", name=""),
+            extern(struct(A)) + enum("X = 2", name=""),
+            [],
+        ),
+    ],
+)
+def test_what_the_caller_of_a_function_of_integers_reaches(old, new, expected, tmp_path):
+    built, other = (
+        modules_of(read(tmp_path / name, {"p/api.pxd": f"{text}cdef int f(int x)\n"}))
+        for name, text in (("old", old), ("new", new))
+    )
+    need = Need(kind="function", module="p.api", symbol="f", signature="int (int)")
+    types = Cython().types_in_reach([need], built, "named")
+    assert [each.symbol for each in Cython().type_changes(types, built, other)] == expected
 
 
 def test_nothing_to_compare_is_not_a_pass():

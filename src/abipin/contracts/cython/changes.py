@@ -43,9 +43,13 @@ def compare_declarations(
     reached = {each.key for each in before.closure(roots)}
     used = {key: (key[0], each) for key, (each, _) in comparison.successors.pairs.items()}
     for key, (module, declared) in (used | offered).items():
-        if only is not None and (module, declared.name) not in only:
+        if only is None or (module, declared.name) in only:
+            found = comparison.findings(module, declared)
+        elif any((module, name) in only for name in declared.declaration.members):
+            found = comparison.renumberings(module, declared)
+        else:
             continue
-        for finding in comparison.findings(module, declared):
+        for finding in found:
             # Only a rebuild of what names it notices a warning, and nothing names a private one.
             counts = module in counted or (key in reached and finding.severity == "break")
             yield finding if counts else replace(finding, severity="info")
@@ -108,6 +112,14 @@ class _Comparison:
                 yield Finding(broken, "break", module, name, *sides, _COMPILED_IN, RESTORE)
         elif old.kind in (*_TYPES, "class"):
             yield from self._in_source(Finding(rule, "info", module, name), before, after)
+
+    def renumberings(self, module: str, enum: Declared) -> Iterator[Finding]:
+        """The findings on those members of an enum that both releases have."""
+        if enum.key in self.successors.pairs:
+            later = self.successors.pairs[enum.key][1].declaration.members
+            shared = {name: n for name, n in enum.declaration.members.items() if name in later}
+            kept = replace(enum.declaration, members=shared)
+            yield from self.findings(module, Declared(enum.module, enum.name, kept))
 
     def _in_source(self, blank: Finding, before: Declared, after: Declared) -> Iterator[Finding]:
         """The finding for members that only a rebuild misses, or else for new members."""

@@ -30,8 +30,9 @@ def types_in_reach(needs: Sequence[Need], built: Modules, reach: Reach) -> set[t
     spelt = {name for each in signatures for name in _type_names(each)}
     named = [d for module, d in offered if (module, d.name) in imported]
     named += [d for _, d in offered if d.name in spelt and d.declaration.kind not in _NOT_TYPES]
-    called = {need.module for need in needs if need.kind != "type"}
-    reached = declarations.closure([*named, *_agreed_with(called, declarations)])
+    agreed = [*_agreed_with({need.module for need in needs if need.kind != "type"}, declarations)]
+    enums = {each.key for each in agreed if each.declaration.kind == "enum"}
+    reached = declarations.closure([*named, *(each for each in agreed if each.key not in enums)])
     texts = (*signatures, *(text for each in reached for text in each.type_texts))
     if reach != "named" and any(map(_VOID_POINTER.search, texts)):
         hidden = (d for _, d in offered if d.declaration.kind in ("struct", "union"))
@@ -39,6 +40,8 @@ def types_in_reach(needs: Sequence[Need], built: Modules, reach: Reach) -> set[t
     keys = {each.key for each in reached}
     found = {(need.module, need.symbol) for need in needs if need.kind == "type"}
     found |= {(module, d.name) for module, d in offered if d.key in keys}
+    # An enum that no need names stands only for its numbers, which may be passed as integers.
+    found |= {(m, name) for m, d in offered if d.key in enums for name in d.declaration.members}
     if reach == "untraced":
         found |= {(module, name) for module in modules for name in built.pxds[module].inlines}
         for module, declared in offered:
