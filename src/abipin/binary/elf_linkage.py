@@ -12,6 +12,7 @@ RELOCATION_BYTES = SYMBOL_BYTES = 24
 _COPY_RELOCATIONS = {X86_64: 5, ARM64: 1024, "ppc64le": 19, "riscv64": 4}
 _LOCAL, _WEAK = 0, 2
 _FUNCTION = 2
+_VARIABLES = {1: "variable", 6: "thread-local variable"}
 _INVISIBLE = (1, 2)  # internal and hidden
 _UNDEFINED, _ABSOLUTE = 0, 0xFFF1
 _BASE_VERSION, _WEAK_VERSION = 1, 2  # flags
@@ -47,7 +48,7 @@ class DynamicSection:
         is_program = has_interpreter and soname is None
         bound, copied = self._relocated(is_program)
         total = max(self._hashed_count(), max(bound, default=0) + 1)
-        symbols = list(records("<IBBH16x", self._data, self._offset(Tag.SYMTAB), total))
+        symbols = list(records("<IBBH8xQ", self._data, self._offset(Tag.SYMTAB), total))
         indexes: Sequence[int] = [1] * total
         if Tag.VERSYM in self.tags:
             indexes = numbers("H", self._data, self._offset(Tag.VERSYM), total)
@@ -56,11 +57,12 @@ class DynamicSection:
         imports = [
             Import(self._name(name), *origins.get(indexes[place] & ~_NOT_THE_DEFAULT, ()))
             for place in sorted(bound)
-            for name, info, _, section in [symbols[place]]
+            for name, info, _, section, _ in [symbols[place]]
             if (section == _UNDEFINED or place in copied) and info >> 4 not in (_LOCAL, _WEAK)
         ]
         own = enumerate(zip(symbols, indexes, strict=True))
-        exports, old, weak = self._exports(each for place, each in own if place not in copied)
+        defined = (each for place, each in own if place not in copied)
+        exports, old, weak, variables = self._exports(defined)
         paths = self._named_by(Tag.RUNPATH) or self._named_by(Tag.RPATH)
         return Linkage(
             is_program,
@@ -73,15 +75,16 @@ class DynamicSection:
             old_exports=old,
             weak_functions=weak,
             has_version_table=Tag.VERSYM in self.tags,
+            variables=variables,
         )
 
     def _exports(
         self, symbols: Iterator[tuple[tuple[int, ...], int]]
-    ) -> tuple[dict[str, list[str]], list[str], list[str]]:
+    ) -> tuple[dict[str, list[str]], list[str], list[str], dict[str, str]]:
         versions = dict(self._defined_versions())
         exports: dict[str, list[str]] = {version: [] for version in ("", *versions.values())}
-        old, weak = [], []
-        for (offset, info, other, section), index in symbols:
+        old, weak, variables = [], [], {}
+        for (offset, info, other, section, size), index in symbols:
             if section == _UNDEFINED or info >> 4 == _LOCAL or other & 3 in _INVISIBLE:
                 continue
             name, version = self._name(offset), versions.get(index & ~_NOT_THE_DEFAULT, "")
@@ -92,7 +95,9 @@ class DynamicSection:
                 old.append(f"{name}@{version}")
             if info == _WEAK << 4 | _FUNCTION:
                 weak.append(name)
-        return exports, old, weak
+            elif info & 15 in _VARIABLES and not index & _NOT_THE_DEFAULT:
+                variables[name] = f"{_VARIABLES[info & 15]} of {size} bytes"
+        return exports, old, weak, variables
 
     def _relocated(self, is_program: bool) -> tuple[set[int], set[int]]:
         """The symbols that the loader looks up, and those of them whose data a program copies."""

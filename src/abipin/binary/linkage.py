@@ -27,3 +27,5 @@ class Linkage:
     weak_functions: Sequence[str] = ()  # mostly copies of inline functions and templates
     reexported: Sequence[str] = ()  # libraries whose exports count as its own
     has_version_table: bool = True
+    # The kind and size of each export that is no function; None where the format does not say.
+    variables: Mapping[str, str] | None = None

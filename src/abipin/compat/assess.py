@@ -20,6 +20,7 @@ from abipin.compat.attribution.witnesses import Nearness, witnesses
 from abipin.compat.declarations import Declarations
 from abipin.compat.judge import Consumer, Fit, judge, unreadable
 from abipin.compat.release_reader import ReleaseReader, SnapshotRequest
+from abipin.compat.symbol_types import SymbolTypes
 from abipin.compat.type_changes import type_changes
 from abipin.contracts import capable, modules_to_import, only_loads
 from abipin.contracts.capabilities import ComparesTypes, ImportsProvider, Reach
@@ -132,7 +133,10 @@ class _Case:
     def assessment(self) -> Assessment:
         """The results, with the types compared."""
         self._results.sort(key=lambda each: each[1].release)
-        results = tuple(self._with_types(candidate, fit) for candidate, fit in self._results)
+        results = tuple(
+            self._with_types(candidate, self._with_symbol_types(candidate, fit))
+            for candidate, fit in self._results
+        )
         return Assessment(
             *(self._consumer, self._catalog, self.taken, self._is_attributed, results),
             candidates=tuple(candidate for candidate, _ in self._results),
@@ -167,7 +171,7 @@ class _Case:
     def _files(self, version: Version) -> list[Candidate]:
         if not self._run.policy.every_build:
             return self._catalog.as_listed(version, self._package)
-        can_import = not self.taken.takes_any or _can_import(self._package.platform)
+        can_import = not self.taken.compiled.takes_any or _can_import(self._package.platform)
         return [self._catalog.candidate(version, self._package, can_import)]
 
     def _builds(self, version: Version) -> list[Candidate]:
@@ -225,6 +229,24 @@ class _Case:
         if to_read is not request:
             release = msgspec.structs.replace(release, version=candidate.version)
         return judge(self._consumer, taken, release, self._witness)
+
+    def _with_symbol_types(self, candidate: Candidate, fit: Fit) -> Fit:
+        """The fit with the changes behind the symbols that the loader binds."""
+        if fit.verdict != "ok" or not only_loads(self.taken):
+            return fit
+        policy, is_admitted = self._run.policy, self._catalog.admits(self._pins, fit.release)
+        # Among installed packages, a pin that is not met is reason enough to look.
+        if policy.compares_types or (policy.is_attributed and not is_admitted):
+            return self._symbol_types.applied(candidate, fit)
+        return fit
+
+    @cached_property
+    def _symbol_types(self) -> SymbolTypes:
+        def loads_with(candidate: Candidate) -> bool:
+            request = SnapshotRequest(candidate, self._consumer.contracts)
+            return self._on_paper(request).verdict == "ok"
+
+        return SymbolTypes(self._consumer, self.taken, self._catalog, self._run.reader, loads_with)
 
     def _with_types(self, candidate: Candidate, fit: Fit) -> Fit:
         """The fit with the changes of types since the release that the consumer was built with."""

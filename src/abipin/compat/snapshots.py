@@ -9,7 +9,7 @@ import msgspec
 
 from abipin.cache import cache_get, cache_key, cache_put
 from abipin.config.model import Provider
-from abipin.contracts import capable, chosen, import_failures, not_imported
+from abipin.contracts import capable, chosen, import_failures, not_imported, offers_in
 from abipin.contracts.base import Contract, Depth, Inspection
 from abipin.contracts.capabilities import ImportsProvider
 from abipin.errors import AbipinError, EmulatorError
@@ -88,7 +88,9 @@ def _in_place(
     """What a package offers where it is installed. The outline is read only once."""
     python = package.python or host_python()
     settings = Provider(package.name, ignored_modules=(), import_timeout=_IMPORT_TIMEOUT_IN_PLACE)
-    unread = [each for each in chosen(contracts) if each.name not in package.offers]
+    asked = chosen(contracts)
+    wanted = [each for each in asked if each.is_in_outline or len(asked) == 1]
+    unread = [each for each in wanted if each.name not in package.offers]
     package.offers.update(_take(package, python, Inspection(settings, "names"), unread).offers)
     offers = dict(package.offers)
     if inspection.depth != "names":
@@ -178,7 +180,9 @@ def _published(file: Package, python: str, inspection: Inspection) -> Snapshot |
     if found is None:
         return None
     lacks = import_failures(found) or not_imported(found).intersection(inspection.wanted)
-    is_enough = found.python == python and not lacks and inspection.depth != "all"
+    offered = offers_in(found, capable(ImportsProvider))
+    is_outdated = any(each.is_outdated(offer) for each, offer in offered)
+    is_enough = found.python == python and not (lacks or is_outdated) and inspection.depth != "all"
     if not is_enough and can_run(found.platform):
         return None
     importing = {each.name for each in capable(ImportsProvider)}

@@ -63,6 +63,7 @@ class Contract(ABC, Generic[Offer]):
     version = 1  # raise it when cached needs and offers are out of date
     offer_type: Any  # what `offers` returns, which msgspec has to be able to store
     portable_rules: Collection[str] = ()  # what fails on one platform and so on all
+    is_in_outline = True  # if not, an installed package is read for it only when it alone is asked
 
     @abstractmethod
     def offers(self, package: LocalPackage, inspection: Inspection) -> Offer:
@@ -95,6 +96,10 @@ class Contract(ABC, Generic[Offer]):
     def has_binaries(self, offer: Offer) -> bool:
         """Whether the package holds anything that this contract could compare."""
         return not self.is_empty(offer)
+
+    def is_outdated(self, offer: Offer) -> bool:
+        """Whether a saved offer lacks something that reading the file again would give."""
+        return False
 
     def store(self, snapshot: Snapshot, offer: Offer) -> Snapshot:
         """The snapshot with this contract's offer in it."""

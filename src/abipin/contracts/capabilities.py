@@ -117,6 +117,22 @@ class ComparesTypes(Contract[Offer]):
         """The modules whose declarations were read, which another release is asked for too."""
 
 
+class DescribesSymbols(Contract[Offer]):
+    """Knows what lies behind the symbols that a loader binds by their names alone."""
+
+    declares_types = False  # whether it knows their whole types, or only something of them
+
+    @abstractmethod
+    def describes(self, needs: Sequence[Need], offer: Offer) -> bool:
+        """Whether the offer says anything of these symbols that another release might not."""
+
+    @abstractmethod
+    def symbol_changes(
+        self, needs: Sequence[Need], built: Offer, offer: Offer
+    ) -> Iterable[Finding]:
+        """A warning for each change since `built` that these symbols reach, and any doubts."""
+
+
 class ExplainsErrors(Contract[Offer]):
     """Knows the errors that a real import gives when one of its needs is not met."""
 

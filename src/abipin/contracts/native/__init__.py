@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from abipin.contracts.base import Inspection, read_linked
 from abipin.contracts.capabilities import (
     Confidence,
+    DescribesSymbols,
     ExplainsErrors,
     LinksLibraries,
     ReadsPackages,
@@ -14,6 +15,7 @@ from abipin.contracts.capabilities import (
 from abipin.contracts.linked import Linked
 from abipin.contracts.native import claims, fit, names, needs
 from abipin.contracts.native.offer import Libraries, libraries_of
+from abipin.contracts.native.variables import changed_symbols
 from abipin.contracts.needs import Need, Needs, Unread
 from abipin.errors import AbipinError
 from abipin.findings import Finding
@@ -22,11 +24,16 @@ from abipin.packages.snapshot import Snapshot
 from abipin.specs import name_of
 
 
-class Native(ReadsPackages[Libraries], LinksLibraries[Libraries], ExplainsErrors[Libraries]):
+class Native(
+    ReadsPackages[Libraries],
+    LinksLibraries[Libraries],
+    ExplainsErrors[Libraries],
+    DescribesSymbols[Libraries],
+):
     """Both sides are read from the files, on any host. The host's own libraries are never read."""
 
     name = needs.NAME
-    version = 4
+    version = 5
     offer_type = Libraries
 
     def package_needs(self, package: LocalPackage, linked: Linked) -> Needs:
@@ -73,6 +80,18 @@ class Native(ReadsPackages[Libraries], LinksLibraries[Libraries], ExplainsErrors
         from abipin.contracts.native.diff import diff
 
         return diff(old, new, private)
+
+    def describes(self, needs: Sequence[Need], offer: Libraries) -> bool:
+        libraries = [each.variables for each in offer.libraries if each.variables]
+        return any(need.symbol in variables for variables in libraries for need in needs)
+
+    def symbol_changes(
+        self, needs: Sequence[Need], built: Libraries, offer: Libraries
+    ) -> Iterable[Finding]:
+        symbols = sorted({need.symbol for need in needs})
+        for before in built.libraries:
+            if after := offer.find(before.name):
+                yield from changed_symbols(symbols, before, after, "warning")
 
     def may_use(self, unread: Unread, offer: Libraries) -> bool:
         return not all(each.is_private for each in offer.libraries)

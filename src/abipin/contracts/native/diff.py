@@ -2,10 +2,13 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from abipin.contracts.native import names
 from abipin.contracts.native.fit import SYMBOL_MISSING, VERSION_MISSING
 from abipin.contracts.native.needs import SYMBOL
 from abipin.contracts.native.offer import Libraries, Library
+from abipin.contracts.native.variables import changed_symbols
 from abipin.contracts.needs import Need
 from abipin.findings import ADDED, LIBRARY_MISSING, RESTORE, Finding, Severity, unknown
 from abipin.text import counted, some_of
@@ -37,7 +40,7 @@ def diff(old: Libraries, new: Libraries, private: bool) -> Iterator[Finding]:
     changes = [
         finding
         for name, library in before.items()
-        for finding in _compare(name, library, new, private or not _is_internal(library))
+        for finding in _compare(name, library, new, private or not library.is_internal)
     ]
     is_blind = not (old.libraries or old.has_modules)
     if unseen := (old.unseen * is_blind or new.unseen * any(each.blocks for each in changes)):
@@ -47,20 +50,14 @@ def diff(old: Libraries, new: Libraries, private: bool) -> Iterator[Finding]:
         yield from changes
     for name in after.keys() - before.keys():
         yield Finding(ADDED, "info", name, cause="The library is new.")
+        if error := after[name].error:
+            yield unknown(name, f"It cannot be read: {error}.", "Build it again.")
 
 
 def _public(offer: Libraries) -> dict[str, Library]:
     """The libraries that a consumer could have linked to and loaded, by that name."""
     found = (offer.find(each.name) for each in offer.libraries if not each.is_private)
     return {each.name: each for each in found if each is not None}
-
-
-def _is_internal(library: Library) -> bool:
-    """Whether it lies in a private package, or is a plug-in in a folder of its own."""
-    path = library.paths[0]
-    if path.startswith("/"):
-        return library.soname is None and path.count("/") > 2 and not path.endswith(".dll")
-    return any(part.startswith("_") for part in path.split("/"))
 
 
 def _compare(name: str, before: Library, new: Libraries, is_counted: bool) -> Iterator[Finding]:
@@ -83,6 +80,9 @@ def _compare(name: str, before: Library, new: Libraries, is_counted: bool) -> It
             yield Finding(VERSION_MISSING, level, name, version, held, None, cause, RESTORE)
         else:
             yield from _lost(name, version, before, new, is_public)
+            cause = "Consumers that use it load, and may then crash or go wrong."
+            for each in changed_symbols(symbols, before, after, "break" if is_public else "info"):
+                yield replace(each, cause=cause, fix=RESTORE)
 
 
 def _lost(

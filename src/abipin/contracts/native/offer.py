@@ -28,6 +28,7 @@ class Library(msgspec.Struct, frozen=True, omit_defaults=True, dict=True):
     has_version_table: bool = True
     is_module: bool = False
     error: str | None = None
+    variables: dict[str, str] | None = None  # as in Linkage
 
     @property
     def name(self) -> str:
@@ -38,6 +39,14 @@ class Library(msgspec.Struct, frozen=True, omit_defaults=True, dict=True):
     def is_private(self) -> bool:
         """Whether no other package can be expected to link to it."""
         return self.is_module or names.is_renamed(self.name) or "/.dylibs/" in self.paths[0]
+
+    @property
+    def is_internal(self) -> bool:
+        """Whether it lies in a private package, or is a plug-in in a folder of its own."""
+        path = self.paths[0]
+        if path.startswith("/"):
+            return self.soname is None and path.count("/") > 2 and not path.endswith(".dll")
+        return any(part.startswith("_") for part in path.split("/"))
 
     def defines(self, symbol: str, version: str | None) -> bool:
         """Whether glibc binds a reference to it. A definition without a version serves any."""
@@ -195,4 +204,5 @@ def _libraries(linked: Linked) -> Iterator[Library]:
                 tuple(linkage.reexported),
                 linkage.has_version_table,
                 is_module,
+                variables=None if linkage.variables is None else dict(linkage.variables),
             )

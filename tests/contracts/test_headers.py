@@ -1,0 +1,155 @@
+"""The headers contract, against what really happens when an old program gets a new library."""
+
+import os
+import random
+from pathlib import Path
+
+import pytest
+
+from abipin.channel.index import index_channel
+from abipin.checking.check import check
+from abipin.compat.diff import diff_refs
+from abipin.gates.run import GateOptions, gate
+from abipin.sources.refs import Selection
+from support import abipin_json
+from support.differential import BREAKS, HARMLESS, Pair
+from support.native import conda_package, defining, library, only_on_linux, program
+from support.packages import build_wheel
+
+pytestmark = only_on_linux
+
+SEED = int(os.environ.get("ABIPIN_TEST_SEED", "1"))
+SONAME = "libtoy.so.1"
+POINT = "struct point {{ {} }}; int toy_x(struct point *);\n"
+
+
+def release(channel, version, headers, source="int toy_x(void *p) { return 1; }"):
+    files = {f"include/{name}": text.encode() for name, text in headers.items()}
+    files[f"lib/{SONAME}"] = library(SONAME, source)
+    return str(conda_package(channel, "toy", version, files))
+
+
+def user(channel, pin="toy >=1.0,<2", **more):
+    linked = {SONAME: library(SONAME, defining("toy_x"))}
+    files = {"bin/user": program("int toy_x(); int main() { return toy_x(); }", libraries=linked)}
+    return str(conda_package(channel, "user", "1", files, [pin], **more))
+
+
+def found_by_diff(old, new):
+    return [each for each in diff_refs(old, new, Selection()).findings if each.severity != "info"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", [*BREAKS, *HARMLESS])
+def test_a_release_is_stopped_just_where_the_old_program_runs_differently(kind, tmp_path):
+    pair = Pair.generate(kind, random.Random(f"{SEED} {kind}"), tmp_path)
+    result = gate(pair.new, Selection(), GateOptions(baseline=pair.old))
+    [fit] = check(str(pair.user), [str(pair.new)], Selection(channels=(str(tmp_path),))).results
+    if kind in BREAKS:
+        assert pair.runs[0] != pair.runs[1]
+        assert result.exit_code == 1 and fit.breaks
+    else:
+        assert pair.runs[0] == pair.runs[1]
+        assert (result.exit_code, fit.verdict, fit.checked["headers"] > 0) == (0, "ok", True)
+
+
+@pytest.mark.slow
+def test_a_consumer_is_judged_by_what_it_reaches(tmp_path):
+    other = "struct other {{ {} }}; int toy_y(struct other *);\n"
+    texts = {
+        "1.0": POINT.format("int x;") + other.format("int a;"),
+        "1.1": POINT.format("int x;") + other.format("long a;"),
+        "1.2": POINT.format("int y, x;") + other.format("int a;"),
+    }
+    files = [release(tmp_path, version, {"toy.h": text}) for version, text in texts.items()]
+    recorded = user(tmp_path, host={"toy": "1.0"})
+    report = check(recorded, files, Selection())
+    assert [each.verdict for each in report.results] == ["ok", "ok", "risky"]
+    cause = report.results[2].findings[0].cause
+    assert "in point, reached through toy_x: size 4 bytes became size 8 bytes" in cause
+    assert report.range.conda == ">=1.0,<1.2a0"
+    assert [each.symbol for each in found_by_diff(*files[:2])] == ["other"]
+
+    index_channel(tmp_path)
+    audit = abipin_json("audit", "--provider", "toy", "--channel", tmp_path, expect=1)
+    assert "<1.2" in str(audit)
+
+    # With no record, it may have been built with any release that its pin admits.
+    [fit] = check(
+        user(tmp_path, build="1"), files[2:], Selection(channels=(str(tmp_path),))
+    ).results
+    assert fit.verdict == "unknown" and "if it was built with toy 1.0" in fit.findings[0].cause
+    [fit] = check(
+        user(tmp_path, "toy >=1.0,<1.2", build="2"), files[2:], Selection(channels=(str(tmp_path),))
+    ).results
+    assert fit.verdict == "risky"
+
+
+@pytest.mark.slow
+def test_a_header_that_does_not_parse_is_named_if_it_has_changed(tmp_path):
+    broken = "#include <absent.h>\n" + POINT.format("absent_t @;")
+    texts = [
+        (broken.replace("@", "x"), "1"),
+        (broken.replace("@", "x"), "2"),
+        (broken.replace("@", "x[2]"), "3"),
+    ]
+    files = [
+        release(tmp_path, f"1.{minor}", {"toy.h": text, "v.h": f"#define TOY_VERSION {number}\n"})
+        for minor, (text, number) in enumerate(texts)
+    ]
+    assert found_by_diff(files[0], files[1]) == []
+    [doubt] = found_by_diff(files[0], files[2])
+    assert (doubt.rule, doubt.module) == ("unknown", "include/toy.h") and "absent.h" in doubt.cause
+    report = check(user(tmp_path, host={"toy": "1.0"}), files, Selection())
+    assert [each.verdict for each in report.results] == ["ok", "ok", "unknown"]
+
+
+@pytest.mark.slow
+def test_headers_make_a_symbol_of_a_private_folder_public(tmp_path):
+    def wheel(version, function):
+        files = {f"toy/_libs/{SONAME}": library(SONAME, defining(function))}
+        files["toy/include/toy.h"] = f"int {function}(void);\n"
+        return str(build_wheel(tmp_path, "toy", version, files))
+
+    [lost] = found_by_diff(wheel("1.0", "toy_x"), wheel("1.1", "toy_y"))
+    assert (lost.rule, lost.symbol, lost.blocks) == ("symbol-missing", "toy_x", True)
+
+
+def test_without_the_front_end_only_headers_that_differ_are_unknown(offline, tmp_path):
+    same, other = POINT.format("int x;"), POINT.format("long x;")
+    texts = {"1.0": same, "1.1": same.replace("\n", " // a comment\n"), "1.2": other}
+    files = [release(tmp_path, version, {"toy.h": text}) for version, text in texts.items()]
+    assert found_by_diff(files[0], files[1]) == []
+    assert [each.rule for each in found_by_diff(files[0], files[2])] == ["unknown"]
+    report = check(user(tmp_path, host={"toy": "1.0"}), files, Selection())
+    assert [each.verdict for each in report.results] == ["ok", "ok", "unknown"]
+
+
+@pytest.mark.parametrize(
+    ("new", "rule"),
+    [("long toy_x[2];", "layout-changed"), ("__thread long toy_x;", "layout-changed"),
+     (defining("toy_x"), "signature-changed")],
+)  # fmt: skip
+def test_a_symbol_of_another_size_or_kind_needs_no_header(offline, tmp_path, new, rule):
+    files = release(tmp_path, "1.0", {}, "long toy_x;"), release(tmp_path, "1.1", {}, new)
+    assert [(each.rule, each.blocks) for each in found_by_diff(*files)] == [(rule, True)]
+
+
+def test_the_gate_stops_a_library_with_an_undefined_symbol(offline, tmp_path):
+    source = "int helper(void); int toy_x(void) { return helper(); }"
+    old, new = (Path(release(tmp_path, *each)) for each in [("1.0", {}), ("1.1", {}, source)])
+    result = gate(new, Selection(), GateOptions(baseline=old))
+    assert [(e.rule, e.symbol) for e in result.findings if e.blocks] == [
+        ("symbol-missing", "helper")
+    ]
+
+
+@pytest.mark.slow
+def test_headers_are_found_in_the_development_package_that_the_consumer_records(tmp_path):
+    for version, fields in {"1.0": "int x;", "1.1": "long x;"}.items():
+        newest = release(tmp_path, version, {})
+        files = {"include/toy.h": POINT.format(fields).encode()}
+        conda_package(tmp_path, "toy-devel", version, files, [f"toy {version} 0"])
+    consumer = user(tmp_path, host={"toy": "1.0", "toy-devel": "1.0"})
+    [fit] = check(consumer, [newest], Selection()).results
+    assert (fit.verdict, fit.findings[0].symbol) == ("risky", "point")
