@@ -10,11 +10,12 @@ from abipin.channel.index import index_channel
 from abipin.checking.check import check
 from abipin.compat.diff import diff_refs
 from abipin.gates.run import GateOptions, gate
+from abipin.packages import archives
 from abipin.sources.refs import Selection
-from support import abipin_json
+from support import abipin, abipin_json
 from support.differential import BREAKS, HARMLESS, Pair
-from support.native import conda_package, defining, library, only_on_linux, program
-from support.packages import build_wheel
+from support.native import conda_package, defining, install, library, only_on_linux, program
+from support.packages import build_wheel, empty_environment
 
 pytestmark = only_on_linux
 
@@ -69,6 +70,10 @@ def test_a_consumer_is_judged_by_what_it_reaches(tmp_path):
     assert "in point, reached through toy_x: size 4 bytes became size 8 bytes" in cause
     assert report.range.conda == ">=1.0,<1.2a0"
     assert [each.symbol for each in found_by_diff(*files[:2])] == ["other"]
+
+    tight = user(tmp_path / "tight", "toy >=1.0,<1.1", host={"toy": "1.0"})
+    report = check(tight, files[:2], Selection())
+    assert (report.range.conda, report.findings[0].rule) == (">=1.0,<1.2a0", "pin-too-tight")
 
     index_channel(tmp_path)
     audit = abipin_json("audit", "--provider", "toy", "--channel", tmp_path, expect=1)
@@ -153,3 +158,31 @@ def test_headers_are_found_in_the_development_package_that_the_consumer_records(
     consumer = user(tmp_path, host={"toy": "1.0", "toy-devel": "1.0"})
     [fit] = check(consumer, [newest], Selection()).results
     assert (fit.verdict, fit.findings[0].symbol) == ("risky", "point")
+
+
+@pytest.mark.slow
+def test_a_header_behind_a_pxd_file_is_compared(tmp_path):
+    def wheel(version, fields):
+        files = {"toy/__init__.py": "", "toy/point.h": POINT.format(fields)}
+        files["toy/api.pxd"] = 'cdef extern from "toy/point.h":\n    struct point\n'
+        return str(build_wheel(tmp_path, "toy", version, files))
+
+    [change] = found_by_diff(wheel("1.0", "int x, y;"), wheel("1.1", "int y, x;"))
+    assert (change.rule, change.symbol, change.blocks) == ("layout-changed", "point", True)
+
+
+@pytest.mark.slow
+def test_doctor_compares_headers_where_a_pin_is_not_met(tmp_path):
+    channel, prefix = tmp_path / "channel", empty_environment(tmp_path / "env")
+    for version, fields in {"1.0": "int x;", "1.1": "long x;"}.items():
+        newest = Path(release(channel, version, {"toy.h": POINT.format(fields)}))
+    consumer = Path(user(tmp_path / "own", "toy >=1.0,<1.1", host={"toy": "1.0"}))
+    index_channel(channel)
+
+    def files(package):
+        members = archives.members(package)
+        return {each.name: each.read() for each in members if not each.name.startswith("info/")}
+
+    install(prefix, "toy", "1.1", files(newest), channel=channel)
+    install(prefix, "user", "1", files(consumer), ["toy >=1.0,<1.1"], url=consumer.as_uri())
+    assert "layout-changed in point" in abipin("doctor", prefix, expect=1).stdout

@@ -39,6 +39,11 @@ def test_a_range_has_holes_and_ends_with_its_line():
     assert fitting.pep440 == ">=12.6.0,<13,!=12.6.1"
 
 
+def test_a_range_ends_where_the_next_release_differs_from_the_last_that_fits():
+    assert fitting_range([("2.11.3", "ok"), ("2.13.2", "fails")]).conda == ">=2.11.3,<2.12.0a0"
+    assert fitting_range([("3.14.6", "ok"), ("3.14.8", "risky")]).conda == ">=3.14.6,<3.14.7a0"
+
+
 @settings(derandomize=True, deadline=None, database=None)
 @given(st.dictionaries(st.sampled_from(VERSIONS), st.sampled_from(["ok", "risky", "unknown"])))
 def test_both_spellings_of_a_range_admit_exactly_the_ok_releases(verdicts):

@@ -20,7 +20,7 @@ from abipin.compat.attribution.witnesses import Nearness, witnesses
 from abipin.compat.declarations import Declarations
 from abipin.compat.judge import Consumer, Fit, judge, unreadable
 from abipin.compat.release_reader import ReleaseReader, SnapshotRequest
-from abipin.compat.symbol_types import SymbolTypes
+from abipin.compat.symbol_types import SymbolTypes, doubted_unless_compared
 from abipin.compat.type_changes import type_changes
 from abipin.contracts import capable, modules_to_import, only_loads
 from abipin.contracts.capabilities import ComparesTypes, ImportsProvider, Reach
@@ -237,8 +237,8 @@ class _Case:
         policy, is_admitted = self._run.policy, self._catalog.admits(self._pins, fit.release)
         # Among installed packages, a pin that is not met is reason enough to look.
         if policy.compares_types or (policy.is_attributed and not is_admitted):
-            return self._symbol_types.applied(candidate, fit)
-        return fit
+            fit = self._symbol_types.applied(candidate, fit)
+        return fit if is_admitted else doubted_unless_compared(fit)
 
     @cached_property
     def _symbol_types(self) -> SymbolTypes:

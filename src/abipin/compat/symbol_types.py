@@ -126,6 +126,18 @@ class SymbolTypes:
                 yield found
 
 
+def doubted_unless_compared(fit: Fit) -> Fit:
+    """The fit with a release that the pin shuts out. That it loads is no reason to let it in."""
+    declaring = (each for each in capable(DescribesSymbols) if each.declares_types)
+    if fit.verdict != "ok" or any(fit.checked.get(each.name) for each in declaring):
+        return fit
+    if not any(each.rule in (NOT_COMPARED, NOT_CHECKED) for each in fit.findings):
+        cause = "no header shows its types, so it is left out of the range"
+        note = Finding(NOT_COMPARED, "info", None, cause=cause, fix="test the pair")
+        fit = fit.with_findings([*fit.findings, note])
+    return replace(fit, is_doubted=True)
+
+
 def _concluded(since: dict[Candidate, list[Finding]]) -> Sequence[Finding]:
     """Risky if there is a change since every origin, and unknown if since only some."""
     changed = {

@@ -30,7 +30,7 @@ def pin_findings(found: Assessment, fitting: VersionRange | None) -> Iterator[Fi
     if only_loads(found.taken):  # so a floor is never called too high
         floor = min(found.pins.samples(shut_out), default=None)
         shut_out = [each for each in shut_out if floor and each > floor]
-        fix = "widen it only if its tests pass with them, since to load is not to work"
+        fix = "widen it only if its tests pass with them, since only their types were compared"
     # Names alone are no reason to widen.
     if shut_out and (found.taken.compiled.needs or not found.taken.needs):
         names = ", ".join(found.fits[each].version for each in shut_out)

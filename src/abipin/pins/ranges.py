@@ -1,6 +1,7 @@
 """The range of releases that a consumer fits. Every command takes its range from here."""
 
 from collections.abc import Collection, Iterable
+from itertools import zip_longest
 
 from packaging.version import Version
 
@@ -8,7 +9,8 @@ from abipin.compat.assessment import Assessment
 from abipin.compat.judge import Fit
 from abipin.config.model import Project
 from abipin.config.promises import end_of_series
-from abipin.versions import VersionRange, major_of, release_version
+from abipin.contracts import only_loads
+from abipin.versions import VersionRange, in_epoch, major_of, release_version
 
 
 def fitting_range(found: Assessment) -> VersionRange | None:
@@ -22,7 +24,14 @@ def fitting_range(found: Assessment) -> VersionRange | None:
         for fit in found.results
         if major_of(fit.release) in majors and (project.is_split(fit.release) or not needs_split)
     )
-    return range_of(project, fits, found.declared)
+    fitting = range_of(project, fits, found.declared)
+    if fitting and only_loads(found.taken):
+        # No promise speaks for the releases to come, so only its own pin can.
+        newest = max(version for version in found.fits if version in fitting)
+        steps = (_after(newest, place) for place in reversed(range(len(newest.release))))
+        if cap := next((each for each in steps if not found.catalog.admits(pins, each)), None):
+            return fitting.capped(cap)
+    return fitting
 
 
 def range_of(
@@ -30,9 +39,11 @@ def range_of(
 ) -> VersionRange | None:
     """The range that holds every `ok` release and no other that was judged; None if it is empty.
 
-    It starts at the oldest release that fits. After the newest, it ends at the next release that
-    was judged, the next `declared` break, or the end of the line. A release that is listed as
-    broken is a hole. An `ok` for which nothing was compared counts only if a break is declared.
+    It starts at the oldest release that fits. After the newest, it ends where the next release
+    that was judged differs, at the next `declared` break, or with the line.
+
+    A release that is listed as broken is a hole. An `ok` for which nothing was compared counts
+    only if a break is declared.
     """
     is_ok: dict[Version, bool] = {}
     for fit in fits:
@@ -41,10 +52,37 @@ def range_of(
             is_ok[version] = is_ok.get(version, True) and fit.verdict == "ok" and not fit.is_doubted
     if not (good := [version for version in is_ok if is_ok[version]]):
         return None
-    widest = VersionRange.around(good, is_ok.keys() - good, declared)
+    widest = range_around(good, is_ok.keys() - good, declared)
     span = VersionRange(min(good), widest.cap).capped(end_of_series(project, max(good)))
     broken = (each for line in project.lines.values() for each in line.broken if each in span)
     return VersionRange(span.floor, span.cap, tuple(sorted({*widest.holes, *broken})))
+
+
+def range_around(
+    fitting: Collection[Version], breaking: Collection[Version], declared: Collection[Version]
+) -> VersionRange:
+    """As `VersionRange.around`, but it leaves no room for releases just before one that breaks."""
+    widest = VersionRange.around(fitting, breaking, declared)
+    if widest.cap is None or widest.cap in declared:
+        return widest
+    return widest.capped(_end_between(max(fitting), widest.cap))
+
+
+def _end_between(fitting: Version, breaking: Version) -> Version:
+    """Where a range ends that admits nothing unseen: 2.12, if 2.11.3 fits and 2.13.2 does not."""
+    pairs = zip_longest(fitting.release, breaking.release, fillvalue=0)
+    place = next((index for index, (ours, theirs) in enumerate(pairs) if ours != theirs), None)
+    if place is None or fitting.epoch != breaking.epoch:
+        return breaking
+    end = _after(fitting, place, len(breaking.release))
+    return end if end < breaking else breaking
+
+
+def _after(version: Version, place: int, length: int = 0) -> Version:
+    """The first version that has a higher number at `place`."""
+    numbers = (*version.release, *[0] * place)
+    zeros = [0] * (max(length, len(version.release)) - place - 1)
+    return in_epoch(version.epoch, (*numbers[:place], numbers[place] + 1, *zeros))
 
 
 def packages_to_pin(found: Assessment, limits: VersionRange) -> tuple[str, ...]:

@@ -34,7 +34,7 @@ def test_one_release_is_enough_where_the_recorded_one_can_be_fetched(kiln, tmp_p
     lacking = alone(kiln.packages["1.4", "0"], tmp_path / "alone")
     [fit] = abipin.check(kiln.package, lacking, channels=kiln.channel).results
     assert [(each.rule, each.symbol) for each in fit.findings] == [("symbol-missing", "kiln_cool")]
-    assert fit.checked == {"cython": 0, "native": 3, "numpy": 0}
+    assert {name: count for name, count in fit.checked.items() if count} == {"native": 3}
 
 
 def test_with_no_witness_a_symbol_that_may_be_the_providers_is_unknown(kiln, tmp_path):

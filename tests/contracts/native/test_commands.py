@@ -52,12 +52,12 @@ def test_with_only_cython_nothing_is_compared_and_nothing_advised(kiln):
     assert "did you mean 'native'" in error_line("needs", exact, "--contract", "nativ")
 
 
-def test_a_floor_is_never_called_too_high_and_a_cap_only_with_a_caveat(kiln):
+def test_that_it_loads_is_no_reason_to_widen_a_pin(kiln):
     pinned = kiln.add("pinned", kiln.potter, "kiln >=1.1,<1.2")
     against = ("--against", "conda:kiln<1.4", "--channel", kiln.channel)
-    [advice] = abipin_json("check", pinned, *against, expect=0)["findings"]
-    assert advice["rule"] == "pin-too-tight" and advice["cause"].endswith(": 1.2, 1.3")
-    assert "to load is not to work" in advice["fix"]
+    report = abipin_json("check", pinned, *against, expect=0)
+    assert (report["range"]["conda"], report["findings"]) == (">=1.1,<1.2a0", [])
+    assert rules(report["results"][-1]["findings"]) == [("not-compared", None)]
 
 
 def test_diff_says_whether_the_old_run_exports_were_a_broken_promise(kiln):

@@ -15,6 +15,7 @@ class Headers(DescribesSymbols[HeaderFiles]):
     """A binary shows nothing of its headers, so this judges the symbols that the loader binds."""
 
     name = "headers"
+    version = 2
     offer_type = HeaderFiles
     is_in_outline = False
     declares_types = True

@@ -1,8 +1,9 @@
 """The headers that a provider ships with its libraries."""
 
 import hashlib
+import posixpath
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 
 import msgspec
@@ -10,11 +11,16 @@ import msgspec
 from abipin.contracts.base import read_linked
 from abipin.contracts.native.offer import Library, libraries_of
 from abipin.packages import archives
+from abipin.packages.build_record import host_of
 from abipin.packages.installed import InstalledPackage
+from abipin.packages.modules import is_private
 from abipin.packages.package import Artifact, LocalPackage
 
 _ENDINGS = r"\.(h|hh|hpp|hxx|h\+\+)"
 HEADER = re.compile(rf"{_ENDINGS}$")
+INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*[<"]([^>"\n]+)[>"]', re.M)
+_EXTERN = re.compile(r"""^\s*cdef\s+extern\s+from\s+["']<?([^"'>]+)""", re.M)
+_AFFIXES = re.compile(r"^lib|-(cpp|devel|headers)$")
 # What headers may include besides each other.
 _FRAGMENT = re.compile(r"(^|/)include/(.*/)?([^./]+|[^/]+\.(inc|inl|ipp|tcc|tpp|txx|def|cuh))$")
 _NOT_SHIPPED_FOR_USE = re.compile(r"^/(info|share)/|(^|/)(tests?|examples?)/(?!.*include/)")
@@ -29,6 +35,7 @@ class HeaderFiles(msgspec.Struct, frozen=True, omit_defaults=True, dict=True):
     platform: str = ""
     # The exports that only a header can show to be needed: weak ones, and an internal library's.
     unpromised: tuple[str, ...] = ()
+    borrowed: dict[str, str] = {}  # the version of each conda package whose headers they include
 
     @cached_property
     def digest(self) -> str:
@@ -37,18 +44,14 @@ class HeaderFiles(msgspec.Struct, frozen=True, omit_defaults=True, dict=True):
 
 
 def header_files(packages: Sequence[LocalPackage]) -> HeaderFiles:
-    """The headers of packages that are installed together; none if they have no public library."""
-    texts = {
-        path.removeprefix("/"): _without_comments(data)
-        for package in packages
-        for path, data in _files(package)
-    }
+    """The headers of packages that are installed together; none if they describe no binary."""
+    texts = header_texts(packages)
     if not any(map(HEADER.search, texts)):
         return HeaderFiles()
     libraries = libraries_of(list(map(read_linked, packages)), ())
     public = [each for each in libraries if not each.is_private]
     if not public:
-        return HeaderFiles()
+        return HeaderFiles(_behind_pxd_files(packages[0], texts), platform=packages[0].platform)
     weak = {name for each in public for name in each.weak_functions}
     promised = _exports(each for each in public if not each.is_internal) - weak
     exports = _exports(public)
@@ -57,7 +60,42 @@ def header_files(packages: Sequence[LocalPackage]) -> HeaderFiles:
         tuple(sorted(exports)),
         packages[0].platform,
         unpromised=tuple(sorted(exports - promised)),
+        borrowed=_borrowed(packages[0], texts),
     )
+
+
+def header_texts(packages: Sequence[LocalPackage]) -> dict[str, str]:
+    """The headers of packages and what those may include, by path and without comments."""
+    files = (each for package in packages for each in _files(package))
+    return {path.removeprefix("/"): _without_comments(data) for path, data in files}
+
+
+def _behind_pxd_files(package: LocalPackage, texts: Mapping[str, str]) -> dict[str, str]:
+    """The headers that public .pxd files name by their path, and those that these include."""
+
+    def shipped(user: str, names: Iterable[str]) -> list[str]:
+        places = (e for n in names for e in (n, posixpath.join(posixpath.dirname(user), n)))
+        return [each for each in map(posixpath.normpath, places) if each in texts]
+
+    found: list[str] = []
+    for path, data in package.read_files(lambda path: path.endswith(".pxd")):
+        if not is_private(path.removesuffix("/__init__.pxd").replace("/", ".")):
+            found += shipped(path, _EXTERN.findall(data.decode(errors="replace")))
+    for path in found:  # which grows
+        found += [each for each in shipped(path, INCLUDE.findall(texts[path])) if each not in found]
+    return {path: texts[path] for path in sorted(found)}
+
+
+def _borrowed(package: LocalPackage, texts: Mapping[str, str]) -> dict[str, str]:
+    """Of the packages that it was built with, those that an `#include` is named after."""
+    host = host_of(package) if isinstance(package, Artifact) else None
+    names = (name for text in texts.values() for name in INCLUDE.findall(text) if "." in name)
+    words = {re.split(r"[./]", name)[0].lower() for name in names}
+    return {
+        name: each.version
+        for name, each in sorted((host or {}).items())
+        if each.version and name != package.name and _AFFIXES.sub("", name) in words
+    }
 
 
 def _exports(libraries: Iterable[Library]) -> set[str]:

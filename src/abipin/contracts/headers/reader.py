@@ -3,23 +3,26 @@
 import posixpath
 import re
 from collections import defaultdict
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import lru_cache
 from pathlib import Path
 
 import msgspec
 
 from abipin.cache import cache_get, cache_key, cache_put
-from abipin.contracts.headers.offer import HEADER, HeaderFiles
+from abipin.contracts.headers.offer import HEADER, INCLUDE, HeaderFiles, header_texts
 from abipin.contracts.types.model import Declared
 from abipin.errors import AbipinError
 from abipin.files import scratch_folder
+from abipin.packages.package import Artifact
 from abipin.process import run_foreign
+from abipin.sources.refs import PackageRef, Selection, list_files, nearest_file
+from abipin.sources.split_packages import parts_of
+from abipin.toolchain.conda import TOOL_CHANNEL
 from abipin.toolchain.front_end import CLANG_SPECS, front_end
 
 _VERSION = 3  # raise it when cached declarations are out of date
 _TIMEOUT = 600
-_INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*[<"]([^>"\n]+)[>"]', re.M)
 
 
 class Reading(msgspec.Struct, frozen=True):
@@ -50,11 +53,8 @@ def _read(files: HeaderFiles) -> Reading:
     tools = front_end(files.platform)
     with scratch_folder() as folder:
         root = folder.resolve() / "package"
-        for path, text in files.texts.items():
-            if not (root / path).resolve().is_relative_to(root):
-                raise AbipinError(f"the header {path} lies outside its package", "do not use it")
-            (root / path).parent.mkdir(parents=True, exist_ok=True)
-            (root / path).write_text(text, encoding="utf-8")
+        _write(root, files.texts)
+        _write(root.with_name("others"), header_texts(list(_third_packages(files))))
         includers, guessed = _includes(files.texts)
         headers = sorted(filter(HEADER.search, files.texts), key=lambda path: path.count("/"))
         job = {
@@ -66,6 +66,7 @@ def _read(files: HeaderFiles) -> Reading:
             "options": [
                 *tools.options,
                 *(f"-I{root / each}" for each in _include_folders(files.texts)),
+                f"-isystem{root.with_name('others') / 'include'}",
                 # After the standard headers, which a package's own time.h must not hide.
                 *(f"-idirafter{root / each}" for each in guessed),
             ],
@@ -75,6 +76,24 @@ def _read(files: HeaderFiles) -> Reading:
         done = run_foreign([tools.python, "-I", child, folder], timeout=_TIMEOUT)
         done.require("reading the headers")
         return msgspec.json.decode((folder / "read.json").read_bytes(), type=Reading)
+
+
+def _write(root: Path, texts: Mapping[str, str]) -> None:
+    for path, text in texts.items():
+        if not (root / path).resolve().is_relative_to(root):
+            raise AbipinError(f"the header {path} lies outside its package", "do not use it")
+        (root / path).parent.mkdir(parents=True, exist_ok=True)
+        (root / path).write_text(text, encoding="utf-8")
+
+
+def _third_packages(files: HeaderFiles) -> Iterator[Artifact]:
+    """The packages whose headers these include, with their parts, where conda-forge has them."""
+    selection = Selection(platform=files.platform, channels=(TOOL_CHANNEL,))
+    for name, version in files.borrowed.items():
+        ref = PackageRef("conda", name, version)
+        if file := nearest_file(list(filter(ref.admits, list_files(ref, selection))), selection):
+            yield file.fetch()
+            yield from (each for each in parts_of(file, selection) if isinstance(each, Artifact))
 
 
 def _include_folders(texts: Mapping[str, str]) -> list[str]:
@@ -88,7 +107,7 @@ def _includes(texts: Mapping[str, str]) -> tuple[dict[str, list[str]], list[str]
         by_name[posixpath.basename(path)].append(path)
     includers, folders = defaultdict(list), set()
     for path, text in texts.items():
-        for name in _INCLUDE.findall(text):
+        for name in INCLUDE.findall(text):
             bases = (posixpath.dirname(path), *roots)
             places = (posixpath.normpath(posixpath.join(each, name)) for each in bases)
             alike = (e for e in by_name[posixpath.basename(name)] if f"/{e}".endswith(f"/{name}"))
