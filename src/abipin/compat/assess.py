@@ -148,7 +148,7 @@ class _Case:
         """The releases still to be judged, by line: first the line that it was built against."""
         if not self._run.policy.only_admitted:
             return [self.versions]
-        if not self.taken.takes_any:
+        if not self.taken.compiled.takes_any:  # names tie it to no line
             # A broken release that nothing serves is no reason to patch every dependent.
             broken = filter(self._project.is_broken, self.versions)
             absent = {each for each in broken if not self._catalog.is_served(each, self._package)}
