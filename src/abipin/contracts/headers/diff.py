@@ -21,6 +21,13 @@ _OF_THE_RELEASE = re.compile(
     re.I,
 )
 _INTERNAL = re.compile(r"\b(details?|internal|impl)::")
+# The error of a header that is for another system, and so was compiled into no consumer here.
+_FOR_ANOTHER_SYSTEM = re.compile(
+    r"'(win(dows|base|sock2?|crypt|http)\.h|(CoreFoundation|Foundation|mach)/\S+)' file not found",
+    re.I,
+)
+# A limit is not passed to the library. It matters only as the length of a buffer.
+_LIMIT = re.compile(r"(?!.*(LEN|SIZE|NAME|PATH|BUF))(.*(MAX|MIN_|LIMIT))", re.I)
 _STRUCTOR = re.compile(r"([CD])[02](?=[EIB])")
 
 
@@ -122,6 +129,7 @@ class _Pair:
             path: error
             for path, error in (before.errors | after.errors).items()
             if path in old.texts and old.texts[path].split() != new.texts.get(path, "").split()
+            if not _FOR_ANOTHER_SYSTEM.search(error)
         }
 
     def roots(self, symbols: Iterable[str]) -> list[str]:
@@ -183,6 +191,7 @@ def _untraced(interface: Interface, roots: Iterable[str]) -> dict[str, str]:
         key: by_header[each.where][0]
         for key, each in interface.items()
         if each.kind in ("enum", "constant") and key not in mentioned and each.where in by_header
+        if not (each.kind == "constant" and _LIMIT.match(each.name))
     }
 
 
