@@ -74,15 +74,14 @@ def _end_between(fitting: Version, breaking: Version) -> Version:
     place = next((index for index, (ours, theirs) in enumerate(pairs) if ours != theirs), None)
     if place is None or fitting.epoch != breaking.epoch:
         return breaking
-    end = _after(fitting, place, len(breaking.release))
+    end = _after(fitting, place)
     return end if end < breaking else breaking
 
 
-def _after(version: Version, place: int, length: int = 0) -> Version:
+def _after(version: Version, place: int) -> Version:
     """The first version that has a higher number at `place`."""
     numbers = (*version.release, *[0] * place)
-    zeros = [0] * (max(length, len(version.release)) - place - 1)
-    return in_epoch(version.epoch, (*numbers[:place], numbers[place] + 1, *zeros))
+    return in_epoch(version.epoch, (*numbers[:place], numbers[place] + 1))
 
 
 def packages_to_pin(found: Assessment, limits: VersionRange) -> tuple[str, ...]:
