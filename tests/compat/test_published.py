@@ -128,8 +128,11 @@ def test_recorded_pairs_of_the_other_contracts(name, consumer):
     pairs = json.loads(shared(f"truth/{name}-pairs.json").read_text())
     chosen = [pair for pair in pairs if re.match(consumer, pair["consumer"])]
     assert len(chosen) > 5
+    project = load_project()
+    if name == "wheel":  # librmm's headers need the CUDA toolkit's, and what is recorded is a load
+        project = dataclasses.replace(project, contracts=("cython", "native", "numpy"))
     for pair in chosen:
-        selection = Selection(pair.get("python"), project=load_project())
+        selection = Selection(pair.get("python"), project=project)
         (result,) = check(pair["consumer"], [pair["provider"]], selection).results
         assert result.verdict == pair["verdict"], pair
 

@@ -65,6 +65,10 @@ BREAKS = {
     ),
 }  # fmt: skip
 HARMLESS = {
+    "struct renamed": (
+        "gcc", "struct S@ { $PAD int a, b; };\n#define S S@\nint f(struct S *);", _SUBTRACTS,
+        _PASSES, "1", "2",
+    ),
     "field renamed": (*_STRUCT, "int a, b, c;", "int a, b, d;"),
     "enum member added before a count": (*_ENUM, "A, B, E_COUNT", "A, B, C, E_COUNT"),
     "plain method added": (*_CLASS, "", "int h() { return -1; }"),

@@ -81,7 +81,8 @@ def _end_between(fitting: Version, breaking: Version) -> Version:
 def _after(version: Version, place: int) -> Version:
     """The first version that has a higher number at `place`."""
     numbers = (*version.release, *[0] * place)
-    return in_epoch(version.epoch, (*numbers[:place], numbers[place] + 1))
+    zeros = [0] * (len(version.release) - place - 1) if place else []
+    return in_epoch(version.epoch, (*numbers[:place], numbers[place] + 1, *zeros))
 
 
 def packages_to_pin(found: Assessment, limits: VersionRange) -> tuple[str, ...]:

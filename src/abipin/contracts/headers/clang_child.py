@@ -16,7 +16,7 @@ Json = dict[str, Any]
 
 _SKIP_BODIES, _KEEP_GOING, _WITH_MACROS = 0x40, 0x200, 0x01
 _ERROR = 3
-_MAX_READ_ALONE = 24
+_MAX_READ_ALONE = 8
 _LANGUAGES = {
     "c++": ("-xc++", "-std=gnu++17", "-Drestrict=__restrict"),
     "c++20": ("-xc++", "-std=gnu++20"),

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterable, Iterator
 
 from abipin.contracts.headers.offer import HeaderFiles
 from abipin.contracts.headers.reader import read_headers
+from abipin.contracts.headers.renames import under_old_names
 from abipin.contracts.native.fit import SYMBOL_MISSING
 from abipin.contracts.types.compare import Change, changes
 from abipin.contracts.types.model import Declared, Interface, reachable
@@ -123,7 +124,7 @@ class _Pair:
         before, after = read_headers(old), read_headers(new)
         self._files = old, new
         self.old: Interface = before.declared
-        self.new: Interface = _renamed_enums(before.declared, after.declared) | after.declared
+        self.new: Interface = under_old_names(before.declared, after.declared)
         # One that has the same text in both releases hides no change, and nor does a new one.
         self.unparsed = {
             path: error
@@ -169,13 +170,6 @@ class _Pair:
         if hidden := sorted(key for key in gone if "<" not in key):  # a template speaks for those
             cause = f"the layout of {some_of(hidden)} is no longer shown, and may have changed"
             yield unknown(self.old[hidden[0]].where, cause, "test the pair")
-
-
-def _renamed_enums(old: Interface, new: Interface) -> dict[str, Declared]:
-    """The new enums under their old keys, where only a shared member shows which is which."""
-    homes = {name: each for key, each in new.items() if key not in old for name in each.values}
-    lost = ((key, each) for key, each in old.items() if key not in new)
-    return {key: homes[name] for key, each in lost for name in each.values if name in homes}
 
 
 def _untraced(interface: Interface, roots: Iterable[str]) -> dict[str, str]:

@@ -21,7 +21,7 @@ from abipin.sources.split_packages import parts_of
 from abipin.toolchain.conda import TOOL_CHANNEL
 from abipin.toolchain.front_end import CLANG_SPECS, front_end
 
-_VERSION = 3  # raise it when cached declarations are out of date
+_VERSION = 4  # raise it when cached declarations are out of date
 _TIMEOUT = 600
 
 
