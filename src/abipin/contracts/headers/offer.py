@@ -1,0 +1,131 @@
+"""The headers that a provider ships with its libraries."""
+
+import hashlib
+import posixpath
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
+
+import msgspec
+
+from abipin.contracts.base import read_linked
+from abipin.contracts.native.offer import Library, libraries_of
+from abipin.packages import archives
+from abipin.packages.build_record import host_of
+from abipin.packages.installed import InstalledPackage
+from abipin.packages.modules import is_private
+from abipin.packages.package import Artifact, LocalPackage
+
+_ENDINGS = r"\.(h|hh|hpp|hxx|h\+\+)"
+HEADER = re.compile(rf"{_ENDINGS}$")
+INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*[<"]([^>"\n]+)[>"]', re.M)
+_EXTERN = re.compile(r"""^\s*cdef\s+extern\s+from\s+["']<?([^"'>]+)""", re.M)
+_AFFIXES = re.compile(r"^lib|-(cpp|devel|headers)$")
+# What headers may include besides each other.
+_FRAGMENT = re.compile(r"(^|/)include/(.*/)?([^./]+|[^/]+\.(inc|inl|ipp|tcc|tpp|txx|def|cuh))$")
+_NOT_SHIPPED_FOR_USE = re.compile(r"^/(info|share)/|(^|/)(tests?|examples?)/(?!.*include/)")
+_COMMENT_OR_STRING = re.compile(r'("(?:\\.|[^"\\\n])*")|//[^\n]*|/\*.*?\*/', re.S)
+
+
+class HeaderFiles(msgspec.Struct, frozen=True, omit_defaults=True, dict=True):
+    """Headers as text, so that one front end reads both of two releases, and only if need be."""
+
+    texts: dict[str, str] = {}  # by path, without comments
+    exports: tuple[str, ...] = ()  # of the public libraries
+    platform: str = ""
+    # The exports that only a header can show to be needed: weak ones, and an internal library's.
+    unpromised: tuple[str, ...] = ()
+    borrowed: dict[str, str] = {}  # the version of each conda package whose headers they include
+
+    @cached_property
+    def digest(self) -> str:
+        """What identifies all that the front end is given."""
+        return hashlib.sha256(msgspec.msgpack.encode(self)).hexdigest()
+
+
+def header_files(packages: Sequence[LocalPackage]) -> HeaderFiles:
+    """The headers of packages that are installed together; none if they describe no binary."""
+    texts = header_texts(packages)
+    if not any(map(HEADER.search, texts)):
+        return HeaderFiles()
+    libraries = libraries_of(list(map(read_linked, packages)), ())
+    public = [each for each in libraries if not each.is_private]
+    if not public:
+        return HeaderFiles(_behind_pxd_files(packages[0], texts), platform=packages[0].platform)
+    weak = {name for each in public for name in each.weak_functions}
+    promised = _exports(each for each in public if not each.is_internal) - weak
+    exports = _exports(public)
+    return HeaderFiles(
+        dict(sorted(texts.items())),
+        tuple(sorted(exports)),
+        packages[0].platform,
+        unpromised=tuple(sorted(exports - promised)),
+        borrowed=_borrowed(packages[0], texts),
+    )
+
+
+def header_texts(packages: Sequence[LocalPackage]) -> dict[str, str]:
+    """The headers of packages and what those may include, by path and without comments."""
+    files = (each for package in packages for each in _files(package))
+    return {path.removeprefix("/"): _without_comments(data) for path, data in files}
+
+
+def _behind_pxd_files(package: LocalPackage, texts: Mapping[str, str]) -> dict[str, str]:
+    """The headers that public .pxd files name by their path, and those that these include."""
+
+    def shipped(user: str, names: Iterable[str]) -> list[str]:
+        places = (e for n in names for e in (n, posixpath.join(posixpath.dirname(user), n)))
+        return [each for each in map(posixpath.normpath, places) if each in texts]
+
+    found: list[str] = []
+    for path, data in package.read_files(lambda path: path.endswith(".pxd")):
+        if not is_private(path.removesuffix("/__init__.pxd").replace("/", ".")):
+            found += shipped(path, _EXTERN.findall(data.decode(errors="replace")))
+    for path in found:  # which grows
+        found += [each for each in shipped(path, INCLUDE.findall(texts[path])) if each not in found]
+    return {path: texts[path] for path in sorted(found)}
+
+
+def _borrowed(package: LocalPackage, texts: Mapping[str, str]) -> dict[str, str]:
+    """Of the packages that it was built with, those that an `#include` is named after."""
+    host = host_of(package) if isinstance(package, Artifact) else None
+    names = (name for text in texts.values() for name in INCLUDE.findall(text) if "." in name)
+    words = {re.split(r"[./]", name)[0].lower() for name in names}
+    return {
+        name: each.version
+        for name, each in sorted((host or {}).items())
+        if each.version and name != package.name and _AFFIXES.sub("", name) in words
+    }
+
+
+def _exports(libraries: Iterable[Library]) -> set[str]:
+    return {name for each in libraries for names in each.exports.values() for name in names}
+
+
+def _is_wanted(path: str) -> bool:
+    is_source = HEADER.search(path) or _FRAGMENT.search(path)
+    return bool(is_source) and not _NOT_SHIPPED_FOR_USE.search(path)
+
+
+def _files(package: LocalPackage) -> Iterator[tuple[str, bytes]]:
+    if isinstance(package, InstalledPackage):
+        for path in filter(_is_wanted, (*package.site_files, *package.other_files)):
+            if package.place_of(path).is_file():
+                yield path, package.place_of(path).read_bytes()
+    elif isinstance(package, Artifact) and _may_have_headers(package):
+        for member in archives.members(package.path):
+            if _is_wanted(member.path):
+                # The folder for a wheel's data has the version in its name.
+                yield re.sub(r"^/[^/]+\.data/", "/", member.path), member.read()
+
+
+def _may_have_headers(package: Artifact) -> bool:
+    """Asks a conda package's list of files, which spares unpacking it."""
+    listed = package.kind == "conda" and archives.read_info(package.path, "info/paths.json")
+    return not listed or bool(re.search(f'{_ENDINGS}"'.encode(), listed))
+
+
+def _without_comments(data: bytes) -> str:
+    text = data.decode("utf-8-sig", errors="replace").replace("\r\n", "\n")
+    text = _COMMENT_OR_STRING.sub(lambda found: found[1] or " ", text)
+    return "".join(f"{line.rstrip()}\n" for line in text.split("\n"))
