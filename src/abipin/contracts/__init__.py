@@ -10,14 +10,16 @@ from typing import Any, TypeVar
 from abipin.contracts.base import Contract
 from abipin.contracts.capabilities import ImportsProvider, LinksLibraries
 from abipin.contracts.cython import Cython
+from abipin.contracts.headers import Headers
 from abipin.contracts.native import Native
 from abipin.contracts.needs import Needs
 from abipin.contracts.numpy import Numpy
+from abipin.contracts.python import Python
 from abipin.errors import AbipinError
 from abipin.packages.snapshot import Snapshot
 from abipin.text import suggest
 
-CONTRACTS: list[Contract[Any]] = [Cython(), Native(), Numpy()]
+CONTRACTS: list[Contract[Any]] = [Cython(), Native(), Headers(), Numpy(), Python()]
 
 C = TypeVar("C", bound=Contract[Any])
 

@@ -12,7 +12,7 @@ from abipin.config.promises import require_reasons
 from abipin.contracts import has_binaries
 from abipin.errors import AbipinError
 from abipin.findings import Finding, exit_code, unknown
-from abipin.gates import acceptance, comparison, cycles, imports, interop, sonames
+from abipin.gates import acceptance, comparison, cycles, imports, interop, libraries, sonames
 from abipin.gates.acceptance import declarations_of
 from abipin.gates.advice import advise
 from abipin.gates.candidate import GateInput
@@ -29,7 +29,7 @@ from abipin.versions import parse_version
 
 # The gates that need no baseline. To add one, write its file and list it here.
 GATES: dict[str, Callable[[GateInput], Iterable[Finding]]] = {
-    gate.RULE: gate.check for gate in (imports, cycles, sonames, interop)
+    gate.RULE: gate.check for gate in (imports, cycles, libraries, sonames, interop)
 }
 
 

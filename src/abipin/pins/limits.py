@@ -19,7 +19,7 @@ from abipin.packages.build_record import built_against
 from abipin.packages.package import Package
 from abipin.packages.requirements import Pins
 from abipin.pins.edits import Edit, edited, entry_edits, in_order, like
-from abipin.pins.ranges import fitting_range, packages_to_pin
+from abipin.pins.ranges import fitting_range, packages_to_pin, range_around
 from abipin.platforms import file_key
 from abipin.sources.catalog import Catalog
 from abipin.specs import name_of
@@ -154,7 +154,7 @@ def _limits(change: PinChange, found: Assessment) -> VersionRange | None:
         set(map(project.line_name_or_none, fitting)),
     )
     declared = [each for each in found.declared if project.line_name_or_none(each) in lines]
-    limits = VersionRange.around(fitting, [each for each in admitted if each not in kept], declared)
+    limits = range_around(fitting, [each for each in admitted if each not in kept], declared)
     line = project.line_name_or_none(max(fitting))
     # Without the binary, a build on a line that has a boundary is kept on its own side of it.
     is_due = change.evidence != "binary" and line and boundaries(project, line)
