@@ -15,7 +15,7 @@ from abipin.compat.diff import Diff, diff_refs
 from abipin.compat.judge import Fit
 from abipin.compat.needs import open_consumer, read_needs
 from abipin.config.load import load_project
-from abipin.contracts import contract_named
+from abipin.contracts import named_contracts
 from abipin.contracts.needs import Need, Needs
 from abipin.errors import AbipinError
 from abipin.findings import Finding
@@ -101,7 +101,6 @@ def _selection(choices: Choices) -> Selection:
         raise TypeError('python is a string, such as "3.10"')
     project = load_project(Path(choices["project"]) if "project" in choices else None)
     if "contracts" in choices:
-        names = (contract_named(name).name for name in _texts(choices["contracts"]))
-        project = replace(project, contracts=tuple(names))
+        project = replace(project, contracts=named_contracts(_texts(choices["contracts"])))
     python, platform = choices.get("python"), choices.get("platform")
     return Selection.parse(project, python, platform, _texts(choices.get("channels", ())))

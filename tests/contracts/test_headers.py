@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from abipin import api
 from abipin.channel.index import index_channel
 from abipin.checking.check import check
 from abipin.compat.diff import diff_refs
@@ -66,6 +67,7 @@ def test_a_consumer_is_judged_by_what_it_reaches(tmp_path):
     recorded = user(tmp_path, host={"toy": "1.0"})
     report = check(recorded, files, Selection())
     assert [each.verdict for each in report.results] == ["ok", "ok", "risky"]
+    assert api.check(recorded, files[2], contracts="headers").results[0].verdict == "risky"
     cause = report.results[2].findings[0].cause
     assert "in point, reached through toy_x: size 4 bytes became size 8 bytes" in cause
     assert report.range.conda == ">=1.0,<1.2a0"

@@ -68,9 +68,9 @@ common_options = joined_options(json_option, project_option, offline_option)
 
 def _choose_contracts(context: click.Context, _: click.Parameter, names: tuple[str, ...]) -> None:
     if names:
-        from abipin.contracts import contract_named
+        from abipin.contracts import named_contracts
 
-        context.meta[_CONTRACTS] = tuple(contract_named(name).name for name in names)
+        context.meta[_CONTRACTS] = named_contracts(names)
 
 
 contract_option = click.option(

@@ -8,7 +8,7 @@ from collections.abc import Collection, Iterable, Iterator
 from typing import Any, TypeVar
 
 from abipin.contracts.base import Contract
-from abipin.contracts.capabilities import ImportsProvider, LinksLibraries
+from abipin.contracts.capabilities import DescribesSymbols, ImportsProvider, LinksLibraries
 from abipin.contracts.cython import Cython
 from abipin.contracts.headers import Headers
 from abipin.contracts.native import Native
@@ -30,6 +30,14 @@ def contract_named(name: str) -> Contract[Any]:
         if contract.name == name:
             return contract
     raise AbipinError(f"'{name}' is not a contract", suggest(name, (c.name for c in CONTRACTS)))
+
+
+def named_contracts(names: Iterable[str]) -> tuple[str, ...]:
+    """The contracts that a user's choice stands for. Types are reached through linked symbols."""
+    found = [contract_named(name) for name in names]
+    if any(isinstance(each, DescribesSymbols) for each in found):
+        found += capable(LinksLibraries)
+    return tuple(dict.fromkeys(each.name for each in found))
 
 
 def chosen(names: Collection[str] | None) -> list[Contract[Any]]:
