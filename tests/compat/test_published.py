@@ -60,6 +60,8 @@ def test_recorded_pairs(consumer):
 def test_cuda_core_is_judged_by_the_build_for_each_line(confirm):
     # 13.4.4 passes Cython's checks, and cuda.core refuses it for its version.
     expected = {"12.9.4": "fails", "12.9.11": "ok", "13.4.4": "unknown", "13.5.1": "ok"}
+    if confirm:  # which imports the package, and so meets the refusal
+        expected["13.4.4"] = "fails"
     against = [f"pypi:cuda-bindings=={version}" for version in expected]
     results = check(
         "pypi:cuda-core==1.3.1", against, Selection("3.11", project=load_project()), confirm=confirm

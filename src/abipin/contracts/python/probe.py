@@ -42,9 +42,17 @@ def error_of(module: str, symbol: str, is_attribute: bool) -> str:
     return ""
 
 
+def refuse_network(event: str, arguments: object) -> None:
+    """Refuse connections, for systems where the OS cannot take the network away."""
+    if event in ("socket.connect", "socket.getaddrinfo", "socket.gethostbyname", "socket.sendto"):
+        raise OSError("abipin allows no network during an import")
+
+
 def main() -> None:
     """Answer the questions in the file that the command line names, in the file after it."""
     warnings.simplefilter("ignore")
+    if hasattr(sys, "addaudithook"):
+        sys.addaudithook(refuse_network)
     with open(sys.argv[1]) as job, open(sys.argv[2], "w") as output:  # noqa: PTH123
         for dotted, module, symbol, is_attribute in json.load(job):
             try:
