@@ -10,6 +10,7 @@ from abipin import cli
 from abipin.channel.index import index_channel
 from abipin.packages.package import open_artifact
 from abipin.packages.tested_imports import tested_imports as imports_of_its_tests
+from support.cython import extension_module
 from support.packages import add_conda, build_wheel, distribution, empty_environment, write_files
 
 PURE = "py3-none-any"
@@ -129,6 +130,16 @@ COMMAND = {
     "room/_cli.py": "def main():\n from lamp import lost",
     "room-1.dist-info/entry_points.txt": "[console_scripts]\nroom = room._cli:main\n",
 }
+
+
+@pytest.mark.portable
+@pytest.mark.parametrize(("name", "verdict"), [("lit", "ok"), ("lost", "fails")])
+def test_compiled_code_may_put_a_name_into_its_package(offline, tmp_path, name, verdict):
+    files = extension_module(tmp_path, "lamp._fill", "import sys\nsys.modules['lamp'].lit = 1\n")
+    files["lamp/__init__.py"] = b"from . import _fill\nkept = 1"
+    release = build_wheel(tmp_path, "lamp", "2.0", files)
+    user = wheel(tmp_path, "room", "1", {"room/__init__.py": f"from lamp import {name}"}, ["lamp"])
+    assert run("check", user, "--against", release)["results"][0]["verdict"] == verdict
 
 
 def test_a_command_counts(checked):

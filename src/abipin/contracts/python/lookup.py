@@ -55,7 +55,9 @@ def is_shared(package: str, offer: Names) -> bool:
 
 
 def _of_the_unbound(holder: str, name: str, offer: Names, is_sure: bool) -> Presence:
-    if name in offer.patched or (holder in offer.modules and offer.patches_any) or not is_sure:
+    # Compiled code can put a name into any module, and leaves no trace of that in the source.
+    may_patch = offer.patches_any or any(each.is_opaque for each in offer.modules.values())
+    if name in offer.patched or (holder in offer.modules and may_patch) or not is_sure:
         return "open"
     # It may have moved into a package of its own.
     return "open" if is_named_after(f"{holder}.{name}", offer.requires) else "lost"
