@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
+from functools import partial
 
 from abipin.auditing.model import Survey
 from abipin.auditing.reading import Reading, known_reading, read_dependents
@@ -82,7 +83,9 @@ def survey(dependents: Sequence[Package], catalog: Catalog, workers: Workers) ->
     readings = read_dependents(project, dependents, workers)
     errors = {each: found for each, found in readings.items() if isinstance(found, AbipinError)}
     consumers = [
-        Consumer(each, r.needs, r.host) for each, r in readings.items() if isinstance(r, Reading)
+        Consumer(each, reading.needs, partial(getattr, reading, "host"))
+        for each, reading in readings.items()
+        if isinstance(reading, Reading)
     ]
     catalog = _listed(catalog, consumers)
     for consumer in consumers:

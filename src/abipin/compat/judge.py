@@ -1,7 +1,7 @@
 """The one judge of a pair: does this consumer fit this release?"""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -38,8 +38,13 @@ class Consumer:
 
     package: Package
     needs: Needs
-    host: Host | None = None  # what it was built with; None where that is not recorded
+    read_host: Callable[[], Host | None] = lambda: None  # may download, so it is asked late
     python: str | None = None  # the one that it is to be installed for, if the user chose
+
+    @cached_property
+    def host(self) -> Host | None:
+        """What it was built with; None where that is not recorded."""
+        return self.read_host()
 
     @cached_property
     def pins(self) -> Pins:
@@ -74,6 +79,8 @@ class Fit:
     # Those of its findings that no import can overrule: declarations, and changed types.
     binding: tuple[Finding, ...] = ()
     is_doubted: bool = False  # whether it is kept out of a range, though it is `ok`
+    # Whether the types that it has compiled in were compared; None if that question did not arise.
+    types_compared: bool | None = None
 
     @classmethod
     def of(cls, provider: str, version: str, findings: Iterable[Finding]) -> "Fit":

@@ -59,7 +59,7 @@ def open_consumer(ref: str, selection: Selection) -> Artifact:
 
 def read_consumer(artifact: Artifact, project: Project, python: str | None = None) -> Consumer:
     """A package file with its needs and its record of what it was built with."""
-    return Consumer(artifact, read_needs(artifact, project), host_of(artifact), python)
+    return Consumer(artifact, read_needs(artifact, project), lambda: host_of(artifact), python)
 
 
 def read_needs(artifact: Artifact, project: Project = NO_PROJECT) -> Needs:

@@ -1,10 +1,9 @@
 """Pairing each installed consumer with its providers, and having the pairs assessed."""
 
-import contextlib
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 
 from msgspec.structs import replace
 
@@ -23,6 +22,7 @@ from abipin.doctor.environment import InstalledEnvironment
 from abipin.doctor.unprovided import unprovided
 from abipin.errors import AbipinError
 from abipin.findings import ABI_RULES, Finding
+from abipin.packages.build_record import Host
 from abipin.packages.installed import InstalledPackage
 from abipin.packages.snapshot import Snapshot
 from abipin.sources.catalog import Catalog
@@ -58,13 +58,20 @@ def assess_uses(
                 catalog.admits(pins, v) for v in catalog.versions
             )
         if is_compared or (catalog.project.breaks and taken.is_compiled):
-            with contextlib.suppress(AbipinError):
-                return Consumer(package, taken, package.host)
+            return Consumer(package, taken, partial(_host_of, package))
         return Consumer(package, taken)
 
     policy = Policy(is_attributed=True, compares_types=compares_types)
     found = assess([consumer(*each) for each in uses], catalog, policy, reader)
     return [each.results[0] for each in found]
+
+
+def _host_of(package: InstalledPackage) -> Host | None:
+    """Its build record. If that cannot be downloaded, its pin and its binaries are gone by."""
+    try:
+        return package.host
+    except AbipinError:
+        return None
 
 
 class Examination:

@@ -55,6 +55,11 @@ class Pins:
         """The one version that an exact pin admits, if there is such a pin."""
         return next((found[1] for found in map(_EXACT.fullmatch, self.entries) if found), None)
 
+    @property
+    def bounds(self) -> list[Version]:
+        """The version numbers that the entries name."""
+        return [Version(text) for entry in self.entries for text in _NUMBERS.findall(entry)]
+
     def on(self, *names: str) -> "Pins":
         """Those of the requirements that name one of these packages."""
         wanted = set(map(canonicalize_name, names))
@@ -77,7 +82,7 @@ class Pins:
     def samples(self, versions: Iterable[Version]) -> list[Version]:
         """The admitted ones of `versions`, and of made-up ones around them and the pins' bounds."""
         versions = list(versions)
-        bounds = [text for entry in self.entries for text in _NUMBERS.findall(entry)]
+        bounds = list(map(str, self.bounds))
         texts = [*bounds, *(f"{text}.0.1" for text in bounds)]
         texts += [
             f"{major}.{minor}" for major in {*map(major_of, versions)} for minor in (0, 99999)
