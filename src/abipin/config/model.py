@@ -49,6 +49,7 @@ class Provider:
     import_requirements: tuple[PipRequirement, ...] = ()
     ignored_modules: tuple[str, ...] = ("*.tests.*",)
     import_timeout: int = 60
+    pure: bool = False  # whether its source builds one wheel for every platform
     decode: bool = True  # whether its machine code may be decoded, as a consumer's is
     undeclared: tuple[Undeclared, ...] = ()
     snapshots: tuple[str, ...] = ()  # folders or URLs that hold published ones

@@ -1,8 +1,10 @@
 """import-fails: a module that raises, crashes or hangs."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from abipin.contracts.cython.model import NOT_IMPORTED
+from abipin.contracts.cython.reader import variant_compiled_in
+from abipin.contracts.needs import families, variant_of
 from abipin.findings import Finding, unknown
 from abipin.gates.candidate import GateInput
 from abipin.packages.modules import is_private
@@ -14,6 +16,11 @@ RULE = "import-fails"
 def check(candidate: GateInput) -> Iterator[Finding]:
     """A finding for each module of the candidate that does not import."""
     failed = {name: each.error for name, each in candidate.offer.modules.items() if each.error}
+    idle = _idle_variants(candidate, failed)
+    for variant in idle:
+        cause = "Another variant is loaded in its place here, so only its files were compared."
+        yield Finding(RULE, "info", variant, cause=cause)
+    failed = {name: error for name, error in failed.items() if not variant_of(f"{name}.", idle)}
     untried = {name: error for name, error in failed.items() if error.startswith(NOT_IMPORTED)}
     for error in dict.fromkeys(untried.values()):
         names = [name for name in untried if untried[name] == error]
@@ -32,3 +39,18 @@ def check(candidate: GateInput) -> Iterator[Finding]:
             cause="It cannot be imported in a fresh environment.",
             fix="Fix it, or add what it lacks to import_requirements, or it to ignored_modules.",
         )
+
+
+def _idle_variants(candidate: GateInput, failed: Collection[str]) -> list[str]:
+    """The variants that do not import, beside one that does: the package has chosen that one."""
+    if not failed or candidate.file is None:
+        return []
+    artifact = candidate.file.fetch()
+    modules = artifact.module_paths
+    binaries = artifact.read_files(modules.__contains__)
+    variants = {variant_compiled_in(data, modules[path]) for path, data in binaries}
+    idle = []
+    for family in families(sorted(filter(None, variants))):
+        unloaded = [each for each in family if each in failed]
+        idle += unloaded if len(unloaded) < len(family) else []
+    return idle
