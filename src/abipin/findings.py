@@ -31,6 +31,7 @@ RULES = (
     *("wrong-soname", "native-interop", "header-lacks", "import-cycle", "import-fails", UNKNOWN),
 )
 ADDED = "added"
+MODULE_MISSING, NAME_MISSING = "module-missing", "name-missing"
 LIBRARY_MISSING = "library-missing"
 NOT_COMPARED = "not-compared"
 # What abipin.toml declares of a pair.
