@@ -1,27 +1,32 @@
 """Asking a release about the names that its snapshot does not settle."""
 
 import contextlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from abipin.cache import cache_get, cache_key, cache_put
 from abipin.contracts import capable
 from abipin.contracts.base import Inspection
-from abipin.contracts.public import ListsNames, is_possible_loss, loss
+from abipin.contracts.public import ListsNames, is_of_a_name, is_possible_loss, loss
 from abipin.errors import AbipinError
 from abipin.findings import Finding
 from abipin.packages.package import Package
-from abipin.packages.snapshot import SavedSnapshot
+from abipin.packages.snapshot import SavedSnapshot, Snapshot
 from abipin.sources.refs import Selection
 
 
 def settled(
-    findings: Iterable[Finding], file: Package | None, python: str, selection: Selection
+    findings: Iterable[Finding],
+    new: Snapshot,
+    file: Callable[[], Package | None],
+    selection: Selection,
 ) -> list[Finding]:
-    """The findings, with each name that may be lost now lost or not, as `file` answers."""
-    findings = list(findings)
+    """The findings but for ignored names. The `file` of `new` is asked about each possible loss."""
+    ignores = selection.project.for_provider(new.name).provider.ignores_name
+    findings = [each for each in findings if not (is_of_a_name(each) and ignores(each.subject))]
     names = sorted({each.subject for each in findings if is_possible_loss(each)})
-    answers = asked(names, file, python, selection) if names and file else {}
+    found = file() if names else None
+    answers = asked(names, found, new.python, selection) if found else {}
     kept = []
     for each in findings:
         if not (is_possible_loss(each) and each.subject in answers):

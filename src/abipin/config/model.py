@@ -48,6 +48,7 @@ class Provider:
     channels: tuple[str, ...] = ("conda-forge",)
     import_requirements: tuple[PipRequirement, ...] = ()
     ignored_modules: tuple[str, ...] = ("*.tests.*",)
+    ignored_names: tuple[str, ...] = ()  # globs of Python names that only look public
     import_timeout: int = 60
     pure: bool = False  # whether its source builds one wheel for every platform
     decode: bool = True  # whether its machine code may be decoded, as a consumer's is
@@ -72,6 +73,10 @@ class Provider:
         """Whether a module is among `ignored_modules`, where `*.tests.*` covers `tests` itself."""
         names = (module, f"{module}.")
         return any(fnmatchcase(name, glob) for glob in self.ignored_modules for name in names)
+
+    def ignores_name(self, dotted: str) -> bool:
+        """Whether a Python name is among `ignored_names`."""
+        return any(fnmatchcase(dotted, glob) for glob in self.ignored_names)
 
 
 @dataclass(frozen=True)

@@ -44,6 +44,11 @@ def possible_loss(module: str, symbol: str | None) -> Finding:
     return Finding(UNKNOWN, "warning", module, symbol, cause=_UNSETTLED, fix=fix)
 
 
+def is_of_a_name(finding: Finding) -> bool:
+    """Whether a finding is that a Python name is lost, or may be."""
+    return finding.rule == NAME_MISSING or is_possible_loss(finding)
+
+
 def is_possible_loss(finding: Finding) -> bool:
     """Whether `possible_loss` made the finding."""
     return finding.cause.endswith(_UNSETTLED)

@@ -9,7 +9,8 @@ from abipin.findings import NOT_CHECKED, Finding, unknown
 from abipin.packages.modules import is_private, prefixes
 
 _NOT_FOR_IMPORT = re.compile(
-    r"(^|\.)(setup|conftest|test_\w+|__main__)$|^(test|examples?|docs?|benchmarks?)(\.|$)"
+    r"(^|\.)(setup|conftest|test_\w+|__main__)$"
+    r"|(^test|^docs?|(^|\.)(examples|benchmarks))(\.|$)"
 )
 
 

@@ -21,6 +21,7 @@ class Scope(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     is_listed: bool = False  # whether `public` is all of its `__all__`
     is_open: bool = False  # whether it may get more names at run time
     error: str | None = None  # why nothing is known of it
+    is_imported: bool = False  # whether an import showed it, with all that was set from outside
 
 
 class Surface(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -80,7 +81,7 @@ class Lookup:
             if name in (each.public if each.is_listed else self._names(each)):
                 return True
         is_open = any(each is None or each.is_open or each.error for each in reached)
-        return None if is_open or self._is_patched(name) else False
+        return None if is_open or (self._is_patched(name) and not scope.is_imported) else False
 
     def public(self, scope: Scope) -> list[str]:
         """The public names of a module or a class, with those from its sources in this release."""

@@ -39,6 +39,7 @@ def describe_class(kind: type, top: str) -> "dict[str, Any]":
         "public": sorted(filter(is_public, public)),
         "others": sorted(filter(is_public, inherited - public)),
         "is_open": "__getattr__" in inherited,
+        "is_imported": True,
     }
 
 
@@ -70,6 +71,7 @@ def describe(name: str) -> "dict[str, Any]":
         },
         "is_listed": "__all__" in values,
         "is_open": "__getattr__" in values or type(module) is not ModuleType,
+        "is_imported": True,
     }
 
 
