@@ -5,6 +5,8 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from itertools import islice
 
+from packaging.utils import canonicalize_name
+
 from abipin.compat.judge import Fit
 from abipin.compat.release_reader import TAKEN_FOR_GRANTED
 from abipin.confirm.blame import Inquiry, inconclusive
@@ -12,15 +14,18 @@ from abipin.confirm.loading import Load, LoadPlan, load
 from abipin.contracts.needs import Needs
 from abipin.errors import AbipinError
 from abipin.findings import Finding, verdict_of
+from abipin.packages.modules import absent_modules
 from abipin.packages.package import Artifact
 from abipin.packages.tested_imports import tested_imports
 from abipin.platforms import NOARCH, host_python
 from abipin.sources.catalog import Candidate
 from abipin.specs import name_of
-from abipin.toolchain.installs import installers, platform_of
+from abipin.toolchain.installs import Installer, installers, platform_of
 from abipin.toolchain.runners import runner_for
 
 _USUALLY_THERE = (TAKEN_FOR_GRANTED["setuptools"], TAKEN_FOR_GRANTED["packaging"])
+# No other name is guessed at, since a package that is named after a module may be a stranger's.
+_OFTEN_UNDECLARED = TAKEN_FOR_GRANTED | {"scipy": "scipy", "six": "six", "yaml": "pyyaml"}
 _CONTROLS_TRIED = 2
 
 
@@ -78,19 +83,34 @@ def _attempts(
     file, settings = candidate.files[0], candidate.settings
     provider, python = file.fetch(), candidate.python or file.python or host_python()
     runner = runner_for(platform_of([provider, consumer]))
-    requirements = (
-        *settings.import_requirements,
-        *(e for e in _USUALLY_THERE if name_of(e) != provider.name),
-    )
-    settings = dataclasses.replace(settings, import_requirements=requirements)
-    ways = installers([provider, consumer], python, settings, candidate.channels, file.uploaded)
     # Only conda's own way, the last, installs what lies outside site-packages.
     is_native = provider.kind == "conda" and not (provider.site_files and consumer.site_files)
-    for install in ways[-1:] if is_native else ways:
+    assumed = {each for each in _USUALLY_THERE if name_of(each) != provider.name}
+
+    def ways() -> list[Installer]:
+        requirements = (*settings.import_requirements, *sorted(assumed))
+        wider = dataclasses.replace(settings, import_requirements=requirements)
+        found = installers([provider, consumer], python, wider, candidate.channels, file.uploaded)
+        return found[-1:] if is_native else found
+
+    for number in range(len(ways())):
         try:
-            with install() as interpreter:
-                loads = load(runner, interpreter, plan)
+            while True:
+                with ways()[number]() as interpreter:
+                    loads = load(runner, interpreter, plan)
+                if not (more := _undeclared(loads, provider) - assumed):
+                    break
+                assumed.update(more)
         except AbipinError as error:
             yield error
         else:
             yield loads
+
+
+def _undeclared(loads: Sequence[Load], provider: Artifact) -> set[str]:
+    """The common packages, other than the provider, for lack of which something did not import."""
+    lacking = {
+        name for each in loads for error in each.errors[:1] for name in absent_modules(error)
+    }
+    found = {_OFTEN_UNDECLARED[name] for name in lacking if name in _OFTEN_UNDECLARED}
+    return {each for each in found if canonicalize_name(provider.name) != name_of(each)}

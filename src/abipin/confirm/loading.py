@@ -10,6 +10,7 @@ import msgspec
 from abipin.contracts.needs import Needs, families, imported_name, is_under
 from abipin.files import scratch_folder
 from abipin.packages.modules import is_a_test
+from abipin.toolchain.probing import probe_command
 from abipin.toolchain.runners import Runner
 
 IMPORT_TIMEOUT = 300
@@ -79,7 +80,9 @@ def load(runner: Runner, python: Path, plan: LoadPlan, prefix: Path | None = Non
         output.touch()
         job = {"names": names, "modules": sorted(plan.modules), "output": str(output)}
         (folder / "job").write_text(json.dumps(job | {"prefix": prefix and str(prefix)}))
-        done = runner.attempt([python, "-I", _SCRIPT, folder / "job"], timeout=IMPORT_TIMEOUT)
+        done = runner.attempt(
+            probe_command(python, _SCRIPT, folder / "job"), timeout=IMPORT_TIMEOUT
+        )
         if fault := runner.fault(done):
             raise runner.error(fault, done)
         whole_lines = output.read_bytes().split(b"\n")[:-1]

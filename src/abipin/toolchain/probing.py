@@ -1,0 +1,26 @@
+"""Starting a probe: a stand-alone script that imports foreign code, and may use no network.
+
+This file is also the script that starts it, under a Python that may be as old as 3.6.
+"""
+
+import runpy
+import sys
+from pathlib import Path
+
+
+def probe_command(python: Path, probe: Path, *arguments: Path) -> "list[str | Path]":
+    """The command that runs a probe, isolated from the user's settings."""
+    return [python, "-I", Path(__file__), probe, *arguments]
+
+
+def _refuse_network(event: str, arguments: object) -> None:
+    """Refuse connections, for systems where the OS cannot take the network away."""
+    if event in ("socket.connect", "socket.getaddrinfo", "socket.gethostbyname", "socket.sendto"):
+        raise OSError("abipin allows no network during an import")
+
+
+if __name__ == "__main__":
+    if hasattr(sys, "addaudithook"):
+        sys.addaudithook(_refuse_network)
+    del sys.argv[0]
+    runpy.run_path(sys.argv[0], run_name="__main__")
