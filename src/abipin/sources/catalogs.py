@@ -14,7 +14,6 @@ from abipin.errors import NotFoundError
 from abipin.packages.installed import InstalledPackage
 from abipin.packages.package import Package
 from abipin.packages.snapshot import is_snapshot_file, local_release
-from abipin.platforms import NOARCH
 from abipin.sources.catalog import Catalog, Source, common_python
 from abipin.sources.refs import PackageRef, Selection, choose_file, parse_ref
 from abipin.sources.releases import (
@@ -66,12 +65,12 @@ def catalog_against(project: Project, refs: Sequence[str], beside: Sequence[Pack
     `beside` are the provider's packages that lie among the consumers.
     """
     files = [file for ref in refs for file in _all_files(ref, project)]
-    return _named(Selection(project=project), [_compiled(group_releases(project, files))], beside)
+    return _named(Selection(project=project), [_source(group_releases(project, files))], beside)
 
 
 def catalog_of_files(project: Project, files: Sequence[Package]) -> Catalog:
     """Only these releases. Nothing else is looked up."""
-    sources = [_compiled(group_releases(project, files))]
+    sources = [_source(group_releases(project, files))]
     return Catalog(Selection(project=project), lambda: sources, is_named=True)
 
 
@@ -86,13 +85,13 @@ def catalog_of_channel(
     def sources() -> list[Source]:
         extra = provider_releases(project, indexes=indexes, users_indexes=False)
         listed = [group_releases(project, staged), extra, group_releases(project, served)]
-        found = list(map(_compiled, listed))
+        found = list(map(_source, listed))
         # Unless a project vouches for it, a package of that name on the index may be a stranger's.
         if project.is_configured or not any(each.files for each in found):
-            found.append(_compiled(provider_releases(project)))
+            found.append(_source(provider_releases(project)))
         if not any(each.files for each in found):
             raise NotFoundError(
-                f"{project.provider.name} has no compiled release in the channel or on the index",
+                f"{project.provider.name} has no release in the channel or on the index",
                 "check the name, or give its releases with --against",
             )
         return found
@@ -191,7 +190,5 @@ def _all_files(text: str, project: Project) -> list[Package]:
     return files
 
 
-def _compiled(found: Iterable[Release]) -> Source:
-    """The releases' files that may hold binaries, as a pure wheel does not."""
-    files = (file for release in found for file in release.files)
-    return Source.of(f for f in files if f.kind == "conda" or NOARCH not in f.platforms)
+def _source(found: Iterable[Release]) -> Source:
+    return Source.of(file for release in found for file in release.files)
