@@ -131,8 +131,6 @@ def test_recorded_pairs_of_the_other_contracts(name, consumer):
     chosen = [pair for pair in pairs if re.match(consumer, pair["consumer"])]
     assert len(chosen) > 5
     project = load_project()
-    if name == "wheel":  # librmm's headers need the CUDA toolkit's, and what is recorded is a load
-        project = dataclasses.replace(project, contracts=("cython", "native", "numpy"))
     for pair in chosen:
         selection = Selection(pair.get("python"), project=project)
         (result,) = check(pair["consumer"], [pair["provider"]], selection).results

@@ -10,6 +10,8 @@ from abipin import api
 from abipin.channel.index import index_channel
 from abipin.checking.check import check
 from abipin.compat.diff import diff_refs
+from abipin.contracts.headers import Headers
+from abipin.contracts.headers.offer import HeaderFiles
 from abipin.gates.run import GateOptions, gate
 from abipin.packages import archives
 from abipin.sources.refs import Selection
@@ -23,12 +25,17 @@ pytestmark = only_on_linux
 SEED = int(os.environ.get("ABIPIN_TEST_SEED", "1"))
 SONAME = "libtoy.so.1"
 POINT = "struct point {{ {} }}; int toy_x(struct point *);\n"
+# The seed chooses the third of the kinds that every run of the suite tries.
+KINDS = [
+    pytest.param(kind, marks=[pytest.mark.long] * ((place + SEED) % 3 > 0))
+    for place, kind in enumerate(BREAKS | HARMLESS)
+]
 
 
-def release(channel, version, headers, source="int toy_x(void *p) { return 1; }"):
+def release(channel, version, headers, source="int toy_x(void *p) { return 1; }", **more):
     files = {f"include/{name}": text.encode() for name, text in headers.items()}
     files[f"lib/{SONAME}"] = library(SONAME, source)
-    return str(conda_package(channel, "toy", version, files))
+    return str(conda_package(channel, "toy", version, files, **more))
 
 
 def user(channel, pin="toy >=1.0,<2", **more):
@@ -42,17 +49,16 @@ def found_by_diff(old, new):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("kind", [*BREAKS, *HARMLESS])
+@pytest.mark.parametrize("kind", KINDS)
 def test_a_release_is_stopped_just_where_the_old_program_runs_differently(kind, tmp_path):
     pair = Pair.generate(kind, random.Random(f"{SEED} {kind}"), tmp_path)
-    result = gate(pair.new, Selection(), GateOptions(baseline=pair.old))
-    [fit] = check(str(pair.user), [str(pair.new)], Selection(channels=(str(tmp_path),))).results
+    stops, fit = pair.judged()
     if kind in BREAKS:
         assert pair.runs[0] != pair.runs[1]
-        assert result.exit_code == 1 and fit.breaks
+        assert stops and fit.breaks
     else:
         assert pair.runs[0] == pair.runs[1]
-        assert (result.exit_code, fit.verdict, fit.checked["headers"] > 0) == (0, "ok", True)
+        assert (stops, fit.verdict, fit.checked["headers"] > 0) == (False, "ok", True)
 
 
 @pytest.mark.slow
@@ -160,6 +166,90 @@ def test_headers_are_found_in_the_development_package_that_the_consumer_records(
     consumer = user(tmp_path, host={"toy": "1.0", "toy-devel": "1.0"})
     [fit] = check(consumer, [newest], Selection()).results
     assert (fit.verdict, fit.findings[0].symbol) == ("risky", "point")
+
+    index_channel(tmp_path)
+    found = diff_refs("conda:toy=1.0", "conda:toy=1.1", Selection(channels=(str(tmp_path),)))
+    assert [each.symbol for each in found.findings if each.blocks] == ["point"]
+
+
+@pytest.mark.slow
+def test_the_headers_of_requirements_and_of_theirs_are_found(tmp_path):
+    conda_package(tmp_path, "base", "1", {"include/base-1/real.h": b"typedef char real[24];"})
+    conda_package(tmp_path, "maths", "1", {"include/vec.h": b"#include <real.h>"}, ["base"])
+    files = [
+        release(tmp_path, version, {"toy.h": "#include <vec.h>\n" + text}, depends=["maths >=1"])
+        for version, text in {"1.0": POINT.format("int x;"), "1.1": POINT.format("real x;")}.items()
+    ]
+    [change] = found_by_diff(*files)
+    assert (change.symbol, change.new) == ("point", "size 24 bytes")
+
+
+@pytest.mark.slow
+def test_a_body_that_calls_what_the_consumer_does_not_need_was_not_compiled_in(tmp_path):
+    text = "int toy_x(), toy_y(int); static inline int easy(void) {{ return toy_y({}); }}"
+    source = defining("toy_x", "toy_y")
+    files = [release(tmp_path, f"1.{n}", {"toy.h": text.format(n)}, source) for n in (0, 1)]
+    assert [each.symbol for each in found_by_diff(*files)] == ["easy"]
+    [fit] = check(user(tmp_path, host={"toy": "1.0"}), files[1:], Selection()).results
+    assert fit.verdict == "ok"
+
+
+@pytest.mark.slow
+def test_an_enum_in_an_included_header_is_reached(tmp_path):
+    api = '#include "options.h"\nint toy_x(int);'
+    files = [
+        release(tmp_path, version, {"toy.h": api, "options.h": f"enum {{ {members} }};"})
+        for version, members in {"1.0": "A, B", "1.1": "B, A"}.items()
+    ]
+    [fit] = check(user(tmp_path, host={"toy": "1.0"}), files[1:], Selection()).results
+    assert (fit.verdict, fit.findings[0].rule) == ("risky", "enum-changed")
+
+
+def changes_on(platform, *texts, exports=()):
+    old, new = (HeaderFiles({"include/toy.h": each}, exports, platform) for each in texts)
+    return [(each.rule, each.symbol, each.new) for each in Headers().diff(old, new, False)]
+
+
+@pytest.mark.slow
+@pytest.mark.long
+def test_headers_are_read_for_the_platform_of_their_package():
+    text = """
+        #include <cmath>
+        #include <map>
+        #include <memory>
+        #include <string>
+        #ifdef _WIN32
+        #include <Windows.h>
+        #endif
+        struct S {{ {} a; }};
+        #ifdef __aarch64__
+        struct A {{ {} a; }};
+        #endif
+    """
+    texts = text.format("int", "char"), text.format("long", "short")
+    wider = ("layout-changed", "S", "size 8 bytes")
+    assert changes_on("linux-64", *texts) == [wider]
+    assert {*changes_on("linux-aarch64", *texts)} == {
+        wider,
+        ("layout-changed", "A", "size 2 bytes"),
+    }
+    assert changes_on("win-64", *texts) == []  # where a long has the size of an int
+
+    # MSVC keeps bit-fields of different types apart, and has symbols of its own.
+    text = "struct B {{ char a : 1; {} b : 1; }}; {} f(B *);"
+    texts = text.format("char", "int"), text.format("int", "double")
+    assert {*changes_on("win-64", *texts, exports=("?f@@YAHPEAUB@@@Z",))} == {
+        ("layout-changed", "B", "size 8 bytes")
+    }
+
+
+def test_headers_that_differ_and_cannot_be_read_for_their_platform_are_unknown(offline):
+    text = "#define TOY_VERSION {}\nstruct S {{ {} a; }};\n"
+    old = text.format(1, "int")
+    assert changes_on("osx-arm64", old, text.format(2, "int")) == []
+    assert changes_on("osx-arm64", old, text.format(2, "long")) == [("unknown", None, None)]
+    switched = "#define TOY_VERSION {}\n#if TOY_VERSION > 1\nlong a;\n#endif\n"
+    assert changes_on("osx-arm64", *map(switched.format, (1, 2))) == [("unknown", None, None)]
 
 
 @pytest.mark.slow

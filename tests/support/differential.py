@@ -6,6 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from abipin.channel.index import index_channel
+from abipin.checking.check import check
+from abipin.gates.run import GateOptions, gate
+from abipin.sources.refs import Selection
 from support.native import conda_package, library, program
 from support.packages import write_files
 
@@ -20,6 +23,9 @@ _CLASS = (
     "int toy::B::g() { return n; } toy::B *toy::make() { return new B; }",
     "return toy::make()->g();",
 )
+_IS_B = "int f(int e) { return e == B; }"
+_VIRTUALS = "int S::g() { return 1; } int S::h() { return 2; } S *make() { return new S; }"
+_READS = "int f(S *s) { return s->a; }"
 
 # Each has a compiler, a header, a library, a program, and what @ is before and after.
 BREAKS = {
@@ -63,6 +69,170 @@ BREAKS = {
         "template <class T> int f(T) { return 1; } template int f(@);", "return f(1);",
         "int", "long",
     ),
+    "parameter's type": (
+        "gcc", "int f(@);", "int f(@ x) { return x == $N; }", "return f($N);", "int", "double",
+    ),
+    "parameters swapped": (
+        "gcc", "int f(@);", "int f(@) { return w - h; }", "return f($N, 1);",
+        "int w, int h", "int h, int w",
+    ),
+    "return type": (
+        "gcc", "@ f(void);", "@ f(void) { return $N; }", "return f();", "double", "float",
+    ),
+    "variable's type": ("gcc", "extern @ v;", "@ v = $N;", "return v;", "int", "float"),
+    "variable's size": (
+        "gcc", "extern int v[@];", "int v[@]; int f() { return v[@ - 1] = 1; }",
+        "int f(); f(); return v[1];", "2", "3",
+    ),
+    "thread-local variable's size": (
+        "gcc", "extern __thread @ v;", "__thread @ v = $N;", "return v;", "float", "double",
+    ),
+    "pointer depth": (
+        "gcc", "int f(long @);", "int f(long @p) { return @p == $N; }",
+        "long n = $N; return f(&n);", "*", "**",
+    ),
+    "array's dimension": (
+        "gcc", "int f(int m[][@]);", "int f(int m[][@]) { return m[1][0]; }",
+        "int m[3][2] = {{0, 0}, {$N, 1}}; return f(m);", "2", "3",
+    ),
+    "flexible member": (
+        "gcc", "struct S { long n; @ v[]; }; int f(struct S *);",
+        "int f(struct S *s) { return s->v[1]; }",
+        "long room[9] = {0}; struct S *s = (void *)room; s->v[1] = $N; return f(s);", "int", "long",
+    ),
+    "packed": (
+        "gcc", "struct @ S { char c; int a, b; }; int f(struct S *);", _SUBTRACTS, _PASSES,
+        "", "__attribute__((packed))",
+    ),
+    "grown at the end": (
+        "gcc", "struct S { int a; @ }; void f(struct S *);",
+        "void f(struct S *s) { __builtin_memset(s, 0, sizeof *s); }",
+        "struct S s[2] = {{1}, {$N}}; f(s); return s[1].a;", "", "int b;",
+    ),
+    "enum narrowed": (
+        "g++", "enum class E : @ { A, B }; int f(E *);", "int f(E *e) { return (int)e[1]; }",
+        "E e[] = {E::A, E::B}; return f(e);", "int", "char",
+    ),
+    "calling convention": (
+        "gcc", "@ int f(int, int);", "@ int f(int a, int b) { return a == $N && b == 1; }",
+        "return f($N, 1);", "", "__attribute__((ms_abi))",
+    ),
+    "const dropped": (
+        "gcc", "#define WRITES@\nint f(C@ char *);",
+        "int f(C@ char *s) {\n#ifdef WRITES1\n*s = 0;\n#endif\nreturn 1; }", 'return f("x");',
+        "2", "1",
+    ),
+    "noexcept dropped": (
+        "g++", "int f() noexcept(@);", "int f() noexcept(@) { if (!@) throw 1; return 1; }",
+        "try { return f(); } catch (int) { return 1; }", "true", "false",
+    ),
+    "method made static": (
+        "g++", "struct S { @ int f(int); };", "int S::f(int n) { return n == $N; }",
+        "return S().f($N);", "", "static",
+    ),
+    "virtual base": (
+        "g++", "struct A { int a; }; struct S : @ A { int b; }; int f(S *);", _READS,
+        "S s = {}; s.a = $N; return f(&s);", "", "virtual",
+    ),
+    "private base": (
+        "g++", "struct A { int x; }; struct S @ { int a; }; int f(S *);", _READS,
+        "S s[2] = {}; s->a = $N; return f(s);", "", ": private A",
+    ),
+    "empty base": (
+        "g++", "struct E {}; struct S @ { E e; char a; }; int f(S *);", _READS,
+        "S s[2] = {}; s->a = $N; return f(s);", "", ": E",
+    ),
+    "virtual methods swapped": (
+        "g++", "struct S { virtual int @; }; S *make();", _VIRTUALS, "return make()->g();",
+        "g(); virtual int h()", "h(); virtual int g()",
+    ),
+    "virtual method made plain": (
+        "g++", "struct S { @ int g(); virtual int h(); }; S *make();", _VIRTUALS,
+        "return make()->g();", "virtual", "",
+    ),
+    "covariant return": (
+        "g++",
+        "struct B { virtual B *me() = 0; }; struct P { virtual void p() {} int x = $N; };\n"
+        "struct R1 : B { int x = 1; B *me() override; };\n"
+        "struct R2 : P, B { B *me() override; };\n"
+        "struct D : B { R@ *me() override; }; D *make();",
+        "B *R1::me() { return 0; } B *R2::me() { return 0; }\n"
+        "R@ *D::me() { return new R@; } D *make() { return new D; }",
+        "return make()->me()->x;", "1", "2",
+    ),
+    "inline method that reads a moved member": (
+        "g++", "class S { int @; public: S(); int get() { return a; } };",
+        "S::S() { a = $N; b = 1; }", "return S().get();", "a, b", "b, a",
+    ),
+    "inline function's body": (
+        "gcc", "static inline int tag(int n) { return n << @; } int f(int);",
+        "int f(int e) { return e == tag($N); }", "return f(tag($N));", "1", "2",
+    ),
+    "inline method's body": (
+        "g++", "struct S { int a; void set(int n) { a = n + @; } }; int f(S *);",
+        "int f(S *s) { return s->a - @; }", "S s; s.set($N); return f(&s);", "1", "2",
+    ),
+    "constructor's initializer": (
+        "g++", "struct S { int b, a; S() : b{0}, a(@) {} }; int f(S *);",
+        "int f(S *s) { return s->a == @; }", "S s; return f(&s);", "1", "2",
+    ),
+    "template's body": (
+        "g++",
+        "template <class T> struct V { T a; void set(T n) { a = n * @; } }; int f(V<int> &);",
+        "int f(V<int> &v) { return v.a / @; }", "V<int> v; v.set($N); return f(v);", "1", "2",
+    ),
+    "private function that a body calls": (
+        "g++", "namespace detail { constexpr int k() { return @; } }\n"
+        "inline int tag() { return detail::k(); } int f(int);",
+        "int f(int e) { return e == @; }", "return f(tag());", "1", "2",
+    ),
+    "struct that only a body names": (
+        "gcc", "struct S { $PAD int @; }; void *f(void);\n"
+        "static inline int get(void *p) { return ((struct S *)p)->a; }",
+        "void *f(void) { static struct S s = {.a = $N}; return &s; }", "return get(f());",
+        "a, b", "b, a",
+    ),
+    "struct behind void *": (
+        "gcc", "struct S { $PAD int @; }; int f(void *);",
+        "int f(void *p) { return ((struct S *)p)->a; }", _PASSES, "a, b", "b, a",
+    ),
+    "callback behind ...": (
+        "gcc", "typedef @ (*T)(void); int f(int, ...);",
+        "int f(int n, ...) { __builtin_va_list l; __builtin_va_start(l, n);\n"
+        "return __builtin_va_arg(l, T)() == 1; }",
+        "double one(void) { return 1; } return f(0, one);", "double", "float",
+    ),
+    "default argument": (
+        "g++", "int f(int mode = @);", "int f(int mode) { return mode == @; }", "return f();",
+        "-1", "0",
+    ),
+    "field's default": (
+        "g++", "struct S { int a = @; }; int f(S *);", "int f(S *s) { return s->a == @; }",
+        "S s; return f(&s);", "1", "2",
+    ),
+    "macro with parameters": (
+        "gcc", "#define TAG(n) ((n) << @)\nint f(int);", "int f(int e) { return e == TAG($N); }",
+        "return f(TAG($N));", "1", "2",
+    ),
+    "macro of another macro": (
+        "gcc", "#define A 4\n#define B ((int)(A + @))\nint f(int);", _IS_B, "return f(B);",
+        "1", "2",
+    ),
+    "macro that initializes": (
+        "gcc", "struct S { int a; };\n#define INIT {@}\nint f(struct S *);",
+        "int f(struct S *s) { return s->a == @; }", "struct S s = INIT; return f(&s);", "1", "2",
+    ),
+    "string macro": (
+        "gcc", '#define KEY "@"\nint f(const char *);',
+        "int f(const char *s) { return *s == *KEY; }", "return f(KEY);", "a", "b",
+    ),
+    "macro moved into an enum": (
+        "gcc", "@\nint f(int);", _IS_B, "return f(B);", "#define B 1", "enum { A, X, B };",
+    ),
+    "constant in a class": (
+        "g++", "struct S { static constexpr char B{'@'}; }; int f(int);",
+        "int f(int e) { return e == S::B; }", "return f(S::B);", "a", "b",
+    ),
 }  # fmt: skip
 HARMLESS = {
     "struct renamed": (
@@ -75,6 +245,24 @@ HARMLESS = {
     "pointer made const, and a version raised": (
         "gcc", "#define TOY_MINOR @\nint f(C@ char *);", "int f(C@ char *s) { return *s; }",
         'return f("x");', "1", "2",
+    ),
+    "value spelt otherwise": (
+        "gcc", "#define A 1\n#define B @\nint f(int);", _IS_B, "return f(B);", "0x2", "(A << 1)",
+    ),
+    "macro moved into an enum, with its value": (
+        "gcc", "@\nint f(int);", _IS_B, "return f(B);", "#define B 0x1", "enum { A, B };",
+    ),
+    "parameter renamed": (
+        "gcc", "static inline int tag(int @) { return @ + 1; } int f(int @);",
+        "int f(int e) { return e; }", "return f(tag($N));", "n", "number",
+    ),
+    "default and noexcept added": (
+        "g++", "#if @\nint f(int n = 1) noexcept;\n#else\nint f(int n);\n#endif",
+        "int f(int n) noexcept(@) { return n; }", "return f($N);", "0", "1",
+    ),
+    "inline function removed": (
+        "g++", "@ int f();", "int f() { return 1; }", "return f() + g();",
+        "inline int g() { return $N; }", "",
     ),
 }  # fmt: skip
 _PREAMBLE = "#define C1\n#define C2 const\n"
@@ -117,6 +305,14 @@ class Pair:
         user = conda_package(channel, "user", "1", files, ["toy >=1.0"], host={"toy": "1.0"})
         index_channel(channel)
         return cls(*packages, user, runs)
+
+    def judged(self):
+        """Whether the gate stops the new release, and what `check` says of the program with it."""
+        result = gate(self.new, Selection(), GateOptions(baseline=self.old))
+        assert result.exit_code in (0, 1), result.findings
+        selection = Selection(channels=(str(self.new.parent.parent),))
+        [fit] = check(str(self.user), [str(self.new)], selection).results
+        return result.exit_code == 1, fit
 
 
 def _run(prefix):

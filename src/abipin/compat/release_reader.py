@@ -103,7 +103,8 @@ def read_release(request: SnapshotRequest) -> Snapshot:
 
 
 def _inspect(file: Package, request: SnapshotRequest, inspection: Inspection) -> Snapshot:
-    selection = Selection(request.candidate.python, None, request.candidate.channels)
+    candidate = request.candidate
+    selection = Selection(candidate.python, None, candidate.channels, candidate.project)
     return inspect_file(file, inspection, selection, request.contracts)
 
 

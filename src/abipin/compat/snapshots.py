@@ -11,7 +11,7 @@ from abipin.cache import cache_get, cache_key, cache_put
 from abipin.config.model import Provider
 from abipin.contracts import capable, chosen, import_failures, not_imported, offers_in
 from abipin.contracts.base import Contract, Depth, Inspection
-from abipin.contracts.capabilities import ImportsProvider
+from abipin.contracts.capabilities import DescribesSymbols, ImportsProvider, LinksLibraries
 from abipin.errors import AbipinError, EmulatorError
 from abipin.packages.installed import InstalledPackage
 from abipin.packages.package import Artifact, LocalPackage, Package
@@ -25,7 +25,7 @@ from abipin.platforms import NOARCH, host_platform, host_python, python_fits
 from abipin.sources.published_snapshots import published_snapshot
 from abipin.sources.refs import Ref, Selection, parse_ref
 from abipin.sources.releases import locate_release, python_offered
-from abipin.sources.split_packages import parts_of
+from abipin.sources.split_packages import development_packages, parts_of
 
 # A failed import may be this machine's fault, and be fixed.
 _FAILURE_MAX_AGE = 3600.0
@@ -47,7 +47,10 @@ def snapshot_of_file(
     contracts = selection.project.contracts
     depth: Depth = "all" if every_module else "compiled"
     inspection = Inspection(settings, depth if capable(ImportsProvider, contracts) else "names")
-    return inspect_file(file, inspection, selection, contracts)
+    found = inspect_file(file, inspection, selection, contracts)
+    if file.kind != "conda" or isinstance(file, SavedSnapshot | InstalledPackage):
+        return found
+    return _with_development_package(found, file, selection)
 
 
 def inspect_file(
@@ -62,7 +65,34 @@ def inspect_file(
     for contract in chosen(contracts):
         if contract.name not in found.offers:
             found = _with_read_offer(found, contract, file, inspection.settings, selection)
-    return found
+    return _located(found, file, selection)
+
+
+def _located(snapshot: Snapshot, file: Package, selection: Selection) -> Snapshot:
+    for contract in chosen(None):
+        contract.locate(snapshot, file, selection)
+    return snapshot
+
+
+def _with_development_package(snapshot: Snapshot, file: Package, selection: Selection) -> Snapshot:
+    """The snapshot of a library, with the types that a package of their own declares for it."""
+    contracts = selection.project.contracts
+    linking = offers_in(snapshot, capable(LinksLibraries, contracts))
+    if all(each.is_empty(offer) for each, offer in linking):
+        return snapshot
+    settings = selection.project.for_provider(file.name).provider
+    for contract, offer in offers_in(snapshot, capable(DescribesSymbols, contracts)):
+        if contract.declares_types and contract.is_empty(offer):
+            for holder in development_packages(file, selection):
+                found = inspect_file(
+                    holder, Inspection(settings, "names"), selection, [contract.name]
+                )
+                if not contract.is_empty(contract.load(found)):
+                    offers = snapshot.offers | {contract.name: found.offers[contract.name]}
+                    return _located(
+                        msgspec.structs.replace(snapshot, offers=offers), file, selection
+                    )
+    return snapshot
 
 
 def snapshot_like(ref: Ref, other: Snapshot, selection: Selection) -> Snapshot:

@@ -12,10 +12,11 @@ from abipin.contracts.linked import Linked
 from abipin.contracts.needs import Need, Unread
 from abipin.errors import AbipinError
 from abipin.findings import Finding
-from abipin.packages.package import LocalPackage
+from abipin.packages.package import LocalPackage, Package
 from abipin.packages.snapshot import Snapshot
 
 if TYPE_CHECKING:
+    from abipin.sources.refs import Selection
     from abipin.toolchain.installs import Installer
 
 Offer = TypeVar("Offer")
@@ -84,6 +85,9 @@ class Contract(ABC, Generic[Offer]):
     def fit_all(self, needs: Sequence[Need], offer: Offer) -> Iterable[tuple[Need, Finding]]:
         """As `fit` for each need. A contract may leave out what follows from another finding."""
         return [(need, finding) for need in needs for finding in self.fit(need, offer)]
+
+    def locate(self, snapshot: Snapshot, file: Package, selection: "Selection") -> None:
+        """Tell a loaded offer where its release came from, if it may have to fetch more."""
 
     def may_use(self, unread: Unread, offer: Offer) -> bool:
         """Whether a binary that could not be read may need something of this provider."""

@@ -3,12 +3,12 @@
 import contextlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cache, cached_property, partial
 
 from packaging.version import Version
 
-from abipin.config.model import Provider
+from abipin.config.model import NO_PROJECT, Project, Provider
 from abipin.errors import NotFoundError
 from abipin.packages.package import Package
 from abipin.packages.requirements import Pins
@@ -32,6 +32,7 @@ class Candidate:
     python: str | None
     settings: Provider
     channels: tuple[str, ...] = ()
+    project: Project = field(default=NO_PROJECT, compare=False, repr=False)
 
     @property
     def is_saved(self) -> bool:
@@ -188,7 +189,8 @@ class Catalog:
         first, selection = files[0], self.selection
         python = selection.python or common_python(consumer, first) or consumer.python
         settings, channels = self.project.provider, selection.channels
-        return Candidate(name or first.name, first.version, (*files,), python, settings, channels)
+        name = name or first.name
+        return Candidate(name, first.version, (*files,), python, settings, channels, self.project)
 
     def is_served(self, version: Version, consumer: Package) -> bool:
         """Whether the consumer's own installer is offered the release."""

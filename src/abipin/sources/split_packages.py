@@ -18,7 +18,7 @@ from abipin.packages.archives import CONDA_SUFFIXES
 from abipin.packages.package import Artifact, Package, open_artifact
 from abipin.platforms import NOARCH, Cell, host_python
 from abipin.sources.refs import PackageRef, Selection, list_files, nearest_file
-from abipin.specs import build_of, name_of
+from abipin.specs import admits_build, build_of, name_of
 from abipin.versions import same_version, version_order
 
 _MAX_PARTS = 32
@@ -66,6 +66,31 @@ def parts_of(file: Package, selection: Selection) -> list[Artifact | AbipinError
                 except AbipinError as error:
                     parts[name] = error
     return list(parts.values())
+
+
+def development_packages(file: Package, selection: Selection) -> Iterator[Package]:
+    """The conda packages that may hold a library's headers, as zlib and libzlib-devel may.
+
+    Each has a like name and the same version, and requires the library. For a file on disk, only
+    its folder and the selected channels are searched.
+    """
+    selection = replace(selection, platform=file.platform)
+    stem = re.sub(r"^lib|-?libs?$", "", file.name)
+    bases = (file.name, stem, file.name.rstrip("0123456789"), f"lib{stem}")
+    names = (base + ending for ending in ("-devel", "-dev", "") for base in bases)
+    for name in dict.fromkeys(each for each in names if each not in ("", file.name)):
+        files = files_beside(file, name)
+        if not files and (selection.channels or not local_path(file.location)):
+            files = files_listed(file, name, selection)
+        same = [each for each in files if same_version(each.version, file.version)]
+        users = [each for each in same if file.name in map(name_of, each.requires)]
+        twins = [each for each in users if _admits_build_of(each, file)]
+        if found := nearest_file(twins or users, selection):
+            yield found
+
+
+def _admits_build_of(user: Package, file: Package) -> bool:
+    return all(admits_build(each, file.build) for each in user.pins().on(file.name).entries)
 
 
 def pinned_alike(artifact: Artifact) -> Iterator[tuple[str, str]]:

@@ -36,7 +36,7 @@ def headers_for(
 ) -> Headers:
     """The headers of a release's line. `matching` is the newest of its minor, or the nearest."""
     files = cross_header_wheels(project, version, which, platform or host_platform())
-    return Headers(files[0].version if files else "", tuple(map(_unpacked, files)))
+    return Headers(files[0].version if files else "", tuple(map(include_folder, files)))
 
 
 def header_wheels(
@@ -106,7 +106,9 @@ def _pin_of(
     return next((Requirement(text).specifier for text in texts), None)
 
 
-def _unpacked(file: Package) -> Path:
+def include_folder(file: Package) -> Path:
+    """A folder in the cache with all that a package has below any folder named `include`."""
+
     def unpack(folder: Path) -> None:
         for member in archives.members(file.fetch().path):
             if match := _UNDER_INCLUDE.search(member.name):

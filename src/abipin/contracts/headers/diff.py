@@ -1,11 +1,12 @@
 """What changed in the headers of two releases: for every consumer, or for one."""
 
 import re
-from collections import defaultdict
 from collections.abc import Collection, Iterable, Iterator
 
 from abipin.contracts.headers.offer import HeaderFiles
-from abipin.contracts.headers.reader import read_headers
+from abipin.contracts.headers.reach import reached, roots_of
+from abipin.contracts.headers.reader import is_of_another_system, read_headers
+from abipin.contracts.headers.release_constants import describes_the_release, without_those
 from abipin.contracts.headers.renames import under_old_names
 from abipin.contracts.native.fit import SYMBOL_MISSING
 from abipin.contracts.types.compare import Change, changes
@@ -15,21 +16,9 @@ from abipin.findings import NOT_CHECKED, REBUILD, RESTORE, Finding, Severity, un
 from abipin.text import readable, some_of
 from abipin.toolchain.front_end import TARGETS
 
-# Constants that describe the release or its build, and that every release may change.
-_OF_THE_RELEASE = re.compile(
-    r"VERSION|(^|_|::|#)(VER|VERNUM|MAJOR|(SUB)?MINOR|MICRO|PATCH(LEVEL)?|RELEASE|REVISION|BUILD"
-    r"|DATE|YEAR|ABI|HAVE)(_|$)",
-    re.I,
-)
 _INTERNAL = re.compile(r"\b(details?|internal|impl)::")
-# The error of a header that is for another system, and so was compiled into no consumer here.
-_FOR_ANOTHER_SYSTEM = re.compile(
-    r"'(win(dows|base|sock2?|crypt|http)\.h|(CoreFoundation|Foundation|mach)/\S+)' file not found",
-    re.I,
-)
-# A limit is not passed to the library. It matters only as the length of a buffer.
-_LIMIT = re.compile(r"(?!.*(LEN|SIZE|NAME|PATH|BUF))(.*(MAX|MIN_|LIMIT))", re.I)
-_STRUCTOR = re.compile(r"([CD])[02](?=[EIB])")
+_NOT_FOUND = re.compile(r"'(.+)' file not found")
+_EXCERPT = 60  # characters of code on either side of a change
 
 
 def diff(old: HeaderFiles, new: HeaderFiles, private: bool) -> Iterator[Finding]:
@@ -39,10 +28,12 @@ def diff(old: HeaderFiles, new: HeaderFiles, private: bool) -> Iterator[Finding]
     if not isinstance(pair, _Pair):
         yield from pair
         return
-    exported = reachable(pair.old, pair.roots(old.exports))
+    exported = reachable(pair.old, roots_of(pair.old, old.exports))
+    code = (key for key in pair.before.origins if not _INTERNAL.search(pair.old[key].name))
+    public = reachable(pair.old, [*exported, *code])
     for change in pair.changes(pair.old):
         declared = pair.old[change.key]
-        is_internal = change.key not in exported and _INTERNAL.search(declared.name)
+        is_internal = change.key not in public and _INTERNAL.search(declared.name)
         severity: Severity = "info" if is_internal and not private else "break"
         cause = "Consumers have the old declaration compiled in, and may crash or go wrong."
         yield _finding(change, declared, severity, cause, RESTORE)
@@ -57,9 +48,7 @@ def reached_changes(
     if not isinstance(pair, _Pair):
         yield from pair
         return
-    roots = pair.roots(symbols)
-    through = reachable(pair.old, roots)
-    through = _untraced(pair.old, roots) | through
+    through = reached(pair.before, symbols)
     for change in pair.changes(through):
         declared, root = pair.old[change.key], pair.old[through[change.key]]
         way = "" if root is declared else f", reached through {root.name}"
@@ -101,7 +90,7 @@ def _template_of(symbol: str) -> str | None:
 
 def _compared(old: HeaderFiles, new: HeaderFiles) -> "_Pair | list[Finding]":
     """Both releases' declarations, or else all that there is to say without them."""
-    if not old.texts or old.texts == new.texts:
+    if not old.texts or without_those(old.texts) == without_those(new.texts):
         return []
     if not new.texts:
         cause = "the headers are gone, so the types were not compared"
@@ -109,8 +98,7 @@ def _compared(old: HeaderFiles, new: HeaderFiles) -> "_Pair | list[Finding]":
         return [Finding(NOT_CHECKED, "warning", None, cause=cause, fix=fix)]
     if old.platform not in TARGETS or new.platform not in TARGETS:
         cause = f"the headers differ, and cannot be read for {new.platform}"
-        fix = "compare the packages for Linux too"
-        return [Finding(NOT_CHECKED, "warning", None, cause=cause, fix=fix)]
+        return [unknown(None, cause, "compare the packages for Linux, or test the pair")]
     try:
         return _Pair(old, new)
     except AbipinError as error:
@@ -123,6 +111,7 @@ class _Pair:
     def __init__(self, old: HeaderFiles, new: HeaderFiles) -> None:
         before, after = read_headers(old), read_headers(new)
         self._files = old, new
+        self.before, self._after = before, after
         self.old: Interface = before.declared
         self.new: Interface = under_old_names(before.declared, after.declared)
         # One that has the same text in both releases hides no change, and nor does a new one.
@@ -130,31 +119,49 @@ class _Pair:
             path: error
             for path, error in (before.errors | after.errors).items()
             if path in old.texts and old.texts[path].split() != new.texts.get(path, "").split()
-            if not _FOR_ANOTHER_SYSTEM.search(error)
+            if not any(is_of_another_system(e, old.platform) for e in _NOT_FOUND.findall(error))
         }
-
-    def roots(self, symbols: Iterable[str]) -> list[str]:
-        """The declarations of symbols. A vtable or a template's instance stands for its types."""
-        found = []
-        for symbol in sorted(symbols):
-            keys = [key for key in (symbol, _STRUCTOR.sub(r"\g<1>1", symbol)) if key in self.old]
-            if not keys and symbol.startswith("_Z"):
-                spelt = readable(symbol).rpartition(" for ")[2]
-                names = re.findall(r"\w+(?:::\w+)*", spelt)
-                owners = (each.rpartition("::")[0] for each in (spelt.partition("(")[0], *names))
-                keys = [key for key in (spelt, *names, *owners) if key in self.old]
-            found += keys
-        return found
 
     def changes(self, keys: Iterable[str]) -> Iterator[Change]:
         """The first change of each kind in each declaration. The others mostly follow from it."""
-        counted = (key for key in keys if not (key[0] == "#" and _OF_THE_RELEASE.search(key)))
+        counted = (key for key in keys if self.old[key] != self.new.get(key) and self._counts(key))
         first: dict[tuple[str, str], Change] = {}
         for change in changes(self.old, self.new, counted):
             # What the front end recovers from an error is a guess.
             if self.unparsed.keys().isdisjoint(e[change.key].where for e in (self.old, self.new)):
                 first.setdefault((change.key, change.rule), change)
-        return iter(first.values())
+        return (self._shown(each) for each in first.values())
+
+    def _counts(self, key: str) -> bool:
+        """Whether a declaration that differs may matter. Code may come to the same value."""
+        if key not in self.before.origins:
+            return True
+        before, after = self._values(key)
+        return not (before and before == after) and not describes_the_release(self.old[key])
+
+    def _values(self, key: str) -> tuple[str, str]:
+        """What a constant comes to in each release, where that is known."""
+        before, after = self.before.origins[key], self._after.origins.get(key)
+        if after is None:  # it may have become a member of an enum
+            return before.value, self.new[key].text if key in self.new else ""
+        return before.value, after.value
+
+    def _shown(self, change: Change) -> Change:
+        """A change of code, by its values or else by the part in which it differs."""
+        if change.key not in self.before.origins:
+            return change
+        texts = self._values(change.key)
+        if not all(texts):
+            texts = change.before, change.after
+        differing = (place for place, (a, b) in enumerate(zip(*texts, strict=False)) if a != b)
+        start = max(0, next(differing, min(map(len, texts))) - _EXCERPT // 2)
+        before, after = (
+            "... " * (start > 0)
+            + e[start : start + _EXCERPT]
+            + " ..." * (len(e) > start + _EXCERPT)
+            for e in texts
+        )
+        return Change(change.key, change.rule, before, after)
 
     def words(self, path: str) -> set[str]:
         """The identifiers in a header, in either release."""
@@ -170,23 +177,6 @@ class _Pair:
         if hidden := sorted(key for key in gone if "<" not in key):  # a template speaks for those
             cause = f"the layout of {some_of(hidden)} is no longer shown, and may have changed"
             yield unknown(self.old[hidden[0]].where, cause, "test the pair")
-
-
-def _untraced(interface: Interface, roots: Iterable[str]) -> dict[str, str]:
-    """The constants, and enums that no declaration names, in the headers of the roots.
-
-    Their values travel as plain numbers, so any function of that header may be given one.
-    """
-    by_header = defaultdict(list)
-    for root in roots:
-        by_header[interface[root].where].append(root)
-    mentioned = {name for each in interface.values() for name in each.uses}
-    return {
-        key: by_header[each.where][0]
-        for key, each in interface.items()
-        if each.kind in ("enum", "constant") and key not in mentioned and each.where in by_header
-        if not (each.kind == "constant" and _LIMIT.match(each.name))
-    }
 
 
 def _plain_name(key: str) -> str:

@@ -3,28 +3,43 @@
 import hashlib
 import posixpath
 import re
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 
 import msgspec
+from msgspec.structs import replace
 
 from abipin.contracts.base import read_linked
 from abipin.contracts.native.offer import Library, libraries_of
 from abipin.packages import archives
-from abipin.packages.build_record import host_of
+from abipin.packages.build_record import Host, host_of
 from abipin.packages.installed import InstalledPackage
 from abipin.packages.modules import is_private
-from abipin.packages.package import Artifact, LocalPackage
+from abipin.packages.package import Artifact, LocalPackage, Package
+from abipin.platforms import NOARCH, Cell, host_platform, host_python
+from abipin.specs import name_of
 
 _ENDINGS = r"\.(h|hh|hpp|hxx|h\+\+)"
 HEADER = re.compile(rf"{_ENDINGS}$")
 INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*[<"]([^>"\n]+)[>"]', re.M)
 _EXTERN = re.compile(r"""^\s*cdef\s+extern\s+from\s+["']<?([^"'>]+)""", re.M)
-_AFFIXES = re.compile(r"^lib|-(cpp|devel|headers)$")
+# Runtimes and tools, whose headers the front end has or no library's headers include.
+_RUNTIME = re.compile(
+    r"_.*|lib(gcc|stdcxx|cxx|gomp|gfortran\d*)(-ng)?|python(_abi)?|pip|setuptools|wheel"
+    r"|vc|vc\d+_runtime|vs\d+_runtime|ucrt|ca-certificates|tzdata|ld_impl_.*"
+)
 # What headers may include besides each other.
 _FRAGMENT = re.compile(r"(^|/)include/(.*/)?([^./]+|[^/]+\.(inc|inl|ipp|tcc|tpp|txx|def|cuh))$")
 _NOT_SHIPPED_FOR_USE = re.compile(r"^/(info|share)/|(^|/)(tests?|examples?)/(?!.*include/)")
 _COMMENT_OR_STRING = re.compile(r'("(?:\\.|[^"\\\n])*")|//[^\n]*|/\*.*?\*/', re.S)
+
+
+class Source(msgspec.Struct, frozen=True):
+    """Where a release came from, and so where its requirements are. It is never stored."""
+
+    file: Package
+    channels: tuple[str, ...]
+    toolkit: tuple[str, ...]  # the refs of wheels whose headers it takes for granted
 
 
 class HeaderFiles(msgspec.Struct, frozen=True, omit_defaults=True, dict=True):
@@ -35,12 +50,14 @@ class HeaderFiles(msgspec.Struct, frozen=True, omit_defaults=True, dict=True):
     platform: str = ""
     # The exports that only a header can show to be needed: weak ones, and an internal library's.
     unpromised: tuple[str, ...] = ()
-    borrowed: dict[str, str] = {}  # the version of each conda package whose headers they include
+    requires: tuple[str, ...] = ()  # the refs of the packages whose headers they may include
+    source: Source | None = None
+    entries: tuple[str, ...] = ()  # if any, only these are read, with what they include
 
     @cached_property
     def digest(self) -> str:
         """What identifies all that the front end is given."""
-        return hashlib.sha256(msgspec.msgpack.encode(self)).hexdigest()
+        return hashlib.sha256(msgspec.msgpack.encode(replace(self, source=None))).hexdigest()
 
 
 def header_files(packages: Sequence[LocalPackage]) -> HeaderFiles:
@@ -50,18 +67,37 @@ def header_files(packages: Sequence[LocalPackage]) -> HeaderFiles:
         return HeaderFiles()
     libraries = libraries_of(list(map(read_linked, packages)), ())
     public = [each for each in libraries if not each.is_private]
+    platform = next((e.platform for e in packages if e.platform != NOARCH), host_platform())
+    own = {each.name for each in packages}
+    requires = (ref for each in packages for ref in requirements_of(each, _host(each), own))
+    files = HeaderFiles(platform=platform, requires=tuple(dict.fromkeys(requires)))
     if not public:
-        return HeaderFiles(_behind_pxd_files(packages[0], texts), platform=packages[0].platform)
+        behind = _behind_pxd_files(packages[0], texts)
+        return replace(files, texts=behind) if behind else HeaderFiles()
     weak = {name for each in public for name in each.weak_functions}
     promised = _exports(each for each in public if not each.is_internal) - weak
     exports = _exports(public)
-    return HeaderFiles(
-        dict(sorted(texts.items())),
-        tuple(sorted(exports)),
-        packages[0].platform,
+    return replace(
+        files,
+        texts=dict(sorted(texts.items())),
+        exports=tuple(sorted(exports)),
         unpromised=tuple(sorted(exports - promised)),
-        borrowed=_borrowed(packages[0], texts),
     )
+
+
+def requirements_of(package: Package, host: Host, own: Collection[str] = ()) -> list[str]:
+    """The refs of what a package requires: as in its `host` environment, and then as it says."""
+    if package.kind == "wheel":
+        platform = host_platform() if package.platform == NOARCH else package.platform
+        cell = Cell(platform, package.python or host_python())
+        wanted = filter(cell.requires, package.requirements())
+        refs = [(each.name, f"pypi:{each.name}{each.specifier}") for each in wanted]
+    else:
+        refs = [(name, f"conda:{name}={e.version}") for name, e in host.items() if e.version]
+        required = set(map(name_of, package.requires))
+        refs.sort(key=lambda each: each[0] not in required)
+        refs += [(name_of(e), f"conda:{' '.join(e.split()[:2])}") for e in package.requires]
+    return [ref for name, ref in refs if name not in own and not _RUNTIME.fullmatch(name)]
 
 
 def header_texts(packages: Sequence[LocalPackage]) -> dict[str, str]:
@@ -86,16 +122,8 @@ def _behind_pxd_files(package: LocalPackage, texts: Mapping[str, str]) -> dict[s
     return {path: texts[path] for path in sorted(found)}
 
 
-def _borrowed(package: LocalPackage, texts: Mapping[str, str]) -> dict[str, str]:
-    """Of the packages that it was built with, those that an `#include` is named after."""
-    host = host_of(package) if isinstance(package, Artifact) else None
-    names = (name for text in texts.values() for name in INCLUDE.findall(text) if "." in name)
-    words = {re.split(r"[./]", name)[0].lower() for name in names}
-    return {
-        name: each.version
-        for name, each in sorted((host or {}).items())
-        if each.version and name != package.name and _AFFIXES.sub("", name) in words
-    }
+def _host(package: LocalPackage) -> Host:
+    return (host_of(package) if isinstance(package, Artifact) else None) or {}
 
 
 def _exports(libraries: Iterable[Library]) -> set[str]:

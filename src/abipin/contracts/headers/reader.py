@@ -2,27 +2,33 @@
 
 import posixpath
 import re
-from collections import defaultdict
-from collections.abc import Iterator, Mapping
+from collections import Counter, defaultdict
+from collections.abc import Mapping
 from functools import lru_cache
 from pathlib import Path
 
 import msgspec
 
 from abipin.cache import cache_get, cache_key, cache_put
-from abipin.contracts.headers.offer import HEADER, INCLUDE, HeaderFiles, header_texts
+from abipin.contracts.headers.code import Code, Origin, Piece
+from abipin.contracts.headers.offer import HEADER, INCLUDE, HeaderFiles
+from abipin.contracts.headers.requirements import Requirements
 from abipin.contracts.types.model import Declared
 from abipin.errors import AbipinError
 from abipin.files import scratch_folder
-from abipin.packages.package import Artifact
 from abipin.process import run_foreign
-from abipin.sources.refs import PackageRef, Selection, list_files, nearest_file
-from abipin.sources.split_packages import parts_of
-from abipin.toolchain.conda import TOOL_CHANNEL
+from abipin.text import readable
 from abipin.toolchain.front_end import CLANG_SPECS, front_end
 
-_VERSION = 4  # raise it when cached declarations are out of date
+_VERSION = 6  # raise it when cached declarations are out of date
 _TIMEOUT = 600
+_WORD = re.compile(r"\w+")
+_MAX_ROUNDS = 6  # of looking for missing includes, each of which may lead to more
+# A macro without parameters that may be an expression.
+_MACRO = re.compile(r"^[ \t]*#[ \t]*define[ \t]+(\w+)[ \t]+((?:\\\n|[^\n;{}#])+)$", re.M)
+_OF_WINDOWS = r"win(dows|base|sock2?|crypt|http)\.h"
+_OF_UNIX = r"sys/(socket|mman|wait|uio|ioctl|select|resource)\.h|(netinet|arpa|linux)/\S+|dlfcn\.h"
+_OF_MACOS = r"(CoreFoundation|Foundation|mach)/\S+"
 
 
 class Reading(msgspec.Struct, frozen=True):
@@ -31,11 +37,33 @@ class Reading(msgspec.Struct, frozen=True):
     declared: dict[str, Declared]
     errors: dict[str, str]  # the first one of each header that does not parse
     bodiless: frozenset[str]  # the functions that no header defines, by symbol or template
+    origins: dict[str, Origin]  # of the declarations that are code
+    includers: dict[str, list[str]]  # of each header
+    aliases_in_use: frozenset[str]  # the keys of the typedefs that some declaration is spelt with
+
+
+class _Answer(msgspec.Struct, frozen=True):
+    """What the front end's process writes: the missing includes, or else the rest."""
+
+    missing: list[str] = []
+    declared: dict[str, Declared] = {}
+    errors: dict[str, str] = {}
+    bodiless: frozenset[str] = frozenset()
+    pieces: list[Piece] = []
+
+
+def is_of_another_system(include: str, platform: str) -> bool:
+    """Whether a header that includes this was compiled into no consumer on the platform."""
+    others = _OF_UNIX if platform.startswith("win") else _OF_WINDOWS
+    return bool(re.fullmatch(f"{others}|{_OF_MACOS}", include, re.I))
 
 
 def read_headers(files: HeaderFiles) -> Reading:
     """The declarations in a release's headers. Raises if the front end cannot be had, or fails."""
-    key = cache_key(_VERSION, CLANG_SPECS, files.digest)
+    source = files.source
+    places = source and (source.file.location.rpartition("/")[0], source.channels)
+    where = (source and source.toolkit, files.requires and places)
+    key = cache_key(_VERSION, CLANG_SPECS, files.digest, where)
     try:
         return _cached(key)
     except LookupError:
@@ -50,32 +78,100 @@ def _cached(key: str) -> Reading:
 
 
 def _read(files: HeaderFiles) -> Reading:
-    tools = front_end(files.platform)
+    texts = _as_written(files)
+    includers, guessed = _includes(texts)
+    answer = _parsed(files, texts, includers, guessed)
+    code = Code(answer.pieces, texts)
+    declared, origins = code.added_to(answer.declared)
+    counts = Counter(word for text in texts.values() for word in _WORD.findall(text))
+    aliases = (key for key in declared if key.startswith("typedef "))
+    in_use = frozenset(key for key in aliases if counts[re.split(r"[ :]", key)[-1]] > 1)
+    bodiless = answer.bodiless - code.defined
+    return Reading(declared, answer.errors, bodiless, origins, dict(includers), in_use)
+
+
+def _as_written(files: HeaderFiles) -> Mapping[str, str]:
+    """The texts for the front end. MinGW has Windows.h and its like in lower case."""
+    if not files.platform.startswith("win"):
+        return files.texts
+    system = re.compile(r"(?<=<)(Win|WS2|Base)\w+\.h(?=>)")
+    return {path: system.sub(lambda e: e[0].lower(), text) for path, text in files.texts.items()}
+
+
+def _parsed(
+    files: HeaderFiles,
+    texts: Mapping[str, str],
+    includers: Mapping[str, list[str]],
+    guessed: list[str],
+) -> _Answer:
+    """Run the front end, and again as long as it lacks includes that a requirement may have."""
+    tools, requirements = front_end(files.platform), Requirements(files)
+    headers = sorted(filter(HEADER.search, texts), key=lambda path: path.count("/"))
+    vendored = _vendored(files, includers, guessed)
+    headers = list(files.entries) or [each for each in headers if not each.startswith(vendored)]
     with scratch_folder() as folder:
         root = folder.resolve() / "package"
-        _write(root, files.texts)
-        _write(root.with_name("others"), header_texts(list(_third_packages(files))))
-        includers, guessed = _includes(files.texts)
-        headers = sorted(filter(HEADER.search, files.texts), key=lambda path: path.count("/"))
+        _write(root, texts)
+        included = {name for text in texts.values() for name in INCLUDE.findall(text)}
+        looked_for = {each for each in included if is_of_another_system(each, files.platform)}
         job = {
             "root": str(root),
             "headers": headers,
             "outermost": [each for each in headers if each not in includers],
             "includers": includers,
             "exports": files.exports,
-            "options": [
+            "macros": _macros(texts),
+        }
+        for rounds_left in reversed(range(_MAX_ROUNDS)):
+            job["options"] = [
                 *tools.options,
-                *(f"-I{root / each}" for each in _include_folders(files.texts)),
-                f"-isystem{root.with_name('others') / 'include'}",
+                *(f"-I{root / each}" for each in _include_folders(texts)),
                 # After the standard headers, which a package's own time.h must not hide.
                 *(f"-idirafter{root / each}" for each in guessed),
-            ],
-        }
-        (folder / "job").write_bytes(msgspec.json.encode(job))
-        child = Path(__file__).with_name("clang_child.py")
-        done = run_foreign([tools.python, "-I", child, folder], timeout=_TIMEOUT)
-        done.require("reading the headers")
-        return msgspec.json.decode((folder / "read.json").read_bytes(), type=Reading)
+                *(f"-idirafter{each}" for each in requirements.folders),
+            ]
+            more = {"can_look": requirements.are_any and rounds_left > 0, "looked_for": looked_for}
+            answer = _answer(tools.python, folder, job | more)
+            if not answer.missing:
+                break
+            requirements.find(answer.missing)
+            looked_for.update(answer.missing)
+    return answer
+
+
+def _vendored(
+    files: HeaderFiles, includers: Mapping[str, list[str]], folders: list[str]
+) -> tuple[str, ...]:
+    """The folders that hold a copy of a header-only library. They are read only as included.
+
+    Other headers include from such a folder, and it names nothing that the library exports.
+    """
+    if not (files.exports and folders):
+        return ()
+    promised = set(files.exports).difference(files.unpromised)
+    names = {re.split(r"[^\w]", readable(each).rpartition(" for ")[2])[0] for each in promised}
+
+    def is_vendored(folder: str) -> bool:
+        inside = [path for path in files.texts if path.startswith(folder)]
+        users = (user for path in inside for user in includers.get(path, ()))
+        is_used = any(not user.startswith(folder) for user in users)
+        return is_used and all(names.isdisjoint(_WORD.findall(files.texts[e])) for e in inside)
+
+    has_plain_names = promised and not any(each.startswith("?") for each in promised)
+    return tuple(filter(is_vendored, folders)) if has_plain_names else ()
+
+
+def _answer(python: Path, folder: Path, job: Mapping[str, object]) -> _Answer:
+    (folder / "job").write_bytes(msgspec.json.encode(job))
+    child = Path(__file__).with_name("clang_child.py")
+    run_foreign([python, "-I", child, folder], timeout=_TIMEOUT).require("reading the headers")
+    return msgspec.json.decode((folder / "read.json").read_bytes(), type=_Answer)
+
+
+def _macros(texts: Mapping[str, str]) -> list[str]:
+    """The macros whose value is worth asking for."""
+    found = (each for text in texts.values() for each in _MACRO.findall(text))
+    return sorted({name for name, value in found if value.count("(") == value.count(")")})
 
 
 def _write(root: Path, texts: Mapping[str, str]) -> None:
@@ -83,17 +179,7 @@ def _write(root: Path, texts: Mapping[str, str]) -> None:
         if not (root / path).resolve().is_relative_to(root):
             raise AbipinError(f"the header {path} lies outside its package", "do not use it")
         (root / path).parent.mkdir(parents=True, exist_ok=True)
-        (root / path).write_text(text, encoding="utf-8")
-
-
-def _third_packages(files: HeaderFiles) -> Iterator[Artifact]:
-    """The packages whose headers these include, with their parts, where conda-forge has them."""
-    selection = Selection(platform=files.platform, channels=(TOOL_CHANNEL,))
-    for name, version in files.borrowed.items():
-        ref = PackageRef("conda", name, version)
-        if file := nearest_file(list(filter(ref.admits, list_files(ref, selection))), selection):
-            yield file.fetch()
-            yield from (each for each in parts_of(file, selection) if isinstance(each, Artifact))
+        (root / path).write_bytes(text.encode())
 
 
 def _include_folders(texts: Mapping[str, str]) -> list[str]:

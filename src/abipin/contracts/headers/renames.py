@@ -33,7 +33,7 @@ def under_old_names(old: Interface, new: Interface) -> Interface:
             )
             for key, each in new.items()
         }
-    return {**_renamed_enums(old, new), **new}
+    return {**_renamed_enums(old, new), **_moved_code(old, new), **new}
 
 
 def _renamed_records(old: Interface, new: Interface) -> dict[str, str]:
@@ -51,6 +51,30 @@ def _by_layout(interface: Interface, other: Interface) -> dict[Hashable, list[st
         if each.fields and key not in other and _NAME.fullmatch(name):
             types = (m.type.replace(name, "") for m in (*each.fields, *each.slots))
             found[(each.where, each.traits.get("size"), *types)].append(name)
+    return found
+
+
+def _moved_code(old: Interface, new: Interface) -> dict[str, Declared]:
+    """Under their old keys: a macro that is now in an enum, and a body with other parameters."""
+    members = {name: each for each in new.values() for name in each.values}
+    then, now = _bodies(old), _bodies(new)
+    found = {}
+    for key, each in old.items():
+        if key in new:
+            continue
+        if each.kind == "constant" and each.name in members:
+            found[key] = replace(each, text=str(members[each.name].values[each.name]))
+        elif then[each.name] == [key] and len(now[each.name]) == 1:
+            found[key] = new[now[each.name][0]]
+    return found
+
+
+def _bodies(interface: Interface) -> dict[str, list[str]]:
+    """The keys of the bodies of each function's overloads."""
+    found = defaultdict(list)
+    for key, each in interface.items():
+        if key.startswith("{"):
+            found[each.name].append(key)
     return found
 
 

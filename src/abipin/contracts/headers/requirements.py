@@ -1,0 +1,96 @@
+"""The headers of other packages that a release's own include."""
+
+import re
+from collections.abc import Collection, Iterable, Iterator
+from dataclasses import replace
+from pathlib import Path
+
+from abipin.contracts.headers.offer import HeaderFiles, requirements_of
+from abipin.errors import NotFoundError
+from abipin.packages.package import Package
+from abipin.sources.refs import PackageRef, Selection, list_files, nearest_file, parse_ref
+from abipin.sources.split_packages import files_beside, files_listed, parts_of
+from abipin.toolchain.conda import TOOL_CHANNEL
+from abipin.toolchain.headers import include_folder
+from abipin.versions import version_order
+
+_MAX_PACKAGES = 24
+_AFFIXES = re.compile(r"^lib|[-_](cpp|devel|dev|headers)$")
+
+
+class Requirements:
+    """Fetches a release's requirements one by one, and only while a header is still missing."""
+
+    def __init__(self, files: HeaderFiles) -> None:
+        self._source, self._platform = files.source, files.platform
+        self._pending = [*files.requires, *(files.source.toolkit if files.source else ())]
+        self._seen: set[str] = set()
+        self._unpacked: list[Path] = []
+        self.folders: list[Path] = []  # those in which a header was found
+
+    @property
+    def are_any(self) -> bool:
+        """Whether there is anywhere to look."""
+        return bool(self._pending or self._unpacked)
+
+    def find(self, includes: Collection[str]) -> None:
+        """Add to `folders` those that hold these headers. Raises if an index is out of reach."""
+        missing = self._still_missing(includes, self._unpacked)
+        while missing and self._pending and len(self._seen) < _MAX_PACKAGES:
+            words = {re.split(r"[./]", name)[0].lower().replace("_", "-") for name in missing}
+            ref = min(self._pending, key=lambda each: _stem(each) not in words)
+            self._pending.remove(ref)
+            missing = self._still_missing(missing, list(self._fetched(ref)))
+
+    def _still_missing(self, includes: Iterable[str], unpacked: Collection[Path]) -> list[str]:
+        missing = []
+        for name in includes:
+            # Some packages have a folder of their own, as libxml2 has include/libxml2/libxml.
+            places = (e for root in unpacked for e in (root, *sorted(root.glob("*/"))))
+            folder = next((each for each in places if (each / name).is_file()), None)
+            if folder is None:
+                missing.append(name)
+            elif folder not in self.folders:
+                self.folders.append(folder)
+        return missing
+
+    def _fetched(self, text: str) -> Iterator[Path]:
+        """The headers of a requirement and of its parts. Its own requirements come in line."""
+        ref = parse_ref(text)
+        assert isinstance(ref, PackageRef)
+        if ref.name in self._seen:
+            return
+        selection = Selection(platform=self._platform)
+        file = next(filter(None, (_best(ref, e, selection) for e in self._listings(ref))), None)
+        if file is None:
+            return
+        self._seen.add(ref.name)
+        parts = parts_of(file, selection)
+        for package in (file.fetch(), *(each for each in parts if isinstance(each, Package))):
+            self._unpacked.append(include_folder(package))
+            yield self._unpacked[-1]
+        self._pending += requirements_of(file.fetch(), {})
+
+    def _listings(self, ref: PackageRef) -> Iterator[list[Package]]:
+        """A package's files: beside the release, where that came from, and in conda-forge."""
+        selection = Selection(platform=self._platform)
+        try:
+            if self._source:
+                yield files_beside(self._source.file, ref.name)
+                there = replace(selection, channels=self._source.channels)
+                yield files_listed(self._source.file, ref.name, there)
+            yield list_files(ref, replace(selection, channels=(TOOL_CHANNEL,)))
+        except NotFoundError:
+            return
+
+
+def _best(ref: PackageRef, files: Iterable[Package], selection: Selection) -> Package | None:
+    """The file of the newest release that the requirement admits."""
+    fitting = [each for each in files if ref.admits(each) and each.fits(selection.subdir, None)]
+    newest = max((each.version for each in fitting), key=version_order, default=None)
+    return nearest_file([each for each in fitting if each.version == newest], selection)
+
+
+def _stem(ref: str) -> str:
+    name = re.split(r"[^\w.-]", ref.partition(":")[2])[0]
+    return _AFFIXES.sub("", name).replace("_", "-")
