@@ -2,17 +2,19 @@
 
 import re
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from abipin.compat.lost_names import settled
 from abipin.compat.snapshots import snapshot_like, snapshot_of
 from abipin.contracts import capable, chosen, has_binaries
 from abipin.contracts.capabilities import LinksLibraries
 from abipin.errors import AbipinError
-from abipin.findings import NOT_CHECKED, PROMISE_BROKEN, Finding, exit_code, unknown
+from abipin.findings import NOT_CHECKED, PROMISE_BROKEN, UNKNOWN, Finding, exit_code, unknown
 from abipin.packages.snapshot import Snapshot
 from abipin.platforms import NOARCH
 from abipin.sources.refs import Selection, parse_ref
+from abipin.sources.releases import locate_release
 from abipin.specs import admits, admits_build, name_of, why_invalid
 
 _SEVERITIES = ("break", "warning", "info")
@@ -45,16 +47,23 @@ def diff(
     for contract in chosen(contracts):
         before, after = contract.load(old), contract.load(new)
         if before is not None and after is not None:
-            findings += contract.diff(before, after, private)
+            # Two contracts may see the loss of one module, or fail to look into it.
+            told = {(each.rule, each.subject) for each in findings if _is_grave(each)}
+            changes = contract.diff(before, after, private)
+            findings += [each for each in changes if (each.rule, each.subject) not in told]
         elif not all(each is None or contract.is_empty(each) for each in (before, after)):
             cause = f"One snapshot says nothing of the {contract.name} contract."
             findings.append(
                 Finding(NOT_CHECKED, "warning", None, cause=cause, fix="Save it again.")
             )
     if not has_binaries(old):
-        cause = f"{old.label} has no compiled module, library or .pxd, so nothing was compared."
-        findings.append(unknown(None, cause, "Name the package that holds the binaries."))
+        cause = f"{old.label} has no binary, .pxd or public name, so nothing was compared."
+        findings.append(unknown(None, cause, "Name the package that holds the code."))
     return sorted(findings, key=lambda each: (_SEVERITIES.index(each.severity), each.module or ""))
+
+
+def _is_grave(finding: Finding) -> bool:
+    return bool(finding.module) and (finding.blocks or finding.rule == UNKNOWN)
 
 
 def broken_promise(
@@ -94,6 +103,9 @@ def diff_refs(old: str, new: str, selection: Selection, *, private: bool = False
         before = snapshot_of(first, selection)
         after = snapshot_like(second, before, selection)
     findings = diff(before, after, private=private, contracts=selection.project.contracts)
+    platform = None if after.platform == NOARCH else after.platform
+    like = replace(selection, python=after.python, platform=platform)
+    findings = settled(findings, after, lambda: locate_release(second, like), selection)
     return Diff(
         before,
         after,

@@ -26,6 +26,7 @@ from abipin.sources.published_snapshots import published_snapshot
 from abipin.sources.refs import Ref, Selection, parse_ref
 from abipin.sources.releases import locate_release, python_offered
 from abipin.sources.split_packages import development_packages, parts_of
+from abipin.toolchain.shared_installs import shared
 
 # A failed import may be this machine's fault, and be fixed.
 _FAILURE_MAX_AGE = 3600.0
@@ -107,8 +108,10 @@ def _take(
 ) -> Snapshot:
     """Ask these contracts what a package offers."""
     snapshot = Snapshot(package.name, package.version, python, package.platform)
-    for contract in contracts:
-        snapshot = contract.store(snapshot, contract.offers(package, inspection))
+    with shared(inspection.installers) as ways:
+        inspection = replace(inspection, installers=ways)
+        for contract in contracts:
+            snapshot = contract.store(snapshot, contract.offers(package, inspection))
     return snapshot
 
 
@@ -212,10 +215,11 @@ def _published(file: Package, python: str, inspection: Inspection) -> Snapshot |
     lacks = import_failures(found) or not_imported(found).intersection(inspection.wanted)
     offered = offers_in(found, capable(ImportsProvider))
     is_outdated = any(each.is_outdated(offer) for each, offer in offered)
+    importing = {each.name for each in capable(ImportsProvider)}
+    is_outdated |= inspection.depth == "compiled" and not importing <= found.offers.keys()
     is_enough = found.python == python and not (lacks or is_outdated) and inspection.depth != "all"
     if not is_enough and can_run(found.platform):
         return None
-    importing = {each.name for each in capable(ImportsProvider)}
     offers = {name: offer for name, offer in found.offers.items() if name in importing}
     return msgspec.structs.replace(found, offers=offers)
 
