@@ -142,6 +142,89 @@ def test_compiled_code_may_put_a_name_into_its_package(offline, tmp_path, name, 
     assert run("check", user, "--against", release)["results"][0]["verdict"] == verdict
 
 
+@pytest.fixture(scope="module")
+def binaries(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("binaries")
+    return extension_module(folder, "lamp.core", "class Mode:\n    BRIGHT = 1\n")
+
+
+@pytest.mark.portable
+class TestCompiledModules:
+    @pytest.mark.parametrize(
+        ("source", "verdict"),
+        [
+            ("from lamp import core\ncore.Mode.BRIGHT", "ok"),
+            ("from lamp import core\ncore.Mode.DIMMED", "fails"),
+            ("from lamp.core import flicker", "fails"),
+            ("import lamp._damaged", "unknown"),
+        ],
+    )
+    def test_a_providers_is_asked(self, offline, tmp_path, binaries, source, verdict):
+        files = binaries | {"lamp/__init__.py": b"kept = 1"}
+        # Under another name it lacks its entry point.
+        files |= {path.replace("core", "_damaged"): data for path, data in binaries.items()}
+        release = build_wheel(tmp_path, "lamp", "2.0", files)
+        user = wheel(tmp_path, "room", "1", {"room/__init__.py": source}, ["lamp"])
+        assert run("check", user, "--against", release)["results"][0]["verdict"] == verdict
+
+    @pytest.mark.parametrize(
+        ("name", "source", "verdict"),
+        [
+            (
+                "core",
+                "cdef int n\nfrom lamp import (\n  kept,  # (1)\n  lost)\ndef f(): pass",
+                "fails",
+            ),
+            ("core", "cdef int n\ntry:\n  from lamp import lost\nexcept ImportError: pass", "ok"),
+            ("core", '"""\nfrom lamp import lost\ndef f(): pass\n"""\ncdef int n', "ok"),
+            ("unbuilt", "from lamp import lost", "ok"),
+        ],
+    )
+    def test_a_consumers_is_read_by_its_pyx(
+        self, offline, tmp_path, binaries, name, source, verdict
+    ):
+        files = {path.replace("lamp/", "room/"): data for path, data in binaries.items()}
+        files |= encoded({"room/__init__.py": f"from . import {name}", f"room/{name}.pyx": source})
+        user = build_wheel(tmp_path, "room", "1", files, ["lamp"])
+        release = wheel(tmp_path, "lamp", "2.0", NEW)
+        assert run("check", user, "--against", release)["results"][0]["verdict"] == verdict
+
+
+@pytest.mark.parametrize(
+    ("compat", "verdict"),
+    [("import lamp as l", "fails"), ("try: import lamp as l\nexcept ImportError: l = None", "ok")],
+)
+def test_a_module_is_followed_through_the_consumers_own(checked, compat, verdict):
+    files = {"room/__init__.py": "from ._compat import l\nl.lost", "room/_compat.py": compat}
+    assert checked(files)["verdict"] == verdict
+
+
+@pytest.mark.parametrize(("name", "verdict"), [("lib.kept", "ok"), ("lib.lost", "fails")])
+def test_a_module_that_a_class_holds_is_looked_into(checked, name, verdict):
+    made = "import types\nclass Binding:\n lib = types.ModuleType('lib')\n lib.kept = 1"
+    source = f"from lamp import Binding\nb = Binding()\nb.only.of_an_instance\nb.{name}"
+    assert checked(source, new={"lamp/__init__.py": made})["verdict"] == verdict
+
+
+@pytest.mark.parametrize(("test", "verdict"), [(">= (2,)", "fails"), ("< (2,)", "ok")])
+def test_a_comparison_with_a_providers_value_is_asked_for(checked, test, verdict):
+    source = f"import lamp\nif lamp.INFO {test}: from lamp import lost"
+    assert checked(source, new={"lamp/__init__.py": "INFO = (2, 0)"})["verdict"] == verdict
+
+
+@pytest.mark.parametrize("source", ["raise ImportError('gone')", "from .wick import x"])
+def test_a_module_that_does_not_import_fails(checked, source):
+    new = NEW | {"lamp/_old.py": source, "lamp/_api.py": "from . import _old\nkept = 1"}
+    [finding] = checked("from lamp._api import kept", new=new)["findings"]
+    assert finding["severity"] == "break"
+    assert checked("from lamp import kept", new=new)["verdict"] == "ok"
+
+
+def test_a_pure_provider_with_tests_is_not_imported(checked):
+    new = {"lamp/__init__.py": "kept = 1 / 0", "lamp/tests/test_it.py": ""}
+    assert "cannot import name" in checked("from lamp import lost", new=new)["findings"][0]["cause"]
+
+
 def test_a_command_counts(checked):
     assert "does not start" in checked(COMMAND)["findings"][0]["cause"]
 
@@ -180,6 +263,38 @@ def test_an_audit_caps_a_pure_dependent(offline, tmp_path):
     [dependent] = run("audit", "--provider=lamp", f"--channel={channel}")["dependents"]
     assert [each["verdict"] for each in dependent["results"]] == ["ok", "fails"]
     assert dependent["range"]["conda"] == ">=1.0,<2.0a0"
+
+
+@pytest.mark.parametrize("against", [False, True])
+def test_an_audit_judges_a_provider_of_pure_wheels(offline, tmp_path, against):
+    releases = [wheel(tmp_path, "lamp", v, files) for v, files in (("1.0", OLD), ("2.0", NEW))]
+    wheel(tmp_path, "room", "1", {"room.py": "from lamp import lost"}, ["lamp>=1"])
+    options = [f"--against={each}" for each in releases if against]
+    found = run("audit", "--provider=lamp", f"--channel={tmp_path}", *options)
+    assert [each["verdict"] for each in found["dependents"][0]["results"]] == ["ok", "fails"]
+
+
+@pytest.mark.parametrize(
+    ("passed_on", "exit_code"), [("import lamp", 1), ("from . import lamp", 0)]
+)
+def test_a_way_through_a_third_package_is_asked_for(offline, tmp_path, passed_on, exit_code):
+    site = empty_environment(tmp_path / "env")
+    room = """
+    import hall
+    if hall.BUILD >= 2:
+        try: from hall.lamp import lost
+        except ImportError: from lamp import lost
+    """
+    hall = f"{passed_on}\nimport sys\nsys.modules['hall.lamp'] = lamp\nBUILD = 3"
+    packages = {
+        "lamp": (NEW, []),
+        "hall": ({"hall/__init__.py": hall, "hall/lamp.py": "lost = 1"}, []),
+        "room": ({"room.py": room}, ["hall"]),
+    }
+    for name, (files, requires) in packages.items():
+        write_files(site, distribution(name, "1", encoded(files), requires))
+    done = CliRunner().invoke(cli.abipin, ["doctor", str(tmp_path / "env")])
+    assert (done.exit_code, "cannot import name 'lost'" in done.stdout) == (exit_code, exit_code)
 
 
 def test_doctor_asks_the_provider_and_only_notes_a_dead_module(offline, tmp_path):

@@ -1,17 +1,19 @@
 """Importing a release, for the names that it makes at run time."""
 
 import contextlib
+import dataclasses
 from collections.abc import Sequence
 from typing import Any
 
 from abipin.cache import cache_get, cache_key, cache_put
-from abipin.contracts import capable, offers_in
+from abipin.contracts import capable, modules_to_import, offers_in
 from abipin.contracts.names import LooksUpNames
 from abipin.contracts.needs import Need, Needs
 from abipin.errors import AbipinError
 from abipin.packages.installed import InstalledPackage
+from abipin.packages.package import Package
 from abipin.packages.snapshot import Snapshot
-from abipin.platforms import host_python
+from abipin.platforms import host_platform, host_python
 from abipin.sources.catalog import Candidate
 
 
@@ -20,14 +22,44 @@ def with_answers(release: Snapshot, taken: Needs, candidate: Candidate) -> Snaps
 
     A release that cannot be imported leaves them open, and its verdict says so.
     """
+    if candidate.is_saved:
+        return release
     for contract, offer in offers_in(release, capable(LooksUpNames, taken.contracts)):
         is_installed = isinstance(candidate.files[0], InstalledPackage)
         questions = contract.questions(taken.of(contract.name), offer, is_installed)
-        if questions and not candidate.is_saved:
+        with contextlib.suppress(AbipinError):
+            questions += _on_binaries(contract, offer, taken, candidate.files[0])
+        if questions:
             with contextlib.suppress(AbipinError):
                 answers = _answers(contract, questions, candidate)
                 release = contract.store(release, contract.answered(offer, answers))
     return release
+
+
+def _on_binaries(
+    contract: LooksUpNames[Any], offer: Any, taken: Needs, file: Package
+) -> list[Need]:
+    """The needs on compiled modules that are worth an import: private ones, and unspelt names."""
+    public, private = contract.on_binaries(taken.of(contract.name), offer)
+    if isinstance(file, InstalledPackage):  # whose binaries are judged as consumers themselves
+        return contract.unspelt([*public, *private], offer, file)
+    if not file.fits(host_platform(), None):  # an emulator takes too long for a mere suspicion
+        return []
+    # Installing each release a second time would double the cost of checking a Cython consumer.
+    if not public or modules_to_import(taken):
+        return private
+    key = _key(contract, public, file)
+    unspelt = cache_get("unspelt", key, list[str])
+    if unspelt is None:
+        found = contract.unspelt(public, offer, file.fetch())
+        unspelt = cache_put("unspelt", key, [each.dotted for each in found])
+    return [*private, *(each for each in public if each.dotted in unspelt)]
+
+
+def _key(contract: LooksUpNames[Any], needs: Sequence[Need], file: Package, *more: str) -> str:
+    asked = {(e.module, e.symbol, e.kind, *(p.text for p in e.premises)) for e in needs}
+    sha256 = file.sha256 or file.fetch().sha256
+    return cache_key(contract.name, contract.version, sha256, sorted(asked), *more)
 
 
 def _answers(
@@ -39,18 +71,20 @@ def _answers(
     if isinstance(file, InstalledPackage):
         return contract.ask(questions, file.executable, file.platform)
     python = candidate.python or file.python or host_python()
-    asked = sorted({(each.module, each.symbol, each.kind) for each in questions})
-    key = cache_key(
-        contract.name, contract.version, file.sha256 or file.fetch().sha256, python, asked
-    )
+    beside = sorted({p.requirement for each in questions for p in each.premises if p.requirement})
+    key = _key(contract, questions, file, python, *beside)
     answers: dict[str, str] = cache_get("answers", key, dict[str, str]) or {}
     if answers:
         return answers
     artifact = file.fetch()
-    ways = installers([artifact], python, candidate.settings, candidate.channels, file.uploaded)
+    requirements = (*candidate.settings.import_requirements, *beside)
+    settings = dataclasses.replace(candidate.settings, import_requirements=requirements)
+    ways = installers([artifact], python, settings, candidate.channels, file.uploaded)
     for install in ways:
         with contextlib.suppress(AbipinError), install() as interpreter:
-            answers |= contract.ask(questions, interpreter, artifact.platform)
-        if all(each.dotted in answers for each in questions):
+            found = contract.ask(questions, interpreter, artifact.platform)
+            final = (each.dotted for each in questions if contract.is_settled([each], answers))
+            answers |= found | {name: answers[name] for name in final}
+        if contract.is_settled(questions, answers):
             return cache_put("answers", key, answers)
     return answers

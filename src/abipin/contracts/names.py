@@ -6,6 +6,7 @@ from pathlib import Path
 
 from abipin.contracts.base import Contract, Offer
 from abipin.contracts.needs import Need
+from abipin.packages.package import LocalPackage
 
 
 class LooksUpNames(Contract[Offer]):
@@ -27,11 +28,20 @@ class LooksUpNames(Contract[Offer]):
         """
 
     @abstractmethod
-    def ask(self, questions: Sequence[Need], python: Path, platform: str) -> dict[str, str]:
-        """By dotted name, the error that a need gives under `python`; empty where it is met.
+    def on_binaries(self, needs: Sequence[Need], offer: Offer) -> tuple[list[Need], list[Need]]:
+        """The needs on public compiled modules, and on private ones. Unless asked, they are met."""
 
-        A need is left out if the provider did not import.
-        """
+    @abstractmethod
+    def unspelt(self, needs: Sequence[Need], offer: Offer, package: LocalPackage) -> list[Need]:
+        """Of such needs, those whose names are not among their module's plain strings."""
+
+    @abstractmethod
+    def ask(self, questions: Sequence[Need], python: Path, platform: str) -> dict[str, str]:
+        """What importing the provider under `python` shows of the needs and their premises."""
+
+    @abstractmethod
+    def is_settled(self, questions: Sequence[Need], answers: Mapping[str, str]) -> bool:
+        """Whether the answers are final. If not, another installation may do better."""
 
     @abstractmethod
     def answered(self, offer: Offer, answers: Mapping[str, str]) -> Offer:

@@ -19,6 +19,21 @@ from abipin.versions import version_or_none
 SizeCheck = Literal["error", "warn", "ignore"]
 
 
+class Premise(msgspec.Struct, frozen=True, omit_defaults=True):
+    """Something about an installed package that has to hold for a need to be reached."""
+
+    module: str
+    symbol: str
+    comparison: str = ""  # of its value with a literal, as `>= (2, 0)`; empty for "it is absent"
+    requirement: str = ""  # the consumer's on that package, unless it is the provider
+
+    @property
+    def text(self) -> str:
+        """The premise in words."""
+        dotted = ".".join(filter(None, (self.module, self.symbol)))
+        return f"{dotted} {self.comparison or 'is absent'}"
+
+
 class Guard(msgspec.Struct, frozen=True, omit_defaults=True):
     """When Python source comes to an import or an attribute, and what it may do in its place."""
 
@@ -27,6 +42,7 @@ class Guard(msgspec.Struct, frozen=True, omit_defaults=True):
     versions: str = ""  # the provider's releases with which it is reached, as a PEP 440 range
     # The other ways through a `try` or a test, each by the dotted names that it takes.
     otherwise: tuple[tuple[str, ...], ...] = ()
+    premises: tuple[Premise, ...] = ()
 
 
 class Need(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -52,6 +68,11 @@ class Need(msgspec.Struct, frozen=True, omit_defaults=True):
     def is_partial(self) -> bool:
         """Whether the package imports without it, and only one of its modules does not."""
         return bool(self.guard and self.guard.is_partial)
+
+    @property
+    def premises(self) -> tuple[Premise, ...]:
+        """What has to hold of the installed packages for it to be reached."""
+        return self.guard.premises if self.guard else ()
 
     @property
     def dotted(self) -> str:

@@ -16,8 +16,7 @@ _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
 
 def bound_in(tree: ast.Module, text: str, package: str) -> Module:
     """What a module binds. `package` is the one that its relative imports start from."""
-    names = {name for found in _GLOBAL.findall(text) for name in re.findall(r"\w+", found)}
-    stars = []
+    names, stars = declared_global(text), []
     for node in _in_scope(tree.body):
         if isinstance(node, ast.ImportFrom) and node.names[0].name == "*":
             stars.append(imported_from(node, package))
@@ -28,7 +27,13 @@ def bound_in(tree: ast.Module, text: str, package: str) -> Module:
         tuple(stars),
         _exports(tree) if "__all__" in names else None,
         is_open="__getattr__" in names or bool(_MAKES_NAMES.search(text)),
+        makes_modules="ModuleType(" in text,
     )
+
+
+def declared_global(text: str) -> set[str]:
+    """The variables of a module that its functions may set."""
+    return {name for found in _GLOBAL.findall(text) for name in re.findall(r"\w+", found)}
 
 
 def imported_from(node: ast.ImportFrom, package: str) -> str:

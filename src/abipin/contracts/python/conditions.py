@@ -2,11 +2,14 @@
 
 import ast
 import operator
+import re
+import sys
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-from abipin.contracts.python.model import top_of
+from abipin.contracts.needs import Premise
+from abipin.contracts.python.model import CALLED, top_of
 from abipin.versions import version_or_none
 
 # Each operator's function, its spelling in a range, and the spelling of its opposite.
@@ -48,13 +51,21 @@ class Installed:
 
 
 @dataclass(frozen=True)
+class Asked:
+    """A test that only the imported package can settle: what holds if it is true, and if false."""
+
+    if_true: Premise
+    if_false: Premise
+
+
+@dataclass(frozen=True)
 class Known:
     """A value that is the same wherever the package is installed."""
 
     value: Any
 
 
-Value = Imported | Parsed | Installed | Known | None
+Value = Imported | Parsed | Installed | Asked | Known | None
 
 
 class Evaluator:
@@ -79,6 +90,8 @@ class Evaluator:
                 return self._fact(_attribute(self.value(owner, scope), name))
             case ast.Call(ast.Name(name) | ast.Attribute(_, name), [argument], []):
                 return _called(name, self.value(argument, scope))
+            case ast.Call(function, [], []):
+                return _instance(self.value(function, scope))
             case ast.UnaryOp(ast.Not(), operand):
                 return _negated(self.value(operand, scope))
             case ast.Compare(left, [op], [right]) if type(op) in _OPERATORS:
@@ -103,7 +116,26 @@ class Evaluator:
                 return Known(compare(first, second))
             case Parsed("", package), Parsed(text, ""):
                 return Installed(package, spelt + text, opposite + text)
+            case Imported(module, symbol), _ if symbol and CALLED not in symbol:
+                literal = _literal(node)
+                if literal and top_of(module) not in sys.stdlib_module_names:
+                    tests = (f"{each} {literal}" for each in (spelt, opposite))
+                    return Asked(*(Premise(module, symbol, each) for each in tests))
         return None
+
+
+def _literal(node: ast.expr) -> str | None:
+    """The source of a number, a string or a tuple of them."""
+    items = node.elts if isinstance(node, ast.Tuple) else [node]
+    is_literal = all(isinstance(e, ast.Constant) and isinstance(e.value, int | str) for e in items)
+    return ast.unparse(node) if is_literal else None
+
+
+def _instance(called: Value) -> Value:
+    """What a call without arguments gives, if by its name it is of an imported class."""
+    if isinstance(called, Imported) and re.fullmatch(r"(.+\.)?[A-Z]\w*", called.symbol):
+        return Imported(called.module, called.symbol + CALLED)
+    return None
 
 
 def _attribute(owner: Value, name: str) -> Value:
@@ -133,4 +165,6 @@ def _called(function: str, argument: Value) -> Value:
 def _negated(value: Value) -> Value:
     if isinstance(value, Installed):
         return Installed(value.package, value.if_false, value.if_true)
+    if isinstance(value, Asked):
+        return Asked(value.if_false, value.if_true)
     return Known(not value.value) if isinstance(value, Known) else None

@@ -4,12 +4,14 @@ import ast
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import zip_longest
 
 from msgspec.structs import replace
 
+from abipin.contracts.needs import Premise
 from abipin.contracts.python.bindings import imported_from, names_bound_in
-from abipin.contracts.python.conditions import Evaluator, Imported, Installed, Known, Value
-from abipin.contracts.python.model import ATTRIBUTE, IMPORT, IMPORT_IF_THERE, Use, top_of
+from abipin.contracts.python.conditions import Asked, Evaluator, Imported, Installed, Known, Value
+from abipin.contracts.python.model import ATTRIBUTE, CALLED, IMPORT, IMPORT_IF_THERE, Use, top_of
 
 _MAX_CALL_DEPTH = 3
 _EXITS = (Imported("sys", "exit"), Imported("os", "_exit"))
@@ -35,7 +37,7 @@ class Way:
     def use(self, module: str, symbol: str = "", kind: str = IMPORT) -> None:
         """Note a use, unless it is of the standard library."""
         if module and top_of(module) not in sys.stdlib_module_names:
-            self.uses.append(Use(module, symbol, kind))
+            self.uses.append(Use(module, symbol.removesuffix(CALLED), kind))
 
     def join(self, ways: Sequence["Way"]) -> None:
         """Go on after one of these ways was taken."""
@@ -45,20 +47,37 @@ class Way:
             first, *others = (each.scope[name] for each in alive if name in each.scope)
             self.scope[name] = first if all(each == first for each in others) else None
 
-    def either(self, ways: Sequence["Way"]) -> None:
-        """Go on after ways of which one that works is enough."""
+    def either(self, ways: Sequence["Way"], taken_if: Sequence[Premise] = ()) -> None:
+        """Go on after ways of which one that works is enough. `taken_if` has a test for each."""
         alive = [each for each in ways if not each.raises]
-        for way in alive:
+        for way, premise in zip_longest(ways, taken_if):
+            if way.raises:
+                continue
             for use in way.uses:
-                others = [each.sure_of(top_of(use.module)) for each in alive if each is not way]
-                if all(others):
-                    self.uses.append(replace(use, otherwise=(*use.otherwise, *others)))
+                if guarded := _unless_another_works(use, [e for e in alive if e is not way]):
+                    self.uses.append(guarded)
+                elif premise:
+                    self.uses.append(replace(use, premises=(*use.premises, premise)))
         self.join(ways)
 
     def sure_of(self, package: str) -> tuple[str, ...]:
         """The dotted names that this way always takes from a top-level package."""
         taken = (use.dotted for use in self.uses if use.is_plain and top_of(use.module) == package)
         return tuple(dict.fromkeys(taken))
+
+
+def _unless_another_works(use: Use, others: Sequence[Way]) -> Use | None:
+    """The use with what the other ways take in its place; None if one of them may do without."""
+    for way in others:
+        # A third package may pass the provider's module on, or have a copy of it.
+        copies = (e for e in way.uses if e.is_plain and e.dotted.endswith(f".{use.dotted}"))
+        if taken := way.sure_of(top_of(use.module)):
+            use = replace(use, otherwise=(*use.otherwise, taken))
+        elif copy := next(copies, None):
+            use = replace(use, premises=(*use.premises, Premise(copy.module, copy.symbol)))
+        else:
+            return None
+    return use
 
 
 class Flow:
@@ -72,6 +91,15 @@ class Flow:
             if isinstance(each, ast.FunctionDef) and not each.decorator_list
         }
         self._top = self._through(tree.body, Way({"__name__": Known("")}))
+
+    @property
+    def raises(self) -> bool:
+        """Whether importing the module raises on every way."""
+        return self._top.raises
+
+    def imported(self) -> dict[str, Imported]:
+        """The module's variables that surely stand for something imported."""
+        return {name: each for name, each in self._top.scope.items() if isinstance(each, Imported)}
 
     def on_import(self) -> tuple[Use, ...]:
         """What importing the module takes."""
@@ -148,7 +176,7 @@ class Flow:
             return
         ways = [self._through(each, way.fork()) for each in (node.body, node.orelse)]
         if not isinstance(test, Installed):
-            way.either(ways)
+            way.either(ways, (test.if_true, test.if_false) if isinstance(test, Asked) else ())
             return
         for branch, versions in zip(ways, (test.if_true, test.if_false), strict=True):
             if versions is not None and not branch.raises:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from types import ModuleType
 from typing import Literal
 
-from abipin.contracts.python.model import Module, Names
+from abipin.contracts.python.model import CALLED, Module, Names
 from abipin.packages.modules import is_named_after, prefixes
 
 # `open` is for the imported provider to settle.
@@ -29,11 +29,13 @@ class Found:
 
 def look_up(module: str, symbol: str, offer: Names) -> Found:
     """Follow `module` through the release's modules, and then `symbol` as far as modules lead."""
-    holder, is_sure = "", True
-    for path in prefixes(f"{module}.{symbol}" if symbol else module):
-        name, is_attribute = path.rpartition(".")[2], len(path) > len(module)
+    holder, is_sure, dotted = "", True, f"{module}.{symbol}" if symbol else module
+    for path in prefixes(dotted):
+        name, is_attribute = path.rpartition(".")[2].removesuffix(CALLED), len(path) > len(module)
         presence = _attribute(holder, name, offer) if is_attribute else "lost"
         if path in offer.modules or path in offer.namespaces:
+            if path in offer.broken and presence == "lost":
+                return Found("open", path)
             # A package may bind the name of one of its modules to something else.
             is_sure, holder = is_sure and presence == "lost", path
             continue
@@ -41,6 +43,8 @@ def look_up(module: str, symbol: str, offer: Names) -> Found:
             presence = _absent_module(holder, offer)
         if presence == "lost":
             presence = _of_the_unbound(holder, name, offer, is_sure)
+        elif path != dotted and offer.modules.get(holder, Module()).makes_modules:
+            return Found("open", holder, dotted.removeprefix(f"{holder}."))
         return Found(presence, holder, name)
     return Found("there", holder)
 
@@ -55,9 +59,7 @@ def is_shared(package: str, offer: Names) -> bool:
 
 
 def _of_the_unbound(holder: str, name: str, offer: Names, is_sure: bool) -> Presence:
-    # Compiled code can put a name into any module, and leaves no trace of that in the source.
-    may_patch = offer.patches_any or any(each.is_opaque for each in offer.modules.values())
-    if name in offer.patched or (holder in offer.modules and may_patch) or not is_sure:
+    if name in offer.patched or (holder in offer.modules and offer.patches_any) or not is_sure:
         return "open"
     # It may have moved into a package of its own.
     return "open" if is_named_after(f"{holder}.{name}", offer.requires) else "lost"

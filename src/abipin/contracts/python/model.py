@@ -2,10 +2,16 @@
 
 import msgspec
 
+from abipin.contracts.needs import Premise
+
 # How a need takes its name, which decides the error when the name is lost.
 IMPORT, ATTRIBUTE = "import", "attribute"
 # As IMPORT, but within a `try` that forgives an absent module, though not an absent name.
 IMPORT_IF_THERE = "import-if-there"
+# Ends the part of a symbol that stands for an instance of a class: `Binding().lib`.
+CALLED = "()"
+# What the probe says of a premise that is true, and before the error of a module that raised.
+HOLDS, RAISED = "holds", "raised "
 
 
 class Module(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -17,6 +23,8 @@ class Module(msgspec.Struct, frozen=True, omit_defaults=True):
     is_open: bool = False  # whether it may make more names at run time
     is_opaque: bool = False  # compiled, or a test: only that it exists is known
     is_package: bool = False
+    is_compiled: bool = False  # with no source beside it
+    makes_modules: bool = False  # so that an attribute of what it binds may be a module
 
 
 class Names(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -26,7 +34,8 @@ class Names(msgspec.Struct, frozen=True, omit_defaults=True):
     modules: dict[str, Module] = {}
     namespaces: tuple[str, ...] = ()  # the packages that have no `__init__`
     patched: tuple[str, ...] = ()  # names that it may set in a module from outside
-    patches_any: bool = False  # whether it does that with names that it computes
+    patches_any: bool = False  # whether it may with names that it computes, or by compiled code
+    broken: tuple[str, ...] = ()  # the modules whose source says that they do not import
     requires: tuple[str, ...] = ()  # the names of the packages that come with it
     answers: dict[str, str] = {}  # as `LooksUpNames.ask` gives them; never saved
 
@@ -39,7 +48,8 @@ class Use(msgspec.Struct, frozen=True, omit_defaults=True):
     kind: str = IMPORT
     # Top-level packages, each with the range that it has to be installed in for this to be reached.
     given: tuple[tuple[str, str], ...] = ()
-    otherwise: tuple[tuple[str, ...], ...] = ()  # as in `Guard`
+    otherwise: tuple[tuple[str, ...], ...] = ()  # as in `Guard`, like the next
+    premises: tuple[Premise, ...] = ()
 
     @property
     def dotted(self) -> str:
@@ -49,7 +59,7 @@ class Use(msgspec.Struct, frozen=True, omit_defaults=True):
     @property
     def is_plain(self) -> bool:
         """Whether it is reached whatever is installed, and nothing makes up for it."""
-        return not (self.given or self.otherwise or self.kind == IMPORT_IF_THERE)
+        return not (self.given or self.otherwise or self.premises or self.kind == IMPORT_IF_THERE)
 
 
 def top_of(dotted: str) -> str:

@@ -3,63 +3,107 @@
 This runs as a script under the provider's own Python, which may be as old as 3.6 and has no abipin.
 """
 
+import ast
+import contextlib
 import importlib
 import json
+import operator
 import os
 import sys
 import warnings
 from types import ModuleType
+from typing import Any
+
+OPERATORS = {"<": "lt", "<=": "le", ">": "gt", ">=": "ge", "==": "eq", "!=": "ne"}
 
 
-def absent(module: str) -> str:
-    """The error if a module does not exist, and else nothing. Any other failure is raised."""
+class Lost(Exception):
+    """A name or a module is absent. The message is the error that Python gives for it."""
+
+
+def imported(module: str) -> ModuleType:
+    """The module. Any failure but its own absence is raised as it is."""
     try:
-        importlib.import_module(module)
+        return importlib.import_module(module)
     except ModuleNotFoundError as error:
         if not f"{module}.".startswith(f"{error.name}."):
             raise
-        return f"ModuleNotFoundError: No module named '{error.name}'"
-    return ""
+        raise Lost(f"ModuleNotFoundError: No module named '{error.name}'") from None
+
+
+def of_module(holder: ModuleType, name: str, is_attribute: bool) -> Any:
+    """A module's attribute, or else its submodule."""
+    if hasattr(holder, name):
+        return getattr(holder, name)
+    dotted = f"{holder.__name__}.{name}"
+    if hasattr(holder, "__path__") or dotted in sys.modules:
+        with contextlib.suppress(Lost):
+            return imported(dotted)
+    if is_attribute:
+        raise Lost(f"AttributeError: module '{holder.__name__}' has no attribute '{name}'")
+    raise Lost(f"ImportError: cannot import name '{name}' from '{holder.__name__}'")
+
+
+def holds_module(kind: type, name: str) -> bool:
+    """Whether a class has a module as an attribute."""
+    return isinstance(getattr(kind, name, None), ModuleType)
+
+
+def taken(module: str, symbol: str, is_attribute: bool) -> Any:
+    """What a dotted name leads to through modules and classes; None where it leaves those.
+
+    No instance is made: of one, only a module that its class holds is followed.
+    """
+    holder: Any = imported(module)
+    is_instance = False
+    for part in filter(None, symbol.split(".")):
+        name = part.rstrip("()")
+        if isinstance(holder, ModuleType):
+            holder = of_module(holder, name, is_attribute)
+        elif not isinstance(holder, type) or (is_instance and not holds_module(holder, name)):
+            return None
+        elif hasattr(holder, name):
+            holder = getattr(holder, name)
+        else:
+            raise Lost(f"AttributeError: type object '{holder.__name__}' has no attribute '{name}'")
+        is_instance = name != part
+    return holder
 
 
 def error_of(module: str, symbol: str, is_attribute: bool) -> str:
-    """The error that taking a name gives, and else nothing. Only modules are looked into."""
-    error = absent(module)
-    if error or not symbol:
-        return error
-    holder = importlib.import_module(module)
-    for name in symbol.split("."):
-        if not isinstance(holder, ModuleType):
-            break
-        if hasattr(holder, name):
-            holder = getattr(holder, name)
-        elif not absent(f"{holder.__name__}.{name}"):
-            holder = sys.modules[f"{holder.__name__}.{name}"]
-        elif is_attribute:
-            return f"AttributeError: module '{holder.__name__}' has no attribute '{name}'"
-        else:
-            return f"ImportError: cannot import name '{name}' from '{holder.__name__}'"
+    """The error that taking a name gives, and else nothing."""
+    try:
+        taken(module, symbol, is_attribute)
+    except Lost as error:
+        return str(error)
+    except BaseException as error:
+        return " ".join(f"raised {type(error).__name__}: {error}".split())
     return ""
 
 
-def refuse_network(event: str, arguments: object) -> None:
-    """Refuse connections, for systems where the OS cannot take the network away."""
-    if event in ("socket.connect", "socket.getaddrinfo", "socket.gethostbyname", "socket.sendto"):
-        raise OSError("abipin allows no network during an import")
+def holds(module: str, symbol: str, comparison: str) -> bool:
+    """Whether a value compares so with a literal; with no comparison, whether it is absent."""
+    try:
+        value = taken(module, symbol, True)
+    except Lost:
+        return not comparison
+    if value is None or not comparison:
+        return False
+    spelling, _, literal = comparison.partition(" ")
+    return bool(getattr(operator, OPERATORS[spelling])(value, ast.literal_eval(literal)))
 
 
 def main() -> None:
     """Answer the questions in the file that the command line names, in the file after it."""
     warnings.simplefilter("ignore")
-    if hasattr(sys, "addaudithook"):
-        sys.addaudithook(refuse_network)
-    with open(sys.argv[1]) as job, open(sys.argv[2], "w") as output:  # noqa: PTH123
-        for dotted, module, symbol, is_attribute in json.load(job):
-            try:
-                answer = error_of(module, symbol, is_attribute)
-            except BaseException:  # it did not import, which says nothing of the name
-                continue
-            print(json.dumps([dotted, answer]), file=output, flush=True)
+    with open(sys.argv[1]) as file, open(sys.argv[2], "w") as output:  # noqa: PTH123
+        job = json.load(file)
+        for dotted, *question in job["names"]:
+            print(json.dumps([dotted, error_of(*question)]), file=output, flush=True)
+        for text, *premise in job["premises"]:
+            with contextlib.suppress(BaseException):  # which leaves it unanswered
+                answer = "holds" if holds(*premise) else ""
+                print(json.dumps([text, answer]), file=output, flush=True)
     os._exit(0)  # threads and exit handlers that the provider started could hang
 
 

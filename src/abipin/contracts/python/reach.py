@@ -5,7 +5,8 @@ from functools import cached_property
 
 from msgspec.structs import replace
 
-from abipin.contracts.needs import Guard, Need
+from abipin.contracts.needs import Guard, Need, Premise
+from abipin.contracts.python.cython_sources import compiled_uses
 from abipin.contracts.python.model import IMPORT, Use, top_of
 from abipin.contracts.python.sources import Sources
 from abipin.packages.modules import is_for_users, is_named_after, is_private, prefixes
@@ -16,6 +17,7 @@ class Reach:
     """Follows the imports among one package's modules."""
 
     def __init__(self, package: LocalPackage, sources: Sources) -> None:
+        sources = replace(sources, uses=sources.uses | compiled_uses(package))
         self._package, self._sources = package, sources
         self._own = {*package.python_modules, *package.extension_modules}
         self._folders = {prefix for name in self._own for prefix in prefixes(name)}
@@ -25,18 +27,18 @@ class Reach:
         """Each need, with the module that has it; or a public one that comes to it."""
         seen: set[str] = set()
         uses, imports = self._sources.uses, self._imports
-        for name in _reached(self._package.main_modules, imports, seen):
+        for name in reached(self._package.main_modules, imports, seen):
             yield from self._needs_of(uses[name], name, Guard())
         optional = self._needing_extras(seen)
         for command, called in self._sources.commands.items():
             if command not in optional and not any(map(self._is_extra, called)):
                 yield from self._needs_of(called, command, Guard(is_of_command=True))
-                for name in _reached(self._imported_by(command, called) - optional, imports, seen):
+                for name in reached(self._imported_by(command, called) - optional, imports, seen):
                     yield from self._needs_of(uses[name], name, Guard(is_of_command=True))
         public = sorted(filter(is_for_users, imports.keys() - optional - seen))
         seen.update(public)
         for user in public:
-            for name in (user, *_reached(imports[user], imports, seen)):
+            for name in (user, *reached(imports[user], imports, seen)):
                 yield from self._needs_of(uses[name], user, Guard(is_partial=True))
 
     def _imported_by(self, module: str, uses: Iterable[Use]) -> set[str]:
@@ -56,7 +58,7 @@ class Reach:
     def _expected(self) -> set[str]:
         """The top-level packages that are there wherever this one is installed."""
         uses, required = self._sources.uses, self._package.pins().required
-        always = _reached(self._package.main_modules, self._imports, set())
+        always = reached(self._package.main_modules, self._imports, set())
         every = (*uses.values(), *self._sources.commands.values())
         used = {top_of(use.module) for each in every for use in each}
         sure = {top_of(use.module) for name in always for use in uses[name] if use.is_plain}
@@ -74,7 +76,7 @@ class Reach:
             if name not in essential
             if any(map(self._is_extra, uses)) or not (is_for_users(name) or is_private(name))
         ]
-        return set(_reached(direct, importers, set()))
+        return set(reached(direct, importers, set()))
 
     def _needs_of(self, uses: Iterable[Use], user: str, reach: Guard) -> Iterator[Need]:
         for use in uses:
@@ -82,13 +84,27 @@ class Reach:
             names = set(use.dotted.split(".")[1:]) - {"__version__"}
             is_supplied = not self._sources.patched.isdisjoint(names)
             is_followed = all(package == top_of(use.module) for package, _ in use.given)
+            premises = tuple(filter(None, (self._askable(each, use) for each in use.premises)))
+            is_followed = is_followed and len(premises) == len(use.premises)
             if is_followed and not is_supplied and not self._is_own(use):
                 versions = ",".join(filter(None, (versions for _, versions in use.given)))
-                guard = replace(reach, versions=versions, otherwise=use.otherwise)
+                guard = replace(
+                    reach, versions=versions, otherwise=use.otherwise, premises=premises
+                )
                 yield Need(use.module, use.symbol, use.kind, used_by=(user,), guard=guard)
 
+    def _askable(self, premise: Premise, use: Use) -> Premise | None:
+        """The premise, if it is about the use's own provider or about a required package."""
+        top = top_of(premise.module)
+        if top == top_of(use.module):
+            return premise
+        required = self._package.pins().on(top).depends
+        if not required:
+            return None
+        return replace(premise, requirement=top if self._package.kind == "conda" else required[0])
 
-def _reached(starts: Iterable[str], edges: Mapping[str, set[str]], seen: set[str]) -> list[str]:
+
+def reached(starts: Iterable[str], edges: Mapping[str, set[str]], seen: set[str]) -> list[str]:
     """The modules that `starts` lead to and that are not yet `seen`, which gains them."""
     found, pending = [], sorted(starts)
     while pending:

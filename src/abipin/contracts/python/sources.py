@@ -3,17 +3,19 @@
 import ast
 import hashlib
 import re
-import warnings
 from collections import defaultdict
 from collections.abc import Collection, Iterator
 
 import msgspec
+from msgspec.structs import replace
 
 from abipin.cache import cache_get, cache_key, cache_put
-from abipin.contracts.python.bindings import bound_in
-from abipin.contracts.python.conditions import Evaluator
+from abipin.contracts.python.bindings import bound_in, declared_global
+from abipin.contracts.python.conditions import Evaluator, Imported
 from abipin.contracts.python.flow import Flow
 from abipin.contracts.python.model import Module, Use
+from abipin.contracts.python.parsing import parsed
+from abipin.contracts.python.reexports import traced
 from abipin.packages.modules import is_a_test
 from abipin.packages.package import LocalPackage
 
@@ -27,8 +29,6 @@ _SETS_ANY_NAME = re.compile(
     r"setattr\(\s*(?:sys\.modules|\w*(?:mod|module|package|pkg),)|sys\.meta_path"
     r"|\.(?<!self\.)__dict__(?:\.update\(|\[\w+\] = )|vars\([\w.]+\)(?:\.update|\[\w+\] = )"
 )
-_LONG_STRING = re.compile(r"(?s)(\"\"\"|''').*?\1")
-_PLAIN_IMPORT = re.compile(r"^(?:from [\w.]+ )?import (?:\([^()]*\)|[\w., *]+$)", re.M)
 
 
 class Sources(msgspec.Struct):
@@ -39,6 +39,7 @@ class Sources(msgspec.Struct):
     commands: dict[str, tuple[Use, ...]] = {}  # when one of the package's commands is started
     patched: set[str] = set()  # as in `Names`, like the next
     patches_any: bool = False
+    raising: set[str] = set()  # the modules that raise on every way through them
 
 
 def read_sources(package: LocalPackage, version: int) -> Sources:
@@ -62,59 +63,52 @@ def _is_wanted(path: str) -> bool:
 
 def _read(texts: dict[str, str], evaluator: Evaluator) -> Sources:
     found, commands = Sources(patched=set(_hooked(texts))), _commands(texts)
+    passed_on: dict[str, Imported] = {}
     for path, text in texts.items():
         if not path.endswith(".py"):
             continue
         name = path.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
         package = path.rpartition("/")[0].replace("/", ".")
-        tree, is_whole = _parsed(text)
+        tree, is_whole = parsed(text)
         module = bound_in(tree, text, package)
-        module = msgspec.structs.replace(
-            module, is_open=module.is_open or not is_whole, is_package=name == package
-        )
+        module = replace(module, is_open=module.is_open or not is_whole, is_package=name == package)
         found.modules[name] = _with_stub(module, texts.get(f"{path}i"), package)
-        found.uses[name], started = _uses(tree, package, evaluator, commands.get(name, ()))
+        flow, started = _followed(tree, package, evaluator, commands.get(name, ()))
+        found.uses[name] = flow.on_import()
         if name in commands:
             found.commands[name] = started
+        if flow.raises:
+            found.raising.add(name)
+        unsure = declared_global(text)
+        passed_on |= {f"{name}.{k}": v for k, v in flow.imported().items() if k not in unsure}
         found.patched.update("".join(groups) for groups in _SETS_A_NAME.findall(text))
         found.patches_any |= bool(_SETS_ANY_NAME.search(text))
+    for by_module in (found.uses, found.commands):
+        for name, uses in by_module.items():
+            by_module[name] = tuple(
+                dict.fromkeys(e for use in uses for e in traced(use, passed_on))
+            )
     return found
 
 
-def _uses(
+def _followed(
     tree: ast.Module, package: str, evaluator: Evaluator, commands: Collection[str]
-) -> tuple[tuple[Use, ...], tuple[Use, ...]]:
-    """What a module takes on import, and when its commands are started."""
+) -> tuple[Flow, tuple[Use, ...]]:
+    """A module's flow, and what it takes when its commands are started."""
     try:
         flow = Flow(tree, package, evaluator)
-        return flow.on_import(), tuple(use for each in commands for use in flow.on_call(each))
+        return flow, tuple(use for each in commands for use in flow.on_call(each))
     except RecursionError:  # generated code may nest without end; its plain imports are left
         imports = [each for each in tree.body if isinstance(each, ast.Import | ast.ImportFrom)]
-        return Flow(ast.Module([*imports], []), package, evaluator).on_import(), ()
-
-
-def _parsed(text: str) -> tuple[ast.Module, bool]:
-    """The tree, and whether it is whole. Of another Python's syntax, it has the plain imports."""
-    if tree := _tree(text):
-        return tree, True
-    trees = filter(None, map(_tree, _PLAIN_IMPORT.findall(_LONG_STRING.sub("", text))))
-    return ast.Module([statement for each in trees for statement in each.body], []), False
-
-
-def _tree(text: str) -> ast.Module | None:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return ast.parse(text)
-    except (SyntaxError, ValueError, RecursionError, MemoryError):
-        return None
+        return Flow(ast.Module([*imports], []), package, evaluator), ()
 
 
 def _with_stub(module: Module, stub: str | None, package: str) -> Module:
     """The module with the names that its stub declares, if it may make names at run time."""
     if stub is None or not (module.is_open or module.stars):
         return module
-    declared = bound_in(_parsed(stub)[0], stub, package).names
-    return msgspec.structs.replace(module, names=tuple(sorted({*module.names, *declared})))
+    declared = bound_in(parsed(stub)[0], stub, package).names
+    return replace(module, names=tuple(sorted({*module.names, *declared})))
 
 
 def _commands(texts: dict[str, str]) -> dict[str, list[str]]:

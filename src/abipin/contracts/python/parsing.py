@@ -1,0 +1,36 @@
+"""Parsing source: whole, or else only its unindented imports."""
+
+import ast
+import re
+import warnings
+
+# A short string is matched too, so that no long one and no comment starts within it.
+_NOT_CODE = re.compile(
+    r"(?s)(\"\"\"|''')(?:\\.|[^\\])*?(?:\1|\Z)|([\"'])(?:\\.|[^\\\n])*?\2|#[^\n]*",
+)
+_PLAIN_IMPORT = re.compile(r"^(?:from [\w.]+ )?import (?:\([^()]*\)|[\w., *]+\r?$)", re.M)
+_NEXT_BLOCK = re.compile(r"\n(?:cdef |cpdef |def |class |@)")
+
+
+def parsed(text: str) -> tuple[ast.Module, bool]:
+    """The tree, and whether it is whole. Of another Python's syntax, it has the plain imports."""
+    if tree := _tree(text):
+        return tree, True
+    return plain_imports(text), False
+
+
+def plain_imports(text: str) -> ast.Module:
+    """The unindented imports, which always run, of source that `ast` cannot parse."""
+    last = max(text.rfind("\nimport "), text.rfind("\nfrom "), 0)
+    if after := _NEXT_BLOCK.search(text, last):  # most of a long file comes after its imports
+        text = text[: after.start()]
+    trees = filter(None, map(_tree, _PLAIN_IMPORT.findall(_NOT_CODE.sub("", text))))
+    return ast.Module([statement for each in trees for statement in each.body], [])
+
+
+def _tree(text: str) -> ast.Module | None:
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            return ast.parse(text)
+    except (SyntaxError, ValueError, RecursionError, MemoryError):
+        return None
