@@ -83,7 +83,7 @@ def test_the_candidate_of_a_lines_first_release_counts(gated):
         ({"1.1!": F_LONG, "1.2": F}, [("break-undone", None, "1.1")]),
         ({"1.1rc1": G, "1.1rc2": G_LONG, "1.1": G}, [("break-undone", None, "1.1rc2")]),
         ({"1.1!": NO_C_API, "1.2": F}, []),
-        ({"1.1!": NO_IMPORT, "1.2": F}, [("interim-damaged", None, "1.1")]),
+        ({"1.1!": NO_IMPORT, "1.2": F}, []),
     ],
 )
 def test_what_it_broke_may_be_mended(gated, releases, expected):

@@ -38,7 +38,7 @@ def check(
         found = changes[release.version]
         if any(each.rule == UNKNOWN for each in found) and (damaged := _damaged(release, compare)):
             found = [each for each in found if each.rule != UNKNOWN or each.module not in damaged]
-            yield _damaged_warning(release, damaged)
+            yield _damaged_note(release, damaged)
         if not found:
             continue
         undone: set[Finding] = set()
@@ -89,13 +89,11 @@ def _unreported(
     return [each for each in found if identity(each) not in known]
 
 
-def _damaged_warning(release: Snapshot, modules: set[str]) -> Finding:
-    cause = f"These are broken in {release.label}, so what it added to them was not compared."
-    fix = f"Have whatever was built against {release.version} rebuilt."
+def _damaged_note(release: Snapshot, modules: set[str]) -> Finding:
+    """Nothing links with a damaged library, and a build takes from a module only its .pxd."""
+    cause = f"These are broken in {release.label}, so only what they declare was compared."
     names = some_of(sorted(modules))
-    return Finding(
-        DAMAGED, "warning", None, old=names, cause=cause, fix=fix, baseline=release.version
-    )
+    return Finding(DAMAGED, "info", None, old=names, cause=cause, baseline=release.version)
 
 
 def _undone_warning(release: Snapshot, undone: set[Finding]) -> Finding:

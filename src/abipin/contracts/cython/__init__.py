@@ -108,7 +108,7 @@ class Cython(
 
     def _decoded(self, snapshot: Snapshot) -> Modules:
         identity = {"name": snapshot.name, "label": snapshot.label, "python": snapshot.python}
-        return replace(super()._decoded(snapshot), **identity)
+        return replace(super()._decoded(snapshot), platform=snapshot.platform, **identity)
 
 
 def modules_of(snapshot: Snapshot) -> Modules:

@@ -6,6 +6,7 @@ from collections.abc import Collection, Iterator, Sequence
 
 from msgspec.structs import replace
 
+from abipin.contracts.cython.clauses import with_old_clauses
 from abipin.contracts.cython.declarations import Declarations, Declared
 from abipin.contracts.cython.model import Declaration, Field, Modules, Pxd
 from abipin.contracts.cython.successors import Key, Successors
@@ -16,7 +17,7 @@ from abipin.packages.modules import is_private
 from abipin.text import some_of
 
 _DETAIL = re.compile(r" \{[^{}]+\}")
-_COMPILED_IN = "Consumers have the old one compiled in, and no import checks."
+COMPILED_IN = "Consumers have the old one compiled in, and no import checks."
 _IN_SOURCE = "Source that uses it may no longer compile."
 _OF_A_HEADER = f"{_IN_SOURCE} What is compiled in is the C header's to say."
 _KEEP = "Keep the old declaration beside the new one."
@@ -37,7 +38,7 @@ def compare_declarations(
     if not (old.is_detailed and new.is_detailed):
         old, new = _without_details(old), _without_details(new)
     before, after = Declarations(old), Declarations(new)
-    offered = _offered(before, modules)
+    offered = offered_once(before, modules)
     comparison = _Comparison(old, new, Successors(before, after, list(offered.values())))
     roots = [declared for module, declared in offered.values() if module in counted]
     reached = {each.key for each in before.closure(roots)}
@@ -66,7 +67,9 @@ def not_in_detail(old: Modules, new: Modules) -> Iterator[Finding]:
             yield Finding(NOT_CHECKED, "warning", None, cause=cause, fix="Save it again.")
 
 
-def _offered(declarations: Declarations, modules: Sequence[str]) -> dict[Key, tuple[str, Declared]]:
+def offered_once(
+    declarations: Declarations, modules: Sequence[str]
+) -> dict[Key, tuple[str, Declared]]:
     """Each declaration with one module that offers it: its own, if that is public."""
     offered: dict[Key, tuple[str, Declared]] = {}
     for module in sorted(modules, key=is_private, reverse=True):
@@ -79,7 +82,7 @@ def _offered(declarations: Declarations, modules: Sequence[str]) -> dict[Key, tu
 
 class _Comparison:
     def __init__(self, old: Modules, new: Modules, successors: Successors) -> None:
-        self.successors = successors
+        self.successors, self._releases = successors, (old, new)
         # A type goes by its successor's name, so that renaming it changes none of its users.
         labels = _labels(new)
         inherited = {
@@ -98,20 +101,37 @@ class _Comparison:
         old, name = before.declaration, before.name
         rule = "enum-changed" if old.kind in ("enum", "constant") else "layout-changed"
         if before.key not in self.successors.pairs:
+            if self._is_lost_constant(before):
+                was = f"{name} = {old.members[name]}"
+                yield Finding(rule, "warning", module, name, was, "removed", COMPILED_IN, RESTORE)
             # An import looks for a class or a function, and a nested type's field is reported.
-            if old.kind in _TYPES and before.key not in self.successors.nested:
+            elif old.kind in _TYPES and before.key not in self.successors.nested:
                 gone = f"{old.kind} {name}"
                 yield Finding(rule, "warning", module, name, gone, "removed", _IN_SOURCE, _KEEP)
             return
         _, after = self.successors.pairs[before.key]
+        after = with_old_clauses(before, after, *self._releases)
         # Where a header's typedef is spelt as before, only the header can have changed it.
         breaks = _breaks(before, after, *self._written_out)
         if breaks and _breaks(before, after, *self._as_spelt):
             for broken, differences in breaks.items():
                 sides = _sides(differences)
-                yield Finding(broken, "break", module, name, *sides, _COMPILED_IN, RESTORE)
+                yield Finding(broken, "break", module, name, *sides, COMPILED_IN, RESTORE)
         elif old.kind in (*_TYPES, "class"):
             yield from self._in_source(Finding(rule, "info", module, name), before, after)
+
+    def _is_lost_constant(self, gone: Declared) -> bool:
+        """Whether consumers may still pass a number of the module's own that has lost its name."""
+        own = gone.declaration
+        if own.kind != "constant" or own.header:
+            return False
+        old, new = self._releases
+        later = new.pxds.get(gone.module, Pxd()).declarations.values()
+        known = {
+            name for each in old.pxds[gone.module].declarations.values() for name in each.members
+        }
+        renamed = {n for each in later for name, n in each.members.items() if name not in known}
+        return own.members[gone.name] not in renamed
 
     def renumberings(self, module: str, enum: Declared) -> Iterator[Finding]:
         """The findings on those members of an enum that both releases have."""

@@ -10,8 +10,8 @@ from abipin.contracts.cython.model import LONE_WORD, VERBATIM, Declaration, Modu
 
 _NAME = re.compile(r"\b[A-Za-z_][\w.]*")
 _LONE_WORD = re.compile(rf"(\w+){re.escape(LONE_WORD)}")
-_BUILT_IN_TYPES = {name for name, each in vars(builtins).items() if isinstance(each, type)}
-_BUILT_IN_TYPES |= {"unicode", "basestring"}
+BUILT_IN_TYPES = {name for name, each in vars(builtins).items() if isinstance(each, type)}
+BUILT_IN_TYPES |= {"unicode", "basestring"}
 _MAX_DEPTH = 32  # of cimports, typedefs and base classes, which a broken file can make circular
 
 
@@ -104,7 +104,7 @@ class Declarations:
         """A lone word in an argument list is a type, or else the name of a Python object."""
         pxd = self.pxds[module]
         may_be_foreign = word in pxd.cimports or not self.pxds.keys() >= {*pxd.star_cimports}
-        is_type = may_be_foreign or word in _BUILT_IN_TYPES or self.find(module, word)
+        is_type = may_be_foreign or word in BUILT_IN_TYPES or self.find(module, word)
         return word if is_type else "object"
 
     def used_by(self, declared: Declared) -> list[Declared]:

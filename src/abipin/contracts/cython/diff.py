@@ -1,15 +1,23 @@
 """What changed between two snapshots, for whatever was built against the older."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
 from abipin.contracts.capabilities import Types
 from abipin.contracts.cython.changes import compare_declarations, not_in_detail
-from abipin.contracts.cython.model import Declaration, Module, Modules
+from abipin.contracts.cython.model import SPECIALISATION, Declaration, Module, Modules
 from abipin.contracts.cython.reach import with_cimported
+from abipin.errors import AbipinError
 from abipin.findings import ADDED, RESTORE, UNKNOWN, Finding, Severity, unknown
 from abipin.packages.modules import is_private
+
+# The kinds of declaration that an import looks for, each with the rule for one that it misses.
+_IMPORTED = {
+    "function": "function-removed",
+    "variable": "function-removed",
+    "class": "type-missing",
+}
 
 
 def diff(old: Modules, new: Modules, *, private: bool = False) -> list[Finding]:
@@ -34,17 +42,45 @@ def diff(old: Modules, new: Modules, *, private: bool = False) -> list[Finding]:
     reported = {(each.rule, each.subject) for each in findings if each.blocks}
     changes = compare_declarations(old, new, modules, counted)
     findings += [each for each in changes if (each.rule, each.subject) not in reported]
+    findings += _in_own_headers(old, new, counted)
     return [*findings, *not_in_detail(old, new)]
 
 
 def type_changes(types: Types, built: Modules, other: Modules) -> list[Finding]:
-    """The changes to these declarations that break what has them compiled in."""
+    """The changes to these declarations that break what has them compiled in.
+
+    Raises if none is found, and a header that they come from could not be read.
+    """
     modules = _readable(built, other, sorted({module for module, _ in types}))
-    return [
-        each
-        for each in compare_declarations(built, other, modules, modules, only=types)
-        if each.severity == "break"
-    ]
+    changes = compare_declarations(built, other, modules, modules, only=types)
+    breaks = [each for each in changes if each.severity == "break"]
+    in_headers = _in_own_headers(built, other, modules, types)
+    breaks += [each for each in in_headers if each.blocks]
+    if in_headers and not breaks:
+        doubt = in_headers[0]
+        raise AbipinError(": ".join(filter(None, (doubt.module, doubt.cause))), doubt.fix)
+    return breaks
+
+
+def _in_own_headers(
+    old: Modules, new: Modules, modules: Sequence[str], only: Types | None = None
+) -> list[Finding]:
+    """The changes in the package's own headers: of `only` those types, or behind private files.
+
+    The headers that public files name are compared whole, under their own contract.
+    """
+    if not old.headers or old.headers == new.headers:
+        return []
+    from abipin.contracts.cython.externs import extern_changes, externs_of
+    from abipin.contracts.cython.header_texts import path_of
+
+    externs = {
+        extern: module
+        for extern, module in externs_of(old, modules, only).items()
+        if path_of(extern.header, extern.module, old.headers)
+        if only is not None or is_private(extern.module)
+    }
+    return list(extern_changes(externs, old.headers, new.headers, new.platform, is_whole=False))
 
 
 def _readable(old: Modules, new: Modules, modules: Iterable[str]) -> list[str]:
@@ -78,8 +114,9 @@ def _compare_module(old: Modules, new: Modules, name: str) -> Iterator[Finding]:
         yield Finding("module-missing", "break", name, cause=cause, fix=RESTORE)
         return
     if name in old.pxds and name not in new.pxds and old.pxds[name].declarations:
-        cause = "Its .pxd is gone, so nothing can be built against it any more."
+        cause = "Its .pxd is gone, so its types were not compared, and nothing builds against it."
         yield Finding("module-missing", "warning", name, cause=cause, fix="Ship the .pxd again.")
+    yield from _lost_by_declaration(old, new, name)
     for snapshot in (old, new):
         if (pxd := snapshot.pxds.get(name)) and pxd.error:
             cause = f"{snapshot.label} has a .pxd that cannot be read ({pxd.error})."
@@ -93,6 +130,18 @@ def _compare_module(old: Modules, new: Modules, name: str) -> Iterator[Finding]:
     elif before:
         yield from _compare_capsules(name, before, after or Module(compiled=False))
         yield from _compare_types(old, new, name)
+
+
+def _lost_by_declaration(old: Modules, new: Modules, name: str) -> Iterator[Finding]:
+    """What a module that did not import had declared, and no longer has. A build needs no more."""
+    before, after = old.modules.get(name), new.modules.get(name)
+    if not (before and before.error and after and not after.error and name in old.pxds):
+        return
+    has = {*after.types, *(SPECIALISATION.sub("", each) for each in after.capsules or ())}
+    cause = "Consumers that were built against its .pxd fail to import."
+    for symbol, each in (old.pxds[name].declarations | old.pxds[name].others).items():
+        if each.kind in _IMPORTED and not each.header and symbol not in has:
+            yield Finding(_IMPORTED[each.kind], "break", name, symbol, cause=cause, fix=RESTORE)
 
 
 def _compare_capsules(name: str, before: Module, after: Module) -> Iterator[Finding]:
@@ -150,17 +199,17 @@ def _compare_types(old: Modules, new: Modules, name: str) -> Iterator[Finding]:
             if old.python != new.python:
                 growth -= after.inherited - before.inherited
             if growth:
-                severity, cause = _size_verdict(
-                    growth, declaration.check_size if declaration else None
-                )
+                severity, cause = _size_verdict(growth, declaration)
                 sizes = f"{before.size} bytes", f"{after.size} bytes"
                 yield Finding("type-size-changed", severity, name, symbol, *sizes, cause, RESTORE)
 
 
-def _size_verdict(growth: int, check_size: str | None) -> tuple[Severity, str]:
-    """The severity and cause of a change of size, as Cython's own check treats it."""
+def _size_verdict(growth: int, declaration: Declaration | None) -> tuple[Severity, str]:
+    """The severity and cause of a change of size. With no .pxd, no field is known to be used."""
+    check_size = declaration and declaration.check_size
     if growth < 0 or check_size == "error":
         return "break", "Consumers that cimport it fail with ValueError: size changed."
     if check_size == "ignore":
         return "info", "It grew, which its declaration allows."
-    return "warning", "Consumers import with a RuntimeWarning, and a cdef subclass can crash."
+    cause = "Consumers import with a RuntimeWarning, and a cdef subclass can crash."
+    return "warning", cause

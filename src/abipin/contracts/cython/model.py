@@ -1,5 +1,6 @@
 """What a provider offers to Cython: its modules as imported, and the types in its .pxd files."""
 
+import re
 from typing import Literal
 
 import msgspec
@@ -12,6 +13,8 @@ NOT_IMPORTED = "not imported"
 VERBATIM = "verbatim_C"
 # Follows a lone word in an argument list. It is a type if one has that name, and else a name.
 LONE_WORD = " {type or name}"
+# Stands before a fused function's name in each of its capsules.
+SPECIALISATION = re.compile(r"^(__pyx_fuse_\d+(_\d+)*)+")
 
 
 class Stored(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
@@ -82,6 +85,14 @@ class Pxd(Stored, frozen=True):
     others: dict[str, Declaration] = {}
     # False in an older snapshot, which has no `others`, traits, argument names or details.
     is_detailed: bool = False
+    macros: dict[str, str] = {}  # the header of each extern variable, which is often a macro
+    c_names: dict[str, str] = {}  # of the externs that C knows by another name
+
+    @property
+    def headers(self) -> set[str]:
+        """The headers that it takes types or constants from."""
+        named = {each.header for each in (self.declarations | self.others).values()}
+        return {each for each in (*named, *self.macros.values()) if each and each != "*"}
 
 
 class Modules(Stored, frozen=True):
@@ -92,10 +103,14 @@ class Modules(Stored, frozen=True):
     pxds: dict[str, Pxd] = {}
     # Library names in the strings and dynamic section of each module and bundled library.
     libraries: dict[str, tuple[str, ...]] = {}
-    # These three are the snapshot's, and are filled in as the offer is loaded from it.
+    headers: dict[str, str] = {}  # by path, the text of its own that its .pxd files lead to
+    # What a function with no exception clause was compiled as; empty where that is not known.
+    default_clause: Literal["noexcept", "except *", ""] = ""
+    # These four are the snapshot's, and are filled in as the offer is loaded from it.
     name: str = ""
     label: str = ""
     python: str = ""
+    platform: str = ""
 
     @property
     def is_detailed(self) -> bool:

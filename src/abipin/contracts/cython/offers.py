@@ -8,6 +8,8 @@ from abipin.binary.image import library_names
 from abipin.config.model import Provider
 from abipin.contracts.base import Inspection
 from abipin.contracts.cython.capture import Importer
+from abipin.contracts.cython.clauses import default_clause
+from abipin.contracts.cython.header_texts import shipped_headers
 from abipin.contracts.cython.model import NOT_IMPORTED, Module, Modules
 from abipin.contracts.cython.sources import read_pxds
 from abipin.contracts.needs import is_under
@@ -42,7 +44,9 @@ def read_offers(package: LocalPackage, inspection: Inspection) -> Modules:
     modules = unignored(modules)
     shipped = {*package.extension_modules, *package.python_modules}
     others = tuple(sorted(shipped - modules.keys()))
-    return Modules(modules, others, unignored(pxds), unignored(libraries))
+    pxds = unignored(pxds)
+    headers, clause = shipped_headers(package, pxds), default_clause(package, pxds)
+    return Modules(modules, others, pxds, unignored(libraries), headers, clause)
 
 
 def _import_all(

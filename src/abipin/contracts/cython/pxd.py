@@ -29,7 +29,7 @@ def read_file(root: Path, path: Path, module: str) -> Pxd:
     Errors.init_thread()
     options = Options.CompilationOptions(Options.default_options, language_level=3, cplus=True)
     context = Main.Context([str(root)], {}, cpp=True, language_level=3, options=options)
-    package = module if path.stem == "__init__" else module.rpartition(".")[0]
+    package = module if path.name.startswith("__init__.") else module.rpartition(".")[0]
     reader = _Reader(package)
     try:
         with Errors.local_errors(ignore=True) as errors:
@@ -51,6 +51,8 @@ def read_file(root: Path, path: Path, module: str) -> Pxd:
         tuple(name for name, each in reader.others.items() if each.kind == "inline"),
         others=reader.others,
         is_detailed=True,
+        macros=reader.macros,
+        c_names=reader.c_names,
     )
 
 
@@ -61,10 +63,14 @@ class _Reader:
         self.cimports: dict[str, str] = {}
         self.star_cimports: list[str] = []
         self.others: dict[str, Declaration] = {}
+        self.macros: dict[str, str] = {}
+        self.c_names: dict[str, str] = {}
         self.constants = Scanning.CompileTimeScope()
 
     def visit(self, body: Node, header: str | None) -> None:
         for node in syntax.statements(body):
+            if header:
+                self.c_names.update(syntax.c_names(node))
             match syntax.kind(node):
                 case "CDefExternNode":
                     self._verbatim(node.verbatim_include or "")
@@ -83,10 +89,20 @@ class _Reader:
                     self.declarations.setdefault(named.name, typedef)
                 case "CClassDefNode":
                     self._class(node, header)
-                case _ if header is None:
-                    self._other(node)
+                case _:
+                    self._other(node, header)
 
-    def _other(self, node: Node) -> None:
+    def _other(self, node: Node, header: str | None) -> None:
+        if header is None:
+            self._own(node)
+        elif header != "*" and syntax.kind(node) == "CppClassNode":
+            self.others[str(node.name)] = Declaration("cppclass", header)
+        elif header != "*" and syntax.kind(node) == "CVarDefNode":
+            for declarator in node.declarators:
+                if not syntax.function_of(declarator):
+                    self.macros[syntax.declared(node.base_type, declarator).name] = header
+
+    def _own(self, node: Node) -> None:
         match syntax.kind(node):
             case "CFuncDefNode":
                 self._inline(node)

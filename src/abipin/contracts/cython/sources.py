@@ -17,7 +17,8 @@ from abipin.process import environment_without_secrets, run
 
 PXD_TIMEOUT = 180
 
-_PARSED_FORMAT = 3
+_PARSED_FORMAT = 4
+_ENDING = re.compile(r"(\.cython-\d+)?\.pxd$")
 _CIMPORT = re.compile(r"(?:\bfrom\s+([\w.]+)\s+)?\bcimport\b((?:[^\n(#;]|\([^)]*\))*)")
 _INCLUDE = re.compile(rb"\binclude\s*\w?[\"']+(?:[^\"'\n]*/)?([^\"'\n]+)")
 
@@ -29,7 +30,9 @@ def is_cython_source(site_path: str) -> bool:
 
 def read_pxds(package: LocalPackage, wanted: Collection[str] | None = None) -> dict[str, Pxd]:
     """The declarations of every module, or of the `wanted` ones and all that they may cimport."""
-    paths = {module_of(path): path for path in sorted(package.site_files) if _is_pxd(path)}
+    # Cython prefers `x.cython-30.pxd` to `x.pxd`, so that one comes last.
+    listed = sorted(filter(_is_pxd, package.site_files), key=lambda path: (path.count("."), path))
+    paths = dict(sorted({module_of(path): path for path in listed}.items()))
     if not paths:
         return {}
     files = dict(package.read_files(is_cython_source))
@@ -48,12 +51,12 @@ def read_pxds(package: LocalPackage, wanted: Collection[str] | None = None) -> d
 
 
 def _is_pxd(path: str) -> bool:
-    return path.endswith(".pxd") and all(map(str.isidentifier, path[:-4].split("/")))
+    return path.endswith(".pxd") and all(map(str.isidentifier, _ENDING.sub("", path).split("/")))
 
 
 def module_of(path: str) -> str:
     """The module that the .pxd at this path declares."""
-    return path.removesuffix(".pxd").removesuffix("/__init__").replace("/", ".")
+    return _ENDING.sub("", path).removesuffix("/__init__").replace("/", ".")
 
 
 def _with_includes(path: str, files: Mapping[str, bytes]) -> bytes:

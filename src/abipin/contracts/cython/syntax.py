@@ -143,6 +143,19 @@ def function_of(declarator: Node) -> Node | None:
     return declarator if kind(declarator) == "CFuncDeclaratorNode" else None
 
 
+def c_names(statement: Node) -> Iterator[tuple[str, str]]:
+    """Each name that a statement declares with another name for C, and that name."""
+    parts: list[Node] = [statement, getattr(statement, "declarator", None)]
+    parts += getattr(statement, "declarators", ())
+    if kind(statement) == "CEnumDefNode":
+        parts += statement.items or ()
+    for part in parts:
+        while hasattr(part, "base"):
+            part = part.base
+        if getattr(part, "cname", None) and part.name:
+            yield str(part.name), str(part.cname)
+
+
 def body_of(function: Node) -> tuple[str, tuple[str, ...]]:
     """A digest of an inline function, and the names that it takes from outside.
 

@@ -13,8 +13,6 @@ from abipin.contracts.types import model
 from abipin.contracts.types.model import Member
 
 _PADDING = re.compile(r"^_|reserved|padding", re.I)
-_ALWAYS_CHECKED = " {except *}"
-_ERROR_VALUE = re.compile(r" \{except\?? (?!\+)[^{}]+\}$")
 
 
 class Translator:
@@ -99,8 +97,6 @@ def without_harmless_changes(old: Declaration, new: Declaration) -> Declaration:
         return new
     if old.fields and old.fields[-1].type.endswith("=*"):  # a caller says how many it passes
         new = replace(new, fields=_without_appended(old.fields, new.fields))
-    if (old.target or "").endswith(_ALWAYS_CHECKED):  # whatever value stands for an error now
-        new = replace(new, target=_ERROR_VALUE.sub(_ALWAYS_CHECKED, new.target or ""))
     return new
 
 
