@@ -1,6 +1,7 @@
 """Python names: what a consumer's source takes, against what a provider's files have."""
 
 import json
+import sys
 import textwrap
 
 import pytest
@@ -76,6 +77,8 @@ def test_a_lost_name_fails_with_the_real_error(checked, source, error):
         "import lamp\nif parse(lamp.__version__) >= parse('1.5'): from lamp import lost",
         "try:\n import lamp\n HAS = True\nexcept ImportError:\n HAS = False\nif HAS: lamp.lost",
         "def start():\n from lamp import lost\nstart()",
+        "try: import lamp\nexcept Exception: pass\nelse: lamp.lost",
+        "try:\n import lamp\n x = lamp.lost\nexcept ImportError: pass",
         "from lamp import lost\nprint 'of another Python'",
     ],
 )
@@ -99,6 +102,9 @@ def test_what_every_way_reaches_fails(checked, source):
         "import lamp\nlamp.lost = 1\nfrom lamp import lost",
         "import lamp\nlamp = other()\nlamp.lost",
         "with suppress(ImportError): from lamp import lost",
+        "try:\n import lamp\n x = lamp.lost\nexcept (ImportError, AttributeError): pass",
+        "try: import lamp, other\nexcept ImportError: pass\nelse: lamp.lost",
+        "from __future__ import annotations\nimport lamp\ndef f(x: lamp.lost): pass",
         "def later():\n from lamp import lost",
         "def start():\n if done(): return\n from lamp import lost\nstart()",
     ],
@@ -123,6 +129,20 @@ def test_another_module_counts_if_it_is_for_every_user(checked, path, source, re
     result = checked(files, requires=[requires])
     assert result["verdict"] == verdict
     assert all("room.api" in each["cause"] for each in result["findings"])
+
+
+def test_an_annotation_counts_where_python_evaluates_it(checked):
+    verdict = "fails" if sys.version_info < (3, 14) else "ok"
+    assert checked("import lamp\ndef f(x: lamp.lost): pass")["verdict"] == verdict
+
+
+@pytest.mark.parametrize(
+    ("source", "verdict"),
+    [("import glow", "risky"), ("import glow, torch", "ok"), ("import torch", "ok")],
+)
+def test_a_package_need_not_be_named_after_its_provider(checked, source, verdict):
+    files = {"room/__init__.py": "", "room/api.py": source}
+    assert checked(files, old=OLD | {"glow.py": ""})["verdict"] == verdict
 
 
 COMMAND = {

@@ -153,7 +153,13 @@ class _Share:
         contract, offers = self._contract, self._offers
         if not (isinstance(contract, LooksUpNames) and offers):
             return []
-        lost = [n for n in self._rest if contract.may_have_lost(n, offers[0], self._others)]
+
+        def is_suspect(need: Need) -> bool:
+            # A required provider that nothing is taken from may have lost what any module needs.
+            asked = replace(need, guard=Guard()) if need.is_partial and not self.taken else need
+            return contract.may_have_lost(asked, offers[0], self._others)
+
+        lost = list(filter(is_suspect, self._rest))
         if in_namespace:
             return [
                 n for n in lost if n.guard == Guard() and contract.shares_namespace(n, offers[0])

@@ -14,6 +14,7 @@ from abipin.contracts.python.conditions import Asked, Evaluator, Imported, Insta
 from abipin.contracts.python.model import ATTRIBUTE, CALLED, IMPORT, IMPORT_IF_THERE, Use, top_of
 
 _MAX_CALL_DEPTH = 3
+_BEFORE_LAZY_ANNOTATIONS = Premise("sys", "version_info", "< (3, 14)")
 _EXITS = (Imported("sys", "exit"), Imported("os", "_exit"))
 
 
@@ -90,6 +91,7 @@ class Flow:
             for each in tree.body
             if isinstance(each, ast.FunctionDef) and not each.decorator_list
         }
+        self._postpones_annotations = any(map(_postpones_annotations, tree.body))
         self._top = self._through(tree.body, Way({"__name__": Known("")}))
 
     @property
@@ -154,12 +156,16 @@ class Flow:
         way.scope |= {each.id: value for each in node.targets if isinstance(each, ast.Name)}
 
     def _on_annassign_statement(self, node: ast.AnnAssign, way: Way) -> None:
+        if not self._depth:  # those of a function's variables are never evaluated
+            self._read_annotations([node.annotation], way)
         if node.value:
             self._on_assign_statement(ast.Assign([node.target], node.value), way)
 
     def _on_functiondef_statement(self, node: ast.FunctionDef, way: Way) -> None:
         for each in (*node.decorator_list, *node.args.defaults):
             self._read(each, way)
+        parameters = (*node.args.posonlyargs, *node.args.args, *node.args.kwonlyargs)
+        self._read_annotations([node.returns, *(each.annotation for each in parameters)], way)
         way.scope[node.name] = None
 
     def _on_classdef_statement(self, node: ast.ClassDef, way: Way) -> None:
@@ -195,10 +201,25 @@ class Flow:
         if package and all(map(_catches_only_absent_modules, node.handlers)):
             names = (use for use in self._through(node.body, way.fork()).uses if use.symbol)
             way.uses += [replace(use, kind=IMPORT_IF_THERE) for use in names]
+        way.uses += self._beyond_handlers(node, tried, way)
         way.either([tried, *handlers])
         if package and len(handlers) == 1 and not handlers[0].raises:
             way.scope |= _if_installed(package, node, tried, handlers[0])
         self._through(node.finalbody, way)
+
+    def _beyond_handlers(self, node: ast.Try, tried: Way, before: Way) -> list[Use]:
+        """What no handler makes up for, after a `try` has imported one package that is there.
+
+        That is its `else`, and an attribute where only an ImportError is caught.
+        """
+        package = _only_imported(node.body)
+        if package is None or tried.raises:
+            return []
+        in_body = self._through(node.body, before.fork()).uses
+        uses = tried.uses[len(in_body) :] if _sole_package(node.body) else []
+        if all(map(_catches_only_import_errors, node.handlers)):
+            uses += [use for use in in_body if use.kind == ATTRIBUTE]
+        return [replace(use, given=(*use.given, (package, ""))) for use in uses]
 
     def _call(self, name: str, way: Way) -> None:
         function = self._functions.get(name)
@@ -213,6 +234,14 @@ class Flow:
         way.uses += self._through(function.body, inner).uses
         self._depth -= 1
         way.forget(function.body)
+
+    def _read_annotations(self, annotations: Iterable[ast.expr | None], way: Way) -> None:
+        if self._postpones_annotations:
+            return
+        read = Way(way.scope)
+        for each in filter(None, annotations):
+            self._read(each, read)
+        way.uses += [replace(use, premises=(_BEFORE_LAZY_ANNOTATIONS,)) for use in read.uses]
 
     def _read(self, expression: ast.expr, way: Way) -> None:
         """Note the attributes of modules, and the modules, that an expression always reads."""
@@ -255,6 +284,21 @@ def _sole_package(statements: Sequence[ast.stmt]) -> str | None:
     return packages.pop() if len(packages) == 1 else None
 
 
+def _only_imported(statements: Sequence[ast.stmt]) -> str | None:
+    """The top-level package that statements start by importing, if the rest only assign."""
+    match statements:
+        case [ast.Import([ast.alias(name)]), *rest] if name == top_of(name):
+            nodes = [node for each in rest for node in ast.walk(each)]
+            is_plain = all(isinstance(each, ast.Assign) for each in rest)
+            return name if is_plain and not any(isinstance(e, ast.Call) for e in nodes) else None
+    return None
+
+
+def _catches_only_import_errors(handler: ast.ExceptHandler) -> bool:
+    is_import_error = isinstance(handler.type, ast.Name) and handler.type.id == "ImportError"
+    return is_import_error or _catches_only_absent_modules(handler)
+
+
 def _catches_only_absent_modules(handler: ast.ExceptHandler) -> bool:
     return isinstance(handler.type, ast.Name) and handler.type.id == "ModuleNotFoundError"
 
@@ -270,6 +314,11 @@ def _if_installed(package: str, node: ast.Try, tried: Way, handler: Way) -> dict
             found[name] = Installed(package, "", None)
     rebound = names_bound_in(node.handlers)
     return found | {name: tried.scope.get(name) for name in names_bound_in(imports) - rebound}
+
+
+def _postpones_annotations(node: ast.stmt) -> bool:
+    is_future = isinstance(node, ast.ImportFrom) and node.module == "__future__"
+    return is_future and "annotations" in ast.unparse(node)
 
 
 def _is_generator(function: ast.FunctionDef) -> bool:

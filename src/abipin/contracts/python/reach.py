@@ -1,5 +1,6 @@
 """A consumer's needs: what importing it always reaches, and what only some of its modules do."""
 
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from functools import cached_property
 
@@ -40,6 +41,28 @@ class Reach:
         for user in public:
             for name in (user, *reached(imports[user], imports, seen)):
                 yield from self._needs_of(uses[name], user, Guard(is_partial=True))
+        yield from self._on_a_sole_stranger(optional)
+
+    def _on_a_sole_stranger(self, optional: Collection[str]) -> Iterator[Need]:
+        """The needs of public modules on their one package that no requirement is named after.
+
+        A requirement may hold it all the same, as scikit-learn holds `sklearn`.
+        """
+        uses, strangers = self._sources.uses, defaultdict(set)
+        for name in optional:
+            for top in {top_of(use.module) for use in uses[name] if self._is_extra(use)}:
+                strangers[top].add(name)
+        needing = {top: set(reached(by, self._importers, set())) for top, by in strangers.items()}
+        counts = Counter(name for names in needing.values() for name in names)
+        unusual = [name for name in optional if not (is_for_users(name) or is_private(name))]
+        counts.update(reached(unusual, self._importers, set()))
+        for top, names in sorted(needing.items()):
+            public = sorted(name for name in names if is_for_users(name) and counts[name] == 1)
+            seen = {*public, *(uses.keys() - names)}
+            for user in public:
+                for name in (user, *reached(self._imports[user], self._imports, seen)):
+                    on_it = (use for use in uses[name] if top_of(use.module) == top)
+                    yield from self._needs_of(on_it, user, Guard(is_partial=True))
 
     def _imported_by(self, module: str, uses: Iterable[Use]) -> set[str]:
         """The package's own source modules that are always imported with one."""
@@ -64,19 +87,23 @@ class Reach:
         sure = {top_of(use.module) for name in always for use in uses[name] if use.is_plain}
         return sure | {top for top in used if is_named_after(top, required)}
 
-    def _needing_extras(self, essential: Collection[str]) -> set[str]:
-        """The modules that need more than the package requires, and those that import them."""
+    @cached_property
+    def _importers(self) -> dict[str, set[str]]:
         importers: dict[str, set[str]] = {name: set() for name in self._imports}
         for name, imported in self._imports.items():
             for each in imported:
                 importers[each].add(name)
+        return importers
+
+    def _needing_extras(self, essential: Collection[str]) -> set[str]:
+        """The modules that need more than the package requires, and those that import them."""
         direct = [
             name
             for name, uses in self._sources.uses.items()
             if name not in essential
             if any(map(self._is_extra, uses)) or not (is_for_users(name) or is_private(name))
         ]
-        return set(reached(direct, importers, set()))
+        return set(reached(direct, self._importers, set()))
 
     def _needs_of(self, uses: Iterable[Use], user: str, reach: Guard) -> Iterator[Need]:
         for use in uses:
@@ -94,9 +121,9 @@ class Reach:
                 yield Need(use.module, use.symbol, use.kind, used_by=(user,), guard=guard)
 
     def _askable(self, premise: Premise, use: Use) -> Premise | None:
-        """The premise, if it is about the use's own provider or about a required package."""
+        """The premise, if it is about Python, the use's own provider or a required package."""
         top = top_of(premise.module)
-        if top == top_of(use.module):
+        if top in ("sys", top_of(use.module)):
             return premise
         required = self._package.pins().on(top).depends
         if not required:
