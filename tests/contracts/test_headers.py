@@ -11,10 +11,15 @@ from abipin.channel.index import index_channel
 from abipin.checking.check import check
 from abipin.compat.diff import diff_refs
 from abipin.contracts.headers import Headers
+from abipin.contracts.headers.diff import reached_changes
 from abipin.contracts.headers.offer import HeaderFiles
+from abipin.contracts.headers.release_constants import describes_the_release
+from abipin.contracts.types.model import Declared
 from abipin.gates.run import GateOptions, gate
 from abipin.packages import archives
+from abipin.packages.package import open_artifact
 from abipin.sources.refs import Selection
+from abipin.sources.split_packages import development_packages
 from support import abipin, abipin_json
 from support.differential import BREAKS, HARMLESS, Pair
 from support.native import conda_package, defining, install, library, only_on_linux, program
@@ -205,6 +210,26 @@ def test_an_enum_in_an_included_header_is_reached(tmp_path):
     assert (fit.verdict, fit.findings[0].rule) == ("risky", "enum-changed")
 
 
+@pytest.mark.parametrize(
+    ("name", "holder"), [("libzlib", "zlib"), ("libtoy16", "libtoy-devel"), ("toy-libs", "toy")]
+)
+def test_the_package_with_a_librarys_headers_is_the_one_for_its_build(tmp_path, name, holder):
+    file = open_artifact(conda_package(tmp_path, name, "1", {}, build="a"))
+    for build in "ab":
+        conda_package(tmp_path, holder, "1", {}, [f"{name} 1 {build}"], build=build)
+    found = development_packages(file, Selection())
+    assert [(each.name, each.build) for each in found] == [(holder, "a")]
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "is_of_the_release"),
+    [("TOY_SOURCE_ID", '"2026-10-09 15:46:58 be8d059e9a"', True), ("TOY_BRANCH", '"main"', True),
+     ("TOY_PREFIX", '"/opt/toy"', True), ("TOY_KEY", '"size"', False), ("TOY_FLAGS", "3", False)],
+)  # fmt: skip
+def test_which_constants_describe_the_release(name, text, is_of_the_release):
+    assert describes_the_release(Declared("constant", name, "toy.h", text)) == is_of_the_release
+
+
 def changes_on(platform, *texts, exports=()):
     old, new = (HeaderFiles({"include/toy.h": each}, exports, platform) for each in texts)
     return [(each.rule, each.symbol, each.new) for each in Headers().diff(old, new, False)]
@@ -236,11 +261,11 @@ def test_headers_are_read_for_the_platform_of_their_package():
     assert changes_on("win-64", *texts) == []  # where a long has the size of an int
 
     # MSVC keeps bit-fields of different types apart, and has symbols of its own.
-    text = "struct B {{ char a : 1; {} b : 1; }}; {} f(B *);"
-    texts = text.format("char", "int"), text.format("int", "double")
-    assert {*changes_on("win-64", *texts, exports=("?f@@YAHPEAUB@@@Z",))} == {
-        ("layout-changed", "B", "size 8 bytes")
-    }
+    text = "#if _MSC_VER && !__MINGW32__\nstruct B {{ char a : 1; {} b : 1; }}; int f(B *);\n#endif"
+    texts = text.format("char"), text.format("int")
+    old, new = (HeaderFiles({"toy.h": each}, ("?f@@YAHPEAUB@@@Z",), "win-64") for each in texts)
+    [change] = reached_changes(old.exports, old, new)
+    assert "in B, reached through f: size 1 bytes became size 8 bytes" in change.cause
 
 
 def test_headers_that_differ_and_cannot_be_read_for_their_platform_are_unknown(offline):

@@ -183,15 +183,11 @@ def list_packages(
     for base, subdir in itertools.product(_urls_of(channel), dict.fromkeys((platform, NOARCH))):
         if path := fetch_repodata(base, subdir, unpatched=False, max_age=max_age):
             found_any = True
-            key = cache_key(name, base, subdir, path.stat().st_mtime_ns, path.stat().st_size)
-            known = cache_get("listings", key, list[Package])
-            if known is None:
-                known = cache_put("listings", key, _listed(path, subdir, name))
             files += [
                 msgspec.structs.replace(
                     file, url=package_url(base, subdir, file.filename, file.url)
                 )
-                for file in known
+                for file in _known(path, base, subdir, name)
             ]
     if not found_any:
         raise NotFoundError(f"{channel}: not a conda channel (no repodata)", "check the name")
@@ -208,8 +204,25 @@ def _is_whole(path: Path) -> bool:
     return cache_get("listings", cache_key(path), str) == sha256_of(path)
 
 
-def _listed(path: Path, subdir: str, name: str) -> list[Package]:
-    """The package's files, each with the `base_url` for its URL: the channel's may hold a login."""
+def _known(path: Path, base: str, subdir: str, name: str) -> list[Package]:
+    """As `_listed`, but cached. So are all the names, which spares a search for an absent one."""
+    state = (base, subdir, path.stat().st_mtime_ns, path.stat().st_size)
+    known = cache_get("listings", cache_key(name, *state), list[Package])
+    if known is not None:
+        return known
+    names = cache_get("listings", cache_key(state), frozenset[str])
+    if names is not None and name.lower().replace("_", "-") not in names:
+        return []
+    known, names = _listed(path, subdir, name)
+    cache_put("listings", cache_key(state), names)
+    return cache_put("listings", cache_key(name, *state), known)
+
+
+def _listed(path: Path, subdir: str, name: str) -> tuple[list[Package], frozenset[str]]:
+    """The package's files, and the names of all packages.
+
+    Each file has the `base_url` for its URL, since the channel's may hold a login.
+    """
     try:
         repodata = msgspec.json.decode(read_json_text(path) or b"{}", type=_ListedSubdir)
         records = repodata.packages | repodata.conda
@@ -218,11 +231,12 @@ def _listed(path: Path, subdir: str, name: str) -> list[Package]:
     except (msgspec.DecodeError, UnicodeDecodeError) as error:
         raise AbipinError(f"{path}: not valid repodata ({error})", "index it again") from None
     base_url = (repodata.info and repodata.info.base_url) or ""
-    return [
+    files = [
         listed_package(msgspec.structs.asdict(record), subdir, filename, base_url)
         for filename, record in records.items()
         if record.name.replace("_", "-") == name.lower().replace("_", "-")
     ]
+    return files, frozenset(each.name.replace("_", "-") for each in records.values())
 
 
 def listed_package(record: Mapping[str, Any], subdir: str, filename: str, url: str = "") -> Package:

@@ -75,8 +75,9 @@ def development_packages(file: Package, selection: Selection) -> Iterator[Packag
     its folder and the selected channels are searched.
     """
     selection = replace(selection, platform=file.platform)
-    stem = re.sub(r"^lib|-?libs?$", "", file.name)
-    bases = (file.name, stem, file.name.rstrip("0123456789"), f"lib{stem}")
+    stem = re.sub(r"-libs?$", "", file.name.removeprefix("lib"))
+    stems = (stem, stem.rstrip("0123456789"))
+    bases = (file.name, *stems, *(f"lib{each}" for each in stems))
     names = (base + ending for ending in ("-devel", "-dev", "") for base in bases)
     for name in dict.fromkeys(each for each in names if each not in ("", file.name)):
         files = files_beside(file, name)

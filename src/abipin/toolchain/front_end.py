@@ -1,5 +1,6 @@
 """The C and C++ front end, and the standard headers that it reads with. Both are fetched on use."""
 
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,12 +24,16 @@ _MINGW = (
     PackageRef("conda", "mingw-w64-ucrt-x86_64-winpthreads-git", versions="12.*"),
     PackageRef("conda", "mingw-w64-ucrt-x86_64-headers-git", versions="12.*"),
 )
-# Layouts and symbols are MSVC's, while the headers take the compiler for MinGW's.
+# Layouts and symbols are MSVC's, while the standard headers take the compiler for MinGW's.
 _AS_MINGW = (
     *("-fno-ms-compatibility", "-fms-compatibility-version=0", "-fgnuc-version=13"),
     *("-fno-delayed-template-parsing", "-U_MSC_VER", "-D__MINGW32__", "-D__MINGW64__"),
     *("-D__MSVCRT__", "-DWIN32", "-DWIN64", "-DNOMINMAX", "-D_GLIBCXX_USE_CXX11_ABI=0"),
+    *("-DAS_MSVC_MSC_VER=1930", "-DAS_MSVC_MSC_FULL_VER=193030705"),
+    "-DAS_MSVC_MSVC_LANG=__cplusplus",
 )
+_OF_THE_COMPILER = re.compile(r"\b(_MSC_(FULL_)?VER|_MSVC_LANG|__(MINGW32|MINGW64|GNUC|clang)__)\b")
+_OF_WINDOWS = re.compile(r"(?<=<)(Win|WS2|Base)\w+\.h(?=>)")
 
 
 @dataclass(frozen=True)
@@ -50,6 +55,17 @@ def front_end(platform: str) -> FrontEnd:
         *(f"-idirafter{each.parent}" for each in clang.glob("include/**/Python.h")),
     )
     return FrontEnd(python_in(clang), options)
+
+
+def as_compiled_on(platform: str, header: str) -> str:
+    """The text of a package's header for the front end.
+
+    On Windows it is made to take the compiler for MSVC, and to spell Windows.h as MinGW does.
+    """
+    if not platform.startswith("win"):
+        return header
+    header = _OF_THE_COMPILER.sub(r"AS_MSVC\1", header)
+    return _OF_WINDOWS.sub(lambda found: found[0].lower(), header)
 
 
 def _linux_options(platform: str) -> tuple[str, ...]:

@@ -18,9 +18,9 @@ from abipin.errors import AbipinError
 from abipin.files import scratch_folder
 from abipin.process import run_foreign
 from abipin.text import readable
-from abipin.toolchain.front_end import CLANG_SPECS, front_end
+from abipin.toolchain.front_end import CLANG_SPECS, as_compiled_on, front_end
 
-_VERSION = 6  # raise it when cached declarations are out of date
+_VERSION = 7  # raise it when cached declarations are out of date
 _TIMEOUT = 600
 _WORD = re.compile(r"\w+")
 _MAX_ROUNDS = 6  # of looking for missing includes, each of which may lead to more
@@ -78,7 +78,7 @@ def _cached(key: str) -> Reading:
 
 
 def _read(files: HeaderFiles) -> Reading:
-    texts = _as_written(files)
+    texts = {path: as_compiled_on(files.platform, text) for path, text in files.texts.items()}
     includers, guessed = _includes(texts)
     answer = _parsed(files, texts, includers, guessed)
     code = Code(answer.pieces, texts)
@@ -88,14 +88,6 @@ def _read(files: HeaderFiles) -> Reading:
     in_use = frozenset(key for key in aliases if counts[re.split(r"[ :]", key)[-1]] > 1)
     bodiless = answer.bodiless - code.defined
     return Reading(declared, answer.errors, bodiless, origins, dict(includers), in_use)
-
-
-def _as_written(files: HeaderFiles) -> Mapping[str, str]:
-    """The texts for the front end. MinGW has Windows.h and its like in lower case."""
-    if not files.platform.startswith("win"):
-        return files.texts
-    system = re.compile(r"(?<=<)(Win|WS2|Base)\w+\.h(?=>)")
-    return {path: system.sub(lambda e: e[0].lower(), text) for path, text in files.texts.items()}
 
 
 def _parsed(

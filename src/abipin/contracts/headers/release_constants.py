@@ -11,9 +11,10 @@ _NAME = re.compile(
     re.I,
 )
 _NAME_OF_A_STRING = re.compile(
-    r"COMPILER|CONFIG|COPYRIGHT|FLAGS|GIT|PACKAGE|TIME|HOST|SYSTEM", re.I
+    r"BRANCH|COMMIT|COMPILER|CONFIG|COPYRIGHT|FLAGS|GIT|HOST|PACKAGE|SCM|SYSTEM|TIME", re.I
 )
-_STRING = re.compile(r'"([^"]*\d\.\d[^"]*|/[^"]*/[^"]*|[0-9a-f]{7,})"')  # version, path or commit
+# One that holds a version, a date or a commit, or that is a path.
+_STRING = re.compile(r'"(.*(\d\.\d|\d{4}-\d\d-\d\d|\b(?=\w*\d)[0-9a-f]{7,}\b).*|/.*/.*)"')
 _DEFINE = re.compile(r"^[ \t]*#[ \t]*define[ \t]+(\w*VERSION\w*)[ \t]+(.*)$", re.M)
 
 
