@@ -21,6 +21,7 @@ def test_diff_gives_the_breaks_that_real_imports_showed():
     for step in json.loads(shared("truth/release-steps.json").read_text()):
         result = abipin_json("diff", step["old"], step["new"], "--python", step["python"])
         at_import = [each for each in breaks(result) if "no import checks" not in each["cause"]]
+        at_import = [each for each in at_import if each["rule"] != "name-missing"]  # not cimported
         found = [[each["rule"], each["module"], each["symbol"]] for each in at_import]
         listed = [each for each in found if each[1] in step["modules"]]
         assert sorted(listed, key=str) == sorted(step["breaks"], key=str), step["new"]
@@ -41,6 +42,29 @@ def test_diff_gives_the_breaks_that_real_imports_showed():
 def test_each_incident_gives_its_rule(rule, bad, good):
     assert rule in {each["rule"] for each in breaks(gated(bad, "--no-accept"))}
     assert not {rule, "unknown"} & {each["rule"] for each in gated(good, "--no-accept")["findings"]}
+
+
+def test_a_lost_module_is_refused_until_it_is_declared():
+    def lost(result):
+        found = (each for each in breaks(result) if each["rule"] == "module-missing")
+        return [(each["module"], each["accepted"]) for each in found]
+
+    assert lost(gated("12.9.2", "--no-accept")) == [("cuda.bindings.path_finder", False)]
+    declared = gated("12.9.2")
+    assert lost(declared) == [("cuda.bindings.path_finder", True)]
+    assert all(each["accepted"] for each in breaks(declared))
+
+
+def test_the_names_and_members_of_a_compiled_module_are_compared():
+    refs = ("pypi:cuda-python==11.7.1", "pypi:cuda-python==11.8.2", "--python", "3.10")
+    found = breaks(abipin_json("diff", *refs, expect=1))
+    lost = {each["symbol"] for each in found if each["rule"] == "name-missing"}
+    assert len(lost) == 8
+    assert lost >= {
+        "CUstreamAttrValue_union",
+        "cudaTextureDesc.seamlessCubemap",
+        "CUkernelNodeAttrID.CU_KERNEL_NODE_ATTRIBUTE_PRIORITY",
+    }
 
 
 @pytest.mark.parametrize("version", ["11.8.3", "11.8.4", "12.6.1"])

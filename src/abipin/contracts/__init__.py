@@ -11,15 +11,18 @@ from abipin.contracts.base import Contract
 from abipin.contracts.capabilities import DescribesSymbols, ImportsProvider, LinksLibraries
 from abipin.contracts.cython import Cython
 from abipin.contracts.headers import Headers
+from abipin.contracts.names import LooksUpNames
 from abipin.contracts.native import Native
 from abipin.contracts.needs import Needs
 from abipin.contracts.numpy import Numpy
+from abipin.contracts.public import ListsNames
 from abipin.contracts.python import Python
+from abipin.contracts.python.public import PublicNames
 from abipin.errors import AbipinError
 from abipin.packages.snapshot import Snapshot
 from abipin.text import suggest
 
-CONTRACTS: list[Contract[Any]] = [Cython(), Native(), Headers(), Numpy(), Python()]
+CONTRACTS: list[Contract[Any]] = [Cython(), Native(), Headers(), Numpy(), Python(), PublicNames()]
 
 C = TypeVar("C", bound=Contract[Any])
 
@@ -37,6 +40,8 @@ def named_contracts(names: Iterable[str]) -> tuple[str, ...]:
     found = [contract_named(name) for name in names]
     if any(isinstance(each, DescribesSymbols) for each in found):
         found += capable(LinksLibraries)
+    if any(isinstance(each, LooksUpNames) for each in found):  # which are two sides of one thing
+        found += capable(ListsNames)
     return tuple(dict.fromkeys(each.name for each in found))
 
 

@@ -9,18 +9,29 @@ from packaging.version import Version
 from abipin.cache import cache_key
 from abipin.config.model import Acceptance, Break, Project
 from abipin.config.promises import breaks_between
+from abipin.contracts.public import is_of_a_name
 from abipin.findings import ABI_RULES, LISTED_BROKEN, UNKNOWN, Finding, Severity
-from abipin.text import some_of
+from abipin.gates.spelling import may_have
+from abipin.packages.snapshot import Snapshot
+from abipin.text import some_of, suggest
 from abipin.versions import version_or_none
 
 STALE = "stale-acceptance"
 UNSEEN = "unseen-break"
+UNMATCHED = "unmatched-symbol"
 
 
 def accept(
-    project: Project, version: Version, compared_with: Sequence[str], findings: Sequence[Finding]
+    project: Project,
+    version: Version,
+    compared_with: Sequence[str],
+    findings: Sequence[Finding],
+    releases: Sequence[Snapshot] = (),
 ) -> list[Finding]:
-    """`findings` with the accepted ones marked, and a warning for each entry that is stale."""
+    """`findings` with the accepted ones marked, and a warning for each entry that is stale.
+
+    A declared symbol has to be one that a finding is about, or that one of `releases` has.
+    """
     declared = {
         other: breaks_between(project, version, version_or_none(other) or version)
         for other in compared_with
@@ -37,7 +48,7 @@ def accept(
         judged.append(finding if is_open else replace(finding, accepted=True, reason=reasons[0]))
     in_play = dict.fromkeys(each for entries in declared.values() for each in entries)
     if not any(finding.rule == UNKNOWN for finding in findings):  # else it may only be unseen
-        judged += [*_unseen(list(in_play), findings), *_stale(acceptances, findings)]
+        judged += [*_unseen(list(in_play), findings, releases), *_stale(acceptances, findings)]
     if reason := project.line(version).broken.get(version):
         severity: Severity = "warning" if any(each.blocks for each in judged) else "break"
         cause = f"abipin.toml lists it as broken, which no other entry overrides: {reason}"
@@ -47,6 +58,9 @@ def accept(
 
 
 def _covers(declared: Break, finding: Finding) -> bool:
+    if is_of_a_name(finding):
+        # Its users are found by the name, so its module does not stand for it.
+        return declared.names(finding.subject, None)
     return finding.rule in ABI_RULES and declared.names(finding.subject, finding.module)
 
 
@@ -60,7 +74,9 @@ def _matches(acceptance: Acceptance, finding: Finding) -> bool:
     )
 
 
-def _unseen(breaks: Sequence[Break], findings: Sequence[Finding]) -> Iterator[Finding]:
+def _unseen(
+    breaks: Sequence[Break], findings: Sequence[Finding], releases: Sequence[Snapshot]
+) -> Iterator[Finding]:
     """A note of each declared break that no file shows. A maintainer knows more than files do."""
     changes = [finding for finding in findings if finding.rule in ABI_RULES]
     changed = {name for finding in changes for name in (finding.subject, finding.module)}
@@ -68,7 +84,17 @@ def _unseen(breaks: Sequence[Break], findings: Sequence[Finding]) -> Iterator[Fi
         if declared.kind == "boundary" and not any(each.severity != "info" for each in changes):
             cause = f"The boundary at {declared.version} holds, though no file shows the change."
             yield Finding(UNSEEN, "info", None, cause=cause)
-        elif unseen := [symbol for symbol in declared.symbols if symbol not in changed]:
+        unseen = [symbol for symbol in declared.symbols if symbol not in changed]
+        for symbol in list(unseen):
+            if releases and not any(may_have(release, symbol) for release in releases):
+                unseen.remove(symbol)
+                cause = f"The break at {declared.version} lists it, and neither release has it."
+                otherwise = "correct it, since a misspelt symbol limits no consumer"
+                fix = suggest(symbol, (each.subject for each in changes), otherwise)
+                yield Finding(
+                    UNMATCHED, "warning", symbol, cause=cause, fix=fix[0].upper() + fix[1:]
+                )
+        if unseen:
             cause = f"The narrow break at {declared.version} holds, though no file shows a change."
             fix = "Check the spelling: a misspelt symbol limits no consumer."
             yield Finding(UNSEEN, "info", None, new=some_of(unseen), cause=cause, fix=fix)
@@ -89,4 +115,5 @@ def declarations_of(project: Project, version: Version) -> str:
     breaks = [each for each in project.breaks if project.line_name(each.version) == name]
     accepted = [each for each in project.accepted if version in each.versions]
     of_line = (line.first, sorted(line.broken), line.sonames, line.headers)
-    return cache_key(breaks, accepted, of_line, project.interop, provider.ignored_modules)
+    ignored = (*provider.ignored_modules, *provider.ignored_names)
+    return cache_key(breaks, accepted, of_line, project.interop, ignored)

@@ -8,7 +8,7 @@ from packaging.version import Version
 
 from abipin.config.model import Break, Project
 from abipin.config.promises import PLACEHOLDER_REASON, promise
-from abipin.findings import ABI_RULES, LISTED_BROKEN, Finding
+from abipin.findings import ABI_RULES, LISTED_BROKEN, MODULE_MISSING, NAME_MISSING, Finding
 from abipin.versions import reaches, version_or_none
 
 # With more symbols than this, nearly every consumer is hit, and a boundary is the honest entry.
@@ -68,8 +68,10 @@ def _broken_entry(project: Project, version: Version) -> str:
 
 
 def _is_narrow(changes: Sequence[Finding]) -> bool:
-    is_few = len({each.subject for each in changes}) <= MAX_NARROW_SYMBOLS
-    return is_few and all(each.symbol is not None for each in changes)
+    # A boundary spares Python code, so lost names are listed however many they are.
+    compiled = [each for each in changes if each.rule not in (NAME_MISSING, MODULE_MISSING)]
+    is_few = len({each.subject for each in compiled}) <= MAX_NARROW_SYMBOLS
+    return is_few and all(each.symbol is not None for each in compiled)
 
 
 def _break_entry(

@@ -8,11 +8,13 @@ from msgspec.structs import replace
 from packaging.version import Version
 
 from abipin.compat.diff import diff
+from abipin.compat.lost_names import settled
 from abipin.compat.snapshots import snapshot_of_file
 from abipin.errors import AbipinError
 from abipin.findings import UNKNOWN, Finding, unknown
 from abipin.gates import interim
 from abipin.gates.candidate import GateInput
+from abipin.packages.package import Package
 from abipin.packages.snapshot import Snapshot
 from abipin.process import redact
 from abipin.sources.baseline import Published, line_history
@@ -34,11 +36,18 @@ class Neighbours:
     unread: tuple[str, ...] = ()  # why extra indexes were passed over
     # As `History.interim` gives them, each with its snapshot or with why there is none.
     interim: Mapping[str, Snapshot | AbipinError] = field(default_factory=dict)
+    files: Mapping[str, Package] = field(default_factory=dict)  # by the hash of each snapshot
 
     @property
     def versions(self) -> list[str]:
         """Every release that the candidate is compared with."""
         return [*(each.version for each in (self.baseline, self.successor) if each), *self.interim]
+
+    @property
+    def snapshots(self) -> list[Snapshot]:
+        """Those of these releases that could be read."""
+        every = (self.baseline, self.successor, *self.interim.values())
+        return [each for each in every if isinstance(each, Snapshot)]
 
 
 def published_neighbours(candidate: GateInput, published: Published) -> Neighbours:
@@ -48,8 +57,13 @@ def published_neighbours(candidate: GateInput, published: Published) -> Neighbou
     history.require_earlier(version, published.versions)
     selection = Selection(snapshot.python, snapshot.platform, project=project)
 
+    files: dict[str, Package] = {}
+
     def snapshot_of(other: Version) -> Snapshot:
-        return snapshot_of_file(history.file_of(other, selection), selection)
+        file = history.file_of(other, selection)
+        found = snapshot_of_file(file, selection)
+        files[found.sha256] = file
+        return found
 
     baseline, successor = history.baseline(version), history.successor(version)
     unread = () if history.starts_line(version) else history.unread
@@ -62,12 +76,18 @@ def published_neighbours(candidate: GateInput, published: Published) -> Neighbou
             str(each): attempt(partial(snapshot_of, each))
             for each in history.interim(version, published.versions)
         },
+        files=files,
     )
 
 
 def check(candidate: GateInput, neighbours: Neighbours, private: bool) -> list[Finding]:
     """Compare the candidate with its neighbours. `private` counts private modules in."""
-    compare = partial(diff, private=private, contracts=candidate.project.contracts)
+    selection = Selection(project=candidate.project)
+
+    def compare(old: Snapshot, new: Snapshot) -> list[Finding]:
+        changes = diff(old, new, private=private, contracts=candidate.project.contracts)
+        file = candidate.file if new is candidate.snapshot else neighbours.files.get(new.sha256)
+        return settled(changes, new, lambda: file, selection)
 
     def grave_changes(old: Snapshot, new: Snapshot) -> list[Finding]:
         grave = (each for each in compare(old, new) if each.severity != "info")

@@ -98,8 +98,10 @@ def gate(
     subject = _gate_input(candidate, selection)
     findings: list[Finding] = []
     if not has_binaries(subject.snapshot):
-        cause = f"{subject.snapshot.label} has no binary and no .pxd, so nothing was gated."
-        findings.append(unknown(None, cause, "Name the package that holds the binaries."))
+        cause = (
+            f"{subject.snapshot.label} has no binary, .pxd or public name, so nothing was gated."
+        )
+        findings.append(unknown(None, cause, "Name the package that holds the code."))
     progress("Comparing with the baseline")
     neighbours = comparison.Neighbours()
     if baseline is not None:
@@ -121,7 +123,11 @@ def gate(
     snapshot, advice = subject.snapshot, None
     if accept:
         findings = acceptance.accept(
-            subject.project, subject.version, neighbours.versions, findings
+            subject.project,
+            subject.version,
+            neighbours.versions,
+            findings,
+            [snapshot, *neighbours.snapshots],
         )
         advice = advise(subject.project, subject.version, findings, neighbours.interim)
     if before := neighbours.baseline:

@@ -96,17 +96,9 @@ def has(dotted: str) -> bool:
     return True
 
 
-def refuse_network(event: str, arguments: object) -> None:
-    """Refuse connections, for systems where the OS cannot take the network away."""
-    if event in ("socket.connect", "socket.getaddrinfo", "socket.gethostbyname", "socket.sendto"):
-        raise OSError("abipin allows no network during an import")
-
-
 def main() -> None:
     """Do the job in the file that the command line names: one line a name, in the file after it."""
     warnings.simplefilter("ignore")
-    if hasattr(sys, "addaudithook"):
-        sys.addaudithook(refuse_network)
     with open(sys.argv[1]) as job, open(sys.argv[2], "w") as output:  # noqa: PTH123
         task, names, timeout = json.load(job)
         for name in names:

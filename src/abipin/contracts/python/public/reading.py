@@ -3,7 +3,6 @@
 import ast
 import contextlib
 import json
-import warnings
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Literal
@@ -12,6 +11,7 @@ import msgspec
 
 from abipin.contracts.base import Inspection
 from abipin.contracts.python import Python
+from abipin.contracts.python.parsing import parsed
 from abipin.contracts.python.public.model import UNPARSED, Scope, Surface
 from abipin.contracts.python.public.source import ModuleReader
 from abipin.contracts.python.sources import read_sources
@@ -19,6 +19,7 @@ from abipin.errors import AbipinError
 from abipin.files import scratch_folder
 from abipin.packages.modules import is_a_test, is_private, python_modules
 from abipin.packages.package import LocalPackage
+from abipin.toolchain.probing import probe_command
 from abipin.toolchain.runners import runner_for
 
 _PROBE = Path(__file__).with_name("probe.py")
@@ -70,12 +71,9 @@ def parsed_modules(
     for path, data in package.read_files(lambda p: python_modules([p]) and not is_a_test(p)):
         if not any(word.encode() in data for word in naming):
             continue
-        try:
-            with warnings.catch_warnings(action="ignore"):
-                tree = ast.parse(data)
-        except (SyntaxError, ValueError, RecursionError, MemoryError):
-            tree = None
-        yield python_modules([path])[0], path.rpartition("/")[0].replace("/", "."), tree
+        tree, is_whole = parsed(data.decode("utf-8-sig", "replace"))
+        name, parent = python_modules([path])[0], path.rpartition("/")[0].replace("/", ".")
+        yield name, parent, tree if is_whole else None
 
 
 def _read(tree: ast.Module | None, name: str, parent: str, is_open: bool) -> Scope:
@@ -112,7 +110,7 @@ def _run(
         with scratch_folder() as folder:
             (folder / "job").write_text(json.dumps([task, rest, timeout * runner.slowdown]))
             (folder / "answers").touch()
-            command: list[str | Path] = [python, "-I", _PROBE, folder / "job", folder / "answers"]
+            command = probe_command(python, _PROBE, folder / "job", folder / "answers")
             runner.attempt(command, timeout=timeout * (len(rest) + 1))
             whole_lines = (folder / "answers").read_bytes().split(b"\n")[:-1]
         answers += [msgspec.json.decode(line, type=Answer) for line in whole_lines]
