@@ -14,6 +14,7 @@ import msgspec
 from abipin.contracts.cython.model import NOT_IMPORTED, ExtensionType, Module
 from abipin.files import scratch_folder
 from abipin.process import Finished, kill_children
+from abipin.toolchain.probing import probe_command
 from abipin.toolchain.runners import Runner
 
 _PROBE = Path(__file__).with_name("probe.py")
@@ -86,7 +87,8 @@ class Importer:
             }
             (folder / "job").write_text(json.dumps(job))
             limit = self.timeout * (len(names) + 1)
-            done = self.runner.attempt([self.python, "-I", _PROBE, folder / "job"], timeout=limit)
+            command = probe_command(self.python, _PROBE, folder / "job")
+            done = self.runner.attempt(command, timeout=limit)
             steps = _read_steps(output)
         if fault := self.runner.fault(done):
             for step in (step for step in steps if step.error):

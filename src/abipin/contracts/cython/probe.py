@@ -68,12 +68,6 @@ def watch_imports() -> None:
     bootstrap._lock_unlock_module = watched_wait
 
 
-def refuse_network(event: str, arguments: "tuple[Any, ...]") -> None:
-    """Refuse connections, for systems where the OS cannot take the network away."""
-    if event in ("socket.connect", "socket.getaddrinfo", "socket.gethostbyname", "socket.sendto"):
-        raise OSError("abipin allows no network during an import")
-
-
 def capsule_name(capsule: object) -> str:
     """A capsule's name, which Cython makes the C signature."""
     prototype = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)
@@ -127,8 +121,6 @@ def main() -> None:
     job = json.loads(Path(sys.argv[1]).read_text(encoding="utf-8"))
     owned = set(job["owned"])
     warnings.simplefilter("ignore")
-    if hasattr(sys, "addaudithook"):
-        sys.addaudithook(refuse_network)
     watch_imports()
     with Path(job["output"]).open("w", encoding="utf-8", buffering=1) as output:
 
