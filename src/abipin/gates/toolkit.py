@@ -12,12 +12,12 @@ from abipin.contracts import chosen
 from abipin.contracts.cython import Cython, modules_of
 from abipin.contracts.cython.header_texts import toolkit_headers
 from abipin.errors import AbipinError, NotFoundError
-from abipin.findings import NOT_CHECKED, UNKNOWN, Finding, unknown
+from abipin.findings import UNKNOWN, Finding, unknown
 from abipin.packages.modules import is_private
 from abipin.packages.snapshot import Snapshot
 from abipin.process import redact
 from abipin.text import sentence, some_of
-from abipin.toolchain.front_end import CLANG_SPECS, TARGETS
+from abipin.toolchain.front_end import CLANG_SPECS
 from abipin.toolchain.headers import cross_header_wheels, header_wheels, headers_for
 from abipin.versions import parse_version
 
@@ -36,9 +36,6 @@ def changes(project: Project, old: Snapshot, new: Snapshot, private: bool) -> li
     offer = modules_of(old)
     if not (headers := sorted({each for pxd in offer.pxds.values() for each in pxd.headers})):
         return []
-    if new.platform not in TARGETS:
-        cause = f"The toolkit's headers may differ, and cannot be read for {new.platform}."
-        return [Finding(NOT_CHECKED, "warning", None, cause=cause, fix="Gate it for Linux too.")]
     try:
         return _cached(reduce(_with_whole_toolkit, (earlier, later), project), old, new, private)
     except AbipinError as error:

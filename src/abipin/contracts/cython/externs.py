@@ -17,10 +17,11 @@ from abipin.contracts.headers.renames import under_old_names
 from abipin.contracts.types.compare import Change, changes
 from abipin.contracts.types.model import Declared, Interface, Member, reachable
 from abipin.errors import AbipinError
-from abipin.findings import NOT_CHECKED, RESTORE, Finding, unknown
+from abipin.findings import RESTORE, Finding, unknown
 from abipin.text import some_of
 from abipin.toolchain.front_end import TARGETS
 
+_SAME_LAYOUTS = {"win-arm64": "win-64"}
 _RESERVED = re.compile(r"reserved|(\b|_)pad(ding)?\d*$", re.I)
 _NOT_FOUND = re.compile(r"'(.+)' file not found")
 _INTEGER = re.compile(r"u?int(\d+)_t")
@@ -59,9 +60,10 @@ def extern_changes(
     """
     if not externs or before == after:
         return
+    platform = _SAME_LAYOUTS.get(platform, platform)
     if platform not in TARGETS:
         cause = f"The headers behind `cdef extern` differ, and cannot be read for {platform}."
-        yield Finding(NOT_CHECKED, "warning", None, cause=cause, fix="Compare on Linux too.")
+        yield unknown(None, cause, "Compare the packages for Linux, and accept this.")
         return
     try:
         old, new = (read_externs(list(externs), texts, platform) for texts in (before, after))
