@@ -12,7 +12,15 @@ from abipin.channel.index import index_channel
 from abipin.packages.package import open_artifact
 from abipin.packages.tested_imports import tested_imports as imports_of_its_tests
 from support.cython import extension_module
-from support.packages import add_conda, build_wheel, distribution, empty_environment, write_files
+from support.packages import (
+    add_conda,
+    add_package,
+    build_wheel,
+    distribution,
+    empty_environment,
+    record,
+    write_files,
+)
 
 PURE = "py3-none-any"
 OLD = {"lamp/__init__.py": "__version__ = '1.0'\nkept = lost = 1", "lamp/wick.py": ""}
@@ -283,6 +291,17 @@ def test_an_audit_caps_a_pure_dependent(offline, tmp_path):
     [dependent] = run("audit", "--provider=lamp", f"--channel={channel}")["dependents"]
     assert [each["verdict"] for each in dependent["results"]] == ["ok", "fails"]
     assert dependent["range"]["conda"] == ">=1.0,<2.0a0"
+
+
+def test_a_patch_caps_a_noarch_dependent_of_a_noarch_provider(offline, tmp_path):
+    room = {"room.py": "from lamp import lost"}
+    for name, version, files in (("lamp", "1.0", OLD), ("lamp", "2.0", NEW), ("room", "1", room)):
+        index = record(name, version, ["lamp >=1"] * (name == "room"), "py_0", "noarch")
+        in_site = {f"site-packages/{path}": data for path, data in encoded(files).items()}
+        add_package(tmp_path, index | {"noarch": "python"}, files=in_site)
+    index_channel(tmp_path)
+    command = ["patch", "derive", "--provider=lamp", f"--channel={tmp_path}"]
+    assert "2.0" in CliRunner().invoke(cli.abipin, command).stdout.partition("then:")[2]
 
 
 @pytest.mark.parametrize("against", [False, True])

@@ -76,10 +76,10 @@ def _choose_contracts(context: click.Context, _: click.Parameter, names: tuple[s
 contract_option = click.option(
     "--contract",
     multiple=True,
-    metavar="cython|native|numpy",
+    metavar="KIND",
     expose_value=False,
     callback=_choose_contracts,
-    help="Judge only by this kind of contract. Repeatable. Default: all.",
+    help="Judge only by cython, native, numpy, headers or python. Repeatable. Default: all.",
 )
 
 
