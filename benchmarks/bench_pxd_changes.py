@@ -1,6 +1,7 @@
-"""Seeded changes to a .pxd, each really run. An argument gives the number of seeds."""
+"""Seeded changes to a .pxd or its header, each really run. An argument says how many seeds."""
 
 import os
+import random
 import sys
 import tempfile
 from pathlib import Path
@@ -9,16 +10,28 @@ from measuring import ROOT
 
 sys.path.insert(0, str(ROOT / "tests"))
 
-from support.pxd_changes import try_changes
+from support.pxd_changes import harmful, harmless, try_alone, try_changes, try_header_changes
 
 SEEDS = 20
+ALONE = 3  # of a seed's changes also get a release of their own, and the commands' own verdicts
+
+
+def outcomes_of(folder, seed):
+    (folder / "wheels").mkdir()
+    os.environ.update(PIP_NO_INDEX="1", PIP_FIND_LINKS=str(folder / "wheels"))
+    yield from try_changes(folder / "together", seed)
+    rng = random.Random(seed)
+    listed = harmless(rng)
+    for label, change in rng.sample(sorted((harmful(rng) | listed).items()), ALONE):
+        yield try_alone(folder / label, label, change, label in listed)
+    yield from try_header_changes(folder, seed)
+
 
 if __name__ == "__main__":
     outcomes = []
     for seed in range(1, 1 + int(sys.argv[1] if sys.argv[1:] else SEEDS)):
         with tempfile.TemporaryDirectory() as folder:
-            os.environ["ABIPIN_CACHE_DIR"] = str(Path(folder, "cache"))
-            outcomes += [(seed, each) for each in try_changes(Path(folder), seed)]
+            outcomes += [(seed, each) for each in outcomes_of(Path(folder), seed)]
     wrong = [(seed, each) for seed, each in outcomes if not each.is_right]
     for seed, each in wrong:
         print(f"seed {seed}: {each}")

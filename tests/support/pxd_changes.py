@@ -8,18 +8,22 @@ import json
 import random
 import re
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+from functools import partial
 
 from abipin.contracts.cython import Cython
 from abipin.contracts.cython.model import Module, Modules
 from abipin.contracts.cython.pxd import read_file
 from abipin.contracts.cython.reader import read_module
+from abipin.contracts.cython.sources import module_of
+from abipin.findings import ABI_RULES
 from abipin.platforms import host_platform
 from abipin.process import run_foreign
-from support import abipin_json
+from support import abipin, abipin_json
 from support.cython import SUFFIX, compiled, translate
 from support.packages import build_wheel, write_files
 
+_HEADER = "toy/kit.h"
 _CHOICE = re.compile(r"«(.*?)¦(.*?)»", re.S)
 _RUN_EACH = """
 import json, os, sys, user
@@ -43,6 +47,8 @@ class Change:
     pyx: str
     use: str  # the body of the consumer's function
     subclass: str = ""  # what else the consumer defines
+    files: dict = field(default_factory=dict)  # more of the provider's, by path
+    header: str = ""  # its part of toy/kit.h
 
 
 @dataclass(frozen=True)
@@ -198,6 +204,64 @@ def harmful(rng):
             "return Mine$().g()",
             _block("cdef class Mine$(K$)", f"{method('mine')}: return {m}"),
         ),
+        "methods swapped": Change(
+            _block("cdef class K$", method("«g¦h»"), method("«h¦g»")),
+            _block("cdef class K$", f"{method('g')}: return {n}", f"{method('h')}: return {m}"),
+            "return K$().g()",
+        ),
+        "attribute's Python type changed": Change(
+            _block("cdef class K$", f"cdef «{container}¦{other}» a"),
+            _block("cdef class K$", f"def __init__(self): self.a = «{container}¦{other}»([{n}])"),
+            "return K$().a[0]",
+        ),
+        "variable's Python type changed": Change(
+            f"cdef «{container}¦{other}» v$\n",
+            f"v$ = «{container}¦{other}»([{n}])\n",
+            "return v$[0]",
+        ),
+        "noexcept added under Cython 3": _function(
+            "int f$()«¦ noexcept»", "raise ValueError", "return f$()"
+        ),
+        "callback retyped": replace(
+            _struct(
+                [f"double (*call)(«{whole}¦{real}») noexcept"],
+                "s[0].call = mine$",
+                body=f"return s.call({n * 1000 + m})",
+            ),
+            subclass=f"cdef double mine$({whole} x) noexcept: return x\n",
+        ),
+        "typedef retargeted": _struct(
+            ["N$ a", b], filled, f"ctypedef «{whole}¦{real}» N$\ncdef struct S$"
+        ),
+        "array's constant changed": _struct(
+            [f"{whole} z[N$]", a, b], filled, f"cdef enum:\n    N$ = «{n}¦{n + 1}»\ncdef struct S$"
+        ),
+        "DEF changed": _struct(
+            [f"{whole} z[N$]", a, b], filled, f"DEF N$ = «{n}¦{n + 1}»\ncdef struct S$"
+        ),
+        "IF takes another branch": _struct(
+            ["N$ a", b],
+            filled,
+            _block("IF «True¦False»", f"ctypedef {whole} N$")
+            + _block("ELSE", f"ctypedef {real} N$")
+            + "cdef struct S$",
+        ),
+        "included file changed": replace(
+            _struct(swapped, filled),
+            pxd='include "part$.pxi"\ncdef double f$(S$* s) noexcept\n',
+            files={"toy/part$.pxi": _block("cdef struct S$", *swapped)},
+        ),
+        "private module's struct changed": replace(
+            _struct(swapped, filled),
+            pxd="from toy._part$ cimport S$\ncdef double f$(S$* s) noexcept\n",
+            files={"toy/_part$.pxd": _block("cdef struct S$", *swapped)},
+        ),
+        "constant removed": _function(
+            "bint f$(int x) noexcept",
+            "return «x == FLAG$¦False»",
+            "return f$(FLAG$)",
+            _block("cdef enum", f"KEPT$ = {m}", f"«FLAG$ = {n + 100}¦»"),
+        ),
     }
 
 
@@ -250,6 +314,27 @@ def harmless(rng):
         "error value given": _function(
             f"int f$() except« *¦? -{n}»", "raise ValueError", "return f$()"
         ),
+        "default clause spelt out": _function(
+            "int f$()«¦ except *»", "raise ValueError", "return f$()"
+        ),
+        "noexcept on a function that returns an object": _function(
+            "list f$()«¦ noexcept»", "raise ValueError", "return f$()"
+        ),
+        "noexcept on an inline function": _function(
+            "int f$(int x) noexcept",
+            f"return x - {n}",
+            "return f$(pack$(1))",
+            _block("cdef inline int pack$(int x)«¦ noexcept»", f"return x + {n}"),
+        ),
+        "constant renamed": _function(
+            "bint f$(int x) noexcept",
+            "return x == «OLD$¦NEW$»",
+            "return f$(OLD$)",
+            _block("cdef enum", f"«OLD$¦NEW$» = {n}"),
+        ),
+        "unused struct removed": _function(
+            "long f$() noexcept", f"return {n}", "return f$()", f"«cdef struct S$:\n    {a}\n¦»"
+        ),
         "nogil gained": _function("long f$() noexcept«¦ nogil»", f"return {n}", "return f$()"),
         "inline function respelt": _function(
             "int f$(int x) noexcept",
@@ -280,53 +365,177 @@ def harmless(rng):
     }
 
 
+def behind_extern(rng):
+    """By label, harmful and then harmless changes to a header, under a .pxd that stays the same."""
+    whole, (n, m) = rng.choice(["short", "int", "long"]), rng.sample(range(2, 30), 2)
+    extern = partial(_block, 'cdef extern from "toy/kit.h"')
+
+    def struct(header, name="S$", at=0):
+        declared = extern(f"ctypedef struct {name}:", f"    {whole} a", f"    {whole} b")
+        use = f"cdef S$ s[8]\nmemset(s, 0, sizeof(s))\ns[{at}].a = {n}; s[{at}].b = {m}\n"
+        body = f"return s[{at}].a - 2 * s[{at}].b"
+        change = _function("double f$(S$* s) noexcept", body, f"{use}return f$(s)", declared)
+        return replace(change, header=header.replace("INT", whole))
+
+    def value(header, *declared, type_="int"):
+        head = f"bint f$({type_} x) noexcept"
+        change = _function(head, "return x == Y$", "return f$(Y$)", extern(*declared))
+        return replace(change, header=header)
+
+    def enum(members):
+        return value(f"enum E$ {{ {members} }};", "cdef enum E$:", "    Y$", type_="E$")
+
+    harmful_ones = {
+        "header's fields swapped": struct("typedef struct { INT «a, b¦b, a»; } S$;"),
+        "header's struct grew": struct("typedef struct T$ { INT a, b«¦, c»; } S$;", at=1),
+        "field that the .pxd omits grew": struct(
+            "struct In$ { long z[«1¦2»]; }; typedef struct { struct In$ in; INT a, b; } S$;"
+        ),
+        "struct with a C name changed": struct(
+            "typedef struct { INT «a, b¦b, a»; } C$;", 'S$ "C$"'
+        ),
+        "alias moved to another struct": struct(
+            "struct A$ { INT a, b; }; struct B$ { INT b, a; }; typedef struct «A¦B»$ S$;"
+        ),
+        "header's enum renumbered": enum("X$, «¦Z$, »Y$"),
+        "macro changed": value(f"#define N$ «{n}¦{m}»\n#define Y$ (N$ << 1)", "enum: Y$"),
+        "macro declared as a variable changed": value(f"#define Y$ «{n}¦{m}»", "int Y$"),
+    }
+    harmless_ones = {
+        "reserved bytes used": struct(
+            "typedef struct { INT a«¦, c», reserved[«3¦2»], b; } S$;", at=1
+        ),
+        "union gained a member that fits": struct(
+            "typedef struct { union { INT a; «¦struct { char x, y; } c;» }; INT b; } S$;", at=1
+        ),
+        "alias moved to a struct of the same layout": struct(
+            "struct A$ { INT a, b; }; struct B$ { INT a, b; }; typedef struct «A¦B»$ S$;"
+        ),
+        "header's enum gained a member": enum("X$, Y$«¦, Z$»"),
+        "macro respelt": value(f"#define Y$ «{2 * n}¦({n} << 1)»", "enum: Y$"),
+    }
+    return harmful_ones, harmless_ones
+
+
 def try_changes(folder, seed):
-    """Build both releases and the consumer, run every change, and judge it."""
+    """Build both releases and the consumer with every change, run each, and judge it."""
     rng = random.Random(seed)
     listed = harmless(rng)
     labelled = [*harmful(rng).items(), *listed.items()]
     rng.shuffle(labelled)
-    changes = [change for _, change in labelled]
-    old, new = (_provider(folder / name, changes, side) for side, name in enumerate(("old", "new")))
-    user = _consumer(folder / "user", changes, old)
-    before, after = (
-        _runs(folder / name, files | {f"user{SUFFIX}": user}, len(changes))
-        for name, files in (("with old", old), ("with new", new))
-    )
-    first, second = build_wheel(folder, "toy", "1.0", old), build_wheel(folder, "toy", "1.1", new)
-    findings = abipin_json("gate", second, "--baseline", first, expect=1)["findings"]
-    stopped = {each["symbol"] for each in findings if each["severity"] == "break"}
-    needs = read_module(user, "user", host_platform(), ()).needs
+    trial = _Trial(folder, [change for _, change in labelled])
+    stopped = trial.stopped_by_the_gate()
+    needs = read_module(trial.user, "user", host_platform(), ()).needs
     outcomes = []
     for number, (label, change) in enumerate(labelled):
-        names = {name for name in stopped if name.endswith(f"_{number}")}
-        is_stopped = bool(names) or (label == "verbatim C changed" and "verbatim_C" in stopped)
+        is_stopped = number in stopped or (label == "verbatim C changed" and None in stopped)
         own_needs = [need for need in needs if need.symbol.endswith(f"_{number}")]
         is_risky = _is_risky(folder / "alone", change, number, own_needs)
-        runs = before[number], after.get(number, "crashed")
-        outcomes.append(Outcome(label, label in listed, *runs, is_stopped, is_risky))
+        outcomes.append(Outcome(label, label in listed, *trial.runs(number), is_stopped, is_risky))
     return outcomes
+
+
+def try_alone(folder, label, change, is_listed_harmless):
+    """One change in a release of its own, judged by the verdicts of `gate` and `check`."""
+    trial = _Trial(folder, [change])
+    verdicts = bool(trial.stopped_by_the_gate()), trial.checked()["verdict"] != "ok"
+    return Outcome(label, is_listed_harmless, *trial.runs(0), *verdicts)
+
+
+def try_header_changes(folder, seed):
+    """As `try_changes`. `gate` finds the header in the line's toolkit, and `check` in the package.
+
+    pip's index has to be the folder `wheels` in `folder`.
+    """
+    harmful_ones, listed = behind_extern(random.Random(seed))
+    labelled = [*harmful_ones.items(), *listed.items()]
+    trial = _Trial(folder, [change for _, change in labelled])
+    risky = _numbers(each for each in trial.checked()["findings"] if each["rule"] in ABI_RULES)
+    (folder / "abipin.toml").write_text('[provider]\nname = "toy"\n[lines.1]\nheaders = ["kit"]\n')
+    for version, files in trial.releases.items():
+        header = {f"kit/include/{_HEADER}": files.pop(_HEADER)}
+        build_wheel(folder / "wheels", "kit", version, header, tag="py3-none-any")
+    stopped = trial.stopped_by_the_gate()
+    return [
+        Outcome(label, label in listed, *trial.runs(number), number in stopped, number in risky)
+        for number, (label, _) in enumerate(labelled)
+    ]
+
+
+class _Trial:
+    """Two releases that differ by these changes, and a consumer of the first, run with both."""
+
+    def __init__(self, folder, changes):
+        self._folder = folder
+        self.releases = {
+            version: _provider(folder / version, changes, side)
+            for side, version in enumerate(("1.0", "1.1"))
+        }
+        self.user = _consumer(folder / "user", changes, self.releases["1.0"])
+        self._before, self._after = (
+            _runs(folder / f"with {version}", files | {f"user{SUFFIX}": self.user}, len(changes))
+            for version, files in self.releases.items()
+        )
+
+    def runs(self, number):
+        return self._before[number], self._after.get(number, "crashed")
+
+    def stopped_by_the_gate(self):
+        """The numbers of the changes that it calls breaks."""
+        old, new = self._wheels()
+        done = abipin("gate", new, "--baseline", old, "--json", cwd=self._folder)
+        breaks = [
+            each for each in json.loads(done.stdout)["findings"] if each["severity"] == "break"
+        ]
+        assert done.returncode == bool(breaks), done.stdout
+        return _numbers(breaks)
+
+    def checked(self):
+        """What `check` says of the consumer with the second release."""
+        old, new = self._wheels()
+        files = {f"user{SUFFIX}": self.user}
+        user = build_wheel(self._folder, "user", "1", files, requires=["toy==1.0"])
+        report = abipin_json("check", user, "--against", old, "--against", new, cwd=self._folder)
+        return report["results"][-1]
+
+    def _wheels(self):
+        return [build_wheel(self._folder, "toy", *each) for each in self.releases.items()]
+
+
+def _numbers(findings):
+    """The number at the end of each finding's symbol; None for one that has no number."""
+    endings = ((each["symbol"] or "").rpartition("_")[2] for each in findings)
+    return {int(each) if each.isdigit() else None for each in endings}
 
 
 def _text(template, number, side=0):
     return _CHOICE.sub(lambda choice: choice[side + 1], template).replace("$", f"_{number}")
 
 
+def _other_files(change, number, side):
+    return {_text(path, number): _text(text, number, side) for path, text in change.files.items()}
+
+
 def _provider(folder, changes, side):
-    pxd = "".join(_text(each.pxd, number, side) for number, each in enumerate(changes))
-    pyx = "".join(_text(each.pyx, number, side) for number, each in enumerate(changes))
-    files = {"toy/__init__.py": "", "toy/api.pxd": f"cimport cython\n{pxd}"}
-    source = translate(
-        folder, "toy.api", f"# cython: auto_pickle=False\ncimport cython\n{pyx}", files
-    )
-    return files | {f"toy/api{SUFFIX}": compiled(source, "-O0")}
+    def joined(part):
+        texts = (_text(getattr(each, part), number, side) for number, each in enumerate(changes))
+        return "\n".join(texts) + "\n"
+
+    files = {"toy/__init__.py": "", "toy/api.pxd": f"cimport cython\n{joined('pxd')}"}
+    if any(each.header for each in changes):
+        files[_HEADER] = f"#pragma once\n{joined('header')}"
+    for number, each in enumerate(changes):
+        files |= _other_files(each, number, side)
+    pyx = f"# cython: auto_pickle=False\ncimport cython\n{joined('pyx')}"
+    source = translate(folder, "toy.api", pyx, files)
+    return files | {f"toy/api{SUFFIX}": compiled(source, "-O0", f"-I{folder}")}
 
 
 def _consumer(folder, changes, provider):
     source = "from array import array\nfrom libc.string cimport memset\nfrom toy.api cimport *\n"
     for number, each in enumerate(changes):
         source += _text(each.subclass + _block("def go$()", *each.use.split("\n")), number)
-    return compiled(translate(folder, "user", source, provider), "-O0")
+    return compiled(translate(folder, "user", source, provider), "-O0", f"-I{folder}")
 
 
 def _runs(folder, files, count):
@@ -340,9 +549,13 @@ def _is_risky(folder, change, number, needs):
     """Whether these needs reach a change in a release that has only this one."""
     offers = []
     for side in (0, 1):
-        path = write_files(folder, {f"{number}-{side}.pxd": _text(change.pxd, number, side)})
-        pxd = read_file(folder, path / f"{number}-{side}.pxd", "toy.api")
-        assert pxd.error is None, pxd.error
-        offers.append(Modules({"toy.api": Module(True)}, pxds={"toy.api": pxd}))
+        files = {"toy/api.pxd": _text(change.pxd, number, side)} | _other_files(
+            change, number, side
+        )
+        root = write_files(folder / f"{number}-{side}", files | {"toy/__init__.py": ""})
+        modules = {module_of(path): root / path for path in files if path.endswith(".pxd")}
+        pxds = {name: read_file(root, path, name) for name, path in modules.items()}
+        assert not any(each.error for each in pxds.values()), pxds
+        offers.append(Modules({"toy.api": Module(True)}, pxds=pxds, default_clause="except *"))
     types = Cython().types_in_reach(needs, offers[0], "named")
     return bool(list(Cython().type_changes(types, *offers)))

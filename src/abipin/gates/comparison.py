@@ -12,7 +12,7 @@ from abipin.compat.lost_names import settled
 from abipin.compat.snapshots import snapshot_of_file
 from abipin.errors import AbipinError
 from abipin.findings import UNKNOWN, Finding, unknown
-from abipin.gates import interim
+from abipin.gates import interim, toolkit
 from abipin.gates.candidate import GateInput
 from abipin.packages.package import Package
 from abipin.packages.snapshot import Snapshot
@@ -82,12 +82,13 @@ def published_neighbours(candidate: GateInput, published: Published) -> Neighbou
 
 def check(candidate: GateInput, neighbours: Neighbours, private: bool) -> list[Finding]:
     """Compare the candidate with its neighbours. `private` counts private modules in."""
-    selection = Selection(project=candidate.project)
+    project, selection = candidate.project, Selection(project=candidate.project)
 
     def compare(old: Snapshot, new: Snapshot) -> list[Finding]:
-        changes = diff(old, new, private=private, contracts=candidate.project.contracts)
+        changes = diff(old, new, private=private, contracts=project.contracts)
         file = candidate.file if new is candidate.snapshot else neighbours.files.get(new.sha256)
-        return settled(changes, new, lambda: file, selection)
+        changes = settled(changes, new, lambda: file, selection)
+        return [*changes, *toolkit.changes(project, old, new, private)]
 
     def grave_changes(old: Snapshot, new: Snapshot) -> list[Finding]:
         grave = (each for each in compare(old, new) if each.severity != "info")

@@ -103,7 +103,7 @@ class _Comparison:
         if before.key not in self.successors.pairs:
             if self._is_lost_constant(before):
                 was = f"{name} = {old.members[name]}"
-                yield Finding(rule, "warning", module, name, was, "removed", COMPILED_IN, RESTORE)
+                yield Finding(rule, "break", module, name, was, "removed", COMPILED_IN, RESTORE)
             # An import looks for a class or a function, and a nested type's field is reported.
             elif old.kind in _TYPES and before.key not in self.successors.nested:
                 gone = f"{old.kind} {name}"

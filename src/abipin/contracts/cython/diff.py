@@ -115,7 +115,7 @@ def _compare_module(old: Modules, new: Modules, name: str) -> Iterator[Finding]:
         return
     if name in old.pxds and name not in new.pxds and old.pxds[name].declarations:
         cause = "Its .pxd is gone, so its types were not compared, and nothing builds against it."
-        yield Finding("module-missing", "warning", name, cause=cause, fix="Ship the .pxd again.")
+        yield Finding("module-missing", "break", name, cause=cause, fix="Ship the .pxd again.")
     yield from _lost_by_declaration(old, new, name)
     for snapshot in (old, new):
         if (pxd := snapshot.pxds.get(name)) and pxd.error:
@@ -212,4 +212,4 @@ def _size_verdict(growth: int, declaration: Declaration | None) -> tuple[Severit
     if check_size == "ignore":
         return "info", "It grew, which its declaration allows."
     cause = "Consumers import with a RuntimeWarning, and a cdef subclass can crash."
-    return "warning", cause
+    return "break" if declaration else "warning", cause
