@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from abipin.checking.check import check
 from abipin.compat.needs import read_needs
 from abipin.contracts.cython import Cython, modules_of
-from abipin.contracts.cython.model import Declaration, ExtensionType, Field, Pxd
+from abipin.contracts.cython.model import Declaration, ExtensionType, Field, Module, Modules, Pxd
+from abipin.contracts.needs import Need
 from abipin.packages.package import open_artifact
 from abipin.packages.snapshot import encode_snapshot, load_snapshot
 from abipin.sources.refs import Selection
@@ -39,6 +40,16 @@ def releases(tmp_path):
         saved_snapshot(tmp_path, "1.3", types=GROWN),
         saved_snapshot(tmp_path, "2.0"),
     ]
+
+
+def declaring(folder, version, methods=("draw", "fill")):
+    """A snapshot that has the declaration of a class with these methods."""
+    path = saved_snapshot(folder, version)
+    circle = Declaration("class", methods=tuple(Field(name, "int ()") for name in methods))
+    saved = load_snapshot(path)
+    offer = replace(modules_of(saved), pxds={"shapes.core": Pxd({"Circle": circle})})
+    path.write_bytes(encode_snapshot(Cython().store(saved, offer)))
+    return path
 
 
 def against(paths):
@@ -85,10 +96,31 @@ def test_check_gives_verdicts_a_range_and_the_pins_fault(consumer, releases):
     assert finding["cause"].endswith("1.1, 1.3")
 
 
-def test_a_tight_pin_is_only_mentioned(consumer, releases):
-    text = abipin("check", consumer("shapes<=1.0"), *against(releases[::2]), expect=0).stdout
-    assert "PEP 440   shapes>=1.0,<2\n" in text
+def test_a_tight_pin_is_only_mentioned(offline, consumer, tmp_path):
+    given = [declaring(tmp_path, version) for version in ("1.0", "1.2", "2.0")]
+    text = abipin("check", consumer("shapes<=1.0"), *against(given), expect=0).stdout
+    assert "PEP 440   shapes>=1.0,<1.3\n" in text
     assert "info: pin-too-tight: the declared shapes<=1.0 shuts out" in text
+
+
+def test_no_advice_to_widen_to_a_release_that_declares_no_types(offline, consumer, releases):
+    report = checked(consumer("shapes<=1.0"), *releases[:3:2])
+    assert (report.range.pep440, report.findings) == (">=1.0,<1.1", [])
+    assert report.results[1].findings[0].cause.endswith("ships no declarations of shapes.core")
+
+
+def test_no_advice_to_widen_with_a_contract_left_out(offline, consumer, tmp_path):
+    given = against(declaring(tmp_path, version) for version in ("1.0", "1.2"))
+    text = abipin("check", consumer("shapes<=1.0"), *given, "--contract", "cython").stdout
+    assert "shapes>=1.0,<1.1\n" in text and "pin-too-tight" not in text
+
+
+@pytest.mark.parametrize(
+    ("pin", "expected"),
+    [("<1.5", ">=1.0,<1.5"), ("<=1.5", ">=1.0,<1.5.1"), ("!=1.1,<2", ">=1.0,<2,!=1.1")],
+)
+def test_a_range_admits_no_later_release_than_the_pin(offline, consumer, tmp_path, pin, expected):
+    assert checked(consumer(f"shapes{pin}"), declaring(tmp_path, "1.0")).range.pep440 == expected
 
 
 def test_requirements_of_extras_and_other_pythons_are_no_pin(consumer, releases):
@@ -154,29 +186,42 @@ def test_wheels_are_imported_and_confirmed(consumer, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("methods", "floor"), [(("draw", "fill"), "1.0"), (("fill", "draw"), "1.1")]
+    ("pin", "vtables", "verdicts"),
+    [
+        (">=1.1", "AA", ["ok", "ok"]),
+        (">=1.1", "BA", ["risky", "ok"]),
+        ("<1.2", "AAB", ["ok", "ok", "risky"]),
+        ("<1.2", "ABB", ["unknown", "unknown", "unknown"]),
+        ("<2", "ABA", ["unknown", "unknown", "unknown"]),
+    ],
 )
-def test_advice_to_widen_a_pin_weighs_the_vtables_of_the_types_in_use(
-    consumer, tmp_path, methods, floor
+def test_a_wheels_types_are_compared_with_all_that_it_may_have_been_built_against(
+    offline, consumer, tmp_path, pin, vtables, verdicts
 ):
-    def release(version, order):
-        path = saved_snapshot(tmp_path, version)
-        circle = Declaration("class", methods=tuple(Field(name, "int ()") for name in order))
-        pxds = {"shapes.core": Pxd({"Circle": circle})}
-        saved = load_snapshot(path)
-        path.write_bytes(
-            encode_snapshot(Cython().store(saved, replace(modules_of(saved), pxds=pxds)))
-        )
-        return path
+    orders = {"A": ("draw", "fill"), "B": ("fill", "draw")}
+    given = [declaring(tmp_path, f"1.{n}", orders[each]) for n, each in enumerate(vtables)]
+    report = checked(consumer(f"shapes{pin}"), *given)
+    assert [each.verdict for each in report.results] == verdicts
+    for each in report.results:
+        assert each.types_compared
+        assert each.verdict == "ok" or "vtable-changed in shapes.core." in each.findings[0].cause
+    assert [each.rule for each in report.findings] == ["pin-too-tight"] * (vtables == "AA")
 
-    report = checked(
-        consumer("shapes>=1.1"), release("1.0", methods), release("1.1", ("draw", "fill"))
-    )
-    assert [each.verdict for each in report.results] == ["ok", "ok"]
-    assert str(report.range.floor) == floor
-    is_safe = floor == "1.0"
-    assert [each.rule for each in report.findings] == ["pin-too-tight"] * is_safe
-    assert [each.rule for each in report.results[0].findings] == ["vtable-changed"] * (not is_safe)
+
+@pytest.mark.parametrize(
+    ("size", "is_compiled", "warns"), [(16, False, False), (24, False, True), (16, True, True)]
+)
+def test_only_an_opaque_type_may_grow_unremarked(size, is_compiled, warns):
+    module = Module(is_compiled, types={"Array": ExtensionType(96, inherited=16)})
+    need = Need("arrays", "Array", "type", size=size, check="warn")
+    assert bool([*Cython().fit(need, Modules({"arrays": module}))]) == warns
+
+
+def test_a_release_that_the_binaries_do_not_match_is_no_origin(offline, consumer, tmp_path):
+    other = declaring(tmp_path, "1.0", ("fill", "draw"))
+    other.write_text(other.read_text().replace("int (double)", "int (float)"))
+    results = checked(consumer("shapes<2"), other, declaring(tmp_path, "1.1")).results
+    assert [each.verdict for each in results] == ["fails", "ok"]
 
 
 def test_no_advice_to_widen_where_no_admitted_release_can_be_compared(offline, consumer, releases):

@@ -74,10 +74,13 @@ def test_a_wheel_is_never_ok_across_a_break_that_hits_it(world, tmp_path):
         (BOUNDARY, "risky"),
         (narrow("unpack"), "risky"),
         (narrow("pack"), "risky"),
-        (narrow("other"), "ok"),
         (BROKEN, "fails"),
     ):
         assert verdicts(world(entry), tmp_path) == ["ok", expected], entry
+    [change] = (
+        abipin.check(world(narrow("other")), "pypi:toy", project=tmp_path).results[1].findings
+    )
+    assert change.symbol == "pack"  # which is not the declared break, but a change all the same
     report = abipin.check(world(BOUNDARY), "pypi:toy", project=tmp_path)
     assert (report.range.pep440, report.findings) == (">=1.0,<1.1", [])
     assert "Values are packed anew." in report.results[1].findings[0].cause

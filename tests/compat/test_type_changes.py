@@ -10,6 +10,7 @@ from abipin.channel.index import index_channel
 from abipin.channel.repodata import records_of
 from abipin.packages.archives import members
 from abipin.platforms import host_python
+from support import abipin as run
 from support import abipin_json
 from support.cython import extension_module
 from support.native import install
@@ -73,6 +74,18 @@ def test_each_build_is_kept_on_its_own_side(site, declared):
     assert (pins["user0"], pins["user1"]) == (["toy >=1.0,<1.0.1a0"], ["toy >=1.0.1,<2"])
 
 
+def test_every_command_says_when_types_were_not_compared(site, built):
+    host = conda_build_recipe({"toy": "0.9"})  # which is nowhere
+    add_conda(site.channel, "orphan", "1", [LOOSE], built["1.0.0"][1], host)
+    index_channel(site.channel)
+    [package] = site.channel.glob("*/orphan-*")
+    against = ("--against", "conda:toy", "--channel", site.channel)
+    for command in (("check", package, *against), ("pins", "--for", package, *against)):
+        assert "types were not compared" in run(*command, cwd=site.root, expect=0).stdout
+    text = run("audit", site.channel, "--package", "orphan", cwd=site.root, expect=0).stdout
+    assert "Its types were not compared with 1.0.0, 1.0.1." in text
+
+
 def test_a_build_that_does_not_record_its_side_is_unknown(site, built):
     site.configure(NARROW)
     add_conda(site.channel, "bare", "1", [LOOSE], built["1.0.0"][1])
@@ -115,11 +128,33 @@ def test_doctor_agrees_with_check_and_names_the_release_on_the_right_side(site, 
     assert remedy["command"].endswith(f" -c {site.channel.as_uri()} toy==1.0.0")
 
 
-def test_with_no_break_declared_doctor_finds_the_change_on_request_and_notes_an_unmet_pin(mixed):
-    [change] = abipin_json("doctor", mixed, "--confirm", expect=1)["findings"]
+def test_doctor_says_where_it_compared_types(site, mixed):
+    def said(*options):
+        found = abipin_json("doctor", mixed, *options, cwd=site.root, expect=None)
+        [pair] = found["pairs"]
+        return found["types"], pair["types_compared"], pair["verdict"]
+
+    assert said() == ("where-suspect", False, "ok")
+    assert "compared for 0 of 1 pair" in run("doctor", mixed, cwd=site.root).stdout
+    site.configure(NARROW.replace("Counter", "Other"))  # a break that does not hit it
+    assert said() == ("where-suspect", True, "risky")
+
+
+def test_doctor_finds_the_change_on_request_and_where_a_pin_is_not_met(mixed):
+    found = abipin_json("doctor", mixed, "--confirm", expect=1)
+    [change] = found["findings"]
+    assert found["types"] == "everywhere"
     assert (change["rule"], change["symbol"]) == ("layout-changed", "Counter")
     [record] = mixed.glob("conda-meta/user0-*")
     record.write_text(json.dumps(json.loads(record.read_text()) | {"depends": ["toy <1.0.1a0"]}))
+    assert abipin_json("doctor", mixed, expect=1)["findings"] == [change]
+
+
+def test_doctor_notes_an_unmet_pin_where_the_types_agree(site, mixed):
+    [file] = site.channel.glob("*/user1-*")
+    [record] = mixed.glob("conda-meta/user0-*")
+    rebuilt = {"depends": ["toy <1.0.1a0"], "url": file.as_uri()}
+    record.write_text(json.dumps(json.loads(record.read_text()) | rebuilt))
     [note] = abipin_json("doctor", mixed, expect=0)["notes"]
     assert note["cause"].startswith("user0 1 requires toy <1.0.1a0, and may fail with toy 1.0.1")
     assert note["fix"].endswith(" 'toy <1.0.1a0'")

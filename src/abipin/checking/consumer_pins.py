@@ -50,6 +50,9 @@ def consumer_pins(
     if (fitting := provider.range) is None:
         if provider.taken and not provider.taken.takes_any:
             return ConsumerPins(name, provider.declared)
+        if any(fit.is_doubted for fit in provider.results):
+            cause = f"nothing shows that the pin of {name} may be widened to these releases"
+            raise AbipinError(cause, "try one that its pin admits too")
         raise RefusedError(
             f"{name} fits no release of {provider.name} that was tried", "rebuild it"
         )
@@ -57,6 +60,12 @@ def consumer_pins(
     remarks = {
         "Not known to fit, and so below the floor": [
             fit.version for fit in provider.results if fit.verdict == "unknown"
+        ],
+        "In this range, but its types were not compared with": [
+            fit.version for fit in fits if fit.types_compared is False
+        ],
+        "Left out, since nothing shows that its pin may be widened to": [
+            fit.version for fit in provider.results if fit.is_doubted
         ],
         "In this range, but yanked": [fit.version for fit in fits if fit.yanked],
     }

@@ -46,6 +46,7 @@ def command(env: Path | None, names: tuple[str, ...], confirm: bool, as_json: bo
             notes=diagnosis.notes,
             remedies=fixes,
             skipped=skipped,
+            types=diagnosis.types,
         )
     else:
         say_all(doctor_lines(environment.prefix, diagnosis, fixes))

@@ -91,6 +91,7 @@ class FitJson(Struct):
     yanked: bool
     confirmed: Verdict | None
     checked: dict[str, int]
+    types_compared: bool | None
     build: str | None
 
 
@@ -155,6 +156,7 @@ class PairJson(Struct):
     verdict: Verdict
     findings: Sequence[Finding]
     checked: dict[str, int]
+    types_compared: bool | None
     confirmed: Verdict | None
 
 
@@ -172,6 +174,7 @@ class DoctorJson(Struct):
     remedies: Sequence[RemedyJson]
     skipped: Sequence[str]
     notes: Sequence[Finding]
+    types: str
 
 
 # pins

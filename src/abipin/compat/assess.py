@@ -4,7 +4,6 @@ For each consumer it tells which needs are on the provider, makes the checks of 
 with each release, adds what abipin.toml declares, and compares the types that the needs reach.
 """
 
-import itertools
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -19,18 +18,17 @@ from abipin.compat.attribution.across_releases import attribute
 from abipin.compat.attribution.witnesses import Nearness, witnesses
 from abipin.compat.declarations import Declarations
 from abipin.compat.judge import Consumer, Fit, judge, unreadable
+from abipin.compat.origins import Origins
 from abipin.compat.release_reader import ReleaseReader, SnapshotRequest
-from abipin.compat.symbol_types import SymbolTypes, doubted_unless_compared
-from abipin.compat.type_changes import type_changes
-from abipin.contracts import capable, modules_to_import, only_loads
-from abipin.contracts.capabilities import ComparesTypes, ImportsProvider, Reach
+from abipin.compat.symbol_types import SymbolTypes
+from abipin.compat.type_changes import CompiledTypes, not_compared, type_changes
+from abipin.contracts import CONTRACTS, capable, chosen, modules_to_import, only_loads
+from abipin.contracts.capabilities import ComparesTypes, ImportsProvider
 from abipin.errors import AbipinError
-from abipin.findings import NOT_COMPARED, Finding
-from abipin.packages.build_record import built_against
+from abipin.findings import NOT_CHECKED, NOT_COMPARED
 from abipin.packages.snapshot import Snapshot
 from abipin.platforms import NOARCH, host_platform
 from abipin.sources.catalog import Candidate, Catalog
-from abipin.versions import major_of, release_version
 
 
 def assess(
@@ -86,7 +84,6 @@ class _Case:
         self._run, self._catalog, self._consumer = run, run.catalog, consumer
         self._package, self._project = consumer.package, run.catalog.project
         self._pins = consumer.pins.on(*run.catalog.names)
-        self._built = built_against(consumer.host, self._project.provider)
         self.versions = run.catalog.versions
         if run.policy.only_admitted:
             self.versions = run.catalog.admitted(self._package, self._pins)
@@ -133,10 +130,7 @@ class _Case:
     def assessment(self) -> Assessment:
         """The results, with the types compared."""
         self._results.sort(key=lambda each: each[1].release)
-        results = tuple(
-            self._with_types(candidate, self._with_symbol_types(candidate, fit))
-            for candidate, fit in self._results
-        )
+        results = tuple(self._with_types(candidate, fit) for candidate, fit in self._results)
         return Assessment(
             *(self._consumer, self._catalog, self.taken, self._is_attributed, results),
             candidates=tuple(candidate for candidate, _ in self._results),
@@ -156,17 +150,21 @@ class _Case:
         lines = defaultdict(list)
         for version in self.versions:
             lines[self._project.line_name_or_none(version)].append(version)
-        home = self._built and self._project.line_name_or_none(self._built)
+        built = self._origins.recorded
+        home = built and self._project.line_name_or_none(built)
         return [lines[name] for name in sorted(lines, key=lambda name: name != home)]
 
     @cached_property
-    def _declarations(self) -> Declarations:
+    def _origins(self) -> Origins:
         def judge_paper(candidate: Candidate) -> Fit:
             return self._on_paper(self._request(candidate))
 
-        reader = self._run.reader
+        return Origins(self._consumer, self.taken.compiled, self._catalog, judge_paper)
+
+    @cached_property
+    def _declarations(self) -> Declarations:
         taken = self.taken.compiled  # a boundary spares pure Python
-        return Declarations(self._consumer, taken, self._catalog, reader, judge_paper)
+        return Declarations(self._consumer, taken, self._catalog, self._run.reader, self._origins)
 
     def _files(self, version: Version) -> list[Candidate]:
         if not self._run.policy.every_build:
@@ -230,76 +228,51 @@ class _Case:
             release = msgspec.structs.replace(release, version=candidate.version)
         return judge(self._consumer, taken, release, self._witness)
 
-    def _with_symbol_types(self, candidate: Candidate, fit: Fit) -> Fit:
-        """The fit with the changes behind the symbols that the loader binds."""
-        if fit.verdict != "ok" or not only_loads(self.taken):
+    def _with_types(self, candidate: Candidate, fit: Fit) -> Fit:
+        """The fit with the changes of types since the release that the consumer was built with."""
+        if fit.verdict != "ok":
             return fit
-        policy, is_admitted = self._run.policy, self._catalog.admits(self._pins, fit.release)
-        # Among installed packages, a pin that is not met is reason enough to look.
-        if policy.compares_types or (policy.is_attributed and not is_admitted):
+        is_admitted = self._catalog.admits(self._pins, fit.release)
+        is_linked, is_cimported = only_loads(self.taken), self._cimports
+        if (is_linked or is_cimported) and not self._is_to_compare(fit.release, is_admitted):
+            return replace(fit, types_compared=False)
+        if is_linked:
             fit = self._symbol_types.applied(candidate, fit)
-        return fit if is_admitted else doubted_unless_compared(fit)
+        if is_cimported and not fit.breaks:
+            fit = self._compiled_types.applied(candidate, fit, is_admitted)
+        return fit if is_admitted else self._before_widening(fit)
+
+    def _is_to_compare(self, release: Version, is_admitted: bool) -> bool:
+        """Whether to compare types. Among installed packages, that takes a reason."""
+        policy = self._run.policy
+        if policy.compares_types or not policy.is_attributed:
+            return policy.compares_types
+        return not is_admitted or self._declarations.are_crossed(release)
+
+    def _before_widening(self, fit: Fit) -> Fit:
+        """The fit with a release that its pin shuts out, doubted unless all of it was judged."""
+        if fit.verdict != "ok":
+            return fit
+        is_said = any(each.rule in (NOT_COMPARED, NOT_CHECKED) for each in fit.findings)
+        if fit.types_compared is False and not is_said:
+            return replace(not_compared(fit, "no header shows them"), is_doubted=True)
+        # Names say nothing of what they stand for, and a contract that is left out may apply.
+        is_whole = self.taken.compiled.needs and chosen(self._project.contracts) == CONTRACTS
+        return fit if is_whole and not is_said else replace(fit, is_doubted=True)
+
+    @property
+    def _cimports(self) -> bool:
+        return bool(capable(ComparesTypes, self.taken.contracts))
 
     @cached_property
     def _symbol_types(self) -> SymbolTypes:
-        def loads_with(candidate: Candidate) -> bool:
-            request = SnapshotRequest(candidate, self._consumer.contracts)
-            return self._on_paper(request).verdict == "ok"
-
-        return SymbolTypes(self._consumer, self.taken, self._catalog, self._run.reader, loads_with)
-
-    def _with_types(self, candidate: Candidate, fit: Fit) -> Fit:
-        """The fit with the changes of types since the release that the consumer was built with."""
-        is_asked = self._run.policy.compares_types and capable(ComparesTypes, self.taken.contracts)
-        if not is_asked or fit.verdict != "ok" or fit.release == self._built:
-            return fit
-        is_admitted = self._catalog.admits(self._pins, fit.release)
-        if self._built:
-            # What a `void *` may hide is reason not to widen a pin, but too little to narrow one.
-            if changes := self._changes(self._built, candidate, "named"):
-                return fit.bound_by(changes)
-            if changes is None and is_admitted:
-                return _noted(fit, f"{self._built}, which it was built with, could not be read")
-        if is_admitted or major_of(fit.release) not in self._majors:
-            return fit
-        return self._before_widening(candidate, fit)
-
-    def _before_widening(self, candidate: Candidate, fit: Fit) -> Fit:
-        """The fit with a release that its pin shuts out, doubted unless no type has changed."""
-        for reference in itertools.islice(self._references(fit.release), 2 if self._built else 1):
-            if (changes := self._changes(reference, candidate, "opaque")) is not None:
-                fix = "keep it out of the pin"
-                notes = [msgspec.structs.replace(c, severity="info", fix=fix) for c in changes]
-                return replace(fit.with_findings([*fit.findings, *notes]), is_doubted=bool(notes))
-        if not any(need.kind == "type" for need in self.taken.needs):
-            return fit
-        return replace(_noted(fit, "no release that the pin admits could be read"), is_doubted=True)
-
-    def _references(self, near: Version) -> Iterator[Version]:
-        """The release that it was built with, or those that may stand in for it, the best first."""
-        yield from filter(None, [self._built])
-        fitting = sorted({fit.release for _, fit in self._results if fit.verdict == "ok"})
-        nearest = sorted(fitting, key=lambda each: abs(fitting.index(each) - fitting.index(near)))
-        guesses = (release_version(c.version) for c, _ in witnesses(self._consumer, self._catalog))
-        yield from filter(self._pins.admits, itertools.chain(nearest, guesses))
-
-    def _changes(self, since: Version, candidate: Candidate, reach: Reach) -> list[Finding] | None:
-        """The changes of types since a release; None if they could not be compared."""
-        try:
-            built = self._catalog.find(since, self._package)
-            return self._run.type_changes(self.taken, built, candidate, reach) if built else None
-        except AbipinError:
-            return None
+        reader = self._run.reader
+        return SymbolTypes(self._consumer, self.taken, self._catalog, reader, self._origins)
 
     @cached_property
-    def _majors(self) -> set[Version]:
-        return set(map(major_of, self._pins.samples(self.versions)))
-
-
-def _noted(fit: Fit, why: str) -> Fit:
-    cause = f"its types were not compared: {why}"
-    note = Finding(NOT_COMPARED, "info", None, cause=cause, fix="check against that release too")
-    return fit.with_findings([*fit.findings, note])
+    def _compiled_types(self) -> CompiledTypes:
+        run = self._run
+        return CompiledTypes(self.taken.compiled, self._origins, run.reader, run.type_changes)
 
 
 def _can_import(platform: str) -> bool:

@@ -28,6 +28,7 @@ class Policy:
     # The consumer's needs are known to be on this provider, as they are among installed packages.
     is_attributed: bool = False
     # Look for changed types that no break declares, which fetches the release it was built with.
+    # Without this, installed packages are compared only across a break or outside their pins.
     compares_types: bool = True
 
 

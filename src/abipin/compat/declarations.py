@@ -1,12 +1,12 @@
 """What abipin.toml declares of a pair. A declaration binds, whether or not a change is seen."""
 
-import contextlib
-from collections.abc import Callable, Iterator, Sequence
-from functools import cache, cached_property
+from collections.abc import Iterator, Sequence
+from functools import cached_property
 
 from packaging.version import Version
 
 from abipin.compat.judge import Consumer, Fit
+from abipin.compat.origins import Origins
 from abipin.compat.release_reader import ReleaseReader, SnapshotRequest
 from abipin.config.model import Break
 from abipin.config.promises import why_broken
@@ -15,7 +15,6 @@ from abipin.contracts.capabilities import ComparesTypes
 from abipin.contracts.needs import Needs
 from abipin.errors import AbipinError
 from abipin.findings import DECLARED_BREAK, LISTED_BROKEN, REBUILD, Finding, unknown
-from abipin.packages.build_record import built_against
 from abipin.sources.catalog import Candidate, Catalog
 from abipin.versions import reaches
 
@@ -23,10 +22,7 @@ Symbol = tuple[str, str]  # a module or a library, and a name in it
 
 
 class Declarations:
-    """The declared breaks and broken releases of one provider, as they bear on one consumer.
-
-    `judge_paper` gives the verdict of the consumer's binaries alone with any release.
-    """
+    """The declared breaks and broken releases of one provider, as they bear on one consumer."""
 
     def __init__(
         self,
@@ -34,13 +30,11 @@ class Declarations:
         taken: Needs,
         catalog: Catalog,
         reader: ReleaseReader,
-        judge_paper: Callable[[Candidate], Fit],
+        origins: Origins,
     ) -> None:
-        self._consumer, self._taken, self._catalog = consumer, taken, catalog
-        self._project, self._reader, self._judge_paper = catalog.project, reader, judge_paper
+        self._consumer, self._taken, self._origins = consumer, taken, origins
+        self._project, self._reader = catalog.project, reader
         self._pins = consumer.pins.on(*catalog.names)
-        self._recorded = built_against(consumer.host, self._project.provider)
-        self._may_be_built = cache(self._find_build)
         self.reference: Candidate | None = None  # a release that fits, to look its types up in
 
     @cached_property
@@ -60,24 +54,29 @@ class Declarations:
         ]
         return fit.bound_by([each for each in found if each.rule == DECLARED_BREAK] or found)
 
+    def are_crossed(self, version: Version) -> bool:
+        """Whether a break, whomever it hits, may lie between its build and a release."""
+        return any(
+            self._origins.may_lie(each.version, not reaches(version, each.version))
+            for each in self._project.breaks
+        )
+
     def _across(self, declared: Break, version: Version) -> Iterator[Finding]:
         """A finding if the consumer was, or may have been, built on the break's other side."""
         is_after = reaches(version, declared.version)
-        if not self._is_allowed(self._recorded, declared.version, not is_after):
-            return
         hits = self._hits(declared)
         if hits is None and declared.kind == "boundary":
             # Another line is a matter of its own, and this is only a suspicion.
             line_of = self._project.line_name_or_none
             hits = None if line_of(declared.version) == line_of(version) else False
-        if hits is False or not self._may_be_built(declared.version, not is_after):
+        if hits is False or not self._origins.may_lie(declared.version, not is_after):
             return
         module, symbol = self._symbol_in(declared) or (None, None)
         what = f"a break of {'.'.join(filter(None, (module, symbol)))}" if module else "a boundary"
         what = f"{what if hits else 'a break'} is declared at {declared.version}"
-        if hits and not self._may_be_built(declared.version, is_after):
+        if hits and not self._origins.may_lie(declared.version, is_after):
             side = f"before {declared.version}" if is_after else f"after {declared.version}"
-            built = f"against {self._built}" if self._built else side
+            built = f"against {self._origins.built}" if self._origins.built else side
             cause = f"it was built {built}, and {what}: {declared.reason}"
             at = str(declared.version)
             yield Finding(DECLARED_BREAK, "warning", module, symbol, None, at, cause, REBUILD)
@@ -134,44 +133,3 @@ class Declarations:
             for contract, offer in offers_in(declared, contracts)
             for symbol in contract.types_in_reach(self._taken.of(contract.name), offer, "untraced")
         )
-
-    @cached_property
-    def _built(self) -> Version | None:
-        """The release that it records, unless its binaries were not built against that."""
-        with contextlib.suppress(AbipinError):
-            if self._recorded and not self._matches(self._recorded):
-                return None
-        return self._recorded
-
-    def _is_allowed(self, built: Version | None, at: Version, is_after: bool) -> bool:
-        """Whether `built`, or without that its pin, allows a build on this side of a break."""
-        if built:
-            return reaches(built, at) == is_after
-        samples = self._pins.samples([Version("0"), at])
-        return any(reaches(each, at) == is_after for each in samples)
-
-    def _find_build(self, at: Version, is_after: bool) -> bool:
-        """Whether it may have been built on this side of a break."""
-        is_allowed = self._is_allowed(self._built, at, is_after)
-        if self._built or not is_allowed:
-            return is_allowed
-        try:
-            listed = self._catalog.all_versions(self._consumer.package)
-        except AbipinError:
-            return True
-        versions = [v for v in listed if reaches(v, at) == is_after and self._pins.admits(v)]
-        if is_after:
-            return any(map(self._matches, filter(self._was_out, versions)))
-        # A break has releases before it, also where none of them is listed.
-        return not versions or any(map(self._matches, reversed(versions)))
-
-    def _was_out(self, version: Version) -> bool:
-        package = self._consumer.package
-        release = self._catalog.find(version, package)
-        published = self._catalog.published(version) or (release and release.files[0].uploaded)
-        return not (published and package.uploaded) or published <= package.uploaded
-
-    def _matches(self, version: Version) -> bool:
-        """Whether nothing in its binaries rules out that it was built against this release."""
-        release = self._catalog.find(version, self._consumer.package) if self._taken.needs else None
-        return release is None or not self._judge_paper(release).breaks

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
+from typing import Literal
 
 import msgspec
 from packaging.utils import canonicalize_name
@@ -25,6 +26,9 @@ from abipin.packages.modules import is_a_test
 from abipin.progress import progress
 from abipin.workers import start_workers
 
+# Where types are compared. A pair is suspect across a declared break, and outside its own pin.
+TypeScope = Literal["everywhere", "where-suspect"]
+
 
 @dataclass(frozen=True)
 class Diagnosis:
@@ -33,6 +37,7 @@ class Diagnosis:
     pairs: tuple[Pair, ...]
     skipped: tuple[InstalledPackage, ...]  # those whose machine code may not be decoded
     notes: tuple[Finding, ...] = ()  # of pairs that fit, and of what only a part lacks
+    types: TypeScope = "where-suspect"
 
     @property
     def exit_code(self) -> int:
@@ -68,7 +73,9 @@ def diagnose(
         whole = diagnose(project, environment, confirm=confirm)
         pairs += [e for e in whole.pairs if e.provider in named and not _is_among(e, pairs)]
     notes = (*notes_on(pairs, environment), *examination.notes)
-    return Diagnosis(tuple(pairs), tuple(skipped), notes)
+    return Diagnosis(
+        tuple(pairs), tuple(skipped), notes, "everywhere" if confirm else "where-suspect"
+    )
 
 
 def _is_among(pair: Pair, pairs: Iterable[Pair]) -> bool:

@@ -14,9 +14,8 @@ from abipin.compat.judge import Consumer, Fit
 from abipin.compat.release_reader import ReleaseReader
 from abipin.compat.snapshots import inspect_file
 from abipin.config.model import Project, Provider
-from abipin.contracts import capable, modules_to_import, only_loads
+from abipin.contracts import modules_to_import
 from abipin.contracts.base import Inspection
-from abipin.contracts.capabilities import ComparesTypes
 from abipin.contracts.needs import Needs
 from abipin.doctor.environment import InstalledEnvironment
 from abipin.doctor.unprovided import unprovided
@@ -48,22 +47,9 @@ def assess_uses(
     uses: Sequence[Use], catalog: Catalog, reader: ReleaseReader, *, compares_types: bool
 ) -> list[Fit]:
     """The verdict on each use with the catalogue's one release."""
-
-    def consumer(package: InstalledPackage, taken: Needs) -> Consumer:
-        # Its record may have to be downloaded. Without it, its pin and binaries are gone by.
-        is_compared = compares_types and bool(capable(ComparesTypes, taken.contracts))
-        if not is_compared and only_loads(taken):  # its headers are compared
-            pins = package.pins().on(*catalog.names)
-            is_compared = compares_types or not all(
-                catalog.admits(pins, v) for v in catalog.versions
-            )
-        if is_compared or (catalog.project.breaks and taken.is_compiled):
-            return Consumer(package, taken, partial(_host_of, package))
-        return Consumer(package, taken)
-
+    consumers = [Consumer(package, taken, partial(_host_of, package)) for package, taken in uses]
     policy = Policy(is_attributed=True, compares_types=compares_types)
-    found = assess([consumer(*each) for each in uses], catalog, policy, reader)
-    return [each.results[0] for each in found]
+    return [each.results[0] for each in assess(consumers, catalog, policy, reader)]
 
 
 def _host_of(package: InstalledPackage) -> Host | None:

@@ -136,7 +136,8 @@ class _RemedySearch:
             progress(f"Trying {self._provider.name} {version}", stage=True)
             catalog = self._catalog.with_only(files[version])
             fits = assess_uses(uses, catalog, reader, compares_types=compares_types)
-            if all(fit.verdict == "ok" and not fit.is_doubted for fit in fits):
+            is_doubted = any(fit.is_doubted and fit.types_compared is not None for fit in fits)
+            if all(fit.verdict == "ok" for fit in fits) and not is_doubted:
                 return version
             if error := next((e for e in reader.errors if isinstance(e, NetworkError)), None):
                 raise error

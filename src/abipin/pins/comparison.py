@@ -31,8 +31,7 @@ def pin_findings(found: Assessment, fitting: VersionRange | None) -> Iterator[Fi
         floor = min(found.pins.samples(shut_out), default=None)
         shut_out = [each for each in shut_out if floor and each > floor]
         fix = "widen it only if its tests pass with them, since only their types were compared"
-    # Names alone are no reason to widen.
-    if shut_out and (found.taken.compiled.needs or not found.taken.needs):
+    if shut_out:
         names = ", ".join(found.fits[each].version for each in shut_out)
         cause = f"{subject} shuts out releases that the binaries fit: {names}"
         yield finding(TOO_TIGHT, "info", cause=cause, fix=fix)

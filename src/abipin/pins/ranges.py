@@ -1,6 +1,8 @@
 """The range of releases that a consumer fits. Every command reports this one."""
 
 from collections.abc import Collection, Iterable
+from dataclasses import replace
+from functools import partial
 from itertools import zip_longest
 
 from packaging.version import Version
@@ -9,7 +11,6 @@ from abipin.compat.assessment import Assessment
 from abipin.compat.judge import Fit
 from abipin.config.model import Project
 from abipin.config.promises import end_of_series
-from abipin.contracts import only_loads
 from abipin.versions import VersionRange, in_epoch, major_of, release_version
 
 
@@ -25,13 +26,21 @@ def fitting_range(found: Assessment) -> VersionRange | None:
         if major_of(fit.release) in majors and (project.is_split(fit.release) or not needs_split)
     )
     fitting = range_of(project, fits, found.declared)
-    if fitting and only_loads(found.taken):
-        # No promise speaks for the releases to come, so only its own pin can.
-        newest = max(version for version in found.fits if version in fitting)
-        steps = (_after(newest, place) for place in reversed(range(len(newest.release))))
-        if cap := next((each for each in steps if not found.catalog.admits(pins, each)), None):
-            return fitting.capped(cap)
-    return fitting
+    return fitting and _within_pin(fitting, found)
+
+
+def _within_pin(fitting: VersionRange, found: Assessment) -> VersionRange:
+    """The range, without the later releases and the holes that its pin shuts out unjudged."""
+    newest = max(version for version in found.fits if version in fitting)
+    admits, bounds = partial(found.catalog.admits, found.pins), found.pins.bounds
+    # Past a bound that it admits, as in `<=2.5`, a pin ends with the very next release.
+    ends = [_after(newest, place) for place in range(len(newest.release))]
+    ends += [e for b in bounds if b > newest for e in (b, _after(b, len(b.release)))]
+    holes = {e for e in bounds if not admits(e) and admits(_after(e, len(e.release)))}
+    if cap := min((each for each in ends if not admits(each) and each not in holes), default=None):
+        fitting = fitting.capped(cap)
+    holes = {each for each in holes if each in fitting and each not in found.fits}
+    return replace(fitting, holes=tuple(sorted(holes.union(fitting.holes))))
 
 
 def range_of(

@@ -62,7 +62,17 @@ def audit_summary(audit: Audit, channel: str) -> str:
     counts = Counter(exit_code(each.findings) for each in audit.judgements)
     words = {1: "with a pin that admits a breaking release", 2: "unknown", 0: "fine"}
     parts = ", ".join(f"{counts[code]:,} {word}" for code, word in words.items() if counts[code])
-    return f"{counted(len(audit.judgements), 'dependent')} in {channel}: {parts}."
+    summary = f"{counted(len(audit.judgements), 'dependent')} in {channel}: {parts}."
+    return " ".join([summary, *_not_compared(audit)])
+
+
+def _not_compared(audit: Audit) -> Iterator[str]:
+    count = sum(
+        any(fit.verdict == "ok" and fit.types_compared is False for fit in each.fits.values())
+        for each in audit.judgements
+    )
+    if count:
+        yield f"Types were not compared for {count:,} of them, with some or all releases."
 
 
 def grid_of(audit: Audit) -> Grid:
@@ -93,3 +103,4 @@ def plan_lines(plan: PatchPlan) -> Iterator[str]:
     yield f"{verdict}. Looked at {looked_at}{unsettled}."
     if plan.audit.judgements and not (plan.diff or plan.findings):
         yield "Each pin admits only releases that the package's binaries fit."
+    yield from _not_compared(plan.audit)

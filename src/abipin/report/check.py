@@ -1,13 +1,13 @@
 """What `check` found, as text."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from abipin.checking.check import CheckReport, ProviderReport
 from abipin.compat.judge import Fit
 from abipin.compat.type_changes import is_noted_change
 from abipin.findings import Finding
 from abipin.report.lines import TextLine
-from abipin.text import and_more, counted
+from abipin.text import and_more, counted, some_of
 
 _FINDINGS_SHOWN = 3
 _OF_BUILDS = (
@@ -47,8 +47,7 @@ def check_lines(report: CheckReport, everything: bool) -> Iterator[TextLine]:
 
 def _range_lines(provider: ProviderReport) -> Iterator[str]:
     results, is_conda = provider.results, any(each.build for each in provider.results)
-    if any(is_noted_change(each) for result in results for each in result.findings):
-        yield _OF_CHANGED_TYPES
+    yield from _caveats(results)
     if provider.range is None:
         if all(each.verdict == "ok" and not each.has_compared for each in results):
             yield "No range: nothing was compared, so this says nothing of its pin."
@@ -67,6 +66,17 @@ def _range_lines(provider: ProviderReport) -> Iterator[str]:
         yield f"          No release after {results[-1].version} was checked."
     if is_conda:
         yield _OF_BUILDS
+
+
+def _caveats(results: Sequence[Fit]) -> Iterator[str]:
+    """What an `ok` leaves open, where no finding says so."""
+    if any(is_noted_change(each) for result in results for each in result.findings):
+        yield _OF_CHANGED_TYPES
+    unexplained = [each for each in results if each.verdict == "ok" and not each.findings]
+    if unseen := [each.version for each in unexplained if each.types_compared is False]:
+        yield f"Its types were not compared with {some_of(unseen)}: no header shows them.\n"
+    if doubted := [each.version for each in unexplained if each.is_doubted and each.has_compared]:
+        yield f"Its pin shuts out {some_of(doubted)}, and too little was compared to widen it.\n"
 
 
 def takes_text(provider: ProviderReport, name: str) -> str:

@@ -8,7 +8,7 @@ from abipin.doctor.pairs import Pair
 from abipin.doctor.remedy import Remedy
 from abipin.findings import BY_EXIT_CODE, LIBRARY_MISSING, LISTED_BROKEN, TRY_CONFIRM
 from abipin.report.lines import TextLine
-from abipin.text import and_more
+from abipin.text import and_more, counted
 
 _ERRORS_SHOWN = 3
 
@@ -30,6 +30,7 @@ def doctor_lines(prefix: Path, diagnosis: Diagnosis, fixes: Sequence[Remedy]) ->
         yield TextLine(
             f"Not checked as a consumer (decode = false in its abipin.toml): {', '.join(skipped)}."
         )
+    yield from map(TextLine, _types_lines(diagnosis))
     fitting = f"{len(pairs) - len(faulty)} of {len(pairs)} consumer and provider pairs fit"
     if undecided := sum(pair.fit.verdict == "unknown" for pair in faulty):
         fitting += f", and {undecided} could not be checked"
@@ -39,6 +40,21 @@ def doctor_lines(prefix: Path, diagnosis: Diagnosis, fixes: Sequence[Remedy]) ->
         else "no package's binaries take anything from another, so nothing was compared"
     )
     yield TextLine(f"{prefix}: {summary}.", BY_EXIT_CODE[diagnosis.exit_code])
+
+
+def _types_lines(diagnosis: Diagnosis) -> Iterator[str]:
+    """Where types were compared, and for how many pairs."""
+    answers = [pair.fit.types_compared for pair in diagnosis.pairs]
+    done, left = answers.count(True), answers.count(False)
+    if not (done or left):
+        return
+    counts = f"Types were compared for {done} of {counted(done + left, 'pair')} that share any"
+    if diagnosis.types == "everywhere":
+        yield f"{counts}: wherever they could be read."
+    else:
+        yield f"{counts}: only across a declared break, or where a pin is not met."
+        if left:
+            yield "--confirm compares them everywhere."
 
 
 def _pair_lines(pair: Pair) -> Iterator[TextLine]:

@@ -107,7 +107,7 @@ def _reason(change: PinChange, provider: str) -> str:
         is_yanked = fitting and all(fits[each].yanked for each in fitting)
         yanked = ["Every release that fits is yanked."] if is_yanked else []
         summary = f"{'Its binary' if change.taken.is_compiled else 'It'} {' and '.join(parts)}."
-        return " ".join([summary, *yanked, *_differing_builds(change)])
+        return " ".join([summary, *yanked, *_not_compared(fits), *_differing_builds(change)])
     undecided = "Its binary cannot be read" if change.taken.unread else "Its binary does not decide"
     if change.evidence == "host":
         had = f"{provider} {built}" if built else f"no {provider}"
@@ -115,6 +115,12 @@ def _reason(change: PinChange, provider: str) -> str:
     if change.evidence == "date" and (date := change.dependent.uploaded):
         return f"{undecided}; a guess from its date, {date[:10]}, is {provider} {built}."
     return f"{undecided}, and nothing tells what it was built against."
+
+
+def _not_compared(fits: Mapping[Version, Fit]) -> Iterator[str]:
+    unseen = [v for v, fit in fits.items() if fit.verdict == "ok" and fit.types_compared is False]
+    if unseen:
+        yield f"Its types were not compared with {_versions_text(unseen, fits)}."
 
 
 def _differing_builds(change: PinChange) -> Iterator[str]:

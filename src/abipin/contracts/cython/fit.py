@@ -7,7 +7,7 @@ from itertools import accumulate
 
 from packaging.utils import canonicalize_name
 
-from abipin.contracts.cython.model import ExtensionType, Module, Modules
+from abipin.contracts.cython.model import Module, Modules
 from abipin.contracts.needs import Need, Needs, is_under
 from abipin.findings import REBUILD, TRY_CONFIRM, Finding, Severity, unknown
 
@@ -23,6 +23,7 @@ _RULES = {
     "module-missing": rf"No module named '{_NAME}'",
 }
 _SIZE_CHANGED = "size changed, may indicate binary incompatibility"
+_OBJECT_SIZE = 16  # of a PyObject
 
 
 def claim(need: Need, snapshot: Modules, other_requirements: Collection[str]) -> int:
@@ -63,7 +64,7 @@ def fit(need: Need, snapshot: Modules) -> Iterator[Finding]:
     elif need.kind != "type":
         yield from _judge_capsule(need, module)
     elif need.symbol in module.types:
-        yield from _judge_type(need, module.types[need.symbol])
+        yield from _judge_type(need, module)
     else:
         error = f"AttributeError: module '{need.module}' has no attribute '{need.symbol}'"
         yield _finding("type-missing", need, error, old=str(need.size))
@@ -99,8 +100,11 @@ def _judge_capsule(need: Need, module: Module) -> Iterator[Finding]:
         yield _finding("signature-changed", need, error, old=need.signature, new=offered)
 
 
-def _judge_type(need: Need, offered: ExtensionType) -> Iterator[Finding]:
-    expected = need.size or 0
+def _judge_type(need: Need, module: Module) -> Iterator[Finding]:
+    offered, expected = module.types[need.symbol], need.size or 0
+    # An opaque type has none of its fields compiled in. Where the class may be Cython's, it
+    # may instead have been empty, and a subclass then has its own fields where the new ones are.
+    is_opaque = expected <= offered.inherited and not module.compiled
     # The struct of a type with items ends in one item, and in padding up to its alignment.
     room = max(offered.itemsize, need.alignment) if offered.itemsize and need.alignment else 0
     text = (
@@ -113,7 +117,7 @@ def _judge_type(need: Need, offered: ExtensionType) -> Iterator[Finding]:
         yield _finding("type-size-changed", need, f"ValueError: {text}", *sizes)
     elif need.vtable and not offered.vtable:
         yield _finding("vtable-changed", need, "KeyError: '__pyx_vtable__'")
-    elif has_grown and need.check == "warn":
+    elif has_grown and need.check == "warn" and not is_opaque:
         yield _finding("type-size-changed", need, f"RuntimeWarning: {text}", *sizes, "warning")
 
 
@@ -137,6 +141,8 @@ def explain(text: str, taken: Needs, packages: Collection[str]) -> Finding | Non
         if not match or not is_under(match["module"], packages):
             continue
         module, symbol = match["module"], match.groupdict().get("symbol")
+        if _is_of_an_opaque_type(text):
+            return None
         # Python code raises these two as well, and what it needs is out of scope.
         if rule in ("module-missing", "type-missing") and not taken.unread:
             wanted = (n for n in taken.needs if is_under(n.module, [module]))
@@ -144,6 +150,12 @@ def explain(text: str, taken: Needs, packages: Collection[str]) -> Finding | Non
                 return None
         return Finding(rule, "break", module, symbol, cause=text, fix=REBUILD)
     return None
+
+
+def _is_of_an_opaque_type(text: str) -> bool:
+    """Whether it is the warning for a type of which only Python's own header was expected."""
+    found = re.search(rf"{_SIZE_CHANGED}\. Expected (\d+) from C header", text)
+    return bool(found and int(found[1]) == _OBJECT_SIZE and "ValueError" not in text)
 
 
 def culprit(text: str) -> str | None:
