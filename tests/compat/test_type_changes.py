@@ -82,8 +82,17 @@ def test_every_command_says_when_types_were_not_compared(site, built):
     against = ("--against", "conda:toy", "--channel", site.channel)
     for command in (("check", package, *against), ("pins", "--for", package, *against)):
         assert "types were not compared" in run(*command, cwd=site.root, expect=0).stdout
-    text = run("audit", site.channel, "--package", "orphan", cwd=site.root, expect=0).stdout
+    text = run("audit", "--channel", site.channel, "--package", "orphan", cwd=site.root).stdout
     assert "Its types were not compared with 1.0.0, 1.0.1." in text
+
+
+def test_the_neighbours_stand_for_a_recorded_release_that_is_gone(site, built):
+    add_conda(site.channel, "toy", "0.8", files=built["1.0.0"][0])
+    host = conda_build_recipe({"toy": "0.9"})
+    add_conda(site.channel, "orphan", "1", [LOOSE], built["1.0.0"][1], host)
+    index_channel(site.channel)
+    [judgement] = abipin.audit(site.channel, packages="orphan", project=site.root).judgements
+    assert [fit.verdict for fit in judgement.fits.values()] == ["ok", "risky"]
 
 
 def test_a_build_that_does_not_record_its_side_is_unknown(site, built):

@@ -69,7 +69,7 @@ class Origins:
         The oldest and the newest stand for all, with the release itself and its neighbours.
         """
         if self.recorded:
-            return self._compared([self.recorded], compare)
+            return self._compared(self._around(self.recorded), compare)
         versions = self._possible(release)
         # Matching the binaries imports a release, which only a change is worth.
         with contextlib.suppress(AbipinError):
@@ -79,6 +79,14 @@ class Origins:
         matching = self._matching(versions, release)
         since = self._compared(self._standing_for(matching, release), compare)
         return since if any(since.values()) else self._unless_unlisted(since)
+
+    def _around(self, recorded: Version) -> list[Version]:
+        """The recorded release, or where that is not listed, the nearest on either side of it."""
+        if self._catalog.find(recorded, self._package):
+            return [recorded]
+        versions = self._listing[0]
+        place = bisect_left(versions, recorded)
+        return versions[place - 1 : place + 1] if 0 < place < len(versions) else [recorded]
 
     def _compared(self, versions: Iterable[Version], compare: Compare) -> Since:
         since, errors = dict[Candidate, Sequence[Finding]](), []
