@@ -8,11 +8,10 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from abipin.contracts.capabilities import Reach
 from abipin.contracts.cython.declarations import Declarations, Declared
-from abipin.contracts.cython.model import Modules
+from abipin.contracts.cython.model import SPECIALISATION, Modules
 from abipin.contracts.needs import Need
 
 _VOID_POINTER = re.compile(r"\bvoid\b[\w ]*\*")
-_SPECIALISATION = re.compile(r"^(__pyx_fuse_\d+(_\d+)*)+")  # before a fused function's name
 _NOT_TYPES = ("function", "variable", "inline")
 _UNTRACED = ("enum", "constant", "inline", "verbatim")
 
@@ -25,7 +24,7 @@ def types_in_reach(needs: Sequence[Need], built: Modules, reach: Reach) -> set[t
     declarations = Declarations(built)
     modules = _cimported_from(needs, built)
     offered = [(name, d) for name in modules for d in declarations.offered(name)]
-    imported = {(need.module, _SPECIALISATION.sub("", need.symbol)) for need in needs}
+    imported = {(need.module, SPECIALISATION.sub("", need.symbol)) for need in needs}
     signatures = [need.signature for need in needs if need.signature]
     spelt = {name for each in signatures for name in _type_names(each)}
     named = [d for module, d in offered if (module, d.name) in imported]
