@@ -114,6 +114,7 @@ def declarations_of(project: Project, version: Version) -> str:
     name = project.line_name(version)
     breaks = [each for each in project.breaks if project.line_name(each.version) == name]
     accepted = [each for each in project.accepted if version in each.versions]
-    of_line = (line.first, sorted(line.broken), line.sonames, line.headers)
+    headers = (*line.headers, *line.recipe.toolkit_wheels)
+    of_line = (line.first, sorted(line.broken), line.sonames, headers)
     ignored = (*provider.ignored_modules, *provider.ignored_names)
     return cache_key(breaks, accepted, of_line, project.interop, ignored)
