@@ -4,11 +4,13 @@ import json
 import textwrap
 
 import pytest
+import yaml
 from click.testing import CliRunner
 
 from abipin import cli
+from abipin.channel.index import index_channel
 from support import abipin_json
-from support.packages import PURE, build_wheel
+from support.packages import PURE, add_conda, build_wheel
 
 PROJECT = '[provider]\nname = "lamp"\n[lines.1]\n'
 BREAK = '[[breaks]]\nversion = "1.1"\nkind = "narrow"\nreason = "Meant."\nsymbols = {}\n'
@@ -101,3 +103,31 @@ def test_the_gate_refuses_a_loss_until_the_name_itself_is_declared(offline, tmp_
     result = gated(BREAK.format(["lamp", "lamp.lots", "lamp.oil", "lamp.Wick.trim"]), 1)
     assert subjects(result, "unmatched-symbol") == {"lamp.lots"}
     assert "Did you mean 'lamp.lost'?" in [each["fix"] for each in result["findings"]]
+
+
+USERS = {
+    "top": "from lamp import lost",
+    "late": "import lamp\ndef f(): return lamp.lost",
+    "lazy": "def f():\n  from lamp import lost",
+    "member": "from lamp import Wick\ndef f(): Wick().trim()",
+}
+OTHERS = {
+    "kept": "import lamp\ndef f(hedge): return lamp.kept, hedge.trim()",
+    "asks": "import lamp\ndef f(): return lamp.lost if hasattr(lamp, 'lost') else 0",
+    "tries": "import lamp\ndef f():\n  try: return lamp.lost\n  except AttributeError: return 0",
+}
+
+
+def test_only_the_users_of_a_declared_name_are_patched(offline, tmp_path):
+    symbols = ["lamp.lost", "lamp.Wick.trim", "lamp.kept"]  # the last changed only for C
+    (tmp_path / "abipin.toml").write_text(PROJECT + BREAK.format(symbols))
+    channel = tmp_path / "channel"
+    for version, source in (("1.0", OLD), ("1.1", NEW), ("1.2", NEW)):
+        add_conda(channel, "lamp", version, files=sources("lamp", source))
+    for name, source in (USERS | OTHERS).items():
+        add_conda(channel, name, "1", ["lamp >=1.0,<2.0a0"], sources(name, source))
+    index_channel(channel)
+    result = abipin_json("patch", "derive", "--channel", channel)
+    [rule] = yaml.safe_load_all(result["text"])
+    assert rule["if"]["name_in"] == sorted(USERS)
+    assert rule["then"][0]["replace_depends"]["new"] == "lamp >=1.0,<1.1a0"

@@ -17,6 +17,7 @@ from abipin.compat.assessment import Assessment, Policy
 from abipin.compat.attribution.across_releases import attribute
 from abipin.compat.attribution.witnesses import Nearness, witnesses
 from abipin.compat.declarations import Declarations
+from abipin.compat.declared_names import DeclaredNames
 from abipin.compat.judge import Consumer, Fit, judge, unreadable
 from abipin.compat.origins import Origins
 from abipin.compat.release_reader import ReleaseReader, SnapshotRequest
@@ -91,6 +92,7 @@ class _Case:
         self._is_attributed = run.policy.is_attributed or not consumer.needs.takes_any
         self._outlines: list[SnapshotRequest] = []  # those that its needs were attributed by
         self._witness: Snapshot | None = None
+        self._names = DeclaredNames(consumer, run.catalog, run.reader)
         self._results: list[tuple[Candidate, Fit]] = []
 
     def outlines(self, versions: Iterable[Version], builds: bool = False) -> list[SnapshotRequest]:
@@ -125,7 +127,8 @@ class _Case:
         judged = [(each.candidate, self._on_paper(each)) for each in requests]
         fitting = (each for each, _ in sorted(judged, key=lambda each: each[1].verdict != "ok"))
         self._declarations.reference = self._declarations.reference or next(fitting, None)
-        self._results += [(each, self._declarations.applied(fit)) for each, fit in judged]
+        for each, fit in judged:
+            self._results.append((each, self._names.applied(each, self._declarations.applied(fit))))
 
     def assessment(self) -> Assessment:
         """The results, with the types compared."""
@@ -134,7 +137,7 @@ class _Case:
         return Assessment(
             *(self._consumer, self._catalog, self.taken, self._is_attributed, results),
             candidates=tuple(candidate for candidate, _ in self._results),
-            declared=tuple(self._declarations.limits),
+            declared=(*self._declarations.limits, *self._names.limits),
         )
 
     @cached_property
