@@ -8,7 +8,9 @@ from dataclasses import dataclass
 from abipin.contracts.types.model import Declared, Interface, Member
 
 _RULES = {"record": "layout-changed", "enum": "enum-changed", "constant": "enum-changed"}
-_COUNTING = frozenset(("MAX", "COUNT", "NUM", "LAST", "END", "SIZE", "TOTAL"))
+_COUNTING = frozenset(
+    ("MAX", "COUNT", "NUM", "LAST", "END", "SIZE", "TOTAL", "LASTONE", "LASTENTRY", "SENTINEL")
+)
 
 
 @dataclass(frozen=True)
