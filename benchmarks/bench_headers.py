@@ -7,6 +7,7 @@ unpacked library and the headers to read. ABICHECK may name a folder that has it
 import os
 import sys
 import tempfile
+from functools import partial
 from pathlib import Path
 
 from abipin.cache import cache_root
@@ -15,7 +16,7 @@ from abipin.platforms import host_platform
 from abipin.sources.refs import Selection, resolve
 from abipin.toolchain.conda import tool_environment
 from abipin.toolchain.front_end import front_end
-from measuring import abipin, cost_of, middle
+from measuring import abipin, cost_of, median, middle
 
 ABICHECK = "abicheck==0.7.0"
 # The releases, abicheck's library and header, the rounds, and the share of its time to stay below.
@@ -34,11 +35,12 @@ def peer(folder):
     return home / "bin/abicheck"
 
 
-def first_diff(files):
+def first_diff(files, *options):
     with tempfile.TemporaryDirectory() as cache:
         Path(cache, "tools").symlink_to(cache_root() / "tools")
-        cost = abipin("diff", *files, env={"ABIPIN_CACHE_DIR": cache, "ABIPIN_CACHE_LIMIT": "none"})
-    assert cost.code == 1, cost.output
+        env = {"ABIPIN_CACHE_DIR": cache, "ABIPIN_CACHE_LIMIT": "none"}
+        cost = abipin("diff", *files, *options, env=env)
+    assert cost.code in (0, 1), cost.output
     return cost
 
 
@@ -62,13 +64,25 @@ def unpacked(file, folder):
     return root
 
 
+def downloaded(name, versions):
+    selection = Selection(channels=("conda-forge",))
+    return [resolve(f"conda:{name}={each}", selection).path for each in versions]
+
+
+def show_a_pair_without_headers():
+    files = downloaded("libzlib", ("1.2.13", "1.3.1"))
+    print("libzlib 1.2.13 and 1.3.1, which have no headers")
+    for contract in ("native", "headers"):  # the second brings the first with it
+        print(f"  {contract:8} {median(partial(first_diff, files, '--contract', contract))}")
+
+
 def is_fast_enough(name, folder):
     versions, library, header, rounds, share = PAIRS[name]
-    selection = Selection(channels=("conda-forge",))
-    files = [resolve(f"conda:{name}={each}", selection).path for each in versions]
+    files = downloaded(name, versions)
     roots, program = [unpacked(each, folder) for each in files], peer(folder)
     ours = middle([first_diff(files) for _ in range(rounds)])
     theirs = middle([first_comparison(program, roots, library, header) for _ in range(rounds)])
+    assert ours.code == 1, ours.output
     print(f"{name} {' and '.join(versions)}\n  abipin   {ours}\n  abicheck {theirs}")
     print(f"  {ours.cpu / theirs.cpu:.2f} of its CPU time; at most {share:.2f} is wanted")
     return ours.cpu <= share * theirs.cpu
@@ -76,6 +90,7 @@ def is_fast_enough(name, folder):
 
 if __name__ == "__main__":
     front_end(host_platform())
+    show_a_pair_without_headers()
     with tempfile.TemporaryDirectory() as scratch:
         held = [is_fast_enough(name, Path(scratch)) for name in sys.argv[1:] or PAIRS]
     sys.exit(not all(held))

@@ -224,7 +224,8 @@ def test_the_package_with_a_librarys_headers_is_the_one_for_its_build(tmp_path, 
 @pytest.mark.parametrize(
     ("name", "text", "is_of_the_release"),
     [("TOY_SOURCE_ID", '"2026-10-09 15:46:58 be8d059e9a"', True), ("TOY_BRANCH", '"main"', True),
-     ("TOY_PREFIX", '"/opt/toy"', True), ("TOY_KEY", '"size"', False), ("TOY_FLAGS", "3", False)],
+     ("TOY_PREFIX", '"/opt/toy"', True), ("TOY_KEY", '"size"', False), ("TOY_FLAGS", "3", False),
+     ("TOY_CONVERSION", "3", False)],
 )  # fmt: skip
 def test_which_constants_describe_the_release(name, text, is_of_the_release):
     assert describes_the_release(Declared("constant", name, "toy.h", text)) == is_of_the_release

@@ -36,6 +36,7 @@ _UNNAMED = re.compile(r"\((unnamed|anonymous|lambda)[^()]* at [^()]*\)")
 _TEMPLATES = ("CLASS_TEMPLATE", "CLASS_TEMPLATE_PARTIAL_SPECIALIZATION")
 _NOT_FOUND = re.compile(r"'(.+)' file not found")
 _INITIALIZERS = re.compile(rb"\)[\w\s]*(?=:[^:])")
+_NORETURN = re.compile(r"\b(noreturn|_Noreturn)\b")
 _PROBE = "abipin_value_of_"
 _INTEGER, _FLOAT, _STRING = 1, 2, 4  # CXEvalResultKind
 
@@ -186,7 +187,13 @@ class Unit:
             for each in parameters:
                 self._spell(each.type, uses)
             start = _end_of_declarator(cursor, source)
-            more = {"owner": _owner(cursor), "symbol": symbol, "parameters": names, "uses": uses}
+            more: Json = {
+                "owner": _owner(cursor),
+                "symbol": symbol,
+                "parameters": names,
+                "uses": uses,
+            }
+            more["gives_number"] = _gives_number(cursor)
             self._piece("body", key, cursor, where, name=name, start=start, **more)
         if b"=" in source[cursor.location.offset : end]:
             owner = symbol if symbol in self.declared else key
@@ -393,6 +400,12 @@ def _owner(member: Any) -> str:
     return _key(parent.type.get_canonical()) if parent.kind.name in _RECORDS else ""
 
 
+def _gives_number(function: Any) -> bool:
+    is_template = "TEMPLATE" in function.kind.name or _is_in_template(function.semantic_parent)
+    result = function.result_type.get_canonical().kind.name
+    return not is_template and result in (*_SIGNED, *_UNSIGNED, "ENUM")
+
+
 def _end_of_declarator(function: Any, source: bytes) -> int:
     """Where a function's body may start. That of a constexpr or `auto` function is not skipped."""
     body = next((e for e in function.get_children() if e.kind.name == "COMPOUND_STMT"), None)
@@ -420,7 +433,9 @@ def _promises(function: Any) -> list[str]:
     """What a caller's compiler counts on."""
     type_ = function.type.get_canonical()
     found = ["noexcept"] if type_.spelling.endswith((" noexcept", " throw()")) else []
-    found += ["noreturn"] if "__attribute__((noreturn))" in type_.spelling else []
+    if type_.get_result().kind.name == "VOID":
+        printed = function.pretty_printed(_clang().PrintingPolicy.create(function))
+        found += ["noreturn"] if _NORETURN.search(printed.partition("{")[0]) else []
     if type_.kind.name == "FUNCTIONPROTO":
         for place, each in enumerate(type_.argument_types(), 1):
             if each.kind.name in _POINTERS and _is_const(each.get_pointee()):

@@ -44,6 +44,7 @@ class Piece(msgspec.Struct, frozen=True, gc=False):
     parameters: tuple[str, ...] = ()
     uses: tuple[str, ...] = ()  # the types in its signature
     value: str = ""  # where the front end can work it out
+    gives_number: bool = False  # whether it is a function with an integer result, and no template
 
 
 class Origin(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
@@ -53,6 +54,7 @@ class Origin(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
     takes: tuple[str, ...] = ()  # the types in its signature
     calls: tuple[str, ...] = ()  # the library's functions, by their qualified names
     value: str = ""
+    gives_number: bool = False
 
 
 class Code:
@@ -90,12 +92,14 @@ class Code:
                 # A record that code holds by value is not the library's memory.
                 if after in ("*", "&", ")") or used not in records
             )
-            uses = tuple(dict.fromkeys([*piece.uses, *found]))
+            uses = tuple(dict.fromkeys(found))
             is_value = piece.kind in ("constant", "macro") and not key.endswith(")")
             kind: Literal["constant", "inline"] = "constant" if is_value else "inline"
             whole[key] = Declared(kind, piece.name, piece.where, " ".join(tokens), uses=uses)
             calls = tuple(name for name, after in mentions if after == "(" and name in supplied)
-            origins[key] = Origin(piece.owner, piece.uses, calls, piece.value)
+            is_arithmetic = piece.kind == "macro" and not any(map(str.isidentifier, tokens))
+            gives_number = piece.gives_number or is_arithmetic
+            origins[key] = Origin(piece.owner, piece.uses, calls, piece.value, gives_number)
         for key, origin in origins.items():
             if origin.owner in whole and whole[origin.owner].kind in ("function", "inline"):
                 whole[origin.owner] = replace(
@@ -159,7 +163,18 @@ def _body(piece: Piece, source: bytes) -> list[str]:
             break
         depth += (token in "{(") - (token in "})")
         found.append(token)
-    return _numbered(found, piece.parameters)
+    return _numbered(_without_static_asserts(found), piece.parameters)
+
+
+def _without_static_asserts(tokens: Iterable[str]) -> list[str]:
+    """The tokens but for the statements that compile to nothing."""
+    kept, is_inside = [], False
+    for token in tokens:
+        is_inside = is_inside or token in ("static_assert", "_Static_assert")
+        if not is_inside:
+            kept.append(token)
+        is_inside = is_inside and token != ";"
+    return kept
 
 
 def _initializer(piece: Piece, source: bytes) -> list[str]:

@@ -4,9 +4,9 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 
 from abipin.contracts.headers.offer import HeaderFiles
-from abipin.contracts.headers.reach import reached, roots_of
+from abipin.contracts.headers.reach import INTERNAL, qualified_name, reached, roots_of
 from abipin.contracts.headers.reader import is_of_another_system, read_headers
-from abipin.contracts.headers.release_constants import describes_the_release, without_those
+from abipin.contracts.headers.release_constants import describes_the_release, differ_only_in_version
 from abipin.contracts.headers.renames import under_old_names
 from abipin.contracts.native.fit import SYMBOL_MISSING
 from abipin.contracts.types.compare import Change, changes
@@ -16,7 +16,6 @@ from abipin.findings import NOT_CHECKED, REBUILD, RESTORE, Finding, Severity, un
 from abipin.text import readable, some_of
 from abipin.toolchain.front_end import TARGETS
 
-_INTERNAL = re.compile(r"\b(details?|internal|impl)::")
 _NOT_FOUND = re.compile(r"'(.+)' file not found")
 _EXCERPT = 60  # characters of code on either side of a change
 
@@ -29,11 +28,11 @@ def diff(old: HeaderFiles, new: HeaderFiles, private: bool) -> Iterator[Finding]
         yield from pair
         return
     exported = reachable(pair.old, roots_of(pair.old, old.exports))
-    code = (key for key in pair.before.origins if not _INTERNAL.search(pair.old[key].name))
+    code = (key for key in pair.before.origins if not INTERNAL.search(pair.old[key].name))
     public = reachable(pair.old, [*exported, *code])
     for change in pair.changes(pair.old):
         declared = pair.old[change.key]
-        is_internal = change.key not in public and _INTERNAL.search(declared.name)
+        is_internal = change.key not in public and INTERNAL.search(declared.name)
         severity: Severity = "info" if is_internal and not private else "break"
         cause = "Consumers have the old declaration compiled in, and may crash or go wrong."
         yield _finding(change, declared, severity, cause, RESTORE)
@@ -82,15 +81,12 @@ def _lost(old: HeaderFiles, new: HeaderFiles) -> Iterator[Finding]:
 
 def _template_of(symbol: str) -> str | None:
     """The qualified name of the template that a symbol is an instance of."""
-    name, found = readable(symbol), 0
-    while (shorter := re.sub(r"<[^<>]*>", "", name)) != name:
-        name, found = shorter, found + 1
-    return name.partition("(")[0].rpartition(" ")[2] if found else None
+    return qualified_name(symbol) if "<" in readable(symbol) else None
 
 
 def _compared(old: HeaderFiles, new: HeaderFiles) -> "_Pair | list[Finding]":
     """Both releases' declarations, or else all that there is to say without them."""
-    if not old.texts or without_those(old.texts) == without_those(new.texts):
+    if not old.texts or differ_only_in_version(old.texts, new.texts):
         return []
     if not new.texts:
         cause = "the headers are gone, so the types were not compared"

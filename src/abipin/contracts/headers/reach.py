@@ -8,10 +8,13 @@ from abipin.contracts.headers.reader import Reading
 from abipin.contracts.types.model import Declared, Interface, reachable
 from abipin.text import readable
 
-# A limit is not passed to the library. It matters only as the length of a buffer.
-_LIMIT = re.compile(r"(?!.*(LEN|SIZE|NAME|PATH|BUF))(.*(MAX|MIN_|LIMIT))", re.I)
+# A limit or a switch is not passed to the library. It matters only as the length of a buffer.
+_LIMIT = re.compile(r"MAX|MIN_|LIMIT", re.I)
+_OF_A_BUFFER = re.compile(r"(?!.*(TABLE|CACHE|POOL)).*(LEN|SIZE|NAME|PATH|BUF)", re.I)
+INTERNAL = re.compile(r"\b(details?|internal|impl)::")
+_MEMBER = re.compile(r"(?:\.|->) (\w+)")
 _STRUCTOR = re.compile(r"([CD])[02](?=[EIB])")
-_TAKES_ANY_TYPE = re.compile(r"\(.*(\bvoid\*|\.\.\.)")
+_TAKES_ANY_TYPE = re.compile(r"\bvoid\*|\.\.\.")
 _TAKES_A_NUMBER = re.compile(r"\bu?int\d+_t\b|\.\.\.")
 
 
@@ -39,8 +42,30 @@ def reached(reading: Reading, symbols: Collection[str]) -> dict[str, str]:
     interface = reading.declared
     roots = roots_of(interface, symbols)
     through = _untraced(reading, roots) | reachable(interface, roots)
-    entries = _code(reading, roots, through) | through
-    return {key: entries[entry] for key, entry in reachable(interface, entries).items()}
+    # The library supplies what the consumer needs of it, whatever body a header may show too.
+    supplied = {qualified_name(each) for each in symbols}
+    code = _code(reading, roots, through)
+    entries = {
+        key: root
+        for key, root in code.items()
+        if interface[key].name not in supplied or key[0] != "{"
+    }
+    entries |= through
+    # A helper that shares nothing with the library counts only for a number that it may hand on.
+    shared = {
+        key: each
+        for key, each in interface.items()
+        if not key.startswith("{") or key in entries or reading.origins[key].gives_number
+    }
+    return {key: entries[entry] for key, entry in reachable(shared, entries).items()}
+
+
+def qualified_name(symbol: str) -> str:
+    """The name in a symbol, without its result, parameters and template arguments."""
+    name = readable(symbol)
+    while (shorter := re.sub(r"<[^<>]*>", "", name)) != name:
+        name = shorter
+    return name.partition("(")[0].rpartition(" ")[2]
 
 
 def _untraced(reading: Reading, roots: Sequence[str]) -> dict[str, str]:
@@ -59,14 +84,17 @@ def _untraced(reading: Reading, roots: Sequence[str]) -> dict[str, str]:
     found = {}
     for key, each in interface.items():
         homes = beside if each.kind in ("enum", "constant") else untyped
-        if each.where in homes and key not in mentioned and _may_be_passed(key, each):
+        if each.where in homes and key not in mentioned and _may_be_passed(key, reading):
             found[key] = homes[each.where]
     return found
 
 
-def _may_be_passed(key: str, declared: Declared) -> bool:
+def _may_be_passed(key: str, reading: Reading) -> bool:
+    declared = reading.declared[key]
     if declared.kind == "constant":
-        return not (_LIMIT.match(declared.name) or declared.name.startswith("_"))
+        is_setting = _LIMIT.search(declared.name) or declared.name in reading.switches
+        is_length = _OF_A_BUFFER.match(declared.name)
+        return not declared.name.startswith("_") and (bool(is_length) or not is_setting)
     if declared.kind == "record":
         return "::" not in key and "<" not in key
     return declared.kind == "enum" or key.startswith("typedef ")
@@ -81,24 +109,44 @@ def _mentioned(reading: Reading) -> set[str]:
 def _code(reading: Reading, roots: Sequence[str], through: Mapping[str, str]) -> dict[str, str]:
     """The bodies, macros and initializers that share something with the library.
 
-    That is a class, a type of a parameter, a header, or the arguments of a call.
+    That is a field of a record, the arguments of a call, or a number for a function of its header.
     One that calls a function which the consumer does not need was not compiled in.
     """
     interface = reading.declared
     needed = {interface[root].name: root for root in roots}
     beside = _by_header(interface, roots)
-    owners = {re.sub(r"<.*>$", "<>", key): root for key, root in through.items()}
+    records = {re.sub(r"<.*>$", "<>", key): root for key, root in through.items()} | dict(through)
     found = {}
     for key, origin in reading.origins.items():
-        if interface[key].kind != "inline" or not all(each in needed for each in origin.calls):
+        code = interface[key]
+        if code.kind != "inline" or not all(each in needed for each in origin.calls):
             continue
-        given = (needed[e] for e in origin.calls if not interface[needed[e]].text.endswith("()"))
-        ties = [*given, owners.get(origin.owner)]
-        if not origin.owner:
-            ties += [*map(through.get, origin.takes), beside.get(interface[key].where)]
-        if root := next(filter(None, ties), None):
-            found[key] = root
+        ties = [needed[each] for each in origin.calls if _takes_data(interface[needed[each]])]
+        for each in filter(records.__contains__, (origin.owner, *origin.takes)):
+            if key.startswith("=") or _names_a_field(code, each, interface, origin.owner):
+                ties.append(records[each])
+        if not origin.owner and (root := beside.get(code.where)):
+            is_c = "::" not in interface[root].name
+            if is_c or (origin.gives_number and not INTERNAL.search(code.name)):
+                ties.append(root)
+        if ties:
+            found[key] = ties[0]
     return found
+
+
+def _names_a_field(code: Declared, record: str, interface: Interface, owner: str) -> bool:
+    """Whether code names a field of a record, or of one that the record holds or derives from."""
+    if record not in interface:
+        return False
+    near = (interface[key] for key in (record, *interface[record].uses) if key in interface)
+    fields = {field.name.rpartition(".")[2] for each in near for field in each.fields}
+    words = code.text.split() if record == owner else _MEMBER.findall(code.text)
+    return not fields.isdisjoint(words)
+
+
+def _takes_data(function: Declared) -> bool:
+    """Whether it has parameters, and does more with them than to report an error."""
+    return not function.text.endswith("()") and "noreturn" not in function.promises
 
 
 def _by_header(interface: Interface, roots: Iterable[str]) -> dict[str, str]:

@@ -20,9 +20,11 @@ from abipin.process import run_foreign
 from abipin.text import readable
 from abipin.toolchain.front_end import CLANG_SPECS, as_compiled_on, front_end
 
-_VERSION = 7  # raise it when cached declarations are out of date
+_VERSION = 10  # raise it when cached declarations are out of date
 _TIMEOUT = 600
 _WORD = re.compile(r"\w+")
+_IF = re.compile(r"^[ \t]*#[ \t]*(?:el)?if\b(.*)", re.M)
+_DEFINED = re.compile(r"defined[ (]*\w+")
 _MAX_ROUNDS = 6  # of looking for missing includes, each of which may lead to more
 # A macro without parameters that may be an expression.
 _MACRO = re.compile(r"^[ \t]*#[ \t]*define[ \t]+(\w+)[ \t]+((?:\\\n|[^\n;{}#])+)$", re.M)
@@ -40,6 +42,7 @@ class Reading(msgspec.Struct, frozen=True):
     origins: dict[str, Origin]  # of the declarations that are code
     includers: dict[str, list[str]]  # of each header
     aliases_in_use: frozenset[str]  # the keys of the typedefs that some declaration is spelt with
+    switches: frozenset[str]  # the macros whose value an #if tests
 
 
 class _Answer(msgspec.Struct, frozen=True):
@@ -86,8 +89,10 @@ def _read(files: HeaderFiles) -> Reading:
     counts = Counter(word for text in texts.values() for word in _WORD.findall(text))
     aliases = (key for key in declared if key.startswith("typedef "))
     in_use = frozenset(key for key in aliases if counts[re.split(r"[ :]", key)[-1]] > 1)
+    tests = (_DEFINED.sub("", each) for text in texts.values() for each in _IF.findall(text))
+    switches = frozenset(word for each in tests for word in _WORD.findall(each))
     bodiless = answer.bodiless - code.defined
-    return Reading(declared, answer.errors, bodiless, origins, dict(includers), in_use)
+    return Reading(declared, answer.errors, bodiless, origins, dict(includers), in_use, switches)
 
 
 def _parsed(

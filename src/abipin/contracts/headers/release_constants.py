@@ -5,9 +5,10 @@ from collections.abc import Mapping
 
 from abipin.contracts.types.model import Declared
 
+_VERSION = r"(?<!CON)(?<!IN)VERSION"
 _NAME = re.compile(
-    r"VERSION|(^|_|::)(VER|VERNUM|MAJOR|(SUB)?MINOR|MICRO|PATCH(LEVEL)?|RELEASE|REVISION|BUILD"
-    r"|DATE|YEAR|ABI|HAVE)(_|$)",
+    rf"{_VERSION}|(^|_|::)(VER|VERNUM|MAJOR|(SUB)?MINOR|MICRO|PATCH(LEVEL)?|RELEASE|REVISION|BUILD"
+    r"|DATE|YEAR|ABI|HAVE|CONFIGURED)(_|$)",
     re.I,
 )
 _NAME_OF_A_STRING = re.compile(
@@ -15,27 +16,28 @@ _NAME_OF_A_STRING = re.compile(
 )
 # One that holds a version, a date or a commit, or that is a path.
 _STRING = re.compile(r'"(.*(\d\.\d|\d{4}-\d\d-\d\d|\b(?=\w*\d)[0-9a-f]{7,}\b).*|/.*/.*)"')
-_DEFINE = re.compile(r"^[ \t]*#[ \t]*define[ \t]+(\w*VERSION\w*)[ \t]+(.*)$", re.M)
+_DEFINE = re.compile(rf"^[ \t]*#[ \t]*define[ \t]+(\w*{_VERSION}\w*)[ \t]+.*$", re.M)
 
 
 def describes_the_release(code: Declared) -> bool:
     """Whether a constant, a macro or a body tells only which release or build this is."""
     if code.kind != "constant":
-        return "VERSION" in code.name.rpartition("::")[2].upper()
+        return bool(re.search(_VERSION, code.name.rpartition("::")[2], re.I))
     is_such_a_string = code.text.startswith('"') and _NAME_OF_A_STRING.search(code.name)
     return bool(_NAME.search(code.name) or is_such_a_string or _STRING.fullmatch(code.text))
 
 
-def without_those(texts: Mapping[str, str]) -> Mapping[str, str]:
-    """The headers without the values of version macros, where only other such macros use those."""
-    bare = {
-        p: _DEFINE.sub("#define", text) if "VERSION" in text else text for p, text in texts.items()
-    }
+def differ_only_in_version(old: Mapping[str, str], new: Mapping[str, str]) -> bool:
+    """Whether headers are the same but for version macros that only other such macros use."""
+    if old.keys() != new.keys():
+        return False
+    changed = [(old[path], new[path]) for path in old if old[path] != new[path]]
+    if any(_DEFINE.sub("", before) != _DEFINE.sub("", after) for before, after in changed):
+        return False
+    if not changed:
+        return True
     names = {
-        name
-        for path in texts
-        if bare[path] is not texts[path]
-        for name, _ in _DEFINE.findall(texts[path])
+        name for each in (old, new) for text in each.values() for name in _DEFINE.findall(text)
     }
-    is_used = any(name in text for name in names for text in bare.values())
-    return texts if is_used else bare
+    rest = [_DEFINE.sub("", text) for text in old.values()]
+    return not any(name in text for name in names for text in rest)

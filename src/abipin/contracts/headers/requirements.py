@@ -57,8 +57,7 @@ class Requirements:
     def _fetched(self, text: str) -> Iterator[Path]:
         """The headers of a requirement and of its parts. Its own requirements come in line."""
         ref = parse_ref(text)
-        assert isinstance(ref, PackageRef)
-        if ref.name in self._seen:
+        if not isinstance(ref, PackageRef) or ref.name in self._seen:
             return
         selection = Selection(platform=self._platform)
         file = next(filter(None, (_best(ref, e, selection) for e in self._listings(ref))), None)
