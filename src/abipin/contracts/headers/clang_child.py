@@ -489,7 +489,9 @@ def read(job: Json) -> Json:
     declared, errors, pieces = unit.read(), unit.errors, unit.pieces
     for whole in units[1:]:
         declared = whole.read() | declared
-        pieces += (each for each in whole.pieces if each["where"] not in unit.headers)
+        more = (each for each in whole.pieces if each["where"] not in unit.headers)
+        # A body that consumers do not see without a macro is the library's own.
+        pieces += (each for each in more if each.get("symbol") not in unit.bodiless)
         errors |= {name: why for name, why in whole.errors.items() if name not in unit.headers}
     hopeless = [name for name, why in errors.items() if "file not found" in why]
     for name in hopeless:  # which grows
