@@ -186,6 +186,10 @@ BREAKS = {
         "inline int tag() { return detail::k(); } int f(int);",
         "int f(int e) { return e == @; }", "return f(tag());", "1", "2",
     ),
+    "argument that a body passes": (
+        "g++", "namespace toy { int f(int); template <class T> int g(T) { return f(@); } }",
+        "int toy::f(int e) { return e == @; }", "return toy::g(0);", "1", "2",
+    ),
     "struct that only a body names": (
         "gcc", "struct S { $PAD int @; }; void *f(void);\n"
         "static inline int get(void *p) { return ((struct S *)p)->a; }",
@@ -259,6 +263,10 @@ HARMLESS = {
     "default and noexcept added": (
         "g++", "#if @\nint f(int n = 1) noexcept;\n#else\nint f(int n);\n#endif",
         "int f(int n) noexcept(@) { return n; }", "return f($N);", "0", "1",
+    ),
+    "inline function calls a later symbol": (
+        "gcc", "int f1(int), f2(int); static inline int f(int n) { return f@(n); }",
+        "int f1(int n) { return n; } int f2(int n) { return -n; }", "return f($N);", "1", "2",
     ),
     "inline function removed": (
         "g++", "@ int f();", "int f() { return 1; }", "return f() + g();",

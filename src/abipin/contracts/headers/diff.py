@@ -133,7 +133,22 @@ class _Pair:
         if key not in self.before.origins:
             return True
         before, after = self._values(key)
-        return not (before and before == after) and not describes_the_release(self.old[key])
+        is_same = bool(before and before == after) or self._only_calls_another(key)
+        return not (is_same or describes_the_release(self.old[key]))
+
+    def _only_calls_another(self, key: str) -> bool:
+        """Whether code differs just in which of the library's functions it calls.
+
+        Some libraries version their symbols so. An old consumer goes on calling the old one.
+        """
+        if key not in self._after.origins:
+            return False
+        shapes = []
+        for reading in (self.before, self._after):
+            called = {each.rpartition("::")[2] for each in reading.origins[key].calls}
+            tokens = reading.declared[key].text.split()
+            shapes.append(["" if each in called else each for each in tokens])
+        return shapes[0] == shapes[1]
 
     def _values(self, key: str) -> tuple[str, str]:
         """What a constant comes to in each release, where that is known."""

@@ -15,6 +15,7 @@ INTERNAL = re.compile(r"\b(details?|internal|impl)::")
 _MEMBER = re.compile(r"(?:\.|->) (\w+)")
 _STRUCTOR = re.compile(r"([CD])[02](?=[EIB])")
 _TAKES_ANY_TYPE = re.compile(r"\bvoid\*|\.\.\.")
+_PLAIN_DATA = re.compile(r"\b(u?int\d+_t|float|double|bool)\b|\b(void|char)\*|\.\.\.")
 _TAKES_A_NUMBER = re.compile(r"\bu?int\d+_t\b|\.\.\.")
 
 
@@ -109,7 +110,7 @@ def _mentioned(reading: Reading) -> set[str]:
 def _code(reading: Reading, roots: Sequence[str], through: Mapping[str, str]) -> dict[str, str]:
     """The bodies, macros and initializers that share something with the library.
 
-    That is a field of a record, the arguments of a call, or a number for a function of its header.
+    That is a field of a record, plain data in a call, or a number for a function of its header.
     One that calls a function which the consumer does not need was not compiled in.
     """
     interface = reading.declared
@@ -145,8 +146,9 @@ def _names_a_field(code: Declared, record: str, interface: Interface, owner: str
 
 
 def _takes_data(function: Declared) -> bool:
-    """Whether it has parameters, and does more with them than to report an error."""
-    return not function.text.endswith("()") and "noreturn" not in function.promises
+    """Whether it takes a value whose meaning no type shows, and does more than to report it."""
+    parameters = function.text.partition("(")[2]
+    return bool(_PLAIN_DATA.search(parameters)) and "noreturn" not in function.promises
 
 
 def _by_header(interface: Interface, roots: Iterable[str]) -> dict[str, str]:
