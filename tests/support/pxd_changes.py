@@ -16,7 +16,6 @@ from abipin.contracts.cython.model import Module, Modules
 from abipin.contracts.cython.pxd import read_file
 from abipin.contracts.cython.reader import read_module
 from abipin.contracts.cython.sources import module_of
-from abipin.findings import ABI_RULES
 from abipin.platforms import host_platform
 from abipin.process import run_foreign
 from support import abipin, abipin_json
@@ -450,7 +449,7 @@ def try_header_changes(folder, seed):
     harmful_ones, listed = behind_extern(random.Random(seed))
     labelled = [*harmful_ones.items(), *listed.items()]
     trial = _Trial(folder, [change for _, change in labelled])
-    risky = _numbers(each for each in trial.checked()["findings"] if each["rule"] in ABI_RULES)
+    risky = _numbers(each for each in trial.checked()["findings"] if each["severity"] != "info")
     (folder / "abipin.toml").write_text('[provider]\nname = "toy"\n[lines.1]\nheaders = ["kit"]\n')
     for version, files in trial.releases.items():
         header = {f"kit/include/{_HEADER}": files.pop(_HEADER)}

@@ -63,9 +63,11 @@ class Cython(
         return diff(old, new, private=private)
 
     def types_in_reach(self, needs: Sequence[Need], built: Modules, reach: Reach) -> Types:
+        from abipin.contracts.cython.header_texts import own_constants
         from abipin.contracts.cython.reach import types_in_reach
 
-        return types_in_reach(needs, built, reach)
+        called = {need.module for need in needs if need.kind != "type"}
+        return {*types_in_reach(needs, built, reach), *own_constants(built, called)}
 
     def type_changes(self, types: Types, built: Modules, offer: Modules) -> Iterable[Finding]:
         from abipin.contracts.cython.diff import type_changes

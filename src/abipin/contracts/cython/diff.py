@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from abipin.contracts.capabilities import Types
 from abipin.contracts.cython.changes import compare_declarations, not_in_detail
-from abipin.contracts.cython.model import SPECIALISATION, Declaration, Module, Modules
+from abipin.contracts.cython.model import SPECIALISATION, Declaration, Module, Modules, Pxd
 from abipin.contracts.cython.reach import with_cimported
 from abipin.errors import AbipinError
 from abipin.findings import ADDED, RESTORE, UNKNOWN, Finding, Severity, unknown
@@ -113,7 +113,8 @@ def _compare_module(old: Modules, new: Modules, name: str) -> Iterator[Finding]:
         cause = "Consumers that use it fail with ModuleNotFoundError."
         yield Finding("module-missing", "break", name, cause=cause, fix=RESTORE)
         return
-    if name in old.pxds and name not in new.pxds and old.pxds[name].declarations:
+    declared = old.pxds.get(name, Pxd())
+    if name not in new.pxds and (declared.declarations or declared.others):
         cause = "Its .pxd is gone, so its types were not compared, and nothing builds against it."
         yield Finding("module-missing", "break", name, cause=cause, fix="Ship the .pxd again.")
     yield from _lost_by_declaration(old, new, name)

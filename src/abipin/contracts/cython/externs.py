@@ -13,6 +13,7 @@ from abipin.contracts.cython.header_texts import Texts
 from abipin.contracts.cython.model import Modules
 from abipin.contracts.cython.successors import Key
 from abipin.contracts.headers.reader import is_of_another_system
+from abipin.contracts.headers.release_constants import describes_the_release
 from abipin.contracts.headers.renames import under_old_names
 from abipin.contracts.types.compare import Change, changes
 from abipin.contracts.types.model import Declared, Interface, Member, reachable
@@ -43,10 +44,10 @@ def externs_of(
             c_name = release.pxds[each.module].c_names.get(each.name, each.name)
             extern = Extern(each.module, each.name, c_name, own.header, own.kind != "constant")
             found[extern] = offered.get(each.key, each.key)[0]
-    if only is None:
-        for module in modules:
-            pxd = release.pxds[module]
-            for name, header in pxd.macros.items():
+    for module in modules:
+        pxd = release.pxds[module]
+        for name, header in pxd.macros.items():
+            if only is None or (module, name) in only:
                 found[Extern(module, name, pxd.c_names.get(name, name), header, False)] = module
     return found
 
@@ -109,6 +110,8 @@ def _findings(externs: Mapping[Extern, str], old: Externs, new: Externs) -> Iter
 def _changes(old: Interface, new: Interface, keys: Iterable[str]) -> Iterator[Change]:
     for key in keys:
         before, after = old[key], new[key]
+        if before.kind == "constant" and describes_the_release(before):
+            continue
         # An alias of another type than before is as good as that type's layout.
         if before.text != after.text and before.text in old and after.text in new:
             before, after = old[before.text], new[after.text]

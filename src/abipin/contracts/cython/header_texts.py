@@ -1,10 +1,10 @@
 """The C headers that `cdef extern from` names, as text: a package's own, or a toolkit's."""
 
 import posixpath
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
-from abipin.contracts.cython.model import Pxd
+from abipin.contracts.cython.model import Modules, Pxd
 from abipin.contracts.headers.offer import HEADER, INCLUDE, header_texts
 from abipin.packages.package import LocalPackage
 
@@ -34,6 +34,19 @@ def toolkit_headers(folders: Sequence[Path], pxds: Mapping[str, Pxd], own: Texts
 def path_of(header: str, module: str, texts: Texts) -> str | None:
     """Which of the texts a module's .pxd means by a header's name."""
     return next((path for path in _places_for(header, module) if path in texts), None)
+
+
+def own_constants(release: Modules, modules: Iterable[str]) -> Iterator[tuple[str, str]]:
+    """The constants that modules take from the package's own headers, by module and name.
+
+    They travel as plain numbers, so a caller of any of the module's functions may pass one.
+    """
+    for module in release.pxds.keys() & modules:
+        pxd = release.pxds[module]
+        constants = {n: d.header for n, d in pxd.declarations.items() if d.kind == "constant"}
+        for name, header in (constants | pxd.macros).items():
+            if header and path_of(header, module, release.headers):
+                yield module, name
 
 
 def _named(pxds: Mapping[str, Pxd]) -> list[str]:
