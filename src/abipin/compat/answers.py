@@ -48,11 +48,11 @@ def _on_binaries(
     # Installing each release a second time would double the cost of checking a Cython consumer.
     if not public or modules_to_import(taken):
         return private
-    key = _key(contract, public, file)
-    unspelt = cache_get("unspelt", key, list[str])
+    key = _key(contract, public, file, "unspelt")
+    unspelt = cache_get("answers", key, list[str])
     if unspelt is None:
         found = contract.unspelt(public, offer, file.fetch())
-        unspelt = cache_put("unspelt", key, [each.dotted for each in found])
+        unspelt = cache_put("answers", key, [each.dotted for each in found])
     return [*private, *(each for each in public if each.dotted in unspelt)]
 
 
