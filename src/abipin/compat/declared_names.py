@@ -16,6 +16,7 @@ from abipin.compat.snapshots import inspect_file
 from abipin.config.model import Break
 from abipin.contracts import capable, not_imported, offers_in
 from abipin.contracts.base import Inspection
+from abipin.contracts.needs import families, is_under, named_for
 from abipin.contracts.public import ListsNames
 from abipin.errors import AbipinError
 from abipin.findings import DECLARED_BREAK, Finding, unknown
@@ -57,11 +58,13 @@ class DeclaredNames:
     def _lost(self, declared: Break, candidate: Candidate, version: Version) -> Iterator[Finding]:
         line_of = self._project.line_name_or_none
         is_own_line = line_of(declared.version) == line_of(version)
-        for name in filter(self._users.__contains__, declared.symbols):
-            if not self._is_loss.get((declared.version, name), is_own_line):
+        idle = self._idle_variants(candidate.version)
+        for name in declared.symbols:
+            users = [each for each in self._users.get(name, ()) if not is_under(each, idle)]
+            if not (users and self._is_loss.get((declared.version, name), is_own_line)):
                 continue
             has, at = self._has(candidate, name), str(declared.version)
-            uses = f"{self._users[name]} uses {name}"
+            uses = f"{users[0]} uses {name}"
             if has is None:
                 cause = f"{uses}, which is declared at {at} and could not be looked up"
                 yield unknown(name, cause, "give a file or a snapshot that has its public names")
@@ -72,14 +75,21 @@ class DeclaredNames:
                 cause = f"{uses}, whose loss is declared at {at}: {declared.reason}"
                 yield Finding(DECLARED_BREAK, "warning", module, symbol, None, at, cause, _FIX)
 
+    def _idle_variants(self, version: str) -> list[str]:
+        """The consumer's variants that are for another major version than this."""
+        chosen = (
+            (each, named_for(each, version)) for each in families(self._consumer.needs.variants)
+        )
+        return [each for family, loaded in chosen for each in family if loaded not in (None, each)]
+
     @cached_property
-    def _users(self) -> dict[str, str]:
-        """The declared symbols that its source uses, each with a module that does."""
+    def _users(self) -> dict[str, list[str]]:
+        """The declared symbols that its source uses, each with the modules that do."""
         if not self._consumer.pins.on(*self._catalog.names).text:
             return {}
         symbols = {symbol for each in self._project.breaks for symbol in each.symbols}
         found = (each.used_by(self._consumer.package, symbols) for each in self._contracts)
-        return {name: user for each in found for name, user in each.items()}
+        return {name: users for each in found for name, users in each.items()}
 
     def _has(self, candidate: Candidate, name: str) -> bool | None:
         """Whether a release has a name, by the least look that tells."""

@@ -25,8 +25,8 @@ class ListsNames(ImportsProvider[Offer]):
         """Whether the installed release has each name. One is left out if it did not import."""
 
     @abstractmethod
-    def used_by(self, package: Package, names: Collection[str]) -> dict[str, str]:
-        """Those of the names that a package's source relies on, each with a module that does."""
+    def used_by(self, package: Package, names: Collection[str]) -> dict[str, list[str]]:
+        """Those of the names that a package's source relies on, each with the modules that do."""
 
 
 def loss(module: str, symbol: str | None) -> Finding:

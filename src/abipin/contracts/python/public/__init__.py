@@ -40,7 +40,7 @@ class PublicNames(ListsNames[Surface]):
         answers = probe("has", names, package, inspection)
         return {name: each.has for name, each in answers.items() if each.has is not None}
 
-    def used_by(self, package: Package, names: Collection[str]) -> dict[str, str]:
+    def used_by(self, package: Package, names: Collection[str]) -> dict[str, list[str]]:
         from abipin.contracts.python.public.uses import used_by
 
         return used_by(package, names, self.version)

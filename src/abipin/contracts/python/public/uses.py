@@ -32,8 +32,8 @@ class Mentions(msgspec.Struct):
         return name not in self.tested and (dotted in self.taken or is_member)
 
 
-def used_by(package: Package, names: Collection[str], version: int) -> dict[str, str]:
-    """Those of the dotted names that the package relies on, each with a module that does."""
+def used_by(package: Package, names: Collection[str], version: int) -> dict[str, list[str]]:
+    """Those of the dotted names that the package relies on, each with the modules that do."""
     tops = sorted(set(map(top_of, names)))
     key = cache_key(version, package.sha256, tops)
     modules = cache_get("mentions", key, dict[str, Mentions]) if package.sha256 else None
@@ -41,7 +41,8 @@ def used_by(package: Package, names: Collection[str], version: int) -> dict[str,
         modules = _read(package if isinstance(package, LocalPackage) else package.fetch(), tops)
         if package.sha256:
             cache_put("mentions", key, modules)
-    return {name: user for user, each in modules.items() for name in names if each.uses(name)}
+    users = {name: [user for user, each in modules.items() if each.uses(name)] for name in names}
+    return {name: found for name, found in users.items() if found}
 
 
 def _read(package: LocalPackage, tops: Collection[str]) -> dict[str, Mentions]:
