@@ -21,17 +21,8 @@ DEFAULT_LIMIT = "20GB"
 # ABIPIN_CACHE_DIR may name a folder that holds other things too, so only these are ours.
 _OF_SEPARATE_ENTRIES = (
     *("downloads", "metadata", "listings", "repodata", "snapshots", "needs", "interop"),
-    *(
-        "headers",
-        "tools",
-        "scratch",
-        "proofs",
-        "readings",
-        "sources",
-        "python-sources",
-        "answers",
-        "mentions",
-    ),
+    *("headers", "tools", "scratch", "proofs", "readings", "sources", "python-sources", "answers"),
+    "mentions",
     *("offers", "hosts", "types", "builds", "built", "built-from", "consumers", "trials"),
 )
 # Other programs' caches, whose files refer to each other.
