@@ -20,10 +20,10 @@ from abipin.process import run_foreign
 from abipin.text import readable
 from abipin.toolchain.front_end import CLANG_SPECS, as_compiled_on, front_end
 
-_VERSION = 11  # raise it when cached declarations are out of date
+_VERSION = 12  # raise it when cached declarations are out of date
 _TIMEOUT = 600
 _WORD = re.compile(r"\w+")
-_IF = re.compile(r"^[ \t]*#[ \t]*(?:el)?if\b(.*)", re.M)
+_IF = re.compile(r"^[ \t]*#[ \t]*(?:if|elif|ifndef)\b(.*)", re.M)
 _DEFINED = re.compile(r"defined[ (]*\w+")
 _MAX_ROUNDS = 6  # of looking for missing includes, each of which may lead to more
 # A macro without parameters that may be an expression.
@@ -42,7 +42,7 @@ class Reading(msgspec.Struct, frozen=True):
     origins: dict[str, Origin]  # of the declarations that are code
     includers: dict[str, list[str]]  # of each header
     aliases_in_use: frozenset[str]  # the keys of the typedefs that some declaration is spelt with
-    switches: frozenset[str]  # the macros whose value an #if tests
+    switches: frozenset[str]  # the macros whose value an #if tests, or that a build may set
 
 
 class _Answer(msgspec.Struct, frozen=True):
