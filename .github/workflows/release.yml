@@ -37,6 +37,8 @@ jobs:
       contents: read
     with:
       version: ${{ inputs.version || github.ref_name }}
+      project: .
+      tag: "v{version}"
       source: ${{ inputs.source || vars.ABIPIN_SOURCE || 'upstream' }}
       destination: ${{ inputs.destination || vars.ABIPIN_DESTINATION || 'production' }}
       allow: ${{ inputs.allow || vars.ABIPIN_ALLOW }}
@@ -50,6 +52,8 @@ jobs:
     runs-on: ubuntu-24.04
     timeout-minutes: 180
     environment: release
+    env:
+      ABIPIN_PROJECT: .
     permissions:
       contents: write # for the draft GitHub Release
       id-token: write # for Trusted Publishing, and to sign the attestations

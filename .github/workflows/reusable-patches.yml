@@ -3,6 +3,10 @@ name: Check the patches
 on:
   workflow_call:
     inputs:
+      project:
+        description: The folder of abipin.toml, if the repository has several projects
+        type: string
+        default: ""
       destination:
         description: A destination in abipin.toml
         type: string
@@ -22,6 +26,9 @@ defaults:
   run:
     shell: bash
     working-directory: project
+
+env:
+  ABIPIN_PROJECT: ${{ inputs.project }}
 
 jobs:
   check:
@@ -46,8 +53,8 @@ jobs:
         with:
           cache: dependents
       - name: Lint the rules, and show what they do to the channel
-        if: hashFiles('project/patches/*') != ''
         run: |
+          compgen -G "${ABIPIN_PROJECT:-.}/patches/*" >/dev/null || exit 0
           abipin patch lint --strict
           abipin patch diff --channel "$CHANNEL" --format markdown >>"$GITHUB_STEP_SUMMARY"
         env:

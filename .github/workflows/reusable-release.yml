@@ -6,9 +6,17 @@ on:
   workflow_call:
     inputs:
       version:
-        description: The version, with or without a leading v
+        description: The version, or its tag
         type: string
         required: true
+      project:
+        description: The folder of abipin.toml, if the repository has several projects
+        type: string
+        default: ""
+      tag:
+        description: The project's tags.pattern
+        type: string
+        default: v{version}
       source:
         description: index, upstream, or a path in the repository at the version's tag
         type: string
@@ -27,7 +35,7 @@ on:
         default: false
     outputs:
       version:
-        description: The version, without a leading v
+        description: The version, without what its tag adds
         value: ${{ jobs.plan.outputs.version }}
       commit:
         description: The commit of the version's tag, or else the one that the workflow runs on
@@ -42,6 +50,7 @@ defaults:
 
 env:
   DESTINATION: ${{ inputs.destination }}
+  ABIPIN_PROJECT: ${{ inputs.project }}
 
 jobs:
   plan:
@@ -73,15 +82,18 @@ jobs:
         name: Find the source
         run: |
           [[ $SOURCE == index || $SOURCE == upstream ]] || SOURCE=../source/$SOURCE
-          tag=refs/tags/v${VERSION#v}
+          before=${TAG%%'{version}'*} after=${TAG##*'{version}'}
+          version=${VERSION#"$before"} && version=${version#v} && version=${version%"$after"}
+          tag=refs/tags/$before$version$after
           {
-            echo "version=${VERSION#v}"
+            echo "version=$version"
             echo "commit=$(git rev-parse --quiet --verify "$tag^{commit}" || git rev-parse HEAD)"
             echo "from=$SOURCE"
           } >>"$GITHUB_OUTPUT"
         env:
           VERSION: ${{ inputs.version }}
           SOURCE: ${{ inputs.source }}
+          TAG: ${{ inputs.tag }}
       - if: startsWith(steps.release.outputs.from, '../source/')
         uses: actions/checkout@3d3c42e5aac5ba805825da76410c181273ba90b1 # v7.0.1
         with:

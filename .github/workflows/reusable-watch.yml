@@ -3,6 +3,10 @@ name: Watch the releases
 on:
   workflow_call:
     inputs:
+      project:
+        description: The folder of abipin.toml, if the repository has several projects
+        type: string
+        default: ""
       destination:
         description: A destination in abipin.toml
         type: string
@@ -25,6 +29,7 @@ defaults:
 
 env:
   DESTINATION: ${{ inputs.destination }}
+  ABIPIN_PROJECT: ${{ inputs.project }}
   ABIPIN_SNAPSHOTS: ${{ inputs.snapshots }}
 
 jobs:

@@ -232,3 +232,14 @@ def python_admitted(python: str, requires_python: str) -> bool:
 def file_key(subdir: str, filename: str) -> str:
     """What names a conda package in a channel, where file names repeat between subdirs."""
     return f"{subdir}/{filename}"
+
+
+def python_variant(python: str) -> str:
+    """The Python in conda-forge's spelling, which tells a free-threaded one from the other."""
+    number = python.removesuffix("t")
+    build = (
+        f"cp{python.replace('.', '')}"
+        if python_order(number) >= python_order("3.13")
+        else "cpython"
+    )
+    return f"{number}.* *_{build}"

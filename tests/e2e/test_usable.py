@@ -8,7 +8,7 @@ import pytest
 from abipin.channel.solve import Solver
 from abipin.process import run_foreign
 from abipin.toolchain.micromamba import Micromamba
-from support import abipin
+from support import ROOT, abipin
 from support.building import CELL, info
 from support.packages import HOST
 
@@ -35,3 +35,12 @@ def test_cuda_version_chooses_the_line_and_nvrtc_runs(tmp_path):
         [prefix / "bin/python", "-c", code], timeout=120, env={"CONDA_PREFIX": str(prefix)}
     )
     assert done.stdout == "12.9.9 (12, 9)\n", done.log_tail()
+
+    # The metapackage of line 13 has waited for these two.
+    for name, version in (("cuda-pathfinder", "1.10.2"), ("cuda-core", "1.3.1")):
+        abipin("release", version, "--project", ROOT / "projects" / name, cwd=tmp_path, expect=0)
+    abipin("release", "13.5.1", cwd=tmp_path, expect=0)
+    Micromamba(tmp_path / "whole", HOST).run([*command, "cuda-python=13.5.1"])
+    code = "import cuda.core, cuda.bindings as b; print(cuda.core.__version__, b.__version__)"
+    done = run_foreign([tmp_path / "whole/envs/cuda-python/bin/python", "-c", code], timeout=120)
+    assert done.stdout == "1.3.1 13.5.1\n", done.log_tail()

@@ -107,6 +107,20 @@ def test_this_repository_uses_what_init_writes(name):
     assert own == workflow_text(name, None, "upstream")
 
 
+@pytest.mark.parametrize("name", ["cuda-core", "cuda-pathfinder"])
+def test_a_second_project_of_a_repository_gets_workflows_for_its_own_tags(tmp_path, name):
+    folder = f"projects/{name}"
+    config = (ROOT / folder / "abipin.toml").read_text()
+    write_files(tmp_path, {".git/HEAD": "", "abipin.toml": "", f"{folder}/abipin.toml": config})
+    abipin("init", folder, "--workflows-only", "--uses", "own/er@v1", cwd=tmp_path, expect=0)
+    written = (tmp_path / f".github/workflows/abipin-{name}-release.yml").read_text()
+    own = (ROOT / f".github/workflows/release-{name}.yml").read_text()
+    assert own == written.replace("own/er/", "./").replace("@v1", "")
+    workflow = yaml.safe_load(own)
+    assert workflow[True]["push"]["tags"] == [f"{name}-v[0-9]*"]
+    assert workflow["jobs"]["publish"]["env"] == {"ABIPIN_PROJECT": folder}
+
+
 def test_init_pins_every_call_and_leaves_other_workflows_alone(tmp_path):
     write_files(tmp_path, {".github/workflows/release.yml": "# theirs"})
     result = abipin_json(*INIT, "--uses", f"{HOME}@{COMMIT}", cwd=tmp_path)

@@ -1,7 +1,5 @@
 """Building conda packages, with either builder. Their tests are run apart, by `trials`."""
 
-import configparser
-import re
 import shutil
 import sys
 from collections.abc import Mapping, Sequence
@@ -15,7 +13,6 @@ from abipin.building.layout import Layout
 from abipin.building.metadata import wheel_metadata
 from abipin.building.recipes import (
     Builder,
-    CrossInstall,
     RecipePlan,
     Route,
     line_recipe,
@@ -114,7 +111,7 @@ def plan_conda_build(
     version = Version(wheels[0].version)
     route: Route = "source" if source else "wheels"
     packages = [wheel_metadata(project, wheel) for wheel in wheels]
-    cross = None if cell.platform == host_platform() else _cross_install(wheels[0])
+    cross = None if cell.platform == host_platform() else _cross_platform_tag(wheels[0])
     layout = Layout(project, version, source.root if source else None)
     plan = RecipePlan(layout, packages, [cell], route, cross)
     files = plan.files(builder)
@@ -125,25 +122,12 @@ def plan_conda_build(
     )
 
 
-def _cross_install(wheel: Artifact) -> CrossInstall:
+def _cross_platform_tag(wheel: Artifact) -> str:
     for member in archives.members(wheel.path):
         if not member.site_path:
             cause = f"{wheel.filename}: installs {member.name} outside site-packages"
             raise AbipinError(cause, f"build its conda package on a {wheel.platform} machine")
-    groups = configparser.ConfigParser(delimiters="=", interpolation=None)
-    groups.optionxform = str  # type: ignore[assignment]  # names keep their case
-    for path, data in wheel.read_files(re.compile(r"[^/]+\.dist-info/entry_points\.txt").fullmatch):
-        try:
-            groups.read_string(data.decode(errors="replace"))
-        except configparser.Error:
-            raise AbipinError(f"{wheel.filename}: {path} is not valid", "build it again") from None
-    scripts = [
-        f"{name} = {target.partition('[')[0].strip()}"
-        for group in ("console_scripts", "gui_scripts")
-        if group in groups
-        for name, target in groups[group].items()
-    ]
-    return CrossInstall(wheel.path.stem.rpartition("-")[2].partition(".")[0], scripts)
+    return wheel.path.stem.rpartition("-")[2].partition(".")[0]
 
 
 def conda_build_program() -> Command:

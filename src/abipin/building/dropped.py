@@ -73,6 +73,8 @@ def _notes(
     for release in reversed(releases):
         title = f"{release.name} {release.version}"
         wheels = (file for file in release.files if file.kind == "wheel")
+        if all(NOARCH in file.platforms for file in release.files if file.kind == "wheel"):
+            continue  # a pure provider's one wheel fills every cell
         kinds = {kind for wheel in wheels for kind in _kinds_beyond(wheel, cells)} - named
         if kinds and cells:  # a line that names no Python has no matrix
             notes.append(

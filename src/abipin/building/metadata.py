@@ -1,5 +1,6 @@
 """What a recipe has to know of a package: read from its wheel, or from what `bump` recorded."""
 
+import configparser
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -18,7 +19,7 @@ from abipin.config.model import Project
 from abipin.errors import AbipinError
 from abipin.packages.modules import is_private
 from abipin.packages.package import Artifact
-from abipin.platforms import PLATFORMS, Cell
+from abipin.platforms import NOARCH, PLATFORMS, Cell
 from abipin.versions import conda_cap
 
 _MAX_LICENSE_NAME = 80
@@ -34,6 +35,8 @@ class Metadata:
     imports: tuple[str, ...] = ()
     cimports: tuple[str, ...] = ()
     glibc: Version | None = None
+    is_pure: bool = False  # whether one wheel serves every platform
+    entry_points: tuple[str, ...] = ()  # of its scripts
 
 
 def recorded_metadata(project: Project, version: Version, name: str) -> Metadata:
@@ -48,6 +51,7 @@ def recorded_metadata(project: Project, version: Version, name: str) -> Metadata
         license_files=tuple(f"{folder}/{path}" for path in record.license_files),
         imports=recipe.imports,
         cimports=recipe.cimports,
+        is_pure=project.provider.pure,
     )
 
 
@@ -67,6 +71,24 @@ def wheel_metadata(project: Project, wheel: Artifact) -> Metadata:
         imports,
         cimports,
         min((Version(".".join(parts)) for parts in glibcs), default=None),
+        wheel.platform == NOARCH,
+        _entry_points(wheel),
+    )
+
+
+def _entry_points(wheel: Artifact) -> tuple[str, ...]:
+    groups = configparser.ConfigParser(delimiters="=", interpolation=None)
+    groups.optionxform = str  # type: ignore[assignment]  # names keep their case
+    for path, data in wheel.read_files(re.compile(r"[^/]+\.dist-info/entry_points\.txt").fullmatch):
+        try:
+            groups.read_string(data.decode(errors="replace"))
+        except configparser.Error:
+            raise AbipinError(f"{wheel.filename}: {path} is not valid", "build it again") from None
+    return tuple(
+        f"{name} = {target.partition('[')[0].strip()}"
+        for group in ("console_scripts", "gui_scripts")
+        if group in groups
+        for name, target in groups[group].items()
     )
 
 
@@ -77,11 +99,10 @@ def _undeclared(project: Project, name: str, version: Version) -> list[str]:
 
 def _modules_to_test(project: Project, wheel: Artifact) -> tuple[tuple[str, ...], tuple[str, ...]]:
     """The modules to import and to cimport: the line's that are shipped, or each public one."""
-
     recipe = project.line(Version(wheel.version)).recipe
     public = [
         module
-        for module in wheel.extension_modules
+        for module in wheel.extension_modules or _top_modules(wheel)
         if not is_private(module) and not project.provider.ignores(module)
     ]
     shipped = {*wheel.extension_modules, *wheel.python_modules}
@@ -89,6 +110,12 @@ def _modules_to_test(project: Project, wheel: Artifact) -> tuple[tuple[str, ...]
     declared = {path.removesuffix(".pxd").replace("/", ".") for path in wheel.site_files}
     cimports = [module for module in recipe.cimports or public if module in declared]
     return tuple(imports or list(wheel.extension_modules)), tuple(cimports)
+
+
+def _top_modules(wheel: Artifact) -> list[str]:
+    """The Python modules that lie in no other one of the wheel."""
+    modules = wheel.python_modules
+    return [each for each in modules if not any(each.startswith(f"{top}.") for top in modules)]
 
 
 def spdx(text: str) -> str | None:

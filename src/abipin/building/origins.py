@@ -17,7 +17,7 @@ from abipin.errors import AbipinError, NetworkError, NotFoundError
 from abipin.files import sha256_of
 from abipin.net.http import download
 from abipin.packages.package import Artifact, Package
-from abipin.platforms import Cell, host_platform, host_python, nearest_python, python_order
+from abipin.platforms import NOARCH, Cell, host_platform, host_python, nearest_python, python_order
 from abipin.sources.indexes import version_of_file, wheels_on_page
 from abipin.sources.refs import PackageRef, Selection, choose_file, release_files
 from abipin.sources.release_cells import published_wheels, release_cells
@@ -103,6 +103,13 @@ def open_origin(project: Project, version: Version, source: str | Path, out: Pat
         return _in_folder(project, version, path)
     wanted = layout.project_file(binaries)
     raise NotFoundError(f"{source}: holds neither wheels nor {wanted}", layout.fix)
+
+
+def is_pure(project: Project, origin: Origin) -> bool:
+    """Whether the release is one wheel for every platform, which is then tried on this machine."""
+    if isinstance(origin, Tree):
+        return project.provider.pure
+    return all(NOARCH in file.platforms for file in origin.binaries)
 
 
 def given_sdist(project: Project, version: Version, source: str | Path) -> Path | None:

@@ -8,13 +8,13 @@ from rattler_build import RattlerBuildError
 from abipin.building.layout import Layout
 from abipin.building.metadata import Metadata, project_table
 from abipin.building.rattler_child import render
-from abipin.building.recipes import Builder, RecipePlan, Route, python_variant
+from abipin.building.recipes import Builder, RecipePlan, Route
 from abipin.building.wheels import toolkit_wheels
 from abipin.channel.solve import Solution, Solver
 from abipin.config.model import Project
 from abipin.errors import AbipinError, NotFoundError, UnsolvableError
 from abipin.files import scratch_folder
-from abipin.platforms import Cell
+from abipin.platforms import Cell, python_variant
 from abipin.specs import name_of
 from abipin.toolchain.environments import require_installable
 from abipin.toolchain.trees import Tree

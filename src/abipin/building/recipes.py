@@ -29,7 +29,7 @@ from abipin.config.model import Project
 from abipin.config.promises import run_exports
 from abipin.errors import AbipinError
 from abipin.files import read_text
-from abipin.platforms import PLATFORMS, Cell
+from abipin.platforms import PLATFORMS, Cell, python_variant
 from abipin.sources.release_cells import release_cells
 
 Builder = Literal["rattler-build", "conda-build"]
@@ -59,14 +59,7 @@ class RecipeOutput:
     run: Sequence[Spec]
     constrains: Sequence[Spec]
     license_files: Sequence[str]
-
-
-@dataclass(frozen=True)
-class CrossInstall:
-    """How a wheel is put into a package whose own Python cannot run on the build machine."""
-
-    platform_tag: str
-    entry_points: Sequence[str]  # the builder writes these scripts, since pip would write its own
+    is_noarch: bool
 
 
 def recipe_folder(project: Project, line_name: str, route: Route, builder: Builder) -> Path:
@@ -83,7 +76,7 @@ class RecipePlan:
     packages: Sequence[Metadata]  # binaries first
     cells: Sequence[Cell]
     route: Route
-    cross: CrossInstall | None = None
+    cross: str | None = None  # the wheel's platform tag, if its Python cannot run on this machine
 
     @property
     def project(self) -> Project:
@@ -202,13 +195,6 @@ def source_url(project: Project, version: Version) -> str | None:
     return template and template.replace("{version}", str(version))
 
 
-def python_variant(python: str) -> str:
-    """The Python in conda-forge's spelling, which tells a free-threaded one from the other."""
-    number = python.removesuffix("t")
-    build = f"cp{python.replace('.', '')}" if Version(number) >= Version("3.13") else "cpython"
-    return f"{number}.* *_{build}"
-
-
 def _values(plan: RecipePlan) -> dict[str, object]:
     project, version, platforms = plan.project, plan.version, plan.platforms
     folders, from_source = project.build.toolkit_folders, plan.route == "source"
@@ -281,7 +267,8 @@ def _oldest_python(
 
 def _binaries(plan: RecipePlan, metadata: Metadata) -> RecipeOutput:
     project, version, recipe = plan.project, plan.version, plan.recipe
-    run = [*plan.specs(metadata.requires), *recipe.run]
+    required = _noarch_run(plan, metadata) if metadata.is_pure else plan.specs(metadata.requires)
+    run = [*required, *recipe.run]
     constrains = list(recipe.constrains)
     if project.is_split(version):
         # Before the split the other package held these files, so the two exclude each other.
@@ -291,15 +278,19 @@ def _binaries(plan: RecipePlan, metadata: Metadata) -> RecipeOutput:
     return _output(plan, metadata, recipe.host, run, constrains)
 
 
-def _metapackage(plan: RecipePlan, metadata: Metadata) -> RecipeOutput:
-    project, version, recipe = plan.project, plan.version, plan.recipe
-    binaries, python = project.binaries_package(version), conda_range(_python_range(metadata))
+def _noarch_run(plan: RecipePlan, metadata: Metadata) -> list[Spec]:
+    """What a package requires that is one file for every Python and platform."""
+    python = conda_range(_python_range(metadata))
     if plan.route == "source":
         limits = (bound for bound in python.split(",") if bound.startswith(("<", "!")))
         python = ",".join([">={{ python_min }}", *limits])
     required = plan.specs(metadata.requires)
-    # A noarch package is one file for every platform.
-    run = [Spec(f"python {python}".strip()), *(spec for spec in required if not spec.selector)]
+    return [Spec(f"python {python}".strip()), *(spec for spec in required if not spec.selector)]
+
+
+def _metapackage(plan: RecipePlan, metadata: Metadata) -> RecipeOutput:
+    project, version, recipe = plan.project, plan.version, plan.recipe
+    binaries, run = project.binaries_package(version), _noarch_run(plan, metadata)
     if not any(spec.name == binaries for spec in run):
         run.append(Spec(f"{binaries} =={version}"))
     run = _following(run, project, version) if plan.route == "source" else run
@@ -315,8 +306,9 @@ def _output(
 ) -> RecipeOutput:
     folder = plan.layout.folder(metadata.name)
     license_files = [f"unpacked/{path}" for path in metadata.license_files]
+    is_noarch = metadata.is_pure or metadata is not plan.packages[0]
     if plan.route == "wheels":
-        return RecipeOutput(metadata, folder, (), run, constrains, license_files)
+        return RecipeOutput(metadata, folder, (), run, constrains, license_files, is_noarch)
     if in_source := plan.recipe.license_file:
         license_files = [in_source.replace("{folder}", folder)]
     layout, name = plan.layout, metadata.name
@@ -324,7 +316,7 @@ def _output(
     limited = {spec.name for spec in added if not spec.selector}
     kept = [spec for spec in host if spec.text not in limited]
     host = list(dict.fromkeys([*kept, *added]))
-    return RecipeOutput(metadata, folder, host, run, constrains, license_files)
+    return RecipeOutput(metadata, folder, host, run, constrains, license_files, is_noarch)
 
 
 def host_limits(layout: Layout, name: str) -> list[str]:

@@ -26,7 +26,7 @@ from abipin.errors import AbipinError, NotFoundError
 from abipin.files import scratch_folder
 from abipin.packages import archives
 from abipin.packages.package import Artifact, Package, open_artifact
-from abipin.platforms import Cell, is_windows
+from abipin.platforms import NOARCH, Cell, is_windows
 from abipin.process import environment_without_secrets
 from abipin.toolchain.compilers import compiler_variables
 from abipin.toolchain.environments import throwaway_environment
@@ -57,8 +57,9 @@ class WheelBuild:
 
     @property
     def is_compiled(self) -> bool:
-        """Whether the wheel holds the binaries, and is no metapackage."""
-        return self.name == self.project.binaries_package(self.version)
+        """Whether the wheel holds binaries, and is neither a metapackage nor pure Python."""
+        is_binaries = self.name == self.project.binaries_package(self.version)
+        return is_binaries and not self.project.provider.pure
 
     @property
     def layout(self) -> Layout:
@@ -150,9 +151,10 @@ class WheelBuild:
         else:
             self._natively("wheel", scratch, log)
         wheel = _only_file(scratch / "built", "*.whl", log)
-        if (built := open_artifact(wheel).name) != self.name:
-            raise self.layout.other_package(self.name, built)
-        if self.is_compiled and self.native and sys.platform == "linux":
+        built = open_artifact(wheel)
+        if built.name != self.name:
+            raise self.layout.other_package(self.name, built.name)
+        if built.platform != NOARCH and self.native and sys.platform == "linux":
             return self._repaired(wheel, scratch / "repaired", log.with_suffix(".repair.log"))
         return wheel
 

@@ -97,16 +97,16 @@ class CellRun:
     def run(self, metapackage: bool) -> list[Artifact]:
         """Get, gate, build, try and stage; returns the wheels, binaries first.
 
-        The metapackage is one file, so one cell makes it.
+        A noarch package is one file, so the one cell that is told to make the `metapackage` does.
         """
         names = self.project.packages(self.version)
         wheels = self._wheels(names if metapackage else names[:1])
         history = line_history(self.project, self.version, self.cell.platform, self.history.files)
         gated = self._gated(wheels[0])
         tried = self._tried(wheels, history, gated) if "wheel" in self.options.kinds else []
-        if self.options.makes_conda(self.project.line(self.version), self.cell) and (
-            packages := self._conda_packages(wheels)
-        ):
+        is_own = metapackage or wheels[0].platform != NOARCH
+        makes_conda = self.options.makes_conda(self.project.line(self.version), self.cell)
+        if is_own and makes_conda and (packages := self._conda_packages(wheels)):
             if self.options.compile_conda:
                 gated = self._gated(packages[0])
             else:

@@ -62,7 +62,8 @@ def write_draft(
     write_atomic(assets / "report.html", render_page(page))
     write_atomic(folder / "notes.md", release_notes(facts))
     listed = sorted(assets.iterdir())
-    return Draft(f"v{version}", title, version.is_prerelease, folder / "notes.md", listed)
+    tag = project.tags.pattern.replace("{version}", str(version))
+    return Draft(tag, title, version.is_prerelease, folder / "notes.md", listed)
 
 
 def _facts(

@@ -9,7 +9,14 @@ from packaging.version import Version
 
 from abipin.building.dropped import dropped_kinds
 from abipin.building.layout import Layout
-from abipin.building.origins import ListedWheels, Origin, given_sdist, matrix_of, open_origin
+from abipin.building.origins import (
+    ListedWheels,
+    Origin,
+    given_sdist,
+    is_pure,
+    matrix_of,
+    open_origin,
+)
 from abipin.building.preflight import (
     check_conda_builds,
     check_conda_requirements,
@@ -24,7 +31,7 @@ from abipin.pipeline.cells import require_buildable, side_by_side, wanted_cells
 from abipin.pipeline.prepared import Prepared
 from abipin.pipeline.readiness import Planned, require_ready
 from abipin.pipeline.sdists import stage_sdists
-from abipin.platforms import NOARCH, SOURCE, Cell, python_order
+from abipin.platforms import NOARCH, SOURCE, Cell, host_platform, python_order
 from abipin.progress import on_behalf_of, progress
 from abipin.publish.destination import Destination
 from abipin.toolchain.trees import Tree
@@ -50,6 +57,8 @@ def prepare(
     matrix = matrix_of(project, version, origin)
     cells, notes = wanted_cells(origin, matrix, pythons, options.platforms)
     cells = list(options.cells) or cells
+    if is_pure(project, origin):
+        cells = list(dict.fromkeys(Cell(host_platform(), cell.python) for cell in cells))
     require_buildable(cells, origin, options.builder if "conda" in options.kinds else None)
     if isinstance(origin, ListedWheels):
         origin.require(cells)
@@ -114,7 +123,9 @@ class _Run:
             cells.append(_METAPACKAGE)
         if self.makes_sdists:
             cells.append(_SDISTS)
-        return Planned(self.version, cells, self.matrix)
+        return Planned(
+            self.version, cells, self.matrix, is_pure(self.destination.project, self.origin)
+        )
 
     def check_source(self) -> None:
         """Raise if a build that is still to be done is sure to fail."""
@@ -202,5 +213,6 @@ class _Run:
         return runs
 
     def _unpublished(self, kind: Kind) -> list[Cell]:
-        built = [each for each in self.published if each.kind == kind and each.platform != NOARCH]
+        binaries = self.destination.project.binaries_package(self.version)
+        built = [each for each in self.published if (each.kind, each.name) == (kind, binaries)]
         return [cell for cell in self.cells if not any(each.serves(cell) for each in built)]

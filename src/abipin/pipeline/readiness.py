@@ -10,7 +10,7 @@ from abipin.errors import RefusedError
 from abipin.manifest import Entry, Kind, Manifest
 from abipin.patches.lint import lint
 from abipin.patching.plan import RULES_FOLDER
-from abipin.platforms import Cell
+from abipin.platforms import SOURCE, Cell
 from abipin.publish.backends.base import OwnedChannel
 from abipin.publish.destination import Destination
 from abipin.publish.outdir import as_recorded
@@ -40,9 +40,12 @@ class Planned:
     version: Version
     cells: Sequence[Cell]
     matrix: Sequence[Cell]
+    is_pure: bool = False  # whether one file serves every cell
 
     def makes(self, file: ExpectedFile) -> bool:
         """Whether one of the cells gives the file."""
+        if self.is_pure and file.platform != SOURCE:
+            return True
         here = [cell.python for cell in self.cells if cell.platform == file.platform]
         return bool(here) if file.python is None else file.python in here
 

@@ -155,7 +155,8 @@ def _cells(wrong: Sequence[Entry], offered: Sequence[Entry]) -> list[Cell]:
         : len(binaries) or 1
     ]
     cells = (Cell(entry.platform, entry.python or host_python()) for entry in binaries)
-    return list(dict.fromkeys(cells))
+    is_pure = all(entry.platform == NOARCH for entry in offered)
+    return [Cell(host_platform(), host_python())] if is_pure else list(dict.fromkeys(cells))
 
 
 def _stage(destination: Destination, rebuild: Rebuild) -> None:

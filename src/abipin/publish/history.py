@@ -24,7 +24,8 @@ def ever_served(
     has_wheels = {(version_order(f.version)[0], each) for f in wheels for each in f.platforms}
 
     def is_needed(version: str, subdir: str) -> bool:
-        return subdir != NOARCH and (version_order(version)[0], subdir) not in has_wheels
+        is_metapackage = subdir == NOARCH and len(names) > 1
+        return not is_metapackage and (version_order(version)[0], subdir) not in has_wheels
 
     files = [file for file in offered if is_needed(file.version, file.platforms[0])]
     if not isinstance(channel, OwnedChannel):

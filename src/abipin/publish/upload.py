@@ -264,15 +264,19 @@ class ExpectedFile:
         return ("wheel",) if self.wheels_only else KINDS
 
     def is_filled_by(self, entry: Entry) -> bool:
-        """Whether the entry matches, and was tried in this cell. Early ones do not say where."""
-        tried = pythons_tried(entry)
+        """Whether the entry matches, and was tried in this cell. Early ones do not say where.
+
+        A pure package is tried in one cell, as conda-forge tries a noarch one.
+        """
+        tried = pythons_tried(entry) if entry.platform != NOARCH else ()
         return self.matches(entry) and (not tried or self.python in (None, *tried))
 
     def matches(self, file: Entry | Package) -> bool:
         """Whether a listed file is the one that is expected."""
         platforms = (file.platform,) if isinstance(file, Entry) else file.platforms
         fits = self.python is None or python_fits(self.python, file.python, file.or_later)
-        return file.name == self.name and self.platform in platforms and fits
+        is_pure = NOARCH in platforms and self.platform != SOURCE
+        return file.name == self.name and (is_pure or self.platform in platforms) and fits
 
 
 def expected_files(

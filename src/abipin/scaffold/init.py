@@ -10,13 +10,13 @@ from packaging.version import Version
 
 from abipin.building.dropped import dropped_from_line
 from abipin.building.layout import PROJECT_FILES
-from abipin.building.origins import UPSTREAM
+from abipin.building.origins import INDEX, UPSTREAM
 from abipin.config.load import parse_project, read_pyproject
 from abipin.config.model import CONFIG_NAME, SCHEMA, Project
 from abipin.errors import AbipinError
 from abipin.files import write_atomic
-from abipin.platforms import PLATFORMS, host_platform, host_python, python_order
-from abipin.scaffold.workflows import WORKFLOW_NAMES, WorkflowHome, workflow_text
+from abipin.platforms import NOARCH, PLATFORMS, host_platform, host_python, python_order
+from abipin.scaffold.workflows import WORKFLOW_NAMES, Place, WorkflowHome, workflow_text
 from abipin.sources.refs import PackageRef, Selection
 from abipin.sources.releases import Release, releases
 from abipin.versions import version_or_none
@@ -76,9 +76,18 @@ def _write_with_workflows(
     packages = (folder / each for each in project.source_folders)
     has_source = any((each / name).is_file() for each in packages for name in PROJECT_FILES)
     source = UPSTREAM if project.build.source_url and not has_source else "."
+    top = next((each for each in folder.resolve().parents if (each / ".git").exists()), None)
+    if top is None or (folder / ".git").exists() or not (top / CONFIG_NAME).exists():
+        top, place = folder, Place(tag_pattern=project.tags.pattern)
+    else:
+        below = folder.resolve().relative_to(top).as_posix()
+        place = Place(below, project.tags.pattern, project.provider.name)
+        if source == ".":
+            source = below if has_source else INDEX
     # Prefixed, since many repositories have a release.yml.
+    stem = top / ".github/workflows" / "-".join(filter(None, ("abipin", place.name)))
     workflows = {
-        folder / f".github/workflows/abipin-{name}.yml": workflow_text(name, home, source).encode()
+        Path(f"{stem}-{name}.yml"): workflow_text(name, home, source, place).encode()
         for name in WORKFLOW_NAMES
     }
     for path, content in (files | workflows).items():
@@ -113,7 +122,9 @@ def _builtin_files(root: Path) -> dict[Path, bytes]:
 def _minimal_config(name: str, line: str | None, folder: Path) -> str:
     """An abipin.toml with the line, Pythons and platforms of the newest release, if any."""
     pythons, platforms = [host_python()], [host_platform()]
+    is_pure = False
     if line is None and (newest := _newest_release(name)):
+        is_pure = {f.platforms for f in newest.files if f.kind == "wheel"} == {(NOARCH,)}
         line = _line_of(Version(newest.version))
         pythons = sorted({f.python for f in newest.files if f.python}, key=python_order) or pythons
         offered = {platform for file in newest.files for platform in file.platforms}
@@ -124,6 +135,7 @@ schema = {SCHEMA}
 
 [provider]
 name = "{name}"
+{"" if is_pure else "# "}pure = true # one wheel for every platform
 
 # A line is the releases that share these leading version numbers. Each release promises that
 # what is built against it works with the later ones, up to the next declared boundary.

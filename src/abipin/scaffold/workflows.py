@@ -8,6 +8,7 @@ import shutil
 from dataclasses import dataclass
 from pathlib import Path
 
+from abipin.config.destinations import Tags
 from abipin.errors import AbipinError
 from abipin.net.urls import local_path
 from abipin.process import run
@@ -18,6 +19,18 @@ UNKNOWN_REF = "COMMIT"
 
 _REPOSITORY = r"[A-Za-z0-9][\w-]*/[\w.-]+?"
 _ON_GITHUB = re.compile(rf"(?:^|[/@])github\.com[:/]({_REPOSITORY})(?:\.git)?/?$", re.A)
+
+
+@dataclass(frozen=True)
+class Place:
+    """Where a project is in its repository, and how its releases are tagged."""
+
+    folder: str = "."
+    tag_pattern: str = Tags().pattern
+    name: str = ""  # tells its workflows from those of the project at the top
+
+
+TOP = Place()
 
 
 @dataclass(frozen=True)
@@ -48,11 +61,17 @@ class WorkflowHome:
         ]
 
 
-def workflow_text(name: str, home: WorkflowHome | None, source: str) -> str:
+def workflow_text(name: str, home: WorkflowHome | None, source: str, place: Place = TOP) -> str:
     """One workflow. Without a `home` it is for abipin's own repository."""
     template = importlib.resources.files(__package__) / "templates" / f"{name}.yml"
     repository, at = (home.repository, f"@{home.ref}") if home else (".", "")
-    values = {"repository": repository, "at": at, "source": source}
+    prefix, _, suffix = place.tag_pattern.partition("{version}")
+    values = {"repository": repository, "at": at}
+    # The repository's variable is about the source of the project at its top.
+    values["source"] = f"'{source}'" if place.name else f"vars.ABIPIN_SOURCE || '{source}'"
+    values |= {"prefix": prefix, "suffix": suffix, "project": place.folder}
+    values["in"] = f"{place.folder}/".removeprefix("./")
+    values["of"] = f" {place.name}" if place.name else ""
     return re.sub(r"<<(\w+)>>", lambda key: values[key[1]], template.read_text(encoding="utf-8"))
 
 

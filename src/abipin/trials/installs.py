@@ -21,7 +21,7 @@ from abipin.manifest import Check, Kind
 from abipin.net.pip_config import pip_settings
 from abipin.net.urls import local_path
 from abipin.packages.package import Artifact
-from abipin.platforms import Cell, host_platform, host_python, is_windows
+from abipin.platforms import NOARCH, Cell, host_platform, host_python, is_windows, python_variant
 from abipin.specs import name_of
 from abipin.toolchain.conda import python_in
 from abipin.toolchain.environments import Environment, install_into, throwaway_environment
@@ -38,6 +38,7 @@ class InstallOptions:
 
     in_full: bool = False  # whether the line's `large_requirements` are installed too
     served: str | None = None  # the URL of its index or channel, if that holds a requirement
+    python: str | None = None  # for a package that fits any
 
 
 class MetapackageWaits(AbipinError):
@@ -119,7 +120,7 @@ class CondaEnvironment:
         self._line = project.line(self._version)
         self._large = () if options.in_full else self._line.large_requirements
         runner = runner_for(packages[0].platform)
-        self._cell = Cell(runner.platform, packages[0].python or host_python())
+        self._cell = Cell(runner.platform, packages[0].python or options.python or host_python())
         self._micromamba = Micromamba(
             root, runner.platform, [package.path.name for package in packages]
         )
@@ -133,7 +134,9 @@ class CondaEnvironment:
         after_first = self._command.index(self.channels[0]) + 1
         self._command[after_first:after_first] = [word for url in served for word in ("-c", url)]
         prefix = root / "envs" / project.provider.name
-        check = Check(INSTALLS, "passed", f"with micromamba, on Python {packages[0].python}")
+        if packages[0].platform == NOARCH:  # or else the solver takes the newest
+            self._command.insert(-1, f"python {python_variant(self._cell.python)}")
+        check = Check(INSTALLS, "passed", f"with micromamba, on Python {self._cell.python}")
         python, variables = python_in(prefix, runner.platform), _activation(prefix, runner.platform)
         self.installed = Installed(runner, prefix, python, check, variables)
         self._install()

@@ -1,5 +1,6 @@
 """All trials of one package: its install, smoke test, exports, consumers and recipe tests."""
 
+import dataclasses
 import platform
 from collections.abc import Iterator, Sequence
 from pathlib import Path
@@ -61,7 +62,8 @@ def try_package(
                 with wheel_environment(project, packages, python, options) as installed:
                     checks = list(_try_wheel(project, target, installed, builds))
             else:
-                checks = list(_try_conda_packages(project, packages, builds, options))
+                in_cell = dataclasses.replace(options, python=python)
+                checks = list(_try_conda_packages(project, packages, builds, in_cell))
         except UnsolvableError as error:
             raise AbipinError(
                 f"{target.path.name} cannot be installed, so it cannot be tried: {error}",

@@ -1,16 +1,16 @@
-name: Patches
+name: Patches<<of>>
 
 on:
   pull_request:
-    paths: [patches/**, abipin.toml]
+    paths: [<<in>>patches/**, <<in>>abipin.toml]
   push:
     branches: [main, master]
-    paths: [patches/**, abipin.toml]
+    paths: [<<in>>patches/**, <<in>>abipin.toml]
 
 permissions: {}
 
 concurrency:
-  group: patches-${{ github.ref }}
+  group: ${{ github.workflow }}-${{ github.ref }}
 
 jobs:
   check:
@@ -19,6 +19,7 @@ jobs:
     permissions:
       contents: read
     with:
+      project: <<project>>
       destination: ${{ vars.ABIPIN_DESTINATION || 'production' }}
       allow: ${{ vars.ABIPIN_ALLOW }}
 
@@ -29,6 +30,8 @@ jobs:
     runs-on: ubuntu-24.04
     timeout-minutes: 60
     environment: release
+    env:
+      ABIPIN_PROJECT: <<project>>
     permissions:
       contents: read
     steps:

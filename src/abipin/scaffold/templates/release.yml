@@ -1,8 +1,8 @@
-name: Release
+name: Release<<of>>
 
 on:
   push:
-    tags: ["v[0-9]*"]
+    tags: ["<<prefix>>[0-9]*<<suffix>>"]
   workflow_dispatch:
     inputs:
       version:
@@ -25,9 +25,9 @@ on:
 
 permissions: {}
 
-# 1.2 by hand and the tag v1.2 take turns.
+# 1.2 by hand and the tag <<prefix>>1.2<<suffix>> take turns.
 concurrency:
-  group: release-${{ !startsWith(inputs.version || github.ref_name, 'v') && 'v' || '' }}${{ inputs.version || github.ref_name }}
+  group: release-${{ !startsWith(inputs.version || github.ref_name, '<<prefix>>') && '<<prefix>>' || '' }}${{ inputs.version || github.ref_name }}
 
 jobs:
   prepare:
@@ -37,7 +37,9 @@ jobs:
       contents: read
     with:
       version: ${{ inputs.version || github.ref_name }}
-      source: ${{ inputs.source || vars.ABIPIN_SOURCE || '<<source>>' }}
+      project: <<project>>
+      tag: "<<prefix>>{version}<<suffix>>"
+      source: ${{ inputs.source || <<source>> }}
       destination: ${{ inputs.destination || vars.ABIPIN_DESTINATION || 'production' }}
       allow: ${{ inputs.allow || vars.ABIPIN_ALLOW }}
       native: ${{ inputs.native || vars.ABIPIN_NATIVE == 'true' }}
@@ -50,6 +52,8 @@ jobs:
     runs-on: ubuntu-24.04
     timeout-minutes: 180
     environment: release
+    env:
+      ABIPIN_PROJECT: <<project>>
     permissions:
       contents: write # for the draft GitHub Release
       id-token: write # for Trusted Publishing, and to sign the attestations

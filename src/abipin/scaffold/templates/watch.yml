@@ -1,4 +1,4 @@
-name: Watch
+name: Watch<<of>>
 
 on:
   schedule:
@@ -8,7 +8,7 @@ on:
 permissions: {}
 
 concurrency:
-  group: watch
+  group: ${{ github.workflow }}
 
 jobs:
   watch:
@@ -17,5 +17,6 @@ jobs:
     permissions:
       contents: read
     with:
+      project: <<project>>
       destination: ${{ vars.ABIPIN_DESTINATION || 'production' }}
       snapshots: ${{ vars.ABIPIN_SNAPSHOTS }}

@@ -41,6 +41,7 @@ class Lookup:
         self._surface, self._modules = surface, surface.modules
         self._packages = {each for name in surface.modules for each in prefixes(name)}
         self._module_ids = set(map(id, surface.modules.values()))
+        self._scopes: dict[str, Scope | None] = dict(surface.modules)
         self._bound: dict[int, frozenset[str]] = {}
 
     def has(self, dotted: str) -> bool | None:
@@ -88,21 +89,24 @@ class Lookup:
         reached = filter(None, self._with_sources(scope, only_exported=True))
         return sorted({name for each in reached for name in each.public})
 
-    def scope(self, dotted: str, seen: frozenset[str] = frozenset()) -> Scope | None:
+    def scope(self, dotted: str) -> Scope | None:
         """The module or class that a dotted name leads to; None if it is neither, or not known."""
-        if dotted in self._modules:
-            return self._modules[dotted]
+        if dotted not in self._scopes:
+            self._scopes[dotted] = None  # what a cycle finds
+            self._scopes[dotted] = self._follow(dotted)
+        return self._scopes[dotted]
+
+    def _follow(self, dotted: str) -> Scope | None:
         holder, _, name = dotted.rpartition(".")
-        if dotted in seen or not holder or not (outer := self.scope(holder, seen)):
+        if not holder or not (outer := self.scope(holder)):
             return None
-        seen |= {dotted}
         if name in outer.classes:
             return outer.classes[name]
         if name in outer.origins:
-            return self.scope(outer.origins[name], seen)
+            return self.scope(outer.origins[name])
         if name in self._names(outer):
             return None
-        found = (self.scope(f"{source}.{name}", seen) for source in reversed(outer.sources))
+        found = (self.scope(f"{source}.{name}") for source in reversed(outer.sources))
         return next(filter(None, found), None)
 
     def is_module(self, scope: Scope) -> bool:
