@@ -2,6 +2,7 @@
 
 import json
 import os
+import shlex
 import shutil
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
@@ -94,7 +95,7 @@ def wheel_environment(
             environment.install([wheels[0].path])
         cell = Cell(environment.runner.platform, python)
         if lacking := _undeclared(project, wheels[0], cell):
-            note = f"With pip on {cell.platform}, also install {' '.join(lacking)}: this release "
+            note = f"With pip on {cell.platform}, also install {shlex.join(lacking)}: this release "
             note += "needs it, and does not say so."
             installed.check = replace(installed.check, note=note)
         yield installed
