@@ -7,7 +7,7 @@ branding:
 inputs:
   command:
     description: >-
-      diff, gate or check with its arguments, such as `diff pypi:example==1.2 dist/*.whl`.
+      diff, gate or check with its arguments, such as `check dist/*.whl`.
       Words are split at white space and patterns are expanded; quotes have no meaning.
     required: true
 
@@ -20,6 +20,7 @@ runs:
         python-version: "3.13"
         update-environment: false
     - name: Install abipin, apart from the job's own Python
+      id: install
       shell: bash
       env:
         PYTHON: ${{ steps.python.outputs.python-path }}
@@ -38,11 +39,10 @@ runs:
         # Unquoted, to split the words and expand patterns. The shell runs none of it.
         set -- $COMMAND
         case ${1:-} in
-          diff | gate)
+          check | diff | gate)
             "$abipin" "$@" --format markdown >>"$GITHUB_STEP_SUMMARY" 2>/dev/null || true
             "$abipin" "$@" --format github
             ;;
-          check) "$abipin" "$@" ;;
           *)
             echo "::error::abipin: the command must start with diff, gate or check"
             exit 2

@@ -9,8 +9,9 @@ from typing import TypedDict, Unpack
 from abipin.auditing.model import Audit, Judgement
 from abipin.auditing.survey import AuditOptions, survey_target
 from abipin.auditing.targets import find_target
-from abipin.checking.check import CheckReport
+from abipin.checking.check import CheckReport, open_newest
 from abipin.checking.check import check as check_consumer
+from abipin.checking.own_pins import check_own_pins
 from abipin.compat.diff import Diff, diff_refs
 from abipin.compat.judge import Fit
 from abipin.compat.needs import open_consumer, read_needs
@@ -55,13 +56,24 @@ def needs(consumer: Location, **choices: Unpack[Choices]) -> Needs:
 @cache_within_limit()
 def check(
     consumer: Location,
-    against: Location | Sequence[Location],
+    against: Location | Sequence[Location] | None = None,
     *,
+    providers: str | Sequence[str] = (),
     confirm: bool = False,
     **choices: Unpack[Choices],
 ) -> CheckReport:
-    """Judge a built package against provider releases. `confirm` also really imports each pair."""
-    return check_consumer(str(consumer), _texts(against), _selection(choices), confirm=confirm)
+    """Judge a built package against provider releases. `confirm` also really imports each pair.
+
+    Without `against`, the releases are those that its own pins admit, of all that it takes
+    something from, or of `providers`.
+    """
+    selection = _selection(choices)
+    if against is None:
+        file = open_newest(str(consumer), selection)
+        return check_own_pins([file], _texts(providers), selection, confirm=confirm)[0]
+    if providers:
+        raise TypeError("against and providers do not go together")
+    return check_consumer(str(consumer), _texts(against), selection, confirm=confirm)
 
 
 @fresh_settings()

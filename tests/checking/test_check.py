@@ -131,7 +131,9 @@ def test_requirements_of_extras_and_other_pythons_are_no_pin(consumer, releases)
 
 
 def test_a_dependent_that_cimports_nothing_is_ok_and_says_so(tmp_path, releases):
-    pure = build_wheel(tmp_path, "pure", "1", {"pure.py": "import json"}, tag="py3-none-any")
+    pure = build_wheel(
+        tmp_path, "pure", "1", {"pure.py": "import json"}, ["shapes"], tag="py3-none-any"
+    )
     assert (
         "cimports nothing from shapes" in abipin("check", pure, *against(releases), expect=0).stdout
     )

@@ -197,6 +197,9 @@ def test_a_checkout_gives_only_a_commit_that_was_pushed(installed_from, tmp_path
 @pytest.mark.slow
 def test_what_init_writes_passes_the_linters(tmp_path):
     written = abipin_json(*INIT, "--uses", f"{HOME}@{COMMIT}", cwd=tmp_path)["workflows"]
+    write_files(tmp_path, {"pyproject.toml": '[project]\nname = "user"'})
+    consumer = ("init", "--consumer", "--uses", f"{HOME}@{COMMIT}")
+    written += abipin_json(*consumer, cwd=tmp_path)["workflows"]
     programs = tool_environment("actionlint", "shellcheck", "zizmor") / "bin"
     for linter in (["actionlint"], ["zizmor", "--offline", "--persona", "pedantic"]):
         done = run([programs / linter[0], *linter[1:], *written], cwd=tmp_path)
@@ -207,6 +210,7 @@ def test_what_init_writes_passes_the_linters(tmp_path):
     ("command", "code", "shown"),
     [
         ("diff old.whl\n  n*.whl", 0, "diff old.whl new.whl --format github"),
+        ("check n*.whl", 0, "check new.whl --format github"),
         ("check $(touch gotcha); `touch gotcha`", 0, "check $(touch gotcha); `touch gotcha`"),
         ("publish --to production", 2, "must start with diff, gate or check"),
     ],

@@ -150,7 +150,7 @@ class Run:
         return {k: expand(v["value"], results) for k, v in interface.get("outputs", {}).items()}
 
     def _in_abipin(self, uses):
-        return ROOT / re.fullmatch(f"{HOME}/(.*)@{COMMIT}", uses)[1]
+        return ROOT / re.fullmatch(f"{HOME}/?(.*)@{COMMIT}", uses)[1]
 
     def _job(self, workflow, job, context):
         workspace = self.folder / f"job-{len(self.jobs)}"
@@ -234,5 +234,5 @@ class Run:
         else:
             assert action == "setup-python"
             self.pythons += [
-                (given["architecture"], v) for v in given["python-version"].splitlines()
+                (given.get("architecture"), v) for v in given["python-version"].splitlines()
             ]

@@ -2,7 +2,9 @@
 
 import dataclasses
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+
+from packaging.utils import canonicalize_name
 
 from abipin.compat.assess import assess
 from abipin.compat.assessment import Assessment, Policy
@@ -10,17 +12,19 @@ from abipin.compat.attribution.witnesses import witnesses
 from abipin.compat.judge import Fit
 from abipin.compat.needs import open_consumer, read_consumer
 from abipin.contracts.needs import Needs
-from abipin.errors import AbipinError
-from abipin.findings import Finding, exit_code_of
+from abipin.errors import AbipinError, NotFoundError
+from abipin.findings import Finding, exit_code_of, unknown, verdict_of
 from abipin.packages.package import Artifact
+from abipin.pins.advice import Advice, Evidence, advice_from
 from abipin.pins.comparison import pin_findings
 from abipin.pins.ranges import fitting_range, packages_to_pin
 from abipin.platforms import NOARCH, python_fits
 from abipin.progress import progress
 from abipin.sources.catalog import Candidate
 from abipin.sources.catalogs import Skipped, catalogs_of_refs
-from abipin.sources.refs import Selection
-from abipin.versions import VersionRange
+from abipin.sources.refs import PackageRef, Selection, list_files, parse_ref
+from abipin.specs import name_of
+from abipin.versions import VersionRange, release_version
 
 
 @dataclass(frozen=True)
@@ -34,6 +38,8 @@ class ProviderReport:
     packages: tuple[str, ...]  # those that the range has to be put on
     declared: tuple[str, ...]
     findings: tuple[Finding, ...]  # about the declared pin
+    evidence: Evidence = field(compare=False, repr=False)
+    unjudged: tuple[str, ...] = ()  # admitted releases that lie between those that were judged
 
 
 @dataclass(frozen=True)
@@ -43,6 +49,8 @@ class CheckReport:
     consumer: Artifact
     providers: tuple[ProviderReport, ...]
     skipped: tuple[Skipped, ...]
+    remarks: tuple[Finding, ...] = ()  # on what was not judged
+    python: str | None = None  # the one that it was judged for
 
     @property
     def results(self) -> list[Fit]:
@@ -56,13 +64,36 @@ class CheckReport:
 
     @property
     def findings(self) -> list[Finding]:
-        """What is wrong with the consumer's own pins."""
-        return [finding for provider in self.providers for finding in provider.findings]
+        """What is wrong with the consumer's own pins, and what could not be judged."""
+        return [*(each for provider in self.providers for each in provider.findings), *self.remarks]
+
+    @property
+    def requirements(self) -> list[Advice]:
+        """The requirements to write, so that it admits only releases that fit."""
+        return requirements_for([self])
 
     @property
     def exit_code(self) -> int:
-        """1 if a release fails or is risky, else 2 if one is unknown, else 0."""
-        return exit_code_of(result.verdict for result in self.results)
+        """1 if a release fails or is risky, else 2 if anything is unknown, else 0."""
+        return exit_code_of([verdict_of(self.remarks), *(each.verdict for each in self.results)])
+
+
+def requirements_for(reports: Sequence[CheckReport]) -> list[Advice]:
+    """The requirements to write, which serve all these files."""
+    return advice_from(each.evidence for report in reports for each in report.providers)
+
+
+def open_newest(ref: str, selection: Selection) -> Artifact:
+    """The package behind a ref. One that names no version stands for its newest release."""
+    parsed = parse_ref(ref)
+    if not isinstance(parsed, PackageRef) or parsed.version or parsed.versions:
+        return open_consumer(ref, selection)
+    listed = [each for each in list_files(parsed, selection) if not each.yanked]
+    versions = {release_version(each.version) for each in listed}
+    if not versions:
+        raise NotFoundError(f"{ref} has no published file", "check the name")
+    newest = max(versions, key=lambda each: (not each.is_prerelease, each))
+    return open_consumer(str(dataclasses.replace(parsed, version=str(newest))), selection)
 
 
 def check(
@@ -76,16 +107,30 @@ def check(
     if not against:
         raise AbipinError("there is no release to check against", "name one")
     progress(f"Reading {ref}")
-    artifact = open_consumer(ref, selection)
-    catalogs, skipped = catalogs_of_refs(against, artifact, _selection_for(artifact, selection))
+    artifact = open_newest(ref, selection)
+    catalogs, skipped = catalogs_of_refs(against, artifact, selection_for(artifact, selection))
     consumer = read_consumer(artifact, selection.project, selection.python)
     found = [each for catalog in catalogs for each in assess([consumer], catalog, Policy())]
     if confirm:
-        found = [_confirmed(artifact, each) for each in found]
-    return CheckReport(artifact, tuple(map(_report, found)), tuple(skipped))
+        found = [confirmed_assessment(artifact, each) for each in found]
+    providers = tuple(provider_report(each, Evidence.of(each)) for each in found)
+    remarks = tuple(filter(None, map(unrelated, found)))
+    return CheckReport(artifact, providers, tuple(skipped), remarks, selection.python)
 
 
-def _report(found: Assessment) -> ProviderReport:
+def unrelated(found: Assessment) -> Finding | None:
+    """A doubt if the consumer has nothing to do with the provider, which may be a wrong name."""
+    package, names = found.consumer.package, found.catalog.names
+    entries = (*package.requires, *package.constrains, *package.extras)
+    required = {canonicalize_name(name_of(each)) for each in entries}
+    if found.is_affected or required.intersection(map(canonicalize_name, names)):
+        return None
+    cause = f"{package.name} neither requires {names[0]} nor takes anything from it"
+    return unknown(None, cause, "check the provider's name")
+
+
+def provider_report(found: Assessment, evidence: Evidence) -> ProviderReport:
+    """The report on one provider."""
     fitting = fitting_range(found)
     return ProviderReport(
         found.catalog.project.provider.name,
@@ -94,11 +139,12 @@ def _report(found: Assessment) -> ProviderReport:
         fitting,
         packages=packages_to_pin(found, fitting) if fitting else (),
         declared=found.pins.entries,
-        findings=tuple(pin_findings(found, fitting)),
+        findings=tuple(pin_findings(found, fitting, evidence)),
+        evidence=evidence,
     )
 
 
-def _confirmed(artifact: Artifact, found: Assessment) -> Assessment:
+def confirmed_assessment(artifact: Artifact, found: Assessment) -> Assessment:
     """The assessment, with each verdict reconciled with a real import."""
     from abipin.confirm.blame import reconciled
     from abipin.confirm.import_pair import import_pair
@@ -114,7 +160,7 @@ def _confirmed(artifact: Artifact, found: Assessment) -> Assessment:
     )
 
 
-def _selection_for(consumer: Artifact, chosen: Selection) -> Selection:
+def selection_for(consumer: Artifact, chosen: Selection) -> Selection:
     """The selection with the consumer's own Python and platform, where it is tied to them."""
     label = f"{consumer.path.name}: is built for"
     if chosen.python and not python_fits(chosen.python, consumer.python, consumer.or_later):

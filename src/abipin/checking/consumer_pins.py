@@ -5,12 +5,14 @@ from dataclasses import dataclass, replace
 
 from packaging.version import Version
 
+from abipin.checking.admitted import is_exactly, takes_prereleases
 from abipin.checking.check import ProviderReport, check
+from abipin.compat.judge import Fit
 from abipin.compat.needs import open_consumer
 from abipin.config.model import Break, Project
 from abipin.config.promises import line_end
 from abipin.errors import AbipinError, RefusedError
-from abipin.findings import UNKNOWN
+from abipin.findings import UNKNOWN, exit_code_of
 from abipin.packages.package import Artifact
 from abipin.pins.available_releases import AvailableReleases
 from abipin.pins.line_pins import Broken, broken_releases, narrow_breaks_in
@@ -31,6 +33,12 @@ class ConsumerPins:
     breaks: Sequence[Break] = ()  # the narrow ones in the range, after the last release tried
     broken: Sequence[Broken] = ()  # kept out of the range because they are listed as broken
     notes: Sequence[str] = ()  # what could not be checked
+    let_in: Sequence[Fit] = ()  # the releases that its own pin admits, and that are not ok
+
+    @property
+    def exit_code(self) -> int:
+        """1 if its own pin admits a release that breaks it, else 2 if one is unknown, else 0."""
+        return exit_code_of(fit.verdict for fit in self.let_in)
 
 
 def consumer_pins(
@@ -83,7 +91,21 @@ def consumer_pins(
         ),
         broken=[each for each in broken_releases(project) if each.version in fitting.holes],
         notes=[f"{text}: {', '.join(which)}." for text, which in remarks.items() if which],
+        let_in=_let_in(provider),
     )
+
+
+def _let_in(provider: ProviderReport) -> list[Fit]:
+    """The releases that are not ok, and that an installer may take under the declared pin."""
+    evidence = provider.evidence
+    pins = evidence.pins(evidence.package.requires, evidence.package.constrains)
+    return [
+        fit
+        for fit in provider.results
+        if fit.verdict != "ok" and fit.release in evidence.fits
+        if not fit.yanked or is_exactly(pins, fit.release)
+        if not fit.release.is_prerelease or takes_prereleases(pins)
+    ]
 
 
 def _require_verdicts(provider: ProviderReport, name: str) -> None:

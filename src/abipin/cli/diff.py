@@ -1,28 +1,48 @@
 """abipin diff"""
 
-import click
+from collections.abc import Sequence
 
-from abipin.cli import outputs
+import click
+from msgspec import UNSET, Struct, UnsetType
+
 from abipin.cli.findings import findings_options, print_findings
 from abipin.cli.options import common_options, contract_option, selection_options
-from abipin.cli.output import finish, print_json, showing_progress
-from abipin.compat.diff import diff_refs
+from abipin.cli.output import fields_of, finish, print_json, say, showing_progress
+from abipin.cli.outputs import FileJson
+from abipin.compat.diff import Diff, diff_refs
 from abipin.contracts.cython import modules_of
+from abipin.findings import Finding
 from abipin.progress import progress
+from abipin.report.findings import gravest
 from abipin.sources.refs import Selection
 from abipin.text import under
 
 
+class PairJson(Struct):
+    old: FileJson
+    new: FileJson
+    findings: Sequence[Finding]
+
+
+class DiffJson(Struct, kw_only=True):
+    """A lone pair's fields are at the top too."""
+
+    old: FileJson | UnsetType = UNSET
+    new: FileJson | UnsetType = UNSET
+    findings: Sequence[Finding] | UnsetType = UNSET
+    files: Sequence[PairJson]
+
+
 @click.command("diff")
 @click.argument("old")
-@click.argument("new")
+@click.argument("new", nargs=-1, required=True)
 @findings_options
 @selection_options
 @contract_option
 @common_options
 def command(
     old: str,
-    new: str,
+    new: tuple[str, ...],
     private: bool,
     style: str,
     everything: bool,
@@ -33,6 +53,7 @@ def command(
 
     Reports every change, whatever abipin.toml accepts. Works for any Cython module or shared
     library. For conda packages it also says if the old one's run_exports were a broken promise.
+    Each of several NEW files is compared with the old release's file for its Python and platform.
 
     \b
     Example:
@@ -40,14 +61,19 @@ def command(
     """
     with showing_progress():
         progress("Reading both releases", stage=True)
-        found = diff_refs(old, new, selection, private=private)
+        diffs = [diff_refs(old, each, selection, private=private) for each in dict.fromkeys(new)]
     if as_json or style == "json":
-        print_json(outputs.DiffJson, found)
+        files = [fields_of(PairJson, each) for each in diffs]
+        print_json(DiffJson, files=files, **(files[0] if len(files) == 1 else {}))
     else:
-        after = found.new
-        python = f", Python {after.python}" if modules_of(after).modules else ""
-        title = (
-            f"{found.old.label} -> {after.label} ({after.platform}{python}{under(after.emulator)})"
-        )
-        print_findings(style, title, found.findings, everything=everything)
-    finish(found.exit_code)
+        for found in diffs:
+            if found is not diffs[0]:
+                say()
+            print_findings(style, _title(found), found.findings, everything=everything)
+    finish(gravest(each.exit_code for each in diffs))
+
+
+def _title(found: Diff) -> str:
+    after = found.new
+    python = f", Python {after.python}" if modules_of(after).modules else ""
+    return f"{found.old.label} -> {after.label} ({after.platform}{python}{under(after.emulator)})"

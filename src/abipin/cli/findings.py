@@ -12,15 +12,16 @@ from abipin.report.findings import as_annotations, as_markdown, text_lines
 all_option = click.option(
     "--all", "everything", is_flag=True, help="List every finding in the text."
 )
+format_option = click.option(
+    "--format",
+    "style",
+    type=click.Choice(("text", "json", "markdown", "github")),
+    default="text",
+    help="Default: text.",
+)
 findings_options = joined_options(
     click.option("--private", is_flag=True, help="Count changes in private modules as breaks."),
-    click.option(
-        "--format",
-        "style",
-        type=click.Choice(("text", "json", "markdown", "github")),
-        default="text",
-        help="Default: text.",
-    ),
+    format_option,
     all_option,
 )
 

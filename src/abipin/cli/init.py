@@ -8,7 +8,8 @@ from abipin.cli import outputs
 from abipin.cli.options import FOLDER, json_option, offline_option
 from abipin.cli.output import print_json, say, warn
 from abipin.config.load import load_project
-from abipin.scaffold.init import write_project, write_workflows
+from abipin.scaffold.consumer import write_consumer_workflow
+from abipin.scaffold.init import NewProject, write_project, write_workflows
 from abipin.scaffold.workflows import WorkflowHome, installed_home
 from abipin.text import and_more
 
@@ -23,6 +24,8 @@ from abipin.text import and_more
     help="abipin on GitHub, for the workflows to call. Default: where this one was installed from.",
 )
 @click.option("--workflows-only", is_flag=True, help="Add the workflows to an existing project.")
+@click.option("--consumer", is_flag=True, help="Write only a workflow that checks your own pins.")
+@click.option("--name", metavar="NAME", help="With --consumer: your package's name on the index.")
 @json_option
 @offline_option
 def command(
@@ -31,21 +34,31 @@ def command(
     line: str | None,
     uses: str | None,
     workflows_only: bool,
+    consumer: bool,
+    name: str | None,
     as_json: bool,
 ) -> None:
     """Write a project: the built-in one, or one for your provider.
 
     It comes with GitHub workflows that call abipin's own. Replaces no file, and adds
-    dist/ to .gitignore.
+    dist/ to .gitignore. A package that builds on others needs no project: --consumer writes a
+    workflow that runs `abipin check` on each pull request, and daily on its published release.
 
     \b
     Example:
       abipin init --provider cymem
+      abipin init --consumer
     """
     if workflows_only and (provider or line):
         raise click.UsageError("--workflows-only takes neither --provider nor --line.")
+    if consumer and (workflows_only or line):
+        raise click.UsageError("--consumer takes neither --workflows-only nor --line.")
+    if name and not consumer:
+        raise click.UsageError("--name needs --consumer.")
     home = WorkflowHome.parse(uses) if uses else installed_home()
-    if workflows_only:
+    if consumer:
+        new = write_consumer_workflow(folder, name, provider, home)
+    elif workflows_only:
         new = write_workflows(load_project(folder), folder, home)
     else:
         new = write_project(load_project(), folder, provider, line, home)
@@ -53,7 +66,11 @@ def command(
         warn(note)
     if as_json:
         print_json(outputs.InitJson, new)
-        return
+    else:
+        _print(new)
+
+
+def _print(new: NewProject) -> None:
     if new.files:
         files = " ".join([str(new.files[0]), *and_more(new.files, 1, "files")])
         release = "abipin release VERSION" + (" --from ." if new.has_source else "")

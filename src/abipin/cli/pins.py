@@ -6,7 +6,7 @@ from abipin.building.cells import require_line
 from abipin.checking.consumer_pins import consumer_pins
 from abipin.cli import outputs
 from abipin.cli.options import common_options, current_project, selection_options
-from abipin.cli.output import print_json, say, showing_progress
+from abipin.cli.output import finish, print_json, say, showing_progress
 from abipin.cli.releasing import out_option
 from abipin.manifest import read_manifest
 from abipin.pins.available_releases import AvailableReleases
@@ -39,6 +39,7 @@ def command(
     """Print the pins that a downstream package needs.
 
     For a line or a VERSION to build against, or with --for, exactly those of a built consumer.
+    --for exits 1 if the consumer's own pin admits a release that breaks it.
     A line stands for its newest release, on the index or in --out. The builds in the provider's
     channels, or in --channel, are read to tell whether they export the run pin.
 
@@ -60,11 +61,11 @@ def command(
             exact = consumer_pins(consumer, names, against, available)
         if as_json:
             print_json(outputs.ConsumerPinsJson, exact)
-            return
+            finish(exact.exit_code)
         say(consumer_pins_text(exact, project.provider.name))
         if against and exact.run:
             say("\n# Only the releases in --against were tried. Others in this range may break it.")
-        return
+        finish(exact.exit_code)
     with showing_progress():
         progress("looking at the index and the channels")
         found = [

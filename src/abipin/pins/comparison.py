@@ -6,23 +6,26 @@ from functools import partial
 from abipin.compat.assessment import Assessment
 from abipin.contracts import only_loads
 from abipin.findings import Finding
-from abipin.pins.ranges import packages_to_pin
+from abipin.pins.advice import Evidence, advice_from
 from abipin.versions import VersionRange
 
 TOO_LOOSE, TOO_TIGHT = "pin-too-loose", "pin-too-tight"
 
 
-def pin_findings(found: Assessment, fitting: VersionRange | None) -> Iterator[Finding]:
+def pin_findings(
+    found: Assessment, fitting: VersionRange | None, evidence: Evidence
+) -> Iterator[Finding]:
     """Findings on its pin: the releases that it lets in and that break, and the reverse."""
     declared = ", ".join(found.pins.entries) or None
     subject = f"the declared {declared}" if declared else "declaring no pin"
     finding = partial(Finding, module=None, old=declared, new=fitting.pep440 if fitting else None)
     admits = partial(found.catalog.admits, found.pins)
-    if let_in := [fit.version for fit in found.results if fit.breaks and admits(fit.release)]:
+    breaking = (fit for fit in found.results if fit.breaks and fit.release in evidence.fits)
+    if let_in := [fit.version for fit in breaking]:
         cause = f"{subject} lets in releases that break: {', '.join(let_in)}"
         fix = "exclude them, or rebuild against one of them"
-        if fitting:
-            fix = f"pin {' and '.join(packages_to_pin(found, fitting))} to {fitting.pep440}"
+        if advice := advice_from([evidence]):
+            fix = f"write {' and '.join(each.new for each in advice)}"
         yield finding(TOO_LOOSE, "break", cause=cause, fix=fix)
     fits = (fit for fit in found.results if fitting and fit.release in fitting)
     shut_out = [fit.release for fit in fits if fit.verdict == "ok" and not admits(fit.release)]

@@ -40,6 +40,8 @@ def check_lines(report: CheckReport, everything: bool) -> Iterator[TextLine]:
             yield TextLine(_OF_A_CHANNEL)
         for each in provider.findings:
             yield TextLine(f"{each.severity}: {each.rule}: {each.cause}; {each.fix}", each.severity)
+    for each in report.remarks:
+        yield TextLine(f"{each.standing}: {finding_line(each)}", each.standing)
     for reason in dict.fromkeys(each.reason for each in report.skipped):
         skipped = (f"{e.provider} {e.version}" for e in report.skipped if e.reason == reason)
         yield TextLine(f"Skipped ({reason}): {', '.join(skipped)}")
@@ -62,10 +64,19 @@ def _range_lines(provider: ProviderReport) -> Iterator[str]:
             yield f"PEP 440   {package}{provider.range.pep440}"
     if len(provider.packages) > 1:
         yield f"          Require {provider.packages[0]}, and only constrain the other."
+    if results[0].release == provider.range.floor and _admits_earlier(provider):
+        yield f"          No release before {results[0].version} was checked."
     if results[-1].verdict == "ok" and not results[-1].is_doubted:
         yield f"          No release after {results[-1].version} was checked."
     if is_conda:
         yield _OF_BUILDS
+
+
+def _admits_earlier(provider: ProviderReport) -> bool:
+    """Whether its own floor is below the oldest release that was checked."""
+    package, oldest = provider.evidence.package, provider.results[0].release
+    pins = provider.evidence.pins(package.requires, package.constrains)
+    return any(each < oldest for each in pins.samples([oldest]))
 
 
 def _caveats(results: Sequence[Fit]) -> Iterator[str]:
@@ -114,13 +125,13 @@ def _result_lines(result: Fit, earlier: Fit | None, everything: bool) -> Iterato
     if earlier and result.findings and result.findings == earlier.findings and not everything:
         yield TextLine("          as above")
         return
-    lines = list(dict.fromkeys(map(_line, result.findings)))
+    lines = list(dict.fromkeys(map(finding_line, result.findings)))
     limit = len(lines) if everything else _FINDINGS_SHOWN
     for line in (*lines[:limit], *and_more(lines, limit, "(--all lists them)")):
         yield TextLine(f"          {line}")
 
 
-def _line(finding: Finding) -> str:
+def finding_line(finding: Finding) -> str:
     """A finding in one line. An error names its own subject, and has the range for a fix."""
     if finding.rule != "unknown":
         return finding.cause

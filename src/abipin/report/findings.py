@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 from abipin.findings import UNKNOWN, Finding, exit_code
@@ -50,6 +50,11 @@ def grouped(findings: Sequence[Finding]) -> list[FindingGroup]:
 def verdict(findings: Sequence[Finding]) -> str:
     """The outcome and the count of findings, in one line."""
     return f"{HEADLINES[exit_code(findings)]}: {tally_of(findings)}."
+
+
+def gravest(exit_codes: Iterable[int]) -> int:
+    """The exit code of several files together. A break outweighs what could not be told."""
+    return max(exit_codes, key=(0, 2, 1).index)
 
 
 def tally_of(findings: Sequence[Finding]) -> str:
@@ -105,10 +110,15 @@ def as_annotations(title: str, findings: Sequence[Finding]) -> str:
     for group in grouped(findings):
         if level := _ANNOTATIONS.get(group.standing):
             heading, *body = _text_of_group(group, EXAMPLES)
-            name = _for_workflow(f"{title}: {heading}").replace(":", "%3A").replace(",", "%2C")
-            message = "\n".join(line.removeprefix("  ") for line in body)
-            lines.append(f"::{level} title={name}::{_for_workflow(message)}")
+            message = [line.removeprefix("  ") for line in body]
+            lines.append(annotation(level, f"{title}: {heading}", message))
     return "\n".join([*lines, verdict(findings)])
+
+
+def annotation(level: str, title: str, lines: Sequence[str]) -> str:
+    """The workflow command that shows these lines as an error, a warning or a notice."""
+    name = _for_workflow(title).replace(":", "%3A").replace(",", "%2C")
+    return f"::{level} title={name}::" + _for_workflow("\n".join(lines))
 
 
 def _heading(group: FindingGroup) -> str:

@@ -31,7 +31,7 @@ def line_pins_text(pins: LinePins) -> str:
             *_breaks("Narrow breaks in this range, for what cimports these symbols:", pins.breaks),
             *_broken("Listed as broken, and in this range; exclude each with !=:", pins.broken),
             "# A wheel's pin cannot be patched once it is published. Before you publish one, run",
-            "# `abipin pins --for WHEEL`, which gives the range that its binaries fit.",
+            "# `abipin check WHEEL`, and `abipin pins --for WHEEL` for the widest range that fits.",
         ]
     )
 
@@ -64,6 +64,7 @@ def consumer_pins_text(pins: ConsumerPins, provider: str) -> str:
     return "\n".join(
         [
             _comment(f"Declared: {'; '.join(pins.declared) or 'no pin'}"),
+            *_too_loose(pins),
             "# Its binaries fit the range below. Keep a higher floor if its Python code needs one.",
             *("\n# recipe.yaml", "requirements:"),
             *_yaml_list("run", pins.run),
@@ -74,6 +75,14 @@ def consumer_pins_text(pins: ConsumerPins, provider: str) -> str:
             *(["", *remarks] if remarks else []),
         ]
     )
+
+
+def _too_loose(pins: ConsumerPins) -> Iterator[str]:
+    if breaking := [fit.version for fit in pins.let_in if fit.breaks]:
+        yield _comment(f"That is too loose: it admits {some_of(breaking)}, with which it breaks.")
+    elif pins.let_in:
+        unjudged = some_of([fit.version for fit in pins.let_in])
+        yield _comment(f"That may be too loose: it admits {unjudged}, which could not be judged.")
 
 
 def _breaks(heading: str, breaks: Sequence[Break]) -> Iterator[str]:

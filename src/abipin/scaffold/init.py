@@ -90,21 +90,21 @@ def _write_with_workflows(
         Path(f"{stem}-{name}.yml"): workflow_text(name, home, source, place).encode()
         for name in WORKFLOW_NAMES
     }
-    for path, content in (files | workflows).items():
-        if path.exists() and path.read_bytes() != content:
-            raise AbipinError(f"{path} exists already", "move it, or name another folder")
-    for path, content in (files | workflows).items():
-        write_atomic(path, content)
+    write_new(files | workflows)
     return NewProject(list(files), list(workflows), _to_do(project, home), has_source)
 
 
+def write_new(files: dict[Path, bytes]) -> None:
+    """Write all the files, or none of them if one exists with other content."""
+    for path, content in files.items():
+        if path.exists() and path.read_bytes() != content:
+            raise AbipinError(f"{path} exists already", "move it, or name another folder")
+    for path, content in files.items():
+        write_atomic(path, content)
+
+
 def _to_do(project: Project, home: WorkflowHome) -> list[str]:
-    steps = []
-    if home.placeholders:
-        steps.append(
-            f"Replace {' and '.join(home.placeholders)} in the workflows. They stand for abipin's "
-            "place on GitHub, which this installation does not record."
-        )
+    steps = home.to_do()
     if _DESTINATION not in project.destinations:
         steps.append(f"Add [destinations.{_DESTINATION}] to {CONFIG_NAME}.")
     return [*steps, "On GitHub, create the environment `release`, with the destination's keys."]

@@ -60,10 +60,18 @@ class WorkflowHome:
             if each in (self.repository, self.ref)
         ]
 
+    def to_do(self) -> list[str]:
+        """What the user has to do before a workflow can call abipin."""
+        if not self.placeholders:
+            return []
+        return [
+            f"Replace {' and '.join(self.placeholders)} in the workflows. They stand for abipin's "
+            "place on GitHub, which this installation does not record."
+        ]
+
 
 def workflow_text(name: str, home: WorkflowHome | None, source: str, place: Place = TOP) -> str:
     """One workflow. Without a `home` it is for abipin's own repository."""
-    template = importlib.resources.files(__package__) / "templates" / f"{name}.yml"
     repository, at = (home.repository, f"@{home.ref}") if home else (".", "")
     prefix, _, suffix = place.tag_pattern.partition("{version}")
     values = {"repository": repository, "at": at}
@@ -72,6 +80,12 @@ def workflow_text(name: str, home: WorkflowHome | None, source: str, place: Plac
     values |= {"prefix": prefix, "suffix": suffix, "project": place.folder}
     values["in"] = f"{place.folder}/".removeprefix("./")
     values["of"] = f" {place.name}" if place.name else ""
+    return filled_template(name, values)
+
+
+def filled_template(name: str, values: dict[str, str]) -> str:
+    """A workflow's template, with these values for its <<keys>>."""
+    template = importlib.resources.files(__package__) / "templates" / f"{name}.yml"
     return re.sub(r"<<(\w+)>>", lambda key: values[key[1]], template.read_text(encoding="utf-8"))
 
 

@@ -1,0 +1,239 @@
+"""A consumer's own pins: whom it takes something from, and whether all that they admit fits."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+
+from packaging.utils import canonicalize_name
+
+from abipin.checking.admitted import Admitted, admitted_releases
+from abipin.checking.check import (
+    CheckReport,
+    ProviderReport,
+    confirmed_assessment,
+    provider_report,
+    selection_for,
+    unrelated,
+)
+from abipin.checking.one_pin import assess_ends, assess_the_rest
+from abipin.compat.assessment import Assessment
+from abipin.compat.judge import Consumer, Fit
+from abipin.compat.needs import read_consumer
+from abipin.compat.release_reader import ReleaseReader, SnapshotRequest
+from abipin.contracts import capable
+from abipin.contracts.capabilities import LinksLibraries
+from abipin.contracts.needs import Guard, Need
+from abipin.errors import AbipinError, NotFoundError
+from abipin.findings import TRY_CONFIRM, UNKNOWN, Finding, unknown
+from abipin.packages.package import Artifact
+from abipin.pins.advice import Evidence
+from abipin.platforms import host_python
+from abipin.progress import progress
+from abipin.sources.catalogs import Skipped
+from abipin.sources.refs import Selection
+from abipin.specs import name_of
+from abipin.text import some_of
+from abipin.workers import start_workers
+
+NOT_REQUIRED = "not-required"
+
+_OF_THE_CELL = ("python", "python-abi")  # a conda package names its cell among its requirements
+_PYTHONS = [f"3.{minor}" for minor in range(8, 30)]
+
+
+def check_own_pins(
+    files: Sequence[Artifact],
+    providers: Sequence[str],
+    selection: Selection,
+    *,
+    confirm: bool = False,
+) -> list[CheckReport]:
+    """Judge each file, in its own cell, against the releases that its requirements admit.
+
+    `providers` limits that to these packages. With `confirm`, each pair is also really imported.
+    """
+    reports = []
+    with start_workers() as workers:
+        reader = ReleaseReader(workers)
+        for file in files:
+            progress(f"Reading {file.filename}")
+            cell = _cell_of(file, selection)
+            consumer = read_consumer(file, cell.project, cell.python)
+            search = _Search(consumer, cell, [each for each in files if each is not file], reader)
+            doubts = search.among(providers) if providers else search.everywhere()
+            judged = search.judged(file, every=bool(providers), confirm=confirm)
+            reports.append(
+                CheckReport(file, tuple(judged), search.skipped(), tuple(doubts), cell.python)
+            )
+    return reports
+
+
+def _cell_of(file: Artifact, chosen: Selection) -> Selection:
+    """The file's cell. Where several Pythons fit it, ours if that is one, and else the oldest."""
+    cell = selection_for(file, chosen)
+    pythons = filter(None, (cell.python, host_python(), file.python, *_PYTHONS))
+    python = next((each for each in pythons if file.fits(cell.subdir, each)), file.python)
+    return replace(cell, python=cell.python or python or host_python())
+
+
+class _Search:
+    """Finds the providers of one consumer, by a first look at each package that may be one."""
+
+    def __init__(
+        self, consumer: Consumer, cell: Selection, beside: Sequence[Artifact], reader: ReleaseReader
+    ) -> None:
+        self._consumer, self._cell, self._beside, self._reader = consumer, cell, beside, reader
+        self._seen: dict[str, tuple[Admitted, Assessment]] = {}
+        self._unseen: dict[str, AbipinError] = {}
+        self._to_judge: list[str] = []
+
+    def among(self, names: Sequence[str]) -> list[Finding]:
+        """Take these for its providers. Returns what stands in the way of judging them."""
+        self._to_judge = self._look_at(names)
+        strangers = (unrelated(self._seen[name][1]) for name in self._to_judge)
+        return [*filter(None, strangers), *map(self._unseen_finding, self._unseen)]
+
+    def everywhere(self) -> list[Finding]:
+        """Find them among its requirements, and then further afield for needs that are left."""
+        consumer, pins = self._consumer, self._consumer.pins
+        required = [name_of(each) for each in pins.entries if not each.startswith("__")]
+        if consumer.needs.takes_any or consumer.needs.is_compiled:
+            self._to_judge = [n for n in self._look_at(required) if self._seen[n][1].is_affected]
+        unseen = list(self._unseen)
+        notes = list(self._further_afield())
+        left = self._unclaimed()
+        doubts = [self._unseen_finding(name) for name in unseen if _may_be_of(name, left)]
+        unread = (
+            unknown(each.module, f"cannot be read: {each.reason}", TRY_CONFIRM)
+            for each in consumer.needs.unread
+        )
+        if not any(each.rule == UNKNOWN for each in doubts):
+            doubts += _of_nobody(left)
+        return [*doubts, *unread, *notes]
+
+    def judged(self, file: Artifact, *, every: bool, confirm: bool) -> Iterator[ProviderReport]:
+        """The report on each provider that was found."""
+        for name in self._to_judge:
+            progress(f"Judging {file.filename} with {name}", stage=True)
+            admitted, ends = self._seen[name]
+            found = assess_the_rest(ends, admitted, self._reader, every=every)
+            yield _report(confirmed_assessment(file, found) if confirm else found, admitted)
+
+    def skipped(self) -> tuple[Skipped, ...]:
+        """The admitted releases of its providers that no installer takes."""
+        return tuple(each for name in self._to_judge for each in self._seen[name][0].skipped)
+
+    def _further_afield(self) -> Iterator[Finding]:
+        """Look among its extras, what its requirements bring in, and the project's provider."""
+        extras = list(map(name_of, self._consumer.pins.extras))
+        for name in self._candidates(extras):
+            if not (left := set(filter(_is_essential, self._unclaimed()))):
+                return
+            for provider in self._look_at([name]):
+                taken = self._seen[provider][1].taken
+                if left.isdisjoint(taken.needs):
+                    continue
+                if taken.compiled.needs or name in extras:
+                    self._to_judge.append(provider)
+                if name not in extras:
+                    what = "every release" if taken.compiled.needs else "no release"
+                    cause = f"it uses {provider} and does not require it, so {what} is judged"
+                    yield Finding(NOT_REQUIRED, "info", None, cause=cause, fix="require it")
+
+    def _candidates(self, extras: Sequence[str]) -> Iterator[str]:
+        """No name is guessed from a module's, since a stranger may own it on the index."""
+        direct = [found for _, found in self._seen.values()]
+        yield from extras
+        for found in direct:
+            try:
+                newest = found.candidates[-1].files[0].fetch()
+                yield from sorted(newest.pins(self._cell.python).required)
+            except AbipinError:
+                continue  # its needs stay unclaimed, and the report says so
+        project = self._cell.project
+        if project.is_configured and any(not need.guard for need in self._unclaimed()):
+            yield project.provider.name
+
+    def _look_at(self, names: Iterable[str]) -> list[str]:
+        """Judge the ends of what it admits of each. Returns the new providers that were read."""
+        project, read = self._cell.project, []
+        for name in (project.for_provider(self._spelt(each)).provider.name for each in names):
+            is_known = name in self._seen or name in self._unseen
+            if is_known or canonicalize_name(name) in _OF_THE_CELL:
+                continue
+            progress(f"Looking at {name}")
+            try:
+                self._seen[name] = self._first_look(name)
+            except AbipinError as error:
+                self._unseen[name] = error
+                continue
+            if self._seen[name][1].is_attributed:
+                read.append(name)
+        return read
+
+    def _spelt(self, name: str) -> str:
+        return name if self._consumer.package.kind == "conda" else canonicalize_name(name)
+
+    def _first_look(self, name: str) -> tuple[Admitted, Assessment]:
+        admitted = admitted_releases(self._consumer, name, self._cell, self._beside)
+        if not admitted.files:
+            place = f"Python {self._cell.python} on {self._cell.subdir}"
+            raise NotFoundError(
+                f"no release that its pin admits has a file for {place}",
+                "check the pin and the index or --channel, or choose the others with --provider",
+            )
+        found = assess_ends(self._consumer, admitted, self._reader)
+        if not found.is_attributed:  # this raises, unless the package only holds nothing
+            self._reader.read(SnapshotRequest(found.candidates[-1], frozenset()))
+        return admitted, found
+
+    def _unclaimed(self) -> list[Need]:
+        shares = (found.taken for _, found in self._seen.values() if found.is_attributed)
+        claimed = {need for each in shares for need in (*each.needs, *each.doubtful)}
+        return [need for need in self._consumer.needs.needs if need not in claimed]
+
+    def _unseen_finding(self, name: str) -> Finding:
+        error = self._unseen[name]
+        return unknown(None, f"{name} could not be judged: {error.cause}", error.fix)
+
+
+def _is_essential(need: Need) -> bool:
+    """Whether the consumer fails without it. A symbol of no named library may be anyone's."""
+    return bool(need.module) and need.guard in (None, Guard())
+
+
+def _may_be_of(name: str, needs: Iterable[Need]) -> bool:
+    """Whether a requirement that could not be read may be what one of these needs is on."""
+    words = set(canonicalize_name(name).split("-"))
+    return any(
+        _is_essential(need) or canonicalize_name(need.module).partition("-")[0] in words
+        for need in needs
+    )
+
+
+def _of_nobody(needs: Sequence[Need]) -> Iterator[Finding]:
+    """What no package was found for. Libraries may be the system's, and modules cannot."""
+    linking = {each.name for each in capable(LinksLibraries)}
+    essential = list(filter(_is_essential, needs))
+    if modules := sorted({each.module for each in essential if each.contract not in linking}):
+        cause = f"it needs {some_of(modules)}, which none of its requirements has"
+        yield unknown(None, cause, "require the package that has it")
+    if libraries := sorted({each.module for each in essential if each.contract in linking}):
+        cause = f"it links to {some_of(libraries)}, which is left to the system and not judged"
+        yield Finding(NOT_REQUIRED, "info", None, cause=cause, fix="require its package, if any")
+
+
+def _report(found: Assessment, admitted: Admitted) -> ProviderReport:
+    """The report, with the admitted releases that were not judged or could not be."""
+    name = found.results[-1].provider
+    cause = "it has no wheel for this cell, so pip would build its sdist, which cannot be judged"
+    doubt = unknown(None, cause, "wait for the wheel, or shut the release out")
+    results = (*found.results, *(Fit.of(name, str(v), [doubt]) for v in admitted.from_source))
+    fits = {version: fit.verdict == "ok" for version, fit in found.fits.items()}
+    fits |= dict.fromkeys(admitted.from_source, False)
+    evidence = replace(Evidence.of(found), catalog=admitted.catalog, fits=fits)
+    report = provider_report(found, evidence)
+    unjudged = tuple(str(each) for each in admitted.files if each not in found.fits)
+    is_whole = not (unjudged or admitted.from_source)
+    return replace(
+        report, results=results, unjudged=unjudged, range=report.range if is_whole else None
+    )

@@ -1,0 +1,151 @@
+"""What `check` found, by runs of releases: as text, as Markdown and as GitHub's annotations."""
+
+from collections.abc import Iterator, Sequence
+from itertools import groupby
+
+from abipin.checking.check import CheckReport, ProviderReport, requirements_for
+from abipin.compat.assessment import GRAVEST_FIRST
+from abipin.compat.judge import Fit
+from abipin.findings import BY_EXIT_CODE, UNKNOWN
+from abipin.pins.advice import Advice
+from abipin.report.check import finding_line, takes_text
+from abipin.report.findings import annotation, escaped, gravest
+from abipin.report.lines import TextLine
+from abipin.text import and_more, counted, fenced, one_line, some_of
+
+_CAUSES_SHOWN = 2
+_RUNS_SHOWN = 8
+_INDENT = " " * 8
+
+
+def own_pins_lines(reports: Sequence[CheckReport], everything: bool) -> Iterator[TextLine]:
+    """Each file's providers, the requirements to write, and the outcome."""
+    for report in reports:
+        yield TextLine(_title(report))
+        yield from _file_lines(report, everything)
+        yield TextLine()
+    yield from map(TextLine, advice_lines(reports))
+    yield TextLine(_outcome(reports), BY_EXIT_CODE[gravest(each.exit_code for each in reports)])
+
+
+def advice_lines(reports: Sequence[CheckReport]) -> Iterator[str]:
+    """The requirements to write, each on a line of its own, and the pins that none can mend."""
+    advice = requirements_for(reports)
+    for each in advice:
+        yield from (_lead(each), "", f"    {each.new}", "")
+    mended = {each.provider for each in advice}
+    for report in reports:
+        for provider in report.providers:
+            fits = provider.evidence.fits
+            is_hopeless = any(fit.breaks and fit.release in fits for fit in provider.results)
+            if is_hopeless and not (provider.name in mended and any(fits.values())):
+                yield (
+                    f"{report.consumer.filename} is not known to fit any release of "
+                    f"{provider.name} that it admits. Build it against one, and pin that."
+                )
+
+
+def checks_markdown(reports: Sequence[CheckReport], everything: bool) -> str:
+    """For a pull request or a job's summary. What to write comes first."""
+    blocks = ["## abipin check", f"**{escaped(_outcome(reports))}**"]
+    for line in filter(None, advice_lines(reports)):
+        blocks.append(fenced([line.strip()]) if line.startswith(" ") else escaped(line))
+    for report in reports:
+        lines = (each.text for each in _file_lines(report, everything))
+        blocks += [f"### {escaped(_title(report))}", fenced(lines)]
+    return "\n\n".join(blocks)
+
+
+def checks_annotations(reports: Sequence[CheckReport], everything: bool) -> str:
+    """One workflow command for what to write and one a file, as GitHub shows only ten errors."""
+    commands = []
+    if advice := list(filter(None, advice_lines(reports))):
+        level = "error" if gravest(each.exit_code for each in reports) else "notice"
+        commands.append(annotation(level, "The requirement to write", advice))
+    for report in reports:
+        lines = [one_line(each.text) for each in _file_lines(report, everything)]
+        commands.append(
+            annotation("error" if report.exit_code else "notice", _title(report), lines)
+        )
+    return "\n".join([*commands, _outcome(reports)])
+
+
+def _lead(advice: Advice) -> str:
+    where = " to its run constraints" if advice.key == "constrains" else ""
+    files = f", for {some_of(advice.files)} only" if advice.files else ""
+    return f"In place of {advice.old}{files}, write:" if advice.old else f"Add{where}{files}:"
+
+
+def _title(report: CheckReport) -> str:
+    file = report.consumer
+    python = report.python or file.python
+    return f"{file.filename} ({file.platform}{f', Python {python}' if python else ''})"
+
+
+def _outcome(reports: Sequence[CheckReport]) -> str:
+    fits = [fit for report in reports for fit in report.results]
+    unjudged = sum(len(each.unjudged) for report in reports for each in report.providers)
+    left = f" {counted(unjudged, 'other')} not judged." if unjudged else ""
+    pairs = f"{counted(len(fits), 'pair')} of a file and a release"
+    if (code := gravest(each.exit_code for each in reports)) == 1:
+        return f"Fails: {sum(fit.breaks for fit in fits)} of {pairs}.{left}"
+    if code == 2:
+        return "Could not tell: nothing is known to break, but not all could be judged."
+    return f"Clean: {pairs} judged.{left}" if fits else "Clean: there is no pin to judge."
+
+
+def _file_lines(report: CheckReport, everything: bool) -> Iterator[TextLine]:
+    for provider in report.providers:
+        yield from _provider_lines(report, provider, everything)
+    for each in report.remarks:
+        fix = "" if each.rule == UNKNOWN else f"; {each.fix}"
+        yield TextLine(f"{each.standing:<8}{finding_line(each)}{fix}", each.standing)
+    if not (report.providers or report.remarks):
+        yield TextLine("It takes nothing from any package that it requires.")
+
+
+def _provider_lines(
+    report: CheckReport, provider: ProviderReport, everything: bool
+) -> Iterator[TextLine]:
+    results, names = provider.results, provider.evidence.catalog.names
+    verdict = min((fit.verdict for fit in results), key=GRAVEST_FIRST.index)
+    pin = "; ".join(text for _, text in provider.evidence.entries()) or f"{provider.name}, no pin"
+    takes = takes_text(provider, "it")
+    judged = f"judged with {_versions(results, provider)}"
+    yield TextLine(f"{verdict:<8}{pin}: {takes}; {judged}", verdict)
+    if verdict != "ok" or everything:
+        yield from _run_lines(provider, everything)
+    if unseen := [fit.version for fit in results if fit.types_compared is False]:
+        yield TextLine(f"{_INDENT}Its types were not compared with {some_of(unseen)}.")
+    if provider.unjudged:
+        count, option = counted(len(provider.unjudged), "release"), f"--provider {provider.name}"
+        yield TextLine(f"{_INDENT}Not judged: {count} in between. {option} judges them.")
+    skipped = [each for each in report.skipped if each.provider in names]
+    for reason in dict.fromkeys(each.reason for each in skipped):
+        versions = [each.version for each in reversed(skipped) if each.reason == reason]
+        limit = len(versions) if everything else 3
+        yield TextLine(f"{_INDENT}Skipped ({reason}): {some_of(versions, limit)}")
+
+
+def _run_lines(provider: ProviderReport, everything: bool) -> Iterator[TextLine]:
+    """Neighbouring releases with one verdict, and what goes wrong with the newest of them."""
+    by_verdict = groupby(provider.results, lambda fit: fit if everything else fit.verdict)
+    runs = [list(fits) for _, fits in by_verdict]
+    limit = len(runs) if everything else _RUNS_SHOWN
+    for run in runs[:limit]:
+        last = run[-1]
+        yield TextLine(f"{_INDENT}{last.verdict:<8}{_versions(run, provider)}", last.verdict)
+        causes = list(dict.fromkeys(map(finding_line, last.findings)))
+        shown = len(causes) if everything else _CAUSES_SHOWN
+        if last.verdict != "ok" or everything:
+            for line in (*causes[:shown], *and_more(causes, shown, "(--all lists them)")):
+                yield TextLine(f"{_INDENT * 2}{line}")
+    yield from (TextLine(_INDENT + each) for each in and_more(runs, limit, "(--all lists them)"))
+
+
+def _versions(fits: Sequence[Fit], provider: ProviderReport) -> str:
+    """The releases as a span, unless that would hold some that were not judged."""
+    versions = [fit.version for fit in fits]
+    if len(versions) <= 2 or provider.unjudged:
+        return ", ".join(versions)
+    return f"{len(versions)} releases, {versions[0]} to {versions[-1]}"
