@@ -8,6 +8,7 @@ import pytest
 
 from abipin.building.bump import regenerate
 from abipin.building.feedstock.compare import FeedstockCheck
+from abipin.building.feedstock.recipe import Recipe
 from abipin.building.feedstock.render import open_feedstock, render_outputs
 from abipin.building.recipes import recipe_version, stale_recipes
 from abipin.config.load import load_project
@@ -84,7 +85,9 @@ def test_a_cross_build_gets_its_own_python_and_cython():
 
 def test_the_recipes_export_the_promise():
     for folder in ROOT.glob("recipe/*/source"):
-        assert FeedstockCheck(load_project(ROOT), folder).ok
+        project = load_project(ROOT)
+        outputs = FeedstockCheck(project, Recipe(project, folder)).outputs
+        assert {each.ok for each in outputs} == {True}
 
 
 def test_a_recipe_with_no_feedstock_region_is_still_refreshed(build_project):

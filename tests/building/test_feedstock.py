@@ -10,6 +10,7 @@ from packaging.version import Version
 
 from abipin.building.conda import conda_build_program
 from abipin.building.feedstock.compare import FeedstockCheck
+from abipin.building.feedstock.recipe import Recipe
 from abipin.config.load import load_project, parse_project
 from abipin.config.promises import exports_promise
 from abipin.packages.package import open_artifact
@@ -223,8 +224,9 @@ def feedstock(tmp_path):
 
 
 def edited(folder):
-    comparison = FeedstockCheck(load_project(folder), folder)
-    assert not comparison.ok
+    project = load_project(folder)
+    comparison = FeedstockCheck(project, Recipe(project, folder))
+    assert not all(each.ok for each in comparison.outputs)
     return comparison.edit(raise_number=True).text
 
 

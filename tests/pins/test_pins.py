@@ -153,10 +153,11 @@ def test_a_consumers_range_avoids_broken_releases_and_keeps_its_package(index, t
         (wheel,) = (tmp_path / "user").glob("*.whl")
         return abipin("pins", "--for", wheel, *options, expect=expect).stdout
 
-    pins = json.loads(advice("toy", "--json"))
+    pins = json.loads(advice("toy", "--json", expect=1))
     assert pins["dependencies"] == ["toy>=1.1,<2,!=1.2,!=1.7"]
     assert pins["constraints"] == ["toy-bin>=1.1,<2,!=1.2,!=1.7"]
     assert [each["version"] for each in pins["broken"] + pins["breaks"]] == ["1.2", "1.7", "1.5"]
+    assert "# That is too loose: it admits 1.0, 1.2" in advice("toy", expect=1)
     pins = json.loads(advice("toy_bin>=1.4", "--json"))
     assert (pins["run"], pins["run_constraints"]) == (["toy-bin >=1.4,<2.0a0,!=1.7"], [])
     assert "# Declared: toy_bin>=1.4" in advice("toy_bin>=1.4")
@@ -171,7 +172,8 @@ def test_a_built_consumer_gets_the_range_that_its_binary_fits(released):
     new = released.build("1.0.1", source, "--kind", "wheel")["staged"][0]
     (build,) = planned_builds(open_artifact(old), CELL.python, History(released.project, {}))
     against = ("--against", old, "--against", new)
-    pins = json.loads(released.run("pins", "--for", build.wheel().path, *against, "--json").stdout)
+    done = released.run("pins", "--for", build.wheel().path, *against, "--json", expect=1)
+    pins = json.loads(done.stdout)
     assert pins["run"] == [f"{provider.BINARIES} >=1.0.0,<1.0.1a0"]
     assert pins["dependencies"] == [f"{provider.BINARIES}>=1.0.0,<1.0.1"]
 

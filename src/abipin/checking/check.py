@@ -123,7 +123,8 @@ def unrelated(found: Assessment) -> Finding | None:
     package, names = found.consumer.package, found.catalog.names
     entries = (*package.requires, *package.constrains, *package.extras)
     required = {canonicalize_name(name_of(each)) for each in entries}
-    if found.is_affected or required.intersection(map(canonicalize_name, names)):
+    may_take = found.is_affected or any(fit.findings for fit in found.results)
+    if may_take or required.intersection(map(canonicalize_name, names)):
         return None
     cause = f"{package.name} neither requires {names[0]} nor takes anything from it"
     return unknown(None, cause, "check the provider's name")

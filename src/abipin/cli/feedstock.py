@@ -1,17 +1,26 @@
 """abipin feedstock"""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
 
 from abipin.building.feedstock.compare import FeedstockCheck
-from abipin.building.feedstock.request import exports_lines, feedstock_request
+from abipin.building.feedstock.consumer import ConsumerCheck, OutputPin
+from abipin.building.feedstock.recipe import Recipe
+from abipin.building.feedstock.request import Output, feedstock_request, output_line, promise_of
 from abipin.cli import outputs
 from abipin.cli.options import FILE, FOLDER, common_options, current_project
 from abipin.cli.output import finish, print_json, say, showing_progress
+from abipin.config.model import Project
 from abipin.errors import FileError
 from abipin.files import write_atomic
 from abipin.progress import progress
+from abipin.text import some_of
+
+
+class FeedstockJson(outputs.FeedstockJson):
+    pins: Sequence[OutputPin]
 
 
 @click.command("feedstock")
@@ -19,14 +28,27 @@ from abipin.progress import progress
 @click.option("--write", is_flag=True, help="Edit the recipe, and print a pull request's text.")
 @click.option("--keep-build-number", is_flag=True, help="For a build that is not published yet.")
 @click.option("--request", "request_file", type=FILE, metavar="FILE", help="Save that text here.")
+@click.option(
+    "--channel",
+    "channels",
+    multiple=True,
+    metavar="NAME|PATH|URL",
+    help="Where a consumer's build gets the provider. Default: the project's. Repeatable.",
+)
 @common_options
 def command(
-    folder: Path, write: bool, keep_build_number: bool, request_file: Path | None, as_json: bool
+    folder: Path,
+    write: bool,
+    keep_build_number: bool,
+    request_file: Path | None,
+    channels: tuple[str, ...],
+    as_json: bool,
 ) -> None:
-    """Compare a feedstock's run_exports with the promise.
+    """Compare a feedstock with the provider's promise.
 
-    Exits 1 if they differ, and shows the edit that --write would make. DIR is a checkout with
-    recipe/meta.yaml or recipe/recipe.yaml. Nothing is built or sent.
+    The provider's own has to export it, and a consumer's run pin has to keep to it. Exits 1 if
+    not, and shows the edit that --write would make. DIR is a checkout with recipe/meta.yaml or
+    recipe/recipe.yaml. Nothing is built or sent.
 
     \b
     Example:
@@ -34,42 +56,67 @@ def command(
     """
     with showing_progress():
         progress("rendering the recipe", stage=True)
-        found = FeedstockCheck(current_project(), folder)
-        edit = None
-        if not found.ok:
+        project = current_project()
+        recipe = Recipe(project, folder)
+        found, edit, request = _compared(project, recipe, channels), None, None
+        if not (ok := all(each.ok for each in found.outputs)):
             progress("rendering the edited recipe", stage=True)
             edit = found.edit(raise_number=not keep_build_number)
-    recipe = found.feedstock.recipe
-    by_hand = "; ".join(
-        {f"make {o.name} export {o.promised[0]}": None for o in found.outputs if not o.ok}
-    )
-    if write and not (found.ok or edit):
-        problem = "no edit was found that exports the promise and changes nothing else"
-        raise FileError(recipe, None, problem, f"raise the build number, and {by_hand}")
-    request = edit and feedstock_request(found, edit)
+        if edit:
+            after = found.judged(edit.rendered)
+            request = feedstock_request(recipe.feedstock, found.outputs, after)
+    if write and not (ok or edit):
+        problem = "no edit was found that meets the promise and changes nothing else"
+        fix = f"raise the build number, and {_by_hand(found.outputs)}"
+        raise FileError(recipe.path, None, problem, fix)
     if request and request_file:
         write_atomic(request_file, request)
     if edit and write:
-        found.write(edit)
+        recipe.write(edit)
     if as_json:
         print_json(
-            outputs.FeedstockJson,
-            found,
-            recipe=recipe,
-            builder=found.feedstock.builder,
+            FeedstockJson,
+            recipe=recipe.path,
+            builder=recipe.feedstock.builder,
+            ok=ok,
+            outputs=found.outputs if isinstance(found, FeedstockCheck) else [],
+            pins=found.outputs if isinstance(found, ConsumerCheck) else [],
             diff=edit and edit.diff,
             request=request,
             written=bool(edit and write),
         )
     else:
-        for output, line in zip(found.outputs, exports_lines(found.outputs), strict=True):
-            wanted = "as promised" if output.ok else f"but promises {output.promised[0]}"
-            say(f"{line}, {wanted}", "ok" if output.ok else "fails")
-        if edit:
-            say(f"\n{edit.diff}\n")
-            say(f"Wrote {recipe}." if write else "--write makes this edit.")
-        elif not found.ok:
-            say(f"abipin cannot edit this recipe. By hand, {by_hand}.")
+        _print(found.outputs, edit.diff if edit else None, recipe.path if write else None)
         if request and write and not request_file:
             say(f"The pull request:\n\n{request}")
-    finish(0 if found.ok or write else 1)
+    finish(0 if ok or write else 1)
+
+
+def _compared(
+    project: Project, recipe: Recipe, channels: Sequence[str]
+) -> FeedstockCheck | ConsumerCheck:
+    if (own := FeedstockCheck(project, recipe)).outputs:
+        return own
+    if (consumer := ConsumerCheck(project, recipe, channels)).outputs:
+        return consumer
+    built = some_of(sorted({each.name for each in recipe.rendered})) or "nothing"
+    problem = f"builds {built}, and not {project.provider.name}, nor has that in host"
+    raise FileError(recipe.path, None, problem, "name the provider's abipin.toml with --project")
+
+
+def _print(found: Sequence[Output], diff: str | None, written: Path | None) -> None:
+    for each in found:
+        lead = "but the promise is" if isinstance(each, OutputPin) else "but promises"
+        wanted = "as promised" if each.ok else f"{lead} {promise_of(each)}"
+        say(f"{output_line(each)}, {wanted}", "ok" if each.ok else "fails")
+    if diff:
+        say(f"\n{diff}\n")
+        say(f"Wrote {written}." if written else "--write makes this edit.")
+    elif not all(each.ok for each in found):
+        say(f"abipin cannot edit this recipe. By hand, {_by_hand(found)}.")
+
+
+def _by_hand(found: Sequence[Output]) -> str:
+    verb = "run with" if isinstance(found[0], OutputPin) else "export"
+    steps = (f"make {each.name} {verb} {promise_of(each)}" for each in found if not each.ok)
+    return "; ".join(dict.fromkeys(steps))

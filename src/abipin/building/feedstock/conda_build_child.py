@@ -6,7 +6,7 @@ import sys
 from pathlib import Path
 from typing import Any
 
-_MARK = " * abipin_"
+_MARK, _COMPATIBLE = " * abipin_", " * compatible_"
 
 
 def marked_pin(
@@ -21,9 +21,35 @@ def marked_pin(
     return f"{subpackage_name}{_MARK}{min_pin or ''}_{max_pin or ''}_{int(bool(exact))}"
 
 
+def marked_compatible(
+    metadata: object,
+    package_name: str,
+    lower_bound: str | None = None,
+    upper_bound: str | None = None,
+    min_pin: str | None = "x.x.x.x.x.x",
+    max_pin: str | None = "x",
+    **settings: object,
+) -> str:
+    """Stands in for pin_compatible, for the same reason. A bound overrides both expressions."""
+    if lower_bound or upper_bound:
+        min_pin, max_pin = lower_bound or "x.x.x.x.x.x", upper_bound
+    exact = int(bool(settings.get("exact")))
+    return f"{package_name}{_COMPATIBLE}{min_pin or ''}_{max_pin or ''}_{exact}"
+
+
+def unmarked(spec: str) -> object:
+    """A requirement, with a pin_compatible in the form that rattler-build gives it."""
+    name, is_marked, bounds = str(spec).partition(_COMPATIBLE)
+    if not is_marked:
+        return spec
+    lower, upper, exact = bounds.split("_")
+    pin = {"name": name, "lower_bound": lower, "upper_bound": upper, "exact": exact == "1"}
+    return {"pin_compatible": pin}
+
+
 def resolved(spec: str, versions: dict[str, str]) -> str:
     """A spec with a pin expression replaced by the versions that it stands for."""
-    name, is_marked, bounds = spec.partition(_MARK)
+    name, is_marked, bounds = spec.partition(_COMPATIBLE)[0].partition(_MARK)
     if not is_marked or name not in versions:
         return name
     min_pin, max_pin, exact = bounds.split("_")
@@ -52,6 +78,8 @@ def outputs(folder: str, platform: str, settings: str) -> list[dict[str, Any]]:
     for package in packages:
         exports = package.get_value("build/run_exports") or []
         by_kind = exports if isinstance(exports, dict) else {"weak": exports}
+        listed = package.get_section("requirements").items()
+        requirements = {key: list(map(unmarked, specs or ())) for key, specs in listed}
         found.append(
             {
                 "name": package.name(),
@@ -62,13 +90,15 @@ def outputs(folder: str, platform: str, settings: str) -> list[dict[str, Any]]:
                     for kind, specs in by_kind.items()
                     for spec in ([specs] if isinstance(specs, str) else specs or ())
                 ],
-                "requirements": json.dumps(package.get_section("requirements"), sort_keys=True),
+                "requirements": json.dumps(requirements, sort_keys=True),
+                "variant": json.dumps(package.config.variant, default=str),
             }
         )
     return found
 
 
 if __name__ == "__main__":
-    vars(importlib.import_module("conda_build.jinja_context"))["pin_subpackage"] = marked_pin
+    functions = vars(importlib.import_module("conda_build.jinja_context"))
+    functions.update(pin_subpackage=marked_pin, pin_compatible=marked_compatible)
     recipe, jobs, result = sys.argv[1:]
     Path(result).write_text(json.dumps([outputs(recipe, *job) for job in json.loads(jobs)]))

@@ -2,7 +2,7 @@
 
 import itertools
 import re
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Literal
 
 from abipin.building.feedstock.outline import ITEM, RecipeNode, outline
@@ -13,6 +13,7 @@ from abipin.specs import name_of
 # A template for a name is taken to be the provider's, but for the last way.
 EditWay = Literal["in place", "afresh", "in place, if plainly named"]
 EXPORTING_KINDS = ("weak", "strong")  # the others only constrain, or apply to noarch consumers
+RUN_KEYS = ("run", "run_constraints", "run_constrained")
 
 _EXPRESSION = re.compile(r"\$?\{\{.*?\}\}")
 _VARIABLE = re.compile(r"[A-Za-z_]\w*")
@@ -61,7 +62,7 @@ class RecipeText:
 
     def set_export(self, place: int, entry: str, names: Collection[str], way: EditWay) -> None:
         """Make `entry` the output's export of the packages `names`."""
-        self._spread_lists(place)
+        self._spread(self._lists(place))
         own = [each for each in self._entries(place) if _exports_one_of(each, names, way)]
         for item in reversed(own):
             if way == "afresh":
@@ -71,6 +72,28 @@ class RecipeText:
                     self._set_value(leaf, entry)
         if way == "afresh" or not own:
             self._add_export(place, entry)
+
+    def rewrite_run(self, place: int, rewritten: Callable[[str], str | None]) -> None:
+        """Replace each of an output's run requirements and constraints that has a new spelling."""
+        self._spread(self._run_lists(place))
+        items = [item for each in self._run_lists(place) for item in each.all(ITEM)]
+        for leaf in (leaf for item in items for leaf in _leaves(item)):
+            if new := rewritten(leaf.value.strip("\"'")):
+                self._set_value(leaf, new)
+
+    def add_run(self, place: int, entry: str) -> None:
+        """Add a run requirement to an output."""
+        self._add(self.outputs[place], ["requirements", "run", ITEM], f" {entry}")
+
+    def ignores_exports_of(self, names: Collection[str]) -> bool:
+        """Whether any output may ignore the run_exports of one of these packages."""
+        blocks = (each for each in self._root.walk() if each.key.startswith("ignore_run_exports"))
+        values = " ".join(each.value for block in blocks for each in block.walk())
+        return not set(re.findall(r"[\w.-]+", values)).isdisjoint(names)
+
+    def _run_lists(self, place: int) -> list[RecipeNode]:
+        blocks = self.outputs[place].all("requirements")
+        return [each for block in blocks for each in block.children if each.key in RUN_KEYS]
 
     def raise_build_numbers(self, places: Sequence[int]) -> None:
         """Add one to each number or variable that the outputs' build numbers come from."""
@@ -110,9 +133,9 @@ class RecipeText:
     def _entries(self, place: int) -> list[RecipeNode]:
         return [item for each in self._lists(place) for item in each.all(ITEM)]
 
-    def _spread_lists(self, place: int) -> None:
+    def _spread(self, lists: Iterable[RecipeNode]) -> None:
         """Give each entry of a list that is written on one line a line of its own."""
-        for node in reversed([each for each in self._lists(place) if each.value]):
+        for node in reversed([each for each in lists if each.value]):
             is_flow = node.value.startswith("[")
             entries = _FLOW_ENTRY.findall(node.value[1:-1]) if is_flow else [node.value]
             line = self._lines[node.line]
@@ -155,6 +178,12 @@ class RecipeText:
             self._lines[start - 1] += self._newline
         self._lines[start:end] = [line + self._newline for line in lines]
         self._root = outline(self._lines)
+
+
+def named_in(spec: str) -> str:
+    """The package that an entry names, be it plain or a pin function."""
+    pinned = _PINNED_NAME.match(spec)
+    return pinned[1] if pinned else name_of(spec)
 
 
 def _start_of_later_section(parent: RecipeNode, section: str) -> int | None:

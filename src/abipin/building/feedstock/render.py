@@ -44,6 +44,7 @@ class RenderedOutput:
     requirements: str  # as JSON, without the exports
     build_number: int
     exports: tuple[tuple[str, str], ...]  # each a kind, such as `weak`, and a spec
+    variant: str  # as JSON
 
 
 def open_feedstock(folder: Path, platforms: Sequence[str]) -> Feedstock:
@@ -134,7 +135,10 @@ def _by_rattler_build(recipe: Path, jobs: Sequence[tuple[str, Path]]) -> Iterato
             raise _unrendered(recipe, "rattler-build", str(error)) from None
         outputs = [each.recipe.to_dict() for each in rendered]
         versions = {each["package"]["name"]: each["package"]["version"] for each in outputs}
-        yield [_fields(each, versions) for each in outputs]
+        yield [
+            _fields(output, versions) | {"variant": json.dumps(each.variant, default=str)}
+            for output, each in zip(outputs, rendered, strict=True)
+        ]
 
 
 def _fields(output: dict[str, Any], versions: Mapping[str, str]) -> dict[str, Any]:
@@ -143,12 +147,14 @@ def _fields(output: dict[str, Any], versions: Mapping[str, str]) -> dict[str, An
     return {
         **output["package"],
         "build_number": output["build"].get("number", 0),
-        "exports": [(kind, _spec(each, versions)) for kind in by_kind for each in by_kind[kind]],
+        "exports": [
+            (kind, resolved_spec(each, versions)) for kind in by_kind for each in by_kind[kind]
+        ],
         "requirements": json.dumps(requirements or {}, sort_keys=True),
     }
 
 
-def _spec(entry: str | dict[str, Any], versions: Mapping[str, str]) -> str:
+def resolved_spec(entry: str | dict[str, Any], versions: Mapping[str, str]) -> str:
     """A pin as the spec that it becomes (CEP 39). The library resolves pins only in a build."""
     if isinstance(entry, str):
         return entry

@@ -2,32 +2,45 @@
 
 from collections.abc import Sequence
 
-from abipin.building.feedstock.compare import FeedstockCheck, OutputExports, RecipeEdit
+from abipin.building.feedstock.compare import OutputExports
+from abipin.building.feedstock.consumer import OutputPin
+from abipin.building.feedstock.render import Feedstock
 from abipin.text import counted, fenced
 
+Output = OutputExports | OutputPin
 
-def feedstock_request(comparison: FeedstockCheck, edit: RecipeEdit) -> str:
+_WHY = (
+    "A package that cimports {} has its function signatures and type sizes compiled in, and Cython "
+    "checks them at import. With this {}, such a package can be installed only with the releases "
+    "that promise to keep them."
+)
+
+
+def feedstock_request(
+    feedstock: Feedstock, before: Sequence[Output], after: Sequence[Output]
+) -> str:
     """A title and a body, with the points of conda-smithy's template."""
-    wrong = [each for each in comparison.outputs if not each.ok]
-    edited = [each for each in edit.outputs if each.name in {old.name for old in wrong}]
-    promised = ", ".join(dict.fromkeys(f"`{spec}`" for each in wrong for spec in each.promised))
+    wrong = [each for each in before if not each.ok]
+    edited = [each for each in after if each.name in {old.name for old in wrong}]
+    promised = ", ".join(dict.fromkeys(f"`{promise_of(each)}`" for each in wrong))
     numbers = ({(each.name, each.build_number) for each in side} for side in (wrong, edited))
     points = {
         "This comes from a personal fork of the feedstock.": False,
         "The build number is raised, or is 0 for a new version.": set.isdisjoint(*numbers),
         "The feedstock is rerendered: comment `@conda-forge-admin, please rerender`.": False,
     }
-    jobs = counted(len(comparison.feedstock.jobs), "build configuration")
+    jobs = counted(len(feedstock.jobs), "build configuration")
+    verb, why, kept = "Export", _WHY.format("this one", "`run_exports`"), "no requirement"
+    if isinstance(wrong[0], OutputPin):
+        verb, why, kept = "Pin to", _WHY.format("another", "pin"), "no other requirement"
     blocks = [
-        f"# Export {promised}",
-        "A package that cimports this one has its function signatures and type sizes compiled in, "
-        "and Cython checks them at import. With this `run_exports`, such a package can be "
-        "installed only with the releases that promise to keep them.",
+        f"# {verb} {promised}",
+        why,
         "Before:",
-        fenced(exports_lines(wrong)),
+        fenced(map(output_line, wrong)),
         "After:",
-        fenced(exports_lines(edited)),
-        f"{comparison.feedstock.builder} rendered the recipe for {jobs}, and no requirement "
+        fenced(map(output_line, edited)),
+        f"{feedstock.builder} rendered the recipe for {jobs}, and {kept} "
         "changed. Nothing was built. Packages that exist already keep their pins; a repodata "
         "patch can tighten those.",
         "## Checklist",
@@ -36,10 +49,16 @@ def feedstock_request(comparison: FeedstockCheck, edit: RecipeEdit) -> str:
     return "\n\n".join(blocks) + "\n"
 
 
-def exports_lines(outputs: Sequence[OutputExports]) -> list[str]:
-    """A line for each output, with what it exports."""
-    return [
-        f"{each.name} {each.version}, build {each.build_number}, in "
-        f"{counted(len(each.jobs), 'job')}: exports {'; '.join(each.run_exports) or 'nothing'}"
-        for each in outputs
-    ]
+def promise_of(output: Output) -> str:
+    """The spec that an output has to export, or to keep to."""
+    return output.promised if isinstance(output, OutputPin) else output.promised[0]
+
+
+def output_line(output: Output) -> str:
+    """An output, with what it exports or how it pins the provider."""
+    jobs = counted(len(output.jobs), "job")
+    start = f"{output.name} {output.version}, build {output.build_number}, in {jobs}"
+    if isinstance(output, OutputExports):
+        return f"{start}: exports {'; '.join(output.run_exports) or 'nothing'}"
+    pins = "; ".join((*output.run, *output.inherited)) or "no pin"
+    return f"{start}: is built against {output.built_against} and runs with {pins}"
