@@ -138,6 +138,7 @@ def test_a_requirement_that_nothing_is_taken_from_is_passed_over(listed, user):
     listed("1.0")
     report = api.check(user("lib", "absent", source="from lib import f"))
     assert (report.exit_code, [each.name for each in report.providers]) == (0, ["lib"])
+    assert report.passed_over == ("absent",)
 
 
 def test_a_provider_that_it_has_nothing_to_do_with_is_refused(listed, user):

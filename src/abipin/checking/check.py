@@ -51,6 +51,7 @@ class CheckReport:
     skipped: tuple[Skipped, ...]
     remarks: tuple[Finding, ...] = ()  # on what was not judged
     python: str | None = None  # the one that it was judged for
+    passed_over: tuple[str, ...] = ()  # its requirements that nothing is taken from on import
 
     @property
     def results(self) -> list[Fit]:

@@ -61,9 +61,8 @@ def check_own_pins(
             search = _Search(consumer, cell, [each for each in files if each is not file], reader)
             doubts = search.among(providers) if providers else search.everywhere()
             judged = search.judged(file, every=bool(providers), confirm=confirm)
-            reports.append(
-                CheckReport(file, tuple(judged), search.skipped(), tuple(doubts), cell.python)
-            )
+            report = CheckReport(file, tuple(judged), search.skipped(), tuple(doubts), cell.python)
+            reports.append(replace(report, passed_over=tuple(search.passed_over)))
     return reports
 
 
@@ -85,6 +84,7 @@ class _Search:
         self._seen: dict[str, tuple[Admitted, Assessment]] = {}
         self._unseen: dict[str, AbipinError] = {}
         self._to_judge: list[str] = []
+        self.passed_over: list[str] = []
 
     def among(self, names: Sequence[str]) -> list[Finding]:
         """Take these for its providers. Returns what stands in the way of judging them."""
@@ -99,9 +99,11 @@ class _Search:
         if consumer.needs.takes_any or consumer.needs.is_compiled:
             self._to_judge = [n for n in self._look_at(required) if self._seen[n][1].is_affected]
         unseen = list(self._unseen)
+        self.passed_over = [name for name in self._seen if name not in self._to_judge]
         notes = list(self._further_afield())
         left = self._unclaimed()
         doubts = [self._unseen_finding(name) for name in unseen if _may_be_of(name, left)]
+        self.passed_over += [name for name in unseen if not _may_be_of(name, left)]
         unread = (
             unknown(each.module, f"cannot be read: {each.reason}", TRY_CONFIRM)
             for each in consumer.needs.unread

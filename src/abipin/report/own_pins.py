@@ -100,7 +100,10 @@ def _file_lines(report: CheckReport, everything: bool) -> Iterator[TextLine]:
     for each in report.remarks:
         fix = "" if each.rule == UNKNOWN else f"; {each.fix}"
         yield TextLine(f"{each.standing:<8}{finding_line(each)}{fix}", each.standing)
-    if not (report.providers or report.remarks):
+    if names := report.passed_over:
+        listed = some_of(names, len(names) if everything else 6)
+        yield TextLine(f"Not judged, since its import takes nothing from them: {listed}")
+    elif not (report.providers or report.remarks):
         yield TextLine("It takes nothing from any package that it requires.")
 
 
