@@ -69,7 +69,8 @@ class World:
         against, place = ("--against", f"conda:{self.provider}"), ("--channel", self.channel)
         checked = abipin_json("check", self.user, *against, expect=1)
         [audited] = abipin_json("audit", *place, expect=1)["dependents"]
-        for answer in (checked, audited):
+        [by_ref] = abipin_json("audit", "conda:user=1", expect=1)["dependents"]
+        for answer in (checked, audited, by_ref):
             assert {each["version"]: each["verdict"] for each in answer["results"]} == verdicts
             assert answer["range"]["conda"] == fitting
         assert {each: self.by_doctor(each, *doctors_options) for each in verdicts} == verdicts
@@ -77,6 +78,8 @@ class World:
             pins = abipin_json("pins", "--for", self.user, *releases, expect=0)
             assert pins["run"] == [f"{self.provider} {fitting}"]
         [rule] = yaml.safe_load_all(abipin("patch", "derive", *place, expect=0).stdout)
+        by_path = yaml.safe_load(abipin("patch", "derive", self.user, expect=0).stdout)
+        assert by_path["then"] == rule["then"]
         patched = self.admitted_by(rule["then"][0]["replace_depends"]["new"])
         assert patched == self.admitted_by(fitting) == [v for v in verdicts if verdicts[v] == "ok"]
 

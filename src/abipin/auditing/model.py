@@ -1,5 +1,6 @@
 """What an audit finds out about the dependents of a provider, and the patch that follows."""
 
+from collections import Counter
 from dataclasses import dataclass, field
 
 from abipin.channel.repodata import Instructions
@@ -34,6 +35,26 @@ class Judgement(PinChange):
         found = {fit.verdict for fit in self.fits.values()} | {each.rule for each in self.findings}
         return next((each for each in GRAVEST_FIRST if each in found), "ok")
 
+    @property
+    def has_compared(self) -> bool:
+        """Whether anything of it was compared with a release. If not, `ok` says nothing."""
+        return any(fit.has_compared or fit.breaks for fit in self.fits.values())
+
+    @property
+    def is_passed_over(self) -> bool:
+        """Whether it has no fault only because nothing was compared."""
+        return not (self.has_compared or exit_code(self.findings))
+
+
+@dataclass(frozen=True)
+class Counts:
+    """How many dependents came out in each way. Each is counted once."""
+
+    breaking: int
+    unknown: int
+    fitting: int
+    not_compared: int
+
 
 @dataclass(frozen=True)
 class Audit:
@@ -47,6 +68,17 @@ class Audit:
     def findings(self) -> list[Finding]:
         """The findings on every dependent."""
         return [finding for judgement in self.judgements for finding in judgement.findings]
+
+    @property
+    def not_compared(self) -> list[str]:
+        """The dependents, as "subdir/filename", in which there was nothing to compare."""
+        return [each.key for each in self.judgements if each.is_passed_over]
+
+    @property
+    def counts(self) -> Counts:
+        """The dependents by their outcome."""
+        codes = Counter(exit_code(e.findings) for e in self.judgements if not e.is_passed_over)
+        return Counts(codes[1], codes[2], codes[0], len(self.not_compared))
 
     @property
     def exit_code(self) -> int:

@@ -1,5 +1,6 @@
 """An audit's work: read each dependent, assess it, and find how its pin has to change."""
 
+import re
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
@@ -9,7 +10,7 @@ from abipin.auditing.model import Survey
 from abipin.auditing.reading import Reading, known_reading, read_dependents
 from abipin.auditing.targets import AuditTarget
 from abipin.compat.assess import assess
-from abipin.compat.assessment import Policy
+from abipin.compat.assessment import Assessment, Policy
 from abipin.compat.judge import Consumer
 from abipin.compat.release_reader import ReleaseReader, SnapshotRequest, read_release
 from abipin.contracts import capable, offers_in
@@ -21,10 +22,13 @@ from abipin.pins.limits import PinChange, pin_change
 from abipin.platforms import NOARCH, host_platform
 from abipin.sources.catalog import Catalog
 from abipin.sources.catalogs import catalog_against, catalog_of_channel, catalog_of_files
+from abipin.specs import admits, admits_build, why_invalid
 from abipin.text import counted, megabytes
 from abipin.workers import Workers, start_workers
 
 AUDIT = Policy(only_admitted=True, every_build=True)
+# Where a match spec goes on after its name. A glob's brackets hold no `=`.
+_AFTER_NAME = re.compile(r"(?=[\s=<>~]|!=|\[\w+\s*=|$)")
 
 
 @dataclass(frozen=True)
@@ -32,24 +36,47 @@ class AuditOptions:
     """Which of a target's dependents to audit, against what, and where."""
 
     against: Sequence[str] = ()  # refs, in place of the usual releases
-    packages: Sequence[str] = ()  # globs on the dependents' names
+    packages: Sequence[str] = ()  # match specs, whose names may be globs
     python: str | None = None
     scheduler: str | None = None  # a Dask cluster's address
+    confirm: bool = False  # whether to import the releases that settle each range
+
+    def __post_init__(self) -> None:
+        for text in self.packages:
+            if reason := why_invalid(_name_and_spec(text)[1]):
+                cause = f"--package '{text}' is not a match spec ({reason})"
+                raise AbipinError(cause, "write it like 'arrow-*' or 'arrow-cpp=0.17.0'")
 
     def is_named(self, name: str) -> bool:
-        """Whether the package of this name is to be audited."""
-        return not self.packages or any(fnmatchcase(name, glob) for glob in self.packages)
+        """Whether some files of the package of this name may be audited."""
+        globs = [_name_and_spec(text)[0] for text in self.packages]
+        return not globs or any(fnmatchcase(name, glob) for glob in globs)
 
     def selected(self, found: Iterable[Package]) -> list[Package]:
         """Those of the dependents that are to be audited."""
-        named = (each for each in found if self.is_named(each.name))
+        named = (e for e in found if any(_matches(text, e) for text in self.packages or ["*"]))
         return [each for each in named if self.python is None or each.python in (None, self.python)]
+
+
+def _name_and_spec(text: str) -> tuple[str, str]:
+    """The glob on the name, and the rest as a match spec for any name."""
+    name, rest = _AFTER_NAME.split(text.strip(), maxsplit=1)
+    return name, f"any{rest}"
+
+
+def _matches(text: str, package: Package) -> bool:
+    glob, spec = _name_and_spec(text)
+    if not fnmatchcase(package.name, glob):
+        return False
+    if spec == "any" or not package.version:  # a file that cannot be read may be of any version
+        return True
+    return admits(spec, package.version) and admits_build(spec, package.build)
 
 
 def survey_target(
     target: AuditTarget, options: AuditOptions, announce: Callable[[str], None] = lambda note: None
 ) -> Survey:
-    """Survey a channel or some wheels. `announce` is told beforehand how much is downloaded."""
+    """Survey a channel or some packages. `announce` is told beforehand how much is downloaded."""
     project = target.project
     dependents, others = options.selected(target.dependents), []
     if options.packages or target.is_local:
@@ -57,9 +84,9 @@ def survey_target(
     if target.dependents and not (dependents or others):
         raise NotFoundError("no dependent is left to audit", "check --package and --python")
     if options.against:
-        catalog = catalog_against(project, options.against, target.own_files)
+        catalog = catalog_against(project, options.against, target.own_files, target.channels)
     elif target.repodata:
-        catalog = catalog_of_channel(project, target.own_files)
+        catalog = catalog_of_channel(project, [*target.own_files, *target.more_releases()])
     else:
         catalog = catalog_of_channel(project, (), target.own_files)
     if not capable(LinksLibraries, project.contracts):
@@ -69,7 +96,7 @@ def survey_target(
     if others and not _has_libraries(catalog, others[0]):
         others = []
     with start_workers(options.scheduler) as workers:
-        found = survey([*dependents, *others], catalog, workers)
+        found = survey([*dependents, *others], catalog, workers, options.confirm)
     strangers = set(others)
     kept = (
         each for each in found.changes if each.undeclared_links or each.dependent not in strangers
@@ -77,7 +104,9 @@ def survey_target(
     return replace(found, changes=tuple(kept))
 
 
-def survey(dependents: Sequence[Package], catalog: Catalog, workers: Workers) -> Survey:
+def survey(
+    dependents: Sequence[Package], catalog: Catalog, workers: Workers, confirm: bool = False
+) -> Survey:
     """Judge each dependent against the releases that its pin admits. A bad file stops no other."""
     project, reader = catalog.project, ReleaseReader(workers)
     readings = read_dependents(project, dependents, workers)
@@ -94,9 +123,10 @@ def survey(dependents: Sequence[Package], catalog: Catalog, workers: Workers) ->
         except AbipinError as error:  # its pin is not valid
             errors[consumer.package] = error
     valid = [each for each in consumers if each.package not in errors]
-    changes = {
-        each.consumer.package: pin_change(each) for each in assess(valid, catalog, AUDIT, reader)
-    }
+    found = assess(valid, catalog, AUDIT, reader)
+    if confirm:
+        found = list(map(_confirmed, found))
+    changes = {each.consumer.package: pin_change(each) for each in found}
     for each, cause in errors.items():
         pins = each.pins().on(*catalog.names) if each.kind == "conda" else Pins(each.kind)
         changes[each] = PinChange(each, pins, error=str(cause))
@@ -106,6 +136,14 @@ def survey(dependents: Sequence[Package], catalog: Catalog, workers: Workers) ->
     return Survey(
         project.provider.name, (*map(changes.__getitem__, dependents),), (*sorted(unreachable),)
     )
+
+
+def _confirmed(found: Assessment) -> Assessment:
+    from abipin.confirm.releases import confirm_ends  # slow to import
+
+    if not (found.pins.text or found.is_affected):
+        return found
+    return confirm_ends(found.consumer.package.fetch(), found)
 
 
 def _listed(catalog: Catalog, consumers: Sequence[Consumer]) -> Catalog:

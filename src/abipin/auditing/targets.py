@@ -1,4 +1,4 @@
-"""What an audit looks at: the dependents in a conda channel, or some wheels."""
+"""What an audit looks at: the dependents in a conda channel, or packages that are named."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -7,6 +7,7 @@ from pathlib import Path
 
 from packaging.utils import canonicalize_name
 
+from abipin.auditing import conda_files
 from abipin.auditing.dependents import (
     channel_dependents,
     is_dependent,
@@ -14,6 +15,7 @@ from abipin.auditing.dependents import (
     record_pins,
     undeclaring,
 )
+from abipin.channel.records import package_files
 from abipin.channel.repodata import (
     SECTIONS,
     Repodata,
@@ -29,7 +31,7 @@ from abipin.net.urls import local_path
 from abipin.packages.package import Package, open_artifact
 from abipin.platforms import NOARCH
 from abipin.sources.channels import Locate, channel_url, channel_urls, fetch_repodata, package_url
-from abipin.sources.refs import Selection, resolve
+from abipin.sources.refs import PackageRef, Ref, Selection, parse_ref, resolve
 from abipin.text import counted
 
 
@@ -45,22 +47,95 @@ class AuditTarget:
     repodata: Mapping[str, Repodata] = field(default_factory=dict)  # empty for wheels
     is_local: bool = True  # whether all of it is at hand
     notes: Sequence[str] = ()
+    is_whole: bool = True  # whether `repodata` has every namesake of the dependents
+    channels: tuple[str, ...] = ()  # where conda refs are looked up, if the user said so
+    more_releases: Callable[[], Sequence[Package]] = tuple  # lists those that are not at hand
 
 
 def find_target(
     selection: Selection,
     provider: str | None,
     channel: str | None,
-    wheels: Sequence[str] = (),
+    refs: Sequence[str] = (),
     *,
     unpatched: bool = False,
 ) -> AuditTarget:
-    """The dependents of `provider`, by default the project's, in a channel or among wheels."""
+    """The dependents of `provider`, by default the project's: those of `refs`, or of a channel.
+
+    With `refs`, the channel is where they and the provider's releases are looked up.
+    """
     project = selection.project.for_provider(provider) if provider else selection.project
-    if channel is None:
-        return wheels_target(project, wheel_paths(wheels, selection))
+    if channel is None or refs:
+        selection = replace(selection, channels=(channel,) if channel else ())
+        return _named_target(project, list(map(parse_ref, refs)), selection)
+    if package_files(Path(channel)):
+        return _conda_target(project, [Path(channel)], selection)
     subdirs = [selection.platform] if selection.platform else []
     return channel_target(project, channel, subdirs, unpatched=unpatched)
+
+
+def _named_target(project: Project, refs: Sequence[Ref], selection: Selection) -> AuditTarget:
+    kinds = set(map(_is_conda, refs))
+    if kinds == {True}:
+        return _conda_target(project, refs, selection)
+    if True in kinds:
+        raise AbipinError("wheels and conda packages are named together", "run it once for each")
+    if selection.channels:
+        raise AbipinError("--channel does not go with wheels", "give either --channel or wheels")
+    paths: list[Path] = []
+    for ref in refs:
+        if isinstance(ref, Path) and ref.is_dir():
+            paths += sorted(ref.glob("*.whl"))
+        else:
+            paths.append(resolve(ref, selection).path)
+    return wheels_target(project, paths)
+
+
+def _is_conda(ref: Ref) -> bool:
+    if isinstance(ref, PackageRef):
+        return ref.source == "conda"
+    if not ref.is_dir():
+        return open_artifact(ref).kind == "conda"
+    if not (conda_files.files_in(ref) or any(ref.glob("*.whl"))):
+        raise NotFoundError(f"{ref}: holds no package", "check the path")
+    return not any(ref.glob("*.whl"))
+
+
+def _conda_target(project: Project, refs: Sequence[Ref], selection: Selection) -> AuditTarget:
+    """Conda packages by ref, file or folder, with their own requirements."""
+    names, paths = project.provider.names, [each for each in refs if isinstance(each, Path)]
+    files = [each for each in paths if not each.is_dir()]
+    named = list(map(conda_files.package_at, files))
+    for ref in refs:
+        if isinstance(ref, PackageRef):
+            named += conda_files.packages_of(ref, selection)
+    inside = (path for each in paths if each.is_dir() for path in conda_files.files_in(each))
+    found = {each.key: each for each in (*map(conda_files.package_at, inside), *named)}
+    own = [each for each in found.values() if each.version and each.name in names]
+    own += [each for each in conda_files.packages_near(files, names) if each.key not in found]
+    rest = [
+        e for e in found.values() if e not in own and e.fits(selection.platform or e.platform, None)
+    ]
+    # A file that cannot be read has no version, and may be a dependent.
+    dependents = [e for e in rest if e in named or not e.version or e.pins().on(*names).text]
+    if not (dependents or own or project.is_configured):
+        raise _unknown_provider(str(refs[0]), project.provider.name)
+    others = [each for each in rest if each not in dependents and each.platform != NOARCH]
+    channels, notes = selection.channels or project.provider.channels, []
+    if own and not selection.channels and len(paths) == len(refs):
+        only = f"only the {counted(len(own), 'file')} of {project.provider.name} at hand"
+        channels, notes = (), [f"{only} and no channel's are judged; --channel adds one"]
+    return AuditTarget(
+        project,
+        dependents,
+        own,
+        others=lambda wanted: others,
+        repodata=conda_files.own_repodata(rest),
+        notes=notes,
+        is_whole=False,
+        channels=selection.channels,
+        more_releases=partial(conda_files.served_beside, rest, channels, names),
+    )
 
 
 def channel_locator(channel: str, repodata: Mapping[str, Repodata]) -> Locate:
@@ -118,7 +193,8 @@ def _from_own_pins(target: AuditTarget, channel: str, files: Mapping[str, Path])
         target = repodata_target(target.project, channel, target.repodata)
     if patched:
         lacking = f"{channel} has no unpatched repodata for {', '.join(patched)}"
-        notes.append(f"{lacking}, so the served pins are used")
+        own = "a conda:NAME ref starts from a package's own"
+        notes.append(f"{lacking}, so the served pins are used; {own}")
     return replace(target, notes=notes)
 
 
@@ -208,12 +284,3 @@ def _wheel_at(path: Path) -> Package:
             "wheel", path.name.partition("-")[0], "", path.name, path.absolute().as_uri()
         )
     return wheel
-
-
-def wheel_paths(refs: Sequence[str], selection: Selection) -> list[Path]:
-    """The files of the wheels that `refs` name, downloaded if need be."""
-    artifacts = [resolve(ref, selection) for ref in refs]
-    for artifact in artifacts:
-        if artifact.kind != "wheel":
-            raise AbipinError(f"{artifact.path}: not a wheel", "name its channel with --channel")
-    return [artifact.path for artifact in artifacts]

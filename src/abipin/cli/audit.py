@@ -1,6 +1,7 @@
 """abipin audit"""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -36,13 +37,14 @@ def command(html: Path | None, as_json: bool, **options: Any) -> None:
     """Check every dependent in a channel against the releases that its pin admits.
 
     The pins are the ones that the channel serves, so a channel that is patched well is clean.
+    Packages that are named by ref, file or folder are judged by their own pins.
 
     \b
     Example:
       abipin audit --provider cuda-python --channel dist/channel --html audit.html
     """
     _, audit = run_audit(**options)
-    channel = redact(options["channel"] or "the given wheels")
+    channel = "the given files" if options["refs"] else redact(options["channel"])
     if html:
         write_atomic(html, render_page(audit_page(audit, channel)))
     if as_json:
@@ -53,7 +55,7 @@ def command(html: Path | None, as_json: bool, **options: Any) -> None:
 
 
 def run_audit(
-    wheels: Sequence[str],
+    refs: Sequence[str],
     provider: str | None,
     channel: str | None,
     unpatched: bool = False,
@@ -61,15 +63,17 @@ def run_audit(
 ) -> tuple[AuditTarget, Audit]:
     """Audit what the values of `audit_options` name."""
     python, platform = options.pop("python"), options.pop("platform")
-    if bool(wheels) == bool(channel):
-        raise click.UsageError("Give either --channel or wheels.")
+    if not (refs or channel):
+        raise click.UsageError("Give --channel, or packages by ref or path.")
     selection = Selection.parse(current_project(announce=not provider), python, platform)
     with showing_progress():
         progress("listing the dependents")
-        target = find_target(selection, provider, channel, wheels, unpatched=unpatched)
+        chosen = AuditOptions(python=selection.python, **options)
+        target = find_target(selection, provider, channel, refs, unpatched=unpatched)
         for note in target.notes:
             announce(note)
-        chosen = AuditOptions(python=selection.python if channel else None, **options)
+        if refs and not target.repodata:  # --python has only chosen the wheels of refs
+            chosen = replace(chosen, python=None)
         return target, as_audit(survey_target(target, chosen, announce))
 
 
@@ -87,6 +91,7 @@ def _fields(judgement: Judgement) -> dict[str, object]:
         subdir=dependent.platform,
         file=dependent.filename,
         declared=[*judgement.pins.entries, *judgement.pins.extras],
+        compared=judgement.has_compared,
         results=list(judgement.fits.values()),
         builds=[fit for fits in judgement.builds.values() for fit in fits],
     )

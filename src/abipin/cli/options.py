@@ -137,9 +137,13 @@ selection_options = bundled(
 
 
 audit_options = joined_options(
-    click.argument("wheels", nargs=-1, metavar="[WHEEL]..."),
+    click.argument("refs", nargs=-1, metavar="[REF]..."),
     click.option("--provider", metavar="NAME", help="Default: the project's."),
-    click.option("--channel", metavar="NAME|PATH|URL", help="A channel, or a folder of wheels."),
+    click.option(
+        "--channel",
+        metavar="NAME|PATH|URL",
+        help="A channel, or a folder of packages. With conda refs, where to look them up.",
+    ),
     click.option(
         "--against",
         multiple=True,
@@ -147,7 +151,16 @@ audit_options = joined_options(
         help="The provider's releases, in place of the channel's and the index's. Repeatable.",
     ),
     click.option(
-        "--package", "packages", multiple=True, metavar="GLOB", help="Only these dependents."
+        "--package",
+        "packages",
+        multiple=True,
+        metavar="SPEC",
+        help="Only these dependents: a glob, or a match spec like ntl=11.3.2. Repeatable.",
+    ),
+    click.option(
+        "--confirm",
+        is_flag=True,
+        help="Also import each dependent, with the releases that settle its range.",
     ),
     python_option,
     platform_option,

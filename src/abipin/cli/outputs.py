@@ -140,12 +140,21 @@ class JudgementJson(Struct):
     range: RangeJson | None
     edits: Sequence[EditJson]
     builds: Sequence[FitJson]
+    compared: bool
+
+
+class CountsJson(Struct):
+    breaking: int
+    unknown: int
+    fitting: int
+    not_compared: int
 
 
 class AuditJson(Struct):
     provider: str
     dependents: Sequence[JudgementJson]
     findings: Sequence[Finding]
+    counts: CountsJson
 
 
 class PairJson(Struct):
@@ -508,6 +517,8 @@ class DeriveJson(Struct):
     text: str
     rules: Sequence[RuleJson]
     findings: Sequence[Finding]
+    counts: CountsJson
+    not_compared: Sequence[str]
 
 
 class VerifyJson(Struct):

@@ -28,7 +28,7 @@ from abipin.patching.generate import (
     generate_patch,
     lint_patch,
 )
-from abipin.text import counted, fenced
+from abipin.text import counted, fenced, some_of
 
 if TYPE_CHECKING:
     from abipin.config.model import Project
@@ -306,11 +306,15 @@ def derive_command(output: Path | None, as_json: bool, **options: Any) -> None:
     """Write rules that limit dependents to releases that fit.
 
     For a channel these are repodata rules in conda-forge's YAML, made from the unpatched
-    repodata. For wheels, which cannot be patched, they are a pip constraints file.
+    repodata. Conda packages that are named by ref, file or folder start from their own
+    requirements. For wheels, which cannot be patched, the result is a pip constraints file.
+
+    It exits as `audit` would once the rules are in force.
 
     \b
     Example:
       abipin patch derive --provider cuda-python --channel dist/channel --output derived.yaml
+      abipin patch derive conda:ntl=11.3.2 --provider gf2x
     """
     from abipin.cli.audit import run_audit
     from abipin.patching.derive import derive_patch
@@ -323,6 +327,8 @@ def derive_command(output: Path | None, as_json: bool, **options: Any) -> None:
         print_json(outputs.DeriveJson, derived, output=output)
     else:
         say(f"{output}: {derived.summary}" if output else derived.text.rstrip("\n"))
+        if not output and derived.not_compared:
+            warn(f"nothing was compared for {some_of(derived.not_compared)}")
         for each in derived.findings:
             click.echo(printable(f"abipin: {each.module}: {each.cause} {each.fix}"), err=True)
     finish(exit_code(derived.findings))

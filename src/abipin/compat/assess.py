@@ -56,8 +56,7 @@ def assess(
 def _attribute(cases: Sequence["_Case"], run: "_Run") -> None:
     """Tell which needs are on the provider, reading no more outlines than will be read anyway."""
     if run.policy.only_admitted:
-        ends = [(case, [*case.versions[:1], *case.versions[-1:]]) for case in cases]
-        _attribute_by([(case, case.outlines(versions)) for case, versions in ends], run)
+        _attribute_by([(case, case.outlines(case.samples)) for case in cases], run)
         cases = [case for case in cases if only_loads(case.taken)]
     _attribute_by([(case, case.outlines(case.versions, builds=True)) for case in cases], run)
 
@@ -94,6 +93,16 @@ class _Case:
         self._witness: Snapshot | None = None
         self._names = DeclaredNames(consumer, run.catalog, run.reader)
         self._results: list[tuple[Candidate, Fit]] = []
+
+    @property
+    def samples(self) -> list[Version]:
+        """The releases that show which needs are on the provider: its oldest and its newest.
+
+        A Python module may have come and gone between them, so for names the middle one counts too.
+        """
+        has_names = self.taken != self.taken.compiled
+        middle = self.versions[len(self.versions) // 2 :][:1] if has_names else []
+        return [*self.versions[:1], *middle, *self.versions[-1:]]
 
     def outlines(self, versions: Iterable[Version], builds: bool = False) -> list[SnapshotRequest]:
         """The requests for the outlines of these releases, with `builds` of all their builds."""

@@ -6,7 +6,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from abipin.auditing.model import DEPENDENCY_MISSING, NOTHING_FITS, Audit, DerivedRule, Judgement
+from abipin.auditing.model import (
+    DEPENDENCY_MISSING,
+    NOTHING_FITS,
+    Audit,
+    Counts,
+    DerivedRule,
+    Judgement,
+)
 from abipin.auditing.targets import AuditTarget
 from abipin.channel.repodata import Record, Repodata, records_of
 from abipin.errors import NetworkError
@@ -16,6 +23,7 @@ from abipin.pins.comparison import TOO_LOOSE
 from abipin.pins.edits import Edit, edited_entries
 from abipin.pins.limits import Evidence
 from abipin.platforms import file_key
+from abipin.report.judgements import counts_text
 from abipin.text import and_more, counted
 
 _EVIDENCE: dict[Evidence, str] = {
@@ -50,11 +58,19 @@ class _Sibling:
         return True
 
 
-def derive_rules(audit: Audit, repodata: Mapping[str, Repodata]) -> tuple[DerivedRule, ...]:
-    """Few rules that change exactly the files that need it. `repodata` is what was audited."""
+def derive_rules(
+    audit: Audit, repodata: Mapping[str, Repodata], *, is_whole: bool = True
+) -> tuple[DerivedRule, ...]:
+    """Few rules that change exactly the files that need it. `repodata` is what was audited.
+
+    Unless that is the whole channel's, a rule names its files, so as to match no unseen one.
+    """
     affected = [each for each in audit.judgements if each.edits]
     files = _siblings(affected, repodata) if affected else {}
-    return tuple(rule for group in _groups(affected, files) for rule in _rules(group, files))
+    selectors = _SELECTORS if is_whole else _SELECTORS[-1:]
+    return tuple(
+        rule for group in _groups(affected, files) for rule in _rules(group, files, selectors)
+    )
 
 
 def rules_text(rules: Sequence[DerivedRule]) -> str:
@@ -77,7 +93,6 @@ def unresolved_findings(audit: Audit) -> list[Finding]:
     findings = [
         finding
         for each in audit.judgements
-        if each.evidence in ("binary", "none")
         for finding in each.findings
         if finding.rule != TOO_LOOSE and not (finding.rule == DEPENDENCY_MISSING and each.edits)
     ]
@@ -135,20 +150,27 @@ def _edits_of(group: list[Judgement]) -> list[Edit]:
     return list(dict.fromkeys(edit for judgement in group for edit in judgement.edits))
 
 
-def _rules(group: list[Judgement], files: Mapping[str, _Sibling]) -> Iterator[DerivedRule]:
+def _rules(
+    group: list[Judgement], files: Mapping[str, _Sibling], selectors: Sequence[Sequence[str]]
+) -> Iterator[DerivedRule]:
     keys = tuple(sorted(each.key for each in group))
     edits = _edits_of(group)
-    if conditions := _exact_conditions(set(keys), edits, files):
+    if conditions := _exact_conditions(set(keys), edits, files, selectors):
         document = {"if": conditions, "then": [_action(edit) for edit in edits]}
         yield DerivedRule(rule_text(document, _comments(group)), group[0].evidence, keys)
         return
     # One file name in two subdirs, which need different things.
     for subdir in sorted({each.dependent.platform for each in group}):
-        yield from _rules([each for each in group if each.dependent.platform == subdir], files)
+        yield from _rules(
+            [each for each in group if each.dependent.platform == subdir], files, selectors
+        )
 
 
 def _exact_conditions(
-    keys: set[str], edits: Sequence[Edit], files: Mapping[str, _Sibling]
+    keys: set[str],
+    edits: Sequence[Edit],
+    files: Mapping[str, _Sibling],
+    selectors: Sequence[Sequence[str]],
 ) -> dict[str, Any] | None:
     targets = [files[key] for key in keys]
     before = max(_EARLIEST_LIMIT, *(file.timestamp + 1 for file in targets))
@@ -157,7 +179,7 @@ def _exact_conditions(
         for key, file in files.items()
         if key not in keys and file.timestamp < before and not file.comes_out_right(edits, False)
     ]
-    for selector in _SELECTORS:
+    for selector in selectors:
         fields = ("name", "subdir", *selector)
         values = {field: {file.fields[field] for file in targets} for field in fields}
         if not any(all(file.fields[each] in values[each] for each in fields) for file in at_risk):
@@ -180,7 +202,8 @@ def _action(edit: Edit) -> dict[str, Any]:
 
 
 def _comments(group: list[Judgement]) -> Iterator[str]:
-    yield _EVIDENCE[group[0].evidence]
+    is_source = group[0].evidence == "binary" and not any(e.taken.is_compiled for e in group)
+    yield "Evidence: the Python source." if is_source else _EVIDENCE[group[0].evidence]
     by_reason = defaultdict(list)
     for judgement in group:
         by_reason[judgement.reason].append(judgement.key)
@@ -198,18 +221,33 @@ class Derived:
     rules: tuple[DerivedRule, ...]
     findings: list[Finding]  # what the file cannot settle
     summary: str
+    counts: Counts
+    not_compared: list[str]
 
 
 def derive_patch(target: AuditTarget, audit: Audit) -> Derived:
     """Write an audit down. Raises if evidence was out of reach, as a cap could then be missing."""
     if audit.out_of_reach:
         raise NetworkError(f"nothing was written: {audit.out_of_reach[0]}")
-    rules = derive_rules(audit, target.repodata)
+    rules = derive_rules(audit, target.repodata, is_whole=target.is_whole)
     if target.repodata:
         name, text = f"{audit.provider}-derived.yaml", rules_text(rules)
     else:
         name, text = "constraints.txt", constraints_text(audit, target.project.provider.names)
-    why_empty = "No pin has to change" if audit.judgements else f"Nothing needs {audit.provider}"
+    findings, counts = unresolved_findings(audit), audit.counts
     pinned = sum(1 for each in audit.judgements if each.limits)
     summary = f"{pinned:,} of {counted(len(audit.judgements), 'dependent')} get a tighter pin"
-    return Derived(name, text or f"# {why_empty}.\n", rules, unresolved_findings(audit), summary)
+    if counts.not_compared:
+        summary += f"; nothing was compared for {counts.not_compared:,}"
+    text = text or comment(_why_empty(audit))
+    return Derived(name, text, rules, findings, summary, counts, audit.not_compared)
+
+
+def _why_empty(audit: Audit) -> str:
+    if not audit.judgements:
+        return f"Nothing needs {audit.provider}."
+    if audit.counts.fitting == len(audit.judgements):
+        return "No pin has to change."
+    return (
+        f"No pin is tightened. {counted(len(audit.judgements), 'dependent')}: {counts_text(audit)}."
+    )

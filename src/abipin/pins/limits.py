@@ -82,6 +82,9 @@ def pin_change(found: Assessment) -> PinChange:
     if dependent.kind != "conda":
         return replace(change, limits=limits, packages=packages_to_pin(found, limits))
     edits = edits_for(replace(change, limits=limits), found.pins, found.catalog)
+    if not found.pins.text:  # it imports a provider that something else installs
+        entry = f"{found.catalog.project.provider.name} {_conda_terms(limits)}"
+        edits = (Edit("constrains", None, entry),)
     return replace(change, limits=limits if edits else None, edits=edits)
 
 

@@ -1,6 +1,5 @@
 """Audits and patch plans, as the parts of a page."""
 
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -8,6 +7,7 @@ from abipin.auditing.model import Audit, Judgement, PatchPlan
 from abipin.findings import BY_EXIT_CODE, UNKNOWN, exit_code
 from abipin.manifest import Status
 from abipin.patches.diff import signed_lines
+from abipin.report.judgements import counts_text
 from abipin.report.lines import TextLine
 from abipin.report.page import Grid, GridRow, Page
 from abipin.text import counted
@@ -22,7 +22,8 @@ _OUTCOMES: tuple[tuple[Status, str], ...] = (
 def audit_lines(audit: Audit, channel: str) -> Iterator[TextLine]:
     """Each dependent with its verdict, the reason and what to do, and then a summary."""
     for each in audit.judgements:
-        yield TextLine(f"{each.verdict:8}{each.key}  ({each.pins.text})", each.verdict)
+        label = "skipped" if each.is_passed_over else each.verdict
+        yield TextLine(f"{label:8}{each.key}  ({each.pins.text})", label)
         yield TextLine(f"        {each.reason}")
         for finding in each.findings:
             if finding.new:
@@ -36,6 +37,12 @@ def audit_lines(audit: Audit, channel: str) -> Iterator[TextLine]:
 def audit_page(audit: Audit, channel: str) -> Page:
     """An audit as a page, with the grid of dependents and releases."""
     status, verdict = _OUTCOMES[exit_code(audit.findings)]
+    if status == "passed" and audit.not_compared:
+        status, verdict = (
+            ("passed", "No break found")
+            if audit.counts.fitting
+            else ("warning", "Nothing was compared")
+        )
     return Page(
         title=f"{audit.provider} audit",
         status=status,
@@ -56,13 +63,10 @@ def with_plan(page: Page, plan: PatchPlan) -> Page:
 
 
 def audit_summary(audit: Audit, channel: str) -> str:
-    """How many dependents are fine, unknown or at risk, in one line."""
+    """How many dependents are at risk, unknown, fine or not compared, in one line."""
     if not audit.judgements:
         return f"Nothing in {channel} depends on {audit.provider}."
-    counts = Counter(exit_code(each.findings) for each in audit.judgements)
-    words = {1: "with a pin that admits a breaking release", 2: "unknown", 0: "fine"}
-    parts = ", ".join(f"{counts[code]:,} {word}" for code, word in words.items() if counts[code])
-    summary = f"{counted(len(audit.judgements), 'dependent')} in {channel}: {parts}."
+    summary = f"{counted(len(audit.judgements), 'dependent')} in {channel}: {counts_text(audit)}."
     return " ".join([summary, *_not_compared(audit)])
 
 
@@ -86,21 +90,27 @@ def grid_of(audit: Audit) -> Grid:
 
 def _row(judgement: Judgement) -> GridRow:
     cells = {str(version): fit for version, fit in judgement.fits.items()}
-    return GridRow(judgement.key, judgement.pins.text, judgement.reason, cells)
+    return GridRow(
+        judgement.key, judgement.pins.text, judgement.reason, cells, judgement.is_passed_over
+    )
 
 
 def plan_lines(plan: PatchPlan) -> Iterator[str]:
     """Each patched file with its pin before and after, and how much was looked at."""
+    passed_over = len(plan.audit.not_compared)
+    is_all_seen = not (plan.findings or passed_over)
     for each in plan.diff:
         yield each.file
         yield from (f"  {line}" for line in signed_lines(each.removed, each.added))
     if plan.diff:
         verdict = f"Patched {counted(len(plan.diff), 'file')}"
     else:
-        verdict = "Nothing was patched" if plan.findings else "No file needs a patch"
+        verdict = "No file needs a patch" if is_all_seen else "Nothing was patched"
     looked_at = f"{counted(len(plan.audit.judgements), 'dependent')} of {plan.audit.provider}"
     unsettled = f", with {counted(len(plan.findings), 'warning')}" if plan.findings else ""
     yield f"{verdict}. Looked at {looked_at}{unsettled}."
-    if plan.audit.judgements and not (plan.diff or plan.findings):
+    if plan.audit.judgements and is_all_seen and not plan.diff:
         yield "Each pin admits only releases that the package's binaries fit."
+    if passed_over:
+        yield f"Nothing was compared for {passed_over:,} of them."
     yield from _not_compared(plan.audit)

@@ -7,6 +7,7 @@ from packaging.version import Version
 
 from abipin.auditing.model import DEPENDENCY_MISSING, NOTHING_FITS, Audit, Judgement, Survey
 from abipin.compat.judge import Fit
+from abipin.confirm.blame import IMPORT_FAILS
 from abipin.findings import BREAKING, DECLARED_BREAK, LISTED_BROKEN, UNKNOWN, Finding, unknown
 from abipin.pins.comparison import TOO_LOOSE
 from abipin.pins.limits import PinChange
@@ -20,6 +21,18 @@ def as_audit(survey: Survey) -> Audit:
     """The survey, with a reason and findings for each dependent."""
     judgements = tuple(_judgement(change, survey.provider) for change in survey.changes)
     return Audit(survey.provider, judgements, survey.out_of_reach)
+
+
+def counts_text(audit: Audit) -> str:
+    """How many dependents came out in each way, as a list in words."""
+    counts = audit.counts
+    words = {
+        "with a pin that admits a breaking release": counts.breaking,
+        "unknown": counts.unknown,
+        "fine": counts.fitting,
+        "for which nothing was compared": counts.not_compared,
+    }
+    return ", ".join(f"{count:,} {text}" for text, count in words.items() if count)
 
 
 def _judgement(change: PinChange, provider: str) -> Judgement:
@@ -97,17 +110,18 @@ def _reason(change: PinChange, provider: str) -> str:
     if change.error:
         return f"It cannot be read: {change.error}"
     if not change.is_affected:
-        subject = "It" if change.taken.is_compiled else "It has no compiled module, so it"
-        return f"{subject} cimports nothing from {provider}. Nothing was compared."
+        return " ".join(
+            [
+                f"No link to {provider} or import of it was found. Nothing was compared.",
+                *_imported(fits),
+            ]
+        )
+    if not fits:
+        return f"No release of {provider} is listed that it could be installed with."
     if change.evidence == "binary":
-        fitting, breaking = change.versions("ok"), change.versions(*BREAKING)
-        parts = [f"fits {_versions_text(fitting, fits)}"] if fitting else []
-        if breaking:
-            parts.append(f"breaks with {_versions_text(breaking, fits)} ({_symbols(fits)})")
-        is_yanked = fitting and all(fits[each].yanked for each in fitting)
-        yanked = ["Every release that fits is yanked."] if is_yanked else []
-        summary = f"{'Its binary' if change.taken.is_compiled else 'It'} {' and '.join(parts)}."
-        return " ".join([summary, *yanked, *_not_compared(fits), *_differing_builds(change)])
+        return " ".join(
+            [*_verdicts(change), *_not_compared(fits), *_differing_builds(change), *_imported(fits)]
+        )
     undecided = "Its binary cannot be read" if change.taken.unread else "Its binary does not decide"
     if change.evidence == "host":
         had = f"{provider} {built}" if built else f"no {provider}"
@@ -115,6 +129,25 @@ def _reason(change: PinChange, provider: str) -> str:
     if change.evidence == "date" and (date := change.dependent.uploaded):
         return f"{undecided}; a guess from its date, {date[:10]}, is {provider} {built}."
     return f"{undecided}, and nothing tells what it was built against."
+
+
+def _verdicts(change: PinChange) -> Iterator[str]:
+    fits, fitting, breaking = change.fits, change.versions("ok"), change.versions(*BREAKING)
+    if not (breaking or any(fit.has_compared for fit in fits.values())):
+        yield "Nothing was compared."
+        return
+    parts = [f"fits {_versions_text(fitting, fits)}"] if fitting else []
+    if breaking:
+        parts.append(f"breaks with {_versions_text(breaking, fits)} ({_symbols(fits)})")
+    subject = "Its binary" if change.taken.is_compiled else "It"
+    yield f"{subject} {' and '.join(parts) or 'is not known to fit any release'}."
+    if fitting and all(fits[each].yanked for each in fitting):
+        yield "Every release that fits is yanked."
+
+
+def _imported(fits: Mapping[Version, Fit]) -> Iterator[str]:
+    if tried := [version for version, fit in fits.items() if fit.confirmed]:
+        yield f"A real import was tried with {_versions_text(tried, fits)}."
 
 
 def _not_compared(fits: Mapping[Version, Fit]) -> Iterator[str]:
@@ -132,12 +165,14 @@ def _differing_builds(change: PinChange) -> Iterator[str]:
 def _symbols(fits: Mapping[Version, Fit]) -> str:
     """What goes wrong at each break, and at most so much of it."""
     findings = [each for fit in fits.values() if fit.breaks for each in fit.findings]
-    broken = sorted({_what_breaks(each) for each in findings if each.rule != UNKNOWN})
+    broken = sorted({_what_breaks(each) for each in findings if each.rule != UNKNOWN} - {""})
     symbols = [name for name in broken if not any(other.startswith(f"{name}.") for other in broken)]
     return some_of(symbols, _NAMED_SYMBOLS)
 
 
 def _what_breaks(finding: Finding) -> str:
+    if finding.rule == IMPORT_FAILS:
+        return f"import {finding.module}" if finding.module else ""
     if finding.rule == DECLARED_BREAK:
         return f"{finding.title or 'a boundary'}, declared at {finding.new}"
     return finding.cause.rstrip(".") if finding.rule == LISTED_BROKEN else finding.title

@@ -47,6 +47,7 @@ class GridRow:
     pin: str  # as the consumer declares it
     note: str
     cells: Mapping[str, Fit]  # by release; none for a release that it was not judged with
+    is_passed_over: bool = False  # whether there was nothing to compare
 
 
 @dataclass(frozen=True)

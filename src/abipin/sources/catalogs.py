@@ -59,13 +59,17 @@ def catalogs_of_refs(
     return catalogs, list(dict.fromkeys(skipped))
 
 
-def catalog_against(project: Project, refs: Sequence[str], beside: Sequence[Package]) -> Catalog:
+def catalog_against(
+    project: Project, refs: Sequence[str], beside: Sequence[Package], channels: tuple[str, ...] = ()
+) -> Catalog:
     """The releases that `refs` name, for consumers of any platform and Python.
 
-    `beside` are the provider's packages that lie among the consumers.
+    `beside` are the provider's packages that lie among the consumers. `channels` are where
+    conda refs are looked up, by default the project's.
     """
-    files = [file for ref in refs for file in _all_files(ref, project)]
-    return _named(Selection(project=project), [_source(group_releases(project, files))], beside)
+    selection = Selection(channels=channels, project=project)
+    files = [file for ref in refs for file in _all_files(ref, selection)]
+    return _named(selection, [_source(group_releases(project, files))], beside)
 
 
 def catalog_of_files(project: Project, files: Sequence[Package]) -> Catalog:
@@ -175,8 +179,8 @@ def _suitable_files(
     return found
 
 
-def _all_files(text: str, project: Project) -> list[Package]:
-    ref, selection = parse_ref(text), Selection(project=project)
+def _all_files(text: str, selection: Selection) -> list[Package]:
+    ref, project = parse_ref(text), selection.project
     if isinstance(ref, Path) and not is_snapshot_file(ref):
         ref = binaries_ref(ref, selection)
     if isinstance(ref, Path):

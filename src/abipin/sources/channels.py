@@ -55,6 +55,7 @@ class _Record(msgspec.Struct):
     sha256: str | None = None
     depends: list[str] = []
     timestamp: float | None = None
+    size: int | None = None
 
 
 class _Info(msgspec.Struct):
