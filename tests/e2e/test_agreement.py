@@ -75,7 +75,7 @@ class World:
             assert answer["range"]["conda"] == fitting
         assert {each: self.by_doctor(each, *doctors_options) for each in verdicts} == verdicts
         for releases in (against, place) if "[lines." in self.lines else (against,):
-            pins = abipin_json("pins", "--for", self.user, *releases, expect=0)
+            pins = abipin_json("pins", "--for", self.user, *releases, expect=1)
             assert pins["run"] == [f"{self.provider} {fitting}"]
         [rule] = yaml.safe_load_all(abipin("patch", "derive", *place, expect=0).stdout)
         by_path = yaml.safe_load(abipin("patch", "derive", self.user, expect=0).stdout)
@@ -163,7 +163,7 @@ def test_on_a_library_with_condas_own_versions(offline, tmp_path, versions, fitt
     )
     world.assert_all_say("ok ok fails", fitting)
     World(tmp_path, "kiln", f"[lines.{release_version(versions[0]).major}]\n")
-    pins = abipin_json("pins", "--for", world.user, expect=0)  # in the provider's own channel
+    pins = abipin_json("pins", "--for", world.user, expect=1)  # in the provider's own channel
     assert pins["run"] == [f"kiln {fitting}"] and bool(pins["dependencies"]) == ("!" in fitting)
 
 

@@ -330,5 +330,6 @@ def derive_command(output: Path | None, as_json: bool, **options: Any) -> None:
         if not output and derived.not_compared:
             warn(f"nothing was compared for {some_of(derived.not_compared)}")
         for each in derived.findings:
-            click.echo(printable(f"abipin: {each.module}: {each.cause} {each.fix}"), err=True)
+            line = f"abipin: {each.module}: {each.cause.rstrip('.')}. {each.fix}"
+            click.echo(printable(line), err=True)
     finish(exit_code(derived.findings))
