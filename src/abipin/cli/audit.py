@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import click
+from msgspec import Struct
 
 from abipin.auditing.model import Audit, Judgement
 from abipin.auditing.survey import AuditOptions, survey_target
@@ -21,12 +22,44 @@ from abipin.cli.output import (
     showing_progress,
 )
 from abipin.files import write_atomic
+from abipin.findings import Finding, Verdict
 from abipin.process import redact
 from abipin.progress import progress
 from abipin.report.audit import audit_lines, audit_page
 from abipin.report.judgements import as_audit
 from abipin.report.page import render_page
 from abipin.sources.refs import Selection
+
+
+class EditJson(Struct):
+    key: str
+    old: str | None
+    new: str
+
+
+class JudgementJson(Struct):
+    file: str
+    subdir: str
+    name: str
+    version: str
+    python: str | None
+    declared: Sequence[str]
+    verdict: Verdict
+    evidence: str
+    reason: str
+    built_against: outputs.Text
+    results: Sequence[outputs.FitJson]
+    range: outputs.RangeJson | None
+    edits: Sequence[EditJson]
+    builds: Sequence[outputs.FitJson]
+    compared: bool
+
+
+class AuditJson(Struct):
+    provider: str
+    dependents: Sequence[JudgementJson]
+    findings: Sequence[Finding]
+    counts: outputs.CountsJson
 
 
 @click.command("audit")
@@ -48,7 +81,7 @@ def command(html: Path | None, as_json: bool, **options: Any) -> None:
     if html:
         write_atomic(html, render_page(audit_page(audit, channel)))
     if as_json:
-        print_json(outputs.AuditJson, audit, dependents=list(map(_fields, audit.judgements)))
+        print_json(AuditJson, audit, dependents=list(map(_fields, audit.judgements)))
     else:
         say_all(audit_lines(audit, channel))
     finish(audit.exit_code)
@@ -85,7 +118,7 @@ def announce(note: str) -> None:
 def _fields(judgement: Judgement) -> dict[str, object]:
     dependent = judgement.dependent
     return fields_of(
-        outputs.JudgementJson,
+        JudgementJson,
         judgement,
         **{name: getattr(dependent, name) for name in ("name", "version", "python")},
         subdir=dependent.platform,

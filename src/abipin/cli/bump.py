@@ -1,10 +1,12 @@
 """abipin bump"""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NoReturn
 
 import click
+from msgspec import Struct
 
 from abipin.building.bump import Bumped, bump, regenerate, set_build_number
 from abipin.building.recipes import stale_recipes
@@ -12,6 +14,22 @@ from abipin.cli import outputs
 from abipin.cli.options import common_options, current_project
 from abipin.cli.output import finish, print_json, say
 from abipin.versions import parse_version
+
+
+class ChangeJson(Struct):
+    package: str
+    old: str | None
+    new: str | None
+
+
+class BumpJson(Struct):
+    files: Sequence[outputs.Text]
+    changes: Sequence[ChangeJson]
+    notes: Sequence[str]
+
+
+class StaleJson(Struct):
+    stale: Sequence[outputs.Text]
 
 
 @click.command("bump")
@@ -61,14 +79,14 @@ def command(
     else:
         bumped = bump(project, parse_version(version), source, sha256 and sha256.lower())
     if as_json:
-        print_json(outputs.BumpJson, bumped)
+        print_json(BumpJson, bumped)
     else:
         _print_bumped(bumped)
 
 
 def _report_stale(stale: list[Path], as_json: bool) -> NoReturn:
     if as_json:
-        print_json(outputs.StaleJson, stale=stale)
+        print_json(StaleJson, stale=stale)
     else:
         lines = [f"{file}: out of date; run abipin bump" for file in stale]
         say("\n".join(lines) or "recipe/ is up to date.")

@@ -1,6 +1,9 @@
 """abipin cache"""
 
+from collections.abc import Sequence
+
 import click
+from msgspec import Struct
 
 from abipin.cache import cache_root
 from abipin.cli import outputs
@@ -8,6 +11,19 @@ from abipin.cli.options import json_option
 from abipin.cli.output import print_json, print_table, say
 from abipin.pruning import foreign_entries, prune, size_limit, usage
 from abipin.text import some_of
+
+
+class AreaJson(Struct):
+    name: str
+    entries: int
+    bytes: int
+
+
+class CacheJson(Struct):
+    folder: outputs.Text
+    areas: Sequence[AreaJson]
+    freed: int
+    limit: int | None
 
 
 @click.command("cache")
@@ -35,7 +51,7 @@ def command(action: str, older_than: float, everything: bool, as_json: bool) -> 
     freed = prune(0 if everything else older_than) if action == "prune" else 0
     areas, limit = usage(), size_limit()
     if as_json:
-        print_json(outputs.CacheJson, folder=cache_root(), areas=areas, freed=freed, limit=limit)
+        print_json(CacheJson, folder=cache_root(), areas=areas, freed=freed, limit=limit)
         return
     bound = "" if limit is None else f" of at most {_size(limit)}"
     say(f"{cache_root()}: {_size(sum(area.bytes for area in areas))}{bound}")

@@ -1,14 +1,15 @@
 """abipin cibuildwheel"""
 
 import shlex
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
+from msgspec import Struct
 
 from abipin.building import cibuildwheel
 from abipin.building.origins import open_source
 from abipin.building.wheels import WheelBuild
-from abipin.cli import outputs
 from abipin.cli.options import FOLDER, common_options, current_project
 from abipin.cli.output import print_json, say
 from abipin.errors import AbipinError
@@ -18,6 +19,12 @@ from abipin.toolchain.trees import Tree
 from abipin.versions import parse_version
 
 _NO_SOURCE = Tree(Path(), (), "")
+
+
+class CibuildwheelJson(Struct):
+    command: Sequence[str]
+    config: str
+    notes: Sequence[str]
 
 
 @click.command("cibuildwheel")
@@ -63,7 +70,7 @@ def command(
     words = ["cibuildwheel", *cibuildwheel.arguments(cell, build.folder)]
     if as_json:
         text = redact(config.text)
-        print_json(outputs.CibuildwheelJson, command=words, config=text, notes=config.notes)
+        print_json(CibuildwheelJson, command=words, config=text, notes=config.notes)
     else:
         comments = "".join(f"# {line}\n" for line in (shlex.join(words), *config.notes))
         say(redact(f"{comments}\n{config.text}".rstrip()))

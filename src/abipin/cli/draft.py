@@ -1,6 +1,9 @@
 """abipin draft"""
 
+from collections.abc import Sequence
+
 import click
+from msgspec import Struct
 
 from abipin.cli import outputs
 from abipin.cli.options import common_options
@@ -10,6 +13,14 @@ from abipin.pipeline.draft import write_draft
 from abipin.publish.destination import Destination
 from abipin.publish.upload import Waiver
 from abipin.versions import parse_version
+
+
+class DraftJson(Struct):
+    tag: str
+    title: str
+    prerelease: bool
+    notes: outputs.Text
+    assets: Sequence[outputs.Text]
 
 
 @click.command("draft")
@@ -34,7 +45,7 @@ def command(
     with showing_progress():
         draft = write_draft(destination, parse_version(version), source, allow)
     if as_json:
-        print_json(outputs.DraftJson, draft)
+        print_json(DraftJson, draft)
         return
     say(f"Wrote the draft of {draft.title}:")
     for path in (draft.notes, *draft.assets):

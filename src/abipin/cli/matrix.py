@@ -1,10 +1,12 @@
 """abipin matrix"""
 
+from collections.abc import Sequence
+
 import click
+from msgspec import UNSET, Struct, UnsetType
 
 from abipin.building.cells import jobs, release_jobs, require_line
 from abipin.building.dropped import dropped_from_line
-from abipin.cli import outputs
 from abipin.cli.options import common_options, current_project
 from abipin.cli.output import print_json, print_table, warn
 from abipin.cli.releasing import from_option
@@ -13,6 +15,21 @@ from abipin.pipeline.cells import plan_matrix
 from abipin.platforms import parse_platform, parse_python
 from abipin.sources.release_cells import line_cells
 from abipin.versions import parse_version
+
+
+class JobJson(Struct, kw_only=True):
+    line: str
+    platform: str
+    python: str
+    kind: str
+    identifier: str
+    runner: str
+    pythons: str | UnsetType = UNSET
+    sdist: bool | UnsetType = UNSET
+
+
+class MatrixJson(Struct):
+    include: Sequence[JobJson]
 
 
 @click.command("matrix")
@@ -71,6 +88,6 @@ def command(
         warn(note)
     rows = release_jobs(chosen, together=shares_wheels) if as_jobs else chosen
     if as_json:
-        print_json(outputs.MatrixJson, include=rows)
+        print_json(MatrixJson, include=rows)
     else:
         print_table(list(rows[0]), [list(map(str, row.values())) for row in rows])

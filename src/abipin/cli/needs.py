@@ -1,8 +1,10 @@
 """abipin needs"""
 
+from collections.abc import Sequence
 from itertools import groupby
 
 import click
+from msgspec import Struct
 
 from abipin.cli import outputs
 from abipin.cli.options import common_options, contract_option, selection_options
@@ -15,6 +17,35 @@ from abipin.text import and_more, readable
 
 _SYMBOLS_SHOWN = 5
 _IF_GROWN = {"error": "fails", "warn": "warns", "ignore": "works"}
+
+
+class NeedJson(Struct, omit_defaults=True):
+    contract: str
+    module: str
+    symbol: str
+    kind: str
+    signature: str | None = None
+    alias: str | None = None
+    size: int | None = None
+    check: str | None = None
+    alignment: int | None = None
+    vtable: bool = False
+    used_by: tuple[str, ...] = ()
+    version: str | None = None
+    libraries: tuple[str, ...] = ()
+
+
+class UnreadJson(Struct):
+    module: str
+    reason: str
+
+
+class NeedsJson(Struct):
+    consumer: outputs.FileJson
+    needs: Sequence[NeedJson]
+    modules: Sequence[str]
+    variants: Sequence[str]
+    unknown: Sequence[UnreadJson]
 
 
 @click.command("needs")
@@ -38,7 +69,7 @@ def command(ref: str, everything: bool, selection: Selection, as_json: bool) -> 
         consumer = open_consumer(ref, selection)
         needs = read_needs(consumer, selection.project)
     if as_json:
-        print_json(outputs.NeedsJson, needs, consumer=consumer, unknown=needs.unread)
+        print_json(NeedsJson, needs, consumer=consumer, unknown=needs.unread)
     else:
         _print(f"{consumer.name} {consumer.version} ({consumer.platform})", needs, everything)
     finish(2 if needs.unread else 0)

@@ -1,10 +1,12 @@
 """abipin patch"""
 
 import os
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
+from msgspec import UNSET, Struct, UnsetType
 
 from abipin.cli import outputs
 from abipin.cli.options import (
@@ -17,8 +19,9 @@ from abipin.cli.options import (
     joined_options,
 )
 from abipin.cli.output import finish, print_json, printable, say, showing_progress, warn
+from abipin.cli.outputs import FileDiffJson
 from abipin.files import write_atomic
-from abipin.findings import exit_code
+from abipin.findings import Finding, exit_code
 from abipin.patches.diff import diff_markdown, diff_text
 from abipin.patches.explain import explanation_lines
 from abipin.patching.generate import (
@@ -32,6 +35,85 @@ from abipin.text import counted, fenced, some_of
 
 if TYPE_CHECKING:
     from abipin.config.model import Project
+
+
+class WrittenJson(Struct):
+    subdir: str
+    path: outputs.Text
+    records: int
+    written: bool
+
+
+class GenerateJson(Struct, kw_only=True):
+    outputs: Sequence[WrittenJson]
+    changes: Sequence[FileDiffJson] | UnsetType = UNSET
+
+
+class ProblemJson(Struct):
+    file: str
+    line: int
+    severity: str
+    code: str
+    message: str
+
+
+class LintJson(Struct):
+    problems: Sequence[ProblemJson]
+    checked_on_repodata: bool
+
+
+class GroupJson(Struct):
+    removed: Sequence[str]
+    added: Sequence[str]
+    rules: Sequence[str]
+    files: Sequence[str]
+
+
+class PatchDiffJson(Struct):
+    groups: Sequence[GroupJson]
+
+
+class OutcomeJson(Struct):
+    rule: str
+    result: str
+    reason: str
+    removed: Sequence[str]
+    added: Sequence[str]
+
+
+class ExplanationJson(Struct):
+    file: str
+    changed: bool
+    outcomes: Sequence[OutcomeJson]
+    other_rules: int
+
+
+class ExplainJson(Struct):
+    explanations: Sequence[ExplanationJson]
+
+
+class RuleJson(Struct):
+    text: str
+    evidence: str
+    files: Sequence[str]
+
+
+class DeriveJson(Struct):
+    output: outputs.Text
+    text: str
+    rules: Sequence[RuleJson]
+    findings: Sequence[Finding]
+    counts: outputs.CountsJson
+    not_compared: Sequence[str]
+
+
+class VerifyJson(Struct):
+    findings: Sequence[Finding]
+
+
+class ProposeJson(VerifyJson):
+    rule_file: outputs.Text
+    request: outputs.Text
 
 
 def _project() -> "Project":
@@ -149,9 +231,7 @@ def generate_command(inputs: PatchInputs, output: Path | None, as_json: bool) ->
     with showing_progress():
         written, plan = generate_patch(inputs, output, names)
     if as_json:
-        print_json(
-            outputs.GenerateJson, outputs=written, **({"changes": plan.diff} if plan else {})
-        )
+        print_json(GenerateJson, outputs=written, **({"changes": plan.diff} if plan else {}))
         return
     for each in written:
         again = "" if each.written else " (as before)"
@@ -176,7 +256,7 @@ def lint_command(inputs: PatchInputs, strict: bool, as_json: bool) -> None:
     problems = lint_patch(inputs)
     errors = sum(problem.severity == "error" for problem in problems)
     if as_json:
-        print_json(outputs.LintJson, problems=problems, checked_on_repodata=inputs.has_repodata)
+        print_json(LintJson, problems=problems, checked_on_repodata=inputs.has_repodata)
     else:
         for problem in problems:
             say(" ".join(str(problem).splitlines()), problem.severity)
@@ -210,11 +290,11 @@ def diff_command(inputs: PatchInputs, explain: str | None, style: str, as_json: 
         explanations = explain_patch(inputs, explain) if explain is not None else None
         groups = diff_patch(inputs) if explanations is None else []
     if explanations is None and as_json:
-        print_json(outputs.PatchDiffJson, groups=groups)
+        print_json(PatchDiffJson, groups=groups)
     elif explanations is None:
         say(diff_markdown(groups) if style == "markdown" else diff_text(groups))
     elif as_json:
-        print_json(outputs.ExplainJson, explanations=explanations)
+        print_json(ExplainJson, explanations=explanations)
     else:
         lines = [line for each in explanations for line in explanation_lines(each)]
         say(fenced(lines) if style == "markdown" else "\n".join(lines))
@@ -249,7 +329,7 @@ def verify_command(inputs: PatchInputs, given: Path | None, as_json: bool, **pro
     with showing_progress():
         findings = verify_patch(inputs, Proof(**proof), given)
     if as_json:
-        print_json(outputs.VerifyJson, findings=findings)
+        print_json(VerifyJson, findings=findings)
     else:
         for finding in findings:
             line = f"{finding.rule}: {finding.module or ''} {finding.cause}. {finding.fix}"
@@ -287,7 +367,7 @@ def propose_command(
     with showing_progress():
         rule_file, request, findings = propose_patch(inputs, Proof(**proof), name, output)
     if as_json:
-        print_json(outputs.ProposeJson, rule_file=rule_file, request=request, findings=findings)
+        print_json(ProposeJson, rule_file=rule_file, request=request, findings=findings)
     else:
         say(f"Wrote {rule_file} and {request}. {proof_summary(findings)}")
     finish(exit_code(findings))
@@ -324,7 +404,7 @@ def derive_command(output: Path | None, as_json: bool, **options: Any) -> None:
         output = output / derived.filename if output.is_dir() or not output.suffix else output
         write_atomic(output, derived.text)
     if as_json:
-        print_json(outputs.DeriveJson, derived, output=output)
+        print_json(DeriveJson, derived, output=output)
     else:
         say(f"{output}: {derived.summary}" if output else derived.text.rstrip("\n"))
         if not output and derived.not_compared:

@@ -1,8 +1,10 @@
 """abipin repair"""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import click
+from msgspec import Struct
 
 from abipin.cli import outputs
 from abipin.cli.options import common_options
@@ -14,11 +16,25 @@ from abipin.cli.releasing import (
     patch_fields,
     print_patch,
 )
+from abipin.findings import Finding
 from abipin.pipeline.repair import Repaired, repair
 from abipin.publish.destination import Destination
 from abipin.publish.upload import Waiver
 from abipin.report.release import commit_advice
 from abipin.versions import parse_version
+
+
+class RepairJson(Struct):
+    version: outputs.Text
+    dry_run: bool
+    complete: bool
+    patched: Sequence[outputs.FileDiffJson]
+    unserved: Sequence[str]
+    findings: Sequence[Finding]
+    rebuilds: Sequence[outputs.RebuildJson]
+    published: Sequence[str]
+    served_changes: Sequence[outputs.ServedChangeJson]
+    left: Sequence[str]
 
 
 @click.command("repair")
@@ -45,7 +61,7 @@ def command(
         repaired = repair(destination, broke, dry_run=dry_run, allow=allow)
     if as_json:
         print_json(
-            outputs.RepairJson,
+            RepairJson,
             repaired,
             version=broke,
             dry_run=dry_run,

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import click
+from msgspec import Struct
 
 from abipin.cli import outputs
 from abipin.cli.options import common_options
@@ -14,6 +15,25 @@ from abipin.publish.unfinished import unfinished
 from abipin.versions import parse_version
 
 HEADER = ("version", "package", "platform", "python", "tag", "index", "channel")
+
+
+class StatusRowJson(Struct):
+    version: outputs.Text
+    package: str
+    platform: str
+    python: str | None
+    tag: str | None
+    index: str | None
+    channel: str | None
+    build: int | None
+    expected_build: int | None
+    ok: bool
+
+
+class StatusJson(Struct):
+    ok: bool
+    cells: Sequence[StatusRowJson]
+    left: Sequence[str]
 
 
 @click.command("status")
@@ -43,7 +63,7 @@ def command(version: str | None, destination: Destination, wait: int, as_json: b
         left = unfinished(destination, wanted)
     ok = all(row.ok for row in rows) and not left
     if as_json:
-        print_json(outputs.StatusJson, ok=ok, cells=rows, left=left)
+        print_json(StatusJson, ok=ok, cells=rows, left=left)
     else:
         _print(rows, left)
     finish(0 if ok else 1)

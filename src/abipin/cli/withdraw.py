@@ -5,6 +5,7 @@ import sys
 from collections.abc import Sequence
 
 import click
+from msgspec import Struct
 
 from abipin.cli import outputs
 from abipin.cli.options import common_options
@@ -17,6 +18,7 @@ from abipin.cli.releasing import (
     print_patch,
 )
 from abipin.config.promises import is_placeholder
+from abipin.findings import Finding
 from abipin.pipeline.restore import restore
 from abipin.process import redact
 from abipin.publish.destination import Destination
@@ -25,6 +27,26 @@ from abipin.publish.upload import Waiver
 from abipin.publish.withdraw import WithdrawalRequest, Withdrawn, withdraw
 from abipin.text import some_of
 from abipin.versions import parse_version
+
+
+class WithdrawJson(Struct):
+    version: outputs.Text
+    build: str | None
+    undo: bool
+    dry_run: bool
+    wheels: Sequence[str]
+    packages: Sequence[str]
+    stranded: Sequence[str]
+    unchecked: str | None
+    emptied: Sequence[str]
+    along: Sequence[str]
+    steps: Sequence[str]
+    sdists: Sequence[str]
+    notes: Sequence[str]
+    patched: Sequence[outputs.FileDiffJson]
+    served_changes: Sequence[outputs.ServedChangeJson]
+    unserved: Sequence[str]
+    findings: Sequence[Finding]
 
 
 @click.command("withdraw")
@@ -74,7 +96,7 @@ def command(
     patch = patched.patch if patched else None
     if as_json:
         asked = {"version": request.version, "build": build, "undo": undo, "dry_run": dry_run}
-        print_json(outputs.WithdrawJson, seen, **asked, notes=notes, **patch_fields(patch))
+        print_json(WithdrawJson, seen, **asked, notes=notes, **patch_fields(patch))
         return
     print_patch(patch)
     _print_files(seen, "restore" if undo else "withdraw")
