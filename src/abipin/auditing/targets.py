@@ -68,10 +68,16 @@ def find_target(
     if channel is None or refs:
         selection = replace(selection, channels=(channel,) if channel else ())
         return _named_target(project, list(map(parse_ref, refs)), selection)
-    if package_files(Path(channel)):
+    if _is_bare_folder(Path(channel)):
         return _conda_target(project, [Path(channel)], selection)
     subdirs = [selection.platform] if selection.platform else []
     return channel_target(project, channel, subdirs, unpatched=unpatched)
+
+
+def _is_bare_folder(path: Path) -> bool:
+    """Whether it has conda packages, and is neither an indexed channel nor a folder of wheels."""
+    is_other = any(path.glob("*/repodata*.json*")) or any(path.glob("*.whl"))
+    return not is_other and bool(package_files(path))
 
 
 def _named_target(project: Project, refs: Sequence[Ref], selection: Selection) -> AuditTarget:
