@@ -34,6 +34,8 @@ ADDED = "added"
 MODULE_MISSING, NAME_MISSING = "module-missing", "name-missing"
 LIBRARY_MISSING = "library-missing"
 NOT_COMPARED = "not-compared"
+# Of an installed environment.
+FILE_MISSING, FILE_OVERWRITTEN, PIN_NOT_MET = "file-missing", "file-overwritten", "pin-not-met"
 # What abipin.toml declares of a pair.
 DECLARED_BREAK, LISTED_BROKEN = "declared-break", "listed-broken"
 PROMISE_BROKEN = "promise-broken"

@@ -156,20 +156,19 @@ def test_doctor_finds_the_change_on_request_and_where_a_pin_is_not_met(mixed):
     assert (change["rule"], change["symbol"]) == ("layout-changed", "Counter")
     [record] = mixed.glob("conda-meta/user0-*")
     record.write_text(json.dumps(json.loads(record.read_text()) | {"depends": ["toy <1.0.1a0"]}))
-    assert abipin_json("doctor", mixed, expect=1)["findings"] == [change]
+    same, unmet = abipin_json("doctor", mixed, expect=1)["findings"]
+    assert (same, unmet["rule"]) == (change, "pin-not-met")
 
 
-def test_doctor_notes_an_unmet_pin_where_the_types_agree(site, mixed):
+def test_doctor_calls_an_unmet_pin_risky_though_the_types_agree(site, mixed):
     [file] = site.channel.glob("*/user1-*")
     [record] = mixed.glob("conda-meta/user0-*")
     rebuilt = {"depends": ["toy <1.0.1a0"], "url": file.as_uri()}
     record.write_text(json.dumps(json.loads(record.read_text()) | rebuilt))
-    [note] = abipin_json("doctor", mixed, expect=0)["notes"]
-    assert note["cause"].startswith("user0 1 requires toy <1.0.1a0, and may fail with toy 1.0.1")
-    assert note["fix"].endswith(" 'toy <1.0.1a0'")
-    install(mixed, "other", "1", {}, ["toy"])
-    [note] = abipin_json("doctor", mixed, expect=0)["notes"]
-    assert note["fix"] == "another toy has to suit other too"
+    found = abipin_json("doctor", mixed, expect=1)
+    [pair] = found["pairs"]
+    assert (pair["verdict"], [e["rule"] for e in pair["findings"]]) == ("risky", ["pin-not-met"])
+    assert found["remedies"][0]["command"].endswith(" toy==1.0.0")
 
 
 def test_doctor_does_not_advise_a_release_beyond_the_break(site, built, mixed):

@@ -105,12 +105,12 @@ def test_doctor_finds_such_a_pair_only_by_importing(offline, tmp_path):
     assert [(each["consumer"], each["provider"]) for each in report["pairs"]] == [
         ("user", "toyglue")
     ]
-    assert report["remedies"][0]["command"].endswith("'toyglue>=2'")
+    assert report["findings"][0]["rule"] == "import-fails"
 
 
 def test_a_crash_that_names_nobody_is_put_down_to_an_unmet_pin(offline, tmp_path):
     site = empty_environment(tmp_path / "env")
     write_files(site, distribution("toyglue", "1", glue_files(1)))
     write_files(site, distribution("user", "1", user_files("abort()"), ["toyglue>=2"]))
-    [remedy] = abipin_json("doctor", tmp_path / "env", "--confirm", expect=1)["remedies"]
-    assert remedy["command"].endswith(" install 'toyglue>=2'")
+    [pair] = abipin_json("doctor", tmp_path / "env", "--confirm", expect=1)["pairs"]
+    assert (pair["provider"], pair["verdict"]) == ("toyglue", "fails")

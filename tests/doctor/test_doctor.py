@@ -10,7 +10,7 @@ from abipin.channel.index import index_channel
 from abipin.platforms import host_python
 from abipin.process import run_foreign
 from abipin.toolchain.environments import throwaway_environment
-from support import abipin, abipin_json, error_line, native
+from support import abipin, abipin_json, error_line
 from support.packages import HOST, add_conda, build_wheel, distribution, write_files
 
 pytestmark = pytest.mark.slow
@@ -34,7 +34,7 @@ def test_the_command_that_it_prints_fixes_the_environment(prefix, toy, tmp_path,
     raised = run_foreign([prefix / "bin/python", "-c", "import user"], timeout=60).last_line
     without_index = abipin("doctor", prefix, expect=1).stdout
     assert raised in without_index
-    assert "'toy<2.0'" in without_index and "Not checked" in without_index
+    assert "No fix was found" in without_index and "To fix it" not in without_index
 
     build_wheel(tmp_path / "wheels", "toy", "1.0", toy["toy", "1.0"])
     monkeypatch.setenv("PIP_FIND_LINKS", str(tmp_path / "wheels"))
@@ -60,19 +60,12 @@ def test_conda_packages_get_a_conda_command(prefix, toy, tmp_path):
     assert shlex.split(remedy["command"]) == [
         "conda",
         "install",
+        "--yes",
         "--prefix",
         str(prefix),
         *("-c", channel.as_uri()),
         "toy-lib==2.0",
     ]
-
-
-def test_with_no_releases_at_hand_conda_is_told_the_pin_that_is_not_met(prefix, toy, tmp_path):
-    for name, version, depends in (("toy", "1.0", []), ("user", "2.0", ["toy >=2,<3"])):
-        files = {f"{SITE}/{path}": data for path, data in toy[name, version].items()}
-        native.install(prefix, name, version, files, depends, channel=tmp_path / "gone")
-    [remedy] = abipin_json("doctor", prefix, expect=1)["remedies"]
-    assert (shlex.split(remedy["command"])[-1], remedy["checked"]) == ("toy >=2,<3", False)
 
 
 def test_an_absent_provider_is_a_fault_only_if_it_is_required(prefix, toy):
@@ -118,4 +111,4 @@ def test_rmm_with_the_release_that_lost_its_functions():
         environment.install(["rmm-cu12==24.12.0", "cuda-python==12.6.1"], dependencies=False)
         printed = abipin("doctor", environment.prefix, expect=1).stdout
     assert "module 'cuda.ccudart' has no attribute '__pyx_capi__'" in printed
-    assert "install cuda-python==12.6.0" in printed
+    assert " cuda-python==12.6.0" in printed

@@ -134,11 +134,12 @@ class Solver:
         platform: str,
         *,
         pinned: Sequence[rattler.RepoDataRecord] = (),
+        locked: Sequence[rattler.RepoDataRecord] = (),
         beside: rattler.SparseRepoData | None = None,
     ) -> Solution:
         """Solve for the specs. `pinned` records are the only candidates for their names.
 
-        `beside` is more repodata, for this solve only.
+        `locked` ones are kept where they can be. `beside` is more repodata, for this solve only.
         """
         subdirs = sorted({platform, "noarch"})
         staged = [self._staged[name] for name in subdirs if name in self._staged]
@@ -151,6 +152,7 @@ class Solver:
                         [rattler.MatchSpec(spec) for spec in specs],
                         gateway=self._gateway,
                         platforms=[rattler.Subdir(name) for name in subdirs],
+                        locked_packages=list(locked),
                         pinned_packages=list(pinned),
                         virtual_packages=self._detected or self._virtual(platform),
                         channel_priority=self._priority,

@@ -17,6 +17,7 @@ from abipin.contracts.capabilities import ImportsProvider, ReadsBinaries
 from abipin.contracts.linked import Linked
 from abipin.contracts.needs import Needs, merge
 from abipin.doctor.environment import InstalledEnvironment
+from abipin.doctor.files import Damage, as_it_is, find_damage
 from abipin.doctor.notes import notes_on
 from abipin.doctor.pairs import Examination, Pair
 from abipin.errors import AbipinError, NotFoundError
@@ -34,6 +35,9 @@ TypeScope = Literal["everywhere", "where-suspect"]
 class Diagnosis:
     """What `doctor` found in an environment."""
 
+    environment: InstalledEnvironment  # whose packages list only the code that they still have
+    as_listed: InstalledEnvironment
+    damage: tuple[Damage, ...]  # what is grave of it
     pairs: tuple[Pair, ...]
     skipped: tuple[InstalledPackage, ...]  # those whose machine code may not be decoded
     notes: tuple[Finding, ...] = ()  # of pairs that fit, and of what only a part lacks
@@ -41,13 +45,13 @@ class Diagnosis:
 
     @property
     def exit_code(self) -> int:
-        """1 if a pair fails or is risky, else 2 if one is unknown, else 0."""
-        return exit_code_of(pair.fit.verdict for pair in self.pairs)
+        """1 if files are damaged or a pair fails or is risky, else 2 if one is unknown, else 0."""
+        return 1 if self.damage else exit_code_of(pair.fit.verdict for pair in self.pairs)
 
 
 def diagnose(
     project: Project,
-    environment: InstalledEnvironment,
+    as_listed: InstalledEnvironment,
     names: Sequence[str] = (),
     *,
     confirm: bool = False,
@@ -56,6 +60,8 @@ def diagnose(
 
     Only providers are imported, unless `confirm` has each consumer really loaded too.
     """
+    damage = find_damage(as_listed)
+    environment = as_it_is(as_listed, damage)
     named = _matching(environment, names)
     compiled = [each for each in named if each.binary_paths]
     decodes = any(each.decodes for each in capable(ReadsBinaries, project.contracts))
@@ -68,13 +74,21 @@ def diagnose(
     pairs = examination.pairs(dict.fromkeys(skipped, Needs()) | needs, compares_types=confirm)
     if confirm:
         pairs = _confirmed(environment, needs, pairs)
+    pairs = [pair.with_pins_judged() for pair in pairs]
     has_only_names = all(not e.taken.compiled.takes_any and e.fit.verdict == "ok" for e in pairs)
     if names and has_only_names:  # it may be a provider, so its consumers are meant
-        whole = diagnose(project, environment, confirm=confirm)
+        whole = diagnose(project, as_listed, confirm=confirm)
         pairs += [e for e in whole.pairs if e.provider in named and not _is_among(e, pairs)]
-    notes = (*notes_on(pairs, environment), *examination.notes)
+    involved = {each.name for each in (*named, *(pair.provider for pair in pairs)) if each}
+    damage = [each for each in damage if each.package.name in involved]
+    slight = (each.finding for each in damage if not each.is_grave)
     return Diagnosis(
-        tuple(pairs), tuple(skipped), notes, "everywhere" if confirm else "where-suspect"
+        *(environment, as_listed),
+        damage=tuple(each for each in damage if each.is_grave),
+        pairs=tuple(pairs),
+        skipped=tuple(skipped),
+        notes=(*notes_on(pairs), *examination.notes, *slight),
+        types="everywhere" if confirm else "where-suspect",
     )
 
 

@@ -1,10 +1,12 @@
 """What is installed in an environment, by pip or by conda."""
 
+import csv
 import importlib.metadata
 import json
 import os
 import shutil
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +17,7 @@ from msgspec.structs import replace
 from packaging.utils import canonicalize_name
 
 from abipin.errors import AbipinError
+from abipin.files import sha256_of
 from abipin.manifest import Kind
 from abipin.packages.installed import UNKNOWN_VERSION, CondaRecord, InstalledPackage, modules_in
 from abipin.packages.metadata import iso_time
@@ -27,7 +30,9 @@ free = "t" if sysconfig.get_config_var("Py_GIL_DISABLED") else ""
 print(json.dumps(["%d.%d%s" % (*sys.version_info[:2], free), sys.prefix, sys.path]))
 """
 _PYTHONS = ("bin/python", "bin/python3", "python.exe", "Scripts/python.exe")
-_SITE_FOLDERS = ("site-packages", "dist-packages")
+# Those whose RECORD is true. A system's packager moves and drops files afterwards.
+_WHEEL_INSTALLERS = ("pip", "uv", "uv-pixi", "pdm", "poetry")
+SITE_FOLDERS = ("site-packages", "dist-packages")
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,14 @@ class InstalledEnvironment:
     python: str
     prefix: Path
     packages: tuple[InstalledPackage, ...]
+    site: Path  # the site-packages that conda installs in
+
+    @property
+    def channels(self) -> list[str]:
+        """The URLs of the channels that its packages came from, the least used first."""
+        # A channel that gives a few packages was put before the one that gives the rest.
+        counts = Counter(each.channel for each in self.packages if each.channel)
+        return sorted(counts, key=counts.__getitem__)
 
     def lacked_by(self, package: InstalledPackage) -> set[str]:
         """The names of the packages that one requires, and that are not installed."""
@@ -87,7 +100,8 @@ def read_environment(environment: Path | None) -> InstalledEnvironment:
     if (folder / "conda-meta").is_dir() and not any((folder / name).is_file() for name in _PYTHONS):
         prefix = folder.absolute()
         site = _Site(prefix / "site-packages", prefix, Path(sys.executable), host_python())
-        return InstalledEnvironment(site.executable, site.python, prefix, (*_from_conda(site),))
+        packages = tuple(_from_conda(site))
+        return InstalledEnvironment(site.executable, site.python, prefix, packages, site.folder)
     return read_installation(find_interpreter(environment))
 
 
@@ -100,23 +114,33 @@ def read_installation(executable: Path) -> InstalledEnvironment:
         raise AbipinError(
             f"{executable}: not a working Python 3 ({answer.last_line})", "check the path"
         ) from None
-    sites = [
-        Path(each) for each in path if Path(each).name in _SITE_FOLDERS and Path(each).is_dir()
-    ]
+    sites = [Path(each) for each in path if Path(each).name in SITE_FOLDERS and Path(each).is_dir()]
     # What .pth files add comes after site-packages. Those inside it are searched with it.
     after = map(Path, path[path.index(str(sites[0])) :] if sites else ())
     added = [each for each in after if each.is_dir() and not any(map(each.is_relative_to, sites))]
     packages = _packages(
         [_Site(each, Path(prefix), executable, python) for each in (*sites, *added)]
     )
-    return InstalledEnvironment(executable, python, Path(prefix), packages)
+    own = (each for each in sites if each.is_relative_to(prefix))
+    site = next(own, Path(prefix, "site-packages"))
+    return InstalledEnvironment(executable, python, Path(prefix), packages, site)
+
+
+def conda_packages(environment: InstalledEnvironment) -> list[InstalledPackage]:
+    """All that conda-meta lists, also where pip has installed over it."""
+    site = _Site(environment.site, environment.prefix, environment.executable, environment.python)
+    return list(_from_conda(site))
 
 
 def _packages(sites: list[_Site]) -> tuple[InstalledPackage, ...]:
     """The installed packages. Of two with one name, the one that Python would import."""
     found: dict[str, InstalledPackage] = {}
     for site in sites:
-        here = {each.name: each for each in _from_pip(site)}
+        here: dict[str, InstalledPackage] = {}
+        for package in _from_pip(site):
+            # An installer that did not know of the other has left a stale .dist-info.
+            rival = here.get(package.name)
+            here[package.name] = min(rival, package, key=_staleness) if rival else package
         for package in _from_conda(site):
             if site != sites[0] and not package.site_files:
                 continue
@@ -126,10 +150,9 @@ def _packages(sites: list[_Site]) -> tuple[InstalledPackage, ...]:
                 if package.site_files and each.modules & package.modules
             )
             twin = next(twins, None)
-            # With another version, pip has installed over conda's files.
             if not package.site_files and package.name in here:  # as a library and its bindings
                 here[f"{package.name} (conda)"] = package
-            elif twin is None or twin.channel is not None or twin.version == package.version:
+            elif twin is None or not _has_replaced(twin, package):
                 here.pop(twin.name if twin else package.name, None)
                 here[package.name] = replace(package, requires=twin.requires if twin else ())
         here |= {each.name: each for each in _unlisted(site, list(here.values()))}
@@ -137,15 +160,36 @@ def _packages(sites: list[_Site]) -> tuple[InstalledPackage, ...]:
     return tuple(package for _, package in sorted(found.items()))
 
 
+def _staleness(package: InstalledPackage) -> tuple[float, bool]:
+    """The share of its files that are gone or have another size than RECORD says."""
+    sizes = {package.place_of(path): package.recorded(path).size for path in package.site_files}
+    known = {place: size for place, size in sizes.items() if size is not None}
+    wrong = sum(not place.is_file() or place.stat().st_size != known[place] for place in known)
+    return wrong / len(known) if known else 1.0, not package.wheel_record
+
+
+def _has_replaced(wheel: InstalledPackage, conda: InstalledPackage) -> bool:
+    """Whether pip has installed over conda's files, and this is not conda's own .dist-info."""
+    if wheel.channel is not None:
+        return False
+    record = next((each for each in wheel.site_files if each.endswith(".dist-info/RECORD")), None)
+    if record and (digests := conda.recorded(record).digests):
+        return sha256_of(wheel.place_of(record)) not in digests
+    return wheel.version != conda.version
+
+
 def _from_pip(site: _Site) -> Iterator[InstalledPackage]:
     for distribution in importlib.metadata.distributions(path=[str(site.folder)]):
         try:
             name, version = distribution.metadata.get_all("Name"), distribution.version
-            files = [file.as_posix() for file in distribution.files or ()]
+            # `files` is slow, and since Python 3.12 leaves out those that are gone.
+            record = distribution.read_text("RECORD") or ""
+            files = [row[0].replace("\\", "/") for row in csv.reader(record.splitlines()) if row]
+            files = files or [file.as_posix() for file in distribution.files or ()]
             requires = tuple(distribution.requires or ())
             installer = (distribution.read_text("INSTALLER") or "").strip()
-        except (OSError, ValueError, TypeError, KeyError):  # its modules are found as unlisted
-            continue
+        except (OSError, ValueError, TypeError, KeyError, csv.Error):
+            continue  # its modules are found as unlisted
         if not name:
             continue
         outside = (Path(os.path.normpath(site.folder / p)) for p in files if p.startswith("../"))
@@ -155,6 +199,7 @@ def _from_pip(site: _Site) -> Iterator[InstalledPackage]:
             version,
             requires=requires,
             channel="" if installer == "conda" else None,
+            wheel_record=record if installer.lower().partition(" ")[0] in _WHEEL_INSTALLERS else "",
             is_local=distribution.read_text("direct_url.json") is not None,
             site_files=tuple(path for path in files if not path.startswith("../")),
             other_files=tuple(f"/{path.as_posix()}" for path in others),
@@ -178,6 +223,7 @@ def _from_conda(site: _Site) -> Iterator[InstalledPackage]:
             site_files=tuple(f.removeprefix(start) for f in record.files if f.startswith(start)),
             other_files=tuple(f"/{f}" for f in record.files if "site-packages/" not in f),
             record=record,
+            record_name=path.name,
         )
 
 
@@ -187,7 +233,7 @@ def _unlisted(place: _Site, packages: list[InstalledPackage]) -> Iterator[Instal
     site, names = place.folder, {package.name for package in packages}
     files = (path.relative_to(site) for ending in ("*.so", "*.pyd") for path in site.rglob(ending))
     # In a source folder, the builds and environments are not in use.
-    if site.name not in _SITE_FOLDERS:
+    if site.name not in SITE_FOLDERS:
         files = (file for file in files if all(map(str.isidentifier, file.parts[:-1])))
     by_top: dict[str, list[str]] = {}
     for path, module in modules_in(site, [file.as_posix() for file in files]).items():

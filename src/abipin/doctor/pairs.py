@@ -1,5 +1,6 @@
 """Pairing each installed consumer with its providers, and having the pairs assessed."""
 
+import dataclasses
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -16,11 +17,11 @@ from abipin.compat.snapshots import inspect_file
 from abipin.config.model import Project, Provider
 from abipin.contracts import modules_to_import
 from abipin.contracts.base import Inspection
-from abipin.contracts.needs import Needs
+from abipin.contracts.needs import Needs, unmet_extras
 from abipin.doctor.environment import InstalledEnvironment
 from abipin.doctor.unprovided import unprovided
 from abipin.errors import AbipinError
-from abipin.findings import ABI_RULES, Finding
+from abipin.findings import ABI_RULES, PIN_NOT_MET, Finding
 from abipin.packages.build_record import Host
 from abipin.packages.installed import InstalledPackage
 from abipin.packages.snapshot import Snapshot
@@ -38,6 +39,32 @@ class Pair:
     provider: InstalledPackage | None  # None where nothing installed has what it needs
     taken: Needs
     fit: Fit
+
+    @property
+    def unmet_pins(self) -> list[str]:
+        """The consumer's requirements that shut the installed provider out."""
+        return self.package.unmet_pins(self.provider) if self.provider else []
+
+    @property
+    def is_refused(self) -> bool:
+        """Whether it is undecided, and the consumer's extras rule the provider out."""
+        fit = self.fit
+        unmet = fit.verdict == "unknown" and unmet_extras(
+            self.taken.requires, fit.provider, fit.version
+        )
+        return bool(unmet)
+
+    def with_pins_judged(self) -> "Pair":
+        """The pair, at best `risky` if a pin is not met: that may know what no binary shows."""
+        if not (self.provider and self.unmet_pins) or self.fit.verdict == "fails":
+            return self
+        cause = (
+            f"{self.package.label} requires {', '.join(self.unmet_pins)}, "
+            f"which {self.provider.label} does not meet"
+        )
+        fix = f"install a {self.provider.name} that it admits"
+        fit = self.fit.bound_by([Finding(PIN_NOT_MET, "warning", None, cause=cause, fix=fix)])
+        return dataclasses.replace(self, fit=dataclasses.replace(fit, verdict="risky"))
 
 
 Use = tuple[InstalledPackage, Needs]  # a consumer, and what it takes from one provider

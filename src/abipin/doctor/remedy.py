@@ -1,233 +1,201 @@
-"""The pip or conda command that fixes an environment."""
+"""The one command that mends an environment, found by judging what would result."""
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import islice, product
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
 
-from packaging.requirements import Requirement
-from packaging.specifiers import SpecifierSet
-from packaging.utils import canonicalize_name
-from packaging.version import Version
-
-from abipin.compat.release_reader import ReleaseReader
+from abipin.cache import cache_root
 from abipin.config.model import Project
-from abipin.config.promises import promise
-from abipin.confirm.blame import IMPORT_FAILS
-from abipin.contracts import capable
-from abipin.contracts.capabilities import NumbersItsAbi
-from abipin.contracts.needs import unmet_extras
-from abipin.doctor.commands import install_command, pip_command, upgrade_command
+from abipin.doctor.changes import Change, Request
+from abipin.doctor.commands import command_for
+from abipin.doctor.diagnose import Diagnosis, diagnose
 from abipin.doctor.environment import InstalledEnvironment
-from abipin.doctor.pairs import Pair, assess_uses
-from abipin.errors import AbipinError, NetworkError
-from abipin.packages.installed import UNKNOWN_VERSION, InstalledPackage
-from abipin.packages.package import Package
-from abipin.packages.requirements import wheel_pins
+from abipin.doctor.files import Damage
+from abipin.doctor.moves import Fault, Moves
+from abipin.errors import AbipinError, UnsolvableError
+from abipin.files import scratch_folder
+from abipin.manifest import Kind
 from abipin.progress import progress
-from abipin.sources.catalog import Source
-from abipin.sources.catalogs import catalog_of_installed
-from abipin.sources.refs import choose_file
-from abipin.versions import reaches, release_version
 
-MAX_RELEASES_TRIED = 12
+MAX_TRIALS_A_FAULT = 10
+_MAX_DEPTH = 4  # of moves that each mend what the one before broke
+
+Key = tuple[str, str, str]  # what tells a fault in any copy of the environment
+Judge = Callable[[InstalledEnvironment], Sequence[Diagnosis]]
 
 
 @dataclass(frozen=True)
 class Remedy:
-    """A command that mends what one provider breaks."""
+    """A command whose result was judged."""
 
-    provider: str | None
+    provider: str | None  # of the first fault that it mends
     command: str
-    checked: bool  # whether the result was found to fit
+    checked: bool
     note: str
 
 
-def remedies(
-    project: Project, environment: InstalledEnvironment, pairs: Sequence[Pair]
-) -> list[Remedy]:
-    """A command for each provider that breaks something, which suits its other consumers too."""
-    broken = [pair for pair in pairs if pair.fit.breaks or _is_refused(pair)]
-    providers = {pair.provider.name: pair.provider for pair in broken if pair.provider}
-    found = [
-        _RemedySearch(
-            project, environment, provider, [each for each in pairs if each.provider is provider]
-        ).remedy()
-        for provider in providers.values()
-    ]
-    for pair in {pair.package: pair for pair in broken if not pair.provider}.values():
-        consumer = pair.package
-        if lacking := environment.lacked_by(consumer):
-            # micromamba does not look at what an installed package requires.
-            specs = consumer.pins().on(*lacking).depends if consumer.record else ()
-            command = install_command(
-                environment, consumer, [f"{consumer.name}=={consumer.version}", *specs]
-            )
-            found.append(Remedy(None, command, False, f"Installs what {consumer.label} requires."))
-        elif unmet := _unmet_pins([consumer], environment.packages):
-            note = f"Installs what {consumer.label} requires."
-            found.append(Remedy(None, install_command(environment, consumer, unmet), False, note))
-        else:
-            note = f"{consumer.label} does not require what it lacks. Install that, or upgrade it."
-            found.append(Remedy(None, upgrade_command(environment, [consumer]), False, note))
+@dataclass(frozen=True)
+class Advice:
+    """What to do about a diagnosis."""
+
+    remedy: Remedy | None = None
+    unmended: tuple[str, ...] = ()  # for each fault that no command was found for, why
+
+
+@dataclass(frozen=True)
+class _Trial:
+    """An environment, the requests that lead to it, and its faults with their diagnoses."""
+
+    faults: Mapping[Key, tuple[Fault, Diagnosis]]
+    requests: Mapping[Kind, Request] = field(default_factory=dict)
+    changes: Sequence[Change] = ()
+
+
+def advise(
+    project: Project, diagnosis: Diagnosis, names: Sequence[str] = (), *, confirm: bool = False
+) -> Advice:
+    """The command for the faults of a diagnosis that was made with these `names` and `confirm`."""
+    wanted = {key: fault for key, (fault, _) in _faults([diagnosis]).items() if _is_to_mend(fault)}
+    if not wanted:
+        return Advice()
+
+    def others(environment: InstalledEnvironment) -> list[Diagnosis]:
+        """A fix for the named packages must not break the rest."""
+        return [diagnose(project, environment)] if names else []
+
+    def judge(environment: InstalledEnvironment) -> list[Diagnosis]:
+        return [diagnose(project, environment, names, confirm=confirm), *others(environment)]
+
+    trial = _Trial(_faults([diagnosis, *others(diagnosis.as_listed)]))
+    obstacles = {key: list[str]() for key in wanted}
+    # Beside uv's cache, so that files are linked and not copied.
+    with scratch_folder(cache_root() / "scratch") as folder:
+        search = _Search(project, diagnosis.as_listed, judge, folder)
+        for key in wanted:
+            if key in trial.faults:
+                trial = search.mended(trial, key, obstacles[key]) or trial
+    unmended = tuple(
+        f"{fault.package.label}: {'; '.join(list(dict.fromkeys(obstacles[key]))[:3])}"
+        for key, fault in wanted.items()
+        if key in trial.faults
+    )
+    if not trial.changes:
+        return Advice(None, unmended)
+    provider = next(key[1] for key in wanted if key not in trial.faults) or None
+    left = "it adds no fault" if trial.faults else "it has no fault"
+    note = f"{_summary(trial.changes)} A copy of the environment was changed so, and {left}."
+    command = command_for(diagnosis.environment, trial.changes)
+    return Advice(Remedy(provider, command, True, note), unmended)
+
+
+def _is_to_mend(fault: Fault) -> bool:
+    return isinstance(fault, Damage) or fault.fit.breaks or fault.is_refused
+
+
+def _faults(diagnoses: Sequence[Diagnosis]) -> dict[Key, tuple[Fault, Diagnosis]]:
+    """All that is not `ok`. Damaged files are first, since they may be the cause of the rest."""
+    found: dict[Key, tuple[Fault, Diagnosis]] = {}
+    for diagnosis in diagnoses:
+        for damage in diagnosis.damage:
+            key = (damage.package.name, damage.culprit.name if damage.culprit else "", "files")
+            found.setdefault(key, (damage, diagnosis))
+        for pair in sorted(diagnosis.pairs, key=lambda each: not each.fit.breaks):
+            if pair.fit.verdict != "ok":
+                key = (pair.package.name, pair.provider.name if pair.provider else "", "pair")
+                found.setdefault(key, (pair, diagnosis))
     return found
 
 
-def _unmet_pins(
-    consumers: Sequence[InstalledPackage],
-    providers: Sequence[InstalledPackage],
-) -> list[str]:
-    pairs = product(consumers, providers)
-    pins = (pin for each, provider in pairs for pin in each.unmet_pins(provider))
-    return list(dict.fromkeys(pins))
+def _summary(changes: Sequence[Change]) -> str:
+    def words(change: Change) -> str:
+        old, new = change.old, change.new
+        if not (old and new):
+            return f"{'adds' if new else 'removes'} {change.package.label}"
+        if change.is_reinstall:
+            return f"installs {old.label} again"
+        if old.version == new.version:
+            return f"takes another build of {old.label}"
+        return f"moves {old.name} from {old.version} to {new.version}"
+
+    more = f", and changes {len(changes) - 4} more" if len(changes) > 4 else ""
+    return f"It {', '.join(map(words, changes[:4]))}{more}."
 
 
-def _is_refused(pair: Pair) -> bool:
-    """Whether the consumer's own requirements rule the installed provider out."""
-    is_undecided = pair.fit.verdict == "unknown"
-    return is_undecided and bool(
-        unmet_extras(pair.taken.requires, pair.fit.provider, pair.fit.version)
-    )
+class _Search:
+    """Tries moves, depth first, each in a copy of the environment."""
 
-
-class _RemedySearch:
     def __init__(
-        self,
-        project: Project,
-        environment: InstalledEnvironment,
-        provider: InstalledPackage,
-        pairs: list[Pair],
+        self, project: Project, environment: InstalledEnvironment, judge: Judge, folder: Path
     ) -> None:
-        self._environment, self._provider, self._pairs = environment, provider, pairs
-        self._catalog = catalog_of_installed(project, provider)
-        self._project = self._catalog.project
-        self._installed = release_version(provider.version)
-        self._unmet = _unmet_pins(environment.packages, [provider])
-        self._names = tuple(map(canonicalize_name, self._project.provider.names))
+        from abipin.doctor.staging import CondaStage  # slow to import
 
-    def remedy(self) -> Remedy:
-        provider, installed = self._provider, self._installed
-        is_strangers = (
-            provider.is_local and provider.channel is None and not self._project.is_configured
-        )
-        if provider.version == UNKNOWN_VERSION or is_strangers:
-            return self._rebuild(f"{provider.name} is not from an index")
-        # Where only a real import showed the fault, reading another release settles nothing.
-        if any(each.rule == IMPORT_FAILS for pair in self._pairs for each in pair.fit.findings):
-            if not self._unmet and installed in self._required():
-                return self._rebuild(f"Its requirements admit {provider.label}")
-            return self._unchecked(installed, "as only a real import shows the fault")
+        self._project, self._environment, self._judge = project, environment, judge
+        self._folders = (folder / str(number) for number in itertools.count())
+        self._conda = CondaStage(environment)
+        self._tried: list[Mapping[Kind, Request]] = []
+
+    def mended(self, start: _Trial, key: Key, obstacles: list[str]) -> _Trial | None:
+        """A trial without one fault of `start`, and with no new one."""
+        self._tried = []
+        tolerated = set(start.faults) - {key}
         try:
-            fitting = self._fitting_release(installed)
-        except AbipinError:
-            return self._unchecked(installed, "as the releases are out of reach")
-        if fitting is None:
-            return self._rebuild(f"No release of {provider.name} that was tried fits")
-        consumers = ", ".join(pair.package.name for pair in self._pairs)
-        note = f"{self._project.binaries_package(fitting)} {fitting} fits {consumers}."
-        if fitting.major != installed.major:
-            note += f" It is of another major version than the installed {installed}."
-        return Remedy(provider.name, self._command(fitting), True, note)
+            return next(self._descend(start, [key], tolerated, obstacles), None)
+        except AbipinError as error:
+            obstacles.append(error.cause)
+            return None
 
-    def _fitting_release(self, installed: Version) -> Version | None:
-        files, uses = self._files(), [(pair.package, pair.taken) for pair in self._pairs]
-        compares_types = any(pair.fit.binding for pair in self._pairs)
-        reader = ReleaseReader()
-        for version in islice(_search_order(list(files), installed), MAX_RELEASES_TRIED):
-            progress(f"Trying {self._provider.name} {version}", stage=True)
-            catalog = self._catalog.with_only(files[version])
-            fits = assess_uses(uses, catalog, reader, compares_types=compares_types)
-            is_doubted = any(fit.is_doubted and fit.types_compared is not None for fit in fits)
-            if all(fit.verdict == "ok" for fit in fits) and not is_doubted:
-                return version
-            if error := next((e for e in reader.errors if isinstance(e, NetworkError)), None):
-                raise error
+    def _descend(
+        self, start: _Trial, path: Sequence[Key], tolerated: set[Key], obstacles: list[str]
+    ) -> Iterator[_Trial]:
+        """The trials without the faults on `path`, of which `start` has only the last."""
+        fault, diagnosis = start.faults[path[-1]]
+        for kind, request in Moves(self._project, diagnosis, obstacles).against(fault):
+            requests = {**start.requests, kind: start.requests.get(kind, Request()).then(request)}
+            if len(self._tried) >= MAX_TRIALS_A_FAULT:
+                obstacles.append(f"{MAX_TRIALS_A_FAULT} changed copies were judged, in vain")
+                return
+            if (trial := self._try(requests, obstacles)) is None:
+                continue
+            new = [key for key in trial.faults if key not in tolerated]
+            if not new:
+                yield trial
+                continue
+            is_progress = set(new).isdisjoint(path) and len(path) < _MAX_DEPTH
+            if is_progress and _is_to_mend(trial.faults[new[0]][0]):
+                yield from self._descend(trial, [*path, new[0]], tolerated, [])
+            asked = ", ".join(request.specs) or "the same packages installed again"
+            obstacles.append(f"with {asked}, {new[0][0]} has a fault")
+
+    def _try(self, requests: Mapping[Kind, Request], obstacles: list[str]) -> _Trial | None:
+        from abipin.doctor.trial import changed_copy
+
+        if requests in self._tried:
+            return None
+        self._tried.append(requests)
+        folder = next(self._folders)
+        try:
+            changes = self._changes(requests, folder)
+            if not changes:
+                return None
+            progress(f"Judging with {' '.join(each.spec for each in changes[:3])}", stage=True)
+            copy = changed_copy(self._environment, changes, folder / "copy")
+            return _Trial(_faults(self._judge(copy)), requests, changes)
+        except AbipinError as error:
+            obstacles.append(error.cause)
+        except OSError as error:
+            obstacles.append(f"the environment cannot be copied ({error})")
         return None
 
-    def _files(self) -> dict[Version, Package]:
-        """The usable releases that every installed package's requirements admit."""
-        listed, required = Source.of(self._catalog.around(self._provider)), self._required()
-        pins = [e.pins().on(self._provider.name) for e in self._environment.packages if e.record]
-        return {
-            version: file
-            for version, files in listed.files.items()
-            if (file := choose_file(files, self._catalog.selection)) and not file.yanked
-            if not (version.is_prerelease or self._project.is_broken(version))
-            if required.contains(version, prereleases=True)
-            and all(each.admits(version) for each in pins)
-        }
+    def _changes(self, requests: Mapping[Kind, Request], folder: Path) -> list[Change]:
+        from abipin.doctor.staging import stage_wheels
 
-    def _required(self) -> SpecifierSet:
-        required = SpecifierSet()
-        for package in self._environment.packages:
-            pins = wheel_pins(package.requirements(), package.platform, package.python)
-            if package.name not in self._names:
-                for entry in pins.on(*self._names).depends:
-                    required &= Requirement(entry).specifier
-        return required
-
-    def _bounds(self) -> SpecifierSet:
-        """What the consumers' binaries show of a release that fits, with none at hand."""
-        bounds = SpecifierSet()
-        for pair, contract in product(self._pairs, capable(NumbersItsAbi)):
-            needs = pair.taken.of(contract.name)
-            bounds &= ",".join(contract.bounds(needs, pair.fit.findings, self._provider.version))
-        return bounds
-
-    def _command(self, version: Version) -> str:
-        """The command that installs a release, with its metapackage where one is installed."""
-        project, environment, provider = self._project, self._environment, self._provider
-        present = {package.name for package in environment.packages}
-        wanted = [
-            name
-            for name in project.packages(version)
-            if name in present or name == project.binaries_package(version)
-        ]
-        command = install_command(environment, provider, [f"{name}=={version}" for name in wanted])
-        if provider.name in wanted or provider.channel is not None or project.is_split(version):
-            return command
-        return f"{pip_command(environment, 'uninstall', '--yes', provider.name)} && {command}"
-
-    def _unchecked(self, installed: Version, why: str) -> Remedy:
-        """A remedy from what is known without the list of releases."""
-        required = self._required() & self._bounds()
-        if installed in required:
-            required &= _away_from(installed, self._project)
-        specs = [self._provider.name + ",".join(sorted(set(map(str, required)), reverse=True))]
-        if self._unmet and self._provider.channel is not None:
-            specs = self._unmet
-        command = install_command(self._environment, self._provider, specs)
-        note = f"Not checked, {why}: run doctor again afterwards."
-        return Remedy(self._provider.name, command, False, note)
-
-    def _rebuild(self, why: str) -> Remedy:
-        broken = [pair.package for pair in self._pairs if pair.fit.verdict != "ok"]
-        names = [consumer.name for consumer in broken]
-        command = upgrade_command(self._environment, broken)
-        note = f"{why}. Upgrade {', '.join(names)}, or rebuild against {self._provider.label}."
-        return Remedy(self._provider.name, command, False, note)
-
-
-def _search_order(versions: list[Version], installed: Version) -> Iterator[Version]:
-    """The order to try releases in: the neighbours, then the last of each other series.
-
-    Those of the installed major come first, since the rest of the environment is made for it.
-    """
-    older = sorted((each for each in versions if each < installed), reverse=True)
-    newer = sorted(each for each in versions if each > installed)
-    last_of_series = {each.release[:2]: each for each in sorted([*older, *newer])}.values()
-    distance = {each: rank for side in (older, newer) for rank, each in enumerate(side)}
-    leaps = sorted(last_of_series, key=lambda each: (distance[each], each < installed))
-    likely = [*newer[:1], *older[:1], *leaps]
-    likely.sort(key=lambda each: each.major != installed.major)
-    yield from dict.fromkeys([*likely, *sorted(distance, key=distance.__getitem__)])
-
-
-def _away_from(installed: Version, project: Project) -> str:
-    """The other side of the line's boundary, unless the installed release is itself at fault."""
-    line = project.line_name_or_none(installed)
-    for declared in project.breaks:
-        at = declared.version
-        is_boundary = declared.kind == "boundary" and project.line_name(at) == line
-        if is_boundary and not project.is_broken(installed):
-            return f"<{at}" if reaches(installed, at) else promise(project, at).pep440
-    return f"!={installed}" if project.is_broken(installed) else f"<{installed}"
+        changes = []
+        if "conda" in requests:
+            changes += self._conda.stage(requests["conda"], folder / "conda")
+        if "wheel" in requests:
+            changes += stage_wheels(self._environment, requests["wheel"], folder / "wheels")
+        for old in filter(None, (each.old for each in changes)):
+            if old.is_local and not self._project.for_provider(old.name).is_configured:
+                raise UnsolvableError(f"{old.name} would have to change, and is not from an index")
+        return changes

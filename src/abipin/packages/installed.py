@@ -1,10 +1,13 @@
 """A package that pip or conda has installed."""
 
+import base64
 import contextlib
+import csv
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from functools import cached_property, partial
 from pathlib import Path
+from typing import NamedTuple
 
 import msgspec
 from packaging.requirements import InvalidRequirement, Requirement
@@ -32,6 +35,28 @@ class CondaRecord(msgspec.Struct):
     timestamp: float | None = None
     sha256: str | None = None
     extracted_package_dir: str | None = None
+    build: str = "0"
+    build_number: int = 0
+    constrains: list[str] | None = None
+    paths_data: msgspec.Raw = msgspec.Raw(b"{}")  # large, and seldom wanted
+
+
+class _CondaPath(msgspec.Struct):
+    path: str = msgspec.field(name="_path")
+    size_in_bytes: int | None = None
+    sha256: str | None = None
+    sha256_in_prefix: str | None = None
+
+
+class _CondaPaths(msgspec.Struct):
+    paths: list[_CondaPath] = []
+
+
+class Recorded(NamedTuple):
+    """What an installer wrote down of a file."""
+
+    size: int | None = None
+    digests: tuple[str, ...] = ()  # SHA-256, as it was packed and as it was installed
 
 
 class InstalledPackage(LocalPackage, frozen=True, kw_only=True, eq=False):
@@ -44,6 +69,8 @@ class InstalledPackage(LocalPackage, frozen=True, kw_only=True, eq=False):
     is_local: bool = False  # from a path or URL, so an index's package of this name may be another
     other_files: tuple[str, ...] = ()  # outside site-packages, from the prefix and with a slash
     record: CondaRecord | None = None
+    record_name: str = ""  # of that file in conda-meta
+    wheel_record: str = ""  # the text of its RECORD, if a wheel installer wrote one
 
     __hash__ = object.__hash__
 
@@ -64,6 +91,32 @@ class InstalledPackage(LocalPackage, frozen=True, kw_only=True, eq=False):
     def place_of(self, path: str) -> Path:
         """Where one of its files is."""
         return self.prefix / path[1:] if path.startswith("/") else self.site / path
+
+    def recorded(self, path: str) -> Recorded:
+        """What its installer wrote down of one of its files, which may be nothing."""
+        return self._recorded.get(os.path.normpath(self.place_of(path)), Recorded())
+
+    @cached_property
+    def _recorded(self) -> dict[str, Recorded]:
+        found = {}
+        with contextlib.suppress(ValueError, csv.Error, msgspec.DecodeError):
+            for path, digest, size in filter(None, csv.reader(self.wheel_record.splitlines())):
+                kind, _, text = digest.partition("=")
+                digests = [base64.urlsafe_b64decode(f"{text}==").hex()] if kind == "sha256" else []
+                found[f"{self.site}/{path}"] = Recorded(int(size) if size else None, (*digests,))
+            data = self.record.paths_data if self.record else b"{}"
+            for each in msgspec.json.decode(data, type=_CondaPaths).paths:
+                both = tuple(filter(None, (each.sha256, each.sha256_in_prefix)))
+                found[f"{self.prefix}/{each.path}"] = Recorded(each.size_in_bytes, both)
+        return {os.path.normpath(place): each for place, each in found.items()}
+
+    def without(self, paths: Collection[str]) -> "InstalledPackage":
+        """The package as if it did not list these files."""
+        return msgspec.structs.replace(
+            self,
+            site_files=tuple(each for each in self.site_files if each not in paths),
+            other_files=tuple(each for each in self.other_files if each not in paths),
+        )
 
     def binaries(self) -> Iterator[BinaryFile]:
         """Its binaries that are still there. A link into another package counts as its file."""
@@ -103,7 +156,8 @@ class InstalledPackage(LocalPackage, frozen=True, kw_only=True, eq=False):
         """Its requirements: conda's if conda installed it, and else pip's."""
         if self.record is None or self.record.depends is None:
             return wheel_pins(self.requirements(), self.platform, python or self.python)
-        return Pins("conda", tuple(each for each in self.record.depends if not why_invalid(each)))
+        groups = (self.record.depends, self.record.constrains or ())
+        return Pins("conda", *(tuple(e for e in group if not why_invalid(e)) for group in groups))
 
     def unmet_pins(self, provider: Package) -> list[str]:
         """Its requirements on `provider` that exclude that version."""

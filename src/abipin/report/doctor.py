@@ -1,28 +1,31 @@
 """What `doctor` found, as text."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from pathlib import Path
 
 from abipin.doctor.diagnose import Diagnosis
 from abipin.doctor.pairs import Pair
-from abipin.doctor.remedy import Remedy
-from abipin.findings import BY_EXIT_CODE, LIBRARY_MISSING, LISTED_BROKEN, TRY_CONFIRM
+from abipin.doctor.remedy import Advice
+from abipin.findings import BY_EXIT_CODE, LIBRARY_MISSING, LISTED_BROKEN, TRY_CONFIRM, verdict_of
 from abipin.report.lines import TextLine
 from abipin.text import and_more, counted
 
 _ERRORS_SHOWN = 3
 
 
-def doctor_lines(prefix: Path, diagnosis: Diagnosis, fixes: Sequence[Remedy]) -> Iterator[TextLine]:
-    """The pairs that do not fit, the commands that mend them, the notes, and a summary."""
+def doctor_lines(prefix: Path, diagnosis: Diagnosis, advice: Advice) -> Iterator[TextLine]:
+    """What is damaged or does not fit, the command that mends it, the notes, and a summary."""
     pairs, skipped = diagnosis.pairs, [each.label for each in diagnosis.skipped]
     faulty = [pair for pair in pairs if pair.fit.verdict != "ok"]
+    for damage in diagnosis.damage:
+        yield TextLine(f"{damage.finding.cause}\n", verdict_of([damage.finding]))
     for pair in faulty:
         yield from _pair_lines(pair)
-    for remedy in fixes:
-        yield TextLine(f"To fix it:\n  {remedy.command}\n  {remedy.note}\n")
-    if len(fixes) > 1:
-        yield TextLine("Run only the first, and then doctor again: it may outdate the others.\n")
+    if remedy := advice.remedy:
+        heading = "To fix a part of it" if advice.unmended else "To fix it"
+        yield TextLine(f"{heading}:\n  {remedy.command}\n  {remedy.note}\n")
+    for reason in advice.unmended:
+        yield TextLine(f"No fix was found for {reason}.\n")
     notes = [f"Note: {each.cause}." for each in diagnosis.notes]
     for line in (*notes[:_ERRORS_SHOWN], *and_more(notes, _ERRORS_SHOWN, "(--json lists them)")):
         yield TextLine(line)
@@ -39,6 +42,8 @@ def doctor_lines(prefix: Path, diagnosis: Diagnosis, fixes: Sequence[Remedy]) ->
         if pairs
         else "no package's binaries take anything from another, so nothing was compared"
     )
+    if damaged := {each.package for each in diagnosis.damage}:
+        summary = f"the files of {counted(len(damaged), 'package')} are damaged; {summary}"
     yield TextLine(f"{prefix}: {summary}.", BY_EXIT_CODE[diagnosis.exit_code])
 
 
@@ -63,6 +68,8 @@ def _pair_lines(pair: Pair) -> Iterator[TextLine]:
     verb = {"fails": fails, "risky": "may crash"}.get(fit.verdict, "cannot be checked")
     if fit.verdict == "risky" and not pair.taken.compiled.takes_any and not fit.binding:
         verb = "has a module that does not import"
+    if fit.verdict == "risky" and pair.unmet_pins:
+        verb = "may fail"
     beside = f" with {pair.provider.label}" if pair.provider else ""
     if {each.rule for each in fit.findings if each.blocks} == {LISTED_BROKEN}:
         verb = "is not to be used"

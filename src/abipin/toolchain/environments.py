@@ -84,7 +84,7 @@ class Environment:
         options += ["--exclude-newer", published_before] if published_before else []
         options += ["--index", index] if index else []
         done = run_uv(["pip", "install", *options, "--", *requirements], from_indexes=True)
-        _require_installed(done, requirements)
+        require_installed(done, requirements)
 
     def uninstall(self, names: Iterable[str]) -> None:
         """Remove these packages."""
@@ -149,10 +149,11 @@ def require_installable(cell: Cell, requirements: Sequence[str]) -> None:
                 str(folder),
             ]
             command = ["pip", "install", "--dry-run", "--quiet", *options, "--", *requirements]
-            _require_installed(run_uv(command, from_indexes=True), requirements)
+            require_installed(run_uv(command, from_indexes=True), requirements)
 
 
-def _require_installed(done: Finished, requirements: Sequence[str | Path]) -> None:
+def require_installed(done: Finished, requirements: Sequence[str | Path]) -> None:
+    """Raise, with uv's reason, unless it has installed the requirements."""
     if done.ok:
         return
     names = ", ".join(each.name if isinstance(each, Path) else each for each in requirements)

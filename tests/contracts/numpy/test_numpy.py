@@ -1,6 +1,5 @@
 """NumPy's C API, on modules that are compiled with its own headers and really imported."""
 
-import shlex
 import sys
 
 import pytest
@@ -162,5 +161,5 @@ def test_with_no_releases_at_hand_doctor_follows_the_numbers(
     site = empty_environment(tmp_path / "env")
     write_files(site, distribution("numpy", version, numpy_files(*numbers)))
     write_files(site, distribution("user", "1", module_with(*strings), ["numpy"]))
-    [remedy] = abipin_json("doctor", tmp_path / "env", expect=1)["remedies"]
-    assert (shlex.split(remedy["command"])[-1], remedy["checked"]) == (spec, False)
+    report = abipin_json("doctor", tmp_path / "env", expect=1)
+    assert report["remedies"] == [] and f"the binaries need {spec}" in report["unmended"][0]
