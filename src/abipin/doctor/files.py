@@ -86,9 +86,17 @@ def as_it_is(environment: InstalledEnvironment, damage: Sequence[Damage]) -> Ins
     lost: dict[InstalledPackage, set[str]] = defaultdict(set)
     for each in damage:
         if each.is_grave:
-            lost[each.package].update(each.paths)
+            lost[each.package].update(each.paths, _links_to(each))
     packages = (each.without(lost[each]) if each in lost else each for each in environment.packages)
     return replace(environment, packages=tuple(packages))
+
+
+def _links_to(damage: Damage) -> Iterator[str]:
+    """The package's paths that lead to a damaged library."""
+    package = damage.package
+    places = {package.place_of(path).resolve() for path in damage.paths}
+    libraries = filter(_LIBRARY.search, (*package.site_files, *package.other_files))
+    return (path for path in libraries if package.place_of(path).resolve() in places)
 
 
 def _overwritten(
