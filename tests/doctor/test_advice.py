@@ -94,6 +94,17 @@ def test_a_uv_project_keeps_the_fix_at_its_next_sync(release, isolated_env, tmp_
     shell("uv run python -c 'import room'", tmp_path / "x")
 
 
+@pytest.mark.slow
+def test_a_requirement_that_is_gone_counts_if_it_is_always_imported(release, tmp_path):
+    release("lamp", "1", OLD)
+    guarded = b"try:\n    import lamp\nexcept ImportError:\n    pass"
+    release("hall", "1", guarded, ["lamp"], installed=True)
+    release("room", "1", b"import lamp", ["lamp"], installed=True)
+    report = abipin_json("doctor", tmp_path / "my env", expect=1)
+    assert [each["consumer"] for each in report["pairs"]] == ["room"]
+    assert report["remedies"][0]["command"].endswith(" install lamp==1")
+
+
 def test_a_pixi_workspace_gets_a_pixi_command(tmp_path):
     prefix = tmp_path / ".pixi/envs/default"
     environment = InstalledEnvironment(Path(sys.executable), "3.12", prefix, (), prefix)

@@ -103,6 +103,20 @@ def test_conda_packages_that_share_a_library(tmp_path):
     assert faults(tmp_path) == [(OVERWRITTEN, "libwick", "twin")]
 
 
+@pytest.mark.parametrize(("order", "is_fault"), [(1, False), (-1, True)])
+def test_a_later_library_may_lie_over_an_earlier(tmp_path, order, is_fault):
+    for name, version in [("wick", "1"), ("libwick", "2")][::order]:
+        conda_install(tmp_path, name, version, {"lib/libwick.so.0": version.encode()})
+    assert faults(tmp_path) == [(OVERWRITTEN, "libwick", "wick")] * is_fault
+
+
+def test_two_majors_of_a_library_share_only_the_linkers_name(tmp_path):
+    for major in "45":
+        files = dict.fromkeys(("lib/libwick.so", f"lib/libwick.so.{major}"), major.encode())
+        conda_install(tmp_path, f"libwick{major}", major, files)
+    assert faults(tmp_path) == []
+
+
 def test_pip_over_conda_leaves_condas_list_behind(site, tmp_path):
     below = site.relative_to(tmp_path / "env").as_posix()
     files = distribution("lamp", "1", {"lamp/core.py": b"", "lamp/conda_only.py": b"x"})

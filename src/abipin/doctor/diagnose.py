@@ -13,7 +13,7 @@ from abipin.compat.needs import NOT_DECODED, ReadJob, package_needs, read_module
 from abipin.config.model import Project
 from abipin.contracts import capable, chosen, contract_named
 from abipin.contracts.base import read_linked
-from abipin.contracts.capabilities import ImportsProvider, ReadsBinaries
+from abipin.contracts.capabilities import ImportsProvider, NumbersItsAbi, ReadsBinaries
 from abipin.contracts.linked import Linked
 from abipin.contracts.needs import Needs, merge
 from abipin.doctor.environment import InstalledEnvironment
@@ -21,7 +21,7 @@ from abipin.doctor.files import Damage, as_it_is, find_damage
 from abipin.doctor.notes import notes_on
 from abipin.doctor.pairs import Examination, Pair
 from abipin.errors import AbipinError, NotFoundError
-from abipin.findings import Finding, exit_code_of
+from abipin.findings import UNKNOWN, Finding, exit_code_of
 from abipin.packages.installed import InstalledPackage
 from abipin.packages.modules import is_a_test
 from abipin.progress import progress
@@ -58,7 +58,8 @@ def diagnose(
 ) -> Diagnosis:
     """Judge the pairs whose consumer matches `names`, or all.
 
-    Only providers are imported, unless `confirm` has each consumer really loaded too.
+    Only providers are imported, unless `confirm` has each consumer really loaded too, or only
+    that can tell whether it needs one of its modules.
     """
     damage = find_damage(as_listed)
     environment = as_it_is(as_listed, damage)
@@ -74,6 +75,8 @@ def diagnose(
     pairs = examination.pairs(dict.fromkeys(skipped, Needs()) | needs, compares_types=confirm)
     if confirm:
         pairs = _confirmed(environment, needs, pairs)
+    elif in_doubt := [pair.package for pair in pairs if _turns_on_a_late_module(pair)]:
+        pairs = _confirmed(environment, {each: needs[each] for each in in_doubt}, pairs)
     pairs = [pair.with_pins_judged() for pair in pairs]
     has_only_names = all(not e.taken.compiled.takes_any and e.fit.verdict == "ok" for e in pairs)
     if names and has_only_names:  # it may be a provider, so its consumers are meant
@@ -90,6 +93,18 @@ def diagnose(
         notes=(*notes_on(pairs), *examination.notes, *slight),
         types="everywhere" if confirm else "where-suspect",
     )
+
+
+def _turns_on_a_late_module(pair: Pair) -> bool:
+    """Whether the only doubt is about modules that it may import only beside a newer provider."""
+    if pair.fit.verdict != "unknown":
+        return False
+    late = {
+        module
+        for contract in capable(NumbersItsAbi)
+        for module in contract.on_demand(pair.taken.of(contract.name))
+    }
+    return all(each.module in late for each in pair.fit.findings if each.rule == UNKNOWN)
 
 
 def _is_among(pair: Pair, pairs: Iterable[Pair]) -> bool:

@@ -9,6 +9,7 @@ import sys
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -54,7 +55,11 @@ class InstalledEnvironment:
 
     def lacked_by(self, package: InstalledPackage) -> set[str]:
         """The names of the packages that one requires, and that are not installed."""
-        return package.pins().required.difference(canonicalize_name(e.name) for e in self.packages)
+        return package.pins().required - self._names
+
+    @cached_property
+    def _names(self) -> set[str]:
+        return {canonicalize_name(each.name) for each in self.packages}
 
 
 @dataclass(frozen=True)

@@ -16,6 +16,7 @@ from abipin.findings import FILE_MISSING, FILE_OVERWRITTEN, Finding
 from abipin.packages.installed import InstalledPackage
 from abipin.packages.modules import is_a_test
 from abipin.text import counted, some_of
+from abipin.versions import version_order
 
 _LIBRARY = re.compile(r"\.(so(\.\d+)*|pyd|dll|dylib)$")
 _PROGRAM = re.compile(r"/(Library/)?bin/[^/.][^/]*")
@@ -142,8 +143,10 @@ def _is_harmless(package: InstalledPackage, path: str, others: Sequence[Installe
 
 def _is_code(package: InstalledPackage, path: str) -> bool:
     """Whether it is a library, a conda package's program, or a module that its users import."""
-    if _LIBRARY.search(path):
-        return True
+    if _LIBRARY.search(path):  # but only a linker takes libz.so, where there is a libz.so.1
+        return not (
+            path.endswith(".so") and any(e.startswith(f"{path}.") for e in package.other_files)
+        )
     if path.startswith("/"):
         is_code = _PROGRAM.fullmatch(path) or re.fullmatch(r"/[Ll]ib/.*\.py", path)
         return package.kind == "conda" and bool(is_code)
@@ -152,7 +155,7 @@ def _is_code(package: InstalledPackage, path: str) -> bool:
 
 
 def _is_meant(package: InstalledPackage, culprit: InstalledPackage | None, path: str) -> bool:
-    """Whether one may stand in for the other: as its add-on, its variant, or a rival program."""
+    """Whether one may stand in for the other: an add-on, variant, successor or rival program."""
     if culprit is None:
         return False
     is_add_on = any(
@@ -162,4 +165,10 @@ def _is_meant(package: InstalledPackage, culprit: InstalledPackage | None, path:
     is_variant = package.version == culprit.version and (
         package.name.partition("-")[0] == culprit.name.partition("-")[0]
     )
-    return is_add_on or is_variant or bool(_PROGRAM.fullmatch(path))
+    # A library that moved to a package of its own, as from sqlite to libsqlite, and went on there.
+    is_successor = (
+        path.startswith("/")
+        and (package.name in culprit.name or culprit.name in package.name)
+        and version_order(culprit.version) >= version_order(package.version)
+    )
+    return is_add_on or is_variant or is_successor or bool(_PROGRAM.fullmatch(path))

@@ -19,7 +19,7 @@ from abipin.contracts import modules_to_import
 from abipin.contracts.base import Inspection
 from abipin.contracts.needs import Needs, unmet_extras
 from abipin.doctor.environment import InstalledEnvironment
-from abipin.doctor.unprovided import unprovided
+from abipin.doctor.unprovided import absent_requirements, unprovided
 from abipin.errors import AbipinError
 from abipin.findings import ABI_RULES, PIN_NOT_MET, Finding
 from abipin.packages.build_record import Host
@@ -119,7 +119,20 @@ class Examination:
             for (package, taken), fit in zip(own_uses, fits, strict=True):
                 if taken.takes_any or fit.verdict != "ok":
                     pairs.append(Pair(package, provider, taken, fit))
+        pairs += self._lacking_requirements(needs, pairs)
         return sorted(pairs, key=lambda e: (e.package.name, e.provider.name if e.provider else "~"))
+
+    def _lacking_requirements(
+        self, needs: Mapping[InstalledPackage, Needs], pairs: Sequence[Pair]
+    ) -> list[Pair]:
+        """A pair for each package whose source imports a requirement that is not installed."""
+        known = {each.package for each in pairs if each.provider is None and each.fit.breaks}
+        return [
+            Pair(package, None, Needs(), Fit.of("", "", ()).bound_by(findings))
+            for package, own in needs.items()
+            if package not in known
+            if (findings := list(absent_requirements(package, own, self._environment)))
+        ]
 
     def _without_parts(self, use: Use, provider: InstalledPackage, catalog: Catalog) -> Use:
         """The use without what only some modules need. Those that lack it get a note."""

@@ -99,7 +99,8 @@ class CondaStage:
         solution = self._solver.solve(specs, host_platform(), locked=locked)
         if not solution.solved:
             wanted = ", ".join(request.specs or request.reinstall)
-            raise UnsolvableError(f"cannot install {wanted}: {solution.first_cause}")
+            cause = solution.first_cause.rpartition("because of: ")[2]
+            raise UnsolvableError(f"cannot install {wanted} ({cause})")
         changes = [Change(installed[name], None) for name in sorted(request.remove)]
         for record in sorted(solution.records, key=lambda each: each.name.normalized):
             name = record.name.normalized
@@ -179,12 +180,15 @@ def _solver_record(package: InstalledPackage) -> "rattler.RepoDataRecord":
     record = package.record
     assert record
     url = record.url or f"file:///unknown/{host_platform()}/{record.name}.conda"
-    channel, subdir, filename = url.rsplit("/", 2)
+    channel, subdir, _ = url.rsplit("/", 2)
+    ending = ".tar.bz2" if url.endswith(".tar.bz2") else ".conda"
+    filename = f"{record.name}-{record.version}-{record.build}{ending}"
     known = rattler.PackageRecord(
         *(record.name, record.version),
         build=rattler.BuildString(record.build),
         build_number=record.build_number,
         subdir=subdir,
+        sha256=bytes.fromhex(record.sha256) if record.sha256 else None,
         depends=list(package.pins().depends),
         constrains=list(package.pins().constrains),
     )

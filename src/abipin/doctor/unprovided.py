@@ -1,15 +1,19 @@
-"""Libraries that no installed package provides. The host's own are never looked at."""
+"""Libraries and modules that no installed package provides. The host's libraries are not seen."""
 
 from collections.abc import Iterator, Sequence
 
 from abipin.compat.attribution.across_packages import is_entry_point
 from abipin.contracts import capable
 from abipin.contracts.capabilities import LinksLibraries
-from abipin.contracts.needs import Need
-from abipin.findings import LIBRARY_MISSING, Finding, unknown
+from abipin.contracts.needs import Guard, Need, Needs
+from abipin.doctor.environment import InstalledEnvironment
+from abipin.findings import LIBRARY_MISSING, MODULE_MISSING, Finding, unknown
 from abipin.packages.installed import InstalledPackage
-from abipin.packages.modules import is_a_test
+from abipin.packages.modules import is_a_test, is_named_after
+from abipin.process import Command, run_foreign
 from abipin.text import some_of
+
+_FIND = "import importlib.util, sys; print(importlib.util.find_spec(sys.argv[1]) or 'absent')"
 
 
 def unprovided(
@@ -41,6 +45,21 @@ def unprovided(
         else:
             fix = "install it, if you use that part"
             yield Finding(LIBRARY_MISSING, "info", library, cause=f"{cause}; {fix}", fix=fix)
+
+
+def absent_requirements(
+    package: InstalledPackage, needs: Needs, environment: InstalledEnvironment
+) -> Iterator[Finding]:
+    """A finding for each package that it requires and always imports, and that is not there."""
+    if not (lacking := environment.lacked_by(package)):
+        return
+    always = {need.module.partition(".")[0] for need in needs.needs if need.guard == Guard()}
+    for module in sorted(each for each in always if is_named_after(each, lacking)):
+        # An import hook, or a package of another name, may have it.
+        command: Command = [package.executable, "-I", "-B", "-c", _FIND, module]
+        if run_foreign(command, timeout=60).stdout.strip() == "absent":
+            cause = f"ModuleNotFoundError: No module named '{module}'"
+            yield Finding(MODULE_MISSING, "break", module, cause=cause, fix="install it")
 
 
 def _leads_out(package: InstalledPackage, need: Need) -> bool:
