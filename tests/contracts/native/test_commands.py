@@ -224,7 +224,7 @@ def conda_prefix(kiln, folder, release, potter=None):
     [
         ("1.4", ("symbol-missing", "kiln_cool"), "kiln==1.3"),
         ("2.0", ("library-missing", "libkiln.so.1"), "kiln==1.3"),
-        (None, ("library-missing", "libkiln.so.1"), "kiln >=1.0"),
+        (None, ("library-missing", "libkiln.so.1"), None),
     ],
 )
 def test_doctor_names_the_pair_in_a_prefix_without_python(
@@ -238,8 +238,9 @@ def test_doctor_names_the_pair_in_a_prefix_without_python(
     assert (pair["consumer"], pair["version"]) == ("potter", release)
     assert rules(pair["findings"]) == [finding]
     assert pair["confirmed"] == ("fails" if confirm else None)
-    words = shlex.split(report["remedies"][0]["command"])
-    assert (words[0], words[-1]) == ("micromamba", command)
+    commands = [shlex.split(each["command"]) for each in report["remedies"]]
+    expected = [("micromamba", command)] if command else []  # no package names a channel
+    assert [(words[0], words[-1]) for words in commands] == expected
     if not confirm:
         may_be_hidden = "the system's folders would hide" in abipin("doctor", prefix).stdout
         assert may_be_hidden == (finding[0] == "library-missing")
