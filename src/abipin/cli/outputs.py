@@ -70,35 +70,6 @@ class CountsJson(Struct):
     not_compared: int
 
 
-class PairJson(Struct):
-    consumer: str
-    consumer_version: str
-    provider: str | None
-    version: str | None
-    verdict: Verdict
-    findings: Sequence[Finding]
-    checked: dict[str, int]
-    types_compared: bool | None
-    confirmed: Verdict | None
-
-
-class RemedyJson(Struct):
-    provider: str | None
-    command: str
-    checked: bool
-    note: str
-
-
-class DoctorJson(Struct):
-    environment: Text
-    pairs: Sequence[PairJson]
-    findings: Sequence[Finding]
-    remedies: Sequence[RemedyJson]
-    skipped: Sequence[str]
-    notes: Sequence[Finding]
-    types: str
-
-
 class BreakJson(Struct):
     version: Text
     kind: str
