@@ -10,6 +10,7 @@ from abipin.contracts.base import Inspection
 from abipin.contracts.public import ListsNames, is_of_a_name, is_possible_loss, loss
 from abipin.errors import AbipinError
 from abipin.findings import Finding
+from abipin.packages.installed import InstalledPackage
 from abipin.packages.package import Package
 from abipin.packages.snapshot import SavedSnapshot, Snapshot
 from abipin.sources.refs import Selection
@@ -54,6 +55,10 @@ def _ask(
     from abipin.toolchain.installs import installers  # slow to import
 
     settings = like.project.for_provider(file.name).provider
+    if isinstance(file, InstalledPackage):
+        in_place = contextlib.nullcontext(file.executable)
+        inspection = Inspection(settings, "wanted", installers=[lambda: in_place])
+        return contract.ask(names, file, inspection)
     sha256 = file.sha256 or file.fetch().sha256
     key = cache_key(contract.name, contract.version, sha256, python, names)
     if known := cache_get("answers", key, dict[str, bool]):
