@@ -159,14 +159,25 @@ def _platforms_of(names: frozenset[str]) -> tuple[str, ...]:
     )
 
 
+def musl_cpus(text: str) -> set[str]:
+    """The processors of the musllinux tags in a wheel's name or platform. conda has no musl."""
+    return set(re.findall(r"musllinux_\d+_\d+_(\w+)", text))
+
+
+def is_same_platform(one: str, other: str) -> bool:
+    """Whether two files' platforms are one. musllinux tags may differ in musl's version."""
+    return one == other or bool(musl_cpus(one) & musl_cpus(other))
+
+
 def wheel_rank(filename: str, subdir: str) -> tuple[int, int]:
     """A sort key by which the wheel that pip would choose is the greatest.
 
-    That is the one for the newest glibc or macOS, but for a glibc newer than this machine's.
+    That is the one for the newest glibc, musl or macOS, but for a glibc newer than this machine's.
     """
     tags = filename.removesuffix(".whl").rpartition("-")[2] if filename.endswith(".whl") else ""
     tags = re.sub(r"manylinux(1|2010|2014)_", lambda old: _OLD_MANYLINUX[old[1]], tags)
-    systems = [(int(a), int(b)) for a, b in re.findall(r"(?:manylinux|macosx)_(\d+)_(\d+)", tags)]
+    family = "musllinux" if musl_cpus(subdir) else "manylinux|macosx"
+    systems = [(int(a), int(b)) for a, b in re.findall(rf"(?:{family})_(\d+)_(\d+)", tags)]
     if not systems:
         return (0, 0 if tags == "any" else 1)
     newest = _host_glibc() if subdir == host_platform() else None

@@ -3,7 +3,18 @@
 from functools import cached_property
 
 from abipin.binary.elf_linkage import RELOCATION_BYTES, SYMBOL_BYTES, DynamicSection, Tag
-from abipin.binary.image import ARM64, X86_64, Image, Segment, Unreadable, c_string, record, records
+from abipin.binary.image import (
+    ARM64,
+    X86_64,
+    Damaged,
+    Image,
+    Segment,
+    Unreadable,
+    c_string,
+    is_blank,
+    record,
+    records,
+)
 from abipin.binary.linkage import Linkage
 from abipin.files import Contents
 
@@ -32,6 +43,15 @@ class Elf(Image):
             if kind == _PT_LOAD
         ]
         super().__init__(data, _MACHINES.get(machine, f"ELF machine {machine}"), segments)
+        self._refuse_zeros()
+
+    def _refuse_zeros(self) -> None:
+        """Raise for a file whose end is blank, as a crash or a broken download leaves it."""
+        table, size, count = record("<40xQ10xHH", self.data, 0)
+        last_section = self.data[table + size * (count - 1) : table + size * count]
+        address, length = self._places.get(_PT_DYNAMIC, (0, 0))
+        if (count > 1 and is_blank(last_section)) or is_blank(self.read(address, min(length, 16))):
+            raise Damaged("a table is filled with zeros")
 
     def linkage(self) -> Linkage | None:
         # A file of debugging symbols keeps the header of the section, without its contents.

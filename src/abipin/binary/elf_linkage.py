@@ -10,8 +10,7 @@ from abipin.binary.linkage import Import, Linkage
 RELOCATION_BYTES = SYMBOL_BYTES = 24
 
 _COPY_RELOCATIONS = {X86_64: 5, ARM64: 1024, "ppc64le": 19, "riscv64": 4}
-_LOCAL, _WEAK = 0, 2
-_FUNCTION = 2
+_LOCAL, _WEAK, _UNIQUE = 0, 2, 10
 _VARIABLES = {1: "variable", 6: "thread-local variable"}
 _INVISIBLE = (1, 2)  # internal and hidden
 _UNDEFINED, _ABSOLUTE = 0, 0xFFF1
@@ -63,17 +62,20 @@ class DynamicSection:
         own = enumerate(zip(symbols, indexes, strict=True))
         defined = (each for place, each in own if place not in copied)
         exports, old, weak, variables = self._exports(defined)
+        weak_objects = [name for name in weak if name in variables]
         paths = self._named_by(Tag.RUNPATH) or self._named_by(Tag.RPATH)
         return Linkage(
             is_program,
             soname,
             needed=self._named_by(Tag.NEEDED, Tag.FILTER),
             search_path=[folder for each in paths for folder in each.split(":")],
+            has_runpath=Tag.RUNPATH in self.tags,
             needed_versions=[(lib, version) for _, lib, version, is_weak in wanted if not is_weak],
             imports=imports,
             exports=exports,
             old_exports=old,
-            weak_functions=weak,
+            weak_functions=[name for name in weak if name not in variables],
+            weak_objects=weak_objects,
             has_version_table=Tag.VERSYM in self.tags,
             variables=variables,
         )
@@ -93,9 +95,9 @@ class DynamicSection:
             exports[version].append(name)
             if index > _NOT_THE_DEFAULT + _FIRST_VERSION:
                 old.append(f"{name}@{version}")
-            if info == _WEAK << 4 | _FUNCTION:
+            if info >> 4 in (_WEAK, _UNIQUE):
                 weak.append(name)
-            elif info & 15 in _VARIABLES and not index & _NOT_THE_DEFAULT:
+            if info & 15 in _VARIABLES and not index & _NOT_THE_DEFAULT:
                 variables[name] = f"{_VARIABLES[info & 15]} of {size} bytes"
         return exports, old, weak, variables
 

@@ -117,6 +117,11 @@ def c_string(data: Contents, offset: int) -> str | None:
         return None
 
 
+def is_blank(data: bytes) -> bool:
+    """Whether there are some bytes, and all are zero."""
+    return bool(data) and not any(data)
+
+
 def record(layout: str, data: Contents, offset: int) -> tuple[Any, ...]:
     """The fields of one record at `offset`, by a `struct` layout."""
     return next(records(layout, data, offset, 1))

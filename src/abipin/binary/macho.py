@@ -50,6 +50,17 @@ class MachO(Image):
             for address, offset, size, access in fields
         ]
         super().__init__(data, _CPUS.get(cpu, f"Mach-O CPU {cpu:#x}"), segments)
+        self._refuse_zeros()
+
+    def _refuse_zeros(self) -> None:
+        """Raise for a file whose end is blank. The symbols and then their names lie there."""
+        if _LC_SYMTAB not in self._commands:
+            return
+        table, count, names = record("<8xIII", self.data, self._commands[_LC_SYMTAB])
+        for offset, kind in records("<IB11x", self.data, table, count):
+            is_nameless = not any(self.data[names + offset : names + offset + 1])
+            if not (offset or kind) or (kind & _SCOPE == _EXTERNAL and is_nameless):
+                raise Damaged("a table is filled with zeros")
 
     def linkage(self) -> Linkage | None:
         if _LC_SYMTAB not in self._commands:

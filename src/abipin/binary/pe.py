@@ -10,6 +10,7 @@ from abipin.binary.image import (
     Image,
     Segment,
     Unreadable,
+    is_blank,
     numbers,
     record,
     records,
@@ -22,7 +23,8 @@ MAGIC = b"MZ"
 _MACHINES = {0x8664: X86_64, 0xAA64: ARM64}
 _PE32 = 0x10B
 _EXECUTE, _WRITE = 0x2000_0000, 0x8000_0000
-_EXPORT_DIRECTORY, _IMPORT_DIRECTORY, _EXCEPTION_DIRECTORY = 0, 1, 3
+_EXPORT_DIRECTORY, _IMPORT_DIRECTORY, _EXCEPTION_DIRECTORY, _RELOCATION_DIRECTORY = 0, 1, 3, 5
+_EMPTY_TABLE_BYTES = 40  # a table with no entry is no larger
 _IS_DLL = 0x2000
 _BY_ORDINAL = 1 << 63
 _CHAINED = 4 << 3
@@ -33,6 +35,12 @@ _PACKED_FRAGMENT, _ONE_EPILOGUE = 2, 1 << 21
 _CHAINED_PROLOGUE = re.compile(
     rb"(?:[\x00-\xbf\xe1\xe3\xe6\xe8-\xff]|[\xc0-\xdf\xe2].|\xe7..|\xe0...)*\xe5", re.S
 )
+
+
+def _forwarder(text: str) -> Import:
+    """The export that `library.name` or `library.#ordinal` stands for."""
+    library, _, name = text.rpartition(".")
+    return Import(name, library.lower() if "." in library else f"{library.lower()}.dll")
 
 
 class Pe(Image):
@@ -50,20 +58,44 @@ class Pe(Image):
         optional = header + 24
         self._is_program = not traits & _IS_DLL
         self._base: int = record("<24xQ", data, optional)[0]
-        self._directories = list(records("<II", data, optional + 112, _EXCEPTION_DIRECTORY + 1))
+        self._directories = list(records("<II", data, optional + 112, _RELOCATION_DIRECTORY + 1))
         sections = records("<12xIII12xI", data, optional + optional_size, count)
         segments = [
             Segment(self._base + start, offset, size, bool(flags & _WRITE), bool(flags & _EXECUTE))
             for start, size, offset, flags in sections
         ]
         super().__init__(data, _MACHINES.get(machine, f"PE machine {machine:#x}"), segments)
+        self._refuse_zeros()
+
+    def _refuse_zeros(self) -> None:
+        """Raise for a file whose end is blank, where linkers put these tables."""
+        for directory in (_EXPORT_DIRECTORY, _IMPORT_DIRECTORY, _RELOCATION_DIRECTORY):
+            address, size = self._directories[directory]
+            is_filled = size > _EMPTY_TABLE_BYTES or directory != _IMPORT_DIRECTORY
+            if size and is_filled and is_blank(self.read(self._base + address, min(size, 20))):
+                raise Damaged("a table is filled with zeros")
 
     def linkage(self) -> Linkage:
         """What is loaded with a delay is left out, as it is no need until it is called."""
         imports = [Import(name, library) for library, _, name in self._import_entries()]
         needed = list(dict.fromkeys(each.library for each in imports))
+        if not all(needed):
+            raise Damaged("an imported DLL has no name")
+        targets, unnamed = self._exports()
+        start, size = self._directories[_EXPORT_DIRECTORY]
+        # An export that points into the export directory is the name of another DLL's.
+        forwarded = {
+            name: _forwarder(self._name(target))
+            for name, target in targets.items()
+            if start <= target < start + size
+        }
         return Linkage(
-            self._is_program, None, needed, imports=imports, exports={"": self._exports()}
+            self._is_program,
+            needed=needed,
+            imports=imports,
+            exports={"": list(targets)},
+            forwarded=forwarded,
+            unnamed=unnamed,
         )
 
     def imports(self) -> dict[int, str]:
@@ -93,16 +125,21 @@ class Pe(Image):
                 names, slot = names + 8, slot + 8
             place += 20
 
-    def _exports(self) -> list[str]:
-        """The exported names, and each export's `#ordinal`."""
+    def _exports(self) -> tuple[dict[str, int], list[str]]:
+        """The address of each export by its name and its `#ordinal`, and those with no name."""
         address, size = self._directories[_EXPORT_DIRECTORY]
         if not size:
-            return []
-        first, total, named, functions, names = record("<16x5I", self.data, self._offset(address))
-        targets = numbers("I", self.data, self._offset(functions), total) if total else ()
-        pointers = numbers("I", self.data, self._offset(names), named) if named else ()
-        ordinals = (f"#{first + place}" for place, target in enumerate(targets) if target)
-        return [*map(self._name, pointers), *ordinals]
+            return {}, []
+        first, total, named, *tables = record("<16x6I", self.data, self._offset(address))
+        targets = numbers("I", self.data, self._offset(tables[0]), total) if total else ()
+        pointers = numbers("I", self.data, self._offset(tables[1]), named) if named else ()
+        places = numbers("H", self.data, self._offset(tables[2]), named) if named else ()
+        if max(places, default=-1) >= total:
+            raise Damaged("an export's name has no address")
+        found = {self._name(name): targets[n] for name, n in zip(pointers, places, strict=True)}
+        used = [place for place, target in enumerate(targets) if target]
+        found |= {f"#{first + place}": targets[place] for place in used}
+        return found, [f"#{first + place}" for place in sorted(set(used) - set(places))]
 
     def _name(self, relative_address: int) -> str:
         return self.string_at(self._base + relative_address) or ""

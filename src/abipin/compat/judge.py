@@ -26,7 +26,7 @@ from abipin.packages.build_record import Host
 from abipin.packages.package import Package
 from abipin.packages.requirements import Pins
 from abipin.packages.snapshot import Snapshot
-from abipin.platforms import NOARCH, python_fits
+from abipin.platforms import NOARCH, is_same_platform, python_fits
 from abipin.sources.catalog import Candidate
 from abipin.text import some_of
 from abipin.versions import release_version
@@ -184,9 +184,8 @@ def _comparable(
 ) -> tuple[list[tuple[Need, Finding]], list[Need], Finding | None]:
     """The findings that hold for the consumer's platform and Python, the needs that were
     compared, and any doubt that is left."""
-    is_own_platform = (
-        NOARCH in (release.platform, consumer.platform) or release.platform == consumer.platform
-    )
+    platforms = (release.platform, consumer.platform)
+    is_own_platform = NOARCH in platforms or is_same_platform(*platforms)
     judged, compared, theirs, ours = [], [], None, None
     is_own_python = python_fits(release.python, consumer.python, consumer.or_later)
     for contract, offer in offers_in(release, chosen(taken.contracts)):

@@ -4,11 +4,12 @@ import posixpath
 import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from abipin.binary.linkage import Linkage
+from abipin.binary.linkage import Import, Linkage
 from abipin.manifest import Kind
 from abipin.packages.binaries import BinaryFile
+from abipin.platforms import musl_cpus
 
 _MAX_LINKS_FOLLOWED = 40
 # Packages also hold firmware, other machines' code and damaged samples, which nothing loads.
@@ -39,7 +40,9 @@ class Linked:
         try:
             image = open_image(file.data, self.platform)
             if (is_module or is_for(image, self.platform)) and (linkage := image.linkage()):
-                self.binaries[file.path] = linkage
+                self.binaries[file.path] = (
+                    _for_musl(linkage) if musl_cpus(self.platform) else linkage
+                )
         except Unreadable as problem:
             is_foreign = type(problem) is Unreadable and _ONLY_64_BITS.search(self.platform)
             if is_module or (_PLAINLY_LOADED.search(file.path) and not is_foreign):
@@ -64,6 +67,12 @@ class Linked:
                 return
             path = self.links[path]
             yield path
+
+
+def _for_musl(linkage: Linkage) -> Linkage:
+    """A binary as musl loads it: a RUNPATH is inherited, and no symbol's version is checked."""
+    imports = [Import(each.name) for each in linkage.imports]
+    return replace(linkage, has_runpath=False, needed_versions=(), imports=imports)
 
 
 def file_name(path: str) -> str:

@@ -45,6 +45,19 @@ class Guard(msgspec.Struct, frozen=True, omit_defaults=True):
     premises: tuple[Premise, ...] = ()
 
 
+class Loading(msgspec.Struct, frozen=True, omit_defaults=True):
+    """What else the dynamic loader goes by when it comes to a need."""
+
+    beside: tuple[str, ...] = ()  # the other packages' libraries that are loaded too
+    inherited: tuple[str, ...] = ()  # the RPATH that serves the library's own needs as well
+    # The prefixes and namespaces of the consumer's exports, which a library may call back.
+    defined: tuple[str, ...] | None = None
+    is_by_path: bool = False  # whether the library is named by its path, and not searched for
+    is_in_program: bool = False  # whether the process is the consumer's own, and so wholly known
+    is_plug_in: bool = False  # whether the program that opens it may have the symbol
+    indirect: tuple[str, ...] = ()  # the `libraries` that a plug-in does not link to itself
+
+
 class Need(msgspec.Struct, frozen=True, omit_defaults=True):
     """One thing that a consumer takes from a provider. `alias` to `vtable` are Cython's."""
 
@@ -63,6 +76,7 @@ class Need(msgspec.Struct, frozen=True, omit_defaults=True):
     libraries: tuple[str, ...] = ()  # those that a symbol with no `module` may come from
     folders: tuple[str, ...] = ()  # where the loader looks for a library
     guard: Guard | None = None  # only Python source has one; without it, the need is compiled in
+    loading: Loading | None = None
 
     @property
     def is_partial(self) -> bool:

@@ -1,41 +1,37 @@
-"""symbol-missing: a public library that needs a symbol which nothing gives it."""
+"""A public library that would not load: it needs a symbol or a library that nothing gives it."""
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from abipin.contracts import chosen
-from abipin.contracts.base import read_linked
 from abipin.contracts.native import Native
-from abipin.contracts.native.fit import SYMBOL_MISSING
-from abipin.contracts.native.needs import SYMBOL, read_needs
-from abipin.findings import Finding, Severity
+from abipin.contracts.native.offer import Libraries
+from abipin.contracts.native.own_needs import SYMBOL_MISSING, faults_of_public, undefined_in
+from abipin.findings import Finding
 from abipin.gates.candidate import GateInput
-from abipin.text import readable
 
 RULE = SYMBOL_MISSING
 
 
 def check(candidate: GateInput) -> Iterator[Finding]:
-    """A finding for each symbol that a library leaves undefined, with no other to take it from."""
+    """A finding for each thing that the loader would not find for one of the libraries."""
     is_asked = any(isinstance(each, Native) for each in chosen(candidate.project.contracts))
     offer = Native().load(candidate.snapshot) if is_asked else None
-    if offer is None or candidate.file is None:
+    if offer is None:
         return
-    public = {
-        each.paths[0].removeprefix("/"): each.name
-        for each in offer.libraries
-        if each.soname and ".so" in each.soname and not (each.is_private or each.is_internal)
-    }
-    if not public:
-        return
-    artifact = candidate.file.fetch()
-    linked = read_linked(artifact)
-    own = {name for e in linked.binaries.values() for names in e.exports.values() for name in names}
-    for need in read_needs(linked).needs:
-        if need.kind != SYMBOL or need.module or need.libraries or need.symbol in own:
-            continue
-        for user in sorted(public.keys() & need.used_by):
-            cause = f"It needs {readable(need.symbol)}, and links to no library that has it."
-            fix = "Define the symbol, or link to the library that does."
-            # A package that it requires may have loaded the symbol for all to see.
-            severity: Severity = "warning" if artifact.requires else "break"
-            yield Finding(RULE, severity, public[user], need.symbol, cause=cause, fix=fix)
+    found = list(faults_of_public(offer))
+    for each in _defined_nowhere(offer):
+        # A package that it requires may have loaded the symbol for all to see.
+        is_alone = candidate.file is not None and not candidate.file.fetch().requires
+        found.append(each if is_alone else replace(each, severity="warning"))
+    yield from (replace(each, cause=f"{each.cause}.") for each in found)
+
+
+def _defined_nowhere(offer: Libraries) -> Iterator[Finding]:
+    """The symbols that a public library leaves to whatever loads it."""
+    for library in offer.libraries:
+        if library.soname and not (library.is_private or library.is_internal):
+            for each in library.undefined:
+                if not each.library and not offer.binds(each.name, None, offer.libraries):
+                    yield undefined_in(library, each)

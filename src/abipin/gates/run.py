@@ -117,7 +117,11 @@ def gate(
     for rule, check in GATES.items():
         progress(f"Gate {rule}")
         try:
-            findings += check(subject)
+            found = list(check(subject))
+            # The comparison also sees a library that has ceased to load.
+            said = {(each.rule, each.module, each.symbol, each.cause) for each in found}
+            findings = [f for f in findings if (f.rule, f.module, f.symbol, f.cause) not in said]
+            findings += found
         except AbipinError as error:
             findings.append(_could_not_run(f"The gate {rule}", error))
     snapshot, advice = subject.snapshot, None

@@ -23,6 +23,7 @@ from abipin.platforms import (
     file_key,
     host_platform,
     host_python,
+    musl_cpus,
     python_admitted,
     python_fits,
 )
@@ -63,6 +64,8 @@ class Package(msgspec.Struct, frozen=True, cache_hash=True):
     @property
     def platform(self) -> str:
         """Of its platforms, this machine's or else the first."""
+        if not self.platforms:  # it is listed with a tag that conda has no name for
+            return min(self.filename.removesuffix(".whl").rpartition("-")[2].split("."))
         return host_platform() if host_platform() in self.platforms else self.platforms[0]
 
     @property
@@ -78,6 +81,8 @@ class Package(msgspec.Struct, frozen=True, cache_hash=True):
     def fits(self, platform: str, python: str | None) -> bool:
         """Whether an installer takes the file on `platform`, for `python` or else for any."""
         on_platform = platform in self.platforms or NOARCH in self.platforms
+        if not on_platform and "musllinux" in platform:
+            on_platform = bool(musl_cpus(platform) & musl_cpus(self.filename))
         if python is None or not on_platform:
             return on_platform
         if "-abi3t-" in self.filename and not python.endswith("t"):

@@ -121,8 +121,9 @@ def _is_tied(pin: Specifier, version: str) -> bool:
 
 
 def _part(parent: Package, name: str, build: str, selection: Selection) -> Package:
-    if parent.platforms[0] != NOARCH:
-        selection = replace(selection, platform=parent.platforms[0])
+    platform = next(iter(parent.platforms), parent.platform)
+    if platform != NOARCH:
+        selection = replace(selection, platform=platform)
 
     def choose(files: list[Package]) -> Package | None:
         series = version_order(parent.version)[0].release[:2]

@@ -1,5 +1,6 @@
 """The dynamic loader's contract: needed libraries, symbols and symbol versions."""
 
+import re
 from collections.abc import Collection, Iterable, Sequence
 
 from msgspec.structs import replace
@@ -14,7 +15,8 @@ from abipin.contracts.capabilities import (
 )
 from abipin.contracts.linked import Linked
 from abipin.contracts.native import claims, fit, names, needs
-from abipin.contracts.native.offer import Libraries, libraries_of
+from abipin.contracts.native.offer import Libraries, libraries_in, programs_in, together
+from abipin.contracts.native.own_needs import with_undefined
 from abipin.contracts.native.variables import changed_symbols
 from abipin.contracts.needs import Need, Needs, Unread
 from abipin.errors import AbipinError
@@ -22,6 +24,17 @@ from abipin.findings import Finding
 from abipin.packages.package import LocalPackage
 from abipin.packages.snapshot import Snapshot
 from abipin.specs import name_of
+
+_OPENS_LIBRARIES = re.compile(rb"ctypes|cffi|dlopen|load_\w*lib")
+
+
+def _may_preload(packages: Sequence[LocalPackage]) -> bool:
+    """Whether importing the packages may load their libraries before a consumer asks for them."""
+    if any(each.module_paths for each in packages):
+        return True
+    with_python = (each for each in packages if each.python_modules)
+    files = (f for each in with_python for f in each.read_files(lambda p: p.endswith(".py")))
+    return any(_OPENS_LIBRARIES.search(text) for _, text in files)
 
 
 class Native(
@@ -33,7 +46,7 @@ class Native(
     """Both sides are read from the files, on any host. The host's own libraries are never read."""
 
     name = needs.NAME
-    version = 5
+    version = 6
     offer_type = Libraries
 
     def package_needs(self, package: LocalPackage, linked: Linked) -> Needs:
@@ -43,16 +56,21 @@ class Native(
         parts = inspection.parts()
         seen = [each for each in (package, *parts) if not isinstance(each, AbipinError)]
         required = set(map(name_of, package.requires)) - {each.name for each in seen}
-        libraries = libraries_of(list(map(read_linked, seen)), list(map(name_of, package.requires)))
+        linked = together(list(map(read_linked, seen)), map(name_of, package.requires))
+        libraries, programs = tuple(libraries_in(linked)), tuple(programs_in(linked))
+        is_in_site = any(not each.paths[0].startswith("/") for each in libraries)
         unbounded = (text for text in package.requires if name_of(text) == text)
-        return Libraries(
+        offer = Libraries(
             libraries,
-            is_conda=bool(libraries) and package.kind == "conda",
+            is_conda=bool(libraries or programs) and package.kind == "conda",
             has_modules=bool(package.module_paths),
             unseen=tuple(each.cause for each in parts if isinstance(each, AbipinError)),
             unbounded=tuple(unbounded) if libraries and package.kind == "wheel" else (),
             required=tuple(sorted(required)) if package.kind == "conda" else (),
+            programs=programs,
+            may_preload=not is_in_site or _may_preload(seen),
         )
+        return with_undefined(offer, linked)
 
     def claim(self, need: Need, offer: Libraries, other_requirements: Collection[str]) -> int:
         return claims.claim(need, offer, other_requirements)
@@ -103,7 +121,7 @@ class Native(
         return bool(offer.libraries or offer.has_modules or offer.unseen)
 
     def has_library(self, library: str, offer: Libraries) -> bool:
-        return not any(fit.fit(Need(library, "", needs.LIBRARY), offer))
+        return (found := offer.find(library)) is not None and not found.error
 
     def is_named_after(self, package: str, library: str) -> bool:
         return names.is_named_after(package, library)
@@ -112,7 +130,7 @@ class Native(
         return names.has_only_versioned_symbols(library)
 
     def is_of_the_system(self, library: str) -> bool:
-        return names.is_given(library, "wheel")
+        return names.is_of_the_system(library)
 
     def explain(self, error: str, taken: Needs, packages: Collection[str]) -> Finding | None:
         found = fit.explain(error)

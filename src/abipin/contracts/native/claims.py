@@ -10,15 +10,12 @@ from abipin.contracts.needs import Need
 
 ON_THE_PATH, SHIPPED, ALIKE, NAMESAKE = 4, 3, 2, 1
 
-# With fewer exports, a library does not show how it names them.
-_TELLING_EXPORTS = 20
-
 
 def claim(need: Need, offer: Libraries, other_requirements: Collection[str]) -> int:
     """How surely a library or a symbol is needed of this provider; 0 if it is not."""
     if need.module:
         return _claim_library(need, offer, other_requirements)
-    if not any(each.defines(need.symbol, None) for each in offer.scope(need)):
+    if not any(each.defines(need.symbol, None) for each in offer.global_scope(need)):
         return 0
     # A library often exports what it has linked statically.
     return 0 if names.points_to(need.symbol, _foreign(need, offer)) else SHIPPED
@@ -42,7 +39,8 @@ def may_claim(need: Need, offer: Libraries) -> bool:
     if need.module:
         is_of_libraries = any(not each.is_private for each in offer.libraries)
         return need.kind == LIBRARY and (is_of_libraries or not offer.has_modules)
-    return bool(offer.scope(need)) if need.libraries else _looks_like(need, offer.scope(need))
+    is_linked = bool(need.libraries and offer.scope(need))
+    return is_linked or _looks_like(need, offer.global_scope(need))
 
 
 def presume(need: Need, offers: Sequence[Libraries], confidence: Confidence) -> bool | None:
@@ -50,15 +48,18 @@ def presume(need: Need, offers: Sequence[Libraries], confidence: Confidence) -> 
 
     `offers` are those of the releases that were read. None means that it cannot be told.
     """
-    offer = next((each for each in offers if not need.module and each.scope(need)), None)
-    if offer is None or names.is_of_the_runtime(need.symbol):
+    # A plug-in takes from its host, and from the libraries that it links to itself.
+    indirect = need.loading.indirect if need.loading else ()
+    linked = tuple(name for name in need.libraries if name not in indirect)
+    offer = next((each for each in offers if each.loaded_with(linked)), None)
+    if need.module or offer is None or names.is_of_the_runtime(need.symbol):
         return False
-    foreign, scope = _foreign(need, offer), offer.scope(need)
-    if not need.libraries or names.points_to(need.symbol, foreign):
+    foreign, scope = _foreign(need, offer), offer.loaded_with(linked)
+    if names.points_to(need.symbol, foreign):
         return False
     is_alike = _looks_like(need, scope)
-    exported = sum(len(symbols) for each in scope for symbols in each.exports.values())
-    is_unlike = not is_alike and exported >= _TELLING_EXPORTS
+    exported = sum(each.export_count for each in scope)
+    is_unlike = not is_alike and names.is_unlike(need.symbol, (), exported)
     if not foreign and not is_unlike:
         return True
     if confidence == "strong":

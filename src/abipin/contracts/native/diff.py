@@ -1,32 +1,18 @@
 """The libraries, symbols and symbol versions that one release has lost since another."""
 
+import posixpath
 from collections.abc import Iterator
 
 from msgspec.structs import replace
 
 from abipin.contracts.native import names
-from abipin.contracts.native.fit import SYMBOL_MISSING, VERSION_MISSING
-from abipin.contracts.native.needs import SYMBOL
+from abipin.contracts.native.loader import CONDA_LIBRARIES
 from abipin.contracts.native.offer import Libraries, Library
+from abipin.contracts.native.own_needs import SYMBOL_MISSING, VERSION_MISSING, faults_of_public
 from abipin.contracts.native.variables import changed_symbols
-from abipin.contracts.needs import Need
 from abipin.findings import ADDED, LIBRARY_MISSING, RESTORE, Finding, Severity, unknown
 from abipin.text import counted, some_of
 
-# Older linkers export these from every library.
-_LINKERS_OWN = frozenset(
-    [
-        "_init",
-        "_fini",
-        "_end",
-        "_edata",
-        "__bss_start",
-        "__bss_start__",
-        "__bss_end__",
-        "_bss_end__",
-        "__end__",
-    ]
-)
 _CAUSES: dict[Severity, str] = {
     "break": "Consumers that use it fail to load, with an undefined symbol.",
     "warning": "It was inline or a template. Consumers fail to load unless they have a copy.",
@@ -42,6 +28,7 @@ def diff(old: Libraries, new: Libraries, private: bool) -> Iterator[Finding]:
         for name, library in before.items()
         for finding in _compare(name, library, new, private or not library.is_internal)
     ]
+    changes += _new_faults(old, new)
     is_blind = not (old.libraries or old.has_modules)
     if unseen := (old.unseen * is_blind or new.unseen * any(each.blocks for each in changes)):
         cause = f"Its libraries may be in a package that could not be read: {unseen[0]}."
@@ -54,6 +41,26 @@ def diff(old: Libraries, new: Libraries, private: bool) -> Iterator[Finding]:
             yield unknown(name, f"It cannot be read: {error}.", "Build it again.")
 
 
+def _new_faults(old: Libraries, new: Libraries) -> Iterator[Finding]:
+    """What stops the new release's libraries from loading, and did not stop the old one's."""
+    known = {(each.module, each.symbol) for each in faults_of_public(old)}
+    for each in faults_of_public(new):
+        if (each.module, each.symbol) not in known:
+            yield replace(each, cause=f"{each.cause}.")
+
+
+def _moved(name: str, before: Library, after: Library, new: Libraries) -> Iterator[Finding]:
+    """A library in site-packages that has left the folder to which consumers' paths lead."""
+    then, now = ({posixpath.dirname(path) for path in each.paths} for each in (before, after))
+    is_elf = after.search_path is not None
+    if is_elf and not before.paths[0].startswith("/") and then.isdisjoint(now):
+        cause = "It has moved. Consumers whose search path leads to its old folder fail to load"
+        cause += ", unless they import the package first." if new.may_preload else "."
+        severity: Severity = "warning" if new.may_preload else "break"
+        paths = (before.paths[0], after.paths[0])
+        yield Finding(LIBRARY_MISSING, severity, name, None, *paths, cause, "Move it back.")
+
+
 def _public(offer: Libraries) -> dict[str, Library]:
     """The libraries that a consumer could have linked to and loaded, by that name."""
     found = (offer.find(each.name) for each in offer.libraries if not each.is_private)
@@ -62,7 +69,9 @@ def _public(offer: Libraries) -> dict[str, Library]:
 
 def _compare(name: str, before: Library, new: Libraries, is_counted: bool) -> Iterator[Finding]:
     severity: Severity = "break" if is_counted else "info"
-    after = new.find(name, ("/lib",) if f"/lib/{name}" in before.paths else ())
+    after = new.find(
+        name, (CONDA_LIBRARIES,) if f"{CONDA_LIBRARIES}/{name}" in before.paths else ()
+    )
     if after is None:
         alike = some_of(sorted({each.name for each in new.alike(name)} - {name})) or None
         fix = "Restore it, or rebuild them and keep their pins below this release."
@@ -72,6 +81,8 @@ def _compare(name: str, before: Library, new: Libraries, is_counted: bool) -> It
     if error := before.error or after.error:
         yield unknown(name, f"It cannot be read: {error}.", "Build it again.")
         return
+    if is_counted:
+        yield from _moved(name, before, after, new)
     for version, symbols in before.exports.items():
         is_public = is_counted and "PRIVATE" not in version.upper()
         if version and after.lacks_version(version):
@@ -88,16 +99,13 @@ def _compare(name: str, before: Library, new: Libraries, is_counted: bool) -> It
 def _lost(
     name: str, version: str, before: Library, new: Libraries, is_public: bool
 ) -> Iterator[Finding]:
-    is_elf = ".so" in name
-    libraries = (name,) if is_elf and not version else ()
-    scope = new.scope(
-        Need("" if libraries else name, "", SYMBOL, version=version, libraries=libraries)
-    )
-    weak = set(before.weak_functions)
+    scope = new.loaded_with((name,)) if ".so" in name else new.with_reexported(name)
+    weak, unnamed = before.copies, set(before.unnamed)
     for symbol in before.exports[version]:
-        if symbol in _LINKERS_OWN or symbol[:1] == "#":
+        # An export with a name is linked to by that, so its ordinal is free to change.
+        if names.is_the_linkers(symbol) or (symbol[:1] == "#" and symbol not in unnamed):
             continue
-        if not any(each.defines(symbol, version) for each in scope):
+        if not new.binds(symbol, version, scope):
             severity: Severity = "warning" if symbol in weak else "break"
             if not is_public or (names.is_of_the_runtime(symbol) and symbol in weak):
                 severity = "info"

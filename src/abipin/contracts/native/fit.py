@@ -3,17 +3,21 @@
 import re
 from collections.abc import Collection, Iterator, Sequence
 
+from msgspec.structs import replace
 from packaging.version import Version
 
 from abipin.contracts.native import names
+from abipin.contracts.native.loader import CONDA_LIBRARIES, Place
 from abipin.contracts.native.needs import LIBRARY, SYMBOL, VERSION
 from abipin.contracts.native.offer import Libraries
-from abipin.contracts.needs import Need, Needs
+from abipin.contracts.native.own_needs import SYMBOL_MISSING as SYMBOL_MISSING
+from abipin.contracts.native.own_needs import VERSION_MISSING, faults
+from abipin.contracts.needs import Loading, Need, Needs
 from abipin.findings import LIBRARY_MISSING, REBUILD, TRY_CONFIRM, Finding, unknown
 from abipin.text import readable, some_of
 from abipin.versions import version_order
 
-SYMBOL_MISSING, VERSION_MISSING = "symbol-missing", "symbol-version-missing"
+_ANOTHER_RELEASE = "choose a release whose libraries load"
 
 _LOADER_ERRORS = {
     LIBRARY_MISSING: r"(?P<library>[^\s:/]+)(: cannot open shared object file| => not found)",
@@ -42,33 +46,65 @@ def _follows_from(need: Need, lacking: Collection[tuple[str, str | None]]) -> bo
 
 def fit(need: Need, offer: Libraries) -> Iterator[Finding]:
     """What the loader would refuse of one need."""
+    is_wheel = not (offer.is_conda or offer.required)
+    if is_wheel and names.is_usually_installed(need.module) and not offer.has(need.module):
+        return
     if need.kind == SYMBOL:
         yield from _fit_symbol(need, offer)
         return
-    library = offer.find(need.module, need.folders)
-    if library is None:
-        alike = sorted({each.paths[0].lstrip("/") for each in offer.alike(need.module)})
-        instead = f"; it has {some_of(alike, 3)}" if alike else ""
-        cause = f"{_users(need)} {need.module}, which {offer.label} does not provide{instead}"
-        homes = [each for each in offer.required if names.is_named_after(each, need.module)]
-        if homes and not alike:
-            cause += f", unless it has moved to {homes[0]}, which that requires"
-            yield unknown(need.module, cause, f"check against {homes[0]}, or pass --confirm")
-        else:
-            missing = Finding(LIBRARY_MISSING, "break", need.module, cause=cause, fix=REBUILD)
-            yield _unless_unseen(offer, missing)
-    elif library.error:
+    is_by_path = need.loading and need.loading.is_by_path
+    place = (offer.loader.search if is_by_path else offer.place)(need.module, need.folders)
+    if place is None:
+        yield _missing(need, offer)
+        return
+    library = offer.at(place.path)
+    if library.error:
         cause = f"{offer.label} has it, but it cannot be read: {library.error}"
         yield unknown(need.module, cause, TRY_CONFIRM)
-    elif need.kind == VERSION and library.lacks_version(need.symbol):
+    elif need.kind == LIBRARY:
+        yield from _fit_library(need, offer, place)
+    elif library.lacks_version(need.symbol):
         cause = f"{_users(need)} version {need.symbol} of {need.module}, which {offer.label} lacks"
         yield Finding(VERSION_MISSING, "break", need.module, need.symbol, cause=cause, fix=REBUILD)
 
 
-def _fit_symbol(need: Need, offer: Libraries) -> Iterator[Finding]:
-    scope = offer.scope(need)
-    if any(each.defines(need.symbol, need.version) for each in scope):
+def _missing(need: Need, offer: Libraries) -> Finding:
+    alike = sorted({each.paths[0].lstrip("/") for each in offer.alike(need.module)})
+    instead = f"; it has {some_of(alike, 3)}" if alike else ""
+    cause = f"{_users(need)} {need.module}, which {offer.label} does not provide{instead}"
+    if (homes := offer.homes_of(need.module)) and not alike:
+        cause += f", unless it has moved to {homes[0]}, which that requires"
+        return unknown(need.module, cause, f"check against {homes[0]}, or pass --confirm")
+    missing = Finding(LIBRARY_MISSING, "break", need.module, cause=cause, fix=REBUILD)
+    return _unless_unseen(offer, missing)
+
+
+def _fit_library(need: Need, offer: Libraries, place: Place) -> Iterator[Finding]:
+    """What stops a library that the provider has from being loaded for this consumer."""
+    preloaded = "unless Python code loads that first"
+    if offer.is_missed(place, need.folders):
+        cause = (
+            f"{_users(need)} {need.module}, and looks in {some_of(need.folders, 2)}, but "
+            f"{offer.label} has it as {place.path}, so it is not found {preloaded}"
+        )
+        yield unknown(need.module, cause, TRY_CONFIRM)
         return
+    loading, is_in_site = need.loading or Loading(), not place.path.startswith("/")
+    is_searched = place.folder in need.folders
+    if not is_searched:  # whatever else finds it may find its own needs too
+        loading = replace(loading, inherited=(*loading.inherited, place.folder, CONDA_LIBRARIES))
+    for fault in faults(offer, place, loading):
+        cause = f"{_users(need)} {need.module}, which does not load in {offer.label}: {fault.cause}"
+        if not (is_in_site and fault.rule == LIBRARY_MISSING):
+            yield replace(fault, cause=cause, fix=_ANOTHER_RELEASE)
+        elif is_searched:
+            yield unknown(need.module, f"{cause}, {preloaded}", TRY_CONFIRM)
+
+
+def _fit_symbol(need: Need, offer: Libraries) -> Iterator[Finding]:
+    if offer.binds(need.symbol, need.version, offer.global_scope(need)):
+        return
+    scope = offer.scope(need)
     family = names.family(need.symbol)
     homes = [each.name for each in scope if need.module or family in each.families]
     library = need.module or next(iter(homes or [each.name for each in scope]), None)
@@ -78,6 +114,10 @@ def _fit_symbol(need: Need, offer: Libraries) -> Iterator[Finding]:
         return
     shown = readable(need.symbol) + (f", version {need.version}" if need.version else "")
     cause = f"{_users(need)} a symbol that {library or offer.label} lacks: {shown}"
+    if target := next(
+        (e.forwarded[need.symbol] for e in scope if need.symbol in e.forwarded), None
+    ):
+        cause += f", which it forwards to {target.name} in {target.library}"
     found = Finding(
         SYMBOL_MISSING, "break", library, need.symbol, need.version, None, cause, REBUILD
     )

@@ -1,7 +1,7 @@
 """What the names of libraries and symbols tell."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from functools import lru_cache
 
 from abipin.manifest import Kind
@@ -19,10 +19,12 @@ _OF_THE_SYSTEM = (
 )
 # What a wheel may take for granted besides. In conda, packages provide these.
 _EXPECTED_BY_WHEELS = (
-    r"lib(stdc\+\+|gcc_s|gomp|atomic|z|expat|X11|Xext|Xrender|ICE|SM|GL|EGL|GLX|OpenGL|GLU"
+    r"lib(stdc\+\+|gcc_s|atomic|z|expat|X11|Xext|Xrender|ICE|SM|GL|EGL|GLX|OpenGL|GLU"
     r"|g(lib|object|thread)-2\.0|python3[\w.]*)\.so[\d.]*"
     r"|(python3\w*|vcruntime140\w*|msvcp140\w*|vcomp140|concrt140)\.dll"
 )
+# manylinux does not allow it, but many wheels count on the system to have it.
+_USUALLY_INSTALLED = "libgomp.so.1"
 # These give each of their symbols a version, so a symbol without one is not theirs.
 _ALL_VERSIONED = (
     r"ld(-linux[\w-]*|64)\.so.*|lib(c|m|mvec|dl|rt|pthread|util|resolv|anl|stdc\+\+|gcc_s|gomp)"
@@ -31,10 +33,30 @@ _ALL_VERSIONED = (
 # What binaries use without linking to its library, because the program has always loaded that.
 _OF_THE_RUNTIME = (
     r"_?Py[A-Z_]|(pthread|clock|sem|shm|timer|omp|GOMP|_Unwind|__cxa|__gxx|__stack_chk|__tls)_"
-    r"|dl(open|sym|close|error|addr)$|_Z(T[VIS])?N?K?(S[tasiod]|9__gnu_cxx|10__cxxabiv1)|_Z[nd][wal]"
+    r"|dl(open|sym|close|error|addr)$|_Z(T[VIS]|Z|GVZ?)?N?K?(S[tasiod]|9__gnu_cxx|10__cxxabiv1)|_Z[nd][wal]"
     r"|(__)?(a?(sin|cos|tan)h?|sincos|atan2|exp(2|10|m1)?|log(2|10|1p)?|pow|sqrt|cbrt|hypot|floor|ceil"
     r"|trunc|l*round|l*rint|fm(od|in|ax|a)|erfc?|[lt]gamma|nextafter|c(abs|exp|pow|sqrt))[fl]?"
     r"(_finite)?$"
+)
+# Linkers and the C library's start-up files export these from any binary.
+_OF_THE_LINKER = frozenset(
+    [
+        "_init",
+        "_fini",
+        "_end",
+        "_edata",
+        "__bss_start",
+        "__bss_start__",
+        "__bss_end__",
+        "_bss_end__",
+        "__end__",
+        "_start",
+        "__data_start",
+        "data_start",
+        "_IO_stdin_used",
+        "__libc_csu_init",
+        "__libc_csu_fini",
+    ]
 )
 _ENDING = r"([-_.]\d+)*(\.so(\..*)?|\.dylib|\.dll)$"
 _RENAMED = r"-[0-9a-f]{8}(-[0-9a-f]{8})*\.|-[0-9a-f]{32}\.dll$"
@@ -42,6 +64,8 @@ _ITANIUM = r"_Z(?:T[VISTC]|GV|Thn\d+_)?(?:N[KVrRO]*)?(\d+)"
 _MSVC = r"\?.*?(\w+)@@"
 _FIRST_WORD = r"[A-Z]+(?=[A-Z][a-z])|[A-Za-z][a-z0-9]+|[A-Z0-9]+"
 _SHORTEST_TELLING_NAME = 3
+# With fewer exports, a library does not show how it names them.
+_TELLING_EXPORTS = 20
 
 
 @lru_cache(maxsize=4096)
@@ -49,6 +73,16 @@ def is_given(library: str, kind: Kind) -> bool:
     """Whether a package of this kind gets the library from the system."""
     lists = (_OF_THE_SYSTEM, _EXPECTED_BY_WHEELS) if kind == "wheel" else (_OF_THE_SYSTEM,)
     return any(re.fullmatch(each, library) for each in lists)
+
+
+def is_usually_installed(library: str) -> bool:
+    """Whether a wheel may take a library from the system, or else from another wheel."""
+    return library == _USUALLY_INSTALLED
+
+
+def is_of_the_system(library: str) -> bool:
+    """Whether a wheel may expect the system to have the library."""
+    return is_given(library, "wheel") or is_usually_installed(library)
 
 
 def has_only_versioned_symbols(library: str) -> bool:
@@ -59,6 +93,11 @@ def has_only_versioned_symbols(library: str) -> bool:
 def is_of_the_runtime(symbol: str) -> bool:
     """Whether every program has the symbol, without linking to a library for it."""
     return bool(re.match(_OF_THE_RUNTIME, symbol))
+
+
+def is_the_linkers(symbol: str) -> bool:
+    """Whether the linker made the symbol, and not the binary's source."""
+    return symbol in _OF_THE_LINKER
 
 
 def is_renamed(library: str) -> bool:
@@ -87,6 +126,11 @@ def family(symbol: str) -> str:
         symbol = mangled[1]
     word = re.search(_FIRST_WORD, symbol)
     return word[0].lower() if word else ""
+
+
+def is_unlike(symbol: str, families: Collection[str], exports: int) -> bool:
+    """Whether libraries with so many exports, of these families, show a symbol to be another's."""
+    return exports >= _TELLING_EXPORTS and family(symbol) not in families
 
 
 def points_to(symbol: str, libraries: Iterable[str]) -> bool:
