@@ -23,7 +23,7 @@ from abipin.toolchain.runners import runner_for
 from measuring import cost_of, median
 
 sys.path.insert(0, str(measuring.ROOT / "tests"))
-from support import forge, native, random_pairs
+from support import forge, native, random_pairs, random_searches
 from support.packages import build_wheel
 
 TRUTH = measuring.SHARED / "truth"
@@ -248,6 +248,7 @@ def bench_loaders():
     os.environ["ABIPIN_OFFLINE"] = "1"
     makers = {
         "glibc": (random_pairs.elf_pair, 1000),
+        "glibc's search": (random_searches.search_pair, 1000),
         "Wine": (partial(random_pairs.pe_pair, wine=wine), 100),
     }
     for loader, (make, count) in makers.items():

@@ -5,6 +5,7 @@ import pytest
 from support.emulators import emulator
 from support.native import only_on_linux
 from support.random_pairs import elf_pair, pe_pair
+from support.random_searches import search_pair
 
 pytestmark = [pytest.mark.slow, only_on_linux]
 
@@ -17,6 +18,10 @@ def assert_agreement(pairs):
 
 def test_elf_pairs_get_the_verdict_of_glibc(offline, tmp_path):
     assert_agreement([elf_pair(seed, tmp_path / str(seed)) for seed in range(80)])
+
+
+def test_search_paths_and_scopes_get_the_verdict_of_glibc(offline, tmp_path):
+    assert_agreement([search_pair(seed, tmp_path / str(seed)) for seed in range(30)])
 
 
 @pytest.mark.long
