@@ -8,7 +8,6 @@ from packaging.utils import canonicalize_name
 
 from abipin.compat.assess import assess
 from abipin.compat.assessment import Assessment, Policy
-from abipin.compat.attribution.witnesses import witnesses
 from abipin.compat.judge import Fit
 from abipin.compat.needs import open_consumer, read_consumer
 from abipin.contracts.needs import Needs
@@ -20,7 +19,6 @@ from abipin.pins.comparison import pin_findings
 from abipin.pins.ranges import fitting_range, packages_to_pin
 from abipin.platforms import NOARCH, python_fits
 from abipin.progress import progress
-from abipin.sources.catalog import Candidate
 from abipin.sources.catalogs import Skipped, catalogs_of_refs
 from abipin.sources.refs import PackageRef, Selection, list_files, parse_ref
 from abipin.specs import name_of
@@ -113,7 +111,9 @@ def check(
     consumer = read_consumer(artifact, selection.project, selection.python)
     found = [each for catalog in catalogs for each in assess([consumer], catalog, Policy())]
     if confirm:
-        found = [confirmed_assessment(artifact, each) for each in found]
+        from abipin.confirm.releases import confirm_all  # slow to import
+
+        found = [confirm_all(artifact, each) for each in found]
     providers = tuple(provider_report(each, Evidence.of(each)) for each in found)
     remarks = tuple(filter(None, map(unrelated, found)))
     return CheckReport(artifact, providers, tuple(skipped), remarks, selection.python)
@@ -143,22 +143,6 @@ def provider_report(found: Assessment, evidence: Evidence) -> ProviderReport:
         declared=found.pins.entries,
         findings=tuple(pin_findings(found, fitting, evidence)),
         evidence=evidence,
-    )
-
-
-def confirmed_assessment(artifact: Artifact, found: Assessment) -> Assessment:
-    """The assessment, with each verdict reconciled with a real import."""
-    from abipin.confirm.blame import reconciled
-    from abipin.confirm.import_pair import import_pair
-
-    def confirmed(fit: Fit, release: Candidate) -> Fit:
-        progress(f"Importing {artifact.name} with {fit.provider} {fit.version}", stage=True)
-        others = (each for each, _ in witnesses(found.consumer, found.catalog))
-        controls = (each for each in others if each.version != release.version)
-        return reconciled(fit, import_pair(artifact, found.taken, release, controls))
-
-    return dataclasses.replace(
-        found, results=tuple(map(confirmed, found.results, found.candidates))
     )
 
 

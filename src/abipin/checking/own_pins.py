@@ -9,7 +9,6 @@ from abipin.checking.admitted import Admitted, admitted_releases
 from abipin.checking.check import (
     CheckReport,
     ProviderReport,
-    confirmed_assessment,
     provider_report,
     selection_for,
     unrelated,
@@ -118,7 +117,11 @@ class _Search:
             progress(f"Judging {file.filename} with {name}", stage=True)
             admitted, ends = self._seen[name]
             found = assess_the_rest(ends, admitted, self._reader, every=every)
-            yield _report(confirmed_assessment(file, found) if confirm else found, admitted)
+            if confirm:
+                from abipin.confirm.releases import confirm_all  # slow to import
+
+                found = confirm_all(file, found)
+            yield _report(found, admitted)
 
     def skipped(self) -> tuple[Skipped, ...]:
         """The admitted releases of its providers that no installer takes."""
