@@ -17,7 +17,7 @@ from abipin.toolchain.conda import tool_environment
 from abipin.toolchain.environments import throwaway_environment
 from support import ROOT, abipin, abipin_json, error_line, not_on_windows
 from support.actions import COMMIT, HOME, expand, git, shell
-from support.packages import write_files
+from support.packages import build_wheel, write_files
 
 WORKFLOWS = sorted((ROOT / ".github/workflows").glob("*.yml"))
 ACTIONS = [ROOT / "action.yml", *sorted(ROOT.glob(".github/actions/*/action.yml"))]
@@ -155,6 +155,14 @@ def test_init_takes_the_line_of_an_unreleased_provider_from_its_source(offline, 
     assert "--line 1" in error_line("init", "--provider", "other")
     abipin("init", "--provider", "my-lib", expect=0)
     assert '[lines."0.3"]' in (tmp_path / "abipin.toml").read_text()
+
+
+def test_the_sources_version_outweighs_the_index(offline, isolated_env, tmp_path):
+    build_wheel(isolated_env, "lib", "0.1", tag="py3-none-any")
+    write_files(tmp_path, {"pyproject.toml": '[project]\nname = "lib"\nversion = "1.0.0"'})
+    abipin("init", "--provider", "lib", cwd=tmp_path, expect=0)
+    config = tomllib.loads((tmp_path / "abipin.toml").read_text())
+    assert (list(config["lines"]), config["provider"]) == (["1"], {"name": "lib"})
 
 
 @pytest.fixture

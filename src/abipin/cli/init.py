@@ -17,7 +17,7 @@ from abipin.text import and_more
 @click.command("init")
 @click.argument("folder", type=FOLDER, default=".")
 @click.option("--provider", metavar="NAME", help="Default: the built-in project's.")
-@click.option("--line", metavar="N", help="Its line. Default: that of its newest release.")
+@click.option("--line", metavar="N", help="Its line. Default: its source's or newest release's.")
 @click.option(
     "--uses",
     metavar="OWNER/REPOSITORY@COMMIT",

@@ -120,16 +120,21 @@ def _builtin_files(root: Path) -> dict[Path, bytes]:
 
 
 def _minimal_config(name: str, line: str | None, folder: Path) -> str:
-    """An abipin.toml with the line, Pythons and platforms of the newest release, if any."""
+    """An abipin.toml for the line of the folder's source, or else of the newest release.
+
+    The Pythons and platforms are those of that line's newest release, if it has one.
+    """
     pythons, platforms = [host_python()], [host_platform()]
     is_pure = False
-    if line is None and (newest := _newest_release(name)):
+    own_line = _source_line(name, folder)
+    if line is None and (newest := _newest_release(name, own_line)):
         is_pure = {f.platforms for f in newest.files if f.kind == "wheel"} == {(NOARCH,)}
         line = _line_of(Version(newest.version))
         pythons = sorted({f.python for f in newest.files if f.python}, key=python_order) or pythons
         offered = {platform for file in newest.files for platform in file.platforms}
         platforms = [platform for platform in PLATFORMS if platform in offered] or platforms
-    line = line or _line_of(_source_version(name, folder))
+    if not (line := line or own_line):
+        raise AbipinError(f"{name} has no release on the index", "name its line, as in --line 1")
     return f"""\
 schema = {SCHEMA}
 
@@ -157,16 +162,17 @@ def _line_of(version: Version) -> str:
     return str(version.major) if version.major else f"0.{version.minor}"
 
 
-def _newest_release(name: str) -> Release | None:
+def _newest_release(name: str, line: str | None) -> Release | None:
     published = releases(PackageRef("pypi", name), Selection())
     final = [each for each in published if not (each.yanked or Version(each.version).is_prerelease)]
+    final = [each for each in final if line in (None, _line_of(Version(each.version)))]
     return final[-1] if final else None
 
 
-def _source_version(name: str, folder: Path) -> Version:
-    """The version in the folder's pyproject.toml, for a provider that has no release yet."""
+def _source_line(name: str, folder: Path) -> str | None:
+    """The line of the version in the folder's pyproject.toml, if that is this provider's."""
     stated = read_pyproject(folder)["project"]
     version = version_or_none(str(stated.get("version")))
     if version is None or canonicalize_name(str(stated.get("name"))) != name:
-        raise AbipinError(f"{name} has no release on the index", "name its line, as in --line 1")
-    return version
+        return None
+    return _line_of(version)
