@@ -1,5 +1,7 @@
 """What the loader's search means for wheels, plug-ins, gates and damaged files."""
 
+import shutil
+
 import pytest
 
 import abipin
@@ -17,6 +19,8 @@ from support.native import (
 from support.packages import build_wheel
 
 pytestmark = only_on_linux
+
+MINGW = "x86_64-w64-mingw32-gcc"
 
 
 def verdict(consumer, provider):
@@ -82,6 +86,36 @@ def test_lost_weak_and_unique_objects_are_no_break(offline, tmp_path):
     )
     found = {(each.symbol, each.severity) for each in abipin.diff(old, new).findings}
     assert found == {("table", "warning"), ("once", "warning")}
+
+
+def test_a_wheel_that_lacks_a_library_of_its_own_is_not_ok(offline, tmp_path):
+    core = {"libkiln_core.so": library("libkiln_core.so", defining("core"))}
+    front = {"libkiln.so": library("libkiln.so", calling("core", entry="fire"), libraries=core)}
+    user = library("libpot.so", calling("fire", entry="use"), rpath="$ORIGIN/../k", libraries=front)
+    consumer = build_wheel(tmp_path, "pot", "1", {"pot/libpot.so": user}, ["kiln"])
+    provider = build_wheel(tmp_path, "kiln", "1", {"k/libkiln.so": front["libkiln.so"]})
+    assert verdict(consumer, provider) == "unknown"
+
+
+@pytest.mark.skipif(not shutil.which(MINGW), reason="it needs MinGW")
+def test_a_dll_loses_a_forwarders_target_and_an_export_with_no_name(offline, tmp_path):
+    def dll(name, exports):
+        listing = tmp_path / "exports.def"
+        listing.write_text(f"LIBRARY {name}\nEXPORTS\n{exports}\n")
+        binary = link(defining("fire", "cool"), "-shared", listing, compiler=MINGW)
+        return {f"Library/bin/{name}": binary}
+
+    forwarder = "fire = core.fire @1"
+    releases = (
+        dll("kiln.dll", f"{forwarder}\ncool @7 NONAME") | dll("core.dll", "fire"),
+        dll("kiln.dll", forwarder) | dll("core.dll", "cool"),
+    )
+    old, new = (
+        conda_package(tmp_path, "kiln", str(n), files, subdir="win-64")
+        for n, files in enumerate(releases)
+    )
+    lost = {each.symbol for each in abipin.diff(old, new).findings if each.module == "kiln.dll"}
+    assert lost == {"fire", "#7"}
 
 
 def test_a_binary_with_a_blank_end_is_unknown(kiln):

@@ -68,6 +68,7 @@ class Native(
             unbounded=tuple(unbounded) if libraries and package.kind == "wheel" else (),
             required=tuple(sorted(required)) if package.kind == "conda" else (),
             programs=programs,
+            is_alone=is_in_site and package.kind == "wheel" and not package.requires,
             may_preload=not is_in_site or _may_preload(seen),
         )
         return with_undefined(offer, linked)

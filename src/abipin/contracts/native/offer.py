@@ -118,6 +118,7 @@ class Libraries(msgspec.Struct, frozen=True, omit_defaults=True, dict=True):
     label: str = ""  # filled in from the snapshot, like the next
     package: str = ""
     programs: tuple[Library, ...] = ()  # those that export symbols, as to their plug-ins
+    is_alone: bool = False  # whether it is a wheel that requires nothing
     may_preload: bool = True  # whether its Python code may open its libraries by their paths
 
     @cached_property
@@ -172,7 +173,8 @@ class Libraries(msgspec.Struct, frozen=True, omit_defaults=True, dict=True):
         if self.has(name) or self.unseen or names.is_of_the_system(name) or not own:
             return False
         relatives = (each for each in self.required if own in each or each in names.stem(name))
-        return names.stem(name).startswith(own) and not any(relatives) and self.is_conda
+        is_known = self.is_conda or self.is_alone  # a wheel's requirements are not kept
+        return is_known and names.stem(name).startswith(own) and not any(relatives)
 
     def alike(self, name: str) -> list[Library]:
         """The public libraries that differ from `name` only in their version."""
