@@ -163,3 +163,11 @@ def test_with_no_releases_at_hand_doctor_follows_the_numbers(
     write_files(site, distribution("user", "1", module_with(*strings), ["numpy"]))
     report = abipin_json("doctor", tmp_path / "env", expect=1)
     assert report["remedies"] == [] and f"the binaries need {spec}" in report["unmended"][0]
+
+
+def test_rusts_copy_of_the_message_is_no_import_array(offline, tmp_path):
+    strings = ("module compiled against ABI version 0x", "numpy-0.30.0/src/npyffi/array.rs")
+    site = empty_environment(tmp_path / "env")
+    write_files(site, distribution("numpy", "2.1", numpy_files(0x2000000, 0x13)))
+    write_files(site, distribution("user", "1", module_with(*strings), ["numpy"]))
+    assert abipin_json("doctor", tmp_path / "env", expect=0)["findings"] == []

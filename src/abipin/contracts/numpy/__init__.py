@@ -40,6 +40,7 @@ class Numpy(ReadsBinaries[ArrayApi], NumbersItsAbi[ArrayApi], ExplainsErrors[Arr
     """The provider's numbers are read from its header, so it is never imported."""
 
     name = "numpy"
+    version = 2
     offer_type = ArrayApi
     portable_rules = (ABI_RULE, API_RULE)
     decodes = reads_libraries = True

@@ -39,7 +39,7 @@ def read_binary(binary: Binary) -> Needs:
     """The ABI number and the API floor that a binary's `import_array` checks."""
     data = binary.data
     numbers, unread = {OLD_LAYOUT: _ABI_OF_NUMPY_1} if _is_old_pybind11(data) else {}, []
-    if holds(data, _CHECK):
+    if holds(data, _CHECK) and not _is_rusts_check(data):
         try:
             numbers |= _from_strings(data) or _from_code(binary)
         except Unreadable as problem:
@@ -48,6 +48,11 @@ def read_binary(binary: Binary) -> Needs:
             unread.append(Unread(binary.module, f"its floor on NumPy is not known, as {problem}"))
     needs = (Need(MODULE, _SYMBOLS[kind], kind, hex(number)) for kind, number in numbers.items())
     return Needs(tuple(needs), unread=tuple(unread))
+
+
+def _is_rusts_check(data: Contents) -> bool:
+    """Whether the message is no C format. rust-numpy takes NumPy 1 and 2, and checks on use."""
+    return not holds(data, _CHECK + b" 0x%") and holds(data, b"/src/npyffi/")
 
 
 def _is_old_pybind11(data: Contents) -> bool:
