@@ -112,5 +112,5 @@ def test_a_crash_that_names_nobody_is_put_down_to_an_unmet_pin(offline, tmp_path
     site = empty_environment(tmp_path / "env")
     write_files(site, distribution("toyglue", "1", glue_files(1)))
     write_files(site, distribution("user", "1", user_files("abort()"), ["toyglue>=2"]))
-    [pair] = abipin_json("doctor", tmp_path / "env", "--confirm", expect=1)["pairs"]
-    assert (pair["provider"], pair["verdict"]) == ("toyglue", "fails")
+    report = abipin_json("doctor", tmp_path / "env", "--confirm", expect=1)
+    assert report["remedies"] == [] and "toyglue>=2" in report["unmended"][0]

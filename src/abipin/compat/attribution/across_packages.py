@@ -142,16 +142,16 @@ class _Sharing:
         if is_library_lost or not homes or not isinstance(contract, LinksLibraries):
             return None
         anywhere = replace(need, libraries=())
+        lost = [
+            home
+            for name, home in homes.items()
+            if home and not contract.has_library(name, contract.load(self._outlines[home]))
+        ]
         if havers := [each for each, seen in self._outlines.items() if claim(anywhere, seen, ())]:
             # One that has it in a library of another name will have to have it in the right one.
-            lost = (
-                home
-                for name, home in homes.items()
-                if home and home in havers
-                if not contract.has_library(name, contract.load(self._outlines[home]))
-            )
-            return next(lost, None)
-        return self._suspect(need, contract, homes)
+            return next((each for each in lost if each in havers), None)
+        # A library that is gone took its symbols with it, and the others are not to blame.
+        return None if lost else self._suspect(need, contract, homes)
 
     def _suspect(
         self, need: Need, contract: LinksLibraries[Any], homes: dict[str, InstalledPackage | None]
