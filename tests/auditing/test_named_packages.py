@@ -13,6 +13,7 @@ from abipin.packages.package import Package
 from abipin.patches.engine import generate
 from abipin.patches.lint import lint
 from abipin.patches.rules import load_rules
+from abipin.pins.limits import build_pattern
 from support import abipin, abipin_json, error_line, native
 from support.packages import HOST
 
@@ -122,6 +123,13 @@ def test_package_takes_a_glob_or_a_match_spec(spec, expected):
     files = [Package("conda", "arrow-cpp", version, build=build) for version, build in builds]
     chosen = AuditOptions(packages=[spec]).selected(files)
     assert [f"{each.version}={each.build}" for each in chosen] == expected.split()
+
+
+@pytest.mark.parametrize(("breaking", "expected"), [("0", "h*"), ("hb_0", "ha_1007")])
+def test_a_pin_on_builds_keeps_all_that_fit_or_the_newest(breaking, expected):
+    builds = (("hf_3", 3), ("ha_1007", 1007), (breaking, 0))
+    files = [Package("conda", "kiln", "1", build=b, build_number=number) for b, number in builds]
+    assert build_pattern(files[:2], files) == expected
 
 
 def test_a_bad_match_spec_is_refused():

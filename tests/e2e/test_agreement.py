@@ -163,7 +163,9 @@ def test_on_a_library_with_condas_own_versions(offline, tmp_path, versions, fitt
     )
     world.assert_all_say("ok ok fails", fitting)
     World(tmp_path, "kiln", f"[lines.{release_version(versions[0]).major}]\n")
-    pins = abipin_json("pins", "--for", world.user, expect=1)  # in the provider's own channel
+    # In the provider's own channel, where only the releases of a line are judged.
+    breaks_in_line = release_version(versions[0]).major == release_version(versions[2]).major
+    pins = abipin_json("pins", "--for", world.user, expect=int(breaks_in_line))
     assert pins["run"] == [f"kiln {fitting}"] and bool(pins["dependencies"]) == ("!" in fitting)
 
 

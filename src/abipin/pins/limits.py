@@ -1,6 +1,7 @@
 """The least change to a dependent's pin: by its binary, else its build's record, else its date."""
 
 import itertools
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Literal
@@ -78,7 +79,7 @@ def pin_change(found: Assessment) -> PinChange:
         entry = f"{found.catalog.project.provider.name} {_conda_terms(fitting)}"
         return replace(change, edits=(Edit("depends", None, entry),))
     if (limits := _limits(change, found)) is None:
-        return _pinned_to_a_build(change)
+        return _pinned_to_builds(change, found)
     if dependent.kind != "conda":
         return replace(change, limits=limits, packages=packages_to_pin(found, limits))
     edits = edits_for(replace(change, limits=limits), found.pins, found.catalog)
@@ -189,18 +190,30 @@ def _narrows(pins: Pins, limits: VersionRange, admitted: Sequence[Version]) -> b
     return limits.cap is not None and pins.admits(limits.cap)
 
 
-def _pinned_to_a_build(change: PinChange) -> PinChange:
-    """Pin it to a build that fits, if no release does. No spec shuts out only some builds."""
-    builds = (fit for _, fits in sorted(change.builds.items()) for fit in fits)
-    fitting = [fit for fit in builds if fit.verdict == "ok"]
-    if change.versions("ok") or not fitting:
+def _pinned_to_builds(change: PinChange, found: Assessment) -> PinChange:
+    """Pin it to builds that fit, if no release does. No spec shuts out only some builds."""
+    partly = [v for v, fits in change.builds.items() if any(fit.verdict == "ok" for fit in fits)]
+    if change.versions("ok") or not partly:
         return change
+    version = max(partly)
+    fitting = {fit.build for fit in change.builds[version] if fit.verdict == "ok"}
+    files = [file for file in found.catalog.files(version) if file.kind == "conda"]
+    build = build_pattern([file for file in files if file.build in fitting], files)
     edits = tuple(
-        Edit(key, entry, like(entry, f"=={fitting[-1].version}", fitting[-1].build))
+        Edit(key, entry, like(entry, f"=={change.builds[version][0].version}", build))
         for key, entries in change.pins.by_key.items()
         for entry in dict.fromkeys(entries)
     )
-    return replace(change, limits=VersionRange(fitting[-1].release), edits=edits)
+    return replace(change, limits=VersionRange(version), edits=edits)
+
+
+def build_pattern(fitting: Sequence[Package], every: Sequence[Package]) -> str:
+    """A glob for the fitting builds of a version alone, or where there is none, the newest."""
+    builds = {file.build for file in fitting}
+    start = os.path.commonprefix([*builds])  # noqa: RUF071 (they are no paths)
+    if len(builds) > 1 and all(e.build in builds for e in every if e.build.startswith(start)):
+        return f"{start}*"
+    return max(fitting, key=lambda file: (file.build_number, file.uploaded or "", file.build)).build
 
 
 def _admits_binaries_outside(
