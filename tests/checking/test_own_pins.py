@@ -80,14 +80,10 @@ def test_a_newest_release_that_pip_would_build_does_not_pass(listed, user, isola
     assert (report.exit_code, written(report)) == (2, ["lib<1.1"])
 
 
-def test_of_many_releases_the_ends_and_the_change_are_judged(listed, user):
-    listed(*(f"1.{n}{'!' * (n < 5)}" for n in range(16)))
+def test_one_broken_release_among_many_is_found(listed, user):
+    listed(*(f"1.{n}{'!' * (n == 5)}" for n in range(16)))
     report = api.check(user("lib"))
-    assert written(report) == ["lib>=1.5"] and len(report.results) < 8
-    text = abipin("check", user("lib>=1.5"), expect=0).stdout
-    assert "judged with 1.5, 1.15\n" in text and "Not judged: 9 releases" in text
-    assert api.check(user("lib>=1.5")).range is None
-    assert len(api.check(user("lib>=1.5"), providers="lib").results) == 11
+    assert (report.exit_code, written(report), len(report.results)) == (1, ["lib!=1.5"], 16)
 
 
 def test_one_requirement_serves_all_files_each_in_its_own_cell(listed, user):

@@ -37,7 +37,6 @@ class ProviderReport:
     declared: tuple[str, ...]
     findings: tuple[Finding, ...]  # about the declared pin
     evidence: Evidence = field(compare=False, repr=False)
-    unjudged: tuple[str, ...] = ()  # admitted releases that lie between those that were judged
 
 
 @dataclass(frozen=True)

@@ -59,7 +59,7 @@ def check_own_pins(
             consumer = read_consumer(file, cell.project, cell.python)
             search = _Search(consumer, cell, [each for each in files if each is not file], reader)
             doubts = search.among(providers) if providers else search.everywhere()
-            judged = search.judged(file, every=bool(providers), confirm=confirm)
+            judged = search.judged(file, confirm=confirm)
             report = CheckReport(file, tuple(judged), search.skipped(), tuple(doubts), cell.python)
             reports.append(replace(report, passed_over=tuple(search.passed_over)))
     return reports
@@ -111,12 +111,12 @@ class _Search:
             doubts += _of_nobody(left)
         return [*doubts, *unread, *notes]
 
-    def judged(self, file: Artifact, *, every: bool, confirm: bool) -> Iterator[ProviderReport]:
+    def judged(self, file: Artifact, *, confirm: bool) -> Iterator[ProviderReport]:
         """The report on each provider that was found."""
         for name in self._to_judge:
             progress(f"Judging {file.filename} with {name}", stage=True)
             admitted, ends = self._seen[name]
-            found = assess_the_rest(ends, admitted, self._reader, every=every)
+            found = assess_the_rest(ends, admitted, self._reader)
             if confirm:
                 from abipin.confirm.releases import confirm_all  # slow to import
 
@@ -228,7 +228,7 @@ def _of_nobody(needs: Sequence[Need]) -> Iterator[Finding]:
 
 
 def _report(found: Assessment, admitted: Admitted) -> ProviderReport:
-    """The report, with the admitted releases that were not judged or could not be."""
+    """The report, with the admitted releases that cannot be judged."""
     name = found.results[-1].provider
     cause = "it has no wheel for this cell, so pip would build its sdist, which cannot be judged"
     doubt = unknown(None, cause, "wait for the wheel, or shut the release out")
@@ -237,8 +237,4 @@ def _report(found: Assessment, admitted: Admitted) -> ProviderReport:
     fits |= dict.fromkeys(admitted.from_source, False)
     evidence = replace(Evidence.of(found), catalog=admitted.catalog, fits=fits)
     report = provider_report(found, evidence)
-    unjudged = tuple(str(each) for each in admitted.files if each not in found.fits)
-    is_whole = not (unjudged or admitted.from_source)
-    return replace(
-        report, results=results, unjudged=unjudged, range=report.range if is_whole else None
-    )
+    return replace(report, results=results, range=None if admitted.from_source else report.range)

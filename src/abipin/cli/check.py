@@ -30,7 +30,6 @@ class ProviderJson(Struct):
     summary: str
     declared: Sequence[str]
     range: RangeJson | None
-    unjudged: Sequence[str]
 
 
 class CheckedFileJson(Struct):

@@ -84,14 +84,12 @@ def _title(report: CheckReport) -> str:
 
 def _outcome(reports: Sequence[CheckReport]) -> str:
     fits = [fit for report in reports for fit in report.results]
-    unjudged = sum(len(each.unjudged) for report in reports for each in report.providers)
-    left = f" {counted(unjudged, 'other')} not judged." if unjudged else ""
     pairs = f"{counted(len(fits), 'pair')} of a file and a release"
     if (code := gravest(each.exit_code for each in reports)) == 1:
-        return f"Fails: {sum(fit.breaks for fit in fits)} of {pairs}.{left}"
+        return f"Fails: {sum(fit.breaks for fit in fits)} of {pairs}."
     if code == 2:
         return "Could not tell: nothing is known to break, but not all could be judged."
-    return f"Clean: {pairs} judged.{left}" if fits else "Clean: there is no pin to judge."
+    return f"Clean: {pairs} judged." if fits else "Clean: there is no pin to judge."
 
 
 def _file_lines(report: CheckReport, everything: bool) -> Iterator[TextLine]:
@@ -114,15 +112,12 @@ def _provider_lines(
     verdict = min((fit.verdict for fit in results), key=GRAVEST_FIRST.index)
     pin = "; ".join(text for _, text in provider.evidence.entries()) or f"{provider.name}, no pin"
     takes = takes_text(provider, "it")
-    judged = f"judged with {_versions(results, provider)}"
+    judged = f"judged with {_versions(results)}"
     yield TextLine(f"{verdict:<8}{pin}: {takes}; {judged}", verdict)
     if verdict != "ok" or everything:
         yield from _run_lines(provider, everything)
     if unseen := [fit.version for fit in results if fit.types_compared is False]:
         yield TextLine(f"{_INDENT}Its types were not compared with {some_of(unseen)}.")
-    if provider.unjudged:
-        count, option = counted(len(provider.unjudged), "release"), f"--provider {provider.name}"
-        yield TextLine(f"{_INDENT}Not judged: {count} in between. {option} judges them.")
     skipped = [each for each in report.skipped if each.provider in names]
     for reason in dict.fromkeys(each.reason for each in skipped):
         versions = [each.version for each in reversed(skipped) if each.reason == reason]
@@ -137,7 +132,7 @@ def _run_lines(provider: ProviderReport, everything: bool) -> Iterator[TextLine]
     limit = len(runs) if everything else _RUNS_SHOWN
     for run in runs[:limit]:
         last = run[-1]
-        yield TextLine(f"{_INDENT}{last.verdict:<8}{_versions(run, provider)}", last.verdict)
+        yield TextLine(f"{_INDENT}{last.verdict:<8}{_versions(run)}", last.verdict)
         causes = list(dict.fromkeys(map(finding_line, last.findings)))
         shown = len(causes) if everything else _CAUSES_SHOWN
         if last.verdict != "ok" or everything:
@@ -146,9 +141,8 @@ def _run_lines(provider: ProviderReport, everything: bool) -> Iterator[TextLine]
     yield from (TextLine(_INDENT + each) for each in and_more(runs, limit, "(--all lists them)"))
 
 
-def _versions(fits: Sequence[Fit], provider: ProviderReport) -> str:
-    """The releases as a span, unless that would hold some that were not judged."""
+def _versions(fits: Sequence[Fit]) -> str:
     versions = [fit.version for fit in fits]
-    if len(versions) <= 2 or provider.unjudged:
+    if len(versions) <= 2:
         return ", ".join(versions)
     return f"{len(versions)} releases, {versions[0]} to {versions[-1]}"
