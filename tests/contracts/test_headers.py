@@ -228,7 +228,7 @@ def test_the_package_with_a_librarys_headers_is_the_one_for_its_build(tmp_path, 
      ("TOY_CONVERSION", "3", False)],
 )  # fmt: skip
 def test_which_constants_describe_the_release(name, text, is_of_the_release):
-    assert describes_the_release(Declared("constant", name, "toy.h", text)) == is_of_the_release
+    assert describes_the_release(Declared("constant", name, "toy.h", text), {}) == is_of_the_release
 
 
 def changes_on(platform, *texts, exports=()):

@@ -72,6 +72,21 @@ BREAKS = {
     "parameter's type": (
         "gcc", "int f(@);", "int f(@ x) { return x == $N; }", "return f($N);", "int", "double",
     ),
+    "a callback's parameters swapped": (
+        "gcc", "typedef int (*F)(@); struct S { F cb; }; int f(struct S *);",
+        "int f(struct S *s) { int w = $N, h = 1;\n#define int\nreturn s->cb(@); }",
+        "int g(int w, int h) { return w - h; } struct S s = {g}; return f(&s);",
+        "int w, int h", "int h, int w",
+    ),
+    "array parameter's length": (
+        "gcc", "enum { A, @ COUNT }; void f(int out[COUNT]);",
+        "void f(int out[COUNT]) { out[COUNT - 1] = $N; }",
+        "int room[2] = {0}; f(room); return room[1];", "", "B,",
+    ),
+    "a constant that only sounds like a version": (
+        "gcc", "#define ROW_MAJOR @\nint f(int);", "int f(int e) { return e == ROW_MAJOR; }",
+        "return f(ROW_MAJOR);", "1", "2",
+    ),
     "parameters swapped": (
         "gcc", "int f(@);", "int f(@) { return w - h; }", "return f($N, 1);",
         "int w, int h", "int h, int w",
@@ -243,6 +258,7 @@ HARMLESS = {
         "gcc", "struct S@ { $PAD int a, b; };\n#define S S@\nint f(struct S *);", _SUBTRACTS,
         _PASSES, "1", "2",
     ),
+    "field in the room of padding": (*_STRUCT, "int a, pad[2], b;", "int a, c, pad[1], b;"),
     "field renamed": (*_STRUCT, "int a, b, c;", "int a, b, d;"),
     "enum member added before a count": (*_ENUM, "A, B, E_COUNT", "A, B, C, E_COUNT"),
     "plain method added": (*_CLASS, "", "int h() { return -1; }"),

@@ -110,7 +110,7 @@ def _findings(externs: Mapping[Extern, str], old: Externs, new: Externs) -> Iter
 def _changes(old: Interface, new: Interface, keys: Iterable[str]) -> Iterator[Change]:
     for key in keys:
         before, after = old[key], new[key]
-        if before.kind == "constant" and describes_the_release(before):
+        if before.kind == "constant" and describes_the_release(before, old):
             continue
         # An alias of another type than before is as good as that type's layout.
         if before.text != after.text and before.text in old and after.text in new:

@@ -10,6 +10,7 @@ import re
 import sys
 from collections.abc import Iterator, Sequence
 from functools import cache
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -176,12 +177,16 @@ class Unit:
         has_body = source[end - 1 : end] == b"}" or source[end : end + 1] != b";"
         if not (has_body or symbol in self.declared):
             return
-        parameters = [each for each in cursor.get_children() if each.kind.name == "PARM_DECL"]
+        parameters = _parameters(cursor)
         names = [each.spelling for each in parameters]
         const = " const" * cursor.is_const_method()
         key = f"{{{name}{_specialization(cursor)}}}({cursor.displayname.partition('(')[2]}{const}"
         if symbol in self.declared:
-            self.declared[symbol] |= {"fields": _places(names), "promises": _promises(cursor)}
+            callbacks = (_callback_places(each, each.spelling) for each in parameters)
+            self.declared[symbol] |= {
+                "fields": [*_places(names), *chain.from_iterable(callbacks)],
+                "promises": [*_promises(cursor), *_lengths(parameters)],
+            }
         if has_body:
             uses: list[str] = []
             for each in parameters:
@@ -223,7 +228,7 @@ class Unit:
         if not _owner(cursor) and target.kind.name not in ("RECORD", "ENUM", "VOID"):
             name, text = _qualified(cursor), self._spell(type_, uses)
             entry = {"kind": "variable", "name": name, "where": where, "text": text, "uses": uses}
-            self.declared[f"typedef {name}"] = entry
+            self.declared[f"typedef {name}"] = entry | {"fields": _callback_places(cursor, name)}
 
     def _template(self, template: Any, where: str) -> None:
         """A class template, which stands for its instances: a header may never complete one."""
@@ -355,6 +360,7 @@ class Unit:
                     "type": self._spell(type_, uses) + width,
                     "place": place,
                 }
+                yield from _callback_places(field, prefix + name)
 
 
 def _name(type_: Any) -> str:
@@ -426,6 +432,34 @@ def _places(parameters: Sequence[str]) -> list[Json]:
     return [
         {"name": name or f"#{place}", "type": "parameter", "place": place}
         for place, name in enumerate(parameters, 1)
+    ]
+
+
+def _parameters(cursor: Any) -> list[Any]:
+    return [each for each in cursor.get_children() if each.kind.name == "PARM_DECL"]
+
+
+def _callback_places(cursor: Any, name: str) -> list[Json]:
+    """The parameters of what a field, a parameter or a typedef points to, if that is a function."""
+    if cursor.type.get_canonical().get_pointee().kind.name != "FUNCTIONPROTO":
+        return []
+    while not (parameters := _parameters(cursor)):
+        aliases = (
+            each.referenced for each in cursor.get_children() if each.kind.name == "TYPE_REF"
+        )
+        if (cursor := next((e for e in aliases if e.kind.name == "TYPEDEF_DECL"), None)) is None:
+            return []
+    places = _places([each.spelling for each in parameters])
+    return [each | {"name": f"{name}({each['name']})"} for each in places]
+
+
+def _lengths(parameters: Sequence[Any]) -> list[str]:
+    """Array parameters' lengths, which no type keeps but a caller sizes its buffer by."""
+    types = (each.type.get_canonical() for each in parameters)
+    return [
+        f"{each.get_array_size()} elements in parameter {place}"
+        for place, each in enumerate(types, 1)
+        if each.kind.name == "CONSTANTARRAY"
     ]
 
 

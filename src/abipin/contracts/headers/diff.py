@@ -134,7 +134,7 @@ class _Pair:
             return True
         before, after = self._values(key)
         is_same = bool(before and before == after) or self._only_calls_another(key)
-        return not (is_same or describes_the_release(self.old[key]))
+        return not (is_same or describes_the_release(self.old[key], self.old))
 
     def _only_calls_another(self, key: str) -> bool:
         """Whether code differs just in which of the library's functions it calls.

@@ -117,11 +117,14 @@ def _code(reading: Reading, roots: Sequence[str], through: Mapping[str, str]) ->
     needed = {interface[root].name: root for root in roots}
     beside = _by_header(interface, roots)
     records = {re.sub(r"<.*>$", "<>", key): root for key, root in through.items()} | dict(through)
+    called = {name.lower() for name in needed}
     found = {}
     for key, origin in reading.origins.items():
         code = interface[key]
         if code.kind != "inline" or not all(each in needed for each in origin.calls):
             continue
+        if code.name.lower() in called and code.name not in needed:
+            continue  # the macro form of a function that the consumer calls instead
         ties = [needed[each] for each in origin.calls if _takes_data(interface[needed[each]])]
         for each in filter(records.__contains__, (origin.owner, *origin.takes)):
             if key.startswith("=") or _names_a_field(code, each, interface, origin.owner):

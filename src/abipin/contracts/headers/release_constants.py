@@ -3,11 +3,11 @@
 import re
 from collections.abc import Mapping
 
-from abipin.contracts.types.model import Declared
+from abipin.contracts.types.model import Declared, Interface
 
 _VERSION = r"(?<!CON)(?<!IN)VERSION"
 _NAME = re.compile(
-    rf"{_VERSION}|(^|_|::)(VER|VERNUM|MAJOR|(SUB)?MINOR|MICRO|PATCH(LEVEL)?|RELEASE|REVISION|BUILD"
+    rf"{_VERSION}|(^|_|::)(VER|VERNUM|(SUB)?MINOR|MICRO|PATCH(LEVEL)?|RELEASE|REVISION|BUILD"
     r"|DATE|YEAR|ABI|HAVE|CONFIGURED)(_|$)",
     re.I,
 )
@@ -19,10 +19,12 @@ _STRING = re.compile(r'"(.*(\d\.\d|\d{4}-\d\d-\d\d|\b(?=\w*\d)[0-9a-f]{7,}\b).*|
 _DEFINE = re.compile(rf"^[ \t]*#[ \t]*define[ \t]+(\w*{_VERSION}\w*)[ \t]+.*$", re.M)
 
 
-def describes_the_release(code: Declared) -> bool:
+def describes_the_release(code: Declared, beside: Interface) -> bool:
     """Whether a constant, a macro or a body tells only which release or build this is."""
     if code.kind != "constant":
         return bool(re.search(_VERSION, code.name.rpartition("::")[2], re.I))
+    if "MAJOR" in code.name and f"#{code.name.replace('MAJOR', 'MINOR')}" in beside:
+        return True  # which ROW_MAJOR is not
     is_such_a_string = code.text.startswith('"') and _NAME_OF_A_STRING.search(code.name)
     return bool(_NAME.search(code.name) or is_such_a_string or _STRING.fullmatch(code.text))
 

@@ -4,13 +4,16 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
 
-from abipin.contracts.types.model import Declared, Interface, Member
+from abipin.contracts.types.model import PARAMETER, Declared, Interface, Member
 
 _RULES = {"record": "layout-changed", "enum": "enum-changed", "constant": "enum-changed"}
 _COUNTING = frozenset(
     ("MAX", "COUNT", "NUM", "LAST", "END", "SIZE", "TOTAL", "LASTONE", "LASTENTRY", "SENTINEL")
 )
+_PADDING = re.compile(r"_*(pad(ding)?|reserved|rsvd|unused|spare)[_\d]*", re.I)
 
 
 @dataclass(frozen=True)
@@ -47,12 +50,33 @@ def _differences(old: Declared, new: Declared) -> Iterator[tuple[str, str]]:
         if before != after:
             yield f"{trait} {before}", f"{trait} {after}"
     yield from ((each, f"not {each}") for each in old.promises if each not in new.promises)
-    yield from _member_differences(old.fields, new.fields)
+    is_laid_out = old.kind == "record" and "size" in old.traits
+    fields = _outside_padding(old, new) if is_laid_out else (old.fields, new.fields)
+    yield from _member_differences(*fields, in_bits=is_laid_out)
     yield from _value_differences(old.values, new.values)
 
 
-def _member_differences(old: Sequence[Member], new: Sequence[Member]) -> Iterator[tuple[str, str]]:
+def _outside_padding(old: Declared, new: Declared) -> tuple[list[Member], list[Member]]:
+    """Both releases' fields, but for those in the room that the old record had set aside."""
+    places = sorted({each.place or 0 for each in old.fields if each.type != PARAMETER})
+    ends = dict(pairwise([*places, int(old.traits["size"].split()[0]) * 8]))
+    padding = [each for each in old.fields if _PADDING.fullmatch(each.name.rpartition(".")[2])]
+    kept = [each for each in old.fields if each not in padding]
+    names = {each.name for each in kept}
+    starts = [each.place or 0 for each in padding if each.type != PARAMETER]
+
+    def is_in_padding(field: Member) -> bool:
+        is_new = field.name not in names and field.type != PARAMETER
+        return is_new and any(start <= (field.place or 0) < ends[start] for start in starts)
+
+    return kept, [each for each in new.fields if not is_in_padding(each)]
+
+
+def _member_differences(
+    old: Sequence[Member], new: Sequence[Member], *, in_bits: bool = False
+) -> Iterator[tuple[str, str]]:
     """Harmless: a member that has only another name."""
+    text = partial(_text, in_bits=in_bits)
     known, now = {each.name for each in old}, {each.name: each for each in new}
     added = defaultdict(list)  # a union has several members in one place
     for member in new:
@@ -62,11 +86,12 @@ def _member_differences(old: Sequence[Member], new: Sequence[Member]) -> Iterato
         if member.name not in now:
             if alike := added[member.type, member.place]:
                 alike.pop()
-            else:
-                yield _text(member), "removed"
+            elif member.type != PARAMETER:  # their number is in the signature
+                yield text(member), "removed"
         elif now[member.name] != member:
-            yield _text(member), _text(now[member.name])
-    yield from (("nothing", _text(each)) for alike in added.values() for each in alike)
+            yield text(member), text(now[member.name])
+    extra = (each for alike in added.values() for each in alike if each.type != PARAMETER)
+    yield from (("nothing", text(each)) for each in extra)
 
 
 def _value_differences(
@@ -94,5 +119,10 @@ def _words(name: str) -> set[str]:
     return {word.upper() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)}
 
 
-def _text(member: Member) -> str:
-    return f"{member.name}: {member.type}" + f" at {member.place}" * (member.place is not None)
+def _text(member: Member, *, in_bits: bool) -> str:
+    text, place = f"{member.name}: {member.type}", member.place
+    if place is None:
+        return text
+    if not in_bits or member.type == PARAMETER:
+        return f"{text} at {place}"
+    return f"{text} at bit {place}" if place % 8 else f"{text} at byte {place // 8}"

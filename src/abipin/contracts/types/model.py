@@ -5,9 +5,11 @@ from typing import Literal
 
 import msgspec
 
+PARAMETER = "parameter"  # the type of a member that stands for one
+
 
 class Member(msgspec.Struct, frozen=True, omit_defaults=True, gc=False):
-    """A field of a record, or a method in its vtable."""
+    """A field of a record, a method in its vtable, or a parameter."""
 
     name: str
     type: str  # with typedefs written out
