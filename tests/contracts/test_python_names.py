@@ -78,6 +78,7 @@ def test_a_lost_name_fails_with_the_real_error(checked, source, error):
     "source",
     [
         "import lamp as l\nclass A(l.lost): pass",
+        "from lamp import *\nx = lost",
         "try: from lamp import lost\nexcept ImportError: import lamp.wick",
         "try: from lamp import lost\nexcept ImportError: raise RuntimeError('no lamp')",
         "try: from lamp import lost\nexcept ModuleNotFoundError: pass",
@@ -106,6 +107,9 @@ def test_what_every_way_reaches_fails(checked, source):
         "if __name__ == '__main__': from lamp import lost",
         "import lamp\nif hasattr(lamp, 'lost'): lamp.lost",
         "import lamp\nx = lamp.kept or lamp.lost",
+        "from lamp import *\nx = len([kept])",
+        "from lamp import *\nfrom other import *\nx = lost",
+        "from lamp import *\ntry: lost\nexcept NameError: pass",
         "import lamp\nif parse(lamp.__version__) < parse('2'): from lamp import lost",
         "import lamp\nlamp.lost = 1\nfrom lamp import lost",
         "import lamp\nlamp = other()\nlamp.lost",

@@ -1,6 +1,7 @@
 """The names that a module's source binds."""
 
 import ast
+import builtins
 import re
 from collections.abc import Iterable, Iterator
 
@@ -29,6 +30,24 @@ def bound_in(tree: ast.Module, text: str, package: str) -> Module:
         is_open="__getattr__" in names or bool(_MAKES_NAMES.search(text)),
         makes_modules="ModuleType(" in text,
     )
+
+
+def names_from_star(tree: ast.Module) -> set[str]:
+    """The names that a module reads, and that only its one star import can have bound."""
+    if not any(map(_is_star, tree.body)):
+        return set()
+    nodes = list(ast.walk(tree))
+    read = {each.id for each in nodes if isinstance(each, ast.Name)}
+    if sum(map(_is_star, nodes)) > 1 or read & {"globals", "locals", "vars", "exec", "builtins"}:
+        return set()
+    bound = {name for each in nodes for name in names_bound_by(each)}
+    bound |= {each.arg for each in nodes if isinstance(each, ast.arg)}
+    bound |= {each.name or "" for each in nodes if isinstance(each, ast.ExceptHandler)}
+    return {name for name in read - bound - vars(builtins).keys() if not name.startswith("_")}
+
+
+def _is_star(node: ast.AST) -> bool:
+    return isinstance(node, ast.ImportFrom) and node.names[0].name == "*"
 
 
 def declared_global(text: str) -> set[str]:

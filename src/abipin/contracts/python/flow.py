@@ -9,7 +9,7 @@ from itertools import zip_longest
 from msgspec.structs import replace
 
 from abipin.contracts.needs import Premise
-from abipin.contracts.python.bindings import imported_from, names_bound_in
+from abipin.contracts.python.bindings import imported_from, names_bound_in, names_from_star
 from abipin.contracts.python.conditions import Asked, Evaluator, Imported, Installed, Known, Value
 from abipin.contracts.python.model import ATTRIBUTE, CALLED, IMPORT, IMPORT_IF_THERE, Use, top_of
 
@@ -92,6 +92,7 @@ class Flow:
             if isinstance(each, ast.FunctionDef) and not each.decorator_list
         }
         self._postpones_annotations = any(map(_postpones_annotations, tree.body))
+        self._from_star = names_from_star(tree)
         self._top = self._through(tree.body, Way({"__name__": Known("")}))
 
     @property
@@ -138,6 +139,8 @@ class Flow:
         for each in node.names:
             way.use(module, each.name.strip("*"))
             way.scope[each.asname or each.name] = Imported(module, each.name)
+        if node.names[0].name == "*":
+            way.scope |= {name: Imported(module, name) for name in self._from_star}
 
     def _on_raise_statement(self, node: ast.Raise, way: Way) -> None:
         way.raises = True
@@ -248,7 +251,8 @@ class Flow:
         pending = [expression]
         while pending:
             node = pending.pop()
-            is_path = isinstance(node, ast.Attribute | ast.Call)
+            is_starred = isinstance(node, ast.Name) and node.id in self._from_star
+            is_path = is_starred or isinstance(node, ast.Attribute | ast.Call)
             value = self._evaluator.value(node, way.scope) if is_path else None
             if isinstance(value, Imported):
                 way.use(value.module, value.symbol, ATTRIBUTE if value.symbol else IMPORT)
