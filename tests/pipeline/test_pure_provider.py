@@ -40,7 +40,9 @@ def test_one_build_fills_every_cell_and_a_lost_name_is_refused(tmp_path):
     abipin("status", "--to", "shelf", cwd=tmp_path, expect=0)
     [package] = tmp_path.glob("shelf/channel/*/*.conda")
     assert package.parent.name == "noarch"
-    assert info(package, "run_exports")["weak"] == ["quoin >=1.0.0,<2.0a0"]
+    assert info(package, "run_exports") == {
+        kind: ["quoin >=1.0.0,<2.0a0"] for kind in ("weak", "noarch")
+    }
 
     channels = ["-c", str(tmp_path / "shelf/channel"), "-c", "conda-forge"]
     Micromamba(tmp_path / "root", HOST).run(
@@ -48,6 +50,8 @@ def test_one_build_fills_every_cell_and_a_lost_name_is_refused(tmp_path):
     )
     assert run_foreign([tmp_path / "root/envs/e/bin/quoin"], timeout=60).stdout == "wedged\n"
 
+    for wheel in tmp_path.glob("*/index/simple/quoin/*"):  # the conda package is then the baseline
+        wheel.unlink()
     second = write_source(tmp_path, "1.0.1", CODE)
     refused = abipin_json(
         "release", "1.0.1", "--from", second, "--to", "shelf", cwd=tmp_path, expect=1

@@ -10,6 +10,7 @@ from abipin.config.model import Project
 from abipin.config.promises import boundaries, promise
 from abipin.errors import NetworkError, NotFoundError
 from abipin.packages.package import Package
+from abipin.platforms import NOARCH, host_platform
 from abipin.sources.indexes import find_wheels
 from abipin.sources.refs import Selection, nearest_file
 from abipin.sources.releases import Release, group_releases
@@ -138,7 +139,10 @@ def line_history(
         released = version_or_none(release.version)
         if not released or project.line_name_or_none(released) != line_name:
             continue
+        # A provider may gain or lose its compiled code.
+        other = host_platform() if platform == NOARCH else NOARCH
         files = [file for file in release.files if platform in file.platforms]
+        files = files or [file for file in release.files if other in file.platforms]
         if files and (first is None or reaches(released, first)):
             wheels = [file for file in files if file.kind == "wheel"]
             found[released] = replace(release, files=tuple(wheels or files))
