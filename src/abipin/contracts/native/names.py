@@ -24,7 +24,7 @@ _EXPECTED_BY_WHEELS = (
     r"|(python3\w*|vcruntime140\w*|msvcp140\w*|vcomp140|concrt140)\.dll"
 )
 # manylinux does not allow it, but many wheels count on the system to have it.
-_USUALLY_INSTALLED = "libgomp.so.1"
+_USUALLY_INSTALLED = "libgomp.so"
 # These give each of their symbols a version, so a symbol without one is not theirs.
 _ALL_VERSIONED = (
     r"ld(-linux[\w-]*|64)\.so.*|lib(c|m|mvec|dl|rt|pthread|util|resolv|anl|stdc\+\+|gcc_s|gomp)"
@@ -77,7 +77,7 @@ def is_given(library: str, kind: Kind) -> bool:
 
 def is_usually_installed(library: str) -> bool:
     """Whether a wheel may take a library from the system, or else from another wheel."""
-    return library == _USUALLY_INSTALLED
+    return library.startswith(_USUALLY_INSTALLED)
 
 
 def is_of_the_system(library: str) -> bool:
