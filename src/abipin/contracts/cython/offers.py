@@ -4,6 +4,8 @@ import re
 from collections.abc import Sequence
 from typing import TypeVar
 
+from msgspec.structs import replace
+
 from abipin.binary.image import library_names
 from abipin.config.model import Provider
 from abipin.contracts.base import Inspection
@@ -78,7 +80,12 @@ def _import_wanted(package: LocalPackage, inspection: Inspection) -> dict[str, M
         runner, timeout = runner_for(package.platform), inspection.settings.import_timeout
         importer = Importer(runner, python, inspection.wanted, (), timeout)
         captured = importer.capture(sorted(inspection.wanted))
-    return {name: each for name, each in captured.items() if not is_under(name, each.lacks)}
+    pure = set(package.python_modules)
+    return {
+        name: replace(each, compiled=name not in pure)
+        for name, each in captured.items()
+        if not is_under(name, each.lacks)
+    }
 
 
 def _import_plan(
