@@ -1,4 +1,4 @@
-"""Gates every published release of the project's lines, and prints the table of docs/history.md."""
+"""Gates every published release of the project's lines, and prints the table of history.md."""
 
 from collections import Counter
 
