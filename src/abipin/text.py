@@ -8,6 +8,8 @@ _URL_SECRET = re.compile(
     r"[?&;](?i:[\w-]*(?:signature|token|credential|key|secret|password)|sig)=)"
     r"(?:(?:(?<=://)|(?<=:/))[^/\s\"]+(?=@)|(?<=/t/)[\w-]+|(?<==)[^&\s\"'<>\\]+)"
 )
+_TERM = r"[<>=!~]=?=?\w+(?:[.+!][\w*]+)*"
+_TERMS = re.compile(rf"{_TERM}(?:,{_TERM})+")
 
 
 def counted(number: int, noun: str) -> str:
@@ -32,7 +34,25 @@ def and_more(items: Sequence[object], limit: int, noun: str = "") -> list[str]:
 
 def sentence(phrase: str) -> str:
     """The phrase with a capital and a full stop."""
-    return f"{phrase[:1].upper()}{phrase[1:].rstrip('.')}." if phrase else ""
+    return _stopped(phrase[:1].upper() + phrase[1:])
+
+
+def with_fix(cause: str, fix: str) -> str:
+    """A cause and its fix as two sentences. The cause keeps its case, as a name may start it."""
+    return f"{_stopped(cause)} {sentence(fix)}".strip()
+
+
+def _stopped(phrase: str) -> str:
+    return f"{phrase.rstrip('.')}." if phrase and not phrase.endswith("?") else phrase
+
+
+def floor_first(text: str) -> str:
+    """The text with each range as people write it: `>=1,<2` where packaging gives `<2,>=1`."""
+
+    def place(term: str) -> tuple[bool, bool]:
+        return term.startswith("!"), term.startswith("<")
+
+    return _TERMS.sub(lambda found: ",".join(sorted(found[0].split(","), key=place)), text)
 
 
 def one_line(text: str) -> str:

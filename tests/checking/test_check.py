@@ -135,7 +135,8 @@ def test_a_dependent_that_cimports_nothing_is_ok_and_says_so(tmp_path, releases)
         tmp_path, "pure", "1", {"pure.py": "import json"}, ["shapes"], tag="py3-none-any"
     )
     assert (
-        "cimports nothing from shapes" in abipin("check", pure, *against(releases), expect=0).stdout
+        "not seen to take anything from shapes"
+        in abipin("check", pure, *against(releases), expect=0).stdout
     )
 
 

@@ -230,7 +230,9 @@ def _of_nobody(needs: Sequence[Need]) -> Iterator[Finding]:
 def _report(found: Assessment, admitted: Admitted) -> ProviderReport:
     """The report, with the admitted releases that cannot be judged."""
     name = found.results[-1].provider
-    cause = "it has no wheel for this cell, so pip would build its sdist, which cannot be judged"
+    cause = (
+        f"{name} has no wheel for this cell, so pip would build its sdist, which cannot be judged"
+    )
     doubt = unknown(None, cause, "wait for the wheel, or shut the release out")
     results = (*found.results, *(Fit.of(name, str(v), [doubt]) for v in admitted.from_source))
     fits = {version: fit.verdict == "ok" for version, fit in found.fits.items()}

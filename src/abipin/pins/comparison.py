@@ -7,6 +7,7 @@ from abipin.compat.assessment import Assessment
 from abipin.contracts import only_loads
 from abipin.findings import Finding
 from abipin.pins.advice import Evidence, advice_from
+from abipin.text import floor_first
 from abipin.versions import VersionRange
 
 TOO_LOOSE, TOO_TIGHT = "pin-too-loose", "pin-too-tight"
@@ -17,7 +18,7 @@ def pin_findings(
 ) -> Iterator[Finding]:
     """Findings on its pin: the releases that it lets in and that break, and the reverse."""
     declared = ", ".join(found.pins.entries) or None
-    subject = f"the declared {declared}" if declared else "declaring no pin"
+    subject = f"the declared {floor_first(declared)}" if declared else "declaring no pin"
     finding = partial(Finding, module=None, old=declared, new=fitting.pep440 if fitting else None)
     admits = partial(found.catalog.admits, found.pins)
     breaking = (fit for fit in found.results if fit.breaks and fit.release in evidence.fits)

@@ -10,7 +10,7 @@ from abipin.patches.diff import signed_lines
 from abipin.report.judgements import counts_text
 from abipin.report.lines import TextLine
 from abipin.report.page import Grid, GridRow, Page
-from abipin.text import counted
+from abipin.text import counted, floor_first, with_fix
 
 _OUTCOMES: tuple[tuple[Status, str], ...] = (
     ("passed", "Clean"),
@@ -23,14 +23,14 @@ def audit_lines(audit: Audit, channel: str) -> Iterator[TextLine]:
     """Each dependent with its verdict, the reason and what to do, and then a summary."""
     for each in audit.judgements:
         label = "skipped" if each.is_passed_over else each.verdict
-        yield TextLine(f"{label:8}{each.key}  ({each.pins.text})", label)
+        yield TextLine(f"{label:8}{each.key}  ({floor_first(each.pins.text)})", label)
         yield TextLine(f"        {each.reason}")
         for finding in each.findings:
             if finding.new:
                 yield TextLine(f"        Pin: {finding.new}")
             elif each.is_affected:
-                cause = f"{finding.cause}. " if finding.rule == UNKNOWN else ""
-                yield TextLine(f"        {cause}{finding.fix}")
+                cause = finding.cause if finding.rule == UNKNOWN else ""
+                yield TextLine(f"        {with_fix(cause, finding.fix)}")
     yield TextLine(audit_summary(audit, channel), BY_EXIT_CODE[audit.exit_code])
 
 
@@ -90,9 +90,8 @@ def grid_of(audit: Audit) -> Grid:
 
 def _row(judgement: Judgement) -> GridRow:
     cells = {str(version): fit for version, fit in judgement.fits.items()}
-    return GridRow(
-        judgement.key, judgement.pins.text, judgement.reason, cells, judgement.is_passed_over
-    )
+    pin = floor_first(judgement.pins.text)
+    return GridRow(judgement.key, pin, judgement.reason, cells, judgement.is_passed_over)
 
 
 def plan_lines(plan: PatchPlan) -> Iterator[str]:

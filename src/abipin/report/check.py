@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from abipin.checking.check import CheckReport, ProviderReport
 from abipin.compat.judge import Fit
 from abipin.compat.type_changes import is_noted_change
-from abipin.findings import Finding
+from abipin.findings import BY_EXIT_CODE, Finding, Verdict
+from abipin.report.findings import gravest
 from abipin.report.lines import TextLine
-from abipin.text import and_more, counted, some_of
+from abipin.text import and_more, counted, floor_first, some_of
 
 _FINDINGS_SHOWN = 3
 _OF_BUILDS = (
@@ -18,24 +19,58 @@ _OF_A_CHANNEL = (
     "          That is the file's own pin; `abipin audit` judges the one that is served."
 )
 _OF_CHANGED_TYPES = (
-    "A release whose types have changed is left out of the range. It is ok, since it imports\n"
-    "and nothing shows that the change reaches this build.\n"
+    "A release whose types have changed is left out of the range. It is ok, since the pair\n"
+    "imports and nothing shows that the change reaches this build.\n"
 )
+_REAL_IMPORTS: dict[Verdict, str] = {
+    "ok": "works",
+    "risky": "warns",
+    "fails": "fails",
+    "unknown": "could not tell",
+}
+
+
+def outcome_line(reports: Sequence[CheckReport]) -> TextLine:
+    """The verdict on all the files, with which `check` starts."""
+    code = gravest(each.exit_code for each in reports)
+    concerned = [each for each in reports if each.exit_code == code]
+    labels = list(dict.fromkeys(each.consumer.label for each in concerned))
+    who, ending = some_of(labels), "s" * (len(labels) == 1)
+    fits = [fit for each in concerned for fit in each.results if not is_idle(fit)]
+    judged = counted(len({(fit.provider, fit.version) for fit in fits}), "release")
+    if code == 2:
+        text = f"Could not tell: no break is known, but not all of {who} could be judged."
+    elif breaking := {(fit.provider, fit.version) for fit in fits if fit.breaks}:
+        verb = f"break{ending}" if any(fit.verdict == "fails" for fit in fits) else "may break"
+        text = f"Fails: {who} {verb} with {len(breaking):,} of {judged} judged."
+    elif code == 1:
+        text = f"Fails: {who}."
+    elif fits:
+        compared = (e.consumer.label for e in concerned if not all(map(is_idle, e.results)))
+        text = f"Clean: no break of {some_of([*dict.fromkeys(compared)])} in {judged} judged."
+    else:
+        return TextLine(f"Nothing was compared, so this says nothing of {who}.", "warning")
+    return TextLine(text, BY_EXIT_CODE[code])
+
+
+def is_idle(fit: Fit) -> bool:
+    """Whether it is `ok` only because nothing was compared or imported."""
+    return fit.verdict == "ok" and not (fit.has_compared or fit.confirmed)
 
 
 def check_lines(report: CheckReport, everything: bool) -> Iterator[TextLine]:
     """For each provider: the verdicts, the range and the pin. `everything` cuts no list short."""
     consumer = report.consumer
-    for index, provider in enumerate(report.providers):
+    yield outcome_line([report])
+    for provider in report.providers:
         given = {result.provider for result in provider.results}
         takes = takes_text(provider, given.pop() if len(given) == 1 else provider.name)
-        gap = "\n" if index else ""
-        yield TextLine(f"{gap}{consumer.label} ({consumer.platform}) {takes}\n")
+        yield TextLine(f"\n{consumer.label} ({consumer.platform}) {takes}\n")
         for earlier, result in zip([None, *provider.results], provider.results, strict=False):
             yield from _result_lines(result, earlier, everything)
         yield TextLine()
-        yield from map(TextLine, _range_lines(provider))
-        yield TextLine(f"Declared  {', '.join(provider.declared) or 'no pin'}")
+        yield from map(TextLine, _range_lines(provider, consumer.name))
+        yield TextLine(f"Declared  {floor_first(', '.join(provider.declared)) or 'no pin'}")
         if consumer.kind == "conda" and any(each.build for each in provider.results):
             yield TextLine(_OF_A_CHANNEL)
         for each in provider.findings:
@@ -47,15 +82,17 @@ def check_lines(report: CheckReport, everything: bool) -> Iterator[TextLine]:
         yield TextLine(f"Skipped ({reason}): {', '.join(skipped)}")
 
 
-def _range_lines(provider: ProviderReport) -> Iterator[str]:
+def _range_lines(provider: ProviderReport, consumer: str) -> Iterator[str]:
     results, is_conda = provider.results, any(each.build for each in provider.results)
-    yield from _caveats(results)
+    yield from _caveats(results, consumer)
     if provider.range is None:
         if all(each.verdict == "ok" and not each.has_compared for each in results):
-            yield "No range: nothing was compared, so this says nothing of its pin."
+            yield "No range. If that is a surprise, check the provider's name and any --contract."
         else:
             line = " in the declared major line" if provider.declared else ""
             yield f"No range: no release that was checked{line} is known to fit."
+            if all(each.breaks for each in results) and not provider.findings:
+                yield f"          Check other releases, or rebuild {consumer} against one of these."
         return
     for package in provider.packages:
         yield f"conda     {package} {provider.range.conda}"
@@ -79,15 +116,15 @@ def _admits_earlier(provider: ProviderReport) -> bool:
     return any(each < oldest for each in pins.samples([oldest]))
 
 
-def _caveats(results: Sequence[Fit]) -> Iterator[str]:
+def _caveats(results: Sequence[Fit], consumer: str) -> Iterator[str]:
     """What an `ok` leaves open, where no finding says so."""
     if any(is_noted_change(each) for result in results for each in result.findings):
         yield _OF_CHANGED_TYPES
     unexplained = [each for each in results if each.verdict == "ok" and not each.findings]
     if unseen := [each.version for each in unexplained if each.types_compared is False]:
-        yield f"Its types were not compared with {some_of(unseen)}: no header shows them.\n"
+        yield f"{consumer}'s types were not compared with {some_of(unseen)}: no header has them.\n"
     if doubted := [each.version for each in unexplained if each.is_doubted and each.has_compared]:
-        yield f"Its pin shuts out {some_of(doubted)}, and too little was compared to widen it.\n"
+        yield f"The pin shuts out {some_of(doubted)}, and too little was compared to widen it.\n"
 
 
 def takes_text(provider: ProviderReport, name: str) -> str:
@@ -113,15 +150,19 @@ def takes_text(provider: ProviderReport, name: str) -> str:
         phrases.get(contract, "takes {} from").format(counted(count, "symbol"))
         for contract, count in counts.items()
     ]
-    return f"{' and '.join(parts) or 'cimports nothing from'} {name}"
+    return f"{' and '.join(parts) or 'was not seen to take anything from'} {name}"
 
 
 def _result_lines(result: Fit, earlier: Fit | None, everything: bool) -> Iterator[TextLine]:
     notes = f" {result.build}" if result.build else ""
     notes += " (yanked)" if result.yanked else ""
-    notes += " (nothing was compared)" if result.verdict == "ok" and not result.has_compared else ""
-    notes += f" (a real import: {result.confirmed})" if result.confirmed else ""
-    yield TextLine(f"{result.verdict:<8}{result.provider} {result.version}{notes}", result.verdict)
+    notes += " (nothing was compared)" if is_idle(result) else ""
+    if result.confirmed:
+        is_blind = result.confirmed == "ok" != result.verdict
+        caveat = ", but would not show this" if is_blind else ""
+        notes += f" (a real import {_REAL_IMPORTS[result.confirmed]}{caveat})"
+    label = "skipped" if is_idle(result) else result.verdict
+    yield TextLine(f"{label:<8}{result.provider} {result.version}{notes}", label)
     if earlier and result.findings and result.findings == earlier.findings and not everything:
         yield TextLine("          as above")
         return

@@ -7,59 +7,70 @@ from abipin.doctor.diagnose import Diagnosis
 from abipin.doctor.pairs import Pair
 from abipin.doctor.remedy import Advice
 from abipin.findings import BY_EXIT_CODE, LIBRARY_MISSING, LISTED_BROKEN, TRY_CONFIRM, verdict_of
+from abipin.report.findings import HEADLINES
 from abipin.report.lines import TextLine
-from abipin.text import and_more, counted
+from abipin.text import and_more, counted, floor_first, some_of
 
 _ERRORS_SHOWN = 3
 
 
 def doctor_lines(prefix: Path, diagnosis: Diagnosis, advice: Advice) -> Iterator[TextLine]:
-    """What is damaged or does not fit, the command that mends it, the notes, and a summary."""
-    pairs, skipped = diagnosis.pairs, [each.label for each in diagnosis.skipped]
-    faulty = [pair for pair in pairs if pair.fit.verdict != "ok"]
+    """The verdict, what is damaged or does not fit, the notes, and the command that mends it."""
+    yield _summary(prefix, diagnosis)
     for damage in diagnosis.damage:
-        yield TextLine(f"{damage.finding.cause}\n", verdict_of([damage.finding]))
-    for pair in faulty:
-        yield from _pair_lines(pair)
+        yield TextLine(f"\n{damage.finding.cause}", verdict_of([damage.finding]))
+    for pair in diagnosis.pairs:
+        if pair.fit.verdict != "ok":
+            yield TextLine()
+            yield from _pair_lines(pair)
+    if remarks := [*_notes(diagnosis), *_types_lines(diagnosis)]:
+        yield from map(TextLine, ["", *remarks])
+    for reason in advice.unmended:
+        yield TextLine(f"\nNo fix was found for {reason}.")
     if remedy := advice.remedy:
         heading = "To fix a part of it" if advice.unmended else "To fix it"
-        yield TextLine(f"{heading}:\n  {remedy.command}\n  {remedy.note}\n")
-    for reason in advice.unmended:
-        yield TextLine(f"No fix was found for {reason}.\n")
-    notes = [f"Note: {each.cause}." for each in diagnosis.notes]
-    for line in (*notes[:_ERRORS_SHOWN], *and_more(notes, _ERRORS_SHOWN, "(--json lists them)")):
-        yield TextLine(line)
-    if skipped:
-        yield TextLine(
-            f"Not checked as a consumer (decode = false in its abipin.toml): {', '.join(skipped)}."
-        )
-    yield from map(TextLine, _types_lines(diagnosis))
-    fitting = f"{len(pairs) - len(faulty)} of {len(pairs)} consumer and provider pairs fit"
-    if undecided := sum(pair.fit.verdict == "unknown" for pair in faulty):
-        fitting += f", and {undecided} could not be checked"
-    summary = (
-        fitting
-        if pairs
-        else "no package's binaries take anything from another, so nothing was compared"
-    )
+        yield TextLine(f"\n{heading}:\n  {remedy.command}\n  {remedy.note}")
+
+
+def _summary(prefix: Path, diagnosis: Diagnosis) -> TextLine:
+    verdicts, code = [pair.fit.verdict for pair in diagnosis.pairs], diagnosis.exit_code
+    summary = f"{verdicts.count('ok')} of {len(verdicts)} consumer and provider pairs fit"
+    if undecided := verdicts.count("unknown"):
+        summary += f", and {undecided} could not be checked"
+    if not verdicts:
+        summary = "no package's binaries take anything from another"
     if damaged := {each.package for each in diagnosis.damage}:
         summary = f"the files of {counted(len(damaged), 'package')} are damaged; {summary}"
-    yield TextLine(f"{prefix}: {summary}.", BY_EXIT_CODE[diagnosis.exit_code])
+    if not (verdicts or damaged):
+        return TextLine(f"Nothing was compared: in {prefix}, {summary}.", "warning")
+    return TextLine(f"{HEADLINES[code]}: in {prefix}, {summary}.", BY_EXIT_CODE[code])
+
+
+def _notes(diagnosis: Diagnosis) -> Iterator[str]:
+    notes = [f"Note: {floor_first(each.cause)}." for each in diagnosis.notes]
+    yield from (*notes[:_ERRORS_SHOWN], *and_more(notes, _ERRORS_SHOWN, "(--json lists them)"))
+    if skipped := ", ".join(each.label for each in diagnosis.skipped):
+        yield f"Not checked as a consumer (decode = false in its abipin.toml): {skipped}."
 
 
 def _types_lines(diagnosis: Diagnosis) -> Iterator[str]:
-    """Where types were compared, and for how many pairs."""
-    answers = [pair.fit.types_compared for pair in diagnosis.pairs]
-    done, left = answers.count(True), answers.count(False)
-    if not (done or left):
+    """For how many pairs types were compared, and for which they were not."""
+    sharing = [pair for pair in diagnosis.pairs if pair.fit.types_compared is not None]
+    left = [_names(pair) for pair in sharing if not pair.fit.types_compared]
+    if not sharing:
         return
-    counts = f"Types were compared for {done} of {counted(done + left, 'pair')} that share any"
-    if diagnosis.types == "everywhere":
-        yield f"{counts}: wherever they could be read."
-    else:
-        yield f"{counts}: only across a declared break, or where a pin is not met."
-        if left:
-            yield "--confirm compares them everywhere."
+    done = len(sharing) - len(left)
+    yield f"Types were compared for {done} of {counted(len(sharing), 'pair')} that share any."
+    if left:
+        yield f"They were not for {some_of(left)}."
+        if diagnosis.types == "everywhere":
+            yield "Those types could not be read, so run those packages' tests."
+        else:
+            yield "--confirm compares them also where no break is declared and every pin is met."
+
+
+def _names(pair: Pair) -> str:
+    return " with ".join(each.name for each in (pair.package, pair.provider) if each)
 
 
 def _pair_lines(pair: Pair) -> Iterator[TextLine]:
@@ -82,10 +93,9 @@ def _pair_lines(pair: Pair) -> Iterator[TextLine]:
         for each in gravest_first
     ]
     for line in (*lines[:_ERRORS_SHOWN], *and_more(lines, _ERRORS_SHOWN, "(--json lists them)")):
-        yield TextLine(f"  {line}")
+        yield TextLine(f"  {floor_first(line)}")
     blocking = {each.rule for each in fit.findings if each.blocks}
     if blocking == {LIBRARY_MISSING} and not fit.confirmed:
         yield TextLine("  A copy in the system's folders would hide this. They were not searched.")
     if not (fit.breaks or fit.confirmed) and any(each.fix == TRY_CONFIRM for each in fit.findings):
         yield TextLine("  --confirm tries a real import.")
-    yield TextLine()

@@ -11,7 +11,7 @@ from abipin.confirm.blame import IMPORT_FAILS
 from abipin.findings import BREAKING, DECLARED_BREAK, LISTED_BROKEN, UNKNOWN, Finding, unknown
 from abipin.pins.comparison import TOO_LOOSE
 from abipin.pins.limits import PinChange
-from abipin.text import some_of
+from abipin.text import sentence, some_of
 from abipin.versions import VersionRange
 
 _NAMED_SYMBOLS = 3
@@ -89,8 +89,9 @@ def _undecided(change: PinChange, provider: str) -> Iterator[Finding]:
     if doubted := [each for each in change.versions("unknown") if each in limits]:
         first = next(each for each in change.fits[doubted[0]].findings if each.rule == UNKNOWN)
         versions = _versions_text(doubted, change.fits)
-        cause = " ".join(filter(None, (first.module, first.cause)))
-        yield unknown(change.key, f"Not known to fit {versions}: {cause}", first.fix)
+        cause = ": ".join(filter(None, (first.module, first.cause)))
+        cause = sentence(f"not known to fit {provider} {versions}: {cause}")
+        yield unknown(change.key, cause, sentence(first.fix))
 
 
 def _versions_text(versions: Sequence[Version], fits: Mapping[Version, Fit]) -> str:

@@ -6,12 +6,12 @@ from itertools import groupby
 from abipin.checking.check import CheckReport, ProviderReport, requirements_for
 from abipin.compat.assessment import GRAVEST_FIRST
 from abipin.compat.judge import Fit
-from abipin.findings import BY_EXIT_CODE, UNKNOWN
+from abipin.findings import UNKNOWN
 from abipin.pins.advice import Advice
-from abipin.report.check import finding_line, takes_text
+from abipin.report.check import finding_line, is_idle, outcome_line, takes_text
 from abipin.report.findings import annotation, escaped, gravest
 from abipin.report.lines import TextLine
-from abipin.text import and_more, counted, fenced, one_line, some_of
+from abipin.text import and_more, fenced, floor_first, one_line, some_of
 
 _CAUSES_SHOWN = 2
 _RUNS_SHOWN = 8
@@ -19,13 +19,13 @@ _INDENT = " " * 8
 
 
 def own_pins_lines(reports: Sequence[CheckReport], everything: bool) -> Iterator[TextLine]:
-    """Each file's providers, the requirements to write, and the outcome."""
+    """The outcome, each file's providers, and the requirements to write."""
+    yield outcome_line(reports)
     for report in reports:
-        yield TextLine(_title(report))
+        yield TextLine(f"\n{_title(report)}")
         yield from _file_lines(report, everything)
-        yield TextLine()
-    yield from map(TextLine, advice_lines(reports))
-    yield TextLine(_outcome(reports), BY_EXIT_CODE[gravest(each.exit_code for each in reports)])
+    if advice := "\n".join(advice_lines(reports)).rstrip():
+        yield TextLine(f"\n{advice}")
 
 
 def advice_lines(reports: Sequence[CheckReport]) -> Iterator[str]:
@@ -47,7 +47,7 @@ def advice_lines(reports: Sequence[CheckReport]) -> Iterator[str]:
 
 def checks_markdown(reports: Sequence[CheckReport], everything: bool) -> str:
     """For a pull request or a job's summary. What to write comes first."""
-    blocks = ["## abipin check", f"**{escaped(_outcome(reports))}**"]
+    blocks = ["## abipin check", f"**{escaped(outcome_line(reports).text)}**"]
     for line in filter(None, advice_lines(reports)):
         blocks.append(fenced([line.strip()]) if line.startswith(" ") else escaped(line))
     for report in reports:
@@ -67,13 +67,15 @@ def checks_annotations(reports: Sequence[CheckReport], everything: bool) -> str:
         commands.append(
             annotation("error" if report.exit_code else "notice", _title(report), lines)
         )
-    return "\n".join([*commands, _outcome(reports)])
+    return "\n".join([*commands, outcome_line(reports).text])
 
 
 def _lead(advice: Advice) -> str:
     where = " to its run constraints" if advice.key == "constrains" else ""
     files = f", for {some_of(advice.files)} only" if advice.files else ""
-    return f"In place of {advice.old}{files}, write:" if advice.old else f"Add{where}{files}:"
+    if advice.old:
+        return f"In place of {floor_first(advice.old)}{files}, write:"
+    return f"Add{where}{files}:"
 
 
 def _title(report: CheckReport) -> str:
@@ -82,27 +84,20 @@ def _title(report: CheckReport) -> str:
     return f"{file.filename} ({file.platform}{f', Python {python}' if python else ''})"
 
 
-def _outcome(reports: Sequence[CheckReport]) -> str:
-    fits = [fit for report in reports for fit in report.results]
-    pairs = f"{counted(len(fits), 'pair')} of a file and a release"
-    if (code := gravest(each.exit_code for each in reports)) == 1:
-        return f"Fails: {sum(fit.breaks for fit in fits)} of {pairs}."
-    if code == 2:
-        return "Could not tell: nothing is known to break, but not all could be judged."
-    return f"Clean: {pairs} judged." if fits else "Clean: there is no pin to judge."
-
-
 def _file_lines(report: CheckReport, everything: bool) -> Iterator[TextLine]:
     for provider in report.providers:
         yield from _provider_lines(report, provider, everything)
     for each in report.remarks:
         fix = "" if each.rule == UNKNOWN else f"; {each.fix}"
         yield TextLine(f"{each.standing:<8}{finding_line(each)}{fix}", each.standing)
+    name = report.consumer.name
     if names := report.passed_over:
         listed = some_of(names, len(names) if everything else 6)
-        yield TextLine(f"Not judged, since its import takes nothing from them: {listed}")
+        yield TextLine(
+            f"Not judged, since {name} was not seen to take anything from them: {listed}"
+        )
     elif not (report.providers or report.remarks):
-        yield TextLine("It takes nothing from any package that it requires.")
+        yield TextLine(f"{name} was not seen to take anything from a package that it requires.")
 
 
 def _provider_lines(
@@ -111,13 +106,15 @@ def _provider_lines(
     results, names = provider.results, provider.evidence.catalog.names
     verdict = min((fit.verdict for fit in results), key=GRAVEST_FIRST.index)
     pin = "; ".join(text for _, text in provider.evidence.entries()) or f"{provider.name}, no pin"
-    takes = takes_text(provider, "it")
-    judged = f"judged with {_versions(results)}"
-    yield TextLine(f"{verdict:<8}{pin}: {takes}; {judged}", verdict)
+    takes = f"{report.consumer.name} {takes_text(provider, provider.name)}"
+    label, judged = str(verdict), f"judged with {_versions(results)}"
+    if all(map(is_idle, results)):
+        label, judged = "skipped", "nothing was compared"
+    yield TextLine(f"{label:<8}{floor_first(pin)}: {takes}; {judged}", label)
     if verdict != "ok" or everything:
         yield from _run_lines(provider, everything)
     if unseen := [fit.version for fit in results if fit.types_compared is False]:
-        yield TextLine(f"{_INDENT}Its types were not compared with {some_of(unseen)}.")
+        yield TextLine(f"{_INDENT}Types were not compared with {some_of(unseen)}.")
     skipped = [each for each in report.skipped if each.provider in names]
     for reason in dict.fromkeys(each.reason for each in skipped):
         versions = [each.version for each in reversed(skipped) if each.reason == reason]

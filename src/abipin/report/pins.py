@@ -7,7 +7,7 @@ from abipin.checking.consumer_pins import ConsumerPins
 from abipin.config.model import Break
 from abipin.pins.available_releases import ChannelExports
 from abipin.pins.line_pins import Broken, LinePins
-from abipin.text import some_of
+from abipin.text import floor_first, some_of
 
 _NAMED_SYMBOLS = 2
 _WIDTH = 100
@@ -63,7 +63,7 @@ def consumer_pins_text(pins: ConsumerPins, provider: str) -> str:
     ]
     return "\n".join(
         [
-            _comment(f"Declared: {'; '.join(pins.declared) or 'no pin'}"),
+            _comment(f"Declared: {floor_first('; '.join(pins.declared)) or 'no pin'}"),
             *_too_loose(pins),
             "# Its binaries fit the range below. Keep a higher floor if its Python code needs one.",
             *("\n# recipe.yaml", "requirements:"),

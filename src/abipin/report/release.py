@@ -16,14 +16,14 @@ from abipin.manifest import GATES, Check, Entry, Status
 from abipin.patches.diff import FileDiff
 from abipin.patching.served_changes import ServedChange
 from abipin.pipeline.patch_step import Patch
-from abipin.pipeline.prepared import Prepared
+from abipin.pipeline.prepared import CheckResult, Prepared
 from abipin.pipeline.rehearsal import REHEARSAL
 from abipin.pipeline.release import Released
 from abipin.process import redact
 from abipin.report.audit import with_plan
 from abipin.report.findings import as_markdown, checks_as_markdown, tally_of
 from abipin.report.page import Page, Stage
-from abipin.text import counted, some_of, under
+from abipin.text import counted, some_of, under, with_fix
 
 _GRAVEST_FIRST: tuple[Status, ...] = ("failed", "warning", "passed", "skipped")
 
@@ -152,13 +152,15 @@ class SummaryRow(NamedTuple):
 def summary_rows(released: Released) -> list[SummaryRow]:
     """The rows that `release` prints below its headline."""
     pins = "; ".join(run_exports(released.project, released.version))
+    checks = (each.check for each in released.prepared.outcomes)
+    failures = tuple(each.cause for each in checks if each.status == "failed" and each.cause)
     return [
         *_break_rows(released),
         SummaryRow("Pins", f"run_exports: {pins}"),
         *_earlier_rows(released),
         *_patch_rows(released),
         *_check_rows(released),
-        *(SummaryRow("Note", note) for note in released.notes),
+        *(SummaryRow("Note", note) for note in released.notes if not note.endswith(failures)),
         *_install_rows(released.commands, [gate.python for gate in released.prepared.gates]),
         SummaryRow("Report", f"{released.report} (--verbose prints every check)"),
     ]
@@ -222,7 +224,7 @@ def _break_rows(released: Released) -> Iterator[SummaryRow]:
 def _warning(finding: Finding, among: Sequence[Finding]) -> str:
     alike = [each for each in among if (each.rule, each.cause) == (finding.rule, finding.cause)]
     fix = "" if finding.rule in ABI_RULES else finding.fix  # the report has the changes themselves
-    return f"{_by_rule(alike)}. {finding.cause} {fix}".strip()
+    return f"{_by_rule(alike)}. {with_fix(finding.cause, fix)}".strip()
 
 
 def _by_rule(findings: Iterable[Finding]) -> str:
@@ -294,7 +296,7 @@ def _patch_rows(released: Released) -> Iterator[SummaryRow]:
         yield from _change_rows(patch)
         for finding in (*patch.plan.findings, *patch.findings):
             if finding.severity != "info":
-                text = f"{finding.subject}: {finding.cause} {finding.fix}".strip()
+                text = f"{finding.subject}: {with_fix(finding.cause, finding.fix)}"
                 yield SummaryRow("Patch", text, "warning")
         if patch.unserved:
             text = f"The channel does not serve this yet. Ask its owners to apply {patch.handover}."
@@ -307,7 +309,7 @@ def _patch_rows(released: Released) -> Iterator[SummaryRow]:
 
 
 def _check_rows(released: Released) -> Iterator[SummaryRow]:
-    """One row a cell, and one for each check that asks for attention."""
+    """One row a cell, and one for each cause that asks for attention."""
     outcomes = released.prepared.outcomes
     for cell in dict.fromkeys(each.cell for each in outcomes):
         own = [each for each in outcomes if each.cell == cell]
@@ -321,19 +323,30 @@ def _check_rows(released: Released) -> Iterator[SummaryRow]:
         skipped = _skipped([each.check for each in own if each.check.status == "skipped"])
         where = f"{cell}{under(own[0].check.emulator)}"
         yield SummaryRow("Checks", f"{where}: {tally or 'none passed'}{skipped}")
-        for each in own:
-            if each.check.status in ("warning", "failed") and each.check.name != GATES:
-                cause = each.check.cause
-                text = f"{each.check.name}, for {each.filename}: {cause}"
-                yield SummaryRow(each.check.status.capitalize(), text, each.check.status)
+    yield from _trouble_rows([each for each in outcomes if each.check.name != GATES])
+
+
+def _trouble_rows(outcomes: Sequence[CheckResult]) -> Iterator[SummaryRow]:
+    """Each cause of a warning or a failure once, with the checks and the files that met it."""
+    by_cause = defaultdict(list)
+    for each in outcomes:
+        if each.check.status in ("warning", "failed"):
+            by_cause[each.check.status, each.check.cause].append(each)
+    for (status, cause), alike in by_cause.items():
+        names = some_of([*dict.fromkeys(each.check.name for each in alike)], MAX_NAMED, "; ")
+        files = some_of([*dict.fromkeys(each.filename for each in alike)], MAX_NAMED)
+        yield SummaryRow(status.capitalize(), f"{names}, for {files}: {cause}", status)
 
 
 def _skipped(checks: Sequence[Check]) -> str:
-    """How many checks were skipped and why, as the end of a cell's row."""
+    """How many checks were skipped, which and why, as the end of a cell's row."""
     if not checks:
         return ""
-    causes = list(dict.fromkeys(check.cause for check in checks if check.cause))
-    reasons = f" ({some_of(causes, limit=2, separator='; ')})" if causes else ""
+    names: dict[str, dict[str, None]] = defaultdict(dict)
+    for check in checks:
+        names[check.cause][check.name] = None
+    told = [f"{some_of([*each], 1)}: {cause}" for cause, each in names.items() if cause]
+    reasons = f" ({some_of(told, limit=2, separator='; ')})" if told else ""
     return f"; {len(checks)} skipped{reasons}"
 
 
