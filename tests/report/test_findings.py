@@ -13,7 +13,8 @@ HOSTILE = Finding(
 
 def test_hundreds_of_changes_read_as_a_few_lines():
     lines = "\n".join(line for line, _ in text_lines("title", MANY)).splitlines()
-    assert {"  a: 387", "  b: 282", "  c: 17", "  Fix: How.", "Fails: 686 breaks."} <= set(lines)
+    assert {"  a: 387", "  b: 282", "  c: 17", "  Fix: How."} <= set(lines)
+    assert lines[0] == "Fails: 686 breaks in title"
     assert len(lines) < 25
     assert (
         "\n".join(line for line, _ in text_lines("title", MANY, everything=True)).count(

@@ -20,29 +20,43 @@ _OUTCOMES: tuple[tuple[Status, str], ...] = (
 
 
 def audit_lines(audit: Audit, channel: str) -> Iterator[TextLine]:
-    """Each dependent with its verdict, the reason and what to do, and then a summary."""
+    """The verdict, each dependent with its own and the reason, and then what to do."""
+    status, verdict = _outcome(audit)
+    state = "warning" if status == "warning" else BY_EXIT_CODE[audit.exit_code]
+    yield TextLine(f"{verdict}. {audit_summary(audit, channel)}", state)
+    if audit.judgements:
+        yield TextLine()
     for each in audit.judgements:
-        label = "skipped" if each.is_passed_over else each.verdict
-        yield TextLine(f"{label:8}{each.key}  ({floor_first(each.pins.text)})", label)
-        yield TextLine(f"        {each.reason}")
-        for finding in each.findings:
-            if finding.new:
-                yield TextLine(f"        Pin: {finding.new}")
-            elif each.is_affected:
-                cause = finding.cause if finding.rule == UNKNOWN else ""
-                yield TextLine(f"        {with_fix(cause, finding.fix)}")
-    yield TextLine(audit_summary(audit, channel), BY_EXIT_CODE[audit.exit_code])
+        yield from _dependent_lines(each)
+    if loose := sum(any(finding.new for finding in e.findings) for e in audit.judgements):
+        pins = counted(loose, "pin")
+        yield TextLine(f"\nTo tighten {pins}, run `abipin patch derive` on the same packages.")
+
+
+def _dependent_lines(each: Judgement) -> Iterator[TextLine]:
+    label = "skipped" if each.is_passed_over else each.verdict
+    yield TextLine(f"{label:8}{each.key}  ({floor_first(each.pins.text)})", label)
+    yield TextLine(f"        {each.reason}")
+    for finding in each.findings:
+        if finding.new:
+            yield TextLine(f"        Pin: {finding.new}")
+        elif each.is_affected:
+            cause = finding.cause if finding.rule == UNKNOWN else ""
+            yield TextLine(f"        {with_fix(cause, finding.fix)}")
+
+
+def _outcome(audit: Audit) -> tuple[Status, str]:
+    status, verdict = _OUTCOMES[exit_code(audit.findings)]
+    if status != "passed" or not audit.not_compared:
+        return status, verdict
+    if audit.counts.fitting:
+        return "passed", "No break found"
+    return "warning", "Nothing was compared"
 
 
 def audit_page(audit: Audit, channel: str) -> Page:
     """An audit as a page, with the grid of dependents and releases."""
-    status, verdict = _OUTCOMES[exit_code(audit.findings)]
-    if status == "passed" and audit.not_compared:
-        status, verdict = (
-            ("passed", "No break found")
-            if audit.counts.fitting
-            else ("warning", "Nothing was compared")
-        )
+    status, verdict = _outcome(audit)
     return Page(
         title=f"{audit.provider} audit",
         status=status,

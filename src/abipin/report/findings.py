@@ -74,7 +74,8 @@ def text_lines(
 
     `everything` lists each finding, where the default gives counts and a few examples.
     """
-    yield title, ""
+    code = exit_code(findings)
+    yield f"{HEADLINES[code]}: {tally_of(findings)} in {title}", ("ok", "break", "unknown")[code]
     groups = grouped(findings)
     brief = [] if everything else [g for g in groups if g.standing == "info" and g.first.module]
     for group in groups:
@@ -85,8 +86,7 @@ def text_lines(
     ending = ["", f"info: {_info_summary(brief)} (--all lists them)"] if brief else []
     if advice:
         ending += ["", _ADVICE_LEAD, "", *(f"    {line}".rstrip() for line in advice.split("\n"))]
-    yield from ((line, "") for line in (*ending, ""))
-    yield verdict(findings), ("ok", "break", "unknown")[exit_code(findings)]
+    yield from ((line, "") for line in ending)
 
 
 def as_markdown(title: str, findings: Sequence[Finding], advice: str | None = None) -> str:
