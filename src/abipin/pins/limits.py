@@ -34,13 +34,14 @@ Evidence = Literal["binary", "host", "date", "none"]
 class PinChange:
     """What the evidence shows about one dependent, and what that means for its pin."""
 
-    dependent: Package
+    dependent: Package  # the package, with its `name` and `version`
     pins: Pins  # its requirements on the provider
     evidence: Evidence = "none"
     error: str | None = None  # why it could not be read
     taken: Needs = field(default_factory=Needs)
     is_affected: bool = False  # whether the choice of a release matters to it, or may
-    fits: Mapping[Version, Fit] = field(default_factory=dict)  # for the releases that it admits
+    # A `Fit` by `Version`, for each release that its pin admits.
+    fits: Mapping[Version, Fit] = field(default_factory=dict)
     # The verdict on each build, for the releases whose builds differ. `fits` has the worst.
     builds: Mapping[Version, tuple[Fit, ...]] = field(default_factory=dict)
     built_against: Version | None = None  # by its host environment, or guessed from its date
