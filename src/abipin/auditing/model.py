@@ -27,7 +27,7 @@ class Judgement(PinChange):
     """One dependent's verdicts and the change to its pin, with the words for them."""
 
     reason: str = ""  # one sentence: what the evidence shows
-    findings: tuple[Finding, ...] = ()  # their module is the dependent's key
+    findings: tuple[Finding, ...] = ()  # what is wrong with its pin; `module` is "subdir/filename"
 
     @property
     def verdict(self) -> Verdict:
@@ -60,8 +60,8 @@ class Counts:
 class Audit:
     """A judgement on each dependent of a provider."""
 
-    provider: str
-    judgements: tuple[Judgement, ...] = ()
+    provider: str  # the provider's name
+    judgements: tuple[Judgement, ...] = ()  # one for each dependent
     out_of_reach: tuple[str, ...] = ()  # what the network kept from it
 
     @property

@@ -24,9 +24,9 @@ _SEVERITIES = ("break", "warning", "info")
 class Diff:
     """Two releases, and what the newer does to whatever was built against the older."""
 
-    old: Snapshot
-    new: Snapshot
-    findings: tuple[Finding, ...]
+    old: Snapshot  # the older release, with its `name` and `version`
+    new: Snapshot  # the newer release, likewise
+    findings: tuple[Finding, ...]  # the changes, gravest first
 
     @property
     def exit_code(self) -> int:
