@@ -67,11 +67,11 @@ class Consumer:
 class Fit:
     """The verdict on one consumer with one release."""
 
-    provider: str
-    version: str
-    verdict: Verdict
+    provider: str  # the name of the release's package
+    version: str  # the release's version
+    verdict: Verdict  # what becomes of the pair
     findings: tuple[Finding, ...] = ()  # each one's `cause` is the error that a user would see
-    yanked: bool = False
+    yanked: bool = False  # whether the release is yanked
     confirmed: Verdict | None = None  # what a real import gave, if one was tried
     # By contract, how many needs were compared.
     checked: Mapping[str, int] = field(default_factory=lambda: _counts(()), hash=False)
