@@ -24,6 +24,10 @@ Offer = TypeVar("Offer")
 
 def read_linked(package: LocalPackage) -> Linked:
     """The linkage of all of a package's binaries."""
+    return package.once(_linked)
+
+
+def _linked(package: LocalPackage) -> Linked:
     linked = Linked(package.kind, package.platform, package.module_paths)
     for file in package.binaries():
         linked.add(file)

@@ -4,10 +4,10 @@ import base64
 import contextlib
 import csv
 import os
-from collections.abc import Callable, Collection, Iterator, Sequence
+from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from functools import cached_property, partial
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import msgspec
 from packaging.requirements import InvalidRequirement, Requirement
@@ -20,6 +20,8 @@ from abipin.packages.modules import is_module, may_be_a_module, module_paths
 from abipin.packages.package import LocalPackage, Package
 from abipin.packages.requirements import Pins, wheel_pins
 from abipin.specs import why_invalid
+
+T = TypeVar("T")
 
 UNKNOWN_VERSION = "of unknown version"  # of modules that no installer recorded
 
@@ -67,6 +69,7 @@ class InstalledPackage(LocalPackage, frozen=True, kw_only=True, eq=False):
     executable: Path = Path()  # the Python that imports it
     channel: str | None = None  # the one that conda took it from; None if it is not conda's
     is_local: bool = False  # from a path or URL, so an index's package of this name may be another
+    is_editable: bool = False  # so its code is in a folder that it does not list
     other_files: tuple[str, ...] = ()  # outside site-packages, from the prefix and with a slash
     record: CondaRecord | None = None
     record_name: str = ""  # of that file in conda-meta
@@ -86,6 +89,17 @@ class InstalledPackage(LocalPackage, frozen=True, kw_only=True, eq=False):
     @cached_property
     def offers(self) -> dict[str, msgspec.Raw]:
         """By contract, what has been read off its files so far. It has no hash to cache that by."""
+        return {}
+
+    def once(self, read: Callable[..., T], *arguments: Hashable) -> T:
+        """What `read(self, *arguments)` gave the first time: it is both consumer and provider."""
+        if (read, arguments) not in self._readings:
+            self._readings[read, arguments] = read(self, *arguments)
+        found: T = self._readings[read, arguments]
+        return found
+
+    @cached_property
+    def _readings(self) -> dict[Hashable, Any]:
         return {}
 
     def place_of(self, path: str) -> Path:
@@ -141,8 +155,8 @@ class InstalledPackage(LocalPackage, frozen=True, kw_only=True, eq=False):
     def read_files(self, wanted: Callable[[str], object]) -> Iterator[tuple[str, bytes]]:
         """The wanted files that are still there, each with its path below site-packages."""
         for path in filter(wanted, self.site_files):
-            if (self.site / path).is_file():
-                yield path, (self.site / path).read_bytes()
+            if (place := self.site / path).is_file():
+                yield path, place.read_bytes()
 
     def requirements(self) -> list[Requirement]:
         """Its requirements for pip. One that is not valid does not stop it from running."""
@@ -154,6 +168,9 @@ class InstalledPackage(LocalPackage, frozen=True, kw_only=True, eq=False):
 
     def pins(self, python: str | None = None) -> Pins:
         """Its requirements: conda's if conda installed it, and else pip's."""
+        return self.once(InstalledPackage._pins, python)
+
+    def _pins(self, python: str | None) -> Pins:
         if self.record is None or self.record.depends is None:
             return wheel_pins(self.requirements(), self.platform, python or self.python)
         groups = (self.record.depends, self.record.constrains or ())

@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Collection, Iterable, Mapping
+from itertools import accumulate
 
 _EXTENSION = re.compile(r"(?P<stem>[\w/]+)(?:\.(?:cpython-|cp3|abi3)[\w-]*)?\.(?:so|pyd)")
 _LIBRARY_NAME = re.compile(r"(^|/)lib\w+\.so$")
 # Up to the last folder that cannot be a package, such as an egg. Only sys.path can lead there.
 _OFF_THE_PATH = re.compile(r".*[^\w/][^/]*/")
+_TESTS = re.compile(r"tests(?<![^./_]tests)(?![^./])")
 _NOT_FOR_ALL_USERS = re.compile(
     r"(^|[._])(tests?|testing|conftest|examples?|samples?|demos?|docs?|benchmarks?|setup"
     r"|win|win32|windows|darwin|macos|osx)($|[._])"
@@ -48,7 +50,7 @@ def is_module(path: str, chunks: Iterable[bytes]) -> bool:
 
 def is_a_test(name: str) -> bool:
     """Whether a module's name or a path says that it is there for the package's own tests."""
-    return any(part == "tests" or part.endswith("_tests") for part in re.split(r"[./]", name))
+    return bool(_TESTS.search(name))
 
 
 def _is_surely_a_module(path: str) -> bool:
@@ -77,8 +79,7 @@ def absent_modules(error: str) -> list[str]:
 
 def prefixes(dotted: str) -> list[str]:
     """`a`, `a.b` and `a.b.c`, for `a.b.c`."""
-    parts = dotted.split(".")
-    return [".".join(parts[:end]) for end in range(1, len(parts) + 1)]
+    return list(accumulate(dotted.split("."), "{}.{}".format))
 
 
 def is_named_after(module: str, packages: Iterable[str]) -> bool:

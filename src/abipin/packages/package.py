@@ -1,9 +1,10 @@
 """The one type for a package: as it is listed, as a file on disk, or as it is installed."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from functools import cached_property
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 from msgspec.structs import asdict, replace
@@ -27,6 +28,8 @@ from abipin.platforms import (
     python_admitted,
     python_fits,
 )
+
+T = TypeVar("T")
 
 _LICENSE_FILE = re.compile(
     r"[\w.+!-]+\.dist-info/(licenses/[\w./-]+|(LICEN[CS]E|COPYING|NOTICE)[\w.-]*)", re.I
@@ -144,6 +147,10 @@ class LocalPackage(Package, frozen=True, kw_only=True, dict=True):
     def read_files(self, wanted: Callable[[str], object]) -> Iterator[tuple[str, bytes]]:
         """The wanted files below site-packages, and modules elsewhere, each with its path."""
         raise NotImplementedError
+
+    def once(self, read: Callable[..., T], *arguments: Hashable) -> T:
+        """`read(self, *arguments)`. A package that has no hash to cache that by keeps it."""
+        return read(self, *arguments)
 
 
 class Artifact(LocalPackage, frozen=True, kw_only=True):

@@ -17,7 +17,7 @@ class Python(ReadsPackages[Names], Asking, ExplainsErrors[Names]):
     """Both sides are read from source. What is slow to load is imported on use."""
 
     name = "python"
-    version = 11
+    version = 12
     offer_type = Names
 
     def package_needs(self, package: LocalPackage, linked: Linked) -> Needs:

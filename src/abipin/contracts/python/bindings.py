@@ -7,12 +7,16 @@ from collections.abc import Iterable, Iterator
 
 from abipin.contracts.python.model import Module
 
-_MAKES_NAMES = re.compile(
-    r"(?:globals|locals|vars)\(\)|exec\(|sys\.(?:modules|meta_path)|f_globals"
-    r"|__path__|global_enum|\._convert_\(|declare_namespace"
+_MAKES_NAMES = (
+    *("globals()", "locals()", "vars()", "exec(", "sys.modules", "sys.meta_path", "f_globals"),
+    *("__path__", "global_enum", "._convert_(", "declare_namespace"),
 )
 _GLOBAL = re.compile(r"global +([\w, ]+)$", re.M)
 _SCOPES = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef)
+_IMPORTS = (ast.Import, ast.ImportFrom)
+_NAMED = (*_SCOPES, ast.MatchAs, ast.MatchStar)
+_NOT_ENTERED = (*_SCOPES, *_IMPORTS, ast.Lambda, ast.Dict, ast.Name)
+_IDLE = (ast.Constant, ast.expr_context)
 
 
 def bound_in(tree: ast.Module, text: str, package: str) -> Module:
@@ -27,16 +31,18 @@ def bound_in(tree: ast.Module, text: str, package: str) -> Module:
         tuple(sorted(names)),
         tuple(stars),
         _exports(tree) if "__all__" in names else None,
-        is_open="__getattr__" in names or bool(_MAKES_NAMES.search(text)),
+        is_open="__getattr__" in names or any(each in text for each in _MAKES_NAMES),
         makes_modules="ModuleType(" in text,
     )
 
 
 def names_from_star(tree: ast.Module) -> set[str]:
     """The names that a module reads, and that only its one star import can have bound."""
-    if not any(map(_is_star, tree.body)):
+    if not has_star(tree):
         return set()
-    nodes = list(ast.walk(tree))
+    nodes: list[ast.AST] = [tree]
+    for node in nodes:
+        nodes += inner_nodes(node)
     read = {each.id for each in nodes if isinstance(each, ast.Name)}
     if sum(map(_is_star, nodes)) > 1 or read & {"globals", "locals", "vars", "exec", "builtins"}:
         return set()
@@ -44,6 +50,11 @@ def names_from_star(tree: ast.Module) -> set[str]:
     bound |= {each.arg for each in nodes if isinstance(each, ast.arg)}
     bound |= {each.name or "" for each in nodes if isinstance(each, ast.ExceptHandler)}
     return {name for name in read - bound - vars(builtins).keys() if not name.startswith("_")}
+
+
+def has_star(tree: ast.Module) -> bool:
+    """Whether a module has an unindented star import."""
+    return any(map(_is_star, tree.body))
 
 
 def _is_star(node: ast.AST) -> bool:
@@ -70,11 +81,20 @@ def names_bound_by(node: ast.AST) -> list[str]:
     """The names that one node binds or deletes."""
     if isinstance(node, ast.Name):
         return [] if isinstance(node.ctx, ast.Load) else [node.id]
-    if isinstance(node, ast.Import | ast.ImportFrom):
+    if isinstance(node, _IMPORTS):
         return [each.asname or each.name.partition(".")[0] for each in node.names]
-    if isinstance(node, (*_SCOPES, ast.MatchAs, ast.MatchStar)) and node.name:
+    if isinstance(node, _NAMED) and node.name:
         return [node.name]
     return []
+
+
+def inner_nodes(node: ast.AST) -> list[ast.AST]:
+    """The nodes directly within one, but for constants, which neither bind nor read a name."""
+    found: list[object] = []
+    for name in node._fields:
+        value = getattr(node, name, None)
+        found += value if isinstance(value, list) else [value]
+    return [each for each in found if isinstance(each, ast.AST) and not isinstance(each, _IDLE)]
 
 
 def _in_scope(statements: Iterable[ast.AST]) -> Iterator[ast.AST]:
@@ -82,8 +102,8 @@ def _in_scope(statements: Iterable[ast.AST]) -> Iterator[ast.AST]:
     while pending:
         node = pending.pop()
         yield node
-        if not isinstance(node, (*_SCOPES, ast.Lambda, ast.Dict, ast.Constant)):
-            pending += ast.iter_child_nodes(node)
+        if not isinstance(node, _NOT_ENTERED):
+            pending += inner_nodes(node)
 
 
 def _exports(tree: ast.Module) -> tuple[str, ...]:

@@ -9,12 +9,18 @@ from itertools import zip_longest
 from msgspec.structs import replace
 
 from abipin.contracts.needs import Premise
-from abipin.contracts.python.bindings import imported_from, names_bound_in, names_from_star
+from abipin.contracts.python.bindings import (
+    imported_from,
+    inner_nodes,
+    names_bound_in,
+    names_from_star,
+)
 from abipin.contracts.python.conditions import Asked, Evaluator, Imported, Installed, Known, Value
 from abipin.contracts.python.model import ATTRIBUTE, CALLED, IMPORT, IMPORT_IF_THERE, Use, top_of
 
 _MAX_CALL_DEPTH = 3
 _BEFORE_LAZY_ANNOTATIONS = Premise("sys", "version_info", "< (3, 14)")
+_PATHS, _LEAVES = (ast.Attribute, ast.Call), (ast.Name, ast.Constant)
 _EXITS = (Imported("sys", "exit"), Imported("os", "_exit"))
 
 
@@ -44,9 +50,12 @@ class Way:
         """Go on after one of these ways was taken."""
         alive = [each for each in ways if not each.raises]
         self.raises, self.returns = not alive, any(each.returns for each in alive)
-        for name in {name for each in alive for name in each.scope}:
-            first, *others = (each.scope[name] for each in alive if name in each.scope)
-            self.scope[name] = first if all(each == first for each in others) else None
+        agreed: dict[str, Value] = {}
+        for way in alive:
+            for name, value in way.scope.items():
+                if (first := agreed.setdefault(name, value)) is not value and first != value:
+                    agreed[name] = None
+        self.scope |= agreed
 
     def either(self, ways: Sequence["Way"], taken_if: Sequence[Premise] = ()) -> None:
         """Go on after ways of which one that works is enough. `taken_if` has a test for each."""
@@ -86,6 +95,7 @@ class Flow:
 
     def __init__(self, tree: ast.Module, package: str, evaluator: Evaluator) -> None:
         self._package, self._evaluator, self._depth = package, evaluator, 0
+        self.has_called = False  # whether the body of any function was followed
         self._functions = {
             each.name: each
             for each in tree.body
@@ -226,6 +236,7 @@ class Flow:
 
     def _call(self, name: str, way: Way) -> None:
         function = self._functions.get(name)
+        self.has_called |= function is not None
         if function is None or self._depth >= _MAX_CALL_DEPTH or _is_generator(function):
             return
         # A global variable may have been set again by the time of the call.
@@ -252,11 +263,11 @@ class Flow:
         while pending:
             node = pending.pop()
             is_starred = isinstance(node, ast.Name) and node.id in self._from_star
-            is_path = is_starred or isinstance(node, ast.Attribute | ast.Call)
+            is_path = is_starred or isinstance(node, _PATHS)
             value = self._evaluator.value(node, way.scope) if is_path else None
             if isinstance(value, Imported):
                 way.use(value.module, value.symbol, ATTRIBUTE if value.symbol else IMPORT)
-            else:
+            elif not isinstance(node, _LEAVES):
                 pending += _always_evaluated(node)
 
 
@@ -269,7 +280,7 @@ def _always_evaluated(node: ast.expr) -> Iterator[ast.expr]:
         case ast.Lambda() | ast.ListComp() | ast.SetComp() | ast.DictComp() | ast.GeneratorExp():
             return
         case _:
-            yield from (each for each in ast.iter_child_nodes(node) if isinstance(each, ast.expr))
+            yield from (each for each in inner_nodes(node) if isinstance(each, ast.expr))
 
 
 def _sole_package(statements: Sequence[ast.stmt]) -> str | None:

@@ -4,6 +4,8 @@ import ast
 import re
 import warnings
 
+from abipin.contracts.python.outline import outline_of
+
 # A short string is matched too, so that no long one and no comment starts within it.
 _NOT_CODE = re.compile(
     r"(?s)(\"\"\"|''')(?:\\.|[^\\])*?(?:\1|\Z)|([\"'])(?:\\.|[^\\\n])*?\2|#[^\n]*",
@@ -17,6 +19,11 @@ def parsed(text: str) -> tuple[ast.Module, bool]:
     if tree := _tree(text):
         return tree, True
     return plain_imports(text), False
+
+
+def outlined(text: str) -> ast.Module | None:
+    """The tree without functions' bodies and tables; None if only `parsed` can read the source."""
+    return _tree(outline_of(text))
 
 
 def plain_imports(text: str) -> ast.Module:

@@ -10,11 +10,11 @@ import msgspec
 from msgspec.structs import replace
 
 from abipin.cache import cache_get, cache_key, cache_put
-from abipin.contracts.python.bindings import bound_in, declared_global
+from abipin.contracts.python.bindings import bound_in, declared_global, has_star
 from abipin.contracts.python.conditions import Evaluator, Imported
 from abipin.contracts.python.flow import Flow
 from abipin.contracts.python.model import Module, Use
-from abipin.contracts.python.parsing import parsed
+from abipin.contracts.python.parsing import outlined, parsed
 from abipin.contracts.python.reexports import traced
 from abipin.packages.modules import is_a_test
 from abipin.packages.package import LocalPackage
@@ -22,12 +22,17 @@ from abipin.packages.package import LocalPackage
 _WANTED = re.compile(r"[\w/]+\.pyi?|[^/]+\.pth|[^/]+\.(dist|egg)-info/entry_points\.txt")
 _SCRIPT_SECTION = re.compile(r"^\[(?:console|gui)_scripts\]([^[]*(?:(?<!\n)\[[^[]*)*)", re.M)
 _COMMAND = re.compile(r"= *([\w.]+) *: *(\w+)\s*$", re.M)  # one that names an extra is left out
-_SETS_A_NAME = re.compile(
-    r"\.(?<!self\.)(\w+) = |setattr\([\w.]+, *['\"](\w+)|modules\[[^]\n]*?(\w+)['\"]\] *= "
+# Each starts with plain text, which `re` finds many times faster than one of several.
+_SETS_A_NAME = (
+    re.compile(r"\.(?<!self\.)(\w++) = "),
+    re.compile(r"setattr\([\w.]+, *['\"](\w+)"),
+    re.compile(r"modules\[[^]\n]*?(\w+)['\"]\] *= "),
 )
-_SETS_ANY_NAME = re.compile(
-    r"setattr\(\s*(?:sys\.modules|\w*(?:mod|module|package|pkg),)|sys\.meta_path"
-    r"|\.(?<!self\.)__dict__(?:\.update\(|\[\w+\] = )|vars\([\w.]+\)(?:\.update|\[\w+\] = )"
+_SETS_ANY_NAME = (
+    re.compile(r"setattr\(\s*(?:sys\.modules|\w*(?:mod|module|package|pkg),)"),
+    re.compile(r"sys\.meta_path"),
+    re.compile(r"\.__dict__(?<!self\.__dict__)(?:\.update\(|\[\w+\] = )"),
+    re.compile(r"vars\([\w.]+\)(?:\.update|\[\w+\] = )"),
 )
 
 
@@ -44,6 +49,10 @@ class Sources(msgspec.Struct):
 
 def read_sources(package: LocalPackage, version: int) -> Sources:
     """Read a package's source, unless this `version` of the contract has read the same before."""
+    return package.once(_cached_sources, version)
+
+
+def _cached_sources(package: LocalPackage, version: int) -> Sources:
     if not any(map(_is_wanted, package.site_files)):
         return Sources()
     files, digest = dict(package.read_files(_is_wanted)), hashlib.sha256()
@@ -69,11 +78,9 @@ def _read(texts: dict[str, str], evaluator: Evaluator) -> Sources:
             continue
         name = path.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
         package = path.rpartition("/")[0].replace("/", ".")
-        tree, is_whole = parsed(text)
-        module = bound_in(tree, text, package)
-        module = replace(module, is_open=module.is_open or not is_whole, is_package=name == package)
+        module, flow, started = _read_module(text, package, evaluator, commands.get(name, ()))
+        module = replace(module, is_package=name == package)
         found.modules[name] = _with_stub(module, texts.get(f"{path}i"), package)
-        flow, started = _followed(tree, package, evaluator, commands.get(name, ()))
         found.uses[name] = flow.on_import()
         if name in commands:
             found.commands[name] = started
@@ -81,14 +88,31 @@ def _read(texts: dict[str, str], evaluator: Evaluator) -> Sources:
             found.raising.add(name)
         unsure = declared_global(text)
         passed_on |= {f"{name}.{k}": v for k, v in flow.imported().items() if k not in unsure}
-        found.patched.update("".join(groups) for groups in _SETS_A_NAME.findall(text))
-        found.patches_any |= bool(_SETS_ANY_NAME.search(text))
+        found.patched.update(*(each.findall(text) for each in _SETS_A_NAME))
+        found.patches_any = found.patches_any or any(each.search(text) for each in _SETS_ANY_NAME)
     for by_module in (found.uses, found.commands):
         for name, uses in by_module.items():
             by_module[name] = tuple(
                 dict.fromkeys(e for use in uses for e in traced(use, passed_on))
             )
     return found
+
+
+def _read_module(
+    text: str, package: str, evaluator: Evaluator, commands: Collection[str]
+) -> tuple[Module, Flow, tuple[Use, ...]]:
+    """What a module binds, its flow, and what its commands take.
+
+    Bodies are parsed only if a function is called, or may read what a star import binds.
+    """
+    if (tree := outlined(text)) and not has_star(tree):
+        flow, started = _followed(tree, package, evaluator, commands)
+        if not flow.has_called:
+            return bound_in(tree, text, package), flow, started
+    tree, is_whole = parsed(text)
+    module = bound_in(tree, text, package)
+    flow, started = _followed(tree, package, evaluator, commands)
+    return replace(module, is_open=module.is_open or not is_whole), flow, started
 
 
 def _followed(
