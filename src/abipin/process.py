@@ -152,13 +152,18 @@ def run(
         return done
 
 
+def inherited_variables() -> dict[str, str]:
+    """The variables of this process that foreign code gets."""
+    names = (*_HARMLESS_NAMES, *_HARMLESS_NAMES_WINDOWS)
+    return {name: os.environ[name] for name in names if name in os.environ}
+
+
 def run_foreign(
     command: Command, *, timeout: float, env: Mapping[str, str] | None = None
 ) -> Finished:
     """Run code that we did not write: no tokens, an empty home, a time limit, no network."""
     with scratch_folder() as home:
-        inherited = (*_HARMLESS_NAMES, *_HARMLESS_NAMES_WINDOWS)
-        bare = {name: os.environ[name] for name in inherited if name in os.environ}
+        bare = inherited_variables()
         bare |= dict.fromkeys(("HOME", "USERPROFILE", "TMPDIR", "TEMP", "TMP"), str(home))
         return run(
             [*network_jail(), *command], cwd=home, env={**bare, **(env or {})}, timeout=timeout

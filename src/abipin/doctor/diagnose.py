@@ -42,6 +42,7 @@ class Diagnosis:
     skipped: tuple[InstalledPackage, ...]  # those whose machine code may not be decoded
     notes: tuple[Finding, ...] = ()  # of pairs that fit, and of what only a part lacks
     types: TypeScope = "where-suspect"
+    is_complete: bool = True  # whether every release and build record that was wanted was read
 
     @property
     def exit_code(self) -> int:
@@ -78,9 +79,11 @@ def diagnose(
     elif in_doubt := [pair.package for pair in pairs if _turns_on_a_late_module(pair)]:
         pairs = _confirmed(environment, {each: needs[each] for each in in_doubt}, pairs)
     pairs = [pair.with_pins_judged() for pair in pairs]
+    is_complete = examination.is_complete
     has_only_names = all(not e.taken.compiled.takes_any and e.fit.verdict == "ok" for e in pairs)
     if names and has_only_names:  # it may be a provider, so its consumers are meant
         whole = diagnose(project, as_listed, confirm=confirm)
+        is_complete &= whole.is_complete
         pairs += [e for e in whole.pairs if e.provider in named and not _is_among(e, pairs)]
     involved = {each.name for each in (*named, *(pair.provider for pair in pairs)) if each}
     damage = [each for each in damage if each.package.name in involved]
@@ -92,6 +95,7 @@ def diagnose(
         skipped=tuple(skipped),
         notes=(*notes_on(pairs), *examination.notes, *slight),
         types="everywhere" if confirm else "where-suspect",
+        is_complete=is_complete,
     )
 
 

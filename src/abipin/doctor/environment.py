@@ -4,6 +4,7 @@ import csv
 import importlib.metadata
 import json
 import os
+import re
 import shutil
 import sys
 from collections import Counter
@@ -34,6 +35,7 @@ _PYTHONS = ("bin/python", "bin/python3", "python.exe", "Scripts/python.exe")
 # Those whose RECORD is true. A system's packager moves and drops files afterwards.
 _WHEEL_INSTALLERS = ("pip", "uv", "uv-pixi", "pdm", "poetry")
 SITE_FOLDERS = ("site-packages", "dist-packages")
+NOT_ITS_OWN = ("envs", "pkgs")  # what a base environment holds for others
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,7 @@ class InstalledEnvironment:
     prefix: Path
     packages: tuple[InstalledPackage, ...]
     site: Path  # the site-packages that conda installs in
+    search_path: tuple[Path, ...] = ()  # its Python's `sys.path`
 
     @property
     def channels(self) -> list[str]:
@@ -128,7 +131,9 @@ def read_installation(executable: Path) -> InstalledEnvironment:
     )
     own = (each for each in sites if each.is_relative_to(prefix))
     site = next(own, Path(prefix, "site-packages"))
-    return InstalledEnvironment(executable, python, Path(prefix), packages, site)
+    return InstalledEnvironment(
+        executable, python, Path(prefix), packages, site, (*map(Path, path),)
+    )
 
 
 def conda_packages(environment: InstalledEnvironment) -> list[InstalledPackage]:
@@ -186,12 +191,14 @@ def _has_replaced(wheel: InstalledPackage, conda: InstalledPackage) -> bool:
 def _from_pip(site: _Site) -> Iterator[InstalledPackage]:
     for distribution in importlib.metadata.distributions(path=[str(site.folder)]):
         try:
-            name, version = distribution.metadata.get_all("Name"), distribution.version
+            metadata = distribution.metadata  # which each use parses again
+            name, version = metadata.get_all("Name"), metadata["Version"]
             # `files` is slow, and since Python 3.12 leaves out those that are gone.
             record = distribution.read_text("RECORD") or ""
             files = [row[0].replace("\\", "/") for row in csv.reader(record.splitlines()) if row]
             files = files or [file.as_posix() for file in distribution.files or ()]
-            requires = tuple(distribution.requires or ())
+            requires = tuple(metadata.get_all("Requires-Dist") or distribution.requires or ())
+            origin = distribution.read_text("direct_url.json")
             installer = (distribution.read_text("INSTALLER") or "").strip()
         except (OSError, ValueError, TypeError, KeyError, csv.Error):
             continue  # its modules are found as unlisted
@@ -205,7 +212,8 @@ def _from_pip(site: _Site) -> Iterator[InstalledPackage]:
             requires=requires,
             channel="" if installer == "conda" else None,
             wheel_record=record if installer.lower().partition(" ")[0] in _WHEEL_INSTALLERS else "",
-            is_local=distribution.read_text("direct_url.json") is not None,
+            is_local=origin is not None,
+            is_editable=bool(re.search(r'"editable":\s*true', origin or "")),
             site_files=tuple(path for path in files if not path.startswith("../")),
             other_files=tuple(f"/{path.as_posix()}" for path in others),
         )
@@ -236,12 +244,19 @@ def _unlisted(place: _Site, packages: list[InstalledPackage]) -> Iterator[Instal
     """Extension modules that no installer recorded, by their top-level name."""
     listed = {module for package in packages for module in package.extension_modules}
     site, names = place.folder, {package.name for package in packages}
-    files = (path.relative_to(site) for ending in ("*.so", "*.pyd") for path in site.rglob(ending))
+    files = (
+        Path(folder, name).relative_to(site)
+        for folder, _, inside in os.walk(site)
+        for name in inside
+        if name.endswith((".so", ".pyd"))
+    )
     # In a source folder, the builds and environments are not in use.
     if site.name not in SITE_FOLDERS:
         files = (file for file in files if all(map(str.isidentifier, file.parts[:-1])))
     by_top: dict[str, list[str]] = {}
-    for path, module in modules_in(site, [file.as_posix() for file in files]).items():
+    recorded = {path for package in packages for path in package.module_paths}
+    others = [path for path in map(Path.as_posix, files) if path not in recorded]
+    for path, module in modules_in(site, others).items():
         if module not in listed:
             by_top.setdefault(module.partition(".")[0], []).append(path)
     for top, paths in by_top.items():

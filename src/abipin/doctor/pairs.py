@@ -74,16 +74,17 @@ def assess_uses(
     uses: Sequence[Use], catalog: Catalog, reader: ReleaseReader, *, compares_types: bool
 ) -> list[Fit]:
     """The verdict on each use with the catalogue's one release."""
-    consumers = [Consumer(package, taken, partial(_host_of, package)) for package, taken in uses]
+    consumers = [Consumer(each, taken, partial(_host_of, each, reader)) for each, taken in uses]
     policy = Policy(is_attributed=True, compares_types=compares_types)
     return [each.results[0] for each in assess(consumers, catalog, policy, reader)]
 
 
-def _host_of(package: InstalledPackage) -> Host | None:
+def _host_of(package: InstalledPackage, reader: ReleaseReader) -> Host | None:
     """Its build record. If that cannot be downloaded, its pin and its binaries are gone by."""
     try:
         return package.host
-    except AbipinError:
+    except AbipinError as error:
+        reader.errors.append(AbipinError(error.cause))  # as no NetworkError, which ends a search
         return None
 
 
@@ -97,6 +98,11 @@ class Examination:
         self._is_strict = is_strict
         self._project, self._environment, self._reader = project, environment, ReleaseReader()
         self.notes: list[Finding] = []  # of what is lacking and may be optional
+
+    @property
+    def is_complete(self) -> bool:
+        """Whether each release and build record that was wanted so far could be read."""
+        return not self._reader.errors
 
     def pairs(self, needs: Mapping[InstalledPackage, Needs], *, compares_types: bool) -> list[Pair]:
         """Every pair of these consumers that takes something, or that a declaration faults."""

@@ -6,11 +6,14 @@ from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from abipin.doctor.changes import Change
-from abipin.doctor.environment import SITE_FOLDERS, InstalledEnvironment, read_environment
+from abipin.doctor.environment import (
+    NOT_ITS_OWN,
+    SITE_FOLDERS,
+    InstalledEnvironment,
+    read_environment,
+)
 from abipin.doctor.staging import new_venv
 from abipin.packages.installed import InstalledPackage
-
-_NOT_ITS_OWN = ("envs", "pkgs")  # what a base environment holds for others
 
 
 def changed_copy(
@@ -24,7 +27,7 @@ def changed_copy(
     if (environment.prefix / "conda-meta").is_dir():
         site = prefix / environment.site.relative_to(environment.prefix)
         trees = {environment.prefix: prefix}
-        gone.update(str(environment.prefix / name) for name in _NOT_ITS_OWN)
+        gone.update(str(environment.prefix / name) for name in NOT_ITS_OWN)
     else:
         site = new_venv(environment, prefix)
         trees = {each.site: site for each in environment.packages if each.site.name in SITE_FOLDERS}
