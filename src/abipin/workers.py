@@ -28,9 +28,8 @@ class Workers:
 
     def run(self, activity: str, jobs: Mapping[K, Callable[[], T]]) -> dict[K, T | AbipinError]:
         """Each job's result or error, by its key."""
+        _announce(activity, len(jobs))
         futures = {key: self.executor.submit(attempt, job) for key, job in jobs.items()}
-        if futures:
-            progress(f"{activity}: 0 of {len(futures)}", stage=True)
         for count, _ in enumerate(as_completed(futures.values()), start=1):
             progress(f"{activity}: {count} of {len(futures)}")
         return {key: future.result() for key, future in futures.items()}
@@ -39,18 +38,23 @@ class Workers:
         self, activity: str, items: Sequence[K], job: Callable[[Sequence[K]], Results[T]]
     ) -> dict[K, T | AbipinError]:
         """Each item's result, from a job that takes many because it is slow to start."""
+        _announce(activity, len(items))
         count = min(len(items), max(_BATCHES_PER_WORKER * self.count, len(items) // _MAX_BATCH))
         batches = (items[start::count] for start in range(count))
         futures = {self.executor.submit(attempt, partial(job, each)): each for each in batches}
         results: dict[K, T | AbipinError] = {}
-        if futures:
-            progress(f"{activity}: 0 of {len(items)}", stage=True)
         for future in as_completed(futures):
             batch, found = futures[future], future.result()
             each = [found] * len(batch) if isinstance(found, AbipinError) else found
             results.update(zip(batch, each, strict=True))
             progress(f"{activity}: {len(results)} of {len(items)}")
         return {item: results[item] for item in items}
+
+
+def _announce(activity: str, count: int) -> None:
+    """A log gets only this line, so it gives the total, and no count that would never move."""
+    if count:
+        progress(activity if count == 1 else f"{activity} ({count:,} in all)", stage=True)
 
 
 class _InTurn(Executor):

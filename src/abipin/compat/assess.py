@@ -47,7 +47,7 @@ def assess(
     while waiting := [case for case in cases if case.has_a_line_left]:
         plans = [(case, case.next_line()) for case in waiting]
         needed = (request for case, requests in plans if case.taken.needs for request in requests)
-        run.reader.prefetch("Reading the provider's releases", needed)
+        run.reader.prefetch(f"Reading releases of {catalog.project.provider.name}", needed)
         for case, requests in plans:
             case.judge_line(requests)
     return [case.assessment() for case in cases]

@@ -77,13 +77,16 @@ class Declarations:
         if hits and not self._origins.may_lie(declared.version, is_after):
             side = f"before {declared.version}" if is_after else f"after {declared.version}"
             built = f"against {self._origins.built}" if self._origins.built else side
-            cause = f"it was built {built}, and {what}: {declared.reason}"
+            cause = (
+                f"{self._consumer.package.name} was built {built}, and {what}: {declared.reason}"
+            )
             at = str(declared.version)
             yield Finding(DECLARED_BREAK, "warning", module, symbol, None, at, cause, REBUILD)
         else:
+            name = self._consumer.package.name
             doubt = "which side it was built on" if hits else "whether that hits it"
-            fix = f"pin it to the side of {declared.version} that it was built on"
-            yield unknown(None, f"{what}, and nothing shows {doubt}", fix)
+            fix = f"pin {name} to the side of {declared.version} that it was built on"
+            yield unknown(None, f"{name} may break: {what}, and nothing shows {doubt}", fix)
 
     def _hits(self, declared: Break) -> bool | None:
         """Whether the break hits the consumer; None if it may, and nothing shows that."""

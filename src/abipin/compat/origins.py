@@ -46,6 +46,11 @@ class Origins:
         self._pins = consumer.pins.on(*catalog.names)
         self._matches, self._has_side = cache(self._find_match), cache(self._find_side)
 
+    @property
+    def consumer_name(self) -> str:
+        """The name of the package whose origins these are."""
+        return self._package.name
+
     @cached_property
     def recorded(self) -> Version | None:
         """The release in its build record, if it has one."""
@@ -212,7 +217,7 @@ class Origins:
         return release is None or not self._judge_paper(release).breaks
 
 
-def concluded(since: Since, verb: str) -> list[Finding]:
+def concluded(since: Since, consumer: str, verb: str) -> list[Finding]:
     """Warnings if there is a change since every origin, and a doubt if since only some.
 
     `verb` is what the pair still does: it "imports" or it "loads".
@@ -227,9 +232,7 @@ def concluded(since: Since, verb: str) -> list[Finding]:
     origin, changes = changed.popitem()
     label = f"{origin.name} {origin.version}"
     if len(changed) + 1 < len(since):
-        cause = f"it may crash if it was built with {label}: {changes[0].cause}"
+        cause = f"{consumer} may crash if it was built with {label}: {changes[0].cause}"
         return [unknown(None, cause, "pin the release that it was built with")]
-    return [
-        replace(each, cause=f"it {verb}, but may crash: {each.cause}, since {label}", fix=REBUILD)
-        for each in changes
-    ]
+    lead = f"{consumer} {verb}, but may crash on a change since {label}"
+    return [replace(each, cause=f"{lead}: {each.cause}", fix=REBUILD) for each in changes]

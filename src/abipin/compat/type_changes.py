@@ -1,7 +1,8 @@
 """Changes that no import notices, in the types that a consumer has compiled in."""
 
 import dataclasses
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
@@ -11,8 +12,8 @@ from abipin.compat.judge import Fit
 from abipin.compat.origins import Origins, Since, concluded
 from abipin.compat.release_reader import ReleaseReader, SnapshotRequest
 from abipin.contracts import capable, chosen, import_failures
-from abipin.contracts.capabilities import ComparesTypes, Reach
-from abipin.contracts.needs import Needs
+from abipin.contracts.capabilities import ComparesTypes, Reach, Types
+from abipin.contracts.needs import Need, Needs
 from abipin.errors import AbipinError
 from abipin.findings import ABI_RULES, NOT_COMPARED, Finding
 from abipin.packages.snapshot import Snapshot
@@ -33,7 +34,8 @@ class CompiledTypes:
     def applied(self, candidate: Candidate, fit: Fit, is_admitted: bool) -> Fit:
         """The fit with a release that it imports with, after its types have been compared."""
         try:
-            if changes := concluded(self._since(candidate, fit, "named"), "imports"):
+            since = self._since(candidate, fit, "named")
+            if changes := concluded(since, self.origins.consumer_name, "imports"):
                 return compared(fit.bound_by(changes))
             if is_admitted:
                 return compared(fit)
@@ -102,8 +104,32 @@ def _compare(
         failures = import_failures(before) | import_failures(after)
         if unread := min(failures.keys() & {module for module, _ in types}, default=None):
             raise AbipinError(f"{unread} could not be read: {failures[unread]}")
-        for each in contract.type_changes(types, old, new):
-            yield replace(each, severity="warning", cause=f"{each.rule} in {each.subject}")
+        found = list(contract.type_changes(types, old, new))
+        in_reach = partial(contract.types_in_reach, built=old, reach=reach)
+        through = _reached_through(found, taken.of(contract.name), in_reach)
+        for each in found:
+            way = f", reached through {through[each]}" if each in through else ""
+            what = f": {each.old} became {each.new}" if each.old and each.new else ""
+            cause = f"{each.rule} in {each.subject}{way}{what}"
+            yield replace(each, severity="warning", cause=cause)
+
+
+def _reached_through(
+    changes: Sequence[Finding], needs: Sequence[Need], in_reach: Callable[[Sequence[Need]], Types]
+) -> dict[Finding, str]:
+    """The first need that leads to each change, unless that is a need itself, or a constant."""
+    if not changes:
+        return {}
+    nameless = [replace(need, symbol="", signature=None) for need in needs]
+    direct = {*in_reach(nameless), *((need.module, need.symbol) for need in needs)}
+    left = [each for each in changes if (each.module, each.symbol) not in direct]
+    through: dict[Finding, str] = {}
+    for need in needs:
+        if len(through) >= len(left):
+            break
+        reached = in_reach([need])
+        through = {e: need.symbol for e in left if (e.module, e.symbol) in reached} | through
+    return through
 
 
 def _offer(contract: ComparesTypes[Any], release: Snapshot, taken: Needs) -> Any:

@@ -17,7 +17,7 @@ from abipin.text import readable, some_of
 from abipin.toolchain.front_end import TARGETS
 
 _NOT_FOUND = re.compile(r"'(.+)' file not found")
-_EXCERPT = 60  # characters of code on either side of a change
+_EXCERPT = 15  # tokens of code on either side of a change
 
 
 def diff(old: HeaderFiles, new: HeaderFiles, private: bool) -> Iterator[Finding]:
@@ -164,15 +164,7 @@ class _Pair:
         texts = self._values(change.key)
         if not all(texts):
             texts = change.before, change.after
-        differing = (place for place, (a, b) in enumerate(zip(*texts, strict=False)) if a != b)
-        start = max(0, next(differing, min(map(len, texts))) - _EXCERPT // 2)
-        before, after = (
-            "... " * (start > 0)
-            + e[start : start + _EXCERPT]
-            + " ..." * (len(e) > start + _EXCERPT)
-            for e in texts
-        )
-        return Change(change.key, change.rule, before, after)
+        return Change(change.key, change.rule, *_excerpts(*(text.split() for text in texts)))
 
     def words(self, path: str) -> set[str]:
         """The identifiers in a header, in either release."""
@@ -188,6 +180,17 @@ class _Pair:
         if hidden := sorted(key for key in gone if "<" not in key):  # a template speaks for those
             cause = f"the layout of {some_of(hidden)} is no longer shown, and may have changed"
             yield unknown(self.old[hidden[0]].where, cause, "test the pair")
+
+
+def _excerpts(before: list[str], after: list[str]) -> Iterator[str]:
+    """Both sides' tokens around the first that differs, spaced much as source is."""
+    differing = (place for place, (a, b) in enumerate(zip(before, after, strict=False)) if a != b)
+    first = next(differing, min(len(before), len(after)))
+    start, end = max(0, first - _EXCERPT), first + _EXCERPT
+    for tokens in (before, after):
+        text = " ".join(["..."] * (start > 0) + tokens[start:end] + ["..."] * (len(tokens) > end))
+        text = re.sub(r"(?<=[(\[]) | (?=[)\],;])", "", text)
+        yield re.sub(r"\$(?=\d)", "arg", text)
 
 
 def _plain_name(key: str) -> str:
