@@ -152,7 +152,7 @@ platforms = {json.dumps(platforms)}
 # [destinations.{_DESTINATION}]
 # index = {{ repository = "pypi" }}
 # channel = {{ kind = "anaconda", name = "OWNER" }}
-# Only a folder or a bucket (kind = "s3") serves patches by itself; see docs/releasing.md.
+# Only a folder or a bucket (kind = "s3") serves patches by itself; see docs/how-to/release.md.
 
 # When a gate refuses a release, it prints the [[breaks]] or [[accepted]] entry to add here.
 """
