@@ -22,7 +22,7 @@ def emptied(text):
         'def f():\n    """Doc\nimport a\n    \\""" ""\n"""\n    x = "#"  # it\'s\nimport c\n',
         "x = '''\ndef f():\n    y\n'''\nimport c\n",
         "@a.b\nasync def f(x: a.T = {1: ':'},  # (\n      y=lambda: 1,\n) -> a.U[1:]:  # c\n  x\nz",
-        "class A:\n\tdef f(self):\n\t\tx\n\ty = a.b\n\tdef g(self):\n\t\tx\nz = 1\n",
+        "class A:\n\tdef f(s=a.b):\n\t\tx\n\ty = a.b\n\tdef g(s: T()):\n\t\tx\nz = 1\n",
         "if a:\n    def f():\n        x = 1 + \\\n2\nelse:\n    import c\n",
         "def f():\r\n    x\r\nimport c\r\ndef g():\r    x\rimport d\r",
         "def f(): pass\nclass A:\n    import c\n",
@@ -50,3 +50,8 @@ def test_a_table_of_constants_is_left_out(table):
 )
 def test_what_an_import_depends_on_is_kept(text):
     assert ast.dump(outlined(text)) == emptied(text)
+
+
+def test_parameters_that_take_nothing_from_a_module_are_left_out():
+    tree = outlined("def f(x: T, y=1) -> U[V]:\n    x\nimport b")
+    assert ast.dump(tree) == emptied("def f(): x\nimport b")

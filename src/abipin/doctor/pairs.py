@@ -120,7 +120,7 @@ class Examination:
                 [*uses[provider].items()],
             )
             if not self._is_strict:
-                own_uses = [self._without_parts(use, provider, catalog) for use in own_uses]
+                own_uses = self._without_parts(own_uses, provider, catalog)
             fits = assess_uses(own_uses, catalog, self._reader, compares_types=compares_types)
             for (package, taken), fit in zip(own_uses, fits, strict=True):
                 if taken.takes_any or fit.verdict != "ok":
@@ -140,18 +140,37 @@ class Examination:
             if (findings := list(absent_requirements(package, own, self._environment)))
         ]
 
-    def _without_parts(self, use: Use, provider: InstalledPackage, catalog: Catalog) -> Use:
-        """The use without what only some modules need. Those that lack it get a note."""
-        package, taken = use
-        if parts := tuple(need for need in taken.needs if need.is_partial):
-            [fit] = assess_uses(
-                [(package, Needs(parts))], catalog, self._reader, compares_types=False
-            )
-            if lost := next((each for each in fit.findings if each.rule in ABI_RULES), None):
-                fix = f"if you use it, run: abipin doctor --package {package.name}"
-                cause = f"{package.label} with {provider.label}: {lost.cause}; {fix}"
-                self.notes.append(replace(lost, severity="info", cause=cause, fix=fix))
-        return package, replace(taken, needs=tuple(n for n in taken.needs if not n.is_partial))
+    def _without_parts(
+        self, uses: Sequence[Use], provider: InstalledPackage, catalog: Catalog
+    ) -> list[Use]:
+        """The uses without what only some modules need. Those that lack it get a note."""
+        parts = [
+            (package, Needs(own))
+            for package, taken in uses
+            if (own := tuple(need for need in taken.needs if need.is_partial))
+        ]
+        if not self._fit_together(parts, catalog):
+            for use in parts:
+                self._note_loss(use, provider, catalog)
+        return [
+            (package, replace(taken, needs=tuple(n for n in taken.needs if not n.is_partial)))
+            for package, taken in uses
+        ]
+
+    def _fit_together(self, parts: Sequence[Use], catalog: Catalog) -> bool:
+        """Whether one import of the provider shows that it has all these names."""
+        if len(parts) < 2 or catalog.project.is_configured:  # it declares for each consumer
+            return False
+        every = Needs(tuple(need for _, taken in parts for need in taken.needs))
+        [fit] = assess_uses([(parts[0][0], every)], catalog, self._reader, compares_types=False)
+        return not fit.findings
+
+    def _note_loss(self, use: Use, provider: InstalledPackage, catalog: Catalog) -> None:
+        package, [fit] = use[0], assess_uses([use], catalog, self._reader, compares_types=False)
+        if lost := next((each for each in fit.findings if each.rule in ABI_RULES), None):
+            fix = f"if you use it, run: abipin doctor --package {package.name}"
+            cause = f"{package.label} with {provider.label}: {lost.cause}; {fix}"
+            self.notes.append(replace(lost, severity="info", cause=cause, fix=fix))
 
     def _outline(self, package: InstalledPackage) -> Snapshot:
         inspection = Inspection(Provider(package.name), "names")

@@ -17,7 +17,7 @@ from abipin.config.model import Project
 from abipin.contracts import CONTRACTS
 from abipin.contracts.needs import Needs
 from abipin.doctor.diagnose import Diagnosis, diagnose
-from abipin.doctor.environment import NOT_ITS_OWN, InstalledEnvironment
+from abipin.doctor.environment import NOT_ITS_OWN, SITE_FOLDERS, InstalledEnvironment
 from abipin.doctor.pairs import Pair
 from abipin.findings import NOT_COMPARED, Finding
 from abipin.process import inherited_variables
@@ -87,7 +87,10 @@ def _restored(stored: _Stored, environment: InstalledEnvironment) -> Diagnosis:
 
 def _key(project: Project, environment: InstalledEnvironment, names: Sequence[str]) -> str | None:
     """What identifies the question and all that answers it; None while files are being changed."""
-    if (files := _fingerprint(_places(environment), environment.prefix)) is None:
+    others = {environment.prefix / name for name in NOT_ITS_OWN}
+    # A site folder inside the standard library counts only if it is on the path itself.
+    others |= {each / name for each in environment.search_path for name in SITE_FOLDERS}
+    if (files := _fingerprint(_places(environment), set(map(str, others)))) is None:
         return None
     return cache_key(
         files,
@@ -109,10 +112,10 @@ def _places(environment: InstalledEnvironment) -> list[str]:
     return [*map(str, places), *_OF_THE_LOADER]
 
 
-def _fingerprint(places: Iterable[str], prefix: Path) -> str | None:
+def _fingerprint(places: Iterable[str], but: set[str]) -> str | None:
     """A digest of what `stat` says of each file; None if one has only just been changed."""
     digest, settled = hashlib.sha256(), time.time() - SETTLED_AFTER_SECONDS
-    for path, found in _walk(places, {str(prefix / name) for name in NOT_ITS_OWN}):
+    for path, found in _walk(places, but):
         facts: tuple[int, ...] = (found.st_mode,)
         # A folder's times also change when an import writes bytecode.
         if stat.S_ISREG(found.st_mode):

@@ -49,12 +49,15 @@ _PIECE = re.compile(
 
 
 def outline_of(text: str) -> str:
-    """The source with `pass` as the body of each function, and `[]` for each table."""
+    """The source with `pass` for each body, `()` for plain parameters, and `[]` for each table."""
     text = text.replace("\r\n", "\n").replace("\r", "\n")
     return _PIECE.sub(_shortened, f"{text}\n")
 
 
 def _shortened(piece: re.Match[str]) -> str:
-    if piece["header"]:
-        return f"{piece['header']} pass\n"
+    if header := piece["header"]:
+        name, _, signature = header.partition("(")
+        # Only an attribute or a call in a default or an annotation takes anything from a module.
+        is_idle = "." not in signature and "(" not in signature and "[" not in name
+        return f"{name}(): pass\n" if is_idle else f"{header} pass\n"
     return f"{piece['target']} = []\n" if piece["target"] else piece[0]
