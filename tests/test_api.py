@@ -1,4 +1,6 @@
-"""The public functions, as docs/api.md shows them."""
+"""The public functions, as docs/reference/api.md shows them."""
+
+import re
 
 import pytest
 
@@ -41,9 +43,11 @@ def test_errors_have_their_fix_apart(isolated_env):
 
 
 def test_every_public_name_is_there_and_documented():
-    manual = (ROOT / "docs/api.md").read_text()
+    manual = (ROOT / "docs/reference/api.md").read_text()
     for name in abipin.__all__:
-        assert callable(getattr(abipin, name)) and f"`{name}" in manual, name
+        assert callable(getattr(abipin, name)) and re.search(
+            rf"^### (abipin\.)?{name}$", manual, re.M
+        ), name
 
 
 @pytest.mark.portable

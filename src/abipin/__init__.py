@@ -1,6 +1,6 @@
 """Release automation for Cython providers, with pins read off the binaries.
 
-The names in `__all__` are the public API, which docs/api.md describes. All else is private.
+The names in `__all__` are the public API; see docs/reference/api.md. All else is private.
 """
 
 from typing import TYPE_CHECKING

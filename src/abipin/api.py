@@ -37,11 +37,13 @@ Location = str | PathLike[str]  # a path, or a ref such as pypi:NAME==VERSION
 class Choices(TypedDict, total=False):
     """The keyword arguments that all four functions take."""
 
-    python: str
-    platform: str
-    channels: Location | Sequence[Location]
-    project: Location  # an abipin.toml or its folder; by default the built-in project
-    contracts: str | Sequence[str]  # by default all
+    python: str  # the Python to choose files for, as a string such as "3.10"
+    platform: str  # the platform to choose files for, such as "linux-64"
+    channels: Location | Sequence[Location]  # where `conda:` refs are looked up
+    # An abipin.toml or its folder. By default it is the built-in project, whatever the working
+    # folder is.
+    project: Location
+    contracts: str | Sequence[str]  # the contracts to judge by; by default all
 
 
 @fresh_settings()
@@ -95,7 +97,10 @@ def audit(
     packages: str | Sequence[str] = (),
     **choices: Unpack[Choices],
 ) -> Audit:
-    """Judge a provider's dependents in a channel or a folder of wheels, or those in `packages`."""
+    """Judge a provider's dependents in a channel or a folder of wheels, or those in `packages`.
+
+    `packages` takes globs or match specs. The folder may also hold conda packages.
+    """
     selection = _selection(choices)
     target = find_target(selection, provider, str(channel))
     options = AuditOptions(_texts(against), _texts(packages), selection.python)

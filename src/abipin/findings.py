@@ -1,4 +1,4 @@
-"""What a check found, and the exit code that follows from it."""
+"""What a check found, and the exit code that follows from it. rules.toml explains each rule."""
 
 from collections.abc import Iterable
 from typing import Literal
@@ -45,17 +45,19 @@ TRY_CONFIRM = "try the pair with `abipin check --confirm`"
 
 
 class Finding(msgspec.Struct, frozen=True):
-    rule: str
-    severity: Severity
-    module: str | None
-    symbol: str | None = None
-    old: str | None = None
-    new: str | None = None
-    cause: str = ""
-    fix: str = ""
-    accepted: bool = False
+    """One thing that a check found. Most commands give a list of them."""
+
+    rule: str  # the id of a [rule](rules.md)
+    severity: Severity  # how grave it is
+    module: str | None  # where it is: a module, a library, a package or a "subdir/filename"
+    symbol: str | None = None  # the symbol, if not the whole module is hit
+    old: str | None = None  # the signature, size or declaration that was expected
+    new: str | None = None  # the one that was found
+    cause: str = ""  # what is wrong, as a sentence for people
+    fix: str = ""  # what to do, likewise
+    accepted: bool = False  # whether abipin.toml accepts it
     reason: str | None = None  # why it is accepted
-    baseline: str | None = None  # the release that it was compared with
+    baseline: str | None = None  # in the gate, the version that it was compared with
 
     @property
     def standing(self) -> str:

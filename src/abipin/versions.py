@@ -121,9 +121,9 @@ def conda_cap(version: Version) -> str:
 class VersionRange:
     """The versions from `floor` up to `cap`, but for the `holes`. Either end may be open."""
 
-    floor: Version | None = None
-    cap: Version | None = None  # excluded, with its pre-releases
-    holes: tuple[Version, ...] = ()
+    floor: Version | None = None  # the lowest version in the range
+    cap: Version | None = None  # the first version above the range, excluded with its pre-releases
+    holes: tuple[Version, ...] = ()  # the versions in between that are excluded
 
     @classmethod
     def around(

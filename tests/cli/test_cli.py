@@ -3,6 +3,7 @@ import re
 import subprocess
 import sys
 
+import click
 import pytest
 
 from abipin.config.load import load_project
@@ -13,13 +14,11 @@ from support.packages import build_wheel
 pytestmark = pytest.mark.usefixtures("isolated_env")
 
 
-def test_each_command_has_an_example_and_is_in_the_manual():
-    manual = (ROOT / "docs/commands.md").read_text()
+def test_each_commands_help_has_its_example_and_not_the_long_part():
     for name, command in commands():
-        assert re.search(rf"Examples?:\n\s+(\w+=\w+ )?abipin .*\b{command.name}\b", command.help), (
-            command.name
-        )
-        assert re.search(rf"`{name}\b", manual), command.name
+        shown = command.get_help(click.Context(command, info_name=name))
+        assert re.search(rf"Example:\n\s+(\w+=\w+ )?abipin .*\b{command.name}\b", shown), name
+        assert "](" not in shown and len(shown.splitlines()) < 70, name
 
 
 def test_help_loads_no_heavy_library():

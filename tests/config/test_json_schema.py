@@ -4,17 +4,11 @@ import tomllib
 import jsonschema
 import pytest
 
-from abipin.config.json_schema import json_schema
 from abipin.config.load import parse_project
 from abipin.errors import AbipinError
 from support import ROOT
 
-SCHEMA = json.loads(json_schema())
-
-
-def test_the_published_schema_is_the_models():
-    published = (ROOT / "docs/abipin.schema.json").read_text()
-    assert published == json_schema(), "run python -m abipin.config.json_schema > that file"
+SCHEMA = json.loads((ROOT / "docs/abipin.schema.json").read_text())
 
 
 @pytest.mark.parametrize("file", ["abipin.toml", "tests/formats/abipin-1.toml"])

@@ -17,19 +17,21 @@ from abipin.versions import parse_version
 
 
 class ChangeJson(Struct):
-    package: str
-    old: str | None
-    new: str | None
+    package: str  # the package whose requirements or cells changed
+    old: str | None  # what it had, or null if this is new
+    new: str | None  # what it has now, or null if that is gone
 
 
 class BumpJson(Struct):
-    files: Sequence[outputs.Text]
-    changes: Sequence[ChangeJson]
-    notes: Sequence[str]
+    files: Sequence[outputs.Text]  # the files that were written
+    changes: Sequence[ChangeJson]  # what differs from the previous record
+    notes: Sequence[str]  # the warnings
 
 
 class StaleJson(Struct):
-    stale: Sequence[outputs.Text]
+    """With `--check`:"""
+
+    stale: Sequence[outputs.Text]  # the files of recipe/ that are out of date
 
 
 @click.command("bump")
@@ -60,6 +62,53 @@ def command(
     \b
     Example:
       abipin bump 12.9.10
+    \f
+    It records the tarball's sha256, the licence, the requirements and the cells of the published
+    wheels. The version becomes the line's `recipe.version`. Run plain `abipin bump` after you
+    declare a boundary.
+
+    - With `--sha256`, the licence and the requirements come from the published wheels. With
+      `--source index` they do too, and no sha256 is recorded.
+    - Requirements that `pyproject.toml` does not state are read from the published wheel. Before
+      there is one, `bump` builds the metapackage to learn them. The binaries keep the previous
+      version's, with a warning.
+
+    ### The recipes
+
+    | In `recipe/N/` | Builds |
+    |---|---|
+    | `source/` | With rattler-build, from the pinned tarball or `$SOURCE_DIR` |
+    | `wheels/` | With rattler-build, from the wheels in `$WHEEL_DIR` |
+    | `source-conda-build/`, `wheels-conda-build/` | The same, with conda-build |
+    | `cibuildwheel/` | With cibuildwheel alone: the line's matrix, variables and repair command |
+
+    They are plain files: `rattler-build build -r recipe/12/source` needs no abipin.
+
+    - Text between `# abipin: begin` and `# abipin: end` is generated. abipin writes it anew for the
+      version that it builds, so a new version needs no edit.
+    - Text outside those regions is yours. It is kept, and it is built. A project with no `recipe/`
+      gets generated recipes.
+    - From a line's `split_at`, a recipe has two outputs. Both export the pin on the package of
+      binaries alone.
+    - A source recipe builds the newest version whose sha256 is recorded. Run `bump` before you give
+      it a later checkout in `SOURCE_DIR`.
+    - Where the source limits a package that `host` lists, as with `cython>=3.2,<3.3`, the recipe
+      has that limit too.
+    - `cibuildwheel/` uses the machine's own toolkit, so set each of `build.toolkit_variables`. It
+      does not add a version's `requires`.
+
+    The source recipes follow conda-forge's conventions:
+
+    - The version stands once. The URL, the pins and each `{major}` and `{minor}` follow it.
+    - A cross-build gets its own Python and `cross-python`, and Cython, NumPy or pybind11 if `host`
+      has them.
+    - `python_min` is the oldest Python of the line that the release admits. Older ones are skipped,
+      as are platforms that the line lacks.
+    - The metapackage is built once, on the line's first platform, with `python_min`.
+    - The tests compile and import a module that cimports the provider, with the headers of `build`
+      and `host`.
+    - conda-smithy's linter gives no hint. Its two rules that ask GitHub have not been run: whether
+      each maintainer exists, and its hints on single packages.
     """
     if check and version:
         raise click.UsageError("--check takes no VERSION.")

@@ -14,16 +14,16 @@ from abipin.text import some_of
 
 
 class AreaJson(Struct):
-    name: str
-    entries: int
-    bytes: int
+    name: str  # the area's folder in the cache
+    entries: int  # how many entries it has
+    bytes: int  # their size
 
 
 class CacheJson(Struct):
-    folder: outputs.Text
-    areas: Sequence[AreaJson]
-    freed: int
-    limit: int | None
+    folder: outputs.Text  # the cache's folder
+    areas: Sequence[AreaJson]  # what it holds
+    freed: int  # how many bytes were removed
+    limit: int | None  # the size limit in bytes, or null if there is none
 
 
 @click.command("cache")
@@ -47,6 +47,8 @@ def command(action: str, older_than: float, everything: bool, as_json: bool) -> 
     \b
     Example:
       abipin cache prune --older-than 7
+    \f
+    [Configuration](configuration.md#the-cache) says what is cached, and what is never removed.
     """
     freed = prune(0 if everything else older_than) if action == "prune" else 0
     areas, limit = usage(), size_limit()

@@ -25,41 +25,44 @@ from abipin.sources.refs import Selection
 
 
 class ProviderJson(Struct):
-    name: str
-    cimports: int | None
-    summary: str
-    declared: Sequence[str]
-    range: RangeJson | None
+    name: str  # the provider's name in abipin.toml, if one describes it
+    cimports: int | None  # how many symbols are cimported from it; null if no release was read
+    summary: str  # what the consumer takes from it, in words
+    declared: Sequence[str]  # the consumer's own requirements on it
+    range: RangeJson | None  # the releases that fit
 
 
 class CheckedFileJson(Struct):
-    consumer: FileJson
-    results: Sequence[FitJson]
+    consumer: FileJson  # the file that was checked
+    results: Sequence[FitJson]  # the verdict on each release, of every provider
+    # The releases that fit. Null if none fits, nothing was compared, releases were left unjudged,
+    # or there are several providers.
     range: RangeJson | None
+    # What is wrong with the declared pins, and what could not be judged.
     findings: Sequence[Finding]
-    providers: Sequence[ProviderJson]
-    skipped: Sequence[SkippedJson]
+    providers: Sequence[ProviderJson]  # each provider that was judged
+    skipped: Sequence[SkippedJson]  # the releases that were not judged
 
 
 class RequirementJson(Struct):
-    provider: str
-    key: str
-    old: str | None
-    new: str
-    files: Sequence[str]
+    provider: str  # the package that it is on
+    key: str  # `depends` or `constrains`
+    old: str | None  # the requirement to replace, or null for one to add
+    new: str  # the requirement to write
+    files: Sequence[str]  # the files that it is for; empty if it serves all
 
 
 class CheckJson(Struct, kw_only=True):
-    """A lone file's fields are at the top too."""
+    """If one file was checked, its fields are at the top too."""
 
-    consumer: FileJson | UnsetType = UNSET
-    results: Sequence[FitJson] | UnsetType = UNSET
-    range: RangeJson | UnsetType | None = UNSET
-    findings: Sequence[Finding] | UnsetType = UNSET
-    providers: Sequence[ProviderJson] | UnsetType = UNSET
-    skipped: Sequence[SkippedJson] | UnsetType = UNSET
-    files: Sequence[CheckedFileJson]
-    requirements: Sequence[RequirementJson]
+    consumer: FileJson | UnsetType = UNSET  # as in `files`
+    results: Sequence[FitJson] | UnsetType = UNSET  # as in `files`
+    range: RangeJson | UnsetType | None = UNSET  # as in `files`
+    findings: Sequence[Finding] | UnsetType = UNSET  # as in `files`
+    providers: Sequence[ProviderJson] | UnsetType = UNSET  # as in `files`
+    skipped: Sequence[SkippedJson] | UnsetType = UNSET  # as in `files`
+    files: Sequence[CheckedFileJson]  # the result for each file
+    requirements: Sequence[RequirementJson]  # the requirements to write
 
 
 @click.command("check")
@@ -103,6 +106,117 @@ def command(
     Example:
       abipin check dist/*.whl
       abipin check pypi:rmm-cu12==24.12.0 --against "pypi:cuda-python>=12,<13"
+    \f
+    ### Verdicts
+
+    | Verdict | Meaning | Exit code |
+    |---|---|---|
+    | `ok` | Every need on the provider is met, or there is none | 0 |
+    | `risky` | It imports, but calls may crash | 1 |
+    | `fails` | The import or the loader fails, or the release is listed as broken | 1 |
+    | `unknown` | abipin could not tell | 2, unless another release gives 1 |
+
+    - A pair is `risky` if a type has grown or [changed](rules.md#changed-types), if a
+      [declared break](rules.md#declared-break) hits the consumer, or if an old pybind11 meets NumPy
+      2.
+    - A pair is `unknown` if a binary could not be read, or the provider could not be imported. So
+      it is where a [variant](rules.md#variants) or a [symbol's owner](rules.md#whose-symbol-it-is)
+      is in doubt.
+    - Each result says how many needs were compared. With none, the verdict is `ok`, and there is no
+      range and no advice.
+    - Every binary of the consumer counts, also one that its package loads only on demand.
+
+    ### A file's own pins
+
+    Without `--against`, the providers are the requirements that the file takes something from on
+    import. The other requirements are named. Each provider is judged by itself, with no solve.
+
+    | The file takes | What is judged |
+    |---|---|
+    | Anything from a requirement | Every admitted release |
+    | Something that it cannot load without, from an extra | Every release that the extras admit |
+    | Something compiled, from an indirect requirement | Every release, with `not-required` |
+    | Something compiled, from the project's provider | The same, if it does not require it |
+    | Only names, from an indirect requirement | Nothing, with `not-required` |
+    | A module that none of these has | Nothing, and it exits 2: require the package |
+    | A library that none of these has | Nothing, with `not-required`: it is the system's |
+
+    - If only Python names are taken and over 10 releases are admitted, abipin judges the ends and
+      bisects. It counts the rest as not judged. `--provider` judges them all.
+    - A yanked release is skipped, unless the pin is `==` that release.
+    - A pre-release is skipped for a wheel, unless the pin names one or admits nothing else.
+    - A release with no file for the Python and platform is skipped. If it has an sdist and is newer
+      than every wheel, pip would build it, so it is `unknown`.
+    - A release that is among the checked files is judged in place of the published one.
+    - Of several conda builds, the newest that the pin admits is judged. They come from `--channel`,
+      or else from the project's channels.
+    - A pure or abi3 wheel is judged for abipin's own Python, or for `--python`.
+
+    The requirement to write is the declared one, with the bounds that it lacks. It keeps its
+    extras, its marker and its other bounds, and is never wider. One requirement serves all the
+    files. Where none can, each is named with its files. A metapackage admits later binaries than
+    its own, so a second requirement caps those.
+
+    ### Against given releases
+
+    `--against` also takes a file or a saved snapshot. It exits 2 if the consumer neither requires
+    that provider nor takes anything from it.
+
+    - Releases with no file for the consumer's Python and platform are skipped, and listed.
+    - abipin imports only the modules that the consumer cimports from, once, in a throwaway
+      environment. If one fails, the release is installed whole and tried again.
+    - A release that imports setuptools, packaging, typing-extensions or NumPy without requiring it
+      is given that too.
+    - A provider of [another platform](#other-platforms) needs an emulator or a snapshot, and is
+      else `unknown`. Save one there with `abipin inspect REF --output FILE`.
+    - A snapshot of another platform than the consumer's can show a changed or missing function,
+      which is `fails`. Otherwise it gives `unknown`.
+    - A snapshot of another Python settles functions. It does not settle types, whose sizes vary
+      with the Python.
+
+    ### The range
+
+    If 2.11.3 fits and 2.13.2 does not, the range ends at `<2.12.0a0`.
+
+    - The range starts at the oldest `ok` release. It ends right after the newest, at the place
+      where the next checked release differs.
+    - It ends no later than its line, or the next declared break that may hit the consumer. It stays
+      within the major lines that the pin admits.
+    - It is wider than the consumer's pin only by releases that were judged under every contract,
+      with their types or headers compared. Python names alone widen nothing, and nor does a run
+      with `--contract`.
+    - Beyond the newest checked release, it admits only what the pin does.
+    - A checked release that is not `ok` becomes a hole, such as `!=12.6.1`. So does one that is
+      listed as broken.
+    - A release that was not checked makes no hole. Give a whole line for a range that you mean to
+      publish.
+    - The consumer's requirement, without extras, is compared with the verdicts. That gives
+      `pin-too-loose` or `pin-too-tight`.
+
+    ### Confirming by a real import
+
+    `--confirm` runs the consumer's code. It installs each pair with its other dependencies,
+    whatever the pin says, and loads it without network access.
+
+    - Modules are imported, with those that a conda package's tests import. A wheel's libraries are
+      opened.
+    - A conda package's programs and libraries are bound by `ldd -r`, and not started.
+    - NumPy, SciPy, PyYAML, six or typing-extensions is added if a package imports it without
+      requiring it.
+
+    | The load | `confirmed` | The verdict |
+    |---|---|---|
+    | Succeeds | `ok`, or `risky` if Cython warns | The same, but an earlier `risky` stays |
+    | Gives an error of Cython, NumPy or the loader about the provider | `fails` | `fails` |
+    | Fails in a binary, as in sip or pybind11, because of the provider | `fails` | `fails` |
+    | Fails in a package that imports with another admitted release | `fails` | `fails` |
+    | Fails over a third package | `unknown` | `fails` if the binaries show that, else `unknown` |
+    | Finds one of the provider's libraries on this machine instead | `unknown` | Unchanged |
+    | Fails in another way, or cannot be installed | `unknown` | Unchanged, with the error |
+
+    The provider is taken for the cause if the error has its name, or a C++ type that it defines. It
+    is also the cause if the same binary loads with another release that the pin admits. A module
+    that fails for an unrelated reason is [passed over](rules.md#module-not-imported).
     """
     if against and providers:
         raise click.UsageError("--provider does not go with --against, which names the provider.")

@@ -22,16 +22,16 @@ _NO_SOURCE = Tree(Path(), (), "")
 
 
 class CibuildwheelJson(Struct):
-    command: Sequence[str]
-    config: str
-    notes: Sequence[str]
+    command: Sequence[str]  # the words of cibuildwheel's command line
+    config: str  # the text of its configuration file
+    notes: Sequence[str]  # the source's settings that were dropped
 
 
 @click.command("cibuildwheel")
 @click.argument("version")
 @click.option("--from", "source", metavar="upstream|SOURCE", help="Add this source's own settings.")
-@click.option("--platform", metavar="SUBDIR", help="Default: this machine's.")
-@click.option("--python", metavar="X.Y", help="Default: the running one.")
+@click.option("--platform", metavar="SUBDIR", help="The cell's platform. Default: this one.")
+@click.option("--python", metavar="X.Y", help="The cell's Python. Default: the running one.")
 @click.option(
     "--copy-to",
     type=FOLDER,
@@ -54,6 +54,30 @@ def command(
     \b
     Example:
       abipin cibuildwheel 12.9.11 --from ../cuda-python --platform win-64
+    \f
+    `--copy-to DIR` lets you run cibuildwheel by hand there. The copy's `.abipin/` holds the file,
+    the toolkit and the consumers. Without it, `SOURCE` stands for the copy's path on Windows and
+    macOS.
+
+    The file starts from the source's `[tool.cibuildwheel]`, and your `CIBW_` variables apply on
+    top. abipin changes these settings:
+
+    - It adds the version and the toolkit to `environment`, after the source's and your own.
+    - It replaces `test-command` and `test-requires` if the project has consumers, and drops
+      `test-skip` and `test-groups`.
+    - It replaces `repair-wheel-command` on Windows, if there are `build.windows_repair_options`.
+    - It drops `build`, `skip`, `enable`, `archs` and `free-threaded-support`, since `--only` names
+      the cell. So an `enable` that cibuildwheel 4 refuses stops nothing.
+    - It writes `python` and `pip` for `{python}` and `{pip}` in a command.
+    - It drops an option that cibuildwheel does not know, or a retired image such as
+      `manylinux2010`, with a note. An option that looks misspelt exits 2.
+
+    The test step builds each consumer against the new wheel, and imports it. If that fails, `build`
+    exits 1 and names the consumer. Builds against earlier releases are tried afterwards, outside
+    cibuildwheel.
+
+    A container does not see your pip's settings. To use a mirror there, set
+    `CIBW_ENVIRONMENT_PASS_LINUX=PIP_INDEX_URL`.
     """
     if platform and platform not in PLATFORMS:
         raise AbipinError(f"'{platform}' has no wheels", f"use one of {', '.join(PLATFORMS)}")

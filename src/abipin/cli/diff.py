@@ -18,19 +18,19 @@ from abipin.sources.refs import Selection
 from abipin.text import under
 
 
-class PairJson(Struct):
-    old: FileJson
-    new: FileJson
-    findings: Sequence[Finding]
+class ComparisonJson(Struct):
+    old: FileJson  # the older release's file
+    new: FileJson  # the newer release's file
+    findings: Sequence[Finding]  # the changes, gravest first
 
 
 class DiffJson(Struct, kw_only=True):
-    """A lone pair's fields are at the top too."""
+    """If one pair was compared, its fields are at the top too."""
 
-    old: FileJson | UnsetType = UNSET
-    new: FileJson | UnsetType = UNSET
-    findings: Sequence[Finding] | UnsetType = UNSET
-    files: Sequence[PairJson]
+    old: FileJson | UnsetType = UNSET  # as in `files`
+    new: FileJson | UnsetType = UNSET  # as in `files`
+    findings: Sequence[Finding] | UnsetType = UNSET  # as in `files`
+    files: Sequence[ComparisonJson]  # the result for each new file
 
 
 @click.command("diff")
@@ -58,12 +58,15 @@ def command(
     \b
     Example:
       abipin diff pypi:scikit-learn==1.2.2 pypi:scikit-learn==1.3.0 --private
+    \f
+    It exits 1 if something breaks, and else 2 if something could not be compared. It needs no
+    `abipin.toml`. [Rules](rules.md#rules-on-changes) explains each finding.
     """
     with showing_progress():
         progress("Reading both releases", stage=True)
         diffs = [diff_refs(old, each, selection, private=private) for each in dict.fromkeys(new)]
     if as_json or style == "json":
-        files = [fields_of(PairJson, each) for each in diffs]
+        files = [fields_of(ComparisonJson, each) for each in diffs]
         print_json(DiffJson, files=files, **(files[0] if len(files) == 1 else {}))
     else:
         for found in diffs:

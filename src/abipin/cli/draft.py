@@ -16,11 +16,11 @@ from abipin.versions import parse_version
 
 
 class DraftJson(Struct):
-    tag: str
-    title: str
-    prerelease: bool
-    notes: outputs.Text
-    assets: Sequence[outputs.Text]
+    tag: str  # the release's git tag
+    title: str  # the title of the GitHub Release
+    prerelease: bool  # whether it is a pre-release
+    notes: outputs.Text  # the path of the notes
+    assets: Sequence[outputs.Text]  # the paths of the assets
 
 
 @click.command("draft")
@@ -41,6 +41,20 @@ def command(
     \b
     Example:
       abipin draft 1.2.0 --from . --to production
+    \f
+    - The notes have the declared breaks, the changes that the gates found, the pins, the patched
+      dependents and the install commands.
+    - The source archive is the tag's commit with its submodules, or the tarball that the release
+      was built from. It has the name that `build.source_url` ends in, or else
+      `NAME-VERSION.tar.gz`.
+    - `ARCHIVE.sha256sum` is for `sha256sum --check`.
+    - `report.html` has every cell's checks, and the patch.
+    - A release from wheels has an archive only if `abipin.toml` records its sha256.
+
+    The Release workflow makes a draft GitHub Release of these files, and a dry run shows the notes
+    in its summary. A rerun replaces the assets and abipin's part of the notes, and keeps what you
+    wrote around it. A GitHub Release that is published already is left as it is. Once you have
+    published the draft, `abipin bump VERSION` records the new archive.
     """
     with showing_progress():
         draft = write_draft(destination, parse_version(version), source, allow)

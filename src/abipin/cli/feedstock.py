@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import click
+from msgspec import Struct
 
 from abipin.building.feedstock.compare import FeedstockCheck
 from abipin.building.feedstock.consumer import ConsumerCheck, OutputPin
@@ -19,15 +20,55 @@ from abipin.progress import progress
 from abipin.text import some_of
 
 
-class FeedstockJson(outputs.FeedstockJson):
-    pins: Sequence[OutputPin]
+class OutputPinJson(Struct):
+    name: str  # the output's name
+    version: str  # its version
+    build_number: int  # its build number
+    built_against: str  # the provider's release in its `host`
+    run: Sequence[str]  # its own pins on the provider, with its constraints
+    inherited: Sequence[str]  # the provider's `run_exports`, where its own pins do not suffice
+    promised: str  # the promise of the release in `host`
+    ok: bool  # whether it keeps to that promise
+    jobs: Sequence[str]  # the CI jobs that give this result
+
+
+class OutputExportsJson(Struct):
+    name: str  # the output's name
+    version: str  # its version
+    build_number: int  # its build number
+    run_exports: Sequence[str]  # what it exports
+    promised: Sequence[str]  # what it has to export
+    ok: bool  # whether it does
+    jobs: Sequence[str]  # the CI jobs that give this result
+
+
+class FeedstockJson(Struct):
+    recipe: outputs.Text  # the recipe's path
+    builder: str  # `rattler-build` or `conda-build`
+    ok: bool  # whether the recipe met the promise before any edit
+    # The provider's outputs before any edit; empty for a consumer.
+    outputs: Sequence[OutputExportsJson]
+    diff: str | None  # the edit, or null if none is needed or found
+    request: str | None  # the pull request's text, likewise
+    written: bool  # whether the recipe was changed
+    pins: Sequence[OutputPinJson]  # a consumer's outputs before any edit; empty for the provider
 
 
 @click.command("feedstock")
 @click.argument("folder", metavar="DIR", type=FOLDER)
 @click.option("--write", is_flag=True, help="Edit the recipe, and print a pull request's text.")
-@click.option("--keep-build-number", is_flag=True, help="For a build that is not published yet.")
-@click.option("--request", "request_file", type=FILE, metavar="FILE", help="Save that text here.")
+@click.option(
+    "--keep-build-number",
+    is_flag=True,
+    help="Do not raise it, as for a build that is not published yet.",
+)
+@click.option(
+    "--request",
+    "request_file",
+    type=FILE,
+    metavar="FILE",
+    help="Save the pull request's text here.",
+)
 @click.option(
     "--channel",
     "channels",
@@ -53,6 +94,43 @@ def command(
     \b
     Example:
       abipin feedstock cuda-python-feedstock --write
+    \f
+    It renders the recipe with its own builder, once for each file in `.ci_support/`. Without those,
+    it renders once for each of the project's platforms. Nothing is solved. A feedstock holds no
+    `abipin.toml`, so name the provider's with `--project`.
+
+    A `meta.yaml` needs conda-build, which is installed from conda-forge on first use. It runs
+    without your tokens and without a network, so a recipe that reads its version from a download
+    cannot be rendered.
+
+    ### The provider's feedstock
+
+    Each output that is one of the provider's packages has to export the promise of its version,
+    weakly or strongly. That includes a metapackage, since only what a recipe names in `host` gives
+    it a pin.
+
+    - The edit replaces the entries that name the provider, or adds one. It raises the build number
+      where that is defined.
+    - Other exports, comments, selectors and line ends stay. A strong export stays strong.
+    - The entry is a `pin_subpackage` where that says the same, so it follows later versions. Below
+      a declared boundary it has a fixed cap, so run the command again with each new version.
+    - abipin renders the edited recipe too. Every job has to export the promise, under a higher
+      build number, with nothing else changed.
+    - If one does not, `--write` exits 2 and names the pin to write by hand. That happens with a
+      section written as `{key: value}`, and with a build number from another file.
+    - After an edit, `--write` exits 0. Give `--request` a file outside the checkout.
+
+    ### A consumer's feedstock
+
+    An output that has the provider in `host` may run only with the releases that the one in `host`
+    promises.
+
+    - The release in `host` is the newest that `host` and the job's variant admit.
+    - Its `run_exports` count, unless the recipe ignores them.
+    - The edit is a `pin_compatible` where that says the same, and else the recipe's own entry with
+      tighter bounds. It keeps your caps and holes, and is rendered before it is written.
+    - A recipe does not show whom a narrow break hits, so also run [`check`](#abipin-check) on the
+      built package.
     """
     with showing_progress():
         progress("rendering the recipe", stage=True)

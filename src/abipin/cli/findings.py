@@ -17,7 +17,7 @@ format_option = click.option(
     "style",
     type=click.Choice(("text", "json", "markdown", "github")),
     default="text",
-    help="Default: text.",
+    help="markdown suits a pull request, and github gives annotations. Default: text.",
 )
 findings_options = joined_options(
     click.option("--private", is_flag=True, help="Count changes in private modules as breaks."),

@@ -22,7 +22,9 @@ from abipin.sources.refs import Selection, parse_ref
 @click.command("gate")
 @click.argument("ref")
 @click.option(
-    "--baseline", metavar="REF", help="Default: the line's latest usable release before it."
+    "--baseline",
+    metavar="REF",
+    help="What to compare with. Default: the line's latest usable release before it.",
 )
 @click.option("--no-accept", is_flag=True, help="Ignore what abipin.toml accepts.")
 @click.option("--line", metavar="N", help="REF is a checkout of this line: build it first.")
@@ -53,6 +55,19 @@ def command(
     \b
     Example:
       abipin gate pypi:cuda-python==11.8.3
+    \f
+    It exits 1 for a break that `abipin.toml` does not [accept](rules.md#accepting-a-finding), and
+    else 2 if anything is unknown. It also works for a provider that no `abipin.toml` describes.
+    `build` and `release` run it before they stage anything. [Rules](rules.md#the-baseline) says how
+    the baseline is found.
+
+    `abipin gate SOURCE_DIR --line N` is for a pull request. It builds one native wheel, runs the
+    gates, the dependents and the consumers on it, and stages nothing.
+
+    - A checkout that takes its version from a tag is built as the line's next patch version, with
+      `.dev0`.
+    - A checkout with an older layout follows the last release that had that layout.
+    - A checkout that still carries a released version is compared with that release.
     """
     style, against = "json" if as_json else style, parse_ref(baseline) if baseline else None
     options = GateOptions(against, not no_accept, private)

@@ -16,7 +16,7 @@ from abipin.text import and_more
 
 @click.command("init")
 @click.argument("folder", type=FOLDER, default=".")
-@click.option("--provider", metavar="NAME", help="Default: the built-in project's.")
+@click.option("--provider", metavar="NAME", help="Your package. Default: the built-in project's.")
 @click.option("--line", metavar="N", help="Its line. Default: its source's or newest release's.")
 @click.option(
     "--uses",
@@ -48,6 +48,38 @@ def command(
     Example:
       abipin init --provider cymem
       abipin init --consumer
+    \f
+    With `--provider`, it writes a minimal `abipin.toml`. The line comes from `--line`, or from the
+    folder's own `pyproject.toml` if that names the provider, or else from the newest release. The
+    Pythons and platforms are the newest release's.
+
+    `abipin init FOLDER --workflows-only` names the workflows after that project, so one repository
+    can hold several. Give each its own `tags.pattern`.
+
+    ### Which abipin the workflows call
+
+    `--uses` names a public repository on GitHub that holds abipin, such as your fork, and a commit
+    or a tag.
+
+    - By default, `init` takes both from the installation. That works after `pip install git+URL`,
+      and in a checkout whose `origin` is on GitHub and has its commit.
+    - Otherwise it writes the words `OWNER/REPOSITORY` and `COMMIT`, and tells you to replace them.
+    - To upgrade, change the commit in all three files. Dependabot's `github-actions` updates do
+      that.
+    - The workflows read `job.workflow_sha`, which GitHub Enterprise Server lacks.
+
+    ### The workflow of a consumer
+
+    `--consumer` writes `abipin-check.yml`, which needs no secret.
+
+    | When | It runs |
+    |---|---|
+    | On a pull request | `pip wheel`, and `abipin check dist/*.whl` |
+    | Daily | `abipin check pypi:NAME`, which fails until a release is published |
+    | By hand | Both |
+
+    Both judge linux-64 and Python 3.13. For more cells, put the check after your own build.
+    `--provider` limits the check to one provider.
     """
     if workflows_only and (provider or line):
         raise click.UsageError("--workflows-only takes neither --provider nor --line.")

@@ -30,6 +30,10 @@ def command(ref: str, output: Path | None, selection: Selection, as_json: bool) 
     \b
     Example:
       abipin inspect pypi:cuda-python==11.7.1 --output snapshot.json
+    \f
+    A private module that cannot be read leaves the exit code at 0. A saved
+    [snapshot](json.md#snapshot) lets another machine judge against the release without importing
+    it.
     """
     with showing_progress():
         progress(f"Importing {ref}")

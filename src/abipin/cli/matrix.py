@@ -18,18 +18,20 @@ from abipin.versions import parse_version
 
 
 class JobJson(Struct, kw_only=True):
-    line: str
-    platform: str
-    python: str
-    kind: str
-    identifier: str
-    runner: str
-    pythons: str | UnsetType = UNSET
-    sdist: bool | UnsetType = UNSET
+    line: str  # the line's name
+    platform: str  # a conda subdir
+    python: str  # the cell's Python
+    kind: str  # `wheel` or `conda`
+    identifier: str  # the cell's name in cibuildwheel
+    runner: str  # the GitHub runner for the platform
+    pythons: str | UnsetType = UNSET  # with `--jobs`, the job's Pythons, separated by spaces
+    sdist: bool | UnsetType = UNSET  # with `--jobs`, whether this job makes the sdist
 
 
 class MatrixJson(Struct):
-    include: Sequence[JobJson]
+    """Notes go to stderr."""
+
+    include: Sequence[JobJson]  # the entries of a GitHub Actions matrix
 
 
 @click.command("matrix")
@@ -65,6 +67,19 @@ def command(
     \b
     Example:
       abipin matrix 12.9.11 --json
+    \f
+    A line's `pythons` and `platforms` say what its releases may have. Each release has its own part
+    of that:
+
+    - A release from the index has the cells that have a published wheel.
+    - A release from a source or a folder of wheels has the cells that its `Requires-Python` admits.
+      If `bump` recorded `cells`, only those count.
+    - `build` stores the matrix with each staged file, and `publish` and `status` go by that. For a
+      release that abipin did not build, `status` takes the recorded cells, or else the published
+      wheels.
+
+    The matrix has only CPython, and on Linux only glibc. `init`, `matrix`, `build` and `release`
+    name what the previous release had beyond it, such as musllinux or PyPy wheels, or an sdist.
     """
     if as_jobs and (lines or not version):
         raise click.UsageError("--jobs takes a VERSION, and no --line.")

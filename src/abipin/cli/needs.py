@@ -20,32 +20,45 @@ _IF_GROWN = {"error": "fails", "warn": "warns", "ignore": "works"}
 
 
 class NeedJson(Struct, omit_defaults=True):
-    contract: str
+    """A field that does not apply is absent."""
+
+    contract: str  # `cython`, `native`, `numpy` or `python`
+    # The module that is imported. For `native` it is a library, or empty where the symbol names
+    # none.
     module: str
-    symbol: str
+    symbol: str  # what is taken from it; empty for the module or library itself
+    # For `cython`: `function`, `variable` or `type`. For `native`: `library`, `symbol` or
+    # `symbol-version`. For `numpy`: `abi`, `api` or `layout`. For `python`: `import`, `attribute`,
+    # or `import-if-there` inside `except ModuleNotFoundError`.
     kind: str
+    # The signature that the provider's function or variable must have, as text. For `numpy`, the
+    # number.
     signature: str | None = None
-    alias: str | None = None
-    size: int | None = None
+    alias: str | None = None  # a fused function's name by types, which Cython 3.3 looks for first
+    size: int | None = None  # the size of a type's struct when the consumer was built
+    # What follows if the type has grown: `error`, `warn` or `ignore`. A smaller type is always an
+    # error.
     check: str | None = None
+    # The padding allowed for a type with items, if the check counts it.
     alignment: int | None = None
-    vtable: bool = False
+    vtable: bool = False  # whether the type must have C methods
+    # The consumer's modules with this need, and the paths of its other binaries.
     used_by: tuple[str, ...] = ()
-    version: str | None = None
-    libraries: tuple[str, ...] = ()
+    version: str | None = None  # a symbol's version
+    libraries: tuple[str, ...] = ()  # the libraries that a symbol with no `module` may come from
 
 
 class UnreadJson(Struct):
-    module: str
-    reason: str
+    module: str  # the module or binary
+    reason: str  # why it could not be read
 
 
 class NeedsJson(Struct):
-    consumer: outputs.FileJson
-    needs: Sequence[NeedJson]
-    modules: Sequence[str]
-    variants: Sequence[str]
-    unknown: Sequence[UnreadJson]
+    consumer: outputs.FileJson  # the file that was read
+    needs: Sequence[NeedJson]  # what it takes from other packages
+    modules: Sequence[str]  # its extension modules
+    variants: Sequence[str]  # its subpackages that are [variants](rules.md#variants)
+    unknown: Sequence[UnreadJson]  # the modules that could not be read
 
 
 @click.command("needs")
@@ -63,6 +76,13 @@ def command(ref: str, everything: bool, selection: Selection, as_json: bool) -> 
     \b
     Example:
       abipin needs pypi:scikit-survival==0.25.0
+    \f
+    - Needs on the package's own modules and libraries, on Python itself and on the system's
+      libraries are left out.
+    - The text shows five symbols of each library, and `--all` the rest.
+    - A file with a module's usual name is always read.
+    - Some files are read as modules only if they have Python's entry point. Those are named like
+      `libname.so`, or lie in an egg, in a folder that is no package, or outside site-packages.
     """
     with showing_progress():
         progress(f"Reading {ref}", stage=True)

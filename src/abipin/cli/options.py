@@ -138,7 +138,7 @@ selection_options = bundled(
 
 audit_options = joined_options(
     click.argument("refs", nargs=-1, metavar="[REF]..."),
-    click.option("--provider", metavar="NAME", help="Default: the project's."),
+    click.option("--provider", metavar="NAME", help="Whose dependents. Default: the project's."),
     click.option(
         "--channel",
         metavar="NAME|PATH|URL",

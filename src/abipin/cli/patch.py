@@ -38,82 +38,84 @@ if TYPE_CHECKING:
 
 
 class WrittenJson(Struct):
-    subdir: str
-    path: outputs.Text
-    records: int
-    written: bool
+    subdir: str  # the subdir that the instructions are for
+    path: outputs.Text  # where they are
+    records: int  # how many records they patch
+    written: bool  # false if the file was the same already
 
 
 class GenerateJson(Struct, kw_only=True):
-    outputs: Sequence[WrittenJson]
-    changes: Sequence[FileDiffJson] | UnsetType = UNSET
+    outputs: Sequence[WrittenJson]  # each file of instructions
+    changes: Sequence[FileDiffJson] | UnsetType = UNSET  # for a whole patch, each patched record
 
 
 class ProblemJson(Struct):
-    file: str
-    line: int
-    severity: str
-    code: str
-    message: str
+    file: str  # the rule file
+    line: int  # the line in it
+    severity: str  # `error` or `warning`
+    code: str  # one of the [lint codes](rules.md#lint-codes)
+    message: str  # what is wrong, for people
 
 
 class LintJson(Struct):
-    problems: Sequence[ProblemJson]
-    checked_on_repodata: bool
+    problems: Sequence[ProblemJson]  # the errors and warnings
+    checked_on_repodata: bool  # whether what the rules do was checked too
 
 
 class GroupJson(Struct):
-    removed: Sequence[str]
-    added: Sequence[str]
-    rules: Sequence[str]
-    files: Sequence[str]
+    removed: Sequence[str]  # the entries that these files lose
+    added: Sequence[str]  # the entries that they gain
+    rules: Sequence[str]  # the rules that make the change
+    files: Sequence[str]  # the files, as "subdir/filename"
 
 
 class PatchDiffJson(Struct):
-    groups: Sequence[GroupJson]
+    groups: Sequence[GroupJson]  # the files, grouped by identical change
 
 
 class OutcomeJson(Struct):
-    rule: str
-    result: str
-    reason: str
-    removed: Sequence[str]
-    added: Sequence[str]
+    rule: str  # where the rule is written
+    result: str  # `changed`, `unchanged` or `skipped`
+    reason: str  # why it changed nothing, such as the first condition that failed
+    removed: Sequence[str]  # the entries that it removed
+    added: Sequence[str]  # the entries that it added
 
 
 class ExplanationJson(Struct):
-    file: str
-    changed: bool
-    outcomes: Sequence[OutcomeJson]
-    other_rules: int
+    file: str  # the record, as "subdir/filename"
+    changed: bool  # whether the rules change it
+    outcomes: Sequence[OutcomeJson]  # what each rule did
+    other_rules: int  # how many rules about other packages are left out
 
 
 class ExplainJson(Struct):
-    explanations: Sequence[ExplanationJson]
+    """With `--explain`:"""
+
+    explanations: Sequence[ExplanationJson]  # one for each subdir that lists the file
 
 
 class RuleJson(Struct):
-    text: str
-    evidence: str
-    files: Sequence[str]
+    text: str  # one YAML document, led by a comment with the evidence
+    evidence: str  # `binary`, `host` or `date`
+    files: Sequence[str]  # the files that it is for, as "subdir/filename"
 
 
 class DeriveJson(Struct):
-    output: outputs.Text
-    text: str
-    rules: Sequence[RuleJson]
-    findings: Sequence[Finding]
-    counts: outputs.CountsJson
-    not_compared: Sequence[str]
+    output: outputs.Text  # the path that was written, or null
+    text: str  # all the rules, or the constraints file
+    rules: Sequence[RuleJson]  # each rule
+    findings: Sequence[Finding]  # what the rules cannot settle
+    counts: outputs.CountsJson  # the dependents by their outcome, as in `audit`
+    not_compared: Sequence[str]  # the dependents with nothing to compare, as "subdir/filename"
 
 
 class VerifyJson(Struct):
-    findings: Sequence[Finding]
+    findings: Sequence[Finding]  # what the solver found
 
 
 class ProposeJson(VerifyJson):
-    rule_file: outputs.Text
-    request: outputs.Text
+    rule_file: outputs.Text  # the path of the rule file
+    request: outputs.Text  # the path of the pull request's text
 
 
 def _project() -> "Project":
@@ -200,6 +202,26 @@ def command() -> None:
     \b
     Example:
       abipin patch diff --rules patches --channel dist/channel
+    \f
+    [The patch language](patch-language.md) describes the rule files. All these commands but
+    `derive` take the same inputs:
+
+    - With `--rules` or `--repodata`, the patch is the rules alone.
+    - With `--channel` alone, `generate`, `diff`, `verify` and `propose` work on the project's whole
+      patch, as `release` makes it. That downloads the provider's dependents, once.
+    - Of a channel, `repodata_from_packages.json` is read if it has one, and else `repodata.json`.
+
+    The whole patch is the reviewed rules in `patches/`, and then what [the evidence](#evidence)
+    still asks for.
+
+    - A file is exempted from a rule that leaves it no release that fits, or that shuts out the
+      release that it was built against.
+    - Exemptions and files that could not be read are warnings on stderr. A release's report lists
+      each exemption.
+    - A rule that is only tighter than the binary needs stands, as it may know of a change in the
+      Python API.
+    - A rule also wins over a date, and over the loader's checks. Those checks may tighten a pin,
+      and never loosen one.
     """
 
 
@@ -226,6 +248,19 @@ def generate_command(inputs: PatchInputs, output: Path | None, as_json: bool) ->
     \b
     Example:
       CF_PKGS=rmm abipin patch generate
+    \f
+    `scripts/gen_patch_json.py` is the same command, and sets itself up in a fresh clone. Like
+    conda-forge's engine, it writes whatever the rules produce, so run `lint` and `verify` first.
+
+    - With no arguments, the subdirs are the platforms of the project's lines, and noarch. One that
+      no channel has gets an empty patch.
+    - Several `provider.channels` are read as one. Of two files with the same name, the earlier
+      channel's counts.
+    - For a whole patch it prints each patched file with its pin before and after, or that none
+      needs a patch.
+    - Keys are sorted. A file is replaced whole, and only if it differs. Nothing is written unless
+      every subdir succeeds.
+    - If the output lies in a channel, that channel's `remove` and `revoke` lists are kept.
     """
     names = os.environ["CF_PKGS"].split(";") if "CF_PKGS" in os.environ else None
     with showing_progress():
@@ -252,6 +287,8 @@ def lint_command(inputs: PatchInputs, strict: bool, as_json: bool) -> None:
     \b
     Example:
       abipin patch lint --rules patches --strict
+    \f
+    Each problem has a file, a line and a [code](rules.md#lint-codes). An error exits 1.
     """
     problems = lint_patch(inputs)
     errors = sum(problem.severity == "error" for problem in problems)
@@ -285,6 +322,11 @@ def diff_command(inputs: PatchInputs, explain: str | None, style: str, as_json: 
     \b
     Example:
       abipin patch diff --channel dist/channel --format markdown
+    \f
+    A rule from the evidence is cited as, for example, `derived rule 1 (from the binaries)`.
+
+    For each rule that concerns the record, `--explain` gives what it changed, or the first
+    condition that failed. It takes no account of exemptions.
     """
     with showing_progress():
         explanations = explain_patch(inputs, explain) if explain is not None else None
@@ -321,6 +363,29 @@ def verify_command(inputs: PatchInputs, given: Path | None, as_json: bool, **pro
     Example:
       abipin patch verify --channel dist/channel --with-channel conda-forge \\
         --breaks 'rmm <22.08:cuda-python >=11.7.1'
+    \f
+    The instructions are applied in memory, as conda-index applies them. Then py-rattler solves for
+    each file that is patched, that depends on a patched package, or that is known to break.
+    [Rules](rules.md#rules-on-a-patch) explains the findings.
+
+    - A file is `unknown` if it cannot be solved for even without the patch, or its solve runs out
+      of time. So it is if its binaries could not be judged, or no release fits it.
+    - No channel of `--with-channel` has priority.
+    - Every platform is solved for as a machine with the newest system, CUDA driver and GPU. The
+      result is thus the same on any host. Where a file asks for a certain CPU, or for something
+      older, the machine may have that.
+    - A dependency with a condition has to be capped only under that condition.
+    - noarch files are solved for on each platform that has records.
+
+    Each solve takes about a second, and a large channel has thousands of files that could be
+    installed with a patched one. So abipin saves solves:
+
+    - Files with the same requirements share one solve, unless the solution names the file's own
+      package.
+    - A file that has no other choice than the patched one is always solved for.
+    - If more than 200 have another choice, only the newest file of each package that requires a
+      patched one is. The finding `not-solved` counts the rest. `--exhaustive` and `publish` solve
+      for all.
     """
     from abipin.patching.proof import Proof, proof_summary, verify_patch
 
@@ -361,6 +426,27 @@ def propose_command(
     \b
     Example:
       abipin patch propose --rules patches --breaks 'rmm <22.08:cuda-python >=11.7.1'
+    \f
+    It writes two files:
+
+    - `recipe/patch_yaml/NAME-HASH.yaml` has all the rules, with their comments. The hash of the
+      text keeps it from replacing a file of conda-forge's.
+    - `pull-request.md` has their checklist, the comments, the solver's findings, and the diff, also
+      in the format of their `show_diff.py`. The diff shows these rules alone, without conda-forge's
+      own.
+
+    A lint error, a missing timestamp, a rule that the evidence contradicts or a failed proof exits
+    1, and writes nothing. If some file could not be proved, the request says so, and the exit code
+    is 2.
+
+    - For rules about another library than the project's, add `--provider NAME`. Without it no
+      binary is read, and a warning says so.
+    - With `--rules`, only the packages that those rules change are audited.
+    - Your rule files are copied as they are, so their layout is yours to mend.
+    - The checklist's point about future packages is ticked only if every rule's timestamp is in the
+      past.
+    - Two points are left for you, in their repository. Run `pre-commit run -a`, and replace
+      abipin's diff with the output of `python recipe/show_diff.py`.
     """
     from abipin.patching.proof import Proof, proof_summary, propose_patch
 
@@ -395,6 +481,56 @@ def derive_command(output: Path | None, as_json: bool, **options: Any) -> None:
     Example:
       abipin patch derive --provider cuda-python --channel dist/channel --output derived.yaml
       abipin patch derive conda:ntl=11.3.2 --provider gf2x
+    \f
+    It exits 1 if no release fits a dependent, or all the wheels at once. It exits 2 if a file or a
+    release stays undecided. The other rules are still written. If the network kept any evidence
+    from it, it writes nothing.
+
+    - It reads the dependents and the releases [as `audit` does](#abipin-audit).
+    - It uses the served pins, and says so, if the channel has no unpatched repodata or its patch
+      has loosened a pin.
+    - It says that no pin has to change only if every dependent was compared, and fits.
+    - Files that need the same change share a rule. Its conditions are the plainest that match no
+      other file.
+    - For packages that are named by ref or path, a rule lists its files with `artifact_in`, since
+      their namesakes were not seen.
+    - The layout passes the yamllint settings of conda-forge's patch repository.
+
+    ### Evidence
+
+    Each pin rests on the first of these that decides:
+
+    1. **The binary.** The pin shuts out the releases that fail or are risky, holes included. A
+       dependent that none of them breaks gets no rule.
+    2. **The host environment**, from rattler-build's or conda-build's rendered recipe. The pin
+       stays on the build's side of each boundary, and in its line. A package that was built without
+       the provider is left alone.
+    3. **The date**, labelled as a guess. The newest release that was out by then is taken for the
+       host's.
+
+    ### The pins that derive writes
+
+    - A pin only ever gets tighter. Its own floor, cap and holes stay, unless the new ones are
+      narrower.
+    - A cap comes right after the last release that fits. If 2.11.3 fits and 2.13.2 does not, it is
+      `<2.12.0a0`. The `a0` shuts out pre-releases.
+    - A pin that changes also gets its line's cap. For a provider without lines, a cap lies at the
+      next major version at the latest.
+    - A [declared break](rules.md#declared-break) limits each dependent that it hits, also before
+      its release is published.
+    - A release that is listed as broken is shut out. For a pure-Python dependent, that happens only
+      if the channel holds the release.
+    - A cap keeps a dependency's `when` condition. For a dependency that only an extra has, the cap
+      goes into `constrains`.
+    - A dependent that names only the metapackage gets a `constrains` entry on the package of
+      binaries. A dependency would rule out the releases from before the split.
+    - A release that could not be looked at, and that the new pin still admits, is reported as
+      `unknown`.
+    - If only some builds of a version break, the whole version becomes a hole, and the comment
+      names those builds. If no other version fits, the pin names the builds that do fit by a glob,
+      such as `h*`, or else the newest.
+    - A dependency that is linked and not declared is added, with the range that fits.
+    - A file that no admitted release fits gets no rule. Rebuild it, or mark it as broken.
     """
     from abipin.cli.audit import run_audit
     from abipin.patching.derive import derive_patch

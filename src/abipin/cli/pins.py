@@ -19,7 +19,7 @@ from abipin.sources.refs import Selection
 
 @click.command("pins")
 @click.argument("version", required=False)
-@click.option("--line", "lines", multiple=True, metavar="N", help="Repeatable. Default: all.")
+@click.option("--line", "lines", multiple=True, metavar="N", help="Only this line. Repeatable.")
 @click.option("--for", "consumer", metavar="REF", help="A built consumer, to read the pins off.")
 @click.option(
     "--against", multiple=True, metavar="REF", help="With --for: the releases. Default: the line's."
@@ -47,6 +47,46 @@ def command(
     Example:
       abipin pins --line 12
       abipin pins --for pypi:rmm-cu12==24.12.0
+    \f
+    With no argument it prints every line. A line's newest release is not a pre-release, yanked or
+    listed as broken.
+
+    | Case | Result |
+    |---|---|
+    | No index, channel or output folder has the version | Exit 2, with the nearest versions |
+    | It is listed as broken, or withdrawn from the output folder | Exit 1, with the reason |
+    | It is yanked | The pins, with a note |
+    | It was not found, and a source could not be reached | The pins, with a note |
+    | A line has no releases, or they could not be listed | The pins of `recipe.version`, noted |
+
+    From each channel, `pins` downloads that version's build, or else the line's newest there.
+    `--python` and `--platform` choose the build. A comment says so if its `run_exports` are
+    missing, differ from the promise, or could not be read.
+
+    ### The pins of a built consumer
+
+    `--for` prints the range of releases that offer what a built wheel or conda package takes. It
+    pins the project's provider. For another provider, use [`check`](#abipin-check).
+
+    It exits 1 if the declared pin admits a release that breaks the consumer, or if no release fits.
+    It exits 2 if a release or the consumer could not be read, or the pin spans a declared break
+    that the binaries do not show.
+
+    - It tries every release of the lines that the consumer's requirements admit. `--line` chooses
+      the lines, and `--against` the releases, which may be local files.
+    - The releases come from your indexes. For a conda package they also come from `--channel`, and
+      from the channel in `--out`. A line that is on no index is looked for in the provider's
+      channels.
+    - A release that was not tried makes no hole, and a later one may still break the consumer.
+      Narrow breaks after the last release that was tried are named.
+    - A release that is listed as broken is never the floor, and is excluded with `!=`.
+    - The range is wider than the declared pin only by releases that were tried, with their types.
+    - Yanked releases in the range are named. So are those with which types were not compared.
+    - The range covers the binaries. The consumer's Python code may need a higher floor.
+    - If the range starts after the split, or the consumer declares only the package of binaries,
+      only that package is named.
+    - If the range starts before the split, it requires the provider's own name. The package of
+      binaries is then under `run_constraints`, and for pip in a constraints file.
     """
     if version and (consumer or lines):
         raise click.UsageError("VERSION goes with neither --for nor --line.")

@@ -62,6 +62,44 @@ def command(
     Example:
       abipin release 11.7.1
       abipin release 11.7.1 --platform all
+    \f
+    `release` does [`build`](#abipin-build) and then [`publish`](#abipin-publish). It builds wheels
+    from a source natively, without cibuildwheel.
+
+    Before it builds, it looks for some of `publish`'s refusals: missing cells, a withdrawn or
+    broken version, a closed index, an error in `patches/`, and a missing login.
+
+    Its summary has the breaks since the baseline, the pins, the changes to the channel, a row for
+    each cell's checks, and the install commands.
+
+    ### The patch rehearsal
+
+    If a break is declared between the baseline and the release, `release` rehearses its patch:
+
+    1. It takes a project of `consumers/` as built against the baseline, and gives it the line's
+       `loose_pin`.
+    2. It puts that consumer in a scratch channel with both releases, and derives the patch from its
+       binary.
+    3. It solves, installs and imports, once without the patch and once with it.
+
+    - The release is refused if the patched pair does not import.
+    - The summary and the report show the pin before and after. A consumer that a narrow break does
+      not touch keeps its pin.
+    - A rehearsal that cannot run is a warning, which stops a release with `--to`.
+    - The rehearsal is skipped if `loose_pin` excludes either release.
+    - Nothing of the rehearsal is published.
+
+    ### Earlier releases
+
+    A new boundary outdates the `run_exports` of the releases before it. What is built against those
+    would inherit a pin that crosses it. So `release` rebuilds them, as [`repair`](#abipin-repair)
+    does. Commit the new build numbers in `abipin.toml` and `recipe/`.
+
+    - Solvers prefer the new build. The old one stays on offer for those who pin it exactly.
+    - Releases before the line's `first` are left alone.
+    - `release` cannot rebuild a platform that does not run here, or a feedstock's packages.
+      `publish` builds nothing. Both then say what is left, and exit 0. `status` exits 1 until it is
+      done.
     """
     wanted = parse_version(version)
     with showing_progress():

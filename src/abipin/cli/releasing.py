@@ -37,19 +37,26 @@ from_option = click.option(
 )
 cell_options = joined_options(
     from_option,
-    click.option("--python", "pythons", multiple=True, metavar="X.Y|all", help="Repeatable."),
+    click.option(
+        "--python",
+        "pythons",
+        multiple=True,
+        metavar="X.Y|all",
+        help="Repeatable. Default: the Python nearest to this one that has a wheel.",
+    ),
     click.option(
         "--platform",
         "platforms",
         multiple=True,
         metavar="SUBDIR|all",
-        help="Repeatable. Default: this one. Others run under qemu-user or Wine.",
+        help="The platforms to build. Repeatable. Default: this one. Others run under qemu-user or Wine.",
     ),
     click.option(
         "--builder",
         type=click.Choice(("rattler-build", "conda-build")),
         default="rattler-build",
         show_default=True,
+        help="What builds the conda packages. conda-build is installed on first use.",
     ),
 )
 allow_option = click.option(

@@ -25,16 +25,16 @@ from abipin.versions import parse_version
 
 
 class RepairJson(Struct):
-    version: outputs.Text
-    dry_run: bool
-    complete: bool
-    patched: Sequence[outputs.FileDiffJson]
-    unserved: Sequence[str]
-    findings: Sequence[Finding]
-    rebuilds: Sequence[outputs.RebuildJson]
-    published: Sequence[str]
-    served_changes: Sequence[outputs.ServedChangeJson]
-    left: Sequence[str]
+    version: outputs.Text  # the release that has the break
+    dry_run: bool  # whether it was only planned
+    complete: bool  # whether nothing is left to do
+    patched: Sequence[outputs.FileDiffJson]  # the patch, against the packages' own pins
+    unserved: Sequence[str]  # the files whose caps the channel's owners have yet to serve
+    findings: Sequence[Finding]  # of the patch and its proof
+    rebuilds: Sequence[outputs.RebuildJson]  # the earlier releases that were rebuilt, or would be
+    published: Sequence[str]  # the new files, as "subdir/filename"
+    served_changes: Sequence[outputs.ServedChangeJson]  # the patch, against what is served now
+    left: Sequence[str]  # what is still wrong with the line's releases
 
 
 @click.command("repair")
@@ -55,6 +55,18 @@ def command(
     \b
     Example:
       abipin repair 11.7.1 --to production
+    \f
+    1. It audits the channel, and derives each dependent's pin from its binary. Dependents may have
+       been built on either side of the break.
+    2. It proves the patch with the solver, and serves it.
+    3. It rebuilds each release of the line whose `run_exports` are now wrong, from the published
+       wheels, under the next build number. Commit that change to `abipin.toml`.
+
+    - Every cell that can run here is rebuilt. For another cell, run the same command on its
+      platform.
+    - Withdrawn and broken releases are not rebuilt.
+    - `run_exports` are widened only with `--allow lifting`.
+    - It also exits 1 while a feedstock has yet to correct its `run_exports`.
     """
     broke = parse_version(version)
     with showing_progress():

@@ -18,22 +18,23 @@ HEADER = ("version", "package", "platform", "python", "tag", "index", "channel")
 
 
 class StatusRowJson(Struct):
-    version: outputs.Text
-    package: str
-    platform: str
-    python: str | None
-    tag: str | None
+    version: outputs.Text  # the release
+    package: str  # the package's name
+    platform: str  # a conda subdir, or `source` for an sdist
+    python: str | None  # the cell's Python, or null for any
+    tag: str | None  # the release's git tag, or `missing`; null if no release is tagged
+    # The file's [state](commands.md#abipin-status) on the index; null with no index.
     index: str | None
-    channel: str | None
-    build: int | None
-    expected_build: int | None
-    ok: bool
+    channel: str | None  # its state in the channel, likewise
+    build: int | None  # the highest build number that the channel offers
+    expected_build: int | None  # the build number that it should offer
+    ok: bool  # false if the row lags or differs
 
 
 class StatusJson(Struct):
-    ok: bool
-    cells: Sequence[StatusRowJson]
-    left: Sequence[str]
+    ok: bool  # whether every row is `ok`, and nothing is `left`
+    cells: Sequence[StatusRowJson]  # one row for each package in each cell
+    left: Sequence[str]  # what is still wrong with the line's releases, as for `publish`
 
 
 @click.command("status")
@@ -56,6 +57,26 @@ def command(version: str | None, destination: Destination, wait: int, as_json: b
     \b
     Example:
       abipin status 12.9.10 --to production
+    \f
+    | State | Meaning |
+    |---|---|
+    | `published` | On offer |
+    | `missing` | Not there, or only in an older build than is staged or in `abipin.toml` |
+    | `pending` | Anaconda has it, and its CDN does not show it yet |
+    | `closed` | The index lacks it, and takes no more. Not marked if the channel has it |
+    | `differs` | Its hash is not the manifest's, or else the staged file's |
+    | `withdrawn` | Yanked, or out of the repodata. Marked unless both sides agree |
+    | `live` | Withdrawn with abipin, and still on offer |
+    | `-` | The destination has no such side. Under `tag`, no release is tagged at all |
+
+    - A row that lags or differs is marked with `<-`.
+    - A line's latest release may be one that is only tagged.
+    - An sdist has a row with the platform `source`. For the output folder, only the cells that were
+      built are shown.
+    - `build` is the highest build number that the channel offers.
+    - `--wait` looks again every 30 seconds, until no row is marked or a file differs.
+    - A release is bad if it is listed as broken, or withdrawn. `status` names the command that
+      mends each such fault.
     """
     wanted = parse_version(version) if version else None
     with showing_progress():

@@ -30,23 +30,23 @@ from abipin.versions import parse_version
 
 
 class WithdrawJson(Struct):
-    version: outputs.Text
-    build: str | None
-    undo: bool
-    dry_run: bool
-    wheels: Sequence[str]
-    packages: Sequence[str]
-    stranded: Sequence[str]
-    unchecked: str | None
-    emptied: Sequence[str]
-    along: Sequence[str]
-    steps: Sequence[str]
-    sdists: Sequence[str]
-    notes: Sequence[str]
-    patched: Sequence[outputs.FileDiffJson]
-    served_changes: Sequence[outputs.ServedChangeJson]
-    unserved: Sequence[str]
-    findings: Sequence[Finding]
+    version: outputs.Text  # the release
+    build: str | None  # the value of `--build`
+    undo: bool  # whether it was put back on offer
+    dry_run: bool  # whether it was only planned
+    wheels: Sequence[str]  # the wheels that are yanked or restored
+    packages: Sequence[str]  # the conda packages that are removed or restored
+    stranded: Sequence[str]  # the dependents that can no longer be installed
+    unchecked: str | None  # why the dependents could not be checked
+    emptied: Sequence[str]  # the cells for which no other build is left
+    along: Sequence[str]  # other wheels that go too, since the index yanks only whole releases
+    steps: Sequence[str]  # what is left for you to do
+    sdists: Sequence[str]  # the sdists that are yanked or restored
+    notes: Sequence[str]  # what is worth knowing, though it stopped nothing
+    patched: Sequence[outputs.FileDiffJson]  # with `--undo`, as for `publish`
+    served_changes: Sequence[outputs.ServedChangeJson]  # with `--undo`, as for `publish`
+    unserved: Sequence[str]  # with `--undo`, as for `publish`
+    findings: Sequence[Finding]  # with `--undo`, as for `publish`
 
 
 @click.command("withdraw")
@@ -77,6 +77,20 @@ def command(
     \b
     Example:
       abipin withdraw 12.6.1 --reason "cuda.ccudart exports no C functions"
+    \f
+    It yanks the wheels and sdists (PEP 592), and removes the conda packages from the repodata,
+    metapackage and binaries together. An exact pip pin and a conda lock file still install.
+
+    - It first lists the dependents that could no longer be installed. If there are any, it asks.
+    - The manifest records the withdrawal, so later patch runs keep the release out.
+    - `--undo` first serves the patch, and proves it with the release back on offer. It refuses a
+      release that is listed as broken.
+    - Where no API allows a step, `withdraw` prints it for you: the page on PyPI, the
+      `anaconda move` commands to the label `broken`, or the files to move on another server.
+      `status` shows `live` until the steps are done.
+    - For conda-forge it writes the admin request to `dist/destinations/NAME/requests/`.
+    - PyPI yanks only whole releases. With `--build`, abipin names the other wheels that would go
+      too.
     """
     if not undo and is_placeholder(reason):
         raise click.UsageError("Say why with --reason.")

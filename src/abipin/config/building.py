@@ -78,41 +78,61 @@ RelativePath = Annotated[
 
 @dataclass(frozen=True)
 class Building:
-    """What all lines share."""
+    """How the packages of all lines are built."""
 
-    summary: str = ""
-    homepage: str = ""
-    maintainers: tuple[Maintainer, ...] = ()  # of the source recipes
-    source_url: str | None = None  # with {version} in it
-    folders: Mapping[PackageName, RelativePath] = field(default_factory=dict)  # in the source
-    sdist: bool = True  # whether a build from source stages one
+    summary: str = ""  # the conda packages' summary
+    homepage: str = ""  # the conda packages' homepage
+    # GitHub users or teams, for the source recipes' `recipe-maintainers`.
+    maintainers: tuple[Maintainer, ...] = ()
+    source_url: str | None = None  # the URL of a release's tarball, with `{version}` in it
+    # Each package's folder in the source. By default, and before a split, it is the top. A line's
+    # `sources` override it.
+    folders: Mapping[PackageName, RelativePath] = field(default_factory=dict)
+    # Whether a build from source stages and publishes an sdist. The built-in project says `false`.
+    sdist: bool = True
+    # Requirements that conda knows by another name, as `{ torch = "pytorch" }`.
     conda_names: Mapping[PackageName, PackageName] = field(default_factory=dict)
-    # What conda installs in place of a requirement's extra.
+    # The conda specs that stand for a requirement's extra, as `{ "cuda-toolkit[nvrtc]" =
+    # ["cuda-nvrtc"] }`. `[]` says that conda needs nothing more. A requirement with an extra that
+    # is not listed exits 2.
     conda_extras: Mapping[Extra, tuple[CondaSpec, ...]] = field(default_factory=dict)
-    toolkit_variables: tuple[Variable, ...] = ()  # tell a source build where the headers are
+    # The variables that tell a source build where the toolkit is.
+    toolkit_variables: tuple[Variable, ...] = ()
     # A wheel that is numbered like the provider, and pins the toolkit's wheels that are not.
+    # `cuda-toolkit` 13.3.1 pins `nvidia-cufile` 1.18.1.
     toolkit_metapackage: PackageName | None = None
-    # Where the toolkit lies in a conda prefix.
+    # By platform, where the toolkit is in a conda prefix.
     toolkit_folders: Mapping[PlatformName, RelativePath] = field(default_factory=dict)
-    windows_repair_options: tuple[str, ...] = ()  # for delvewheel
+    # Options for `delvewheel repair`. Without them, the source's repair command stays.
+    windows_repair_options: tuple[str, ...] = ()
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """One line's recipes. `build` and `host` are for builds from source."""
+    """One line's conda recipes."""
 
-    version: ReleaseVersion | None = None  # what the files in recipe/ build
+    # The version that the files in `recipe/N/` build. Without it the line has no such files. Until
+    # its sha256 is recorded, the source recipes build the newest version that has one.
+    version: ReleaseVersion | None = None
+    # The modules that the recipe's tests import, as far as a version ships them. By default, each
+    # public extension module.
     imports: tuple[ModuleName, ...] = ()
-    cimports: tuple[ModuleName, ...] = ()
-    license_file: RelativePath | None = None  # {folder} is the package's folder in the source
-    toolkit_wheels: tuple[PackageName, ...] = ()  # beyond the line's headers
-    build: tuple[CondaSpec, ...] = ()
+    cimports: tuple[ModuleName, ...] = ()  # the modules that the recipe's tests cimport, likewise
+    # The licence's path in the source; `{folder}` is the package's folder.
+    license_file: RelativePath | None = None
+    # The wheels that a source build needs beyond the line's `headers`.
+    toolkit_wheels: tuple[PackageName, ...] = ()
+    build: tuple[CondaSpec, ...] = ()  # conda specs for the source recipe's `build`
+    # Conda specs for the source recipe's `host`.
     host: tuple[CondaSpec, ...] = (Spec("cython"), Spec("setuptools"))
+    # Conda specs that the package requires on every route, beside its wheel's requirements.
     run: tuple[CondaSpec, ...] = ()
-    constrains: tuple[CondaSpec, ...] = ()
+    constrains: tuple[CondaSpec, ...] = ()  # conda specs that constrain it, likewise
+    # The packages whose `run_exports` the source recipe ignores.
     ignore_run_exports: tuple[CondaSpec, ...] = ()
+    # As `host`, for the metapackage.
     metapackage_host: tuple[CondaSpec, ...] = (Spec("setuptools"),)
-    metapackage_run: tuple[CondaSpec, ...] = ()
+    metapackage_run: tuple[CondaSpec, ...] = ()  # as `run`, for the metapackage
 
     def for_release(self, version: Version) -> "Recipe":
         """The recipe with the release's numbers filled into its specs."""
@@ -137,8 +157,9 @@ class Recipe:
 class SmokeTest:
     """One real use of the installed package, which needs no device."""
 
-    code: str  # Python; it fails by raising
-    libraries: tuple[str, ...] = ()  # globs: it has to load one, and from its own environment
+    code: str  # Python code that uses the package, and fails by raising
+    # Globs; the code has to load a match, and from its own environment.
+    libraries: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         try:
@@ -151,7 +172,8 @@ class SmokeTest:
 class PublishedConsumer:
     """A published consumer that each release of a line is checked against."""
 
-    ref: str
+    ref: str  # the consumer, such as `pypi:NAME==VERSION`
+    # Each release inside this version's promise has to fit its binaries.
     built_against: ReleaseVersion
 
 
@@ -159,17 +181,18 @@ class PublishedConsumer:
 class ReleaseRecord:
     """What is known of one version. `abipin bump` writes all but the build number."""
 
-    build_number: int = 0
-    sha256: Sha256 | None = None  # of the source tarball
-    license: str | None = None
-    license_files: tuple[RelativePath, ...] = ()  # below a wheel's .dist-info
+    build_number: int = 0  # the build number of the conda packages
+    sha256: Sha256 | None = None  # the source tarball's hash
+    license: str | None = None  # the licence's name
+    license_files: tuple[RelativePath, ...] = ()  # the licence files, below a wheel's `.dist-info`
+    # By package, its requirements.
     requires: Mapping[PackageName, tuple[PipRequirement, ...]] = field(default_factory=dict)
-    requires_python: str | None = None
+    requires_python: str | None = None  # the Pythons that it admits
     # Where its tarball has a package, if that is not where the line says.
     folders: Mapping[PackageName, RelativePath] = field(default_factory=dict)
-    # The limits that its tarball sets on what the source recipe builds with.
+    # By package, the limits that its tarball sets on what the source recipe builds with.
     build_requires: Mapping[PackageName, tuple[PipRequirement, ...]] = field(default_factory=dict)
-    # Those that its wheels fill.
+    # By platform, the Pythons that its wheels fill.
     cells: Mapping[PlatformName, tuple[PythonName, ...]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:

@@ -22,9 +22,11 @@ NO_DEVICE = 77  # the exit code of a device test that found no device
 
 @dataclass(frozen=True)
 class ConsumerProject:
-    # Modules that offer the same functions. It is built once for each that a release ships.
+    # Modules that offer the same functions. The consumer is built once for each that a release
+    # ships, and finds the chosen one in `ABIPIN_LAYOUT`.
     layouts: tuple[ModuleName, ...] = ()
-    device_test: ModuleName | None = None  # run with `python -m`
+    # A module for `python -m`, which exits 77 where there is no device.
+    device_test: ModuleName | None = None
     since: ReleaseVersion | None = None  # the first release that it compiles against
     folder: Path = field(default=Path(), kw_only=True)
     build_requires: tuple[str, ...] = field(default=(), kw_only=True)  # but for the provider

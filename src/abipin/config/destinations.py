@@ -47,9 +47,11 @@ DestinationName = Annotated[str, _destination_name]
 
 @dataclass(frozen=True)
 class IndexSettings:
-    repository: Word | None = None  # as twine names it
-    url: Url | None = None  # where to upload
-    read_url: Url | None = None  # the simple index that pip reads
+    """A wheel index. It has either `repository` or `url`."""
+
+    repository: Word | None = None  # `pypi`, `testpypi`, or a section of `~/.pypirc`
+    url: Url | None = None  # the address to upload to
+    read_url: Url | None = None  # the simple index; required but for `pypi` and `testpypi`
     attestations: bool = True  # whether Trusted Publishing signs each wheel
 
     def __post_init__(self) -> None:
@@ -61,12 +63,19 @@ class IndexSettings:
 
 @dataclass(frozen=True)
 class ChannelSettings:
+    """A conda channel."""
+
+    # What hosts it; a `feedstock` channel builds its own packages.
     kind: Literal["anaconda", "prefix", "quetz", "s3", "feedstock"]
-    name: Annotated[str, _channel_name]  # the owner, the channel, or BUCKET/PATH
-    url: Url | None = None  # the server
-    read_url: Url | None = None  # the channel that conda reads
-    label: Word = DEFAULT_LABEL  # for pre-releases
-    region: Word = "us-east-1"
+    # The owner on Anaconda, `BUCKET/PATH` on S3, and else the channel.
+    name: Annotated[str, _channel_name]
+    # The server, or for Anaconda its API. `prefix` and `quetz` require it. By default it is
+    # Anaconda's or AWS's.
+    url: Url | None = None
+    # The channel as conda reads it, where that does not follow from `url` and `name`.
+    read_url: Url | None = None
+    label: Word = DEFAULT_LABEL  # the label of pre-releases
+    region: Word = "us-east-1"  # the bucket's region, for `s3`
 
     def __post_init__(self) -> None:
         if self.kind in ("prefix", "quetz") and self.url is None:
@@ -77,9 +86,14 @@ class ChannelSettings:
 
 @dataclass(frozen=True)
 class DestinationSettings:
-    folder: str | None = None  # laid out like the embedded one; relative to abipin.toml
-    index: IndexSettings | None = None
-    channel: ChannelSettings | None = None
+    """Where `--to NAME` publishes. It has a `folder`, or one or both of `index` and `channel`. The
+    name `local` is taken: it is the output folder.
+    """
+
+    # Gets `channel/`, `index/simple/` and `manifest.json`. It is relative to abipin.toml.
+    folder: str | None = None
+    index: IndexSettings | None = None  # where the wheels and sdists go
+    channel: ChannelSettings | None = None  # where the conda packages go
 
     def __post_init__(self) -> None:
         if bool(self.folder) == bool(self.index or self.channel):
@@ -88,5 +102,6 @@ class DestinationSettings:
 
 @dataclass(frozen=True)
 class Tags:
-    pattern: Annotated[str, _tag_pattern] = "v{version}"
-    repository: str | None = None  # a git URL or path; by default the project's own checkout
+    pattern: Annotated[str, _tag_pattern] = "v{version}"  # a release's git tag
+    # The git URL or path that has the tags; by default the project's checkout.
+    repository: str | None = None

@@ -34,26 +34,38 @@ SCHEMA = 1
 
 @dataclass(frozen=True)
 class Undeclared:
-    """What some releases cannot be used without, though their wheels do not require it."""
+    """What some releases cannot be used without, though their wheels do not require it. abipin
+    installs it to read and try them. Their conda packages require it, and the summary tells pip's
+    users.
+    """
 
-    requirement: PipRequirement
-    versions: VersionSpecifier
+    requirement: PipRequirement  # a pip requirement
+    versions: VersionSpecifier  # the releases that need it, as a range
 
 
 @dataclass(frozen=True)
 class Provider:
-    name: PackageName
-    # Holds the binaries from a line's `split_at` on, when `name` becomes a metapackage.
+    """The package that the project releases."""
+
+    name: PackageName  # the package that consumers require
+    # The package that holds the binaries once `name` is a metapackage.
     binaries: PackageName | None = None
+    # Where conda dependencies and `conda:` refs come from.
     channels: tuple[str, ...] = ("conda-forge",)
+    # What some modules import, and no requirement names.
     import_requirements: tuple[PipRequirement, ...] = ()
+    # Globs of modules that are neither imported nor compared.
     ignored_modules: tuple[str, ...] = ("*.tests.*",)
-    ignored_names: tuple[str, ...] = ()  # globs of Python names that only look public
-    import_timeout: int = 60
-    pure: bool = False  # whether its source builds one wheel for every platform
-    decode: bool = True  # whether its machine code may be decoded, as a consumer's is
-    undeclared: tuple[Undeclared, ...] = ()
-    snapshots: tuple[str, ...] = ()  # folders or URLs that hold published ones
+    # Globs of dotted Python names that are not public, whatever their spelling.
+    ignored_names: tuple[str, ...] = ()
+    import_timeout: int = 60  # seconds for one import
+    # Whether its source builds one wheel for every platform. Its conda package is then `noarch`.
+    pure: bool = False
+    # Whether its machine code may be decoded, to read it as a consumer of others. The built-in
+    # project says `false`.
+    decode: bool = True
+    undeclared: tuple[Undeclared, ...] = ()  # requirements that some releases' wheels leave out
+    snapshots: tuple[str, ...] = ()  # folders or URLs that hold its published snapshots
 
     def __post_init__(self) -> None:
         if self.import_timeout < 1:
@@ -81,29 +93,47 @@ class Provider:
 
 @dataclass(frozen=True)
 class Interop:
-    """A module whose cimported types must be the ones of a native header."""
+    """Modules whose cimported types must be those of a native header."""
 
-    modules: tuple[str, ...]
-    header: str
+    modules: tuple[str, ...]  # the modules; one that a release does not ship is passed over
+    header: str  # the header, as an `#include` names it
 
 
 @dataclass(frozen=True)
 class Line:
+    """The releases that share their leading version numbers, as in `[lines.12]` or `[lines."0.7"]`.
+    No promise reaches beyond its line.
+    """
+
+    # The Pythons that its releases may have, such as "3.12" and "3.14t".
     pythons: tuple[PythonName, ...] = ()
+    # The platforms that its releases may have, by conda's names.
     platforms: tuple[PlatformName, ...] = ("linux-64",)
-    first: ReleaseVersion | None = None  # earlier releases are nobody's baseline
+    # Earlier releases are nobody's baseline. A later release with no baseline is then `unknown`,
+    # and does not pass as the line's first.
+    first: ReleaseVersion | None = None
+    # From this version on, `provider.name` is a metapackage beside `provider.binaries`.
     split_at: ReleaseVersion | None = None
+    # Releases that do not work, each with the reason. They are refused, and are no baseline.
     broken: Mapping[ReleaseVersion, Reason] = field(default_factory=dict)
-    sonames: Mapping[str, tuple[str, ...]] = field(default_factory=dict)  # glob: allowed names
-    headers: tuple[PackageName, ...] = ()  # wheels that hold the native headers
-    library_wheels: tuple[PipRequirement, ...] = ()  # what pip users install for its libraries
-    # Conda packages that a local release solves for, and replaces with `library_wheels`.
+    # By glob, the library names that may match it in a binary.
+    sonames: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
+    # Wheels whose `include/` folders hold the native headers. The gate compares them between minor
+    # versions.
+    headers: tuple[PackageName, ...] = ()
+    # Requirements that give pip's users the libraries of the smoke test. They are part of the
+    # printed pip command.
+    library_wheels: tuple[PipRequirement, ...] = ()
+    # Conda packages that are only solved for without `--to`. The libraries of `library_wheels` take
+    # their place.
     large_requirements: tuple[PackageName, ...] = ()
-    loose_pin: FloorAndCap | None = None  # what its consumers commonly declare
-    recipe: Recipe = field(default_factory=Recipe)
-    sources: tuple[SourceSettings, ...] = ()
+    # The consumer's pin in the patch rehearsal; by default the whole line.
+    loose_pin: FloorAndCap | None = None
+    recipe: Recipe = field(default_factory=Recipe)  # what goes into its conda recipes
+    sources: tuple[SourceSettings, ...] = ()  # how the source of each version is built
+    # Published consumers that each release has to fit.
     dependents: tuple[PublishedConsumer, ...] = ()
-    wheels_only: tuple[PlatformName, ...] = ()  # platforms that get no conda package
+    wheels_only: tuple[PlatformName, ...] = ()  # those of the platforms that get no conda package
 
     def kinds_on(self, platform: str) -> tuple[Literal["wheel", "conda"], ...]:
         """The kinds of package that a platform gets."""
@@ -112,10 +142,18 @@ class Line:
 
 @dataclass(frozen=True)
 class Break:
+    """A declared change of the interface. It changes pins; see [Accepting a
+    finding](rules.md#accepting-a-finding).
+    """
+
+    # The first release that has the break, with that release's pre-releases.
     version: ReleaseVersion
+    # A boundary covers every symbol, and a narrow break those that it lists.
     kind: Literal["boundary", "narrow"]
-    reason: Reason
-    symbols: tuple[str, ...] = ()  # module.symbol, or a module
+    reason: Reason  # what changed, for the release notes and the pins
+    # For a narrow break. Each is `MODULE.SYMBOL`, or `LIBRARY.SYMBOL` with the mangled name. A
+    # module stands for all its C symbols. A lost Python name has to be listed itself.
+    symbols: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
         if self.kind == "narrow" and not self.symbols:
@@ -130,25 +168,29 @@ class Break:
 
 @dataclass(frozen=True)
 class Acceptance:
-    rule: RuleId
-    versions: VersionSpecifier
-    reason: Reason
-    symbols: tuple[str, ...] = ()  # globs on module.symbol; none means all
+    """Lets one rule's findings pass the gate, and leaves the pins as they are."""
+
+    rule: RuleId  # the rule's id
+    versions: VersionSpecifier  # the releases that it is accepted in, as a range or one version
+    reason: Reason  # why that is harmless
+    symbols: tuple[str, ...] = ()  # globs on `MODULE.SYMBOL`; by default all
 
 
 @dataclass(frozen=True)
 class Project:
-    provider: Provider
-    lines: Mapping[LineName, Line]
-    schema: int = SCHEMA
-    interop: tuple[Interop, ...] = ()
-    breaks: tuple[Break, ...] = ()
-    accepted: tuple[Acceptance, ...] = ()
-    build: Building = field(default_factory=Building)
-    smoke_test: SmokeTest | None = None
+    provider: Provider  # the package that is released
+    lines: Mapping[LineName, Line]  # its release lines, by their leading numbers
+    schema: int = SCHEMA  # the file's format
+    interop: tuple[Interop, ...] = ()  # modules whose types must be those of a native header
+    breaks: tuple[Break, ...] = ()  # the declared breaks
+    accepted: tuple[Acceptance, ...] = ()  # the findings that may pass the gate
+    build: Building = field(default_factory=Building)  # how packages are built
+    smoke_test: SmokeTest | None = None  # one real use of the installed package
+    # What is recorded of each version.
     releases: Mapping[ReleaseVersion, ReleaseRecord] = field(default_factory=dict)
+    # Where releases can be published, by name.
     destinations: Mapping[DestinationName, DestinationSettings] = field(default_factory=dict)
-    tags: Tags = field(default_factory=Tags)
+    tags: Tags = field(default_factory=Tags)  # where the releases' git tags are
     # Keyword-only fields are not keys of the file.
     file: Path = field(default=Path(CONFIG_NAME), kw_only=True)
     builtin: "Project | None" = field(default=None, kw_only=True, repr=False, compare=False)

@@ -23,15 +23,28 @@ VariableValue = Annotated[
 
 @dataclass(frozen=True)
 class SourceSettings:
-    """One of a line's `sources`. Where several cover a version, a later one adds and overrides."""
+    """How the source of some versions is built. Every entry that covers a version applies. Where
+    two name the same package or variable, the later one wins. Native builds, cibuildwheel, both
+    conda builders, `gate` and `bump` all follow them.
+    """
 
+    # The range that it covers; by default the whole line. A pre-release or post-release goes with
+    # its release.
     versions: VersionSpecifier = field(default_factory=SpecifierSet)
+    # By package, its folder in the release's tarball.
     folders: Mapping[PackageName, RelativePath] = field(default_factory=dict)
-    # Tried in order before `folders`, in a source that is at hand.
+    # By package, folders that are tried first, in order, in a source that is at hand.
     look_in: Mapping[PackageName, tuple[RelativePath, ...]] = field(default_factory=dict)
-    project_file: Literal["pyproject.toml", "setup.py"] | None = None  # by default, either
+    # The file that the folder has to hold; by default either.
+    project_file: Literal["pyproject.toml", "setup.py"] | None = None
+    # By package, build requirements beyond those of its pyproject.toml. The source recipe has them
+    # in `host`.
     requires: Mapping[PackageName, tuple[PipRequirement, ...]] = field(default_factory=dict)
+    # The Pythons that it builds for, if its pyproject.toml does not say.
     requires_python: VersionSpecifier | None = None
+    # The environment of each package's build. `{version}`, `{major}` and `{minor}` are the
+    # release's, and `{cores}` is the machine's. A variable with `{cores}` yields to your own; in a
+    # conda build, set `CPU_COUNT`.
     variables: Mapping[Variable, VariableValue] = field(default_factory=dict)
 
     def covers(self, version: Version) -> bool:

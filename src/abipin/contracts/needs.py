@@ -61,17 +61,17 @@ class Loading(msgspec.Struct, frozen=True, omit_defaults=True):
 class Need(msgspec.Struct, frozen=True, omit_defaults=True):
     """One thing that a consumer takes from a provider. `alias` to `vtable` are Cython's."""
 
-    module: str  # or a library; empty for a symbol that may come from any
-    symbol: str  # empty for a need of the library itself
-    kind: str  # for Cython: function, variable or type
-    signature: str | None = None  # of a function or variable; or the number that NumPy checks
+    module: str  # a module or a library; empty for a symbol that may come from any
+    symbol: str  # what is taken from it; empty for a need of the library itself
+    kind: str  # what the symbol is; for Cython, `function`, `variable` or `type`
+    signature: str | None = None  # a function's or variable's, or the number that NumPy checks
     alias: str | None = None  # a fused function's newer name, which is looked for first
-    size: int | None = None  # of a type
+    size: int | None = None  # a type's, when the consumer was built
     check: SizeCheck | None = None  # what follows if the type has grown
     alignment: int | None = None  # None where the check takes no account of the item size
     vtable: bool = False  # whether the type must have C methods
     used_by: tuple[str, ...] = ()  # the consumer's modules, and the paths of its other binaries
-    contract: str = ""  # filled in by whoever asked the contract
+    contract: str = ""  # the name of the contract that found it
     version: str | None = None  # of a symbol
     libraries: tuple[str, ...] = ()  # those that a symbol with no `module` may come from
     folders: tuple[str, ...] = ()  # where the loader looks for a library
@@ -107,8 +107,9 @@ class Unread(msgspec.Struct, frozen=True):
 class Needs(msgspec.Struct, frozen=True, cache_hash=True):
     """What one package takes from others, or from one provider."""
 
-    needs: tuple[Need, ...] = ()  # from other packages; Python's own built-in types are left out
+    needs: tuple[Need, ...] = ()  # a `Need` for each; Python's own built-in types are left out
     modules: tuple[str, ...] = ()  # the extension modules that were looked at
+    # The modules that could not be read, each with `module` and `reason`.
     unread: tuple[Unread, ...] = ()
     variants: tuple[str, ...] = ()  # packages whose modules were compiled under the parent's name
     requires: tuple[str, ...] = ()  # a wheel's requirements, extras included, if it has variants

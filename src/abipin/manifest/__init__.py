@@ -32,8 +32,8 @@ KINDS: tuple[Kind, ...] = ("wheel", "conda")
 class GateBasis(msgspec.Struct, frozen=True):
     """What a gate's verdict was made from. It holds only while these stay as they are."""
 
-    baseline: str | None
-    successor: str | None
+    baseline: str | None  # the release that it was compared with
+    successor: str | None  # for a backport, the next later release
     declarations: str  # a digest of what abipin.toml accepts, and says of the line
     interim: tuple[str, ...] = ()  # the withdrawn releases and pre-releases since the baseline
 
@@ -41,14 +41,14 @@ class GateBasis(msgspec.Struct, frozen=True):
 class Check(msgspec.Struct, frozen=True):
     """The outcome of one gate, recipe test or consumer trial."""
 
-    name: str
-    status: Status
-    detail: str = ""
-    findings: tuple[Finding, ...] = ()
+    name: str  # such as `gates` or `smoke test`
+    status: Status  # how it ended
+    detail: str = ""  # one line, which a log may follow
+    findings: tuple[Finding, ...] = ()  # what it found
     note: str = ""  # what a reader of the summary has to know, though the check passed
-    basis: GateBasis | None = None  # of the gates
+    basis: GateBasis | None = None  # for the gates, what their verdict rests on
     emulator: str | None = None  # what it ran under, if not natively
-    python: str | None = None  # of the cell that it ran in; None in early manifests
+    python: str | None = None  # of the cell that it ran in; null in early manifests
 
     @property
     def cause(self) -> str:
@@ -57,20 +57,20 @@ class Check(msgspec.Struct, frozen=True):
 
 
 class Entry(msgspec.Struct, frozen=True, kw_only=True):
-    filename: PathPart
-    sha256: _HexDigest
-    size: int
-    kind: Kind
-    name: PathPart
-    version: str
+    filename: PathPart  # the file's name
+    sha256: _HexDigest  # the file's hash
+    size: int  # in bytes
+    kind: Kind  # what kind of file it is
+    name: PathPart  # the package's name
+    version: str  # its version
     platform: PathPart  # a conda subdir; `noarch` for a metapackage, `source` for an sdist
-    python: str | None = None  # None where any will do
+    python: str | None = None  # the Python that it is for, or null for any
     or_later: bool = False  # whether later Pythons fit too, as with abi3
-    build: str = ""  # conda's build string
-    build_number: int = 0
-    requires_python: str | None = None  # of a wheel
-    checks: tuple[Check, ...] = ()
-    run_exports: tuple[str, ...] | None = None  # of a conda package; None where not known
+    build: str = ""  # a conda package's build string
+    build_number: int = 0  # a conda package's build number
+    requires_python: str | None = None  # a wheel's `Requires-Python`
+    checks: tuple[Check, ...] = ()  # the checks that it was published with
+    run_exports: tuple[str, ...] | None = None  # a conda package's; null where they are not known
     # The release's cells when it was built, as "platform/python"; "noarch/" is its metapackage,
     # and "source/" its sdists.
     matrix: tuple[str, ...] = ()
@@ -113,9 +113,9 @@ class NamedFile(Protocol):
 class Withdrawal(msgspec.Struct, frozen=True):
     """A whole release, or one `build` of it: a conda build number or string, or a file name."""
 
-    version: str
-    reason: str
-    build: str | None = None
+    version: str  # the release
+    reason: str  # why it was withdrawn
+    build: str | None = None  # the one build, or null for the whole release
     provider: str = ""  # whose it is; the destination fills this in
 
     def covers(self, file: NamedFile) -> bool:
@@ -128,38 +128,38 @@ class Withdrawal(msgspec.Struct, frozen=True):
 class PatchRecord(msgspec.Struct, frozen=True):
     """One project's part in a file's patch instruction. It holds while the digest matches."""
 
-    file: str  # "subdir/filename"
-    provider: str
-    digest: str  # of the whole instruction
+    file: str  # the patched record, as "subdir/filename"
+    provider: str  # whose part it is
+    digest: str  # of the whole instruction that is served
     foreign: dict[str, Any] = {}  # the instruction as it would be without this project
-    caps: tuple[Pin, ...] = ()  # the pins that this project put in
+    caps: tuple[Pin, ...] = ()  # the pins that this project put in, each a key and a match spec
     breaks: tuple[str, ...] = ()  # the releases that the file's binary breaks with
 
 
 class ServedBreak(msgspec.Struct, frozen=True):
     """An entry of [[breaks]] that a destination was published with."""
 
-    version: str
-    kind: Literal["boundary", "narrow"]
-    reason: str
-    symbols: tuple[str, ...] = ()
+    version: str  # the first release that has the break
+    kind: Literal["boundary", "narrow"]  # whether it covers every symbol, or those listed
+    reason: str  # the reason in abipin.toml
+    symbols: tuple[str, ...] = ()  # those of a narrow break
 
 
 class ProjectRecord(msgspec.Struct, frozen=True):
     """A project that has written to the destination."""
 
-    packages: tuple[str, ...]  # the provider's
-    breaks: tuple[ServedBreak, ...] = ()
+    packages: tuple[str, ...]  # the provider's package names
+    breaks: tuple[ServedBreak, ...] = ()  # the breaks that it has published with
 
 
 class Manifest(msgspec.Struct, frozen=True):
     """Projects can share one. A record is the project's that has the package which it names."""
 
-    schema: int = SCHEMA
-    entries: tuple[Entry, ...] = ()
-    withdrawals: tuple[Withdrawal, ...] = ()
-    patches: tuple[PatchRecord, ...] = ()
-    projects: tuple[ProjectRecord, ...] = ()
+    schema: int = SCHEMA  # the format's number, which is 2
+    entries: tuple[Entry, ...] = ()  # the files
+    withdrawals: tuple[Withdrawal, ...] = ()  # what was withdrawn
+    patches: tuple[PatchRecord, ...] = ()  # one for each project that patches a file
+    projects: tuple[ProjectRecord, ...] = ()  # the projects that have written here
     # New dependents, by "subdir/filename", and the providers that have yet to patch them.
     waiting: dict[str, tuple[str, ...]] = {}
 

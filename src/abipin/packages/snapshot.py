@@ -51,22 +51,31 @@ class SavedSnapshot(Package, frozen=True, kw_only=True):
 
 
 class _Saved(msgspec.Struct):
-    """A snapshot as JSON."""
+    """A snapshot as JSON. Below the top level, a field at its default is left out."""
 
-    name: str
-    version: str
-    python: str
-    platform: str
-    filename: str
-    sha256: str
+    name: str  # the package that was read
+    version: str  # its version
+    python: str  # the Python that it was imported in
+    platform: str  # its conda subdir
+    filename: str  # the file's name
+    sha256: str  # the file's hash
+    # By name: `compiled`, `capsules` (name to signature), `types` (name to `size` and more) and
+    # `imports`, or an `error`.
     modules: dict[str, Any]
-    other_modules: list[str] = []
+    other_modules: list[str] = []  # the modules that are shipped, and were not imported
+    # By module: `declarations` (structs, unions, enums, classes, typedefs), `others` (functions,
+    # variables, fused types, C++ classes, verbatim C), `inlines`, `cimports`, `macros` and
+    # `c_names`. A type has its details in braces: `int(int) {except -1} {nogil}`.
     pxds: dict[str, Any] = {}
-    libraries: dict[str, Any] = {}
+    libraries: dict[str, Any] = {}  # by module or bundled library, the library names in it
+    # The offers under the other contracts. `native` has `programs`, `may_preload`, `is_alone`, and
+    # `libraries`, each with `exports`, `variables`, `search_path`, `has_runpath`, `weak_objects`,
+    # `forwarded`, `unnamed` and `undefined`. `headers` has their `texts`, and `numpy` its two
+    # numbers. `python` and `public-names` have the modules with their names.
     contracts: dict[str, Any] = {}
-    schema: int = SCHEMA
-    emulator: str | None = None
-    run_exports: tuple[str, ...] | None = None
+    schema: int = SCHEMA  # the format's number, which is 1
+    emulator: str | None = None  # what the modules were imported under, or null if natively
+    run_exports: tuple[str, ...] | None = None  # a conda package's; null for a wheel
 
 
 def is_snapshot_file(path: Path) -> bool:

@@ -1,4 +1,4 @@
-"""The JSON Schema of abipin.toml, generated from the model. Run as a module, it prints it."""
+"""The JSON Schema of abipin.toml, generated from the model."""
 
 import dataclasses
 import json
@@ -9,6 +9,7 @@ from typing import Annotated, Any, Literal
 
 from abipin.config.model import CONFIG_NAME, Project
 from abipin.config.schema import keys_of
+from reference_pages.descriptions import meaning
 
 _PLAIN = {str: "string", int: "integer", bool: "boolean"}
 
@@ -38,11 +39,9 @@ def _schema_of(hint: Any) -> dict[str, Any]:
     hints, keys = typing.get_type_hints(hint, include_extras=True), keys_of(hint)
     return {
         "type": "object",
-        "properties": {name: _schema_of(hints[name]) for name in keys},
+        "properties": {
+            name: {"description": meaning(hint, name)} | _schema_of(hints[name]) for name in keys
+        },
         "required": [name for name, is_required in keys.items() if is_required],
         "additionalProperties": False,
     }
-
-
-if __name__ == "__main__":
-    print(json_schema(), end="")
