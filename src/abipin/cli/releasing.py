@@ -19,6 +19,7 @@ from abipin.publish.destination import Destination
 from abipin.publish.outdir import OutputDir
 from abipin.publish.upload import Waiver
 from abipin.report.release import build_markdown
+from abipin.text import counted, with_fix
 
 out_option = click.option(
     "--out",
@@ -104,18 +105,18 @@ def patch_fields(patch: Patch | None) -> dict[str, object]:
 
 
 def print_patch(patch: Patch | None) -> None:
-    """Print what a patch changes: against the packages' own pins, and against what is served."""
+    """Print what this run changes of the served pins, without the patches of earlier runs."""
     if patch is None:
         return
-    if patch.plan.diff:
+    if unserved := [each for each in patch.plan.diff if each.file in patch.unserved]:
         say("The patch, against the packages' own pins:")
-    for change in patch.plan.diff:
+    for change in unserved:
         say(f"patch      {change.file}")
         for line in signed_lines(change.removed, change.added):
             say(f"           {line}")
     for finding in (*patch.plan.findings, *patch.findings):
         if finding.severity != "info":
-            text = f"{finding.subject}: {finding.cause} {finding.fix}".strip()
+            text = f"{finding.subject}: {with_fix(finding.cause, finding.fix)}"
             say(f"{finding.severity:<9}  {text}", finding.severity)
     _print_served(patch)
 
@@ -127,6 +128,9 @@ def _print_served(patch: Patch) -> None:
         say(f"{served.action:<9}  {served.file}")
         for line in signed_lines(served.removed, served.added):
             say(f"           {line}")
+    touched = {*patch.unserved, *(each.file for each in patch.changes)}
+    if earlier := {each.file for each in patch.plan.diff} - touched:
+        say(f"Patched before, and unchanged: {counted(len(earlier), 'file')}.")
     if patch.unserved:
         say(
             f"The channel does not serve this patch for {len(patch.unserved)} of the files. "
