@@ -8,10 +8,10 @@ from msgspec import Struct
 
 from abipin.cli.options import common_options, contract_option, current_project
 from abipin.cli.output import fields_of, finish, print_json, say_all, showing_progress
-from abipin.doctor.diagnose import diagnose
 from abipin.doctor.environment import read_environment
 from abipin.doctor.pairs import Pair
 from abipin.doctor.remedy import advise
+from abipin.doctor.remembered import diagnose_or_recall
 from abipin.findings import Finding, Verdict
 from abipin.report.doctor import doctor_lines
 
@@ -142,7 +142,7 @@ def command(env: Path | None, names: tuple[str, ...], confirm: bool, as_json: bo
     project = current_project(announce=False)
     with showing_progress():
         environment = read_environment(env)
-        diagnosis = diagnose(project, environment, names, confirm=confirm)
+        diagnosis = diagnose_or_recall(project, environment, names, confirm=confirm)
         advice = advise(project, diagnosis, names, confirm=confirm)
     pairs, skipped = diagnosis.pairs, [each.label for each in diagnosis.skipped]
     faulty = [pair for pair in pairs if pair.fit.verdict != "ok"]
