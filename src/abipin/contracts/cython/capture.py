@@ -13,6 +13,7 @@ import msgspec
 
 from abipin.contracts.cython.model import NOT_IMPORTED, ExtensionType, Module
 from abipin.files import scratch_folder
+from abipin.packages.modules import prefixes
 from abipin.process import Finished, kill_children
 from abipin.toolchain.probing import probe_command
 from abipin.toolchain.runners import Runner
@@ -28,6 +29,7 @@ class _ProbeLine(msgspec.Struct):
     types: dict[str, ExtensionType] = {}
     error: str | None = None
     edges: list[tuple[str, str]] = []
+    passed: list[str] = []  # the modules that a fork has imported first
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,7 @@ class Importer:
     raised: set[str] = field(default_factory=set)  # the modules whose import raised an exception
 
     def capture(self, together: Sequence[str], alone: Sequence[str] = ()) -> dict[str, Module]:
-        """Import each of `alone` in a fresh process, and the others in as few as will do.
+        """Import each of `alone` as a first import, and the others in as few processes as will do.
 
         The result also has the provider's modules that these brought with them.
         """
@@ -66,6 +68,23 @@ class Importer:
         return self._modules(steps, alone)
 
     def _each_alone(self, names: Sequence[str]) -> list[_ProbeLine]:
+        """Try forks, which share the packages above a module. Only a fresh process may fail it."""
+        steps: list[_ProbeLine] = []
+        if len(names) > 1 and not self.runner.emulator:
+            steps, _ = self._run(names, forks=True)
+        pending = set(names).difference(*(step.passed for step in steps))
+        while pending:
+            outermost = sorted(name for name in pending if pending.isdisjoint(prefixes(name)[:-1]))
+            found = self._each_afresh(outermost)
+            pending.difference_update(outermost)
+            for parent, error in _errors(found).items():
+                below = sorted(name for name in pending if name.startswith(f"{parent}."))
+                found += [_ProbeLine(module=name, error=error) for name in below]
+                pending.difference_update(below)
+            steps += found
+        return steps
+
+    def _each_afresh(self, names: Sequence[str]) -> list[_ProbeLine]:
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             try:
                 runs = list(pool.map(lambda name: self._probe([name]), names))
@@ -75,12 +94,13 @@ class Importer:
                 raise
         return [step for run in runs for step in run]
 
-    def _probe(self, names: Sequence[str]) -> list[_ProbeLine]:
+    def _run(self, names: Sequence[str], *, forks: bool) -> tuple[list[_ProbeLine], Finished]:
         with scratch_folder() as folder:
             output = folder / "steps"
             output.touch()
             job = {
                 "modules": names,
+                "forks": forks,
                 "owned": [*self.compiled, *self.pure],
                 "timeout": self.timeout * self.runner.slowdown,
                 "output": str(output),
@@ -89,7 +109,10 @@ class Importer:
             limit = self.timeout * (len(names) + 1)
             command = probe_command(self.python, _PROBE, folder / "job")
             done = self.runner.attempt(command, timeout=limit)
-            steps = _read_steps(output)
+            return _read_steps(output), done
+
+    def _probe(self, names: Sequence[str]) -> list[_ProbeLine]:
+        steps, done = self._run(names, forks=False)
         if fault := self.runner.fault(done):
             for step in (step for step in steps if step.error):
                 step.error = self._untold(fault)

@@ -91,7 +91,7 @@ def _import_wanted(package: LocalPackage, inspection: Inspection) -> dict[str, M
 def _import_plan(
     package: LocalPackage, provider: Provider, declared: set[str], every_module: bool
 ) -> tuple[list[str], list[str]]:
-    """The modules to import each in a fresh process, and those that may share one."""
+    """The modules to try each as a first import, and those that may share a process."""
     compiled = list(package.extension_modules)
     # A type can be cimported from a Python module too, as numpy.dtype is.
     pure = [

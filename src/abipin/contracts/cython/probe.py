@@ -1,7 +1,7 @@
 """Imports modules and writes down what they offer, one JSON line a step.
 
 This runs as a script under the provider's own Python, which may be as old as 3.6 and has no
-abipin. It stops at the first failure: a half-initialised module would spoil what follows.
+abipin. A process stops at its first failure: a half-initialised module would spoil what follows.
 """
 
 import builtins
@@ -14,9 +14,12 @@ import os
 import sys
 import warnings
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 HEAP_TYPE = 1 << 9
+GET_NAME = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)(
+    ("PyCapsule_GetName", ctypes.pythonapi)
+)
 
 loading: "list[str]" = []
 edges: "set[tuple[str, str]]" = set()
@@ -70,9 +73,7 @@ def watch_imports() -> None:
 
 def capsule_name(capsule: object) -> str:
     """A capsule's name, which Cython makes the C signature."""
-    prototype = ctypes.PYFUNCTYPE(ctypes.c_char_p, ctypes.py_object)
-    name = prototype(("PyCapsule_GetName", ctypes.pythonapi))(capsule)
-    return str((name or b"").decode("utf-8", "replace"))
+    return str((GET_NAME(capsule) or b"").decode("utf-8", "replace"))
 
 
 def describe_type(kind: type) -> "dict[str, int]":
@@ -116,29 +117,90 @@ def describe(module: object) -> "dict[str, Any]":
     return {"capsules": capsules, "types": types}
 
 
+class Job:
+    """Imports modules, and writes down what the provider's own ones offer."""
+
+    def __init__(self, owned: "list[str]", timeout: float, output: "IO[str]") -> None:
+        self.owned, self.timeout, self.output = set(owned), timeout, output
+
+    def in_turn(self, names: "list[str]") -> None:
+        """Import the modules one after the other, in this process."""
+        for name in names:
+            self.write(started=name)
+            faulthandler.dump_traceback_later(self.timeout, exit=True)
+            try:
+                self.write(module=name, **describe(importlib.import_module(name)))
+            except BaseException as error:
+                self.write(module=name, error=f"{type(error).__name__}: {error}")
+                self.report(set())
+                return
+        self.report(self.owned.intersection(sys.modules).difference(names))
+
+    def each_first(self, names: "list[str]", depth: int = 0) -> "list[str]":
+        """Import each module in a fork that has loaded only the packages above it.
+
+        The first `depth` of those are loaded here. Returns the names that needed no fork.
+        """
+        branches: dict[str, list[str]] = {}
+        for name in names:
+            branches.setdefault(".".join(name.split(".")[: depth + 1]), []).append(name)
+        loaded = []
+        for branch, below in branches.items():
+            if sys.modules.get(branch) is not None:
+                loaded += self.below(branch, below)
+            # A fork has none of the other threads, so it would not be the same import.
+            elif hasattr(os, "fork") and len(sys._current_frames()) == 1:
+                child = os.fork()
+                if not child:
+                    self.in_fork(branch, below)
+                os.waitpid(child, 0)
+        return loaded
+
+    def below(self, branch: str, names: "list[str]") -> "list[str]":
+        """As `each_first`, for names at or below a module that is loaded."""
+        deeper = [name for name in names if name != branch]
+        return [branch] * (branch in names) + self.each_first(deeper, branch.count(".") + 1)
+
+    def in_fork(self, branch: str, names: "list[str]") -> None:
+        """Import a module, and go on below it. On any failure, end without a word."""
+        try:
+            edges.clear()
+            before = set(sys.modules)
+            faulthandler.dump_traceback_later(self.timeout, exit=True)
+            importlib.import_module(branch)
+            faulthandler.cancel_dump_traceback_later()
+            passed = self.below(branch, names)
+            # Only now, since a module's `__getattr__` may import more.
+            faulthandler.dump_traceback_later(self.timeout, exit=True)
+            for name in passed:
+                self.write(module=name, **describe(sys.modules[name]))
+            self.report(self.owned.intersection(sys.modules).difference(before, passed))
+            self.write(passed=passed)
+        finally:
+            os._exit(0)
+
+    def report(self, loaded: "set[str]") -> None:
+        """Write down these modules, and which module imported which."""
+        for name in sorted(loaded):
+            self.write(module=name, **describe(sys.modules[name]))
+        self.write(edges=sorted(edge for edge in edges if self.owned.issuperset(edge)))
+
+    def write(self, **step: object) -> None:
+        """Write one line."""
+        self.output.write(json.dumps(step) + "\n")
+
+
 def main() -> None:
     """Import the modules that the job names, and write down what each offers."""
-    job = json.loads(Path(sys.argv[1]).read_text(encoding="utf-8"))
-    owned = set(job["owned"])
+    asked = json.loads(Path(sys.argv[1]).read_text(encoding="utf-8"))
     warnings.simplefilter("ignore")
     watch_imports()
-    with Path(job["output"]).open("w", encoding="utf-8", buffering=1) as output:
-
-        def write(**step: object) -> None:
-            output.write(json.dumps(step) + "\n")
-
-        for name in job["modules"]:
-            write(started=name)
-            faulthandler.dump_traceback_later(job["timeout"], exit=True)
-            try:
-                write(module=name, **describe(importlib.import_module(name)))
-            except BaseException as error:
-                write(module=name, error=f"{type(error).__name__}: {error}")
-                break
+    with Path(asked["output"]).open("w", encoding="utf-8", buffering=1) as output:
+        job = Job(asked["owned"], asked["timeout"], output)
+        if asked["forks"]:
+            job.each_first(asked["modules"])
         else:
-            for name in sorted(owned.intersection(sys.modules).difference(job["modules"])):
-                write(module=name, **describe(sys.modules[name]))
-        write(edges=sorted(edge for edge in edges if owned.issuperset(edge)))
+            job.in_turn(asked["modules"])
     os._exit(0)  # threads and exit handlers that the provider started could hang
 
 
