@@ -65,7 +65,7 @@ def _key(contract: LooksUpNames[Any], needs: Sequence[Need], file: Package, *mor
 def _answers(
     contract: LooksUpNames[Any], questions: Sequence[Need], candidate: Candidate
 ) -> dict[str, str]:
-    from abipin.toolchain.installs import installers  # slow to import
+    from abipin.compat.installing import ways_to_install  # slow to import
 
     file = candidate.files[0]
     if isinstance(file, InstalledPackage):
@@ -79,7 +79,7 @@ def _answers(
     artifact = file.fetch()
     requirements = (*candidate.settings.import_requirements, *beside)
     settings = dataclasses.replace(candidate.settings, import_requirements=requirements)
-    ways = installers([artifact], python, settings, candidate.channels, file.uploaded)
+    ways = ways_to_install(artifact, python, settings, candidate.channels, file.uploaded)
     for install in ways:
         with contextlib.suppress(AbipinError), install() as interpreter:
             found = contract.ask(questions, interpreter, artifact.platform)

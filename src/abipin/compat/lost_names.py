@@ -52,7 +52,7 @@ def asked(
 def _ask(
     contract: ListsNames[Any], names: Sequence[str], file: Package, python: str, like: Selection
 ) -> dict[str, bool]:
-    from abipin.toolchain.installs import installers  # slow to import
+    from abipin.compat.installing import ways_to_install  # slow to import
 
     settings = like.project.for_provider(file.name).provider
     if isinstance(file, InstalledPackage):
@@ -64,6 +64,6 @@ def _ask(
     if known := cache_get("answers", key, dict[str, bool]):
         return known
     artifact = file.fetch()
-    ways = installers([artifact], python, settings, like.channels, file.uploaded)
+    ways = ways_to_install(artifact, python, settings, like.channels, file.uploaded)
     answers = contract.ask(names, artifact, Inspection(settings, "wanted", installers=ways))
     return cache_put("answers", key, answers) if len(answers) == len(names) else answers

@@ -156,13 +156,13 @@ def _imported(
     is_imported = inspection.depth not in ("names", "declared")
     if is_imported and (artifact.module_paths or artifact.python_modules):
         # These are slow to import, and a cached run needs none of them.
-        from abipin.toolchain.installs import installers
+        from abipin.compat.installing import ways_to_install
         from abipin.toolchain.runners import runner_for
 
         try:
             emulator = runner_for(artifact.platform).emulator
-            ways = installers(
-                [artifact],
+            ways = ways_to_install(
+                artifact,
                 python,
                 settings,
                 channels,

@@ -56,6 +56,7 @@ class Member:
     opener: Callable[[], IO[bytes] | None]
     link: str | None = None  # the name of the member that it points to
     is_executable: bool = False
+    modified: float = 0  # which the bytecode in a conda package is valid for; 0 if not known
 
     @property
     def site_path(self) -> str | None:
@@ -100,6 +101,8 @@ class Member:
             stream.writelines(self.chunks())
         if self.is_executable:
             target.chmod(0o755)
+        if 0 < self.modified < 1 << 32:
+            os.utime(target, (self.modified, self.modified))
 
     def link_in(self, root: Path) -> None:
         """Make the link below `root`, unless it leads out, where a later member could follow it."""
@@ -160,7 +163,8 @@ def _conda_members(archive: Path, info_only: bool) -> Iterator[tuple[Member, boo
     for tar, entry in _tar_entries(archive, info_only):
         opener, can_run = partial(tar.extractfile, entry), bool(entry.mode & 0o100)
         name = entry.name.removeprefix("./")
-        yield Member(archive, name, entry.size, opener, _target(entry), can_run), entry.isfile()
+        member = Member(archive, name, entry.size, opener, _target(entry), can_run, entry.mtime)
+        yield member, entry.isfile()
 
 
 def _tar_entries(
