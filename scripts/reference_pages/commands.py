@@ -52,7 +52,7 @@ def section(name: str, command: click.Command) -> str:
     return paragraphs(
         f"## abipin {name}",
         f"```sh\n{textwrap.dedent(example[1]).strip()}\n```",
-        short[: example.start()],
+        _with_flags_as_code(short[: example.start()]),
         f"Usage: `{usage}`",
         table(("Option", "Meaning"), rows),
         f"{link('Shared options', 'Shared options')}: {', '.join(shared)}. "
@@ -73,4 +73,8 @@ def _row(name: str, option: click.Option) -> tuple[str, str]:
     spelling, text = option.get_help_record(click.Context(click.Command(name)))
     text = re.sub(r"  \[default: (.*)\]$", r" Default: \1.", text)
     text = re.sub(r"  \[x>=0\]$", "", text)
-    return f"`{spelling}`", re.sub(r"(?<![`\w-])--[a-z][a-z-]*", r"`\g<0>`", text)
+    return f"`{spelling}`", _with_flags_as_code(text)
+
+
+def _with_flags_as_code(text: str) -> str:
+    return re.sub(r"(?<![`\w-])--[a-z][a-z0-9-]*", r"`\g<0>`", text)

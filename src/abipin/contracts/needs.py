@@ -59,7 +59,7 @@ class Loading(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class Need(msgspec.Struct, frozen=True, omit_defaults=True):
-    """One thing that a consumer takes from a provider. `alias` to `vtable` are Cython's."""
+    """One thing that a consumer takes from a provider."""
 
     module: str  # a module or a library; empty for a symbol that may come from any
     symbol: str  # what is taken from it; empty for a need of the library itself
