@@ -1,7 +1,7 @@
 """The options and the output that the commands which build or publish share."""
 
 import itertools
-from typing import NoReturn, get_args
+from typing import TYPE_CHECKING, NoReturn, get_args
 
 import click
 
@@ -10,16 +10,17 @@ from abipin.cli.findings import print_findings
 from abipin.cli.options import FOLDER, bundled, current_project, joined_options
 from abipin.cli.output import fields_of, finish, print_error, print_json, say
 from abipin.errors import AbipinError
-from abipin.patches.diff import signed_lines
-from abipin.pipeline.deploy import Deployed
-from abipin.pipeline.patch_step import Patch
-from abipin.pipeline.prepared import Prepared
 from abipin.process import redact
 from abipin.publish.destination import Destination
 from abipin.publish.outdir import OutputDir
 from abipin.publish.upload import Waiver
-from abipin.report.release import build_markdown
 from abipin.text import counted, with_fix
+
+# `status`, `matrix` and `pins` take only options from here, and the pipeline is slow to import.
+if TYPE_CHECKING:
+    from abipin.pipeline.deploy import Deployed
+    from abipin.pipeline.patch_step import Patch
+    from abipin.pipeline.prepared import Prepared
 
 out_option = click.option(
     "--out",
@@ -50,7 +51,7 @@ cell_options = joined_options(
         "platforms",
         multiple=True,
         metavar="SUBDIR|all",
-        help="The platforms to build. Repeatable. Default: this one. Others run under qemu-user or Wine.",
+        help="Repeatable. Default: this platform. Others run under qemu-user or Wine.",
     ),
     click.option(
         "--builder",
@@ -82,7 +83,7 @@ destination_options = bundled(
 )
 
 
-def deployed_fields(deployed: Deployed) -> dict[str, object]:
+def deployed_fields(deployed: "Deployed") -> dict[str, object]:
     """The JSON fields that `publish` and `release` share."""
     files = [
         fields_of(outputs.UploadJson, each.entry, file=each.entry.key, action=each.action)
@@ -94,7 +95,7 @@ def deployed_fields(deployed: Deployed) -> dict[str, object]:
     return fields | patch_fields(deployed.patch)
 
 
-def patch_fields(patch: Patch | None) -> dict[str, object]:
+def patch_fields(patch: "Patch | None") -> dict[str, object]:
     """The JSON fields about a patch, empty if there is none."""
     return {
         "patched": patch.plan.diff if patch else (),
@@ -104,8 +105,10 @@ def patch_fields(patch: Patch | None) -> dict[str, object]:
     }
 
 
-def print_patch(patch: Patch | None) -> None:
+def print_patch(patch: "Patch | None") -> None:
     """Print what this run changes of the served pins, without the patches of earlier runs."""
+    from abipin.patches.diff import signed_lines
+
     if patch is None:
         return
     if unserved := [each for each in patch.plan.diff if each.file in patch.unserved]:
@@ -121,7 +124,9 @@ def print_patch(patch: Patch | None) -> None:
     _print_served(patch)
 
 
-def _print_served(patch: Patch) -> None:
+def _print_served(patch: "Patch") -> None:
+    from abipin.patches.diff import signed_lines
+
     if patch.handover is None:
         say("Against what is served now:" if patch.changes else "No served pin changes.")
     for served in patch.changes:
@@ -139,7 +144,7 @@ def _print_served(patch: Patch) -> None:
         )
 
 
-def print_checks(prepared: Prepared) -> None:
+def print_checks(prepared: "Prepared") -> None:
     """Each file with the result of each of its checks."""
     for filename, results in itertools.groupby(prepared.outcomes, lambda each: each.filename):
         say(f"\n{filename}")
@@ -147,7 +152,7 @@ def print_checks(prepared: Prepared) -> None:
             say(f"  {check.status:8}{check.name}: {check.cause}", check.status)
 
 
-def print_prepared(prepared: Prepared, style: str, *, everything: bool = False) -> NoReturn:
+def print_prepared(prepared: "Prepared", style: str, *, everything: bool = False) -> NoReturn:
     """Print in one of `gate`'s formats, and end with the refusal's message and exit code."""
     if style == "json":
         checks = [
@@ -166,6 +171,8 @@ def print_prepared(prepared: Prepared, style: str, *, everything: bool = False) 
             outputs.BuildJson, prepared, findings=findings, checks=checks, staged=staged, **error
         )
     elif style == "markdown":
+        from abipin.report.release import build_markdown
+
         say(build_markdown(prepared))
     else:
         for gate in prepared.gates:
