@@ -93,7 +93,14 @@ def command(version: str | None, destination: Destination, wait: int, as_json: b
 def _print(rows: Sequence[StatusRow], left: Sequence[str]) -> None:
     print_table((*HEADER, "build", ""), list(map(_cells, rows)))
     if behind := sum(not row.ok for row in rows):
-        say(f"Lagging or different: {behind} of {len(rows)}.", "fails")
+        say(f"Lagging or different: {behind} of {len(rows)}, marked <-.", "fails")
+        states = {state for row in rows if not row.ok for state in (row.index, row.channel)}
+        if "missing" in states:
+            say("Publish what is missing with `abipin release`, or let an upload arrive: --wait.")
+        if "differs" in states:
+            say("A file that differs is not the one that was staged. Find out who replaced it.")
+        if any(row.tag == "missing" for row in rows):
+            say("Tag the release whose tag is missing, or fetch the tags.")
     elif closed := sum(row.index == "closed" for row in rows):
         say(f"The index lacks {closed} of {len(rows)}, and takes no more.", "warning")
     elif not left:

@@ -129,7 +129,7 @@ def _reminders(destination: Destination, request: WithdrawalRequest) -> list[str
     entry = f'"{version}" = {json.dumps(request.withdrawal.reason, ensure_ascii=False)}'
     key = f'"{line}"' if "." in line else line
     return [
-        f"If it does not work, add {entry} under [lines.{key}.broken] in {project.file.name}. "
+        f"If {version} is broken, add {entry} under [lines.{key}.broken] in {project.file.name}. "
         "Then `check`, `audit` and `doctor` say so too."
     ]
 
@@ -157,7 +157,7 @@ def _print_files(seen: Withdrawn, verb: str) -> None:
             f"The index can {verb} only a whole release, so also: {some_of(seen.along)}.", "warning"
         )
     for name in seen.stranded:
-        say(f"stranded  {name}", "warning")
+        say(f"stranded  {name} (cannot be installed without this release)", "warning")
     for cell in seen.emptied:
         say(f"No other build is left for {cell}.", "warning")
     if seen.unchecked:
