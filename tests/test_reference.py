@@ -2,11 +2,13 @@
 
 import dataclasses
 import importlib
+import re
 import tomllib
 
 import click
 import pytest
 
+from abipin.config.load import parse_project
 from support import ROOT
 
 
@@ -55,3 +57,10 @@ def test_the_rules_and_variables_of_the_source_are_found(pages):
     groups = tomllib.loads((ROOT / "src/abipin/config/variables.toml").read_text())
     del groups["own"]["ABIPIN_TOOLS"], groups["own"]["CXX"]
     assert pages.configuration.undescribed_variables(groups) == {"ABIPIN_TOOLS", "CXX"}
+
+
+def test_the_examples_of_abipin_toml_are_valid(tmp_path):
+    page = (ROOT / "docs/reference/configuration.md").read_text("utf-8")
+    small, fuller = re.findall(r"```toml\n(.*?)```", page, re.DOTALL)
+    assert parse_project(small, tmp_path / "abipin.toml").provider.name == "cymem"
+    assert len(parse_project(fuller, tmp_path / "abipin.toml").destinations) == 3

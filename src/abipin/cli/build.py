@@ -64,7 +64,7 @@ def command(
        against it.
     3. It installs and uses each wheel, and tries the consumers on it.
     4. It repackages the wheels for conda, with the binaries byte for byte the same.
-    5. It gates and tries each conda package, solves for its `run_exports`, and runs the recipe's
+    5. It tries each conda package likewise, solves for its `run_exports`, and runs the recipe's
        tests.
     6. It stages the files in `OUT/staging/`, each with the record of its checks.
 
