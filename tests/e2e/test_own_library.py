@@ -1,4 +1,4 @@
-"""What the README tells the author of another Cython library to do, with nothing else."""
+"""What the manual tells the author of another Cython library to do, with nothing else."""
 
 import json
 import os
@@ -17,10 +17,11 @@ from support.cython import extension_module
 from support.packages import add_conda, write_files
 from support.publishing import solved
 
-SECTION = (ROOT / "README.md").read_text().partition("## Your own library")[2].partition("\n## ")[0]
-INIT, FIRST, SECOND = (shlex.split(x, comments=True) for x in re.findall("\nabipin (.*)", SECTION))
-ADD_DEPENDENT = re.findall("```sh\n(.*?)```", SECTION, re.S)[1]
-RECIPE = (ROOT / re.search(r"\[a conda recipe\]\((.*?)\)", SECTION)[1]).read_text()
+PAGE = ROOT / "docs/how-to/release-your-own-library.md"
+TEXT = PAGE.read_text()
+INIT, FIRST, SECOND = (shlex.split(x, comments=True) for x in re.findall("\nabipin (.*)", TEXT))
+ADD_DEPENDENT = re.findall("```sh\n(.*?)```", TEXT, re.S)[1]
+RECIPE = (PAGE.parent / re.search(r"\[a conda recipe\]\((.*?)\)", TEXT)[1]).read_text()
 NAME = "abipin-mylib"  # in place of `mylib`, which an index may have
 
 

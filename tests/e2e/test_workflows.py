@@ -50,7 +50,7 @@ def test_only_the_protected_job_can_write_or_see_a_secret_and_it_restores_no_cac
 
 
 def test_each_documented_key_reaches_the_upload_and_no_other_step():
-    manual = (ROOT / "docs/releasing.md").read_text()
+    manual = (ROOT / "docs/reference/configuration.md").read_text()
     names = set(re.findall(r"`(TWINE_\w+|\w+_API_KEY|AWS_\w+(?:_KEY|_ID|_TOKEN))`", manual))
     assert "AWS_SESSION_TOKEN" in names
     given = steps_of(ROOT / ".github/workflows/release.yml")[-2]["with"]
