@@ -16,6 +16,7 @@ from abipin.binary.image import Unreadable
 
 MAX_INSTRUCTIONS = 5_000_000  # for one module
 _MAX_LOOP_TURNS = 1 << 16
+_MAX_IDLE_TURNS = 32
 _MAX_DEPTH = 5
 _MINUS_ONE = (0xFFFF_FFFF, ADDRESS_MASK)
 
@@ -44,6 +45,7 @@ class _Search:
     until: set[int] | None
     taken: Counter[tuple[int, int]] = field(default_factory=Counter)
     postponed: list[tuple[tuple[int, int], Saved]] = field(default_factory=list)
+    idle_turns: int = 0  # edges taken again since the last call
 
     @property
     def is_over(self) -> bool:
@@ -58,6 +60,8 @@ class Walker:
         self.visited: set[int] = set()  # the sites passed in thorough walks
         self.entered: list[int] = []  # the functions that the current path is inside
         self.resume: int | None = None  # where the current call returns to
+        # Loops that call nothing only move data about, and on an impossible path they never end.
+        self.finishes_idle_loops = False
         self._convention = code.convention
         self._statuses: dict[int, int] = {}
         self._budget = MAX_INSTRUCTIONS
@@ -106,6 +110,7 @@ class Walker:
             edge, saved = search.postponed.pop()
             if not search.taken[edge]:
                 search.taken[edge] += 1
+                search.idle_turns = 0
                 self.state.restore(saved)
                 with contextlib.suppress(PathEnds):
                     returned.append(self._follow(edge[1], search))
@@ -120,7 +125,7 @@ class Walker:
                 return self.state.registers.get(self._convention.result)
             if kind == "call":
                 self._call(target, block.end, search.observer)
-                address = block.end
+                address, search.idle_turns = block.end, 0
                 if self.code.is_entry(address):  # so the call does not return
                     break
             elif target is None:
@@ -152,7 +157,7 @@ class Walker:
         taken, onward, jump = search.taken, (block.end, block.end), (block.end, target)
         jumps = bool(taken[onward]) if holds is None else holds
         edge, other = (jump, onward) if jumps else (onward, jump)
-        if taken[edge] >= (1 if holds is None else _MAX_LOOP_TURNS):
+        if taken[edge] and (holds is None or not self._may_repeat(edge, search)):
             raise PathEnds
         proof = block.equality if holds is None else None
         if (holds is None or search.observer.thorough) and not taken[edge] and not taken[other]:
@@ -165,6 +170,12 @@ class Walker:
             proof.operand.set(self.state, proof.value)
         taken[edge] += 1
         return edge[1]
+
+    def _may_repeat(self, edge: tuple[int, int], search: _Search) -> bool:
+        search.idle_turns += 1
+        if self.finishes_idle_loops or not search.observer.thorough:
+            return search.taken[edge] < _MAX_LOOP_TURNS
+        return search.idle_turns <= _MAX_IDLE_TURNS and search.taken[edge] < _MAX_LOOP_TURNS
 
     def _call(self, target: Value, resume: int, observer: Observer) -> None:
         result = None

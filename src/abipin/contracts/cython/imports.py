@@ -59,6 +59,7 @@ class ImportObserver:
         `builders` are the functions that may make them, and `accessors` give the module's state.
         """
         self._accessors = accessors
+        self._walker.finishes_idle_loops = True
         self._table = StringTable(self._walker, self._prober.header, self._prober.metatype)
         self._helpers = self._helpers | builders
         self._tried.clear()
