@@ -224,7 +224,9 @@ def _set_flags(name: str, left: Operand, right: Getter) -> Step:
             state.flags = None
         else:
             flags = flags_of(_ARITHMETIC[name], first, second & mask(left.size), left.size)
-            state.flags = flags if name == "sub" else flags._replace(below=not flags.below)
+            if flags and name != "sub":
+                flags = Flags(flags.zero, flags.negative, not flags.below, flags.overflow)
+            state.flags = flags
 
     return step
 
@@ -306,10 +308,10 @@ def _word(code: bytes, offset: int) -> int:
     return int.from_bytes(code[offset : offset + 4], "little") if offset >= 0 else 0
 
 
-def _find_calls(base: int, code: bytes) -> Iterator[tuple[int, int]]:
-    for match in _BRANCH.finditer(code[3::4]):
-        offset = 4 * match.start()
-        yield base + offset + 4, base + offset + (signed(_word(code, offset) << 6, 4) >> 4)
+def _find_calls(base: int, code: bytes) -> tuple[list[int], list[int]]:
+    offsets = [4 * match.start() for match in _BRANCH.finditer(code[3::4])]
+    targets = [base + at + (signed(_word(code, at) << 6, 4) >> 4) for at in offsets]
+    return [base + at + 4 for at in offsets], targets
 
 
 def _page(base: int, code: bytes, offset: int, register_number: int) -> int | None:
@@ -364,13 +366,14 @@ def _find_slot_uses(base: int, code: bytes, slots: set[int]) -> Iterator[tuple[i
 def _stack_routine(image: Image, call: int, after: int) -> Step | None:
     if _word(image.read(after, 4), 0) == _AFTER_STACK_PROBE:
         return nothing
-    for _, target in _find_calls(call, image.read(call, 4)):
+    for target in _find_calls(call, image.read(call, 4))[1]:
         if distance := _COOKIE_ROUTINES.get(_word(image.read(target, 16), 12)):
             return advance(_operand("sp"), distance)
     return None
 
 
-_STANDARD = Convention(tuple(f"x{index}" for index in range(8)), "x0", "sp")
+_X = tuple(f"x{index}" for index in range(30))
+_STANDARD = Convention(_X[:8], "x0", "sp", _X)
 
 ARCHITECTURE = Architecture(
     capstone_mode=(capstone.CS_ARCH_ARM64, capstone.CS_MODE_ARM),

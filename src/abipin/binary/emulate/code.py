@@ -7,13 +7,13 @@ to the function that was to be called. Here those are put back where they came f
 import bisect
 import importlib
 import re
-from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from itertools import filterfalse
 from typing import NamedTuple
 
 import capstone
 
+from abipin.binary.emulate.calls import Calls
 from abipin.binary.emulate.machine import (
     ADDRESS_MASK,
     Architecture,
@@ -28,7 +28,7 @@ from abipin.binary.emulate.memory import Memory, Value
 from abipin.binary.image import ARM64, X86_64, Image, Unreadable
 
 _ARCHITECTURES = {X86_64: "abipin.binary.emulate.x86", ARM64: "abipin.binary.emulate.arm64"}
-_DECODE_AHEAD_BYTES = 192
+_DECODE_AHEAD_BYTES = 96
 _MAX_BLOCK_STEPS = 4096
 _MAX_OUTLINED_BYTES = 160
 _MAX_EARLY_BYTES = 64
@@ -65,7 +65,7 @@ class Code:
             raise Unreadable("it has no unwind tables, which tell where its functions start")
         self._starts = sorted(self._entries)
         self.stubs: dict[int, str] = {}
-        self._calls: dict[int, list[int]] = defaultdict(list)
+        self._calls = Calls()
         self._uses: dict[str, set[int]] = {name: set() for name in watched}
         self._search()
         self._decoder = capstone.Cs(*self._architecture.capstone_mode)
@@ -84,9 +84,22 @@ class Code:
         return self._at_origin(
             site
             for function in functions
-            for site in self._calls.get(function, ())
+            for site in self._calls.to(function)
             if self.function_at(site) != function
         )
+
+    def starts_before(self, site: int) -> Iterator[int]:
+        """Where a walk to `site` could start, the nearest first.
+
+        That is after a call, where an instruction is sure to start. The last is the entry.
+        """
+        entry = self.function_at(site)
+        for start, target in self._calls.before(site):
+            if self.function_at(start) != entry:
+                break
+            if target in self.stubs or self.is_entry(target):
+                yield start
+        yield entry
 
     def function_at(self, site: int) -> int:
         """The entry point of the function that holds this address."""
@@ -117,15 +130,13 @@ class Code:
         # Older linkers put tables in the code's segment, whose bytes may look like a call.
         first, last = self._starts[0], self.image.end_of_functions() or ADDRESS_MASK
         for base, code in self.image.code():
-            for site, target in search.find_calls(base, code):
-                if first < site <= last:
-                    self._calls[target].append(site)
+            self._calls.add(*search.find_calls(base, code), range(first + 1, last + 1))
             for start, slot in search.find_stubs(base, code):
                 if slot in self.imports:
                     self.stubs[start] = self.imports[slot]
         for start, name in self.stubs.items():
             if name in self._uses:
-                self._uses[name].update(self._calls.get(start, ()))
+                self._uses[name].update(self._calls.to(start))
         watched = {slot for slot, name in self.imports.items() if name in self._uses}
         if watched := set(filterfalse(self.image.is_for_a_stub, watched)):
             self._search_slots(watched)
@@ -139,7 +150,7 @@ class Code:
 
     def _add_early_entries(self) -> None:
         """MSVC may put a function's first test before its prologue, where no table lists it."""
-        for called in self._calls.keys() - self._entries.keys():
+        for called in self._calls.called - self._entries.keys():
             following = bisect.bisect_right(self._starts, called)
             if following == len(self._starts) or not self._leads_to(called, following):
                 continue
@@ -154,7 +165,7 @@ class Code:
     def _leads_to(self, address: int, index: int) -> bool:
         """Whether the code at `address` is a test that goes on into a piece which nothing calls."""
         start = self._starts[index]
-        if start - address > _MAX_EARLY_BYTES or start in self._calls:
+        if start - address > _MAX_EARLY_BYTES or start in self._calls.called:
             return False
         block = self._lift(address)
         ways = (block.end, block.transfer.target(self._at_start))
@@ -163,15 +174,16 @@ class Code:
     def _is_in_stub(self, site: int) -> bool:
         """A function's last jump looks like a stub too, but nothing calls it."""
         starts = range(site - 12, site)
-        return any(start in self.stubs and start in self._calls for start in starts)
+        return any(start in self.stubs and start in self._calls.called for start in starts)
 
     def _at_origin(self, sites: Iterable[int]) -> set[int]:
         """`sites`, with those in outlined code replaced by the calls of that code."""
         found: set[int] = set()
         for site in sites:
             function = self.function_at(site)
-            outlined = function in self._calls and self._outlined_at(function)
-            found.update(self._calls[function] if outlined and site in outlined.sites else [site])
+            outlined = function in self._calls.called and self._outlined_at(function)
+            is_outlined = outlined and site in outlined.sites
+            found.update(self._calls.to(function) if is_outlined else [site])
         return found
 
     def _outlined_at(self, function: int) -> Block | None:

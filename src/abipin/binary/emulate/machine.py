@@ -5,13 +5,15 @@ from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from abipin.binary.emulate.memory import Memory, Value
+import msgspec
+
+from abipin.binary.emulate.memory import Memory, Value, is_skipped
 from abipin.binary.image import Image
 
 ADDRESS_MASK = (1 << 64) - 1
 
 
-class Flags(NamedTuple):
+class Flags(msgspec.Struct, frozen=True, gc=False):
     zero: bool
     negative: bool
     below: bool  # x86's carry, and the opposite of ARM's
@@ -43,7 +45,7 @@ Condition = Callable[[State], bool | None]
 Operation = Callable[[int, int], int]
 
 
-class Operand(NamedTuple):
+class Operand(msgspec.Struct, frozen=True):
     size: int  # in bytes
     get: Getter
     set: Callable[[State, Value], None]
@@ -76,6 +78,7 @@ class Convention:
     arguments: tuple[str, ...]
     result: str
     stack_pointer: str
+    registers: tuple[str, ...]  # all that may hold a pointer
     return_address_bytes: int = 0  # that a call pushes
     shadow_bytes: int = 0  # below the arguments on the stack
     variadic_on_stack: bool = False
@@ -88,7 +91,7 @@ class Architecture:
     lift: Callable[[str, str, int], Step | Transfer]  # mnemonic, operands, next address
     equality: Callable[[str], Equality | None]  # from two instructions, as "cmp eax, 1; jne 0x2f"
     # These search a segment's bytes. A site is the address that follows an instruction.
-    find_calls: Callable[[int, bytes], Iterator[tuple[int, int]]]  # site, target
+    find_calls: Callable[[int, bytes], tuple[list[int], list[int]]]  # sites, and their targets
     find_stubs: Callable[[int, bytes], Iterator[tuple[int, int]]]  # start, slot jumped through
     find_slot_uses: Callable[[int, bytes, set[int]], Iterator[tuple[int, int]]]  # site, slot
     # Windows compilers call routines that probe or guard the stack, and keep the registers. Given
@@ -137,8 +140,10 @@ def signed(value: int, size: int) -> int:
     return value - (value >> 8 * size - 1 << 8 * size)
 
 
-def flags_of(operation: Operation, left: int, right: int, size: int) -> Flags:
-    """The flags as x86 sets them. The operands are unsigned."""
+def flags_of(operation: Operation, left: int, right: int, size: int) -> Flags | None:
+    """The flags as x86 sets them, if they are known. The operands are unsigned."""
+    if (left | right) >> 24 and (is_skipped(left) or is_skipped(right)):
+        return None
     exact, sign = operation(left, right), 1 << 8 * size - 1
     result = exact & 2 * sign - 1
     if operation is operator.sub:

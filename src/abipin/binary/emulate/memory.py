@@ -14,11 +14,36 @@ _OBJECTS = 0x6000_0000_0000
 STACK_TOP = 0x7000_0000_0000
 _STACK_BOTTOM = STACK_TOP - (1 << 30)
 _OBJECT_SPACING = 1 << 27
+# What code that a walk has skipped left in a register or on the stack. It is still known for what
+# it is when cut to 32 bits, and with an offset of up to 1 MiB added.
+SKIPPED = 0x5A90_0000_5A90_0000
+_NEAR_SKIPPED = (SKIPPED >> 21, (SKIPPED & 0xFFFF_FFFF) >> 21)
 
 MAX_MEMORY_BYTES = 128 << 20  # for one module
 _MAX_COPY_BYTES = 1 << 20
 _COST_OF_A_STACK_BYTE = 32
 _MAX_VARIABLES_BYTES = 1 << 20
+
+
+def is_skipped(value: Value) -> bool:
+    """Whether a value comes from code that the walk has skipped."""
+    return value is not None and value >> 21 in _NEAR_SKIPPED
+
+
+def refuse_skipped(*values: Value) -> None:
+    """Raise if one of the values can only be known by a walk from the function's entry."""
+    if any(map(is_skipped, values)):
+        raise Unreadable("its import code depends on code that was skipped")
+
+
+class _Stack(dict[int, Value]):
+    """Words of four bytes. One never written is 0: compilers build bit fields on top of it."""
+
+    def __init__(self, skipped: range) -> None:
+        self._skipped = skipped
+
+    def __missing__(self, word: int) -> int:
+        return SKIPPED & 0xFFFF_FFFF if word in self._skipped else 0
 
 
 class Memory:
@@ -34,8 +59,7 @@ class Memory:
         self.symbols = {_SYMBOLS + slot: name for slot, name in imports.items()}
         self._variables: dict[int, int] = {}
         self._objects: list[tuple[object, bytes]] = []
-        # Words of four bytes. One never written is 0: compilers build bit fields on top of it.
-        self._stack: dict[int, Value] = {}
+        self._stack = _Stack(range(0))
         self._undo: list[tuple[int, Value]] = []
         self._spent = 0
         self._hidden = range(0)
@@ -73,8 +97,13 @@ class Memory:
             return None
         if _STACK_BOTTOM <= address < STACK_TOP:
             return self._load_stack(address, size)
+        if address > STACK_TOP and is_skipped(address):
+            return SKIPPED
         if size == 8 and (pointer := self._slots.get(address) or self._variables.get(address)):
             return pointer
+        return self._load_constant(address, size)
+
+    def _load_constant(self, address: int, size: int) -> Value:
         data = self.constant(address, size)
         if data is None and size >= 16 and len(self._image.read(address, size)) == size:
             return self._initializer(address, size)
@@ -93,6 +122,8 @@ class Memory:
             self._store_stack(address, size, value)
         elif value and size == 8 and address < _SYMBOLS and self.is_object(value):
             self._variables[address] = value
+        elif self.is_object(value):
+            refuse_skipped(address)
 
     def copy(self, target: Value, source: Value, size: Value) -> None:
         """Copy bytes, as memcpy does, if the target and the size are known."""
@@ -121,6 +152,7 @@ class Memory:
         if self.is_object(address):
             index, offset = divmod(address - _OBJECTS, _OBJECT_SPACING)
             return c_string(self._objects[index][1], offset)
+        refuse_skipped(address)
         return self._image.string_at(address)
 
     def mark(self) -> int:
@@ -132,6 +164,11 @@ class Memory:
         while len(self._undo) > mark:
             word, value = self._undo.pop()
             self._stack[word] = value
+
+    def reset_stack(self, skipped: range = range(0)) -> None:
+        """Empty the stack, but for the addresses that skipped code may have written."""
+        self._undo.clear()
+        self._stack = _Stack(skipped)
 
     def _spend(self, size: int) -> None:
         self._spent += size
@@ -149,20 +186,29 @@ class Memory:
         return int.from_bytes(data, "little") if len(data) == size else self.load(address, size)
 
     def _load_stack(self, address: int, size: int) -> Value:
+        if size == 8 and not address & 3:
+            low, high = self._stack[address], self._stack[address + 4]
+            return None if low is None or high is None else low | high << 32
         first, value = address & ~3, 0
         for word in range(first, address + size, 4):
-            part = self._stack.get(word, 0)
+            part = self._stack[word]
             if part is None:
                 return None
             value |= part << 8 * (word - first)
         return value >> 8 * (address - first) & (1 << 8 * size) - 1
 
     def _store_stack(self, address: int, size: int, value: Value) -> None:
+        if size == 8 and not address & 3:
+            stack, high = self._stack, address + 4
+            self._undo += (address, stack[address]), (high, stack[high])
+            stack[address] = value and value & 0xFFFF_FFFF
+            stack[high] = value and value >> 32 & 0xFFFF_FFFF
+            return
         first = address & ~3
         mask = (1 << 8 * size) - 1 << 8 * (address - first)
         bits = (value or 0) << 8 * (address - first) & mask
         for word in range(first, address + size, 4):
-            old = self._stack.get(word, 0)
+            old = self._stack[word]
             self._undo.append((word, old))
             new = (old or 0) & ~mask | bits & 0xFFFF_FFFF
             self._stack[word] = None if value is None else new

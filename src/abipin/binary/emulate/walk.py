@@ -5,19 +5,24 @@ would return. A branch on an unknown value is followed both ways, once each.
 """
 
 import contextlib
-from collections import Counter
+import math
+from collections import defaultdict
 from dataclasses import dataclass, field
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from abipin.binary.emulate.code import NEVER_RETURNS, Block, Code
 from abipin.binary.emulate.machine import ADDRESS_MASK, Saved, State
-from abipin.binary.emulate.memory import MODULE_STATE, STACK_TOP, Memory, Value
+from abipin.binary.emulate.memory import MODULE_STATE, SKIPPED, STACK_TOP, Memory, Value, is_skipped
 from abipin.binary.image import Unreadable
 
 MAX_INSTRUCTIONS = 5_000_000  # for one module
+NOWHERE = -1  # a site that no walk passes
 _MAX_LOOP_TURNS = 1 << 16
 _MAX_IDLE_TURNS = 32
 _MAX_DEPTH = 5
+_NEARBY_BLOCKS = 10
+_NOTED_ARGUMENTS = 6
+_SKIPPED_FRAME = range(STACK_TOP - (1 << 20), STACK_TOP)
 _MINUS_ONE = (0xFFFF_FFFF, ADDRESS_MASK)
 
 
@@ -37,19 +42,24 @@ class Observer(Protocol):
         """Whether a call of one of the library's own functions is worth following."""
 
 
+class Entered(NamedTuple):
+    """A call that the walk has followed, with the first arguments that it may have."""
+
+    function: int
+    arguments: tuple[Value, ...]
+
+
 @dataclass
 class _Search:
     """One walk through one function. An edge is a branch's site and where it goes."""
 
     observer: Observer
-    until: set[int] | None
-    taken: Counter[tuple[int, int]] = field(default_factory=Counter)
-    postponed: list[tuple[tuple[int, int], Saved]] = field(default_factory=list)
+    until: set[int] = field(default_factory=lambda: {NOWHERE})
+    reach: float = math.inf  # how many blocks a path may go on for without passing one of `until`
+    taken: dict[tuple[int, int], int] = field(default_factory=lambda: defaultdict(int))
+    postponed: list[tuple[tuple[int, int], Saved, int]] = field(default_factory=list)
+    strayed: int = 0  # blocks since the path passed one of `until`
     idle_turns: int = 0  # edges taken again since the last call
-
-    @property
-    def is_over(self) -> bool:
-        return self.until is not None and not self.until
 
 
 class Walker:
@@ -58,8 +68,9 @@ class Walker:
         self.memory = Memory(code.image, code.imports)
         self.state = State(self.memory, {})
         self.visited: set[int] = set()  # the sites passed in thorough walks
-        self.entered: list[int] = []  # the functions that the current path is inside
+        self.entered: list[Entered] = []  # the functions that the current path is inside
         self.resume: int | None = None  # where the current call returns to
+        self.has_skipped = False  # whether the current walk began after its function's entry
         # Loops that call nothing only move data about, and on an impossible path they never end.
         self.finishes_idle_loops = False
         self._convention = code.convention
@@ -68,18 +79,22 @@ class Walker:
 
     def walk_function(self, entry: int, observer: Observer, until: set[int]) -> None:
         """Walk from a function's entry until every site in `until` has been passed."""
-        self.memory.undo_to(0)
-        self.entered.clear()
-        # From Cython 3.1 the parts of a module's set-up take its state as their argument.
-        registers: dict[str, Value] = {self._convention.arguments[0]: MODULE_STATE}
-        self.state = State(self.memory, registers | {self._convention.stack_pointer: STACK_TOP - 8})
-        self._walk(entry, observer, until)
+        self._start_at(entry)
+        self._walk(entry, _Search(observer, until))
+
+    def walk_nearby(self, start: int, observer: Observer, until: set[int]) -> None:
+        """Walk from one of `Code.starts_before`, for as long as sites in `until` keep coming.
+
+        What the code before `start` would have left behind has the value `SKIPPED`.
+        """
+        self._start_at(start)
+        self._walk(start, _Search(observer, until, _NEARBY_BLOCKS))
 
     def suppose(self, result: Value, observer: Observer) -> bool:
         """Walk on as if the current call gave `result`, then come back. True if a path returns."""
         saved, resume = self.state.save(), self.resume
         self.state.registers[self._convention.result] = result
-        returned = [] if resume is None else self._walk(resume, observer)
+        returned = [] if resume is None else self._walk(resume, _Search(observer))
         self.state.restore(saved)
         self.resume = resume
         return bool(returned)
@@ -101,13 +116,27 @@ class Walker:
         top = self.state.registers.get(self._convention.stack_pointer)
         return top and self.memory.load(top + self._convention.shadow_bytes + 8 * index, 8)
 
-    def _walk(self, start: int, observer: Observer, until: set[int] | None = None) -> list[Value]:
+    def _start_at(self, address: int) -> None:
+        names = self._convention
+        registers: dict[str, Value]
+        self.has_skipped = not self.code.is_entry(address)
+        if not self.has_skipped:
+            self.memory.reset_stack()
+            # From Cython 3.1 the parts of a module's set-up take its state as their argument.
+            registers = {names.arguments[0]: MODULE_STATE, names.stack_pointer: STACK_TOP - 8}
+        else:
+            self.memory.reset_stack(_SKIPPED_FRAME)
+            registers = dict.fromkeys(names.registers, SKIPPED)
+            registers[names.stack_pointer] = _SKIPPED_FRAME.start
+        self.state = State(self.memory, registers)
+        self.entered.clear()
+
+    def _walk(self, start: int, search: _Search) -> list[Value]:
         """The value that each returning path returns."""
-        search = _Search(observer, until)
-        search.postponed.append(((0, start), self.state.save()))
+        search.postponed.append(((0, start), self.state.save(), 0))
         returned = []
-        while search.postponed and not search.is_over:
-            edge, saved = search.postponed.pop()
+        while search.postponed and search.until:
+            edge, saved, search.strayed = search.postponed.pop()
             if not search.taken[edge]:
                 search.taken[edge] += 1
                 search.idle_turns = 0
@@ -117,7 +146,7 @@ class Walker:
         return returned
 
     def _follow(self, address: int, search: _Search) -> Value:
-        while not search.is_over:
+        while search.until and search.strayed < search.reach:
             block = self._run(address, search)
             kind, get_target, test, _ = block.transfer
             target = get_target(self.state)
@@ -148,9 +177,11 @@ class Walker:
             step(state)
         if search.observer.thorough:
             self.visited.update(block.sites)
-        if search.until:
-            # Only calls count: an address that was loaded may be called anywhere further on.
-            search.until.discard(block.end)
+        search.strayed += 1
+        # Only calls count: an address that was loaded may be called anywhere further on.
+        if block.end in search.until:
+            search.until.remove(block.end)
+            search.strayed = 0
         return block
 
     def _branch(self, block: Block, target: int, holds: bool | None, search: _Search) -> int:
@@ -161,11 +192,12 @@ class Walker:
             raise PathEnds
         proof = block.equality if holds is None else None
         if (holds is None or search.observer.thorough) and not taken[edge] and not taken[other]:
-            here = self.state.save()
+            saved = self.state.save()
             if proof and proof.if_jumps != jumps:
                 proof.operand.set(self.state, proof.value)
-            search.postponed.append((other, self.state.save()))
-            self.state.restore(here)
+                here, saved = saved, self.state.save()
+                self.state.restore(here)
+            search.postponed.append((other, saved, search.strayed))
         if proof and proof.if_jumps == jumps:
             proof.operand.set(self.state, proof.value)
         taken[edge] += 1
@@ -186,8 +218,10 @@ class Walker:
                 return
             self.resume = resume
             result = observer.call(name)
-            for argument in self._convention.arguments[:2]:
+            for argument in self._convention.arguments:
                 self.state.registers[argument] = None
+        elif is_skipped(target):
+            result = SKIPPED
         elif target is not None and len(self.entered) < _MAX_DEPTH and observer.enters(target):
             result = self._enter(target, observer)
         elif target is not None:
@@ -198,11 +232,12 @@ class Walker:
     def _enter(self, function: int, observer: Observer) -> Value:
         saved, pointer = self.state.save(), self._convention.stack_pointer
         top = self.state.registers.get(pointer)
+        arguments = tuple(map(self.argument, range(_NOTED_ARGUMENTS)))
         self.state.registers[pointer] = (
             top and top - self._convention.return_address_bytes & ADDRESS_MASK
         )
-        self.entered.append(function)
-        returned = self._walk(function, observer)
+        self.entered.append(Entered(function, arguments))
+        returned = self._walk(function, _Search(observer))
         self.entered.pop()
         self.state.restore(saved)
         if not returned and not observer.thorough:

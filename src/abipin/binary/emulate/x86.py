@@ -7,6 +7,7 @@ import functools
 import operator
 import re
 from collections.abc import Iterator
+from itertools import accumulate, count
 
 import capstone
 
@@ -23,7 +24,6 @@ from abipin.binary.emulate.machine import (
     State,
     Step,
     Transfer,
-    advance,
     assign,
     chosen,
     clears_bit_field,
@@ -43,7 +43,7 @@ from abipin.binary.emulate.machine import (
     signed,
 )
 from abipin.binary.emulate.memory import Value
-from abipin.binary.image import Image
+from abipin.binary.image import Image, numbers
 
 _SIZES = {"byte": 1, "word": 2, "dword": 4, "qword": 8, "xmmword": 16, "ymmword": 32, "zmmword": 64}
 _CONDITIONS = {"e": "eq", "ne": "ne", "s": "mi", "ns": "pl", "o": "vs", "no": "vc", "b": "lo"}
@@ -67,7 +67,6 @@ _VECTOR_XOR = re.compile(r"v?(pxor|xorp[sd])")
 _EQUALITY = re.compile(
     r"(test (?P<tested>\w+), (?P=tested)|cmp (?P<compared>\w+), (?P<value>\S+)); (?P<jump>jn?e) "
 )
-_RELATIVE = re.compile(r"rip(?: ([+-]) (\w+))?")
 
 _CALL = re.compile(rb"[\xe8\xe9](?=(...[\x00-\x07\xf8-\xff]))", re.S)
 _STUB = re.compile(rb"\xff\x25(?=(....))", re.S)
@@ -102,15 +101,16 @@ def _registers() -> Iterator[tuple[str, Operand]]:
 
 _REGISTERS = dict(_registers())
 _RSP = _REGISTERS["rsp"]
-_TOP_OF_STACK = in_memory(_RSP.get, 8)
 _UNKNOWN = constant(None).get
 
 
 def lift(mnemonic: str, operands: str, next_address: int) -> Step | Transfer:
     """What one x86-64 instruction does, in the emulator's terms."""
-    if "rip" in operands and (relative := _RELATIVE.search(operands)):
-        address = next_address + int("".join(relative.groups("")) or "0", 0)
-        operands = operands.replace(relative[0], str(address & ADDRESS_MASK))
+    if "[rip" in operands:
+        before, _, rest = operands.partition("[rip")
+        distance, _, after = rest.partition("]")
+        address = next_address + int(distance.replace(" ", "") or "0", 0)
+        operands = f"{before}[{address & ADDRESS_MASK}]{after}"
     return _lift(mnemonic, operands)
 
 
@@ -123,12 +123,14 @@ def _lift(mnemonic: str, text: str) -> Step | Transfer:
         return assign(_operand(texts[0]), _address(texts[-1]))
     if name in ("nop", "endbr64", "vzeroupper"):
         return nothing
+    if transfer := _transfer(name, text):
+        return transfer
     operands = [_operand(each) for each in texts]
     if len(texts) > 1 and len(set(texts)) == 1 and (name == "xor" or _VECTOR_XOR.fullmatch(name)):
         zero = constant(0)
         clear = assign(operands[0], zero.get)
         return _arithmetic(operator.xor, operands[0], zero, zero) if name == "xor" else clear
-    return _transfer(name, text) or _move(name, operands) or _compute(name, operands)
+    return _move(name, operands) or _compute(name, operands)
 
 
 def _equality(text: str) -> Equality | None:
@@ -171,14 +173,25 @@ def _move(name: str, operands: list[Operand]) -> Step | None:
             assign(spare, target.get), assign(target, source.get), assign(source, spare.get)
         )
     if name == "push":
-        below = in_memory(mapped(lambda top: top - 8, _RSP.get), 8)
-        return in_order(assign(below, source.get), advance(_RSP, -8))
+        return functools.partial(_push, source.get)
     if name == "pop":
-        return in_order(assign(target, _TOP_OF_STACK.get), advance(_RSP, 8))
+        return functools.partial(_pop, target)
     if name == "leave":
         rbp = _REGISTERS["rbp"]
-        return in_order(assign(_RSP, rbp.get), assign(rbp, _TOP_OF_STACK.get), advance(_RSP, 8))
+        return in_order(assign(_RSP, rbp.get), functools.partial(_pop, rbp))
     return None
+
+
+def _push(source: Getter, state: State) -> None:
+    value, top = source(state), state.registers.get("rsp")
+    top = state.registers["rsp"] = top and top - 8 & ADDRESS_MASK
+    state.memory.store(top, 8, value)
+
+
+def _pop(target: Operand, state: State) -> None:
+    top = state.registers.get("rsp")
+    state.registers["rsp"] = top and top + 8 & ADDRESS_MASK
+    target.set(state, state.memory.load(top, 8))
 
 
 def _compute(name: str, operands: list[Operand]) -> Step:
@@ -222,7 +235,8 @@ def _arithmetic(operation: Operation, target: Operand, left: Operand, right: Ope
             target.set(state, None)
         else:
             state.flags = flags_of(operation, first or 0, second & bits, size)
-            target.set(state, operation(first or 0, second) & bits)
+            if is_stored:
+                target.set(state, operation(first or 0, second) & bits)
 
     return step
 
@@ -251,7 +265,7 @@ def _divide(divisor: Operand) -> Step:
 
 def _repeated(name: str, unit: int) -> Step:
     rdi, rsi, rcx = (_REGISTERS[each] for each in ("rdi", "rsi", "rcx"))
-    length = mapped(lambda count: count * unit, rcx.get)
+    length = mapped(lambda times: times * unit, rcx.get)
     moved = [rdi, rsi] if name == "movs" else [rdi]
 
     def copy(state: State) -> None:
@@ -286,6 +300,9 @@ def _address(text: str) -> Getter:
         else:
             offset += value
 
+    if not scaled:
+        return constant(offset & ADDRESS_MASK).get
+
     def address(state: State) -> Value:
         total = offset
         for get, scale in scaled:
@@ -297,14 +314,20 @@ def _address(text: str) -> Getter:
     return address
 
 
-def _relative(pattern: re.Pattern[bytes], base: int, code: bytes) -> Iterator[tuple[int, int]]:
-    for match in pattern.finditer(code):
-        site = base + match.end(1)
-        yield site, site + int.from_bytes(match[1], "little", signed=True)
+def _relative(pattern: re.Pattern[bytes], base: int, code: bytes) -> tuple[list[int], list[int]]:
+    """The end of each instruction that matches, and the address that its last four bytes give."""
+    # There are tens of thousands in a module, so no line of Python runs for each.
+    if not (first := pattern.search(code)):
+        return [], []
+    parts, opcode = pattern.split(code), len(first[0])
+    gaps, distances = parts[:-1:2], parts[1::2]
+    sites = list(map(operator.add, accumulate(map(len, gaps)), count(base + opcode + 4, opcode)))
+    signed_distances = numbers("i", b"".join(distances), 0, len(distances))
+    return sites, list(map(operator.add, sites, signed_distances))
 
 
 def _find_stubs(base: int, code: bytes) -> Iterator[tuple[int, int]]:
-    for site, slot in _relative(_STUB, base, code):
+    for site, slot in zip(*_relative(_STUB, base, code), strict=True):
         jump = site - 6
         for prefix in _STUB_PREFIXES:
             if code.endswith(prefix, 0, jump - base):
@@ -313,7 +336,8 @@ def _find_stubs(base: int, code: bytes) -> Iterator[tuple[int, int]]:
 
 def _find_slot_uses(base: int, code: bytes, slots: set[int]) -> Iterator[tuple[int, int]]:
     for pattern in (_CALL_THROUGH_SLOT, _LOAD_FROM_SLOT):
-        yield from (use for use in _relative(pattern, base, code) if use[1] in slots)
+        uses = zip(*_relative(pattern, base, code), strict=True)
+        yield from (use for use in uses if use[1] in slots)
 
 
 def _stack_routine(image: Image, call: int, after: int) -> Step | None:
@@ -321,8 +345,9 @@ def _stack_routine(image: Image, call: int, after: int) -> Step | None:
     return nothing if is_probe or image.read(call - 3, 3) in _BEFORE_COOKIE_CHECK else None
 
 
-_SYSTEM_V = Convention(("rdi", "rsi", "rdx", "rcx", "r8", "r9"), "rax", "rsp", 8)
-_MICROSOFT = Convention(("rcx", "rdx", "r8", "r9"), "rax", "rsp", 8, shadow_bytes=32)
+_GENERAL = ("rax", "rbx", "rcx", "rdx", "rsi", "rdi", "rbp", *(f"r{n}" for n in range(8, 16)))
+_SYSTEM_V = Convention(("rdi", "rsi", "rdx", "rcx", "r8", "r9"), "rax", "rsp", _GENERAL, 8)
+_MICROSOFT = Convention(("rcx", "rdx", "r8", "r9"), "rax", "rsp", _GENERAL, 8, shadow_bytes=32)
 
 ARCHITECTURE = Architecture(
     capstone_mode=(capstone.CS_ARCH_X86, capstone.CS_MODE_64),

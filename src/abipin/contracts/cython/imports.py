@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from abipin.binary.emulate.memory import MODULE_STATE, Value
-from abipin.binary.emulate.walk import PathEnds, Walker
+from abipin.binary.emulate.memory import MODULE_STATE, SKIPPED, Value, is_skipped, refuse_skipped
+from abipin.binary.emulate.walk import NOWHERE, PathEnds, Walker
 from abipin.binary.image import Unreadable
 from abipin.contracts.cython.probes import PASSES, ProbeOutcome, Prober, type_object
 from abipin.contracts.cython.tables import StringTable, import_list
@@ -16,9 +16,14 @@ from abipin.contracts.needs import Need, SizeCheck
 NOT_A_TYPE = "%.200s.%.200s is not a type object"
 NOT_EXPORTED = "%.200s does not export expected C "
 _SIZE_CHANGED = "size changed, may indicate binary incompatibility"
+_NOT_FOUND = "the name or signature of one of its cimports was not found"
 
 _PYTHONS_OWN = ("builtins", "__builtin__")
 _MAX_TYPE_BYTES = 1 << 31
+
+
+class NeedsStrings(Unreadable):
+    """A cimport's signature is no constant, so it may lie in the string table."""
 
 
 class _ImportedModule(NamedTuple):
@@ -50,8 +55,19 @@ class ImportObserver:
         self._listed: set[Value] = set()  # modules whose whole import list has been read
         self._tried: set[int] = set()
         self._accessors: set[int] = set()
+        self._size_rules: dict[object, tuple[SizeCheck, int | None]] = {}
+        self._until_check: set[int] = set()
         self.checks_seen: list[str] = []  # the message of each check that was understood
         self.helpers_used: set[int] = set()
+
+    def start_over(self) -> None:
+        """Get ready for another way through the same code."""
+        self._tried.clear()
+
+    def until_next_check(self) -> set[int]:
+        """An `until` that ends a walk as soon as it has understood a check."""
+        self._until_check = {NOWHERE}
+        return self._until_check
 
     def follow_string_table(self, builders: set[int], accessors: set[int]) -> None:
         """From now on, go through the making of the strings too, which takes far longer.
@@ -62,7 +78,7 @@ class ImportObserver:
         self._walker.finishes_idle_loops = True
         self._table = StringTable(self._walker, self._prober.header, self._prober.metatype)
         self._helpers = self._helpers | builders
-        self._tried.clear()
+        self.start_over()
 
     def needs(self) -> list[Need]:
         """The needs that the import code has shown so far."""
@@ -80,6 +96,8 @@ class ImportObserver:
             return self._table is not None and self._table.is_among(given)
         if function in self.helpers_used and self._is_of_no_interest(given[0]):
             return False
+        if is_skipped(self._walker.argument(0)):
+            return True
         is_new = function not in self._tried
         self._tried.add(function)
         return (
@@ -89,7 +107,6 @@ class ImportObserver:
     def call(self, name: str) -> Value:
         """Note a call to one of Python's functions, and give its result."""
         first, second = self._walker.argument(0), self._walker.argument(1)
-        meaning = self._memory.meaning(first)
         if name in ("PyErr_Format", "PyErr_SetString"):
             raise PathEnds  # no import follows an error, and its NULLs would mislead
         if name == "PyImport_ImportModule":
@@ -98,16 +115,26 @@ class ImportObserver:
             if self._memory.string(second) != "__pyx_capi__":
                 return self._read_type()
             self._read_capsules(first)
-        elif name in ("PyObject_GetItem", "PyObject_GetAttr") and isinstance(meaning, _Type):
-            return self._memory.allocate(_Attribute(meaning.need))
-        elif name == "PyCapsule_GetPointer" and isinstance(meaning, _Attribute) and second == 0:
-            self._with_vtable.add(meaning.of)
+        elif name in ("PyObject_GetItem", "PyObject_GetAttr"):
+            return self._attribute_of(first)
+        elif name == "PyCapsule_GetPointer":
+            self._open_capsule(first, second)
         elif name == "PyModule_GetState":
             return MODULE_STATE
         elif name in ("memcpy", "memmove", "__memcpy_chk"):
             self._memory.copy(first, second, self._walker.argument(2))
             return first
         return self._table.call(name) if self._table else None
+
+    def _attribute_of(self, owner: Value) -> Value:
+        if isinstance(meaning := self._memory.meaning(owner), _Type):
+            return self._memory.allocate(_Attribute(meaning.need))
+        return SKIPPED if is_skipped(owner) else None
+
+    def _open_capsule(self, capsule: Value, name: Value) -> None:
+        refuse_skipped(capsule, name)
+        if isinstance(meaning := self._memory.meaning(capsule), _Attribute) and name == 0:
+            self._with_vtable.add(meaning.of)
 
     def _is_of_no_interest(self, meaning: object) -> bool:
         return isinstance(meaning, _ImportedModule) and meaning.name in self._ignored
@@ -124,18 +151,34 @@ class ImportObserver:
         self._understood(NOT_A_TYPE)
         if module in self._ignored:
             return None
+        if self._walker.has_skipped:  # a check that is inlined may take a number from any register
+            entered = self._walker.entered
+            refuse_skipped(*entered[0].arguments if entered else [SKIPPED])
         if not size or size > _MAX_TYPE_BYTES:
             raise Unreadable(f"the size that it expects of {module}.{symbol} was not found")
-        alignment = self._alignment(size)
-        if alignment is None and self._size_check(size) != "ignore":
-            raise Unreadable(f"its check of {module}.{symbol} refuses the size that it expects")
-        check = self._size_check(2 * size)
+        if (asked := self._question(size, values[:2])) not in self._size_rules:
+            alignment = self._alignment(size)
+            if alignment is None and self._size_check(size) != "ignore":
+                raise Unreadable(f"its check of {module}.{symbol} refuses the size that it expects")
+            self._size_rules[asked] = (self._size_check(2 * size), alignment)
+        check, alignment = self._size_rules[asked]
         need = Need(module, symbol, "type", size=size, check=check, alignment=alignment)
         self._needs.add(need)
         # The type stands for its own dictionary too, which is where its vtable is looked up.
         itself = self._memory.allocate(_Type(need))
         content = type_object(self._prober.header, self._prober.metatype, size, dict_=itself)
         return self._memory.allocate(_Type(need), content)
+
+    def _question(self, size: int, names: tuple[Value, ...]) -> object:
+        """All that a type check's rules can depend on: its place, and its arguments but names."""
+        if not self._walker.entered:
+            return object()
+        numbers = (
+            None if value in names or self._memory.is_object(value) else value
+            for call in self._walker.entered
+            for value in call.arguments
+        )
+        return (self._walker.resume, size, *numbers)
 
     def _size_check(self, size: int, itemsize: int = 0) -> SizeCheck:
         """What the check makes of a type of that size."""
@@ -178,6 +221,8 @@ class ImportObserver:
         return "function" if word == "function" else "variable"
 
     def _capsules(self, owner: Value, name: Value, signature: Value) -> list[tuple[str, str]]:
+        if signature is None:
+            raise NeedsStrings(_NOT_FOUND)
         packed = self._memory.meaning(signature)
         compared = (self._text(name), self._text(signature))
         if not isinstance(packed, bytes):
@@ -202,12 +247,13 @@ class ImportObserver:
     def _text(self, address: Value) -> str:
         text = self._memory.string(address) if address else None
         if not text or not text.isprintable():
-            raise Unreadable("the name or signature of one of its cimports was not found")
+            raise Unreadable(_NOT_FOUND)
         return text
 
     def _understood(self, message: str) -> None:
         self.checks_seen.append(message)
-        self.helpers_used.update(self._walker.entered)
+        self._until_check.clear()
+        self.helpers_used.update(call.function for call in self._walker.entered)
 
 
 def _only(outcomes: set[ProbeOutcome]) -> ProbeOutcome:

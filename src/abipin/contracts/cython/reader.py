@@ -3,8 +3,9 @@
 import gc
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import contextmanager
+from itertools import islice
 
 from msgspec.structs import replace
 
@@ -12,7 +13,7 @@ from abipin.binary.emulate.code import Code
 from abipin.binary.emulate.walk import Walker
 from abipin.binary.formats import open_image
 from abipin.binary.image import Damaged, Unreadable
-from abipin.contracts.cython.imports import NOT_A_TYPE, NOT_EXPORTED, ImportObserver
+from abipin.contracts.cython.imports import NOT_A_TYPE, NOT_EXPORTED, ImportObserver, NeedsStrings
 from abipin.contracts.needs import Need, Needs, Unread, imported_name, merge
 from abipin.files import Contents, holds
 from abipin.platforms import host_platform
@@ -25,6 +26,7 @@ _MESSAGES = {
     NOT_A_TYPE: (NOT_A_TYPE.encode(), b"Expected %zd from C header"),
     NOT_EXPORTED: (NOT_EXPORTED.encode(), b"has wrong signature (expected %"),
 }
+_STARTS_TRIED = 4
 _NAME_BEFORE_NUL = re.compile(rb"\0([\w.]+)")  # for reversed bytes
 
 
@@ -58,9 +60,9 @@ def _read(data: Contents, platform: str, own_modules: Collection[str]) -> list[N
     checks = _checks_in(image.data)
     if not checks:
         return []
+    # No name holds the reading, so that it is freed before the collector would go through it.
     with _collector_paused():
-        code = Code(image, (*_LANDMARKS, *_FOR_STRINGS))
-        return _Reading(code, own_modules).needs(checks)
+        return _Reading(Code(image, (*_LANDMARKS, *_FOR_STRINGS)), own_modules).needs(checks)
 
 
 @contextmanager
@@ -105,18 +107,53 @@ class _Reading:
     def needs(self, checks: set[str]) -> list[Need]:
         code, observer = self._code, self._observer
         for function in sorted(code.functions_at(code.uses(_IMPORT))):
-            passed = self._walker.visited.copy()
-            if passed >= self._landmarks[function]:
-                continue  # on the walk through its caller
-            try:
-                self._walk(function)
-            except Unreadable:
-                self._walker.visited = passed
-                self._walk_with_strings(function)
+            if not self._walker.visited >= self._landmarks[function]:  # else, from its caller
+                self._read_function(function)
         if checks - set(observer.checks_seen):
             raise Unreadable("it holds one of Cython's import checks, but no use of it was found")
         self._require_passed(code.calls_to(observer.helpers_used))
         return observer.needs()
+
+    def _read_function(self, function: int) -> None:
+        """Try the ways through a function, the cheapest first."""
+        problem = self._attempt(self._walk_near_landmarks, function)
+        if isinstance(problem, NeedsStrings):
+            problem = self._attempt(self._walk_strings_and_landmarks, function)
+        elif problem:
+            problem = self._attempt(self._walk, function)
+        if problem:
+            self._walk_with_strings(function)
+
+    def _attempt(self, walk: Callable[[int], None], function: int) -> Unreadable | None:
+        """Why the walk failed, if it did. What it has passed then counts for nothing."""
+        passed = self._walker.visited.copy()
+        try:
+            walk(function)
+        except Unreadable as problem:
+            self._walker.visited = passed
+            self._observer.start_over()
+            return problem.with_traceback(None)
+        return None
+
+    def _walk_near_landmarks(self, function: int) -> None:
+        """Skip what lies between the imports, which is most of a module's set-up.
+
+        This raises where an import depends on what was skipped.
+        """
+        ahead, imports = self._landmarks[function].copy(), self._code.uses(_IMPORT)
+        # Imports come first: the other landmarks may use what those have stored.
+        for site in (*sorted(ahead & imports), *sorted(ahead - imports)):
+            for start in islice(self._code.starts_before(site), _STARTS_TRIED):
+                if site in ahead:
+                    self._walker.walk_nearby(start, self._observer, until=ahead)
+            if site in ahead:
+                raise Unreadable(f"no short way leads to {site:#x}")
+
+    def _walk_strings_and_landmarks(self, function: int) -> None:
+        """Walk from the start only up to the first check, by which time the strings are made."""
+        for root in self._follow_strings_to(function):
+            self._walker.walk_function(root, self._observer, self._observer.until_next_check())
+        self._walk_near_landmarks(function)
 
     def _walk(self, function: int) -> None:
         seen_before = len(self._observer.checks_seen)
@@ -126,13 +163,16 @@ class _Reading:
             self._require_passed(ahead)
 
     def _walk_with_strings(self, function: int) -> None:
-        """Walk from where the string table is set up, which holds the names from Cython 3.2 on."""
+        for root in self._follow_strings_to(function):
+            self._walk(root)
+        self._require_passed(self._landmarks[function])
+
+    def _follow_strings_to(self, function: int) -> list[int]:
+        """Where to walk from to pass the string table, which holds the names from Cython 3.2 on."""
         code = self._code
         builders, accessors = (code.functions_at(code.uses(name)) for name in _FOR_STRINGS)
         self._observer.follow_string_table(builders, accessors)
-        for root in sorted(code.functions_at(code.calls_to([function])) or [function]):
-            self._walk(root)
-        self._require_passed(self._landmarks[function])
+        return sorted(code.functions_at(code.calls_to([function])) or [function])
 
     def _require_passed(self, sites: set[int]) -> None:
         if missed := sites - self._walker.visited:

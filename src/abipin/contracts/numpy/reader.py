@@ -4,7 +4,7 @@ import re
 
 from abipin.binary.emulate.code import Code
 from abipin.binary.emulate.memory import SOME_OBJECT, Value
-from abipin.binary.emulate.walk import Walker
+from abipin.binary.emulate.walk import NOWHERE, Walker
 from abipin.binary.formats import open_image
 from abipin.binary.image import Unreadable, c_string
 from abipin.contracts.capabilities import Binary
@@ -101,7 +101,7 @@ class _ImportArray:
     def __init__(self, code: Code, function: int) -> None:
         self.numbers: dict[str, int] = {}
         self.is_alone = True  # whether the function does nothing else
-        self._walker, self._until = Walker(code), {-1}
+        self._walker, self._until = Walker(code), {NOWHERE}
         self._walker.walk_function(function, self, self._until)
 
     def call(self, name: str) -> Value:
