@@ -53,7 +53,7 @@ def test_a_command_needs_an_example_and_help_for_each_option(pages, text, fault)
 
 def test_the_rules_and_variables_of_the_source_are_found(pages):
     found = pages.rules.rules_in_source()
-    assert {"verdict-differs", "cap-kept", "pin-too-tight", "numpy-abi"} <= found
+    assert {"verdict-differs", "cap-kept", "pin-too-tight", "file-missing"} <= found
     groups = tomllib.loads((ROOT / "src/abipin/config/variables.toml").read_text())
     del groups["own"]["ABIPIN_TOOLS"], groups["own"]["CXX"]
     assert pages.configuration.undescribed_variables(groups) == {"ABIPIN_TOOLS", "CXX"}

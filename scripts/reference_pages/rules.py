@@ -2,11 +2,12 @@
 
 import ast
 import importlib
+import re
 import tomllib
 from collections.abc import Iterator
 from pathlib import Path
 
-from abipin.findings import RULES
+from abipin import findings
 from reference_pages.descriptions import SOURCE, parsed, require_none
 from reference_pages.markdown import link, paragraphs, table
 
@@ -22,7 +23,7 @@ def parts() -> dict[str, str]:
     require_none(rules_in_source() - whole, _FIX)
     require_none(_lint_codes() - {*lint["errors"], *lint["warnings"]}, "describe it in rules.toml")
     return {
-        "acceptable": ", ".join(link(f"`{rule}`", rule) for rule in RULES),
+        "acceptable": ", ".join(link(f"`{rule}`", rule) for rule in findings.RULES),
         **{
             name: paragraphs(*(_section(rule, entry) for rule, entry in group.items()))
             for name, group in groups.items()
@@ -35,29 +36,29 @@ def parts() -> dict[str, str]:
 
 
 def rules_in_source() -> set[str]:
-    """Each rule that can be accepted, or that a call of `Finding` names."""
-    calls = ("Finding", "finding")  # the second is the usual name for a partial of the first
+    """Each rule that `abipin.findings` names, or that a call of `Finding` does."""
     files = (file for file in SOURCE.rglob("*.py") if "Finding" in file.read_text("utf-8"))
-    return {*RULES, *(rule for file in files for rule in _arguments(file, calls, 0))}
+    passed = {rule for file in files for rule in _rules_passed(file)}
+    return passed | _hyphenated(Path(findings.__file__))
 
 
 def _lint_codes() -> set[str]:
-    files = list((SOURCE / "patches/lint").glob("*.py"))
-    calls = ((("error", "warning"), 2), (("Problem",), 3))
-    return {code for file in files for call in calls for code in _arguments(file, *call)}
+    return {code for file in (SOURCE / "patches/lint").glob("*.py") for code in _hyphenated(file)}
 
 
-def _arguments(file: Path, functions: tuple[str, ...], index: int) -> Iterator[str]:
-    """The strings that calls pass at `index`, as literals or as constants."""
+def _hyphenated(file: Path) -> set[str]:
+    """The file's strings that are spelt like an id."""
+    return set(re.findall(r'"([a-z]+(?:-[a-z]+)+)"', file.read_text("utf-8")))
+
+
+def _rules_passed(file: Path) -> Iterator[str]:
     name = ".".join(file.relative_to(SOURCE.parent).with_suffix("").parts)
     for node in ast.walk(parsed(file)[1]):
-        if not (isinstance(node, ast.Call) and getattr(node.func, "id", "") in functions):
-            continue
-        match node.args[index : index + 1]:
-            case [ast.Constant(value=text)]:
+        match node:  # `finding` is the usual name for a partial of `Finding`
+            case ast.Call(ast.Name("Finding" | "finding"), [ast.Constant(text), *_]):
                 yield text
-            case [ast.Name(id=constant)] if constant.isupper():
-                yield getattr(importlib.import_module(name.removesuffix(".__init__")), constant)
+            case ast.Call(ast.Name("Finding" | "finding"), [ast.Name(rule), *_]) if rule.isupper():
+                yield getattr(importlib.import_module(name.removesuffix(".__init__")), rule)
 
 
 def _section(rule: str, entry: dict[str, str]) -> str:
