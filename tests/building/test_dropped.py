@@ -50,6 +50,13 @@ def test_each_kind_of_the_previous_release_is_named_and_no_other(source, isolate
     assert f"lib 1.0 has wheels for {', '.join(sorted(BEYOND.values()))}, which" in note
 
 
+def test_the_matrix_is_not_blamed_for_what_the_release_itself_drops(source, isolated_env, tmp_path):
+    build_wheel(isolated_env, "lib", "1.0", tag="cp39-cp39-manylinux_2_17_x86_64")
+    build_wheel(tmp_path / "built", "lib", "1.1", tag=COVERED[0])
+    [note] = notes(source, tmp_path / "built")
+    assert note == "lib 1.0 had wheels for Python 3.9, but 1.1 has none."
+
+
 def test_an_sdist_is_named_where_none_will_be_made(source, isolated_env, tmp_path):
     (isolated_env / "lib-1.0.tar.gz").touch()
     assert notes(source) == []

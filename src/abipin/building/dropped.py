@@ -46,7 +46,8 @@ def dropped_kinds(
         )
     if not isinstance(origin, Tree):
         sources += [each for each in releases if same_version(each.version, str(version))]
-    return _notes(project, sources, cells, from_source=isinstance(origin, Tree))
+    is_out = any(same_version(each.version, str(version)) for each in sources)
+    return _notes(project, sources, cells, from_source=isinstance(origin, Tree), is_out=is_out)
 
 
 def dropped_from_line(project: Project, line_name: str) -> list[str]:
@@ -66,9 +67,17 @@ def _finals(releases: Iterable[Release]) -> list[Release]:
 
 
 def _notes(
-    project: Project, releases: Sequence[Release], cells: Sequence[Cell], *, from_source: bool
+    project: Project,
+    releases: Sequence[Release],
+    cells: Sequence[Cell],
+    *,
+    from_source: bool,
+    is_out: bool = False,
 ) -> list[str]:
-    """Each kind is named once, for the last of `releases` that has it."""
+    """Each kind is named once, for the last of `releases` that has it.
+
+    With `is_out`, the last of them is the one to be released, whose wheels exist already.
+    """
     notes, named = [], set[str]()
     for release in reversed(releases):
         title = f"{release.name} {release.version}"
@@ -76,9 +85,12 @@ def _notes(
         if all(NOARCH in file.platforms for file in release.files if file.kind == "wheel"):
             continue  # a pure provider's one wheel fills every cell
         kinds = {kind for wheel in wheels for kind in _kinds_beyond(wheel, cells)} - named
-        if kinds and cells:  # a line that names no Python has no matrix
+        listed = ", ".join(sorted(kinds)) if cells else ""  # a line with no Python has no matrix
+        if listed and is_out and release is not releases[-1]:
+            notes.append(f"{title} had wheels for {listed}, but {releases[-1].version} has none.")
+        elif listed:
             notes.append(
-                f"{title} has wheels for {', '.join(sorted(kinds))}, which the matrix lacks. "
+                f"{title} has wheels for {listed}, which the matrix lacks. "
                 "abipin will publish none of those."
             )
         named |= kinds

@@ -15,7 +15,7 @@ from abipin.packages.installed import InstalledPackage
 from abipin.packages.package import Package
 from abipin.packages.snapshot import is_snapshot_file, local_release
 from abipin.sources.catalog import Catalog, Source, common_python
-from abipin.sources.refs import PackageRef, Selection, choose_file, parse_ref
+from abipin.sources.refs import PackageRef, Selection, choose_file, parse_ref, why_not_found
 from abipin.sources.releases import (
     Release,
     binaries_ref,
@@ -165,7 +165,7 @@ def _suitable_files(
     pythons = f"Python {selection.python or f'{consumer.python or 3} or later'}"
     reason = f"no file for {pythons} on {selection.subdir}"
     if not (listed := releases(ref, selection)):
-        raise NotFoundError(f"{ref} matches no release", "check the name and the range")
+        raise why_not_found(ref, f"{ref} matches no release", "check the name and the range")
     found = []
     for release in listed:
         suitable = [f for f in release.files if common_python(consumer, f, selection.python)]

@@ -24,7 +24,7 @@ from abipin.platforms import (
     wheel_rank,
 )
 from abipin.sources.channels import list_packages
-from abipin.sources.indexes import find_wheels
+from abipin.sources.indexes import find_files, find_wheels
 from abipin.specs import admits, why_invalid
 from abipin.versions import same_version, version_or_none, version_order
 
@@ -136,7 +136,7 @@ def release_files(ref: Ref, selection: Selection) -> list[Package]:
         if choose_file(files, selection):
             break
     if not files:
-        raise NotFoundError(f"{ref} was not found", f"{_hint(ref, listed)}")
+        raise why_not_found(ref, f"{ref} was not found", _hint(ref, listed))
     return files
 
 
@@ -206,6 +206,15 @@ def _conda_ref(name: str, rest: str) -> PackageRef | None:
     if rest and why_invalid(f"{name} {rest}"):
         return None
     return PackageRef("conda", name.lower(), versions=rest)
+
+
+def why_not_found(ref: PackageRef, cause: str, fix: str) -> NotFoundError:
+    """The error for a ref that matches no binary: this one, unless it matches an sdist."""
+    files = find_files([ref.name]).files if ref.source == "pypi" else ()
+    if any(each.kind == "sdist" and ref.admits(each) for each in files):
+        cause = f"{ref} has only an sdist on the index, and abipin reads binaries"
+        fix = "build a wheel of it with `pip wheel --no-deps`, and give that file"
+    return NotFoundError(cause, fix)
 
 
 def _hint(ref: PackageRef, listed: Sequence[Package]) -> str:
