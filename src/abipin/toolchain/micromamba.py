@@ -22,13 +22,14 @@ from abipin.net.proxies import (
     proxy_variables,
 )
 from abipin.platforms import host_platform
-from abipin.process import Finished, environment_without_secrets, run
+from abipin.process import Finished, environment_without_secrets, redact, run
 from abipin.sources.channels import channel_urls
 from abipin.toolchain.conda import tool_environment
 from abipin.toolchain.environments import INSTALL_TIMEOUT
 from abipin.toolchain.runners import GLIBC
 
 _UNSOLVABLE = "Could not solve for environment specs"
+_TREE_LINES = 12
 _NETWORK_SIGNS = ("Download error", "Transfer finalized", "not loaded", "Could not resolve")
 
 
@@ -91,7 +92,9 @@ class Micromamba:
             fix = "run once without --offline" if is_offline() else "check the network"
             raise NetworkError("micromamba cannot fetch the packages", fix, detail=done.log_tail())
         if _UNSOLVABLE in output:
-            raise UnsolvableError(_first_cause(output.replace("\\n", "\n")), detail=done.log_tail())
+            lines = output.replace("\\n", "\n").splitlines()  # with --json, they are in a string
+            tree = [line.rstrip('",') for line in lines if "─" in line]
+            raise UnsolvableError(_first_cause(tree), detail=redact("\n".join(tree[:_TREE_LINES])))
         return done.require("micromamba")
 
     def solve(self, arguments: Sequence[str | Path]) -> list[SolvedPackage]:
@@ -120,11 +123,17 @@ class Micromamba:
         return self.platform != host_platform()
 
     def _forget(self, cache: Path) -> None:
-        for filename in self.uncached:
-            if cache.is_dir():
-                for archive in cache.glob(f"**/{filename}"):
-                    shutil.rmtree(archive.with_suffix(""), ignore_errors=True)
-                    archive.unlink()
+        """Remove the `uncached` packages, which micromamba files by their channel's URL."""
+        if not self.uncached:
+            return
+        for folder, below, files in os.walk(cache):
+            if "info" in below and Path(folder, "info/index.json").is_file():
+                below.clear()  # an unpacked package, and those are nearly all of the cache
+                continue
+            for filename in set(files).intersection(self.uncached):
+                archive = Path(folder, filename)
+                shutil.rmtree(archive.with_suffix(""), ignore_errors=True)
+                archive.unlink()
 
 
 def _channel_variables() -> dict[str, str]:
@@ -143,9 +152,9 @@ def _program() -> Path:
     return tool_environment("micromamba") / relative
 
 
-def _first_cause(output: str) -> str:
+def _first_cause(lines: Sequence[str]) -> str:
     """The line of the solver's tree that names what is missing, else its last."""
-    tree = [line.strip(" │└├─") for line in output.splitlines() if "─" in line]
+    tree = [line.strip(" │└├─") for line in lines]
     missing = (line for line in tree if "does not exist" in line)
     cause = next(missing, tree[-1] if tree else _UNSOLVABLE)
     return cause.partition(" (perhaps")[0].replace(" *,", ",").replace(" * ", " ").rstrip('.;", ')

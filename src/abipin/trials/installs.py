@@ -1,6 +1,5 @@
 """Installing the files under trial with the commands that their users are given."""
 
-import json
 import os
 import shlex
 import shutil
@@ -10,6 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import quote
 
+import msgspec
 from msgspec.structs import replace
 from packaging.requirements import Requirement
 from packaging.version import Version
@@ -40,6 +40,13 @@ class InstallOptions:
     in_full: bool = False  # whether the line's `large_requirements` are installed too
     served: str | None = None  # the URL of its index or channel, if that holds a requirement
     python: str | None = None  # for a package that fits any
+
+
+class _Record(msgspec.Struct):
+    """Of a file in conda-meta, which is mostly a list of paths, what names the package."""
+
+    name: str
+    sha256: str | None = None
 
 
 class MetapackageWaits(AbipinError):
@@ -249,8 +256,8 @@ class CondaEnvironment:
     def _hashes(self) -> dict[str, str]:
         """By name, the sha256 of each installed package."""
         files = self.installed.prefix.glob("conda-meta/*.json")
-        records = (json.loads(file.read_bytes()) for file in files)
-        return {record["name"]: record.get("sha256", "") for record in records}
+        records = (msgspec.json.decode(file.read_bytes(), type=_Record) for file in files)
+        return {record.name: record.sha256 or "" for record in records}
 
 
 @contextmanager
