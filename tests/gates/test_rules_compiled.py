@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 import pytest
 
+from abipin.cache import cache_get, cache_root
 from abipin.process import run_foreign
 from abipin.toolchain.compilers import find_cxx
 from support import abipin_json
@@ -233,6 +234,13 @@ def test_types_that_are_not_the_headers_own(isolated_env, tmp_path):
     assert (warning["severity"], warning["new"]) == ("info", "FAST")
     refused = abipin_json("gate", build_wheel(tmp_path, "toy", "1.0", copies), expect=1)
     assert {"native-interop break Mode", "native-interop break Stream"} <= {*notable(refused)}
+
+    # Another file with the same declarations, as for another Python, is not compiled again.
+    kept = set((cache_root() / "interop").iterdir())
+    rebuilt = build_wheel(tmp_path / "rebuilt", "toy", "1.0", copies | {"toy/more.py": ""})
+    assert notable(abipin_json("gate", rebuilt, expect=1)) == notable(refused)
+    [digest] = set((cache_root() / "interop").iterdir()) - kept
+    assert cache_get("interop", digest.name, str)
 
 
 @pytest.mark.skipif(not shutil.which("clang++"), reason="clang is not installed")

@@ -6,6 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+import Cython
+
 from abipin.cache import cache_get, cache_key, cache_put
 from abipin.contracts.cython.declarations import Declarations, Declared
 from abipin.contracts.cython.sources import is_cython_source
@@ -88,8 +90,12 @@ def check(candidate: GateInput) -> list[Finding]:
         cross_header_wheels(project, version, which, compiler.platform) for which in _HEADER_SETS
     ]
     hashes = [[file.sha256 or file.url for file in files] for files in wheels]
-    identity = cxx_identity(compiler.command)
-    key = cache_key(_GATE_VERSION, candidate.snapshot.sha256, project.interop, hashes, identity)
+    tools = (cxx_identity(compiler.command), compiler.platform, compiler.python, Cython.__version__)
+    tried = [
+        (module, header, [each.name for each in types], _constants(types))
+        for module, header, types in subjects
+    ]
+    key = cache_key(_GATE_VERSION, _sources_digest(candidate), tried, hashes, tools)
     if (known := cache_get("interop", key, list[Finding])) is not None:
         return known
     headers = {
@@ -103,6 +109,19 @@ def check(candidate: GateInput) -> list[Finding]:
         ]
         results = pool.map(lambda trial: [*trial], trials)  # generators: the pool does the work
         return cache_put("interop", key, [finding for result in results for finding in result])
+
+
+def _sources_digest(candidate: GateInput) -> str:
+    """A digest of all that the compilers get of it, which its other cells usually share."""
+    key = cache_key(_GATE_VERSION, candidate.snapshot.sha256)
+    if known := cache_get("interop", key, str):
+        return known
+    digests = _artifact(candidate).digests(is_cython_source)
+    return cache_put("interop", key, cache_key(sorted(digests.items())))
+
+
+def _constants(types: Sequence[Declared]) -> list[str]:
+    return [name for each in types if each.declaration.header for name in each.declaration.members]
 
 
 def _artifact(candidate: GateInput) -> Artifact:
@@ -156,9 +175,7 @@ def _try(
     own_includes = sorted({path.parent for path in site.rglob("*.h*")})
     includes = {which: [*each.include_folders, *own_includes] for which, each in headers.items()}
     names = [each.name for each in types]
-    constants = [
-        name for each in types if each.declaration.header for name in each.declaration.members
-    ]
+    constants = _constants(types)
     known = _known_to(compiler, header, names, constants, includes["matching"], folder)
     native = [name for name in names if name in known]
     if not native:
