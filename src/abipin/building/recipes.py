@@ -12,9 +12,8 @@ import textwrap
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
-import jinja2
 from packaging.requirements import Requirement
 from packaging.specifiers import InvalidSpecifier, SpecifierSet
 from packaging.utils import canonicalize_name
@@ -31,6 +30,9 @@ from abipin.errors import AbipinError
 from abipin.files import read_text
 from abipin.platforms import PLATFORMS, Cell, python_variant
 from abipin.sources.release_cells import release_cells
+
+if TYPE_CHECKING:
+    import jinja2
 
 Builder = Literal["rattler-build", "conda-build"]
 Route = Literal["wheels", "source"]
@@ -369,7 +371,9 @@ def _as_command(line: str) -> str:
 
 
 @functools.cache
-def _templates() -> jinja2.Environment:
+def _templates() -> "jinja2.Environment":
+    import jinja2  # slow to import, and most commands write no recipe
+
     # Both builders use Jinja's own delimiters, so these are others.
     templates = jinja2.Environment(
         block_start_string="<%",

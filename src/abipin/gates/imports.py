@@ -3,7 +3,6 @@
 from collections.abc import Collection, Iterator
 
 from abipin.contracts.cython.model import NOT_IMPORTED
-from abipin.contracts.cython.reader import variant_compiled_in
 from abipin.contracts.needs import families, variant_of
 from abipin.findings import Finding, unknown
 from abipin.gates.candidate import GateInput
@@ -45,6 +44,8 @@ def _idle_variants(candidate: GateInput, failed: Collection[str]) -> list[str]:
     """The variants that do not import, beside one that does: the package has chosen that one."""
     if not failed or candidate.file is None:
         return []
+    from abipin.contracts.cython.reader import variant_compiled_in  # slow to import
+
     artifact = candidate.file.fetch()
     modules = artifact.module_paths
     binaries = artifact.read_files(modules.__contains__)

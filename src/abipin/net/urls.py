@@ -1,8 +1,10 @@
 """Paths as URLs and back, and what a URL says of its server."""
 
+import os
 import re
+import sys
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import unquote_to_bytes, urlsplit
 
 from abipin.errors import AbipinError
 
@@ -31,9 +33,11 @@ def local_path(url: str) -> Path | None:
     parts = urlsplit(url)
     if parts.scheme != "file":
         return None
-    from urllib.request import url2pathname  # slow to import
-
     host = "" if parts.netloc in ("", "localhost") else f"//{parts.netloc}"
+    if sys.platform != "win32":  # urllib.request brings an HTTP client, which is slow to import
+        return Path(os.fsdecode(unquote_to_bytes(os.fsencode(host + parts.path))))
+    from urllib.request import url2pathname
+
     return Path(url2pathname(host + parts.path))
 
 

@@ -6,8 +6,6 @@ from packaging.version import Version
 
 from abipin.errors import RefusedError
 from abipin.files import scratch_folder
-from abipin.pipeline.cell import BuildOptions
-from abipin.pipeline.prepare import prepare
 from abipin.platforms import NOARCH, Cell, python_order
 from abipin.publish.destination import Destination
 from abipin.publish.outdir import pythons_tried
@@ -34,6 +32,10 @@ def try_in_every_cell(destination: Destination, version: Version) -> None:
                 f"build them in one job on {entry.platform}: abipin build {version} {named}",
             )
         gated_files(destination.out, version)  # raises if the file has changed since
+        # These are slow to import, and most runs of `publish` build nothing.
+        from abipin.pipeline.cell import BuildOptions
+        from abipin.pipeline.prepare import prepare
+
         options = BuildOptions(kinds=("wheel",), cells=tuple(cells))
         with scratch_folder() as folder:
             shutil.copyfile(file.path, folder / entry.filename)
