@@ -12,6 +12,11 @@ from typing import NamedTuple
 ROOT = Path(__file__).resolve().parent.parent
 SHARED = ROOT.parent / "shared"
 ROUNDS = 5
+# The areas of the cache that hold nothing that abipin has worked out.
+FETCHED = (
+    *("downloads", "listings", "metadata", "repodata", "headers", "tools", "locks"),
+    *("uv", "pip", "micromamba", "rattler"),
+)
 
 
 class Cost(NamedTuple):
@@ -32,14 +37,13 @@ class Cost(NamedTuple):
         return self
 
 
-def cost_of(*command, env=None, cwd=None):
-    """`env` is added to ours."""
+def cost_of(*command, env=None, cwd=None, with_errors=False):
+    """`env` is added to ours. `with_errors` has the output hold standard error too."""
     environment = os.environ | {name: str(value) for name, value in (env or {}).items()}
     start = time.perf_counter()
     with tempfile.TemporaryFile("w+") as output:
-        child = subprocess.Popen(
-            command, stdout=output, stderr=subprocess.DEVNULL, env=environment, cwd=cwd
-        )
+        errors = output if with_errors else subprocess.DEVNULL
+        child = subprocess.Popen(command, stdout=output, stderr=errors, env=environment, cwd=cwd)
         _, status, usage = os.wait4(child.pid, 0)
         wall = time.perf_counter() - start
         output.seek(0)
@@ -59,3 +63,14 @@ def middle(costs):
 
 def median(measure):
     return middle([measure() for _ in range(ROUNDS)])
+
+
+def cache_without_results(folder):
+    """The variables for a new cache that shares the usual one's downloads and tools."""
+    from abipin.cache import cache_root
+
+    folder.mkdir(parents=True)
+    for area in FETCHED:
+        (cache_root() / area).mkdir(parents=True, exist_ok=True)
+        (folder / area).symlink_to(cache_root() / area)
+    return {"ABIPIN_CACHE_DIR": folder, "ABIPIN_CACHE_LIMIT": "none"}
