@@ -6,6 +6,7 @@ from abipin.compat.judge import Fit
 from abipin.findings import Finding
 from abipin.report.check import _result_lines
 from abipin.text import floor_first, with_fix
+from support import error_line
 
 PARTIAL = Finding("name-missing", "warning", "toy", cause="the module user.fields does not import")
 
@@ -41,3 +42,10 @@ def test_a_cause_and_its_fix_are_two_sentences():
 )
 def test_a_row_claims_no_more_than_was_seen(fit, row):
     assert next(_result_lines(fit, None, everything=False)).text == row
+
+
+@pytest.mark.parametrize("ref", ["pypi:only", "pypi:only==1.0"])
+def test_a_package_with_only_an_sdist_is_not_taken_for_a_typo(isolated_env, ref):
+    (isolated_env / "only-1.0.tar.gz").touch()
+    assert "has only an sdist" in error_line("check", ref)
+    assert "check the name" in error_line("check", ref.replace("only", "other"))

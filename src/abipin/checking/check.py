@@ -11,7 +11,7 @@ from abipin.compat.assessment import Assessment, Policy
 from abipin.compat.judge import Fit
 from abipin.compat.needs import open_consumer, read_consumer
 from abipin.contracts.needs import Needs
-from abipin.errors import AbipinError, NotFoundError
+from abipin.errors import AbipinError
 from abipin.findings import Finding, exit_code_of, unknown, verdict_of
 from abipin.packages.package import Artifact
 from abipin.pins.advice import Advice, Evidence, advice_from
@@ -20,7 +20,7 @@ from abipin.pins.ranges import fitting_range, packages_to_pin
 from abipin.platforms import NOARCH, python_fits
 from abipin.progress import progress
 from abipin.sources.catalogs import Skipped, catalogs_of_refs
-from abipin.sources.refs import PackageRef, Selection, list_files, parse_ref
+from abipin.sources.refs import PackageRef, Selection, list_files, parse_ref, why_not_found
 from abipin.specs import name_of
 from abipin.versions import VersionRange, release_version
 
@@ -89,7 +89,7 @@ def open_newest(ref: str, selection: Selection) -> Artifact:
     listed = [each for each in list_files(parsed, selection) if not each.yanked]
     versions = {release_version(each.version) for each in listed}
     if not versions:
-        raise NotFoundError(f"{ref} has no published file", "check the name")
+        raise why_not_found(parsed, f"{ref} has no published file", "check the name")
     newest = max(versions, key=lambda each: (not each.is_prerelease, each))
     return open_consumer(str(dataclasses.replace(parsed, version=str(newest))), selection)
 
