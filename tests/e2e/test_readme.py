@@ -70,13 +70,14 @@ def copy_of_checkout(folder):
     return Tree.of_folder(ROOT, ["dist", ".hypothesis"]).copy_to(folder / "abipin")
 
 
-def pip_environment(folder, python, *arguments):
+def pip_environment(folder, python, *requirements):
     """An environment as `venv` makes it, for which `doctor` prints pip's command."""
     subprocess.run(
         [find_python(python).executable, "-m", "venv", "--without-pip", folder], check=True
     )
     pip = [sys.executable, "-m", "pip", "--python", folder]
-    subprocess.run([*pip, "install", "--quiet", "--no-compile", "pip", *arguments], check=True)
+    for each in ("pip", *requirements):  # one at a time, so that a later one can break a pin
+        subprocess.run([*pip, "install", "--quiet", "--no-compile", each], check=True)
     return folder
 
 
@@ -129,7 +130,7 @@ def test_the_readme(after_tutorial, built_garden, tmp_path):
     shutil.copytree(built_garden / "dist", checkout / "dist")
     text = (ROOT / "README.md").read_text().replace("~/", f"{tmp_path}/")
     pair = ("rmm-cu12==24.12.0", "cuda-python==12.6.1")
-    broken = pip_environment(tmp_path / "env", "3.10", "--no-deps", *pair)
+    broken = pip_environment(tmp_path / "env", "3.10", *pair)
     follow(
         text.replace("/opt/env", str(broken)),
         checkout,
