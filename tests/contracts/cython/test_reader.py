@@ -93,6 +93,15 @@ def test_a_check_that_is_linked_in_but_not_found_is_unknown(user_binary, hidden)
     assert "no use of it was found" in needs.unread[0].reason
 
 
+def test_a_cython_that_is_too_old_is_named_as_the_cause(tmp_path):
+    source = tmp_path / "old.cpp"
+    source.write_text(
+        'const char *messages[] = {"%.200s.%.200s is not a type object",\n'
+        '"%.200s.%.200s has the wrong size, try recompiling. Expected %zd, got %zd"};\n'
+    )
+    assert "older than 0.29" in read_module(compiled(source), "old").unread[0].reason
+
+
 def test_running_out_of_steps_is_unknown(user_binary, monkeypatch):
     monkeypatch.setattr(walk, "MAX_INSTRUCTIONS", 500)
     assert "over the limit of 500 steps" in read_module(user_binary, "user").unread[0].reason

@@ -18,7 +18,7 @@ from abipin.binary.image import Unreadable
 MAX_INSTRUCTIONS = 5_000_000  # for one module
 NOWHERE = -1  # a site that no walk passes
 _MAX_LOOP_TURNS = 1 << 16
-_MAX_IDLE_TURNS = 32
+_FEW_TURNS = 32
 _MAX_DEPTH = 5
 _NEARBY_BLOCKS = 10
 _NOTED_ARGUMENTS = 6
@@ -58,6 +58,8 @@ class _Search:
     reach: float = math.inf  # how many blocks a path may go on for without passing one of `until`
     taken: dict[tuple[int, int], int] = field(default_factory=lambda: defaultdict(int))
     postponed: list[tuple[tuple[int, int], Saved, int]] = field(default_factory=list)
+    repeated: set[tuple[int, int]] = field(default_factory=set)  # edges that this path took again
+    ends_at_object: bool = False  # whether the first path that returns an object is enough
     strayed: int = 0  # blocks since the path passed one of `until`
     idle_turns: int = 0  # edges taken again since the last call
 
@@ -75,6 +77,7 @@ class Walker:
         self.finishes_idle_loops = False
         self._convention = code.convention
         self._statuses: dict[int, int] = {}
+        self._explored: set[int] = set()  # the functions of which every path has been walked
         self._budget = MAX_INSTRUCTIONS
 
     def walk_function(self, entry: int, observer: Observer, until: set[int]) -> None:
@@ -139,10 +142,12 @@ class Walker:
             edge, saved, search.strayed = search.postponed.pop()
             if not search.taken[edge]:
                 search.taken[edge] += 1
-                search.idle_turns = 0
+                search.idle_turns, search.repeated = 0, set()
                 self.state.restore(saved)
                 with contextlib.suppress(PathEnds):
                     returned.append(self._follow(edge[1], search))
+                    if search.ends_at_object and self.memory.is_object(returned[-1]):
+                        break
         return returned
 
     def _follow(self, address: int, search: _Search) -> Value:
@@ -204,10 +209,14 @@ class Walker:
         return edge[1]
 
     def _may_repeat(self, edge: tuple[int, int], search: _Search) -> bool:
-        search.idle_turns += 1
-        if self.finishes_idle_loops or not search.observer.thorough:
-            return search.taken[edge] < _MAX_LOOP_TURNS
-        return search.idle_turns <= _MAX_IDLE_TURNS and search.taken[edge] < _MAX_LOOP_TURNS
+        turns = search.taken[edge]
+        if search.observer.thorough:
+            if turns > _FEW_TURNS and edge not in search.repeated:
+                return False  # an earlier path has been through this loop
+            search.repeated.add(edge)
+            search.idle_turns += 1
+        is_idle = search.idle_turns > _FEW_TURNS and not self.finishes_idle_loops
+        return turns < _MAX_LOOP_TURNS and not is_idle
 
     def _call(self, target: Value, resume: int, observer: Observer) -> None:
         result = None
@@ -237,13 +246,15 @@ class Walker:
             top and top - self._convention.return_address_bytes & ADDRESS_MASK
         )
         self.entered.append(Entered(function, arguments))
-        returned = self._walk(function, _Search(observer))
+        is_known = observer.thorough and function in self._explored
+        returned = self._walk(function, _Search(observer, ends_at_object=is_known))
         self.entered.pop()
         self.state.restore(saved)
         if not returned and not observer.thorough:
             raise PathEnds
         if not observer.thorough:  # a probe may assume nothing
             return returned[0] if len(set(returned)) == 1 else None
+        self._explored.add(function)
         return self._on_success(function, returned)
 
     def _on_success(self, function: int, returned: list[Value]) -> Value:

@@ -26,6 +26,8 @@ _MESSAGES = {
     NOT_A_TYPE: (NOT_A_TYPE.encode(), b"Expected %zd from C header"),
     NOT_EXPORTED: (NOT_EXPORTED.encode(), b"has wrong signature (expected %"),
 }
+_CHECK_BEFORE_0_29 = b"%.200s.%.200s has the wrong size, try recompiling"
+_TOO_OLD = "it was built with a Cython older than 0.29, whose import checks cannot be read"
 _STARTS_TRIED = 4
 _NAME_BEFORE_NUL = re.compile(rb"\0([\w.]+)")  # for reversed bytes
 
@@ -48,7 +50,8 @@ def _needs(data: Contents, module: str, platform: str, own_modules: Collection[s
     except Unreadable as problem:
         if not _checks_in(data):
             return Needs((), (module,))
-        return Needs((), (module,), (Unread(module, str(problem), _mentions(data), "cython"),))
+        reason = _TOO_OLD if holds(data, _CHECK_BEFORE_0_29) else str(problem)
+        return Needs((), (module,), (Unread(module, reason, _mentions(data), "cython"),))
     needs = (replace(need, used_by=(module,)) for need in found)
     return merge([Needs(tuple(needs), (module,))])
 
