@@ -7,8 +7,10 @@ import tarfile
 import pytest
 
 from abipin.compat.installing import links_to_conda_packages
+from abipin.files import scratch_folder
 from abipin.packages import archives
 from abipin.packages.package import open_artifact
+from abipin.toolchain.shared_installs import keeping_installs, kept
 from support.native import calling, defining, library
 from support.packages import add_conda
 
@@ -34,3 +36,14 @@ def test_an_unpacked_file_keeps_the_time_that_its_bytecode_is_for(modified, is_k
         archive.addfile(entry, io.BytesIO())
     archives.unpack_site(tmp_path / "toy-1-0.tar.bz2", tmp_path / "site")
     assert ((tmp_path / "site/toy.py").stat().st_mtime == modified) is is_kept
+
+
+def test_an_installation_is_kept_for_the_block_and_no_longer():
+    def used(key):
+        with kept(key, scratch_folder) as folder:
+            return folder
+
+    with keeping_installs():
+        first = used("a")
+        assert first.exists() and used("a") == first != used("b")
+    assert not first.exists() and not used("a").exists()

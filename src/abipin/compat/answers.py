@@ -16,14 +16,24 @@ from abipin.packages.snapshot import Snapshot
 from abipin.platforms import host_platform, host_python
 from abipin.sources.catalog import Candidate
 
+Answers = dict[str, dict[str, str]]  # by contract
 
-def with_answers(release: Snapshot, taken: Needs, candidate: Candidate) -> Snapshot:
-    """The snapshot, with what an import shows of the needs that its files do not settle.
+
+def with_answers(release: Snapshot, answers: Answers) -> Snapshot:
+    """The snapshot, with what `answers_to` found out."""
+    for contract, offer in offers_in(release, capable(LooksUpNames, answers)):
+        release = contract.store(release, contract.answered(offer, answers[contract.name]))
+    return release
+
+
+def answers_to(taken: Needs, release: Snapshot, candidate: Candidate) -> Answers:
+    """What an import shows of the needs that a release's files do not settle.
 
     A release that cannot be imported leaves them open, and its verdict says so.
     """
+    answers: Answers = {}
     if candidate.is_saved:
-        return release
+        return answers
     for contract, offer in offers_in(release, capable(LooksUpNames, taken.contracts)):
         is_installed = isinstance(candidate.files[0], InstalledPackage)
         questions = contract.questions(taken.of(contract.name), offer, is_installed)
@@ -31,9 +41,8 @@ def with_answers(release: Snapshot, taken: Needs, candidate: Candidate) -> Snaps
             questions += _on_binaries(contract, offer, taken, candidate.files[0])
         if questions:
             with contextlib.suppress(AbipinError):
-                answers = _answers(contract, questions, candidate)
-                release = contract.store(release, contract.answered(offer, answers))
-    return release
+                answers[contract.name] = _answers(contract, questions, candidate)
+    return answers
 
 
 def _on_binaries(

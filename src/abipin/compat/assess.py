@@ -12,7 +12,6 @@ from functools import cache, cached_property, partial
 import msgspec
 from packaging.version import Version
 
-from abipin.compat.answers import with_answers
 from abipin.compat.assessment import Assessment, Policy
 from abipin.compat.attribution.across_releases import attribute
 from abipin.compat.attribution.witnesses import Nearness, witnesses
@@ -25,6 +24,7 @@ from abipin.compat.symbol_types import SymbolTypes
 from abipin.compat.type_changes import CompiledTypes, not_compared, type_changes
 from abipin.contracts import CONTRACTS, capable, chosen, modules_to_import, only_loads
 from abipin.contracts.capabilities import ComparesTypes, ImportsProvider
+from abipin.contracts.needs import Needs
 from abipin.errors import AbipinError
 from abipin.findings import NOT_CHECKED, NOT_COMPARED
 from abipin.packages.snapshot import Snapshot
@@ -46,11 +46,22 @@ def assess(
     run.modules = frozenset().union(*(modules_to_import(case.taken) for case in cases))
     while waiting := [case for case in cases if case.has_a_line_left]:
         plans = [(case, case.next_line()) for case in waiting]
-        needed = (request for case, requests in plans if case.taken.needs for request in requests)
-        run.reader.prefetch(f"Reading releases of {catalog.project.provider.name}", needed)
+        activity = f"Reading releases of {catalog.project.provider.name}"
+        run.reader.prefetch_for(activity, _needs_by_request(plans))
         for case, requests in plans:
             case.judge_line(requests)
     return [case.assessment() for case in cases]
+
+
+def _needs_by_request(
+    plans: Sequence[tuple["_Case", list[SnapshotRequest]]],
+) -> dict[SnapshotRequest, set[Needs]]:
+    needs = defaultdict(set)
+    for case, requests in plans:
+        if case.taken.needs:
+            for request in requests:
+                needs[request].add(case.taken)
+    return needs
 
 
 def _attribute(cases: Sequence["_Case"], run: "_Run") -> None:
@@ -228,14 +239,14 @@ class _Case:
         if (to_read := self._stand_in(request)) is None:
             return Fit(candidate.name, candidate.version, "ok")
         try:
-            release = self._run.reader.read(to_read)
+            self._run.reader.read(to_read)
         except AbipinError as error:
             return unreadable(candidate, error)
         if request.depth == "names":  # where it is one of several builds, another file is imported
             importing = {each.name for each in capable(ImportsProvider)}
             needs = tuple(need for need in taken.needs if need.contract not in importing)
             taken = msgspec.structs.replace(taken, needs=needs)
-        release = with_answers(release, taken, to_read.candidate)
+        release = self._run.reader.answered(to_read, taken)
         if to_read is not request:
             release = msgspec.structs.replace(release, version=candidate.version)
         return judge(self._consumer, taken, release, self._witness)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from abipin.cache import cache_get, cache_key, cache_put
 from abipin.config.model import Provider
 from abipin.contracts import capable
 from abipin.contracts.capabilities import LinksLibraries
@@ -34,6 +35,12 @@ def links_to_conda_packages(release: Artifact) -> bool:
     """Whether a module of a conda package needs a library that neither it nor the system has."""
     if release.kind != "conda" or release.platform != host_platform():
         return False
+    key = cache_key("links to conda", release.sha256, [e.version for e in capable(LinksLibraries)])
+    known = cache_get("offers", key, bool)
+    return cache_put("offers", key, _lacks_a_library(release)) if known is None else known
+
+
+def _lacks_a_library(release: Artifact) -> bool:
     shipped = {file_name(each.name) for each in archives.members(release.path, links=True)}
     linked, loaders = (
         Linked("conda", release.platform, release.module_paths),

@@ -1,11 +1,12 @@
 """Reading the releases of a catalogue: each once, and only as closely as the needs ask."""
 
 import contextlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Literal
 
+from abipin.compat.answers import Answers, answers_to, with_answers
 from abipin.compat.snapshots import inspect_file
 from abipin.contracts import (
     CONTRACTS,
@@ -25,6 +26,7 @@ from abipin.packages.package import Package
 from abipin.packages.snapshot import SavedSnapshot, Snapshot
 from abipin.sources.catalog import Candidate
 from abipin.sources.refs import Selection
+from abipin.toolchain.shared_installs import keeping_installs
 from abipin.workers import IN_TURN, Workers, attempt
 
 # Modules that releases import without requiring them, because nearly every environment had them.
@@ -59,12 +61,32 @@ class ReleaseReader:
     def __init__(self, workers: Workers = IN_TURN) -> None:
         self._workers = workers
         self._answers: dict[SnapshotRequest, Snapshot | AbipinError] = {}
+        self._asked: dict[SnapshotRequest, dict[Needs, Answers]] = {}
         self.errors: list[AbipinError] = []  # those that were given as answers
 
     def prefetch(self, activity: str, requests: Iterable[SnapshotRequest]) -> None:
         """Read many releases side by side."""
         jobs = {each: partial(read_release, each) for each in requests if each not in self._answers}
         self._answers |= self._workers.run(activity, jobs)
+
+    def prefetch_for(
+        self, activity: str, needs: Mapping[SnapshotRequest, Collection[Needs]]
+    ) -> None:
+        """As `prefetch`. A release that is installed to be read is asked for these needs too."""
+        unread = (each for each in needs if each not in self._answers)
+        jobs = {each: partial(_read_and_ask, each, needs[each]) for each in unread}
+        for request, found in self._workers.run(activity, jobs).items():
+            if isinstance(found, AbipinError):
+                self._answers[request] = found
+            else:
+                self._answers[request], self._asked[request] = found
+
+    def answered(self, request: SnapshotRequest, taken: Needs) -> Snapshot:
+        """The snapshot, with what an import shows of the needs that its files do not settle."""
+        release, answers = self.read(request), self._asked.get(request, {}).get(taken)
+        if answers is None:
+            answers = answers_to(taken, release, request.candidate)
+        return with_answers(release, answers)
 
     def read(self, request: SnapshotRequest) -> Snapshot:
         """The snapshot. Raises if the release cannot be read."""
@@ -81,6 +103,16 @@ class ReleaseReader:
         for request in requests:
             with contextlib.suppress(AbipinError):
                 yield self.read(request)
+
+
+def _read_and_ask(
+    request: SnapshotRequest, needs: Collection[Needs]
+) -> tuple[Snapshot, dict[Needs, Answers]]:
+    if request.depth != "wanted":
+        return read_release(request), {}
+    with keeping_installs():
+        release = read_release(request)
+        return release, {each: answers_to(each, release, request.candidate) for each in needs}
 
 
 def read_release(request: SnapshotRequest) -> Snapshot:

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from packaging.utils import InvalidWheelFilename, canonicalize_name, parse_wheel_filename
 
-from abipin.cache import cache_root
+from abipin.cache import cache_key, cache_root
 from abipin.config.model import Provider
 from abipin.errors import AbipinError
 from abipin.files import scratch_folder
@@ -22,6 +22,7 @@ from abipin.specs import name_of
 from abipin.toolchain.conda import create_environment, python_specs
 from abipin.toolchain.environments import Environment, throwaway_environment
 from abipin.toolchain.runners import runner_for
+from abipin.toolchain.shared_installs import kept
 
 Installer = Callable[[], AbstractContextManager[Path]]  # gives a Python that has the packages
 
@@ -53,7 +54,7 @@ def installers(
     ways: list[Installer] = [partial(installation.with_pip, date) for date in (*era, None)]
     # Last, because native dependencies can be gigabytes.
     if any(package.kind == "conda" for package in packages):
-        ways.append(installation.with_conda)
+        ways.append(partial(kept, installation.key, installation.with_conda))
     return ways
 
 
@@ -131,6 +132,12 @@ class _Installation:
                     elif package.kind == "conda" and not member.name.startswith("info/"):
                         member.copy_to(prefix / member.name)
             yield python
+
+    @property
+    def key(self) -> str:
+        """What is the same for installations that can stand in for each other."""
+        paths = [each.path for each in self.packages]
+        return cache_key(paths, self.python, self.settings, list(self.channels))
 
     @property
     def _requirements(self) -> list[str]:

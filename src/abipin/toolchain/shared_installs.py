@@ -1,7 +1,8 @@
 """Installing once for several users."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from contextvars import ContextVar
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,6 +11,26 @@ from abipin.errors import AbipinError
 
 if TYPE_CHECKING:
     from abipin.toolchain.installs import Installer
+
+_kept: ContextVar[tuple[ExitStack, dict[Hashable, Path]] | None] = ContextVar("kept", default=None)
+
+
+@contextmanager
+def keeping_installs() -> Iterator[None]:
+    """Keep what this thread installs through `kept` until the block ends."""
+    with ExitStack() as stack:
+        stack.callback(_kept.reset, _kept.set((stack, {})))
+        yield
+
+
+@contextmanager
+def kept(key: Hashable, install: "Installer") -> Iterator[Path]:
+    """Install, unless `keeping_installs` has kept an installation with this key."""
+    with ExitStack() as own:
+        stack, pythons = _kept.get() or (own, {})
+        if key not in pythons:
+            pythons[key] = stack.enter_context(install())
+        yield pythons[key]
 
 
 @contextmanager
