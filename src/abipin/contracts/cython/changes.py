@@ -35,6 +35,8 @@ def compare_declarations(
 
     A change is `info` unless one of the `counted` modules reaches it.
     """
+    if old.pxds == new.pxds:  # as in most patch releases
+        return
     if not (old.is_detailed and new.is_detailed):
         old, new = _without_details(old), _without_details(new)
     before, after = Declarations(old), Declarations(new)
