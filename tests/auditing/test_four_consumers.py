@@ -70,8 +70,7 @@ def imports(folder, name, version):
 @pytest.mark.slow
 def test_each_gets_its_own_answer_and_every_solve_imports(tmp_path):
     channel, rules = build_channel(tmp_path), tmp_path / "rules"
-    derive = ("patch", "derive", "--channel", channel, "--against", "pypi:cuda-python>=11.7,<12")
-    abipin(*derive, "--output", rules, cwd=ROOT, expect=0)
+    abipin("patch", "derive", "--channel", channel, "--output", rules, cwd=ROOT, expect=0)
     abipin(
         "patch", "generate", "--rules", rules, "--channel", channel, "--output", channel, expect=0
     )

@@ -76,6 +76,6 @@ def test_a_bad_release_is_not_published(version, tmp_path):
 
 def test_another_provider_needs_no_configuration(tmp_path):
     refs = ("pypi:scikit-learn==1.2.2", "pypi:scikit-learn==1.3.0", "--python", "3.10")
-    abipin("diff", *refs, cwd=tmp_path, expect=0)
+    assert {f["rule"] for f in breaks(abipin_json("diff", *refs, cwd=tmp_path))} == {"name-missing"}
     result = abipin_json("diff", *refs, "--private", cwd=tmp_path, expect=1)
     assert ("vtable-changed", "Criterion") in {(f["rule"], f["symbol"]) for f in breaks(result)}

@@ -19,7 +19,7 @@ from abipin.findings import ABI_RULES, NOT_COMPARED, Finding
 from abipin.packages.snapshot import Snapshot
 from abipin.sources.catalog import Candidate
 
-_FORMAT = 3  # of the cached findings
+_FORMAT = 6  # of the cached findings
 
 
 @dataclasses.dataclass(frozen=True)

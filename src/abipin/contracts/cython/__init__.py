@@ -110,7 +110,8 @@ class Cython(
 
     def _decoded(self, snapshot: Snapshot) -> Modules:
         identity = {"name": snapshot.name, "label": snapshot.label, "python": snapshot.python}
-        return replace(super()._decoded(snapshot), platform=snapshot.platform, **identity)
+        identity |= {"version": snapshot.version, "platform": snapshot.platform}
+        return replace(super()._decoded(snapshot), **identity)
 
 
 def modules_of(snapshot: Snapshot) -> Modules:

@@ -11,10 +11,11 @@ from abipin.contracts.cython.declarations import Declarations, Declared
 from abipin.contracts.cython.model import Declaration, Field, Modules, Pxd
 from abipin.contracts.cython.successors import Key, Successors
 from abipin.contracts.cython.translate import Translator, without_harmless_changes
-from abipin.contracts.types.compare import changes
+from abipin.contracts.types.compare import changes, closing_count
 from abipin.findings import NOT_CHECKED, RESTORE, Finding
 from abipin.packages.modules import is_private
 from abipin.text import some_of
+from abipin.versions import version_order
 
 _DETAIL = re.compile(r" \{[^{}]+\}")
 COMPILED_IN = "Consumers have the old one compiled in, and no import checks."
@@ -128,6 +129,8 @@ class _Comparison:
         if own.kind != "constant" or own.header:
             return False
         old, new = self._releases
+        if version_order(new.version) < version_order(old.version):
+            return False  # it was only added later
         later = new.pxds.get(gone.module, Pxd()).declarations.values()
         known = {
             name for each in old.pxds[gone.module].declarations.values() for name in each.members
@@ -136,9 +139,13 @@ class _Comparison:
         return own.members[gone.name] not in renamed
 
     def renumberings(self, module: str, enum: Declared) -> Iterator[Finding]:
-        """The findings on those members of an enum that both releases have."""
+        """The findings on those members of an enum that both releases have.
+
+        A closing count is left out: it only says how many members there are.
+        """
         if enum.key in self.successors.pairs:
-            later = self.successors.pairs[enum.key][1].declaration.members
+            members = self.successors.pairs[enum.key][1].declaration.members
+            later = members.keys() - {closing_count(members)}
             shared = {name: n for name, n in enum.declaration.members.items() if name in later}
             kept = replace(enum.declaration, members=shared)
             yield from self.findings(module, Declared(enum.module, enum.name, kept))

@@ -106,8 +106,9 @@ class Modules(Stored, frozen=True):
     headers: dict[str, str] = {}  # by path, the text of its own that its .pxd files lead to
     # What a function with no exception clause was compiled as; empty where that is not known.
     default_clause: Literal["noexcept", "except *", ""] = ""
-    # These four are the snapshot's, and are filled in as the offer is loaded from it.
+    # These five are the snapshot's, and are filled in as the offer is loaded from it.
     name: str = ""
+    version: str = ""
     label: str = ""
     python: str = ""
     platform: str = ""

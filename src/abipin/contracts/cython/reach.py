@@ -53,12 +53,16 @@ def _agreed_with(modules: Iterable[str], declarations: Declarations) -> Iterator
     """The constants and inline code that a caller may share with these modules' functions.
 
     A module that wraps a header is left out. It mirrors hundreds of the library's constants, and
-    nothing shows which of them a caller uses.
+    nothing shows which of them a caller uses. So is an enum that another declaration names, since
+    it travels through that one.
     """
     for module in modules:
         offered = list(declarations.offered(module))
         if all(each.declaration.header in (None, "*") for each in offered):
-            yield from (each for each in offered if each.declaration.kind in _UNTRACED)
+            traced = (each for each in offered if each.declaration.kind not in _UNTRACED)
+            named = {e.key for e in declarations.closure(traced) if e.declaration.kind == "enum"}
+            untraced = (each for each in offered if each.declaration.kind in _UNTRACED)
+            yield from (each for each in untraced if each.key not in named)
 
 
 def _type_names(signature: str) -> Iterator[str]:

@@ -112,7 +112,12 @@ def _is_closing_count(
 ) -> bool:
     before, after = old[name], new[name]
     has_grown = isinstance(before, int) and isinstance(after, int) and before < after
-    return has_grown and bool(_words(name) & _COUNTING) and [*old][-1] == name == [*new][-1]
+    return has_grown and closing_count(old) == name == closing_count(new)
+
+
+def closing_count(members: Iterable[str]) -> str | None:
+    """An enum's last member, if its name says that it only counts the others."""
+    return next((name for name in [*members][-1:] if _words(name) & _COUNTING), None)
 
 
 def _words(name: str) -> set[str]:
