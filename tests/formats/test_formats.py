@@ -6,9 +6,11 @@ from pathlib import Path
 import pytest
 
 from abipin.config.load import load_project
+from abipin.contracts.cython import Cython, modules_of
+from abipin.contracts.cython.model import Modules
 from abipin.manifest import decode_manifest, encode_manifest, read_manifest
 from abipin.manifest.served import instruction_digest
-from abipin.packages.snapshot import encode_snapshot, load_snapshot
+from abipin.packages.snapshot import Snapshot, decode_snapshot, encode_snapshot, load_snapshot
 from support import only_recorded_keys
 
 DIGEST = "01c55e93934316a455a2900e5ecc8838e0f5df8a54fc5eb49550763f8fcc2c81"
@@ -71,3 +73,9 @@ def assert_holds(written, sample):
     """A later release may write more fields, but each of the sample's in its place."""
     stored = json.loads(sample.read_text())
     assert only_recorded_keys(json.loads(written), stored) == stored
+
+
+def test_a_saved_snapshot_keeps_every_field_of_cythons_offer():
+    offer = Modules(headers={"toy/toy.h": "struct S;"}, default_clause="noexcept")
+    taken = Cython().store(Snapshot("toy", "1", "3.11", "linux-64"), offer)
+    assert modules_of(decode_snapshot(encode_snapshot(taken), "saved")) == modules_of(taken)

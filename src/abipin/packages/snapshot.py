@@ -17,7 +17,7 @@ MAX_SNAPSHOT_BYTES = 256 << 20
 
 # The one offer whose fields stand at the top of a saved snapshot, and not under `contracts`.
 _AT_THE_TOP = "cython"
-_ITS_FIELDS = ("modules", "other_modules", "pxds", "libraries")
+_ITS_FIELDS = ("modules", "other_modules", "pxds", "libraries", "headers", "default_clause")
 
 
 class Snapshot(msgspec.Struct, frozen=True, dict=True):
@@ -68,6 +68,8 @@ class _Saved(msgspec.Struct):
     # `c_names`. A type has its details in braces: `int(int) {except -1} {nogil}`.
     pxds: dict[str, Any] = {}
     libraries: dict[str, Any] = {}  # by module or bundled library, the library names in it
+    headers: dict[str, str] = {}  # by path, the text of its own headers that its .pxd files name
+    default_clause: str = ""  # what no exception clause was compiled as; empty if not known
     # The offers under the other contracts. `native` has `programs`, `may_preload`, `is_alone`, and
     # `libraries`, each with `exports`, `variables`, `search_path`, `has_runpath`, `weak_objects`,
     # `forwarded`, `unnamed` and `undefined`. `headers` has their `texts`, and `numpy` its two
