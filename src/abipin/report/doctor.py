@@ -35,6 +35,8 @@ def doctor_lines(prefix: Path, diagnosis: Diagnosis, advice: Advice) -> Iterator
 def _summary(prefix: Path, diagnosis: Diagnosis) -> TextLine:
     verdicts, code = [pair.fit.verdict for pair in diagnosis.pairs], diagnosis.exit_code
     summary = f"{verdicts.count('ok')} of {len(verdicts)} consumer and provider pairs fit"
+    if breaking := sum(pair.fit.breaks for pair in diagnosis.pairs):
+        summary = f"{breaking} of {len(verdicts)} consumer and provider pairs do not fit"
     if undecided := verdicts.count("unknown"):
         summary += f", and {undecided} could not be checked"
     if not verdicts:

@@ -10,7 +10,11 @@ from pathlib import Path
 
 def probe_command(python: Path, probe: Path, *arguments: Path) -> "list[str | Path]":
     """The command that runs a probe, isolated from the user's settings."""
-    return [python, "-I", Path(__file__), probe, *arguments]
+    from abipin.cache import cache_root  # which the script's own Python does not have
+
+    # Bytecode is left only in abipin's own environments.
+    options = "-I" if python.is_relative_to(cache_root()) else "-IB"
+    return [python, options, Path(__file__), probe, *arguments]
 
 
 def _refuse_network(event: str, arguments: object) -> None:
