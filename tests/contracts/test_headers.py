@@ -281,8 +281,9 @@ def test_headers_that_differ_and_cannot_be_read_for_their_platform_are_unknown(o
 @pytest.mark.slow
 def test_a_header_behind_a_pxd_file_is_compared(tmp_path):
     def wheel(version, fields):
-        files = {"toy/__init__.py": "", "toy/point.h": POINT.format(fields)}
-        files["toy/api.pxd"] = 'cdef extern from "toy/point.h":\n    struct point\n'
+        files = {"toy/__init__.py": "", "toy/geo/point.h": POINT.format(fields)}
+        files["toy/geo/all.h"] = "#include <geo/point.h>\n"
+        files["toy/api.pxd"] = 'cdef extern from "toy/geo/all.h":\n    struct point\n'
         return str(build_wheel(tmp_path, "toy", version, files))
 
     [change] = found_by_diff(wheel("1.0", "int x, y;"), wheel("1.1", "int y, x;"))

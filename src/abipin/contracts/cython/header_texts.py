@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 
 from abipin.contracts.cython.model import Modules, Pxd
-from abipin.contracts.headers.offer import HEADER, INCLUDE, header_texts
+from abipin.contracts.headers.offer import HEADER, INCLUDE, folders_above, header_texts
 from abipin.packages.package import LocalPackage
 
 Texts = Mapping[str, str]  # by path
@@ -72,5 +72,5 @@ def _with_included(paths: Iterable[str], text_of: Callable[[str], str | None]) -
         if path not in found and (text := text_of(path)) is not None:
             found[path] = text
             for name in INCLUDE.findall(text):
-                pending += _places(name, posixpath.dirname(path))
+                pending += _places(name, *folders_above(path))
     return dict(sorted(found.items()))

@@ -21,7 +21,7 @@ class Headers(DescribesSymbols[HeaderFiles]):
     """A binary shows nothing of its headers, so this judges the symbols that the loader binds."""
 
     name = "headers"
-    version = 4
+    version = 5
     offer_type = HeaderFiles
     is_in_outline = False
     declares_types = True

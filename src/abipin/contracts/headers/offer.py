@@ -5,6 +5,7 @@ import posixpath
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
+from pathlib import PurePosixPath
 
 import msgspec
 from msgspec.structs import replace
@@ -106,11 +107,16 @@ def header_texts(packages: Sequence[LocalPackage]) -> dict[str, str]:
     return {path.removeprefix("/"): _without_comments(data) for path, data in files}
 
 
+def folders_above(path: str) -> list[str]:
+    """The folders that a file lies in, nearest first. Any may be on a consumer's include path."""
+    return [each.as_posix() for each in PurePosixPath(path).parents]
+
+
 def _behind_pxd_files(package: LocalPackage, texts: Mapping[str, str]) -> dict[str, str]:
     """The headers that public .pxd files name by their path, and those that these include."""
 
     def shipped(user: str, names: Iterable[str]) -> list[str]:
-        places = (e for n in names for e in (n, posixpath.join(posixpath.dirname(user), n)))
+        places = (posixpath.join(e, name) for name in names for e in folders_above(user))
         return [each for each in map(posixpath.normpath, places) if each in texts]
 
     found: list[str] = []
