@@ -7,7 +7,7 @@ import pytest
 
 from abipin.channel.index import index_channel
 from support import abipin, abipin_json, error_line
-from support.packages import HOST, add_conda, build_wheel
+from support.packages import HOST, add_conda, add_package, build_wheel, record
 
 pytestmark = [pytest.mark.slow, pytest.mark.usefixtures("offline")]
 
@@ -110,3 +110,18 @@ def test_bad_input_gets_one_line(channel, tmp_path):
         assert "no Dask scheduler" in error_line(*target, "--scheduler", address)
     (channel / HOST / "repodata.json").write_text("{")
     assert "damaged" in error_line(*target)
+
+
+def test_noarch_packages_are_judged_with_what_they_can_be_installed_beside(tmp_path):
+    def add_noarch(name, version, depends, source):
+        index = record(name, version, depends, subdir="noarch", noarch="python")
+        add_package(tmp_path, index, files={f"site-packages/{name}.py": source})
+
+    add_conda(tmp_path, "lamp", "1.0", files={"lamp.py": b"wick = 1"})
+    add_noarch("lamp", "2.0", ["python >=3.99"], b"")
+    add_conda(tmp_path, "room", "1.0", ["lamp"], {"room.py": b"from lamp import wick"})
+    add_noarch("hall", "1.0", ["lamp <2"], b"from lamp import wick")
+    index_channel(tmp_path)
+    target = ("--provider", "lamp", "--channel", tmp_path)
+    assert verdicts(abipin_json("audit", *target)) == {"hall 1.0": ["ok"], "room 1.0": ["ok"]}
+    assert verdicts(abipin_json("audit", *target, "--platform", "noarch")) == {"hall 1.0": ["ok"]}

@@ -29,7 +29,7 @@ from abipin.config.model import Project
 from abipin.errors import AbipinError, NotFoundError
 from abipin.net.urls import local_path
 from abipin.packages.package import Package, open_artifact
-from abipin.platforms import NOARCH
+from abipin.platforms import NOARCH, host_platform
 from abipin.sources.channels import Locate, channel_url, channel_urls, fetch_repodata, package_url
 from abipin.sources.refs import PackageRef, Ref, Selection, parse_ref, resolve
 from abipin.text import counted
@@ -184,6 +184,11 @@ def channel_target(
         target = other if other.dependents else target
     if not (target.dependents or target.own_files or project.is_configured):
         raise _unknown_provider(channel, project.provider.name)
+    if files.keys() == {NOARCH} and (path := fetch_repodata(channel, host_platform(), unpatched)):
+        # A noarch dependent is installed beside some platform's build of the provider.
+        here = {host_platform(): read_repodata(path)}
+        own = provider_packages(here, channel_locator(channel, here), target.project.provider.names)
+        target = replace(target, own_files=[*target.own_files, *own])
     return _from_own_pins(target, channel, files) if unpatched else target
 
 

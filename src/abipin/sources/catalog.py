@@ -263,7 +263,16 @@ def common_python(consumer: Package, file: Package, chosen: str | None = None) -
 
 def _suits(file: Package, consumer: Package) -> bool:
     python = common_python(consumer, file)
-    return python is not None and file.fits(_platform_of(consumer), python)
+    if python is None or not file.fits(_platform_of(consumer), python):
+        return False
+    # A noarch conda package says which Pythons it is for only among its requirements.
+    is_tied = (
+        file.kind == "conda"
+        and file.platform == NOARCH
+        and consumer.python
+        and not consumer.or_later
+    )
+    return not is_tied or file.pins().on("python").admits(Version(f"{python.rstrip('t')}.99"))
 
 
 def _platform_of(consumer: Package) -> str:

@@ -8,7 +8,7 @@ from pathlib import Path
 from abipin.cache import cache_key, cache_root
 from abipin.errors import NetworkError, UnsolvableError
 from abipin.files import locked
-from abipin.platforms import host_platform, is_windows
+from abipin.platforms import host_platform, is_windows, python_order
 from abipin.sources.channels import named_channel_url
 
 TOOL_CHANNEL = "conda-forge"
@@ -79,7 +79,8 @@ def python_specs(python: str) -> tuple[str, ...]:
     """The conda specs that install exactly this Python, free-threaded or not."""
     version = python.removesuffix("t")
     abi = f"cp{python.replace('.', '')}"
+    abi += "mu" if version == "2.7" else "m" if python_order(version) < python_order("3.8") else ""
     return (
         f"python {version}.*",
-        f"python_abi {version}.* *_{abi}{'m' if version == '3.7' else ''}",
+        f"python_abi {version}.* *_{abi}",
     )
