@@ -25,7 +25,7 @@ from abipin.process import run
 from abipin.sources.release_cells import line_cells, release_cells
 from support import ROOT, provider
 from support.building import CELL
-from support.packages import PURE, build_wheel
+from support.packages import build_wheel
 
 PROJECT = load_project(ROOT)
 PLATFORMS = ("linux-64", "linux-aarch64", "win-64")
@@ -177,8 +177,8 @@ def test_a_package_takes_its_requirements_and_licence_from_the_wheel(build_proje
 
 
 def test_a_boundary_ahead_caps_the_pins(build_project):
-    before = planned(build_project).key
-    build = planned(build_project.configure(provider.declared("1.0.2")))
+    before = planned(build_project, tag=None).key
+    build = planned(build_project.configure(provider.declared("1.0.2")), tag=None)
     assert binaries_of(build)["requirements"]["run_exports"] == [
         f"{provider.BINARIES} >=1.0.1,<1.0.2a0",
     ]
@@ -258,7 +258,7 @@ def test_a_bad_recipe_key_is_named(build_project, line, problem):
 
 def test_a_release_before_the_split_has_one_output(tmp_path):
     files = {"cuda/__init__.py": "", "cuda/ccudart.pxd": "", "cuda/cudart.py": ""}
-    wheel = open_artifact(build_wheel(tmp_path, "cuda-python", "11.7.0", files, tag=PURE))
+    wheel = open_artifact(build_wheel(tmp_path, "cuda-python", "11.7.0", files))
     recipe = plan_conda_build(PROJECT, CELL, [wheel], "rattler-build").files["recipe.yaml"]
     (output,) = yaml.safe_load(recipe)["outputs"]
     assert not PROJECT.is_split(Version(wheel.version))

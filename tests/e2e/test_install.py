@@ -38,7 +38,7 @@ def test_from_its_wheel_it_releases_in_an_empty_folder_and_publishes_no_rehearsa
     assert f"{before} becomes {after}" in done.stdout
     assert "picks 11.7.1, which fails to import (TypeError); patched, 11.7.0, which" in done.stdout
     assert len(done.stdout.splitlines()) <= 14
-    assert ": it is promised >=11.7.0,<11.7.1, which excludes 11.7.1" in done.stdout
+    assert ": its build was promised only the releases >=11.7.0,<11.7.1, not 11.7.1" in done.stdout
     *stage_lines, note = done.stderr.splitlines()
     assert all(map(STAGE_LINE.match, stage_lines)) and "the built-in cuda-python" in note
     report = (empty / "dist/report.html").read_text()

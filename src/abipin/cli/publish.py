@@ -172,6 +172,9 @@ def command(
 
 
 def _summary(deployed: Deployed) -> str:
+    if deployed.files and all(each.action == "withdrawn" for each in deployed.files):
+        undo = f"abipin withdraw {deployed.files[0].entry.version} --undo"
+        return f"No file is published, since the release is withdrawn. `{undo}` restores it."
     if not deployed.changed:
         return f"Nothing new to publish to {deployed.destination}."
     count = len(deployed.published)

@@ -1,6 +1,7 @@
 """Pairing each installed consumer with its providers, and having the pairs assessed."""
 
 import dataclasses
+import shlex
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -168,7 +169,8 @@ class Examination:
     def _note_loss(self, use: Use, provider: InstalledPackage, catalog: Catalog) -> None:
         package, [fit] = use[0], assess_uses([use], catalog, self._reader, compares_types=False)
         if lost := next((each for each in fit.findings if each.rule in ABI_RULES), None):
-            fix = f"if you use it, run: abipin doctor --package {package.name}"
+            place = shlex.quote(str(self._environment.prefix))
+            fix = f"if you use it, run: abipin doctor --package {package.name} {place}"
             cause = f"{package.label} with {provider.label}: {lost.cause}; {fix}"
             self.notes.append(replace(lost, severity="info", cause=cause, fix=fix))
 

@@ -51,7 +51,7 @@ def accept(
         judged += [*_unseen(list(in_play), findings, releases), *_stale(acceptances, findings)]
     if reason := project.line(version).broken.get(version):
         severity: Severity = "warning" if any(each.blocks for each in judged) else "break"
-        cause = f"abipin.toml lists it as broken, which no other entry overrides: {reason}"
+        cause = f"abipin.toml lists {version} as broken, which no other entry overrides: {reason}"
         fix = "Release the repair under a new version, or take this one off the list."
         judged.append(Finding(LISTED_BROKEN, severity, None, cause=cause, fix=fix))
     return judged

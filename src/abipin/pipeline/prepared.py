@@ -6,7 +6,7 @@ from pathlib import Path
 
 from abipin.building.sdists import Sdist
 from abipin.errors import AbipinError, RefusedError
-from abipin.findings import UNKNOWN
+from abipin.findings import LISTED_BROKEN, UNKNOWN
 from abipin.gates.run import GateResult
 from abipin.manifest import GATES, Check, Status
 from abipin.packages.package import Artifact
@@ -51,6 +51,8 @@ class Prepared:
         if breaks := [finding for finding in notable if finding.blocks]:
             named = [" in ".join(filter(None, (each.rule, each.subject))) for each in breaks]
             fix = f"fix that, or declare it in {config}" if result.advice else breaks[0].fix
+            # No declaration lets a release pass that is listed as broken.
+            fix = next((each.fix for each in notable if each.rule == LISTED_BROKEN), fix)
             raise RefusedError(f"{result.title} is stopped by {some_of(named, 1)}", fix)
         if result.exit_code:
             blind = next(each for each in notable if each.rule == UNKNOWN and not each.accepted)

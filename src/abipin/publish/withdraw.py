@@ -155,9 +155,8 @@ def _validate(destination: Destination, request: WithdrawalRequest, found: bool)
     # A server's channel no longer lists what was withdrawn from it.
     is_hidden = request.undo and destination.channel and not destination.channel.can_withdraw
     if not (found or is_hidden or request.build in recorded):
-        raise NotFoundError(
-            f"the destination {destination.name} has no {what}", "check --out and --to"
-        )
+        where = f"{destination.out.path}/" if destination.is_embedded else destination.name
+        raise NotFoundError(f"the destination {where} has no {what}", "check --out and --to")
     if request.undo and request.build and None in recorded:
         raise AbipinError(
             f"{request.version} is withdrawn as a whole", "undo that, without --build"

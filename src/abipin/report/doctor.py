@@ -52,7 +52,7 @@ def _notes(diagnosis: Diagnosis) -> Iterator[str]:
     notes = [f"Note: {floor_first(each.cause)}." for each in diagnosis.notes]
     yield from (*notes[:_ERRORS_SHOWN], *and_more(notes, _ERRORS_SHOWN, "(--json lists them)"))
     if skipped := ", ".join(each.label for each in diagnosis.skipped):
-        yield f"Not checked as a consumer (decode = false in its abipin.toml): {skipped}."
+        yield f"Not checked as a consumer (abipin may not decode its machine code): {skipped}."
 
 
 def _types_lines(diagnosis: Diagnosis) -> Iterator[str]:

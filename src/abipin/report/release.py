@@ -212,8 +212,9 @@ def _break_rows(released: Released) -> Iterator[SummaryRow]:
         if changes:
             status: Status = "failed" if any(each.blocks for each in changes) else "passed"
             yield SummaryRow("Breaks", f"Against {other}: {_by_rule(changes)}.", status)
-        elif not declared and not any(gate.exit_code for gate in gates):
-            yield SummaryRow("Breaks", f"None against {other}.")
+        elif not any(gate.exit_code for gate in gates):
+            text = f"No change is seen against {other}, but what is declared holds."
+            yield SummaryRow("Breaks", text if declared else f"None against {other}.")
     if not others:
         yield SummaryRow("Breaks", "Not compared: no earlier release of its line was found.")
     warnings = [each for each in findings if each.severity == "warning" and not each.accepted]

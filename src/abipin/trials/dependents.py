@@ -26,7 +26,7 @@ def check_dependents(project: Project, binaries: Artifact, python: str) -> Itera
     for dependent in project.line(version).dependents:
         promised = promise(project, dependent.built_against)
         if version not in promised:
-            why = f"it is promised {promised.pep440}, which excludes {version}"
+            why = f"its build was promised only the releases {promised.pep440}, not {version}"
             yield Check(dependent.ref, "skipped", why)
         elif consumer := published_file(project, dependent, cell):
             yield check_dependent(project, dependent, consumer, binaries, python)
