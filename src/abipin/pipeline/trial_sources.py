@@ -7,6 +7,7 @@ from packaging.utils import canonicalize_name
 from abipin.packages.package import Artifact
 from abipin.publish.destination import Destination
 from abipin.specs import name_of
+from abipin.toolchain.installs import platform_of
 from abipin.trials.installs import InstallOptions
 
 
@@ -22,6 +23,6 @@ def install_options(destination: Destination, packages: Sequence[Artifact]) -> I
     else:
         target = destination.channel
     others = sorted(required - set(destination.project.provider.names))
-    served = target.url if target and target.listing(others, [binaries.platform]) else None
+    served = target.url if target and target.listing(others, [platform_of(packages)]) else None
     # What goes to a real destination is tried with all that it requires, however large.
     return InstallOptions(in_full=not destination.is_embedded, served=served)

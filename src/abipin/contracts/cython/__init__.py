@@ -21,6 +21,7 @@ from abipin.contracts.needs import Need, Needs, Unread
 from abipin.findings import Finding
 from abipin.packages.package import LocalPackage
 from abipin.packages.snapshot import Snapshot
+from abipin.platforms import NOARCH
 
 
 class Cython(
@@ -86,9 +87,11 @@ class Cython(
 
     def may_use(self, unread: Unread, offer: Modules) -> bool:
         """Whether the provider's name is among the module's strings, as a cimported one is."""
+        if unread.mentions is None:
+            return offer.platform != NOARCH  # pure Python has nothing to cimport
         tops = (name for name in fit.packages_of(offer) if "." not in name)
         pattern = re.compile(rf"({'|'.join(map(re.escape, tops))})(\.|$)")
-        return unread.mentions is None or any(map(pattern.search, unread.mentions))
+        return any(map(pattern.search, unread.mentions))
 
     def varies_with_python(self, need: Need) -> bool:
         return need.kind == "type"  # its size does
