@@ -6,6 +6,7 @@ import os
 import sys
 import threading
 from pathlib import Path, PureWindowsPath
+from types import SimpleNamespace
 
 import pytest
 
@@ -32,6 +33,7 @@ from support.packages import write_files
 )
 def test_a_file_url_names_a_drive_or_a_share(url, path, monkeypatch):
     monkeypatch.setattr("urllib.request.url2pathname", nturl2path.url2pathname)
+    monkeypatch.setattr("abipin.net.urls.sys", SimpleNamespace(platform="win32"))
     assert str(PureWindowsPath(local_path(url))) == path
 
 

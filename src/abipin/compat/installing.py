@@ -10,7 +10,8 @@ from abipin.contracts.linked import Linked, file_name
 from abipin.packages import archives
 from abipin.packages.package import Artifact
 from abipin.platforms import host_platform
-from abipin.toolchain.installs import Installer, installers
+from abipin.toolchain.installs import installers
+from abipin.toolchain.shared_installs import Installer
 
 
 def ways_to_install(

@@ -20,8 +20,9 @@ from abipin.packages.tested_imports import tested_imports
 from abipin.platforms import NOARCH, host_python
 from abipin.sources.catalog import Candidate
 from abipin.specs import name_of
-from abipin.toolchain.installs import Installer, installers, platform_of
+from abipin.toolchain.installs import installers, platform_of
 from abipin.toolchain.runners import runner_for
+from abipin.toolchain.shared_installs import Installer
 
 _USUALLY_THERE = (TAKEN_FOR_GRANTED["setuptools"], TAKEN_FOR_GRANTED["packaging"])
 # No other name is guessed at, since a package that is named after a module may be a stranger's.

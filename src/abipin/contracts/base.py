@@ -17,7 +17,7 @@ from abipin.packages.snapshot import Snapshot
 
 if TYPE_CHECKING:
     from abipin.sources.refs import Selection
-    from abipin.toolchain.installs import Installer
+    from abipin.toolchain.shared_installs import Installer
 
 Offer = TypeVar("Offer")
 

@@ -2,8 +2,8 @@
 
 import io
 import shutil
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import partial
@@ -22,9 +22,7 @@ from abipin.specs import name_of
 from abipin.toolchain.conda import create_environment, python_specs
 from abipin.toolchain.environments import Environment, throwaway_environment
 from abipin.toolchain.runners import runner_for
-from abipin.toolchain.shared_installs import kept
-
-Installer = Callable[[], AbstractContextManager[Path]]  # gives a Python that has the packages
+from abipin.toolchain.shared_installs import Installer, kept
 
 # An old release is first tried with the dependencies of its day, which a numpy 2 would not be.
 _SAME_ERA = timedelta(days=30)

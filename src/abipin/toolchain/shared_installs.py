@@ -1,16 +1,14 @@
 """Installing once for several users."""
 
-from collections.abc import Hashable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 from abipin.errors import AbipinError
 
-if TYPE_CHECKING:
-    from abipin.toolchain.installs import Installer
+Installer = Callable[[], AbstractContextManager[Path]]  # gives a Python that has the packages
 
 _kept: ContextVar[tuple[ExitStack, dict[Hashable, Path]] | None] = ContextVar("kept", default=None)
 
@@ -24,7 +22,7 @@ def keeping_installs() -> Iterator[None]:
 
 
 @contextmanager
-def kept(key: Hashable, install: "Installer") -> Iterator[Path]:
+def kept(key: Hashable, install: Installer) -> Iterator[Path]:
     """Install, unless `keeping_installs` has kept an installation with this key."""
     with ExitStack() as own:
         stack, pythons = _kept.get() or (own, {})
@@ -34,7 +32,7 @@ def kept(key: Hashable, install: "Installer") -> Iterator[Path]:
 
 
 @contextmanager
-def shared(installers: "Sequence[Installer]") -> "Iterator[list[Installer]]":
+def shared(installers: Sequence[Installer]) -> Iterator[list[Installer]]:
     """The same ways to install, each done on first use and kept until the block ends."""
     done: dict[int, Path | AbipinError] = {}
 
