@@ -10,14 +10,12 @@ from packaging.version import Version
 from abipin.compat.judge import Consumer
 from abipin.packages.package import Artifact, Package
 from abipin.packages.requirements import Pins
-from abipin.pins.advice import lets_in
 from abipin.platforms import python_admitted
 from abipin.sources.catalog import Catalog, Source
 from abipin.sources.catalogs import Skipped, with_metapackages
 from abipin.sources.indexes import find_files
 from abipin.sources.refs import PackageRef, Selection, choose_file, list_files
 from abipin.sources.releases import group_releases
-from abipin.specs import admits_build
 from abipin.versions import release_version
 
 
@@ -55,8 +53,8 @@ def admitted_releases(
         Catalog(replace(selection, project=project), lambda: [source]), listed
     )
     files, reasons = {}, {}
-    for version in (each for each in catalog.versions if lets_in(catalog, pins, each)):
-        builds = [each for each in catalog.files(version) if _admits_build(pins, each)]
+    for version in (each for each in catalog.versions if catalog.lets_in(pins, each)):
+        builds = [f for f in catalog.files(version) if pins.admits_build(f.name, f.build)]
         if (file := choose_file(builds, selection)) is None:
             reasons[version] = f"no file for Python {selection.python} on {selection.subdir}"
         elif file.yanked and not is_exactly(pins, version):
@@ -82,11 +80,6 @@ def takes_prereleases(pins: Pins) -> bool:
     return pins.kind == "conda" or any(Requirement(each).specifier.prereleases for each in entries)
 
 
-def _admits_build(pins: Pins, file: Package) -> bool:
-    entries = pins.on(file.name).entries if pins.kind == "conda" else ()
-    return all(admits_build(each, file.build) for each in entries)
-
-
 def _from_source(catalog: Catalog, pins: Pins, files: dict[Version, Package]) -> list[Version]:
     """pip takes the newest release, also where that has no wheel for the cell."""
     project, python = catalog.project, catalog.selection.python or ""
@@ -101,7 +94,7 @@ def _from_source(catalog: Catalog, pins: Pins, files: dict[Version, Package]) ->
     return sorted(
         each
         for each in versions
-        if newest and each > newest and lets_in(catalog, pins, each)
+        if newest and each > newest and catalog.lets_in(pins, each)
         if takes_prereleases(pins) or not each.is_prerelease
     )
 

@@ -132,11 +132,7 @@ class Origins:
 
     @cached_property
     def _dated(self) -> list[Version]:
-        admitted = (
-            each
-            for each in self._listing[0]
-            if self._catalog.admits(self._pins, each) and self._pins.some_extra_admits(each)
-        )
+        admitted = (each for each in self._listing[0] if self._catalog.lets_in(self._pins, each))
         out = [each for each in admitted if self._was_out(each)]
         # It fails with one that is listed as broken, so that is no match while there is another.
         return [each for each in out if not self._catalog.project.is_broken(each)] or out

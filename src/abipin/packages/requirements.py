@@ -12,7 +12,7 @@ from packaging.version import Version
 
 from abipin.manifest import Kind
 from abipin.platforms import Cell, host_python
-from abipin.specs import admits, name_of
+from abipin.specs import admits, admits_build, name_of
 from abipin.versions import major_of, version_or_none
 
 EntryKey = Literal["depends", "constrains"]
@@ -69,6 +69,11 @@ class Pins:
     def admits(self, version: object) -> bool:
         """Whether all the entries admit a version."""
         return all(_admits(self.kind, entry, str(version)) for entry in self.entries)
+
+    def admits_build(self, name: str, build: str) -> bool:
+        """Whether the entries on a package admit this build string. Only conda's can name one."""
+        entries = self.on(name).entries if self.kind == "conda" else ()
+        return all(admits_build(each, build) for each in entries)
 
     def some_extra_admits(self, version: object) -> bool:
         """Whether a package that only extras require can be installed in this version."""

@@ -30,7 +30,7 @@ class Evidence:
     @classmethod
     def of(cls, found: Assessment) -> "Evidence":
         """The evidence that an assessment gives."""
-        admitted = (v for v in found.fits if lets_in(found.catalog, found.pins, v))
+        admitted = (v for v in found.fits if found.catalog.lets_in(found.pins, v))
         fits = {version: found.fits[version].verdict == "ok" for version in admitted}
         consumer = found.consumer
         return cls(consumer.package, consumer.python, found.catalog, fits, found.declared)
@@ -59,7 +59,7 @@ class Evidence:
             edited_entries(self.package.requires, "depends", edits),
             edited_entries(self.package.constrains, "constrains", edits),
         )
-        return [each for each in self.fits if lets_in(self.catalog, pins, each)]
+        return [each for each in self.fits if self.catalog.lets_in(pins, each)]
 
 
 @dataclass(frozen=True)
@@ -71,11 +71,6 @@ class Advice:
     old: str | None  # None for one to add
     new: str
     files: tuple[str, ...] = ()  # whom it is for, where no one requirement serves all the files
-
-
-def lets_in(catalog: Catalog, pins: Pins, version: Version) -> bool:
-    """Whether the pins admit a release: always, or else with one of the extras."""
-    return catalog.admits(pins, version) and pins.some_extra_admits(version)
 
 
 def advice_from(evidence: Iterable[Evidence]) -> list[Advice]:

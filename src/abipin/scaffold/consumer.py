@@ -3,12 +3,10 @@
 import shlex
 from pathlib import Path
 
-from packaging.utils import InvalidName, canonicalize_name
-
 from abipin.building.layout import PROJECT_FILES
 from abipin.config.load import read_pyproject
 from abipin.errors import AbipinError
-from abipin.scaffold.init import NewProject, write_new
+from abipin.scaffold.init import NewProject, package_name, write_new
 from abipin.scaffold.workflows import WorkflowHome, filled_template
 
 
@@ -21,14 +19,14 @@ def write_consumer_workflow(
         raise AbipinError(cause, "name the folder of your package")
     if not (name := name or read_pyproject(folder)["project"].get("name")):
         raise AbipinError(f"{folder}: no pyproject.toml names the package", "give its --name")
-    name, here = _package_name(str(name)), folder.resolve()
+    name, here = package_name(str(name)), folder.resolve()
     top = next((each for each in (here, *here.parents) if (each / ".git").exists()), here)
     below = here.relative_to(top).as_posix()
     values = {
         "uses": f"{home.repository}@{home.ref}",
         "name": name,
         "source": "." if top == here else shlex.quote(f"./{below}"),
-        "options": f" --provider {_package_name(provider)}" if provider else "",
+        "options": f" --provider {package_name(provider)}" if provider else "",
     }
     path = top / f".github/workflows/abipin-check-{name}.yml"
     if top == here:
@@ -36,10 +34,3 @@ def write_consumer_workflow(
     write_new({path: filled_template("check", values).encode()})
     build = "If your build needs more than `pip wheel`, add that to the step that builds."
     return NewProject([], [path], [*home.to_do(), build], has_source=True)
-
-
-def _package_name(text: str) -> str:
-    try:
-        return canonicalize_name(text, validate=True)
-    except InvalidName:
-        raise AbipinError(f"'{text}' is not a package name", "give its name on the index") from None

@@ -38,12 +38,7 @@ def write_project(
     builtin: Project, folder: Path, provider: str | None, line: str | None, home: WorkflowHome
 ) -> NewProject:
     """Write a project's files and workflows, or none of them if one exists with other content."""
-    try:
-        name = canonicalize_name(provider or builtin.provider.name, validate=True)
-    except InvalidName:
-        raise AbipinError(
-            f"'{provider}' is not a package name", "give its name on the index"
-        ) from None
+    name = package_name(provider or builtin.provider.name)
     if name in builtin.provider.names:
         files = {folder / path: content for path, content in _builtin_files(builtin.root).items()}
     else:
@@ -54,6 +49,14 @@ def write_project(
     if name in builtin.provider.names:
         return written
     return replace(written, notes=tuple(dropped_from_line(project, next(iter(project.lines)))))
+
+
+def package_name(text: str) -> str:
+    """A name that the user gave, in the index's spelling. Raises if it is not valid."""
+    try:
+        return canonicalize_name(text, validate=True)
+    except InvalidName:
+        raise AbipinError(f"'{text}' is not a package name", "give its name on the index") from None
 
 
 def _ignore_output(gitignore: Path) -> None:

@@ -16,7 +16,7 @@ from abipin.packages.snapshot import SavedSnapshot
 from abipin.platforms import NOARCH, host_platform, host_python, python_fits
 from abipin.sources.published_snapshots import published_snapshot
 from abipin.sources.refs import Selection, choose_file, nearest_file
-from abipin.specs import admits, admits_build
+from abipin.specs import admits
 from abipin.versions import release_version
 
 Listing = Callable[[str], Sequence[Package]]  # the provider's files somewhere, for a platform
@@ -95,6 +95,10 @@ class Catalog:
         held = (file.name for file in self.files()) if self.is_named else ()
         return list(dict.fromkeys([*self.project.provider.names, *held]))
 
+    def lets_in(self, pins: Pins, version: Version) -> bool:
+        """Whether the pins admit a release: always, or else with one of the extras."""
+        return self.admits(pins, version) and pins.some_extra_admits(version)
+
     def files(self, version: Version | None = None) -> list[Package]:
         """The files of one of the releases to judge, or of all."""
         versions = [version] if version else self.versions
@@ -161,7 +165,7 @@ class Catalog:
             file.build: file
             for file in self.files(version)
             if file.kind == consumer.kind == "conda" and _suits(file, consumer)
-            if all(admits_build(each, file.build) for each in pins.on(file.name).entries)
+            if pins.admits_build(file.name, file.build)
         }
         return [self.as_candidate([files[build]], consumer) for build in sorted(files)]
 
@@ -207,9 +211,7 @@ class Catalog:
 
     def _find_admitted(self, consumer: Package, pins: Pins) -> list[Version]:
         offered = (each for each in self.versions if self._is_offered(each, consumer))
-        return [
-            each for each in offered if self.admits(pins, each) and pins.some_extra_admits(each)
-        ]
+        return [each for each in offered if self.lets_in(pins, each)]
 
     def _is_offered(self, version: Version, consumer: Package) -> bool:
         files = self.files(version)

@@ -18,7 +18,7 @@ from abipin.packages.archives import CONDA_SUFFIXES
 from abipin.packages.package import Artifact, Package, open_artifact
 from abipin.platforms import NOARCH, Cell, host_python
 from abipin.sources.refs import PackageRef, Selection, list_files, nearest_file
-from abipin.specs import admits_build, build_of, name_of
+from abipin.specs import build_of, name_of
 from abipin.versions import same_version, version_order
 
 _MAX_PARTS = 32
@@ -85,13 +85,9 @@ def development_packages(file: Package, selection: Selection) -> Iterator[Packag
             files = files_listed(file, name, selection)
         same = [each for each in files if same_version(each.version, file.version)]
         users = [each for each in same if file.name in map(name_of, each.requires)]
-        twins = [each for each in users if _admits_build_of(each, file)]
+        twins = [each for each in users if each.pins().admits_build(file.name, file.build)]
         if found := nearest_file(twins or users, selection):
             yield found
-
-
-def _admits_build_of(user: Package, file: Package) -> bool:
-    return all(admits_build(each, file.build) for each in user.pins().on(file.name).entries)
 
 
 def pinned_alike(artifact: Artifact) -> Iterator[tuple[str, str]]:

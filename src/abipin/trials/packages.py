@@ -19,7 +19,8 @@ from abipin.packages import archives
 from abipin.packages.package import Artifact
 from abipin.platforms import is_windows
 from abipin.process import Finished
-from abipin.toolchain.runners import runner_for, windows_path
+from abipin.toolchain.installs import platform_of
+from abipin.toolchain.runners import windows_path
 from abipin.trials.installs import CondaEnvironment
 from abipin.trials.outcomes import failure, tried_once
 
@@ -76,7 +77,7 @@ def check_exports(
     exports = packages[-1].run_exports(constraints=False)
     if not exports:
         return Check(EXPORTS_SOLVE, "skipped", "it exports nothing")
-    solution = Solver(channels).solve(exports, runner_for(packages[0].platform).platform)
+    solution = Solver(channels).solve(exports, platform_of(packages))
     listed = "; ".join(exports)
     if solution.solved:
         return Check(EXPORTS_SOLVE, "passed", f"a consumer with only {listed} can be installed")
