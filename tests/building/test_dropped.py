@@ -76,3 +76,11 @@ def test_init_and_the_plan_name_them(source, isolated_env, words):
     build_wheel(isolated_env, "lib", "1.0", tag="cp311-cp311-musllinux_1_2_x86_64")
     done = abipin(*words.split(), cwd=source, expect=0)
     assert "musllinux_x86_64" in done.stderr and "musllinux" not in done.stdout
+
+
+def test_a_pure_wheel_is_named_only_when_the_provider_gains_compiled_code(source, isolated_env):
+    build_wheel(isolated_env, "lib", "1.0.5", tag="py3-none-any")
+    [note] = notes(source)
+    assert note.startswith("lib 1.0.5 has wheels for any platform (pure Python), which")
+    write_files(source, {"abipin.toml": CONFIG.replace("[lines", "pure = true\n[lines")})
+    assert notes(source) == []

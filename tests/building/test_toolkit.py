@@ -3,9 +3,9 @@
 import pytest
 from packaging.version import Version
 
-from abipin.building.wheels import toolkit_wheels
 from abipin.config.load import load_project
 from abipin.errors import AbipinError
+from abipin.toolchain.headers import toolkit_wheels
 from support import ROOT
 from support.packages import PURE, build_wheel
 

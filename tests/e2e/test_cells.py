@@ -8,7 +8,6 @@ import pytest
 
 from abipin.building.cells import jobs
 from abipin.building.layout import Layout
-from abipin.building.wheels import toolkit_wheels
 from abipin.channel.solve import Solver
 from abipin.compat.needs import read_needs
 from abipin.config.consumers import load_consumers, without_provider
@@ -20,7 +19,7 @@ from abipin.sources.indexes import find_wheels
 from abipin.sources.refs import Selection
 from abipin.sources.release_cells import published_wheels, release_cells
 from abipin.toolchain.environments import run_uv
-from abipin.toolchain.headers import header_wheels
+from abipin.toolchain.headers import header_wheels, toolkit_wheels
 from abipin.trials.dependents import published_file
 from support import ROOT
 from support.actions import Run

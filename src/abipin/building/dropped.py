@@ -7,7 +7,7 @@ from pathlib import Path
 from packaging.utils import parse_wheel_filename
 from packaging.version import Version
 
-from abipin.building.origins import ListedWheels, Origin
+from abipin.building.origins import ListedWheels, Origin, is_pure
 from abipin.config.model import Project
 from abipin.errors import NetworkError
 from abipin.packages.package import Package
@@ -47,7 +47,11 @@ def dropped_kinds(
     if not isinstance(origin, Tree):
         sources += [each for each in releases if same_version(each.version, str(version))]
     is_out = any(same_version(each.version, str(version)) for each in sources)
-    return _notes(project, sources, cells, from_source=isinstance(origin, Tree), is_out=is_out)
+    # On the index, the newest release at hand tells.
+    newest = (file for each in sources[-1:] for file in each.files if file.kind == "wheel")
+    is_any = is_pure(project, origin) if origin else all(NOARCH in f.platforms for f in newest)
+    from_source = isinstance(origin, Tree)
+    return _notes(project, sources, cells, is_any, from_source=from_source, is_out=is_out)
 
 
 def dropped_from_line(project: Project, line_name: str) -> list[str]:
@@ -58,7 +62,7 @@ def dropped_from_line(project: Project, line_name: str) -> list[str]:
         return [f"{_UNKNOWN}: {error.cause}."]
     own = [r for r in releases if project.line_name_or_none(Version(r.version)) == line_name]
     cells = line_cells(project.lines[line_name])
-    return _notes(project, (own or releases)[-1:], cells, from_source=True)
+    return _notes(project, (own or releases)[-1:], cells, project.provider.pure, from_source=True)
 
 
 def _finals(releases: Iterable[Release]) -> list[Release]:
@@ -70,20 +74,20 @@ def _notes(
     project: Project,
     releases: Sequence[Release],
     cells: Sequence[Cell],
+    is_any: bool,
     *,
     from_source: bool,
     is_out: bool = False,
 ) -> list[str]:
     """Each kind is named once, for the last of `releases` that has it.
 
+    `is_any` says that the new release has one wheel for any platform, which leaves nobody out.
     With `is_out`, the last of them is the one to be released, whose wheels exist already.
     """
     notes, named = [], set[str]()
     for release in reversed(releases):
         title = f"{release.name} {release.version}"
-        wheels = (file for file in release.files if file.kind == "wheel")
-        if all(NOARCH in file.platforms for file in release.files if file.kind == "wheel"):
-            continue  # a pure provider's one wheel fills every cell
+        wheels = (file for file in release.files if file.kind == "wheel" and not is_any)
         kinds = {kind for wheel in wheels for kind in _kinds_beyond(wheel, cells)} - named
         listed = ", ".join(sorted(kinds)) if cells else ""  # a line with no Python has no matrix
         if listed and is_out and release is not releases[-1]:

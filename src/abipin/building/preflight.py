@@ -9,7 +9,6 @@ from abipin.building.layout import Layout
 from abipin.building.metadata import Metadata, project_table
 from abipin.building.rattler_child import render
 from abipin.building.recipes import Builder, RecipePlan, Route
-from abipin.building.wheels import toolkit_wheels
 from abipin.channel.solve import Solution, Solver
 from abipin.config.model import Project
 from abipin.errors import AbipinError, NotFoundError, UnsolvableError
@@ -17,6 +16,7 @@ from abipin.files import scratch_folder
 from abipin.platforms import Cell, python_variant
 from abipin.specs import name_of
 from abipin.toolchain.environments import require_installable
+from abipin.toolchain.headers import toolkit_wheels
 from abipin.toolchain.trees import Tree
 
 

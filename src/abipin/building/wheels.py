@@ -1,7 +1,5 @@
 """Wheels from source: through cibuildwheel, or natively with `build` and auditwheel."""
 
-import contextlib
-import dataclasses
 import json
 import os
 import re
@@ -22,7 +20,7 @@ from abipin.building.store import built_once, run_logged
 from abipin.cache import cache_key
 from abipin.config.consumers import ConsumerProject, load_consumers
 from abipin.config.model import Project
-from abipin.errors import AbipinError, NotFoundError
+from abipin.errors import AbipinError
 from abipin.files import scratch_folder
 from abipin.packages import archives
 from abipin.packages.package import Artifact, Package, open_artifact
@@ -30,7 +28,7 @@ from abipin.platforms import NOARCH, Cell, is_windows
 from abipin.process import environment_without_secrets
 from abipin.toolchain.compilers import compiler_variables
 from abipin.toolchain.environments import throwaway_environment
-from abipin.toolchain.headers import header_wheels
+from abipin.toolchain.headers import toolkit_wheels
 from abipin.toolchain.trees import Tree
 
 _ZIP_EPOCH = "315532800"  # so that the same source gives the same pure wheel on each machine
@@ -219,19 +217,6 @@ def _only_file(folder: Path, pattern: str, log: Path) -> Path:
             f"the build made {len(files)} files like {pattern}, not one", f"see {log}"
         )
     return files[0]
-
-
-def toolkit_wheels(project: Project, version: Version, platform: str) -> list[Package]:
-    """The line's header wheels, and those of its toolkit wheels that the platform has."""
-    name = project.line_name(version)
-    line = project.lines[name]
-    files = header_wheels(project, version, platform=platform)
-    for wheel in line.recipe.toolkit_wheels:
-        alone = dataclasses.replace(line, headers=(wheel,))
-        with contextlib.suppress(NotFoundError):
-            changed = dataclasses.replace(project, lines={**project.lines, name: alone})
-            files += header_wheels(changed, version, platform=platform)
-    return files
 
 
 def unpack_toolkit(wheels: Sequence[Package], folder: Path) -> None:

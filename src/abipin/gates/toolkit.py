@@ -1,24 +1,20 @@
 """What a newer toolkit changes in the types that a release's .pxd files leave to its headers."""
 
-import contextlib
-from dataclasses import replace
 from functools import reduce
-
-from packaging.version import Version
 
 from abipin.cache import cache_get, cache_key, cache_put
 from abipin.config.model import Project
 from abipin.contracts import chosen
 from abipin.contracts.cython import Cython, modules_of
 from abipin.contracts.cython.header_texts import toolkit_headers
-from abipin.errors import AbipinError, NotFoundError
+from abipin.errors import AbipinError
 from abipin.findings import UNKNOWN, Finding, unknown
 from abipin.packages.modules import is_private
 from abipin.packages.snapshot import Snapshot
 from abipin.process import redact
 from abipin.text import sentence, some_of
 from abipin.toolchain.front_end import CLANG_SPECS
-from abipin.toolchain.headers import cross_header_wheels, header_wheels, headers_for
+from abipin.toolchain.headers import cross_header_wheels, headers_for, with_toolkit
 from abipin.versions import parse_version
 
 _VERSION = 1  # raise it when cached findings are out of date
@@ -37,25 +33,10 @@ def changes(project: Project, old: Snapshot, new: Snapshot, private: bool) -> li
     if not (headers := sorted({each for pxd in offer.pxds.values() for each in pxd.headers})):
         return []
     try:
-        return _cached(reduce(_with_whole_toolkit, (earlier, later), project), old, new, private)
+        return _cached(reduce(with_toolkit, (earlier, later), project), old, new, private)
     except AbipinError as error:
         cause = f"The types in {some_of(headers)} were not compared: {redact(error.cause)}."
         return [unknown(None, cause, sentence(error.fix))]
-
-
-def _with_whole_toolkit(project: Project, version: Version) -> Project:
-    """The project with, among a line's headers, those of its toolkit wheels that can be had."""
-    name, line = project.line_name(version), project.line(version)
-
-    def with_headers(*wheels: str) -> Project:
-        return replace(project, lines={**project.lines, name: replace(line, headers=wheels)})
-
-    found = list(line.headers)
-    for wheel in line.recipe.toolkit_wheels:
-        with contextlib.suppress(NotFoundError):  # a header that is missed is reported
-            header_wheels(with_headers(wheel), version)
-            found.append(wheel)
-    return with_headers(*dict.fromkeys(found))
 
 
 def _cached(project: Project, old: Snapshot, new: Snapshot, private: bool) -> list[Finding]:

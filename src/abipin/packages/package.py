@@ -90,8 +90,14 @@ class Package(msgspec.Struct, frozen=True, cache_hash=True):
             return on_platform
         if "-abi3t-" in self.filename and not python.endswith("t"):
             return False  # it would load, but installers want the tag abi3 as well (PEP 803)
-        is_admitted = python_admitted(python, self.requires_python)
-        return is_admitted and python_fits(python, self.python, self.or_later)
+        return self.admits_python(python) and python_fits(python, self.python, self.or_later)
+
+    def admits_python(self, python: str) -> bool:
+        """Whether the range of Pythons that it states holds some release of `python`."""
+        if self.kind == "conda" and NOARCH in self.platforms:  # it is among its requirements
+            pins = self.pins().on("python")
+            return any(pins.admits(f"{python.removesuffix('t')}.{patch}") for patch in (999, 0))
+        return python_admitted(python, self.requires_python)
 
     def fetch(self) -> "Artifact":
         """The file on disk, downloaded if need be."""

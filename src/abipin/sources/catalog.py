@@ -265,16 +265,9 @@ def common_python(consumer: Package, file: Package, chosen: str | None = None) -
 
 def _suits(file: Package, consumer: Package) -> bool:
     python = common_python(consumer, file)
-    if python is None or not file.fits(_platform_of(consumer), python):
-        return False
-    # A noarch conda package says which Pythons it is for only among its requirements.
-    is_tied = (
-        file.kind == "conda"
-        and file.platform == NOARCH
-        and consumer.python
-        and not consumer.or_later
-    )
-    return not is_tied or file.pins().on("python").admits(Version(f"{python.rstrip('t')}.99"))
+    # conda chooses the Python too, where the consumer leaves it a choice.
+    is_free = file.kind == "conda" and (consumer.or_later or not consumer.python)
+    return python is not None and file.fits(_platform_of(consumer), None if is_free else python)
 
 
 def _platform_of(consumer: Package) -> str:

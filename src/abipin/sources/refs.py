@@ -19,7 +19,6 @@ from abipin.platforms import (
     nearest_python,
     parse_platform,
     parse_python,
-    python_admitted,
     python_order,
     wheel_rank,
 )
@@ -165,10 +164,10 @@ def locate(ref: Ref, selection: Selection) -> Package:
     if file := choose_file(files, selection):
         return file
     for file in (each for each in files if each.fits(selection.subdir, None)):
-        if not python_admitted(selection.python or "", file.requires_python):
+        if selection.python and not file.admits_python(selection.python):
+            admitted = file.requires_python or file.pins().on("python").text.removeprefix("python ")
             raise NotFoundError(
-                f"{ref} has no file for Python {selection.python}",
-                f"use a Python {file.requires_python}",
+                f"{ref} has no file for Python {selection.python}", f"use a Python {admitted}"
             )
     here = {file.python for file in files if file.fits(selection.subdir, None) and file.python}
     if here:

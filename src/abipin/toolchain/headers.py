@@ -1,7 +1,8 @@
 """Native headers, taken from the wheels that a line names."""
 
+import contextlib
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Literal
 
@@ -47,6 +48,23 @@ def header_wheels(
     metapackage = project.build.toolkit_metapackage
     names = project.line(version).headers
     return [_choose(name, version, which, selection, metapackage) for name in names]
+
+
+def with_toolkit(project: Project, version: Version, platform: str | None = None) -> Project:
+    """The project with, among a line's headers, those of its toolkit wheels that a platform has."""
+    name, line = project.line_name(version), project.line(version)
+    selection, found = Selection(platform=platform), list(line.headers)
+    for wheel in line.recipe.toolkit_wheels:
+        with contextlib.suppress(NotFoundError):
+            _choose(wheel, version, "matching", selection, project.build.toolkit_metapackage)
+            found.append(wheel)
+    whole = replace(line, headers=tuple(dict.fromkeys(found)))
+    return replace(project, lines={**project.lines, name: whole})
+
+
+def toolkit_wheels(project: Project, version: Version, platform: str) -> list[Package]:
+    """The line's header wheels, and those of its toolkit wheels that the platform has."""
+    return header_wheels(with_toolkit(project, version, platform), version, platform=platform)
 
 
 def cross_header_wheels(
