@@ -265,3 +265,31 @@ def test_a_release_before_the_split_has_one_output(tmp_path):
     assert output["requirements"]["run_exports"] == ["cuda-python >=11.7.0,<11.7.1a0"]
     assert output["tests"][0]["python"]["imports"] == ["cuda.cudart"]
     assert output["tests"][1]["script"][0] == "echo cimport cuda.ccudart >> cimports.pyx"
+
+
+@pytest.mark.parametrize(
+    ("requires", "settings", "run", "is_widened"),
+    [
+        ('tomli; python_version < "3.11"', "", ["tomli"], True),
+        ('later>=2; python_version >= "3.19"', "", ["later >=2"], True),
+        ('appnope; sys_platform == "darwin"', "", ["appnope"], True),
+        ('typing; python_version < "3.9"', "", [], False),
+        ('six; python_version >= "3"', "", ["six"], False),
+        ('pytest; extra == "test"', "", [], False),
+        ("six", '[lines.1.recipe]\nrun = ["colorama  # [win]"]', ["six", "colorama"], True),
+        (
+            'PyWin32>=300; os_name == "nt"',
+            '[build.noarch_specs]\npywin32 = ["pywin32-on-windows"]',
+            ["pywin32-on-windows"],
+            True,
+        ),
+    ],
+)
+def test_a_noarch_package_requires_what_any_python_or_platform_needs(
+    build_project, requires, settings, run, is_widened
+):
+    headers = ["Requires-Python: >=3.9", f"Requires-Dist: {requires}"]
+    build = planned(build_project.configure(settings), headers=headers)
+    [output] = yaml.safe_load(build.files["recipe.yaml"])["outputs"]
+    assert output["requirements"]["run"] == ["python >=3.9", *run]
+    assert bool(build.widened) == is_widened

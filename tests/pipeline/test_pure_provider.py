@@ -22,9 +22,15 @@ PYPROJECT = """[project]
 name = "quoin"
 version = "{version}"
 requires-python = ">=3.10"
+dependencies = ['tomli; python_version < "3.11"', 'colorama; os_name == "nt"']
 scripts = {{ quoin = "quoin:main" }}
 """
-CODE = "def main():\n    print('wedged')\n"
+CODE = """import sys
+if sys.version_info < (3, 11):
+    import tomli
+def main():
+    print('wedged')
+"""
 
 
 def write_source(folder, version, code):
@@ -40,13 +46,19 @@ def test_one_build_fills_every_cell_and_a_lost_name_is_refused(tmp_path):
     abipin("status", "--to", "shelf", cwd=tmp_path, expect=0)
     [package] = tmp_path.glob("shelf/channel/*/*.conda")
     assert package.parent.name == "noarch"
+    assert sorted(info(package, "index")["depends"]) == [
+        "colorama",
+        "python",
+        "python >=3.10",
+        "tomli",
+    ]
     assert info(package, "run_exports") == {
         kind: ["quoin >=1.0.0,<2.0a0"] for kind in ("weak", "noarch")
     }
 
     channels = ["-c", str(tmp_path / "shelf/channel"), "-c", "conda-forge"]
     Micromamba(tmp_path / "root", HOST).run(
-        ["create", "-n", "e", *channels, "quoin", "python=3.12"]
+        ["create", "-n", "e", *channels, "quoin", "python=3.10"]
     )
     assert run_foreign([tmp_path / "root/envs/e/bin/quoin"], timeout=60).stdout == "wedged\n"
 

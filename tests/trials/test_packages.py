@@ -1,5 +1,6 @@
 """Recipe tests and installs, on packages that need no compiler."""
 
+import itertools
 import json
 import re
 import socket
@@ -19,12 +20,12 @@ from abipin.publish.destination import Destination
 from abipin.publish.outdir import OutputDir
 from abipin.toolchain.conda import create_environment
 from abipin.trials.installs import MetapackageWaits, install_command
-from abipin.trials.packages import check_binaries, check_exports
+from abipin.trials.packages import check_binaries, check_everywhere, check_exports
 from abipin.trials.run import try_package
 from support import provider
 from support.building import CELL
 from support.emulators import emulator
-from support.packages import PURE, add_package, build_wheel, record
+from support.packages import PURE, add_package, build_wheel, record, write_files
 
 IMPORTS = '[lines.1.recipe]\nimports = ["tiny"]\n'
 
@@ -225,3 +226,28 @@ def test_an_emulated_platform_is_spared_only_the_libraries_that_a_mirror_has_els
     else:
         with pytest.raises(AbipinError, match="cannot be installed, so it cannot be tried"):
             try_package(project, [package], CELL.python, [])
+
+
+@pytest.mark.parametrize(
+    ("requires", "pythons", "status", "said"),
+    [
+        ("anywhere", ["3.11", "3.12"], "passed", "in 4 cells"),
+        ("for-windows", ["3.12"], "failed", "were found for for-windows"),
+        ("for-new", ["3.12", "3.11"], "failed", "on linux-64, Python 3.11"),
+        ("anywhere", ["3.9", "3.10"], "warning", "for linux-64, Python 3.10; win-64, Python 3.10,"),
+    ],
+)
+def test_a_noarch_package_is_solved_for_in_every_cell(tmp_path, requires, pythons, status, said):
+    channel, platforms = tmp_path / "channel", ["linux-64", "win-64"]
+    for platform, python in itertools.product(platforms, ("3.11", "3.12")):
+        add_package(channel, record("python", f"{python}.1", build="0_cpython", subdir=platform))
+    add_package(channel, record("anywhere", subdir="noarch"))
+    add_package(channel, record("for-new", depends=["python >=3.12"], subdir="noarch"))
+    add_package(channel, record("for-windows", subdir="win-64"))
+    index_channel(channel)
+    settings = f'[provider]\nname = "lib"\nchannels = ["{channel.as_uri()}"]\n'
+    settings += f"[lines.1]\npythons = {pythons}\nplatforms = {platforms}"
+    project = load_project(write_files(tmp_path, {"abipin.toml": settings}))
+    own = record("lib", depends=["python >=3.10", requires], subdir="noarch")
+    [check] = check_everywhere(project, open_artifact(add_package(tmp_path / "own", own)), None)
+    assert check.status == status and said in check.detail

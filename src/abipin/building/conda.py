@@ -52,6 +52,7 @@ class CondaBuild:
     own_files: Path  # the project's recipe folder, which may not exist
     overridden: Sequence[Path]  # those of its files whose regions disagree with abipin.toml
     files: Mapping[str, str]
+    widened: Sequence[str]  # the packages that require everywhere what only some cells need
 
     @property
     def key(self) -> str:
@@ -117,8 +118,9 @@ def plan_conda_build(
     files = plan.files(builder)
     committed = line_recipe(project, project.line_name(version), route, builder)
     overridden = [file for file in stale(committed) if file.exists()]
+    widened = [each.metadata.name for each in plan.outputs if each.is_widened]
     return CondaBuild(
-        project, cell, wheels, builder, source, plan.folder(builder), overridden, files
+        project, cell, wheels, builder, source, plan.folder(builder), overridden, files, widened
     )
 
 

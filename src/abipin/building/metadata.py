@@ -19,10 +19,11 @@ from abipin.config.model import Project
 from abipin.errors import AbipinError
 from abipin.packages.modules import is_private
 from abipin.packages.package import Artifact
-from abipin.platforms import NOARCH, PLATFORMS, Cell
+from abipin.platforms import NOARCH, PLATFORMS, Cell, python_admitted
 from abipin.versions import conda_cap
 
 _MAX_LICENSE_NAME = 80
+_EVERY_PYTHON = ("2.7", *(f"3.{minor}" for minor in range(25)))
 
 
 @dataclass(frozen=True)
@@ -152,6 +153,26 @@ def conda_specs(
         selector = " or ".join(PLATFORMS[platform].selector for platform in needing)
         spec = Spec(text, "" if needing == platforms else selector)
         specs += [spec, *_extras(requirement, spec.selector, building)]
+    return specs
+
+
+def noarch_specs(
+    requirements: Iterable[str], admitted: SpecifierSet, building: Building
+) -> list[Spec]:
+    """What any `admitted` Python requires on any platform, since one file has to serve them all.
+
+    A spec that not all of them need has a selector, which no recipe is given.
+    """
+    pythons = [each for each in _EVERY_PYTHON if python_admitted(each, str(admitted))]
+    cells = [Cell(platform, python) for platform in PLATFORMS for python in pythons]
+    specs: list[Spec] = []
+    for requirement in map(Requirement, requirements):
+        if any(cell.requires(requirement) for cell in cells):
+            found = building.noarch_specs.get(canonicalize_name(requirement.name))
+            if found is None:
+                found = tuple(conda_specs([str(requirement)], cells, building))
+            marker = "" if all(cell.requires(requirement) for cell in cells) else requirement.marker
+            specs += [Spec(spec.text, spec.selector or str(marker)) for spec in found]
     return specs
 
 

@@ -10,7 +10,7 @@ import json
 import re
 import textwrap
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -21,7 +21,13 @@ from packaging.version import Version
 
 from abipin.building.cibuildwheel_line import line_settings
 from abipin.building.layout import Layout
-from abipin.building.metadata import Metadata, conda_range, conda_specs, recorded_metadata
+from abipin.building.metadata import (
+    Metadata,
+    conda_range,
+    conda_specs,
+    noarch_specs,
+    recorded_metadata,
+)
 from abipin.config.building import Recipe, Spec
 from abipin.config.load import read_pyproject
 from abipin.config.model import Project
@@ -62,6 +68,7 @@ class RecipeOutput:
     constrains: Sequence[Spec]
     license_files: Sequence[str]
     is_noarch: bool
+    is_widened: bool  # whether it requires everywhere what only some Pythons or platforms need
 
 
 def recipe_folder(project: Project, line_name: str, route: Route, builder: Builder) -> Path:
@@ -100,6 +107,14 @@ class RecipePlan:
     def pythons(self) -> list[str]:
         """The Pythons that the recipe has to cover."""
         return list(dict.fromkeys(cell.python for cell in self.cells))
+
+    @property
+    def python_min(self) -> str:
+        """As on conda-forge: the oldest Python of the line that the release admits."""
+        of_line = (python.removesuffix("t") for python in self.project.line(self.version).pythons)
+        ranges = [_python_range(each) for each in self.packages]
+        admitted = [python for python in of_line if all(python in each for each in ranges)]
+        return min([*admitted, *(each.removesuffix("t") for each in self.pythons)], key=Version)
 
     @property
     def recipe(self) -> Recipe:
@@ -201,7 +216,6 @@ def _values(plan: RecipePlan) -> dict[str, object]:
     project, version, platforms = plan.project, plan.version, plan.platforms
     folders, from_source = project.build.toolkit_folders, plan.route == "source"
     binaries, *metapackage = plan.outputs
-    python_min = _oldest_python(project, version, plan.packages, plan.pythons)
     exports = [Spec(text) for text in run_exports(project, version)]
     numbers = {name: f"{{{{ {name} }}}}" for name in ("version", "major", "minor")}
     return {
@@ -217,8 +231,8 @@ def _values(plan: RecipePlan) -> dict[str, object]:
         "binaries": binaries,
         "metapackage": metapackage[0] if metapackage else None,
         "run_exports": _following(exports, project, version) if from_source else exports,
-        "python_min": python_min,
-        "builds_python_min": python_min in plan.pythons,
+        "python_min": plan.python_min,
+        "builds_python_min": plan.python_min in plan.pythons,
         "selectors": [PLATFORMS[name].selector for name in platforms],
         "noarch_selector": PLATFORMS[plan.cells[0].platform].selector,
         "test_requirements": _to_compile_a_consumer(plan.recipe),
@@ -258,15 +272,6 @@ def _python_range(metadata: Metadata) -> SpecifierSet:
         ) from None
 
 
-def _oldest_python(
-    project: Project, version: Version, packages: Sequence[Metadata], built: Sequence[str]
-) -> str:
-    """conda-forge's `python_min`: the oldest Python of the line that the release admits."""
-    of_line = (python.removesuffix("t") for python in project.line(version).pythons)
-    admitted = [each for each in of_line if all(each in _python_range(p) for p in packages)]
-    return min([*admitted, *(python.removesuffix("t") for python in built)], key=Version)
-
-
 def _binaries(plan: RecipePlan, metadata: Metadata) -> RecipeOutput:
     project, version, recipe = plan.project, plan.version, plan.recipe
     required = _noarch_run(plan, metadata) if metadata.is_pure else plan.specs(metadata.requires)
@@ -282,12 +287,14 @@ def _binaries(plan: RecipePlan, metadata: Metadata) -> RecipeOutput:
 
 def _noarch_run(plan: RecipePlan, metadata: Metadata) -> list[Spec]:
     """What a package requires that is one file for every Python and platform."""
-    python = conda_range(_python_range(metadata))
+    admitted = _python_range(metadata)
+    python = conda_range(admitted)
     if plan.route == "source":
+        admitted &= f">={plan.python_min}"
         limits = (bound for bound in python.split(",") if bound.startswith(("<", "!")))
         python = ",".join([">={{ python_min }}", *limits])
-    required = plan.specs(metadata.requires)
-    return [Spec(f"python {python}".strip()), *(spec for spec in required if not spec.selector)]
+    required = noarch_specs(metadata.requires, admitted, plan.project.build)
+    return [Spec(f"python {python}".strip()), *required]
 
 
 def _metapackage(plan: RecipePlan, metadata: Metadata) -> RecipeOutput:
@@ -309,8 +316,16 @@ def _output(
     folder = plan.layout.folder(metadata.name)
     license_files = [f"unpacked/{path}" for path in metadata.license_files]
     is_noarch = metadata.is_pure or metadata is not plan.packages[0]
+    is_widened = is_noarch and any(spec.selector for spec in run)
+    if is_noarch:  # a selector would speak of the machine that builds it
+        run, constrains = (
+            list(dict.fromkeys(Spec(spec.text) for spec in specs)) for specs in (run, constrains)
+        )
+    output = RecipeOutput(
+        metadata, folder, (), run, constrains, license_files, is_noarch, is_widened
+    )
     if plan.route == "wheels":
-        return RecipeOutput(metadata, folder, (), run, constrains, license_files, is_noarch)
+        return output
     if in_source := plan.recipe.license_file:
         license_files = [in_source.replace("{folder}", folder)]
     layout, name = plan.layout, metadata.name
@@ -318,7 +333,7 @@ def _output(
     limited = {spec.name for spec in added if not spec.selector}
     kept = [spec for spec in host if spec.text not in limited]
     host = list(dict.fromkeys([*kept, *added]))
-    return RecipeOutput(metadata, folder, host, run, constrains, license_files, is_noarch)
+    return replace(output, host=host, license_files=license_files)
 
 
 def host_limits(layout: Layout, name: str) -> list[str]:

@@ -93,6 +93,9 @@ def command(
       library of `smoke_test.libraries` has to load from the environment itself. So the machine's
       own copy cannot make it pass.
     - **`exports solve`** solves for a consumer that requires only the package's `run_exports`.
+    - **`every cell solves`** is for a `noarch` package with a requirement that only some Pythons or
+      platforms need. One file serves them all, so it requires that everywhere, as on conda-forge.
+      It fails if a cell of the line could then not install it. `build.noarch_specs` mends that.
     - **`recipe tests`** runs the tests that the conda package carries, without tokens or network.
       It uses a private cache, since rattler-build's own run can pass a broken package when a
       namesake is cached. Import tests, `pip_check` and script commands are supported. Any other

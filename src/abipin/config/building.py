@@ -96,6 +96,10 @@ class Building:
     # ["cuda-nvrtc"] }`. `[]` says that conda needs nothing more. A requirement with an extra that
     # is not listed exits 2.
     conda_extras: Mapping[Extra, tuple[CondaSpec, ...]] = field(default_factory=dict)
+    # A `noarch` package requires everywhere what any Python or platform needs. Where that cannot be
+    # installed, these conda specs stand for the requirement, as `{ pywin32 =
+    # ["pywin32-on-windows"] }`. `["__unix"]` or `["python >=3.9"]` shuts out those that need it.
+    noarch_specs: Mapping[PackageName, tuple[CondaSpec, ...]] = field(default_factory=dict)
     # The variables that tell a source build where the toolkit is.
     toolkit_variables: tuple[Variable, ...] = ()
     # A wheel that is numbered like the provider, and pins the toolkit's wheels that are not.

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from msgspec.structs import replace
 from packaging.version import Version
 
-from abipin.building.conda import plan_conda_build
+from abipin.building.conda import CondaBuild, plan_conda_build
 from abipin.building.origins import Origin
 from abipin.building.recipes import Builder
 from abipin.building.store import has_other_inputs, was_built
@@ -34,7 +34,7 @@ from abipin.sources.refs import Selection
 from abipin.toolchain.trees import Tree
 from abipin.trials.dependents import check_dependents
 from abipin.trials.installs import INSTALLS, MetapackageWaits, is_uninstallable
-from abipin.trials.packages import check_binaries, check_pins, pins_text
+from abipin.trials.packages import check_binaries, check_everywhere, check_pins, pins_text
 from abipin.trials.run import planned_builds, try_package
 from abipin.versions import same_version
 
@@ -106,13 +106,14 @@ class CellRun:
         tried = self._tried(wheels, history, gated) if "wheel" in self.options.kinds else []
         is_own = metapackage or wheels[0].platform != NOARCH
         makes_conda = self.options.makes_conda(self.project.line(self.version), self.cell)
-        if is_own and makes_conda and (packages := self._conda_packages(wheels)):
+        build = self._conda_build(wheels) if is_own and makes_conda else None
+        if build and (packages := self._conda_packages(build)):
             if self.options.compile_conda:
                 gated = self._gated(packages[0])
             else:
                 same = check_binaries(packages[0], wheels[0])
                 gated = [*gated, *self.prepared.add_checks(self.cell, packages[0], same)]
-            tried += self._tried(packages, history, gated)
+            tried += self._tried(packages, history, gated, build.widened)
         if metapackage and self.options.rehearse:
             self._rehearse(wheels[0], history)
         with self.staging:
@@ -209,17 +210,19 @@ class CellRun:
         dependents = (replace(each, emulator=result.emulator) for each in dependents)
         return [gates, *self.prepared.add_checks(cell, binaries, dependents)]
 
-    def _conda_packages(self, wheels: Sequence[Artifact]) -> list[Artifact]:
-        """The conda packages: built now, or as published. None if all are published elsewhere."""
+    def _conda_build(self, wheels: Sequence[Artifact]) -> CondaBuild:
         origin = self.origin
         source = origin if self.options.compile_conda and isinstance(origin, Tree) else None
-        build = plan_conda_build(self.project, self.cell, wheels, self.options.builder, source)
+        return plan_conda_build(self.project, self.cell, wheels, self.options.builder, source)
+
+    def _conda_packages(self, build: CondaBuild) -> list[Artifact]:
+        """The conda packages: built now, or as published. None if all are published elsewhere."""
         self.prepared.add_notes(
             f"{file} differs from abipin.toml in a generated region, and abipin.toml was followed. "
             "Run abipin bump, or move the change out of the region."
             for file in build.overridden
         )
-        entries = [self._published("conda", wheel.name) for wheel in wheels]
+        entries = [self._published("conda", wheel.name) for wheel in build.wheels]
         for entry in filter(None, entries):
             self._require_same_pins(entry)
         if entries[0]:
@@ -233,7 +236,11 @@ class CellRun:
         return [old or new for old, new in zip(on_disk, built, strict=True)]
 
     def _tried(
-        self, packages: Sequence[Artifact], history: History, of_binaries: Sequence[Check]
+        self,
+        packages: Sequence[Artifact],
+        history: History,
+        of_binaries: Sequence[Check],
+        widened: Sequence[str] = (),
     ) -> list[tuple[Artifact, list[Check]]]:
         """Each of the packages that can be installed, binaries first, with all its checks."""
         python, tried = self.cell.python, []
@@ -242,8 +249,11 @@ class CellRun:
             checks = [check_pins(self.project, package)] if package.kind == "conda" else []
             together = packages[:count]
             options = install_options(self.destination, together)
+            if package.name in widened:
+                checks += check_everywhere(self.project, package, options.served)
             try:
-                checks += try_package(self.project, together, python, builds, options=options)
+                if all(check.status != "failed" for check in checks):
+                    checks += try_package(self.project, together, python, builds, options=options)
             except MetapackageWaits as waiting:  # not staged, so that it is not published
                 warning = Check(INSTALLS, "warning", str(waiting))
                 self.prepared.add_checks(self.cell, package, [warning])

@@ -17,8 +17,11 @@ from abipin.files import scratch_folder
 from abipin.manifest import Check
 from abipin.packages import archives
 from abipin.packages.package import Artifact
-from abipin.platforms import is_windows
+from abipin.platforms import is_windows, python_variant
 from abipin.process import Finished
+from abipin.sources.release_cells import line_cells
+from abipin.specs import name_of
+from abipin.text import counted
 from abipin.toolchain.installs import platform_of
 from abipin.toolchain.runners import windows_path
 from abipin.trials.installs import CondaEnvironment
@@ -27,6 +30,7 @@ from abipin.trials.outcomes import failure, tried_once
 PINS = "pins"
 
 EXPORTS_SOLVE = "exports solve"
+EVERY_CELL = "every cell solves"
 
 RECIPE_TESTS = "recipe tests"
 TEST_TIMEOUT = 900
@@ -85,6 +89,48 @@ def check_exports(
     return Check(
         EXPORTS_SOLVE, "failed" if is_installable else "warning", f"{cause}\n{solution.conflict}"
     )
+
+
+def check_everywhere(project: Project, package: Artifact, served: str | None) -> list[Check]:
+    """Solve for what a noarch package requires of others, in each conda cell of its line.
+
+    `served` is the URL of the destination's channel, if that holds one of them.
+    """
+    line = project.line(Version(package.version))
+    channels = [*filter(None, [served]), *project.provider.channels]
+    specs = [each for each in package.requires if name_of(each) not in project.provider.names]
+    cells = [
+        cell
+        for cell in line_cells(line)
+        if "conda" in line.kinds_on(cell.platform) and package.fits(cell.platform, cell.python)
+    ]
+
+    def solve() -> list[Check]:
+        from abipin.channel.solve import Solver  # slow to import, and a rerun has no use for it
+
+        solver, unseen = Solver(channels, strict=False), []
+        for cell in cells:
+            python = f"python {python_variant(cell.python)}"
+            solution = solver.solve([python, *specs], cell.platform)
+            if solution.solved:
+                continue
+            if not solver.solve([python], cell.platform).solved:
+                unseen.append(str(cell))
+                continue
+            cause = (
+                f"it cannot be installed on {cell} ({solution.first_cause}). Being noarch, it "
+                "requires everywhere what any Python or platform needs. Say what stands for that "
+                f"requirement in build.noarch_specs of {project.file}"
+            )
+            return [Check(EVERY_CELL, "failed", f"{cause}\n{solution.conflict}")]
+        if unseen:
+            cause = f"provider.channels have no Python for {'; '.join(unseen)}"
+            return [Check(EVERY_CELL, "warning", f"{cause}, so it was not solved for there")]
+        return [
+            Check(EVERY_CELL, "passed", f"it can be installed in {counted(len(cells), 'cell')}")
+        ]
+
+    return tried_once((EVERY_CELL, package.sha256, list(map(str, cells)), channels), solve)
 
 
 @dataclass(frozen=True)
