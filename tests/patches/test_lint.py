@@ -144,3 +144,15 @@ def test_an_action_that_the_rules_own_condition_keeps_from_its_entry(tmp_path, g
     action = "replace_depends: {old: 'lib >=1,<2', new: 'lib >=1,<1.4a0'}"
     found = problems_of(tmp_path, condition=f"has_depends: {glob}", action=action)
     assert [each.code for each in found] == codes
+
+
+def test_rules_that_have_matched_are_still_checked_on_later_records(tmp_path, monkeypatch):
+    rule = "if: {{name: '*', timestamp_lt: 1700000000000}}\nthen: [{}]\n"
+    actions = ["remove_depends: absent", TIGHTEN, "relax_exact_depends: {name: b}"]
+    (tmp_path / "r.yaml").write_text("---\n".join(map(rule.format, actions)))
+    last = record("z", depends=['a[version=">=1",when="__cuda"]', "b ==1.2.3"])
+    repodata = [("noarch", repodata_of(record("x"), record("y"), last))]
+    found = lint(tmp_path, repodata)
+    assert [each.line for each in found if each.code == "pin-skipped"] == [5, 8]
+    monkeypatch.setattr("abipin.patches.lint.results._MAX_WASTED_STEPS", 0)
+    assert lint(tmp_path, repodata) == found

@@ -1,6 +1,6 @@
 """Running rules over repodata, with the same result as conda-forge's engine."""
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -49,16 +49,22 @@ class RecordChange:
 
 
 class Engine:
-    """Rules, compiled and indexed for one subdir.
+    """Rules, compiled and indexed for one subdir."""
 
-    With `idle`, a rule that matches a record gives a step even if it changes nothing.
-    """
-
-    def __init__(self, rules: Sequence[Rule], subdir: str, idle: bool = False) -> None:
+    def __init__(self, rules: Sequence[Rule], subdir: str) -> None:
         self._subdir = subdir
-        self._idle = idle
+        self._gives_idle_steps = False
         self._programs = [Program(rule, subdir) for rule in rules]
-        self._shortlist = Shortlist(self._programs, idle)
+        self._shortlist = Shortlist(self._programs)
+
+    def watch(self, rules: Container[Rule]) -> None:
+        """From now on, also give the steps that change nothing.
+
+        Each of `rules` gives one wherever it matches. Any other does where its actions find an
+        entry to work on.
+        """
+        self._gives_idle_steps = True
+        self._shortlist = Shortlist(self._programs, rules)
 
     def steps(self, filename: str, record: Record, exempt: Collection[str] = ()) -> list[RuleStep]:
         """What each rule does to a copy of the record. Each sees the edits of those before it."""
@@ -85,7 +91,7 @@ class Engine:
                 record = after
                 woken = (n for n in self._shortlist.candidates(after, filename) if n > number)
                 waiting = sorted({*waiting, *woken}, reverse=True)
-            elif self._idle:
+            elif self._gives_idle_steps:
                 steps.append(RuleStep(program.rule, record, record))
         return steps
 
@@ -98,10 +104,9 @@ def changes(
 ) -> Iterator[RecordChange]:
     """Each record that ends up different, with the rules that changed it."""
     engine = Engine(rules, subdir)
-    exempt = exempt or {}
     for section in SECTIONS:
         for filename, record in repodata.get(section, {}).items():
-            steps = engine.steps(filename, record, exempt.get(filename, ()))
+            steps = engine.steps(filename, record, exempt.get(filename, ()) if exempt else ())
             if steps and steps[-1].after != record:
                 yield RecordChange(subdir, section, filename, tuple(steps))
 
@@ -113,7 +118,12 @@ def generate(
     exempt: Exemptions | None = None,
 ) -> Instructions:
     """The content of patch_instructions.json for one subdir's unpatched repodata."""
+    return instructions_of(changes(rules, repodata, subdir, exempt))
+
+
+def instructions_of(changed: Iterable[RecordChange]) -> Instructions:
+    """The changes to one subdir, as its patch."""
     instructions = no_instructions()
-    for change in changes(rules, repodata, subdir, exempt):
+    for change in changed:
         instructions[change.section][change.filename] = changed_keys(change.before, change.after)
     return instructions

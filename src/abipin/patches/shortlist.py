@@ -7,14 +7,14 @@ abort, so the result is that of trying every rule, errors included.
 
 import sys
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from abipin.channel.repodata import Record
 from abipin.patches.actions import ACTIONS
 from abipin.patches.conditions import COMPARISONS, INTEGER_FIELDS, is_version_glob
 from abipin.patches.globs import OPTIONAL_TAIL, GlobIndex, globs_of, literal_prefix
 from abipin.patches.program import Program
-from abipin.patches.rules import Clause
+from abipin.patches.rules import Clause, Rule
 
 Trigger = tuple[str, str]  # what is looked at, and the glob
 
@@ -35,13 +35,13 @@ _LOOKED_AT = {
 
 
 class Shortlist:
-    """With `idle`, rules that match a record are listed even if they cannot change it."""
+    """The `watched` rules are listed for a record that they match, even if they cannot change it."""
 
-    def __init__(self, programs: Sequence[Program], idle: bool = False) -> None:
+    def __init__(self, programs: Sequence[Program], watched: Container[Rule] = ()) -> None:
         filed = defaultdict(list)
         self._always: set[int] = set()
         for number, program in enumerate(programs):
-            triggers = _triggers(program, idle)
+            triggers = _triggers(program, program.rule in watched)
             if triggers is None:
                 self._always.add(number)
             for place, glob in triggers or ():
@@ -50,6 +50,7 @@ class Shortlist:
         self._by_filename = GlobIndex(filed["filename"])
         self._by_depends = GlobIndex(filed["depends"]).__getitem__
         self._by_constrains = GlobIndex(filed["constrains"]).__getitem__
+        self._names_suffice = not any(filed[place] for place in filed if place != "name")
         self._with_features = {number for _, number in filed["track_features"]}
         keys = {c.key.removeprefix("not_") for program in programs for c in program.rule.conditions}
         self._special_keys = {
@@ -68,6 +69,8 @@ class Shortlist:
 
     def candidates(self, record: Record, filename: str) -> set[int]:
         """The positions in `programs` of the rules that may touch the record."""
+        if self._names_suffice:
+            return self._always.union(self._by_name[record["name"]])
         found = self._always.union(
             self._by_name[record["name"]],
             self._by_filename.search(filename),
@@ -80,7 +83,7 @@ class Shortlist:
         return found
 
 
-def _triggers(program: Program, idle: bool) -> list[Trigger] | None:
+def _triggers(program: Program, is_watched: bool) -> list[Trigger] | None:
     """The rule's most selective triggers; None if it must be tried on every record."""
     choices = []
     for clause, test in program.tests:
@@ -93,7 +96,7 @@ def _triggers(program: Program, idle: bool) -> list[Trigger] | None:
                 return triggers
             choices.append(triggers)
     else:
-        if not idle and (triggers := _action_triggers(program)) is not None:
+        if not is_watched and (triggers := _action_triggers(program)) is not None:
             choices.append(triggers)
     return max(choices, key=_selectivity, default=None)
 

@@ -25,10 +25,15 @@ def quirks_of(step: RuleStep, subdir: str, filename: str) -> Iterator[Problem]:
     """Replays a step one action at a time."""
     before = step.before
     for clause, edit in _edits(step.rule):
-        after = _edited(edit, before, subdir)
+        after = step.after if clause is step.rule.actions[-1] else _edited(edit, before, subdir)
         for code, message in _quirks(clause, edit, before, after, subdir):
             yield warning(step.rule, clause.line, code, f"in {filename}, {clause.key} {message}")
         before = after
+
+
+def may_overlook_entries(rule: Rule) -> bool:
+    """Whether the rule can have a quirk in a record where its actions find no entry."""
+    return any(clause.key.startswith("tighten") for clause in rule.actions)
 
 
 @functools.lru_cache(maxsize=4096)

@@ -9,10 +9,13 @@ from abipin.patches.bounds import pep440
 from abipin.patches.conditions import COMPARISONS
 from abipin.patches.engine import Engine, RuleStep
 from abipin.patches.lint.problems import Problem, warning
-from abipin.patches.lint.quirks import quirks_of
+from abipin.patches.lint.quirks import may_overlook_entries, quirks_of
 from abipin.patches.program import is_plain_name
 from abipin.patches.rules import ClauseError, Rule
 from abipin.specs import can_be_met, conda_version, name_of, why_invalid
+
+# Indexing the rules again costs about as much as this many steps.
+_MAX_WASTED_STEPS = 5_000
 
 
 def check_results(
@@ -28,6 +31,7 @@ def check_results(
 class _RuleSurvey:
     def __init__(self, rules: Sequence[Rule]) -> None:
         self._rules = rules
+        self._overlooking = set(filter(may_overlook_entries, rules))
         self._subdirs: list[str] = []
         self._matched: set[Rule] = set()
         self._effective: set[Rule] = set()
@@ -35,9 +39,13 @@ class _RuleSurvey:
 
     def of_subdir(self, subdir: str, repodata: Repodata) -> Iterator[Problem]:
         self._subdirs.append(subdir)
-        engine = Engine(self._rules, subdir, idle=True)
+        engine, watched, wasted = Engine(self._rules, subdir), self._to_watch(), 0
+        engine.watch(watched)
         edits: dict[str, list[RuleStep]] = {}
         for filename, record in records_of(repodata):
+            if wasted > _MAX_WASTED_STEPS:
+                watched, wasted = self._to_watch(), 0
+                engine.watch(watched)
             try:
                 steps = engine.steps(filename, record)
             except FileError as fault:
@@ -52,7 +60,13 @@ class _RuleSurvey:
                     self._effective.add(step.rule)
                     edits.setdefault(filename, []).append(step)
                     yield from _bad_entries(step, filename)
+                elif step.rule in watched and step.rule not in self._overlooking:
+                    wasted += 1
         yield from _leaks(edits, repodata)
+
+    def _to_watch(self) -> set[Rule]:
+        """One match shows that a rule matches. Many rules match every record, and change few."""
+        return self._overlooking | (set(self._rules) - self._matched)
 
     def conclusions(self) -> Iterator[Problem]:
         where = ", ".join(self._subdirs)
