@@ -75,3 +75,20 @@ def test_a_solve_that_runs_out_of_time_proves_nothing(monkeypatch, shares):
     findings = verify(*many_alike("lib <2"), shares=shares)
     assert {each.rule for each in findings} == {"unknown"}
     assert "ran past its limit of 0 s for app0" in findings[0].cause
+
+
+def test_the_channel_is_solved_in_only_where_earlier_solutions_do_not_do(monkeypatch):
+    pins = {"a": "lib >=1", "b": "lib >=1.5", "c": "lib <2", "d": "lib <1.5", "e": "lib <1"}
+    apps = [record(name, depends=["lib"]) for name in pins]
+    repodata = {"linux-64": repodata_of(record("lib", "1"), record("lib", "2"), *apps)}
+    patch = {filename_of(each): {"depends": [pins[each["name"]]]} for each in apps}
+    whole, real = [], solve.rattler.solve
+
+    def counting(*arguments, **options):
+        whole.append(options["additional_packages"] is None)
+        return real(*arguments, **options)
+
+    monkeypatch.setattr(solve.rattler, "solve", counting)
+    findings = verify(repodata, {"linux-64": instructions_for(patch)})
+    assert [each.rule for each in findings] == [*["patch-proved"] * 4, "uninstallable"]
+    assert sum(whole) == 4  # for a, for c, and for e after and before

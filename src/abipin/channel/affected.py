@@ -2,9 +2,10 @@
 
 from collections import defaultdict, deque
 from collections.abc import Collection, Mapping
+from itertools import product
 from typing import NamedTuple
 
-from abipin.channel.repodata import Record, Repodata, entries_of, optional_entries_of, records_of
+from abipin.channel.repodata import SECTIONS, Record, Repodata, optional_entries_of
 from abipin.platforms import file_key
 from abipin.specs import admits, admits_build, name_of, why_invalid
 
@@ -41,15 +42,7 @@ def affected_by(
     patched: Mapping[str, Repodata],
 ) -> Affected:
     """Follow the patched requirements backwards from the `touched` files."""
-    records: dict[str, dict[RecordKey, Record]] = defaultdict(dict)
-    users: dict[str, dict[str, list[RecordKey]]] = defaultdict(lambda: defaultdict(list))
-    for subdir in unpatched:
-        for filename, record in records_of(unpatched[subdir]):
-            records[record["name"]][RecordKey(subdir, filename, record["name"])] = record
-        for filename, record in records_of(patched[subdir]):
-            file = RecordKey(subdir, filename, record["name"])
-            for entry in (*entries_of(record, ["depends"]), *optional_entries_of(record)):
-                users[name_of(entry)][entry].append(file)
+    records, users = _graph(unpatched, patched)
 
     def is_admitted(entry: str, file: RecordKey) -> bool:
         record = records[file.name][file]
@@ -80,6 +73,29 @@ def affected_by(
     direct.sort(key=lambda file: str(records[file.name][file].get("timestamp", "")).zfill(16))
     sample = {(file.subdir, file.name): file for file in direct}
     return Affected(list(found), bound, set(sample.values()))
+
+
+def _graph(
+    unpatched: Mapping[str, Repodata], patched: Mapping[str, Repodata]
+) -> tuple[dict[str, dict[RecordKey, Record]], dict[str, dict[str, list[RecordKey]]]]:
+    """By package, its unpatched records, and the files that have each requirement on it."""
+    records: dict[str, dict[RecordKey, Record]] = defaultdict(dict)
+    by_entry: dict[str, list[RecordKey]] = defaultdict(list)
+    for subdir, section in product(unpatched, SECTIONS):
+        after = patched[subdir].get(section, {})
+        for filename, record in unpatched[subdir].get(section, {}).items():
+            file = RecordKey(subdir, filename, record["name"])
+            records[file.name][file] = record
+            served = after.get(filename, {})
+            for entry in served.get("depends") or ():
+                by_entry[entry].append(file)
+            if "extra_depends" in served:
+                for entry in optional_entries_of(served):
+                    by_entry[entry].append(file)
+    users: dict[str, dict[str, list[RecordKey]]] = defaultdict(dict)
+    for entry, files in by_entry.items():
+        users[name_of(entry)][entry] = files
+    return records, users
 
 
 def _is_stuck(choices: set[RecordKey], bound: set[RecordKey]) -> bool:

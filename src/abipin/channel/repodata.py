@@ -22,7 +22,7 @@ _DECODE_ERRORS = (msgspec.DecodeError, RecursionError, UnicodeDecodeError)
 _RECORD_DECODER = msgspec.json.Decoder(Record)
 
 
-class _Essentials(msgspec.Struct):
+class _Essentials(msgspec.Struct, gc=False):
     name: str
     depends: list[str] | None = None
     constrains: list[str] | None = None
@@ -91,8 +91,12 @@ def encode(document: Mapping[str, Any]) -> bytes:
 def read_repodata(path: Path) -> Repodata:
     """Read a .json, .json.zst or .json.bz2 file, told apart by content."""
     repodata = _flat(_decode(read_json_text(path) or b"{}", dict[str, Any], path), path)
-    for filename, record in records_of(repodata):
-        check_record(record, f"{path}: {filename}")
+    try:
+        for section in SECTIONS:
+            msgspec.convert(repodata.get(section, {}), dict[str, _Essentials])
+    except msgspec.ValidationError:  # which does not name the file
+        for filename, record in records_of(repodata):
+            check_record(record, f"{path}: {filename}")
     return repodata
 
 
@@ -218,6 +222,18 @@ def entries_of(record: Record, keys: Iterable[str] = ("depends", "constrains")) 
 def optional_entries_of(record: Record) -> list[str]:
     """The match specs that a record has for those who ask for one of its extras (CEP 44)."""
     return [entry for group in (record.get("extra_depends") or {}).values() for entry in group]
+
+
+def distinct_entries(repodata: Iterable[Repodata]) -> set[str]:
+    """Every match spec that some record has."""
+    found: set[str] = set()
+    for record in (
+        each for one in repodata for key in SECTIONS for each in one.get(key, {}).values()
+    ):
+        found.update(record.get("depends") or (), record.get("constrains") or ())
+        if "extra_depends" in record:
+            found.update(optional_entries_of(record))
+    return found
 
 
 def all_entries_of(record: Record) -> list[str]:

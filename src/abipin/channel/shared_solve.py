@@ -3,10 +3,13 @@
 A stand-in with those requirements is solved for. An environment that holds a file would also do
 for its stand-in, so where the stand-in has no solution, neither has the file. The stand-in's
 solution does for the file unless something in it names the file's package.
+
+A solve is first tried among the records of earlier solutions, which takes a fraction of the time.
+What it finds is a solution in the whole channels too. Where it finds none, they are solved in.
 """
 
 from collections.abc import Mapping, Sequence
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 
 import msgspec
@@ -34,6 +37,7 @@ class FileSolver:
     ) -> None:
         self.solver = Solver(channels, staged, strict=False)
         self._staged, self._shares = staged, shares
+        self._used: dict[str, dict[str, rattler.RepoDataRecord]] = {}  # by platform, then by URL
         self._listed = cache(self._find_listed)
         self._for_stand_in = cache(self._solve_stand_in)
 
@@ -73,6 +77,18 @@ class FileSolver:
         kept = {key: value for key, value in record.items() if key not in _IDENTITY}
         return msgspec.json.encode(kept | {"subdir": file.subdir}, order="sorted")
 
+    def _solve_beside(
+        self, listing: rattler.SparseRepoData, platform: str, also: tuple[str, ...]
+    ) -> Solution:
+        solve = partial(self.solver.solve, [_NAME, *also], platform, beside=listing)
+        used = self._used.setdefault(platform, {})
+        # What is asked for beside a file is a release that the patch should keep from it.
+        if used and not also and (solution := solve(among=list(used.values()))).solved:
+            return solution
+        solution = solve()
+        used |= {each.url: each for each in solution.records if each.name.normalized != _NAME}
+        return solution
+
     def _solve_stand_in(
         self, requirements: bytes, platform: str, also: tuple[str, ...]
     ) -> tuple[Solution | SolveTimeout, set[str]]:
@@ -84,7 +100,7 @@ class FileSolver:
             rattler.Channel("file:///stand-in"), fields["subdir"], text
         )
         try:
-            solution = self.solver.solve([_NAME, *also], platform, beside=listing)
+            solution = self._solve_beside(listing, platform, also)
         except SolveTimeout as error:
             return error, set()
         entries = (entry for r in solution.records for entry in (*r.depends, *r.constrains))

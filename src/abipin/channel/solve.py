@@ -7,7 +7,7 @@ from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
-from functools import cache, partial
+from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -25,7 +25,7 @@ from rattler.exceptions import (
 
 from abipin.cache import RATTLER_REPODATA, cache_root, is_offline, leaving_no_login
 from abipin.channel.machine import virtual_packages
-from abipin.channel.repodata import Repodata, all_entries_of, records_of
+from abipin.channel.repodata import Repodata, distinct_entries
 from abipin.errors import AbipinError, NetworkError
 from abipin.net.proxies import (
     explain_missing_certificate,
@@ -92,22 +92,25 @@ class Solver:
         for_host: bool = False,
     ) -> None:
         self._detected = rattler.VirtualPackage.detect() if for_host else None
-        records = (record for each in (staged or {}).values() for _, record in records_of(each))
-        asked = {entry for each in records for entry in all_entries_of(each) if entry[:2] == "__"}
-        self._virtual = cache(partial(virtual_packages, asked=asked))
+        self._staged = staged or {}
+        self._listing = cache(self._list_staged)
+        self._virtual = cache(lambda platform: virtual_packages(platform, self._asked))
         self._urls = channel_urls(channels)
         with _plain_errors("any package"):
             self._channels = list(map(rattler.Channel, self._urls))
-            self._staged = {
-                subdir: rattler.SparseRepoData.from_bytes(
-                    rattler.Channel(_STAGED_URL), subdir, msgspec.json.encode(repodata)
-                )
-                for subdir, repodata in (staged or {}).items()
-            }
         priorities = rattler.ChannelPriority
         self._priority = priorities.Strict if strict else priorities.Disabled
         self.client = _client_for(self._urls)
         self._gateway = self._new_gateway(only_plain=False)
+
+    @cached_property
+    def _asked(self) -> set[str]:
+        return {entry for entry in distinct_entries(self._staged.values()) if entry[:2] == "__"}
+
+    def _list_staged(self, subdir: str) -> rattler.SparseRepoData:
+        with _plain_errors("any package"):
+            text = msgspec.json.encode(self._staged[subdir])
+            return rattler.SparseRepoData.from_bytes(rattler.Channel(_STAGED_URL), subdir, text)
 
     def _new_gateway(self, only_plain: bool) -> rattler.Gateway:
         config = rattler.SourceConfig(
@@ -136,24 +139,28 @@ class Solver:
         pinned: Sequence[rattler.RepoDataRecord] = (),
         locked: Sequence[rattler.RepoDataRecord] = (),
         beside: rattler.SparseRepoData | None = None,
+        among: Sequence[rattler.RepoDataRecord] | None = None,
     ) -> Solution:
         """Solve for the specs. `pinned` records are the only candidates for their names.
 
         `locked` ones are kept where they can be. `beside` is more repodata, for this solve only.
+        With `among`, those records are the candidates in place of the channels' and the staged.
         """
         subdirs = sorted({platform, "noarch"})
-        staged = [self._staged[name] for name in subdirs if name in self._staged]
+        is_whole = among is None
+        staged = [self._listing(name) for name in subdirs if is_whole and name in self._staged]
         staged += [] if beside is None else [beside]
         with _plain_errors(", ".join(specs), self._urls), leaving_no_login(self._urls):
             try:
                 records = self._run(
                     lambda: rattler.solve(
-                        [*staged, *self._channels],
+                        [*staged, *self._channels] if is_whole else staged,
                         [rattler.MatchSpec(spec) for spec in specs],
                         gateway=self._gateway,
                         platforms=[rattler.Subdir(name) for name in subdirs],
                         locked_packages=list(locked),
                         pinned_packages=list(pinned),
+                        additional_packages=among,
                         virtual_packages=self._detected or self._virtual(platform),
                         channel_priority=self._priority,
                         timeout=timedelta(seconds=SOLVE_TIMEOUT),
@@ -169,7 +176,7 @@ class Solver:
     def staged_records(self, subdir: str, spec: str) -> list[rattler.RepoDataRecord]:
         """The records that match a spec in the repodata that is being tried."""
         with _plain_errors(spec):
-            return self._staged[subdir].load_matching_records(
+            return self._listing(subdir).load_matching_records(
                 [rattler.MatchSpec(spec)], rattler.PackageFormatSelection.BOTH
             )
 

@@ -1,7 +1,8 @@
 """Proving a patch with the solver, before it is served."""
 
-from collections.abc import Callable, Container, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache, partial
+from itertools import product
 from pathlib import Path
 
 from rattler import RepoDataRecord
@@ -9,7 +10,7 @@ from rattler import RepoDataRecord
 from abipin.channel.affected import RecordKey, affected_by, lets_in
 from abipin.channel.apply import apply_by_subdir
 from abipin.channel.optional import is_kept_out_where_needed, made_mandatory
-from abipin.channel.repodata import Instructions, Record, Repodata, records_of, section_of
+from abipin.channel.repodata import SECTIONS, Instructions, Record, Repodata, records_of, section_of
 from abipin.channel.shared_solve import FileSolver
 from abipin.channel.solve import Solution, Solver, SolveTimeout, is_staged
 from abipin.errors import AbipinError
@@ -54,14 +55,14 @@ def verify(
     """
     breaks = {key: releases for key, releases in (breaks or {}).items() if releases}
     patched = apply_by_subdir(repodata, instructions)
-    files = {file.key: file for file in _files(repodata)}
-    touched = {file for file in files.values() if _listed(file, repodata) != _listed(file, patched)}
-    subjects = touched | {files[key] for key in breaks if key in files}
+    touched = set(_touched(repodata, patched))
+    files = {key: file for key in breaks if (file := _find(key, repodata))}
+    subjects = touched | set(files.values())
     findings = [
         unknown(key, "is not in the repodata, so it cannot be solved for", "Index the channel.")
         for key in sorted(breaks.keys() - files.keys())
     ]
-    findings += _ignored(instructions, files)
+    findings += _ignored(instructions, repodata)
     if not subjects:
         return findings
     proof = _Verifier(repodata, patched, channels, shares)
@@ -155,9 +156,8 @@ class _Verifier:
         found = {name: solver.solve(file, name, *also) for name in platforms}
         if solver is self._after:
             for solution in found.values():
-                if (
-                    id(solution) not in self._noted
-                ):  # a solution proves each of its records installable
+                # A solution proves each of its records installable.
+                if id(solution) not in self._noted:
                     self._noted[id(solution)] = solution
                     used = filter(is_staged, solution.records)
                     self._installable.update(file_key(each.subdir, each.file_name) for each in used)
@@ -209,10 +209,22 @@ class _Verifier:
         return [Finding(BROKEN_PAIR, "warning", file.key, new=release, cause=cause, fix=fix)]
 
 
-def _files(repodata: Mapping[str, Repodata]) -> Iterator[RecordKey]:
-    for subdir, records in repodata.items():
-        for filename, record in records_of(records):
-            yield RecordKey(subdir, filename, record["name"])
+def _touched(
+    repodata: Mapping[str, Repodata], patched: Mapping[str, Repodata]
+) -> Iterator[RecordKey]:
+    for subdir, section in product(repodata, SECTIONS):
+        after = patched[subdir].get(section, {})
+        for filename, record in repodata[subdir].get(section, {}).items():
+            if (served := after.get(filename)) is not record and served != record:
+                yield RecordKey(subdir, filename, record["name"])
+
+
+def _find(key: str, repodata: Mapping[str, Repodata]) -> RecordKey | None:
+    subdir, _, filename = key.partition("/")
+    tables = (repodata.get(subdir, {}).get(section, {}) for section in SECTIONS)
+    return next(
+        (RecordKey(subdir, filename, t[filename]["name"]) for t in tables if filename in t), None
+    )
 
 
 def _listed(file: RecordKey, repodata: Mapping[str, Repodata]) -> Record | None:
@@ -220,13 +232,15 @@ def _listed(file: RecordKey, repodata: Mapping[str, Repodata]) -> Record | None:
     return records.get(file.filename)
 
 
-def _ignored(instructions: Mapping[str, Instructions], listed: Container[str]) -> list[Finding]:
+def _ignored(
+    instructions: Mapping[str, Instructions], repodata: Mapping[str, Repodata]
+) -> list[Finding]:
     cause = "is patched but not in the repodata, so the indexer ignores its instruction"
     return [
         Finding(PATCH_IGNORED, "warning", key, cause=cause, fix="Check the file name and subdir.")
         for subdir, each in instructions.items()
         for filename, _ in records_of(each)
-        if (key := file_key(subdir, filename)) not in listed
+        if not _find(key := file_key(subdir, filename), repodata)
     ]
 
 

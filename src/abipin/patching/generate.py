@@ -4,7 +4,8 @@ The audit is imported on use. Running rules on a repodata file must start quickl
 """
 
 import gc
-from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -176,8 +177,7 @@ def _in_force(inputs: PatchInputs) -> "tuple[list[Rule], Sources, PatchPlan | No
 def _by_rules(
     inputs: PatchInputs, sources: Sources, names: Collection[str] | None
 ) -> dict[str, Instructions]:
-    gc.disable()  # records hold no cycles, and looking for them would take a tenth of the run
-    try:
+    with without_collector():
         rules = load_rules(inputs.rules_folder())
         return {
             subdir: generate(
@@ -185,5 +185,14 @@ def _by_rules(
             )
             for subdir, records in sources
         }
+
+
+@contextmanager
+def without_collector() -> Iterator[None]:
+    """Records hold no cycles, and looking for them would take a quarter of the run."""
+    gc.disable()
+    try:
+        yield
     finally:
+        gc.freeze()
         gc.enable()

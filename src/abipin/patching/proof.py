@@ -15,14 +15,14 @@ from abipin.channel.verify import NOT_SOLVED, PATCH_PROVED, NameAndVersion, decl
 from abipin.errors import AbipinError, NetworkError, RefusedError
 from abipin.findings import Finding, unknown
 from abipin.patches.diff import group_changes
-from abipin.patches.engine import changes, generate
+from abipin.patches.engine import changes, generate, instructions_of
 from abipin.patches.lint import lint
 from abipin.patches.output import read_outputs
 from abipin.patches.proposal import Scope, merged_rules, request_text, write_proposal
 from abipin.patches.rules import load_rules, parse_rules
 from abipin.patches.show_diff import show_diff_lines
 from abipin.patching.derive import rules_text
-from abipin.patching.generate import PatchInputs
+from abipin.patching.generate import PatchInputs, without_collector
 from abipin.patching.plan import breaks_of, warnings_of
 from abipin.platforms import NOARCH
 from abipin.report.judgements import as_audit
@@ -151,7 +151,10 @@ def propose_patch(
     changed = [c for subdir, records in unpatched.items() for c in changes(rules, records, subdir)]
     if not changed:
         raise AbipinError("the rules change no record there, so there is nothing to propose")
-    instructions = {subdir: generate(rules, each, subdir) for subdir, each in unpatched.items()}
+    instructions = {
+        subdir: instructions_of(each for each in changed if each.subdir == subdir)
+        for subdir in unpatched
+    }
     audited = Evidence.of(plan.audit) if plan else Evidence()
     if not (plan or proof.no_audit):
         # A request answers for the packages that it touches, and not for the rest of the channel.
@@ -177,7 +180,8 @@ def _whole_repodata(inputs: PatchInputs) -> dict[str, Repodata]:
     """The repodata by subdir, with a channel's noarch: hardly anything solves without it."""
     if inputs.channel and inputs.subdirs:
         inputs = replace(inputs, subdirs=(*inputs.subdirs, NOARCH))
-    return dict(inputs.sources(read_repodata))
+    with without_collector():
+        return dict(inputs.sources(read_repodata))
 
 
 def _patched_names(
