@@ -1,34 +1,27 @@
 """abipin audit"""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import click
 from msgspec import Struct
 
-from abipin.auditing.model import Audit, Judgement
-from abipin.auditing.survey import AuditOptions, survey_target
-from abipin.auditing.targets import AuditTarget, find_target
+from abipin.auditing.model import Judgement
 from abipin.cli import outputs
-from abipin.cli.options import FILE, audit_options, common_options, current_project
+from abipin.cli.auditing import run_audit
+from abipin.cli.options import FILE, audit_options, common_options
 from abipin.cli.output import (
     fields_of,
     finish,
     print_json,
-    printable,
     say_all,
-    showing_progress,
 )
 from abipin.files import write_atomic
 from abipin.findings import Finding, Verdict
 from abipin.process import redact
-from abipin.progress import progress
 from abipin.report.audit import audit_lines, audit_page
-from abipin.report.judgements import as_audit
 from abipin.report.page import render_page
-from abipin.sources.refs import Selection
 
 
 class EditJson(Struct):
@@ -147,34 +140,6 @@ def command(html: Path | None, as_json: bool, **options: Any) -> None:
     else:
         say_all(audit_lines(audit, channel))
     finish(audit.exit_code)
-
-
-def run_audit(
-    refs: Sequence[str],
-    provider: str | None,
-    channel: str | None,
-    unpatched: bool = False,
-    **options: Any,
-) -> tuple[AuditTarget, Audit]:
-    """Audit what the values of `audit_options` name."""
-    python, platform = options.pop("python"), options.pop("platform")
-    if not (refs or channel):
-        raise click.UsageError("Give --channel, or packages by ref or path.")
-    selection = Selection.parse(current_project(announce=not provider), python, platform)
-    with showing_progress():
-        progress("listing the dependents")
-        chosen = AuditOptions(python=selection.python, **options)
-        target = find_target(selection, provider, channel, refs, unpatched=unpatched)
-        for note in target.notes:
-            announce(note)
-        if refs and not target.repodata:  # --python has only chosen the wheels of refs
-            chosen = replace(chosen, python=None)
-        return target, as_audit(survey_target(target, chosen, announce))
-
-
-def announce(note: str) -> None:
-    """Say something on stderr at once, before a long download."""
-    click.echo(printable(redact(f"abipin: {note}")), err=True)
 
 
 def _fields(judgement: Judgement) -> dict[str, object]:

@@ -35,7 +35,7 @@ _LOOKED_AT = {
 
 
 class Shortlist:
-    """The `watched` rules are listed for a record that they match, even if they cannot change it."""
+    """A `watched` rule is listed for a record that it matches, even if it cannot change it."""
 
     def __init__(self, programs: Sequence[Program], watched: Container[Rule] = ()) -> None:
         filed = defaultdict(list)

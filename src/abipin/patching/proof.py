@@ -1,4 +1,4 @@
-"""Proving a patch with the solver, and proposing a proved one to conda-forge."""
+"""Proving a patch with the solver."""
 
 import dataclasses
 import glob
@@ -12,17 +12,12 @@ from abipin.auditing.survey import AuditOptions, survey_target
 from abipin.auditing.targets import repodata_target
 from abipin.channel.repodata import Instructions, Repodata, read_repodata, records_of, section_of
 from abipin.channel.verify import NOT_SOLVED, PATCH_PROVED, NameAndVersion, declared_breaks, verify
-from abipin.errors import AbipinError, NetworkError, RefusedError
+from abipin.errors import AbipinError, NetworkError
 from abipin.findings import Finding, unknown
-from abipin.patches.diff import group_changes
-from abipin.patches.engine import changes, generate, instructions_of
-from abipin.patches.lint import lint
+from abipin.patches.engine import generate
 from abipin.patches.output import read_outputs
-from abipin.patches.proposal import Scope, merged_rules, request_text, write_proposal
-from abipin.patches.rules import load_rules, parse_rules
-from abipin.patches.show_diff import show_diff_lines
-from abipin.patching.derive import rules_text
-from abipin.patching.generate import PatchInputs, without_collector
+from abipin.patches.rules import load_rules
+from abipin.patching.inputs import PatchInputs, without_collector
 from abipin.patching.plan import breaks_of, warnings_of
 from abipin.platforms import NOARCH
 from abipin.report.judgements import as_audit
@@ -104,7 +99,7 @@ class Proof:
 def verify_patch(inputs: PatchInputs, proof: Proof, given: Path | None) -> list[Finding]:
     """Prove the instructions in `given`, or else those of the rules or of the whole project."""
     inputs = proof.focus(inputs)
-    unpatched = _whole_repodata(inputs)
+    unpatched = whole_repodata(inputs)
     names = proof.names_in(unpatched)
     if inputs.wants_evidence and not (given or proof.no_audit):
         plan = inputs.plan(unpatched, names)
@@ -116,67 +111,14 @@ def verify_patch(inputs: PatchInputs, proof: Proof, given: Path | None) -> list[
         rules = load_rules(inputs.rules_folder())
         instructions = {name: generate(rules, each, name) for name, each in unpatched.items()}
     if proof.provider and names is None:
-        names = _patched_names(unpatched, instructions) or None
+        names = patched_names(unpatched, instructions) or None
     audited = Evidence()
     if not proof.no_audit:
-        audited = _evidence(inputs, unpatched, instructions, names)
+        audited = read_evidence(inputs, unpatched, instructions, names)
     return proof.run(unpatched, instructions, audited)
 
 
-def propose_patch(
-    inputs: PatchInputs, proof: Proof, name: str | None, output: Path
-) -> tuple[Path, Path, list[Finding]]:
-    """Write the rule file and the request's text, if the rules pass lint and their proof."""
-    inputs = proof.focus(inputs)
-    folder = inputs.rules_folder()
-    has_rules = inputs.rules is not None or folder.is_dir()
-    if has_rules:
-        _refuse_unfit_rules(folder)
-    if inputs.channel is None and inputs.repodata is None:
-        inputs = replace(inputs, channel="conda-forge")
-    unpatched = _whole_repodata(inputs)
-    names, plan = proof.names_in(unpatched), None
-    if inputs.wants_evidence and not proof.no_audit:
-        plan = inputs.plan(unpatched, names)
-    if plan and plan.exemptions:
-        exemption = plan.exemptions[0]
-        raise RefusedError(
-            f"{exemption.rule}: the evidence in {exemption.file} contradicts the rule",
-            "leave the file out with not_artifact_in",
-        )
-    merged = merged_rules(
-        folder if has_rules else None, name, rules_text(plan.rules if plan else ())
-    )
-    rules = parse_rules(merged.text, merged.name)
-    changed = [c for subdir, records in unpatched.items() for c in changes(rules, records, subdir)]
-    if not changed:
-        raise AbipinError("the rules change no record there, so there is nothing to propose")
-    instructions = {
-        subdir: instructions_of(each for each in changed if each.subdir == subdir)
-        for subdir in unpatched
-    }
-    audited = Evidence.of(plan.audit) if plan else Evidence()
-    if not (plan or proof.no_audit):
-        # A request answers for the packages that it touches, and not for the rest of the channel.
-        names = names or _patched_names(unpatched, instructions)
-        audited = _evidence(inputs, unpatched, instructions, names)
-    findings = proof.run(unpatched, instructions, audited)
-    if broken := next((finding for finding in findings if finding.blocks), None):
-        raise RefusedError(f"{broken.module} {broken.cause}", broken.fix)
-    shown = show_diff_lines(unpatched, instructions)
-    packages = sorted(_patched_names(unpatched, instructions))
-    scope = Scope(packages, list(unpatched), proof.packages)
-    request = request_text(merged, scope, group_changes(changed), shown, findings)
-    return *write_proposal(output, merged, request), findings
-
-
-def _refuse_unfit_rules(folder: Path) -> None:
-    for problem in lint(folder):
-        if problem.severity == "error" or problem.code == "no-timestamp":
-            raise RefusedError(f"{problem.file}:{problem.line}: {problem.message}")
-
-
-def _whole_repodata(inputs: PatchInputs) -> dict[str, Repodata]:
+def whole_repodata(inputs: PatchInputs) -> dict[str, Repodata]:
     """The repodata by subdir, with a channel's noarch: hardly anything solves without it."""
     if inputs.channel and inputs.subdirs:
         inputs = replace(inputs, subdirs=(*inputs.subdirs, NOARCH))
@@ -184,7 +126,7 @@ def _whole_repodata(inputs: PatchInputs) -> dict[str, Repodata]:
         return dict(inputs.sources(read_repodata))
 
 
-def _patched_names(
+def patched_names(
     unpatched: Mapping[str, Repodata], instructions: Mapping[str, Instructions]
 ) -> set[str]:
     patched = ((subdir, f) for subdir, each in instructions.items() for f, _ in records_of(each))
@@ -192,7 +134,7 @@ def _patched_names(
     return {record["name"] for record in records if record}
 
 
-def _evidence(
+def read_evidence(
     inputs: PatchInputs,
     unpatched: Mapping[str, Repodata],
     instructions: Mapping[str, Instructions],
@@ -204,7 +146,7 @@ def _evidence(
     project = inputs.project()
     target = repodata_target(project, inputs.channel, unpatched)
     dependents = target.dependents
-    patched = _patched_names(unpatched, instructions)
+    patched = patched_names(unpatched, instructions)
     if patched and patched.isdisjoint((*project.provider.names, *(e.name for e in dependents))):
         inputs.warn(
             f"nothing that is patched depends on {project.provider.name}, so its binaries were "

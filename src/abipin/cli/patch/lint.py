@@ -1,0 +1,57 @@
+"""abipin patch lint"""
+
+from collections.abc import Sequence
+
+import click
+from msgspec import Struct
+
+from abipin.cli.options import common_options
+from abipin.cli.output import finish, print_json, say
+from abipin.cli.patch.inputs import input_options
+from abipin.errors import AbipinError
+from abipin.patches.lint import lint
+from abipin.patching.inputs import PatchInputs
+from abipin.text import counted
+
+
+class ProblemJson(Struct):
+    file: str  # the rule file
+    line: int  # the line in it
+    severity: str  # `error` or `warning`
+    code: str  # one of the [lint codes](rules.md#lint-codes)
+    message: str  # what is wrong, for people
+
+
+class LintJson(Struct):
+    problems: Sequence[ProblemJson]  # the errors and warnings
+    checked_on_repodata: bool  # whether what the rules do was checked too
+
+
+@click.command("lint")
+@input_options
+@click.option("--strict", is_flag=True, help="Exit 1 on warnings too.")
+@common_options
+def command(inputs: PatchInputs, strict: bool, as_json: bool) -> None:
+    """Check rule files. With --repodata or --channel, also check what they do.
+
+    \b
+    Example:
+      abipin patch lint --rules patches --strict
+    \f
+    Each problem has a file, a line and a [code](rules.md#lint-codes). An error exits 1.
+    """
+    folder = inputs.rules_folder()
+    if not folder.exists():
+        raise AbipinError(f"the project has no {folder}", "name the rules with --rules")
+    problems = lint(folder, inputs.sources() if inputs.has_repodata else ())
+    errors = sum(problem.severity == "error" for problem in problems)
+    if as_json:
+        print_json(LintJson, problems=problems, checked_on_repodata=inputs.has_repodata)
+    else:
+        for problem in problems:
+            say(" ".join(str(problem).splitlines()), problem.severity)
+        totals = f"{counted(errors, 'error')}, {counted(len(problems) - errors, 'warning')}."
+        say(totals if problems else "The rules are clean.")
+        if not inputs.has_repodata:
+            say("What they match was not checked: that needs --repodata or --channel.")
+    finish(1 if errors or (strict and problems) else 0)
