@@ -175,3 +175,16 @@ def test_a_published_dependent_is_held_to_the_promise_that_it_was_built_under(re
         released.configure(dependent + extra)
         result = released.build("1.0.1", source, "--kind", "wheel", expect=expect)
         assert statuses(result)[str(ref)] == status
+
+
+def test_a_consumer_is_compiled_once_for_files_with_the_same_contents(build_project, no_index):
+    history = line_history(build_project.project, Version("1.0"), CELL.platform)
+
+    def key(folder, files):
+        place = build_project.folder / folder
+        files = {f"{provider.MODULE.replace('.', '/')}.pxd": "", **files}
+        wheel = open_artifact(build_wheel(place, provider.BINARIES, "1.0", files, tag=TAG))
+        return planned_builds(wheel, CELL.python, history)[0].key
+
+    assert key("plain", {}) == key("compiled", {"tiny/__pycache__/a.cpython-311.pyc": "x"})
+    assert len({key("plain", {}), key("a", {"tiny/a.h": "1"}), key("b", {"tiny/a.h": "2"})}) == 3

@@ -19,7 +19,12 @@ from abipin.process import network_jail
 from abipin.publish.destination import Destination
 from abipin.publish.outdir import OutputDir
 from abipin.toolchain.conda import create_environment
-from abipin.trials.installs import MetapackageWaits, install_command
+from abipin.trials.installs import (
+    InstallOptions,
+    MetapackageWaits,
+    conda_environment,
+    install_command,
+)
 from abipin.trials.packages import check_binaries, check_everywhere, check_exports
 from abipin.trials.run import try_package
 from support import provider
@@ -194,7 +199,7 @@ def test_an_export_that_cannot_be_installed_fails(tmp_path):
         channel = tmp_path / str(len(str(kinds)))
         path = add_package(channel, record("lib", subdir=CELL.platform), run_exports=kinds)
         index_channel(channel)
-        return check_exports([open_artifact(path)], [channel], is_installable=True)
+        return check_exports([open_artifact(path)], [channel])
 
     assert exporting(weak=["lib >=1.0"], weak_constrains=["meta >=1.0"]).status == "passed"
     failed = exporting(weak=["lib >=1.0", "meta >=1.0"])
@@ -251,3 +256,12 @@ def test_a_noarch_package_is_solved_for_in_every_cell(tmp_path, requires, python
     own = record("lib", depends=["python >=3.10", requires], subdir="noarch")
     [check] = check_everywhere(project, open_artifact(add_package(tmp_path / "own", own)), None)
     assert check.status == status and said in check.detail
+
+
+@pytest.mark.slow
+def test_an_environment_vouches_only_for_specs_that_admit_its_own_package(build_project, tmp_path):
+    (package,) = packaged(build_project, wheel_of(tmp_path))
+    with conda_environment(build_project.project, [package], InstallOptions()) as environment:
+        assert environment.meets([f"{package.name} >=1.0.0,<2"])
+        for spec in (f"{package.name} >=1.1", f"{package.name} 1.0.0 other", "python"):
+            assert not environment.meets([package.name, spec])

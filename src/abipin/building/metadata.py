@@ -164,7 +164,9 @@ def noarch_specs(
     A spec that not all of them need has a selector, which no recipe is given.
     """
     pythons = [each for each in _EVERY_PYTHON if python_admitted(each, str(admitted))]
-    cells = [Cell(platform, python) for platform in PLATFORMS for python in pythons]
+    cells = [
+        Cell(platform, python) for platform in PLATFORMS for python in pythons or _EVERY_PYTHON
+    ]
     specs: list[Spec] = []
     for requirement in map(Requirement, requirements):
         if any(cell.requires(requirement) for cell in cells):

@@ -190,6 +190,11 @@ class Artifact(LocalPackage, frozen=True, kw_only=True):
         """The SHA-256 of each wanted file by its path, with none of them held in memory."""
         return {member.path: member.sha256() for member in self.members(wanted)}
 
+    @cached_property
+    def all_digests(self) -> dict[str, str]:
+        """As `digests`, of every file, for a package that several checks read whole."""
+        return self.digests(bool)
+
     def members(self, wanted: Callable[[str], object]) -> Iterator[archives.Member]:
         """As `read_files`, but not yet read."""
         for member in archives.members(self.path):

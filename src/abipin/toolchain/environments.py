@@ -2,12 +2,13 @@
 
 import os
 import re
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
-from abipin.cache import cache_root, is_offline
+from abipin.cache import cache_key, cache_root, cached_folder, is_offline
 from abipin.errors import AbipinError, NetworkError, UnsolvableError
 from abipin.files import scratch_folder
 from abipin.net.pip_config import pip_settings
@@ -91,7 +92,12 @@ class Environment:
         run_uv(["pip", "uninstall", *self._place, *names])
 
     def pip_install(self, arguments: Sequence[str]) -> None:
-        """Run the real `pip install`, which has to be in the environment, on wheels only."""
+        """Put pip in the environment, and run the real `pip install` on wheels only."""
+        # One copy, renewed monthly, keeps its bytecode: compiling pip takes as long as running it.
+        key = cache_key("pip", self.interpreter.python, time.strftime("%Y-%m"))
+        folder = cached_folder("tools", key, self._fetch_pip)
+        hook = f"import sys; sys.path.append({str(folder)!a})\n"
+        (self.site_packages / "pip.pth").write_text(hook, encoding="ascii")
         export_network_settings()
         env = {name: value for name, value in os.environ.items() if not name.startswith("PYTHON")}
         env |= proxy_variables("pip", _pip_urls())
@@ -109,6 +115,10 @@ class Environment:
         if "ResolutionImpossible" in done.stderr:
             raise UnsolvableError("pip finds the requirements in conflict", detail=done.log_tail())
         done.require("pip install")
+
+    def _fetch_pip(self, folder: Path) -> None:
+        options: Command = [*_wheels_for(self.runner.platform), *self._place, "--target", folder]
+        require_installed(run_uv(["pip", "install", *options, "pip"], from_indexes=True), ["pip"])
 
 
 @contextmanager

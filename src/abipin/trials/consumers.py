@@ -12,7 +12,7 @@ from pathlib import Path
 from packaging.specifiers import SpecifierSet
 from packaging.version import Version
 
-from abipin.cache import cache_key, cached_folder
+from abipin.cache import cache_get, cache_key, cache_put, cached_folder
 from abipin.config.consumers import LAYOUT_VARIABLE, NO_DEVICE, ConsumerProject, without_provider
 from abipin.config.model import Project
 from abipin.config.promises import boundary_between, narrow_breaks, promise, run_exports
@@ -40,6 +40,9 @@ DEVICE_TIMEOUT = 300
 ON_DEVICE = ", on a device"
 # Cython only warns of a type that has grown, and the consumer then reads past what it knows.
 _GROWN_TYPE = "may indicate binary incompatibility"
+_INSTALLERS_OWN = re.compile(
+    r"__pycache__/|\.dist-info/(RECORD|INSTALLER|REQUESTED|direct_url\.json)$"
+)
 # How Cython, GCC, Clang, MSVC and their linkers refuse code.
 _REJECTED = re.compile(
     r":\d+:\d+: (fatal )?error|Error compiling Cython file|error (C|LNK)\d{4}"
@@ -81,10 +84,8 @@ class ConsumerBuild:
     def key(self) -> str:
         """A digest of the build's inputs, by which its result is cached."""
         headers = self.project.line(self.against).headers
-        platform = self.provider.platform
-        return cache_key(
-            self.source.digest, self.layout, self.provider.sha256, self.python, platform, headers
-        )
+        provider = (self.against, self.provider.platform, _contents(self.provider))
+        return cache_key(self.source.digest, self.layout, provider, self.python, headers)
 
     @property
     def requires(self) -> list[str]:
@@ -207,6 +208,15 @@ def _earlier(
         # A layout that the candidate ships has been shipped since it appeared.
         promising = promising[bisect.bisect_left(promising, True, lo=1, key=ships) :]
     return [fetch(each) for each in sorted({*promising[:1], *earlier[-1:]}) if ships(each)]
+
+
+def _contents(provider: Artifact) -> str:
+    """A digest of what a build sees of a release, which its wheel and its conda package share."""
+    key = cache_key("contents", provider.sha256)
+    if known := cache_get("trials", key, str):
+        return known
+    seen = (each for each in provider.all_digests.items() if not _INSTALLERS_OWN.search(each[0]))
+    return cache_put("trials", key, cache_key(sorted(seen)))
 
 
 def _ships(provider: Artifact, layout: str | None) -> bool:

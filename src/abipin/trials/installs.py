@@ -23,7 +23,7 @@ from abipin.net.pip_config import pip_settings
 from abipin.net.urls import local_path
 from abipin.packages.package import Artifact
 from abipin.platforms import NOARCH, Cell, host_platform, host_python, is_windows, python_variant
-from abipin.specs import name_of
+from abipin.specs import admits, admits_build, name_of
 from abipin.toolchain.conda import python_in
 from abipin.toolchain.environments import Environment, install_into, throwaway_environment
 from abipin.toolchain.micromamba import Micromamba, SolvedPackage
@@ -152,17 +152,33 @@ class CondaEnvironment:
 
     def add(self, *specs: str) -> None:
         """Install more packages beside those under trial."""
-        if set(specs) <= set(self._command):
+        hashes = self._hashes()
+        is_met = set(specs) <= {*self._command, *hashes}
+        self._command += [spec for spec in specs if spec not in self._command]
+        if is_met:
             return
-        self._command += specs
         # Under another name, so that the solution is whole though the environment may not be.
         solution = self._micromamba.solve([*self._command[:2], "solving", *self._command[3:]])
-        present = {*self._hashes().values()}
+        present = set(hashes.values())
         left_out = {*self._large, *(package.name for package in self._packages)}
         new = [each for each in solution if each.sha256 not in present]
         if new := [each for each in new if each.name not in left_out]:
             self._micromamba.link(self.installed.prefix, new)
             self.installed.runner.python_of(self.installed.prefix)
+
+    def meets(self, specs: Sequence[str]) -> bool:
+        """Whether this environment is itself a solution for the specs, at any channel priority."""
+        hashes = self._hashes()
+        is_solved = self.installed.check.status == "passed" and len(self.channels) <= 2
+        if not is_solved or any(hashes.get(each.name) != each.sha256 for each in self._packages):
+            return False
+        own = {each.name: each for each in self._packages}
+        return all(
+            (package := own.get(name_of(spec)))
+            and admits(spec, package.version)
+            and admits_build(spec, package.build)
+            for spec in specs
+        )
 
     def _install(self) -> None:
         installed, binaries = self.installed, self._packages[0]
@@ -316,7 +332,6 @@ def _install_wheels(
         link = f'<a href="{quote(wheel.path.name)}">{wheel.path.name}</a>'
         (index / wheel.name / "index.html").write_text(f"<!DOCTYPE html>{link}", encoding="utf-8")
     names = [wheel.name for wheel in wheels]
-    environment.install(["pip"])
     command = install_command(project, version, "wheel", index.as_uri(), names)
     environment.pip_install([*command[2:], *also])
     return "with pip"
@@ -330,9 +345,9 @@ def _undeclared(project: Project, binaries: Artifact, cell: Cell) -> list[str]:
 
 def _holds(environment: Environment, wheel: Artifact) -> bool:
     """Whether the installed files are the wheel's own."""
-    for path, sha256 in wheel.digests(lambda path: ".dist-info/" not in path).items():
+    for path, sha256 in wheel.all_digests.items():
         file = environment.site_packages / path
-        if not file.is_file() or sha256_of(file) != sha256:
+        if ".dist-info/" not in path and not (file.is_file() and sha256_of(file) == sha256):
             return False
     return True
 

@@ -66,25 +66,30 @@ def check_binaries(package: Artifact, wheel: Artifact) -> list[Check]:
 
 
 def _digests(artifact: Artifact) -> dict[str, str]:
-    return artifact.digests(set(artifact.extension_modules.values()).__contains__)
+    modules = set(artifact.extension_modules.values())
+    return {path: digest for path, digest in artifact.all_digests.items() if path in modules}
 
 
 def check_exports(
-    packages: Sequence[Artifact], channels: Sequence[str | Path], *, is_installable: bool
+    packages: Sequence[Artifact],
+    channels: Sequence[str | Path],
+    environment: CondaEnvironment | None = None,
 ) -> Check:
     """Solve for the run_exports of the last of `packages`, in `channels` that begin with theirs.
 
-    Where the package itself cannot be installed for want of a requirement, that is a warning.
+    An `environment` of the packages may be a solution already. Where it lacks a requirement of
+    theirs, a failure is a warning.
     """
     from abipin.channel.solve import Solver  # slow to import, and a rerun has no use for it
 
     exports = packages[-1].run_exports(constraints=False)
     if not exports:
         return Check(EXPORTS_SOLVE, "skipped", "it exports nothing")
-    solution = Solver(channels).solve(exports, platform_of(packages))
     listed = "; ".join(exports)
-    if solution.solved:
+    is_met = environment and environment.meets(exports)
+    if is_met or (solution := Solver(channels).solve(exports, platform_of(packages))).solved:
         return Check(EXPORTS_SOLVE, "passed", f"a consumer with only {listed} can be installed")
+    is_installable = environment is None or environment.installed.has_libraries
     cause = f"a consumer with {listed} cannot be installed: {solution.first_cause}"
     return Check(
         EXPORTS_SOLVE, "failed" if is_installable else "warning", f"{cause}\n{solution.conflict}"

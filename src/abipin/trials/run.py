@@ -105,7 +105,7 @@ def _try_conda_packages(
         yield installed.check
         if project.smoke_test:
             yield run_smoke_test(project.smoke_test, installed, from_wheels=False)
-        yield check_exports(packages, environment.channels, is_installable=installed.has_libraries)
+        yield check_exports(packages, environment.channels, environment)
         yield from _consumers(builds, packages[-1], installed.python)
         # Last, since the recipe's tests add packages that could hide a missing requirement.
         progress(f"running the recipe's tests on {packages[-1].path.name}")
