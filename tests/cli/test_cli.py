@@ -1,3 +1,4 @@
+import contextlib
 import os
 import re
 import subprocess
@@ -6,6 +7,8 @@ import sys
 import click
 import pytest
 
+from abipin import cli
+from abipin.cli.repeats import refuse_repeats
 from abipin.config.load import load_project
 from support import ROOT, abipin, abipin_json, commands, error_line
 from support.cython import SUFFIX, saved_snapshot
@@ -97,6 +100,33 @@ def test_a_closed_pipe_is_not_called_a_break(words):
     done = subprocess.run(command, stdout=writing, stderr=subprocess.PIPE, text=True)
     os.close(writing)
     assert done.returncode == 141 and "Error" not in done.stderr
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="a closed pipe is another error there")
+@pytest.mark.parametrize("words", [["matrix", "12.9.9"], ["needs", "absent.whl"]])
+def test_nor_is_one_that_stderr_goes_to(words):
+    reading, writing = os.pipe()
+    os.close(reading)
+    done = subprocess.run([sys.executable, "-m", "abipin", *words], stdout=writing, stderr=writing)
+    os.close(writing)
+    assert done.returncode == 141
+
+
+def test_no_option_that_takes_one_value_takes_two():
+    def refuse(*words):
+        refuse_repeats(click.Context(cli.abipin), words)
+
+    for name, command in commands():
+        for option in (each for each in command.params if isinstance(each, click.Option)):
+            if option.is_flag:
+                continue
+            first, last = option.opts[0], option.opts[-1]
+            refuse(*name.split(), first, "a", last, "a")
+            with contextlib.nullcontext() if option.multiple else pytest.raises(click.UsageError):
+                refuse(*name.split(), first, "a", "word", last, "b")
+    refuse("needs", "--python", "a", "--", "--python", "b")
+    line = error_line("--project=.", "patch", "lint", "--project", "..")
+    assert "--project takes one value, and was given . and .." in line
 
 
 @pytest.mark.parametrize("encoding", ["utf-16", "latin-1"])

@@ -18,6 +18,7 @@ import click
 from abipin import __version__
 from abipin.cli.options import offline_option, project_option
 from abipin.cli.output import closing_notes, print_error, print_json, warn
+from abipin.cli.repeats import refuse_repeats
 from abipin.errors import AbipinError
 from abipin.progress import AbipinWarning
 
@@ -64,6 +65,8 @@ class LazyGroup(click.Group):
         return list(COMMANDS)
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        if not ctx.resilient_parsing:  # as it is for shell completion
+            refuse_repeats(ctx, args)
         with _exit_on_closed_pipe():  # --help and --version print here
             return super().parse_args(ctx, args)
 
@@ -115,9 +118,12 @@ def main() -> NoReturn:
     gc.set_threshold(100_000)  # records hold no cycles, and looking would take a fifth of the time
     _write_utf8()
     _show_cautions()
-    code = _run()
-    for note in closing_notes:
-        click.echo(f"abipin: note: {note}", err=True)
+    try:
+        code = _run()
+        for note in closing_notes:
+            click.echo(f"abipin: note: {note}", err=True)
+    except BrokenPipeError:  # of stderr, as after `2>&1 | head`
+        os._exit(PIPE_CLOSED)
     if "rattler" not in sys.modules:
         gc.freeze()  # or shutting down would first look for cycles in all that was imported
         sys.exit(code)
