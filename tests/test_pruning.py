@@ -6,7 +6,7 @@ import re
 import pytest
 
 from abipin.cache import cache_key, cache_put, cache_root
-from abipin.pruning import AREAS, cache_within_limit, size_limit
+from abipin.pruning import AREAS, cache_within_limit, size_limit, usage
 from support import ROOT, abipin, abipin_json, error_line, not_on_windows
 from support.packages import build_wheel, write_files
 
@@ -60,8 +60,16 @@ def test_in_a_cache_that_began_empty_only_a_folder_shows_that_it_is_shared(stray
 
 def test_every_area_of_the_cache_can_be_pruned():
     source = "".join(path.read_text() for path in (ROOT / "src").rglob("*.py"))
-    used = set(re.findall(r'(?:cache_root\(\) / |cached_folder\(|cache_put\()"([\w-]+)', source))
+    uses = r'(?:cache_root\(\) / |cached_folder\(|cache_put\(|AREA = )\s*"([\w-]+)'
+    used = set(re.findall(uses, source))
     assert used - {"locks"} <= set(AREAS)
+
+
+@not_on_windows("a folder's entries have no count of links there")
+def test_a_file_with_several_names_counts_once():
+    write_files(cache_root(), {"uv/archive/deep/a": "x" * 1000, "tools/b": "x" * 10})
+    os.link(cache_root() / "uv/archive/deep/a", cache_root() / "tools/a")
+    assert sum(area.bytes for area in usage()) == 1010
 
 
 def test_any_command_leaves_the_most_recently_used_that_fit(isolated_env):

@@ -33,7 +33,7 @@ class CacheJson(Struct):
     type=click.FloatRange(min=0),
     default=30,
     metavar="DAYS",
-    help="What prune removes. Default: 30.",
+    help="Have prune remove what is this old. Default: 30.",
 )
 @click.option("--all", "everything", is_flag=True, help="Have prune remove everything.")
 @json_option
@@ -56,17 +56,21 @@ def command(action: str, older_than: float, everything: bool, as_json: bool) -> 
         print_json(CacheJson, folder=cache_root(), areas=areas, freed=freed, limit=limit)
         return
     bound = "" if limit is None else f" of at most {_size(limit)}"
-    say(f"{cache_root()}: {_size(sum(area.bytes for area in areas))}{bound}")
+    held = f"{_size(sum(area.bytes for area in areas))}{bound}"
     if action == "prune":
-        say(f"Removed {_size(freed)}.")
-    elif areas:
+        say(f"Removed {_size(freed)}. The cache in {cache_root()} now holds {held}.")
+    else:
+        say(f"The cache in {cache_root()} holds {held}.")
+    if action == "show" and areas:
         rows = [(area.name, str(area.entries), _size(area.bytes)) for area in areas]
         print_table(("Area", "Entries", "Size"), rows)
     if foreign := foreign_entries():
         say(
             f"The folder also holds {some_of(foreign)}, so the caches of uv, pip and conda tools "
-            "in it may be yours, and are never removed."
+            "in it may be yours, and are never removed. Move that away to have them pruned."
         )
+    if action == "show" and areas:
+        say("Nothing was removed. `abipin cache prune` removes what is old, and with --all, all.")
 
 
 def _size(count: int) -> str:
