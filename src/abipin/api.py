@@ -1,35 +1,27 @@
 """The public functions. Each does what the command of its name does, and raises AbipinError."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import replace
 from os import PathLike
 from pathlib import Path
-from typing import TypedDict, Unpack
+from typing import TYPE_CHECKING, TypedDict, Unpack
 
-from abipin.auditing.model import Audit, Judgement
-from abipin.auditing.survey import AuditOptions, survey_target
-from abipin.auditing.targets import find_target
 from abipin.checking.check import CheckReport, open_newest
 from abipin.checking.check import check as check_consumer
 from abipin.checking.own_pins import check_own_pins
 from abipin.compat.diff import Diff, diff_refs
-from abipin.compat.judge import Fit
 from abipin.compat.needs import open_consumer, read_needs
 from abipin.config.load import load_project
 from abipin.contracts import named_contracts
-from abipin.contracts.needs import Need, Needs
-from abipin.errors import AbipinError
-from abipin.findings import Finding
+from abipin.contracts.needs import Needs
 from abipin.net.once import fresh_settings
 from abipin.pruning import cache_within_limit
-from abipin.report.judgements import as_audit
 from abipin.sources.refs import Selection
-from abipin.versions import VersionRange
 
-__all__ = [
-    "AbipinError", "Audit", "CheckReport", "Diff", "Finding", "Fit", "Judgement", "Need", "Needs",
-    "VersionRange", "audit", "check", "diff", "needs",
-]  # fmt: skip
+if TYPE_CHECKING:
+    from abipin.auditing.model import Audit
 
 Location = str | PathLike[str]  # a path, or a ref such as pypi:NAME==VERSION
 
@@ -101,6 +93,11 @@ def audit(
 
     `packages` takes globs or match specs. The folder may also hold conda packages.
     """
+    # These are slow to import, and the other functions need none of them.
+    from abipin.auditing.survey import AuditOptions, survey_target
+    from abipin.auditing.targets import find_target
+    from abipin.report.judgements import as_audit
+
     selection = _selection(choices)
     target = find_target(selection, provider, str(channel))
     options = AuditOptions(_texts(against), _texts(packages), selection.python)
