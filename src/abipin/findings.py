@@ -33,7 +33,7 @@ RULES = (
 ADDED = "added"
 MODULE_MISSING, NAME_MISSING = "module-missing", "name-missing"
 LIBRARY_MISSING = "library-missing"
-NOT_COMPARED = "not-compared"
+NOT_COMPARED, NO_BASELINE = "not-compared", "no-baseline"
 # Of an installed environment.
 FILE_MISSING, FILE_OVERWRITTEN, PIN_NOT_MET = "file-missing", "file-overwritten", "pin-not-met"
 # What abipin.toml declares of a pair.

@@ -20,12 +20,24 @@ class Listener(Protocol):
 # The listener is the process's, so that it hears every thread. A cell is one thread's.
 _listeners: list[Listener] = []
 _cell: "ContextVar[Cell | None]" = ContextVar("cell", default=None)
+_is_in_a_stage = ContextVar("is_in_a_stage", default=False)
 
 
 def progress(activity: str, *, stage: bool = False) -> None:
     """Report an activity as it starts, if anything listens. A `stage` is worth a line in a log."""
     for listener in _listeners:
-        listener(activity, stage=stage, cell=_cell.get())
+        listener(activity, stage=stage and not _is_in_a_stage.get(), cell=_cell.get())
+
+
+@contextmanager
+def one_stage(activity: str) -> Iterator[None]:
+    """Report a stage whose own stages are not worth a line, as where it is done many times."""
+    progress(activity, stage=True)
+    token = _is_in_a_stage.set(True)
+    try:
+        yield
+    finally:
+        _is_in_a_stage.reset(token)
 
 
 @contextmanager

@@ -123,10 +123,11 @@ def test_a_file_that_is_checked_with_it_counts_as_a_release(offline, user, tmp_p
 def test_what_it_takes_and_does_not_require(listed, user, isolated_env):
     listed("1.0!", "1.1")
     report = api.check(user())
-    assert report.exit_code == 2 and "it needs lib" in report.findings[0].cause
+    assert report.exit_code == 2 and "user needs lib" in report.findings[0].cause
     assert written(api.check(user(), providers="lib")) == ["lib>=1.1"]
     build_wheel(isolated_env, "other", "1", {"other.py": ""}, ["lib>=1.1"], PURE)
-    report = api.check(user("other"))
+    assert api.check(user("other")).exit_code == 2  # since nothing at all is compared
+    report = api.check(user("other", source="import other\nfrom lib import f"))
     assert (report.exit_code, [each.rule for each in report.findings]) == (0, ["not-required"])
 
 

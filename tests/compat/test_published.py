@@ -116,7 +116,7 @@ def test_other_platforms_have_the_same_needs(ref, python, platforms):
 
 def test_the_providers_own_code_is_not_decoded():
     text = abipin("needs", "pypi:cuda-python==11.7.0", "--python", "3.9", expect=2).stdout
-    assert "0 of " in text and "never decoded" in text
+    assert text.startswith("Could not tell all that cuda-python 11.7.0") and "never decoded" in text
 
 
 @pytest.mark.parametrize(

@@ -356,7 +356,7 @@ def test_doctor_asks_the_provider_and_only_notes_a_dead_module(offline, tmp_path
     whole = doctor()
     assert "room 1 does not import with lamp 1" in whole.stdout
     assert "cannot import name 'lost' from 'lamp'" in whole.stdout
-    assert "1 of 2 consumer and provider pairs do not fit" in whole.stdout
+    assert "1 of 2 consumer and provider pairs does not fit" in whole.stdout
     assert "abipin doctor --package hall" in whole.stdout
     named = doctor("--package", "hall")
     assert (named.exit_code, "hall.api does not import" in named.stdout) == (1, True)

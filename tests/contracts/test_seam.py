@@ -80,7 +80,7 @@ def test_a_snapshot_from_before_a_contract_keeps_its_verdict_with_a_warning(file
     )
     [result] = checked["results"]
     assert (code, result["verdict"], rules(result["findings"])) == (
-        0,
+        2,
         "ok",
         [("not-checked", None)],
     )

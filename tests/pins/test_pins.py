@@ -1,4 +1,5 @@
 import json
+import re
 import tomllib
 from pathlib import Path
 
@@ -125,8 +126,8 @@ def test_the_breaks_and_broken_releases_inside_a_promise_are_named(index):
 @pytest.mark.parametrize(
     ("exports", "status", "words"),
     [
-        (["toy-bin >=1.5,<2.0a0"], "promised", "The line's newest is 1.5"),
-        ([], "none", "has no run_exports. Write the run pin by hand"),
+        (["toy-bin >=1.5,<2.0a0"], "promised", "has no build of 1.6, so the recipe needs another"),
+        ([], "none", "has no run_exports. So keep the run pin"),
         (["toy >=1"], "different", "exports toy >=1, which is not the promise"),
     ],
 )
@@ -136,7 +137,7 @@ def test_a_channels_own_run_exports_are_read(index, exports, status, words):
     (found,) = pins_of("1.6")["channels"]
     assert (found["status"], found["version"], found["run_exports"]) == (status, "1.5", exports)
     assert words in abipin("pins", "1.6", expect=0).stdout
-    assert "by hand" not in abipin("pins", "1.4", expect=0).stdout
+    assert "keep the run pin" not in abipin("pins", "1.4", expect=0).stdout
 
 
 @pytest.mark.slow
@@ -157,7 +158,7 @@ def test_a_consumers_range_avoids_broken_releases_and_keeps_its_package(index, t
     assert pins["dependencies"] == ["toy>=1.1,<2,!=1.2,!=1.7"]
     assert pins["constraints"] == ["toy-bin>=1.1,<2,!=1.2,!=1.7"]
     assert [each["version"] for each in pins["broken"] + pins["breaks"]] == ["1.2", "1.7", "1.5"]
-    assert "# That is too loose: it admits 1.0, 1.2" in advice("toy", expect=1)
+    assert re.match(r"# Too loose: user\S+ admits toy 1.0, 1.2", advice("toy", expect=1))
     pins = json.loads(advice("toy_bin>=1.4", "--json"))
     assert (pins["run"], pins["run_constraints"]) == (["toy-bin >=1.4,<2.0a0,!=1.7"], [])
     assert "# Declared: toy_bin>=1.4" in advice("toy_bin>=1.4")

@@ -12,7 +12,7 @@ from abipin.compat.judge import Fit
 from abipin.compat.needs import open_consumer, read_consumer
 from abipin.contracts.needs import Needs
 from abipin.errors import AbipinError
-from abipin.findings import Finding, exit_code_of, unknown, verdict_of
+from abipin.findings import NOT_CHECKED, Finding, exit_code_of, unknown, verdict_of
 from abipin.packages.package import Artifact
 from abipin.pins.advice import Advice, Evidence, advice_from
 from abipin.pins.comparison import pin_findings
@@ -22,6 +22,7 @@ from abipin.progress import progress
 from abipin.sources.catalogs import Skipped, catalogs_of_refs
 from abipin.sources.refs import PackageRef, Selection, list_files, parse_ref, why_not_found
 from abipin.specs import name_of
+from abipin.text import some_of
 from abipin.versions import VersionRange, release_version
 
 
@@ -38,6 +39,12 @@ class ProviderReport:
     findings: tuple[Finding, ...]  # about the declared pin
     evidence: Evidence = field(compare=False, repr=False)
 
+    @property
+    def package(self) -> str:
+        """What the judged releases are called, which after a split need not be `name`."""
+        names = {each.provider for each in self.results}
+        return names.pop() if len(names) == 1 else self.name
+
 
 @dataclass(frozen=True)
 class CheckReport:
@@ -49,6 +56,7 @@ class CheckReport:
     remarks: tuple[Finding, ...] = ()  # on what was not judged
     python: str | None = None  # the one that it was judged for
     passed_over: tuple[str, ...] = ()  # its requirements that nothing is taken from on import
+    is_partial: bool = False  # whether the contracts were chosen, so that others may apply too
 
     @property
     def results(self) -> list[Fit]:
@@ -114,8 +122,20 @@ def check(
 
         found = [confirm_all(artifact, each) for each in found]
     providers = tuple(provider_report(each, Evidence.of(each)) for each in found)
-    remarks = tuple(filter(None, map(unrelated, found)))
-    return CheckReport(artifact, providers, tuple(skipped), remarks, selection.python)
+    remarks = tuple(filter(None, (_unseen(each) or unrelated(each) for each in found)))
+    report = CheckReport(artifact, providers, tuple(skipped), remarks, selection.python)
+    return dataclasses.replace(report, is_partial=selection.project.contracts is not None)
+
+
+def _unseen(found: Assessment) -> Finding | None:
+    """A doubt if nothing was compared with a snapshot that is too old to tell what is taken."""
+    idle = (fit for fit in found.results if fit.verdict == "ok" and not fit.has_compared)
+    blind = [fit for fit in idle if any(each.rule == NOT_CHECKED for each in fit.findings)]
+    if not blind:
+        return None
+    releases = f"{blind[0].provider} {some_of([fit.version for fit in blind])}"
+    cause = f"nothing was compared with {releases}, whose snapshot is older than a contract"
+    return unknown(None, cause, "save it again with `abipin inspect REF --output FILE`")
 
 
 def unrelated(found: Assessment) -> Finding | None:

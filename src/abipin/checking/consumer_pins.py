@@ -56,6 +56,8 @@ def consumer_pins(
         raise AbipinError(f"--against must name {project.provider.name}", "use `check` for others")
     _require_verdicts(provider, name)
     if (fitting := provider.range) is None:
+        if report.remarks and any(fit.findings for fit in provider.results):
+            raise AbipinError(report.remarks[0].cause, report.remarks[0].fix)
         if provider.taken and not provider.taken.takes_any:
             return ConsumerPins(name, provider.declared)
         if any(fit.is_doubted for fit in provider.results):

@@ -21,12 +21,12 @@ from abipin.compat.release_reader import ReleaseReader, SnapshotRequest
 from abipin.contracts import capable
 from abipin.contracts.capabilities import LinksLibraries
 from abipin.contracts.needs import Guard, Need
-from abipin.errors import AbipinError, NotFoundError
+from abipin.errors import AbipinError, NetworkError, NotFoundError
 from abipin.findings import TRY_CONFIRM, UNKNOWN, Finding, unknown
 from abipin.packages.package import Artifact
 from abipin.pins.advice import Evidence
 from abipin.platforms import host_python
-from abipin.progress import progress
+from abipin.progress import one_stage, progress
 from abipin.sources.catalogs import Skipped
 from abipin.sources.refs import Selection
 from abipin.specs import name_of
@@ -59,9 +59,15 @@ def check_own_pins(
             consumer = read_consumer(file, cell.project, cell.python)
             search = _Search(consumer, cell, [each for each in files if each is not file], reader)
             doubts = search.among(providers) if providers else search.everywhere()
-            judged = search.judged(file, confirm=confirm)
-            report = CheckReport(file, tuple(judged), search.skipped(), tuple(doubts), cell.python)
-            reports.append(replace(report, passed_over=tuple(search.passed_over)))
+            judged = tuple(search.judged(file, confirm=confirm))
+            report = CheckReport(file, judged, search.skipped(), tuple(doubts), cell.python)
+            reports.append(
+                replace(
+                    report,
+                    passed_over=tuple(search.passed_over),
+                    is_partial=cell.project.contracts is not None,
+                )
+            )
     return reports
 
 
@@ -101,21 +107,24 @@ class _Search:
         self.passed_over = [name for name in self._seen if name not in self._to_judge]
         notes = list(self._further_afield())
         left = self._unclaimed()
-        doubts = [self._unseen_finding(name) for name in unseen if _may_be_of(name, left)]
-        self.passed_over += [name for name in unseen if not _may_be_of(name, left)]
+        suspects = [name for name in unseen if self._may_have(name, left)]
+        doubts = list(map(self._unseen_finding, suspects))
+        self.passed_over += [name for name in unseen if name not in suspects]
         unread = (
             unknown(each.module, f"cannot be read: {each.reason}", TRY_CONFIRM)
             for each in consumer.needs.unread
         )
         if not any(each.rule == UNKNOWN for each in doubts):
-            doubts += _of_nobody(left)
+            doubts += _of_nobody(consumer.package.name, left)
+        if not self._to_judge:  # then nothing at all is known of what it does take
+            notes = [unknown(None, each.cause, each.fix) for each in notes]
         return [*doubts, *unread, *notes]
 
     def judged(self, file: Artifact, *, confirm: bool) -> Iterator[ProviderReport]:
         """The report on each provider that was found."""
         for name in self._to_judge:
-            progress(f"Judging {file.filename} with {name}", stage=True)
             admitted, ends = self._seen[name]
+            progress(f"Judging {file.filename} with {ends.results[-1].provider}", stage=True)
             found = assess_the_rest(ends, admitted, self._reader)
             if confirm:
                 from abipin.confirm.releases import confirm_all  # slow to import
@@ -141,8 +150,9 @@ class _Search:
                     self._to_judge.append(provider)
                 if name not in extras:
                     what = "every release" if taken.compiled.needs else "no release"
-                    cause = f"it uses {provider} and does not require it, so {what} is judged"
-                    yield Finding(NOT_REQUIRED, "info", None, cause=cause, fix="require it")
+                    user, fix = self._consumer.package.name, f"require {provider}"
+                    cause = f"{user} uses {provider} and does not require it, so {what} is judged"
+                    yield Finding(NOT_REQUIRED, "info", None, cause=cause, fix=fix)
 
     def _candidates(self, extras: Sequence[str]) -> Iterator[str]:
         """No name is guessed from a module's, since a stranger may own it on the index."""
@@ -165,9 +175,9 @@ class _Search:
             is_known = name in self._seen or name in self._unseen
             if is_known or canonicalize_name(name) in _OF_THE_CELL:
                 continue
-            progress(f"Looking at {name}")
             try:
-                self._seen[name] = self._first_look(name)
+                with one_stage(f"Looking at {name}"):
+                    self._seen[name] = self._first_look(name)
             except AbipinError as error:
                 self._unseen[name] = error
                 continue
@@ -196,6 +206,20 @@ class _Search:
         claimed = {need for each in shares for need in (*each.needs, *each.doubtful)}
         return [need for need in self._consumer.needs.needs if need not in claimed]
 
+    def _may_have(self, name: str, needs: Sequence[Need]) -> bool:
+        """Whether a requirement that could not be read may be what one of these needs is on.
+
+        For a need that the consumer imports without, its name has to suggest that, unless the
+        requirement was only out of reach or nothing else is compared.
+        """
+        if isinstance(self._unseen[name], NetworkError) or not self._to_judge:
+            return bool(needs)
+        words = set(canonicalize_name(name).split("-"))
+        return any(
+            _is_essential(need) or canonicalize_name(need.module).partition("-")[0] in words
+            for need in needs
+        )
+
     def _unseen_finding(self, name: str) -> Finding:
         error = self._unseen[name]
         return unknown(None, f"{name} could not be judged: {error.cause}", error.fix)
@@ -206,24 +230,15 @@ def _is_essential(need: Need) -> bool:
     return bool(need.module) and need.guard in (None, Guard())
 
 
-def _may_be_of(name: str, needs: Iterable[Need]) -> bool:
-    """Whether a requirement that could not be read may be what one of these needs is on."""
-    words = set(canonicalize_name(name).split("-"))
-    return any(
-        _is_essential(need) or canonicalize_name(need.module).partition("-")[0] in words
-        for need in needs
-    )
-
-
-def _of_nobody(needs: Sequence[Need]) -> Iterator[Finding]:
+def _of_nobody(consumer: str, needs: Sequence[Need]) -> Iterator[Finding]:
     """What no package was found for. Libraries may be the system's, and modules cannot."""
     linking = {each.name for each in capable(LinksLibraries)}
     essential = list(filter(_is_essential, needs))
     if modules := sorted({each.module for each in essential if each.contract not in linking}):
-        cause = f"it needs {some_of(modules)}, which none of its requirements has"
+        cause = f"{consumer} needs {some_of(modules)}, which none of its requirements has"
         yield unknown(None, cause, "require the package that has it")
     if libraries := sorted({each.module for each in essential if each.contract in linking}):
-        cause = f"it links to {some_of(libraries)}, which is left to the system and not judged"
+        cause = f"{consumer} links to {some_of(libraries)}, which is left to the system, unjudged"
         yield Finding(NOT_REQUIRED, "info", None, cause=cause, fix="require its package, if any")
 
 

@@ -18,7 +18,7 @@ from abipin.cli.options import common_options, contract_option, selection_option
 from abipin.cli.output import fields_of, finish, print_json, say, say_all, showing_progress
 from abipin.cli.outputs import FileJson, FitJson, RangeJson, SkippedJson
 from abipin.findings import Finding
-from abipin.report.check import check_lines, takes_text
+from abipin.report.check import check_lines, outcome_line, takes_text
 from abipin.report.findings import gravest
 from abipin.report.own_pins import advice_lines, checks_annotations, checks_markdown, own_pins_lines
 from abipin.sources.refs import Selection
@@ -35,8 +35,8 @@ class ProviderJson(Struct):
 class CheckedFileJson(Struct):
     consumer: FileJson  # the file that was checked
     results: Sequence[FitJson]  # the verdict on each release, of every provider
-    # The releases that fit. Null if none fits, nothing was compared, releases were left unjudged,
-    # or there are several providers.
+    # The releases that fit. Null if none fits, nothing was compared, an admitted release has only
+    # an sdist, or there are several providers.
     range: RangeJson | None
     # What is wrong with the declared pins, and what could not be judged.
     findings: Sequence[Finding]
@@ -122,9 +122,21 @@ def command(
     - A pair is `unknown` if a binary could not be read, or the provider could not be imported. So
       it is where a [variant](rules.md#variants) or a [symbol's owner](rules.md#whose-symbol-it-is)
       is in doubt.
-    - Each result says how many needs were compared. With none, the verdict is `ok`, and there is no
-      range and no advice.
     - Every binary of the consumer counts, also one that its package loads only on demand.
+
+    ### When nothing is compared
+
+    A release with which no need was compared is `skipped` in the text, and `ok` in JSON, where
+    `checked` counts the needs. It gives no range and no advice.
+
+    | Nothing was compared, because | Exit code |
+    |---|---|
+    | The consumer takes nothing from what it requires, as it loads | 0: "Nothing to compare" |
+    | It takes nothing under the contracts that `--contract` chose | 0, and the first line says so |
+    | It neither requires the provider that you named nor takes anything from it | 2 |
+    | A saved snapshot is older than a contract under which it has needs | 2 |
+    | A requirement could not be read, and may have what it takes | 2 |
+    | All that it takes is names of a package that it does not require | 2 |
 
     ### A file's own pins
 
@@ -141,8 +153,6 @@ def command(
     | A module that none of these has | Nothing, and it exits 2: require the package |
     | A library that none of these has | Nothing, with `not-required`: it is the system's |
 
-    - If only Python names are taken and over 10 releases are admitted, abipin judges the ends and
-      bisects. It counts the rest as not judged. `--provider` judges them all.
     - A yanked release is skipped, unless the pin is `==` that release.
     - A pre-release is skipped for a wheel, unless the pin names one or admits nothing else.
     - A release with no file for the Python and platform is skipped. If it has an sdist and is newer
@@ -159,8 +169,7 @@ def command(
 
     ### Against given releases
 
-    `--against` also takes a file or a saved snapshot. It exits 2 if the consumer neither requires
-    that provider nor takes anything from it.
+    `--against` takes a release, a range, a file or a saved snapshot.
 
     - Releases with no file for the consumer's Python and platform are skipped, and listed.
     - abipin imports only the modules that the consumer cimports from, once, in a throwaway
@@ -241,15 +250,15 @@ def command(
 
 
 def _print_ranges(reports: Sequence[CheckReport], everything: bool) -> None:
+    say(*outcome_line(reports))
     if len(reports) == 1:
         say_all(check_lines(reports[0], everything))
         return
     for report in reports:
-        say(report.consumer.filename)
+        say(f"\n{report.consumer.filename}")
         say_all(check_lines(report, everything))
-        say()
-    for line in advice_lines(reports):
-        say(line)
+    if advice := "\n".join(advice_lines(reports)).rstrip():
+        say(f"\n{advice}")
 
 
 def _print_json(reports: Sequence[CheckReport]) -> None:
@@ -263,5 +272,5 @@ def _print_json(reports: Sequence[CheckReport]) -> None:
 
 def _provider(report: ProviderReport) -> dict[str, object]:
     cimports = None if report.taken is None else len(report.taken.of("cython"))
-    summary = takes_text(report, report.name)
+    summary = takes_text(report)
     return fields_of(ProviderJson, report, cimports=cimports, summary=summary)

@@ -13,7 +13,7 @@ from abipin.compat.diff import Diff, diff_refs
 from abipin.contracts.cython import modules_of
 from abipin.findings import Finding
 from abipin.progress import progress
-from abipin.report.findings import gravest
+from abipin.report.findings import escaped, gravest, verdict_on_files
 from abipin.sources.refs import Selection
 from abipin.text import under
 
@@ -60,7 +60,8 @@ def command(
       abipin diff pypi:scikit-learn==1.2.2 pypi:scikit-learn==1.3.0 --private
     \f
     It exits 1 if something breaks, and else 2 if something could not be compared. It needs no
-    `abipin.toml`. [Rules](rules.md#rules-on-changes) explains each finding.
+    `abipin.toml`. With several files, the first line is the verdict on all of them.
+    [Rules](rules.md#rules-on-changes) explains each finding.
     """
     with showing_progress():
         progress("Reading both releases", stage=True)
@@ -69,11 +70,19 @@ def command(
         files = [fields_of(ComparisonJson, each) for each in diffs]
         print_json(DiffJson, files=files, **(files[0] if len(files) == 1 else {}))
     else:
-        for found in diffs:
-            if found is not diffs[0]:
-                say()
-            print_findings(style, _title(found), found.findings, everything=everything)
+        _print(diffs, style, everything)
     finish(gravest(each.exit_code for each in diffs))
+
+
+def _print(diffs: Sequence[Diff], style: str, everything: bool) -> None:
+    are_several = len(diffs) > 1
+    text, state = verdict_on_files([(each.new.filename, each.findings) for each in diffs])
+    if are_several:
+        say(f"**{escaped(text)}**" if style == "markdown" else text, state)
+    for found in diffs:
+        if are_several:
+            say()
+        print_findings(style, _title(found), found.findings, everything=everything)
 
 
 def _title(found: Diff) -> str:

@@ -14,6 +14,7 @@ from abipin.doctor.remedy import advise
 from abipin.doctor.remembered import diagnose_or_recall
 from abipin.findings import Finding, Verdict
 from abipin.report.doctor import doctor_lines
+from abipin.report.lines import of_contracts
 
 
 class PairJson(Struct):
@@ -52,7 +53,9 @@ class DoctorJson(Struct):
 
 @click.command("doctor")
 @click.argument("env", required=False, type=click.Path(path_type=Path))
-@click.option("--package", "names", multiple=True, metavar="GLOB", help="Only these consumers.")
+@click.option(
+    "--package", "names", multiple=True, metavar="GLOB", help="Only these packages. Repeatable."
+)
 @click.option("--confirm", is_flag=True, help="Also really import each package's binaries.")
 @contract_option
 @common_options
@@ -60,7 +63,7 @@ def command(env: Path | None, names: tuple[str, ...], confirm: bool, as_json: bo
     """Find the installed packages whose binaries do not fit, and the command that fixes them.
 
     ENV is an environment's folder or its Python; by default, the active one. Finding why an
-    import fails needs no network. The command needs one, since its result is judged first.
+    import fails needs no network. Finding the fix does, since each is tried on a copy first.
 
     \b
     Example:
@@ -72,7 +75,7 @@ def command(env: Path | None, names: tuple[str, ...], confirm: bool, as_json: bo
     - `doctor` reads the binaries and the Python source of the pip and conda packages, and of the
       folders that `.pth` files add. A conda environment need not have Python.
     - It imports the modules that they cimport, and changes nothing.
-    - `--package` spares reading all of a large environment. Naming a provider checks its consumers.
+    - `--package` reads only the named packages. Naming a provider checks its consumers.
     - `--confirm` loads each package [as `check` does](#confirming-by-a-real-import), but has no
       other release to compare with.
 
@@ -162,7 +165,8 @@ def command(env: Path | None, names: tuple[str, ...], confirm: bool, as_json: bo
             types=diagnosis.types,
         )
     else:
-        say_all(doctor_lines(environment.prefix, diagnosis, advice))
+        scope = of_contracts(project.contracts is not None)
+        say_all(doctor_lines(environment.prefix, diagnosis, advice, scope))
     finish(diagnosis.exit_code)
 
 

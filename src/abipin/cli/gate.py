@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import click
+from packaging.utils import canonicalize_name
 
 from abipin.cli import outputs
 from abipin.cli.findings import findings_options, print_findings
@@ -16,6 +17,7 @@ from abipin.cli.options import (
 )
 from abipin.cli.output import finish, print_json, showing_progress
 from abipin.gates.run import GateOptions, gate
+from abipin.sources.baseline import Published
 from abipin.sources.refs import Selection, parse_ref
 
 
@@ -59,7 +61,8 @@ def command(
     It exits 1 for a break that `abipin.toml` does not [accept](rules.md#accepting-a-finding), and
     else 2 if anything is unknown. It also works for a provider that no `abipin.toml` describes.
     `build` and `release` run it before they stage anything. [Rules](rules.md#the-baseline) says how
-    the baseline is found.
+    the baseline is found. For a wheel of the project's provider, what `--out` has published counts
+    too. With no baseline, the first line says "No baseline" in place of "Clean", and it exits 0.
 
     `abipin gate SOURCE_DIR --line N` is for a pull request. It builds one native wheel, runs the
     gates, the dependents and the consumers on it, and stages nothing.
@@ -84,9 +87,22 @@ def command(
     if Path(ref).is_dir():
         raise click.UsageError(f"{ref} is a folder; to build and gate it, name its --line.")
     with showing_progress():
-        result = gate(parse_ref(ref), selection, options)
+        result = gate(parse_ref(ref), selection, options, _published(ref, selection, folder))
     if style == "json":
         print_json(outputs.GateJson, result)
     else:
         print_findings(style, result.title, result.findings, result.advice, everything=everything)
     finish(result.exit_code)
+
+
+def _published(ref: str, selection: Selection, folder: Path) -> Published | None:
+    """For a wheel of the project's provider, what `release` would find in the output folder."""
+    names = map(canonicalize_name, selection.project.provider.names)
+    is_own = ref.endswith(".whl") and canonicalize_name(Path(ref).name.partition("-")[0]) in names
+    if not (is_own and folder.is_dir()):
+        return None
+    from abipin.publish.destination import Destination  # slow to import
+    from abipin.publish.outdir import OutputDir
+
+    out = OutputDir(folder)
+    return Destination(selection.project, out).history() if out.manifest.is_file() else None

@@ -12,8 +12,9 @@ from abipin.cli.output import finish, print_json, say, showing_progress
 from abipin.compat.needs import open_consumer, read_needs
 from abipin.contracts.needs import Need, Needs
 from abipin.progress import progress
+from abipin.report.lines import TextLine, of_contracts
 from abipin.sources.refs import Selection
-from abipin.text import and_more, readable
+from abipin.text import and_more, counted, readable
 
 _SYMBOLS_SHOWN = 5
 _IF_GROWN = {"error": "fails", "warn": "warns", "ignore": "works"}
@@ -91,15 +92,23 @@ def command(ref: str, everything: bool, selection: Selection, as_json: bool) -> 
     if as_json:
         print_json(NeedsJson, needs, consumer=consumer, unknown=needs.unread)
     else:
-        _print(f"{consumer.name} {consumer.version} ({consumer.platform})", needs, everything)
+        scope = of_contracts(selection.project.contracts is not None)
+        say(*_summary(f"{consumer.label} ({consumer.platform})", needs, scope))
+        _print(needs, everything)
     finish(2 if needs.unread else 0)
 
 
-def _print(label: str, needs: Needs, everything: bool) -> None:
-    unread = {each.module for each in needs.unread}
-    read = f"{len(set(needs.modules) - unread)} of {len(needs.modules)} extension modules read"
-    read = read if needs.modules else "no extension module"
-    say(f"{label}: {read}{'' if needs.takes_any else '; it takes nothing from other packages'}")
+def _summary(label: str, needs: Needs, scope: str) -> TextLine:
+    if needs.unread:
+        unread = counted(len({each.module for each in needs.unread}), "file")
+        return TextLine(f"Could not tell all that {label} takes: {unread} went unread.", "unknown")
+    taken = len({(need.module, need.symbol) for need in needs.needs})
+    what = f"has {counted(taken, 'need')} on" if taken else "takes nothing from"
+    modules = counted(len(needs.modules), "extension module")
+    return TextLine(f"{label}, with {modules}, {what} other packages{scope}.")
+
+
+def _print(needs: Needs, everything: bool) -> None:
     for module, group in groupby(needs.needs, key=lambda need: need.module):
         say(f"\n{module or 'Symbols that name no library'}")
         own = list(group)
@@ -118,6 +127,8 @@ def _print(label: str, needs: Needs, everything: bool) -> None:
         say()
     for each in needs.unread:
         say(f"unknown  {each.module}: {each.reason}", "unknown")
+    if needs.unread:
+        say("`abipin check --confirm` tries a real import, for which nothing has to be read.")
 
 
 def _expectation(need: Need) -> str:

@@ -54,7 +54,7 @@ def command(
     | Case | Result |
     |---|---|
     | No index, channel or output folder has the version | Exit 2, with the nearest versions |
-    | It is listed as broken, or withdrawn from the output folder | Exit 1, with the reason |
+    | The version is listed as broken, or withdrawn from `--out` | Exit 1, with the reason |
     | It is yanked | The pins, with a note |
     | It was not found, and a source could not be reached | The pins, with a note |
     | A line has no releases, or they could not be listed | The pins of `recipe.version`, noted |
@@ -107,7 +107,7 @@ def command(
             say("\n# Only the releases in --against were tried. Others in this range may break it.")
         finish(exact.exit_code)
     with showing_progress():
-        progress("looking at the index and the channels")
+        progress("Looking at the index and the channels")
         found = [
             line_pins(available, text)
             for text in ([version] if version else names or project.lines)

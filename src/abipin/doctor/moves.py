@@ -21,7 +21,7 @@ from abipin.doctor.pairs import Pair, assess_uses
 from abipin.errors import AbipinError, NetworkError
 from abipin.packages.installed import UNKNOWN_VERSION, InstalledPackage
 from abipin.packages.package import Package
-from abipin.progress import progress
+from abipin.progress import one_stage
 from abipin.sources.catalog import Source
 from abipin.sources.catalogs import catalog_of_installed
 from abipin.sources.refs import choose_file
@@ -228,13 +228,13 @@ class _Releases:
         return list(filter(None, chosen))
 
     def _fits(self, file: Package) -> bool:
-        progress(f"Trying {file.label} {file.build}".strip(), stage=True)
         reader, catalog = ReleaseReader(), self._catalog.with_only(file)
         # What is undecided now may stay so. The judging of the whole environment has the last word.
         pairs = [each for each in self._pairs if each.fit.verdict != "unknown" or each.is_refused]
         uses = [(pair.package, pair.taken) for pair in pairs]
         compares_types = any(pair.fit.binding and not pair.unmet_pins for pair in pairs)
-        fits = assess_uses(uses, catalog, reader, compares_types=compares_types)
+        with one_stage(f"Trying {file.label} {file.build}".strip()):
+            fits = assess_uses(uses, catalog, reader, compares_types=compares_types)
         if all(fit.verdict == "ok" for fit in fits):
             return True
         if error := next((e for e in reader.errors if isinstance(e, NetworkError)), None):

@@ -16,7 +16,7 @@ from abipin.doctor.moves import Fault, Moves
 from abipin.errors import AbipinError, UnsolvableError
 from abipin.files import scratch_folder
 from abipin.manifest import Kind
-from abipin.progress import progress
+from abipin.progress import one_stage
 
 MAX_TRIALS_A_FAULT = 10
 _MAX_DEPTH = 4  # of moves that each mend what the one before broke
@@ -83,8 +83,8 @@ def advise(
     if not trial.changes:
         return Advice(None, unmended)
     provider = next(key[1] for key in wanted if key not in trial.faults) or None
-    left = "it adds no fault" if trial.faults else "it has no fault"
-    note = f"{_summary(trial.changes)} A copy of the environment was changed so, and {left}."
+    left = "gained no fault" if trial.faults else "had no fault"
+    note = f"{_summary(trial.changes)} A copy of the environment with that change {left}."
     command = command_for(diagnosis.environment, trial.changes)
     return Advice(Remedy(provider, command, True, note), unmended)
 
@@ -119,7 +119,7 @@ def _summary(changes: Sequence[Change]) -> str:
         return f"moves {old.name} from {old.version} to {new.version}"
 
     more = f", and changes {len(changes) - 4} more" if len(changes) > 4 else ""
-    return f"It {', '.join(map(words, changes[:4]))}{more}."
+    return f"This {', '.join(map(words, changes[:4]))}{more}."
 
 
 class _Search:
@@ -178,9 +178,9 @@ class _Search:
             changes = self._changes(requests, folder)
             if not changes:
                 return None
-            progress(f"Judging with {' '.join(each.spec for each in changes[:3])}", stage=True)
-            copy = changed_copy(self._environment, changes, folder / "copy")
-            return _Trial(_faults(self._judge(copy)), requests, changes)
+            with one_stage(f"Judging a copy with {' '.join(each.spec for each in changes[:3])}"):
+                copy = changed_copy(self._environment, changes, folder / "copy")
+                return _Trial(_faults(self._judge(copy)), requests, changes)
         except AbipinError as error:
             obstacles.append(error.cause)
         except OSError as error:

@@ -11,7 +11,7 @@ from abipin.compat.diff import diff
 from abipin.compat.lost_names import settled
 from abipin.compat.snapshots import snapshot_of_file
 from abipin.errors import AbipinError
-from abipin.findings import UNKNOWN, Finding, unknown
+from abipin.findings import NO_BASELINE, UNKNOWN, Finding, unknown
 from abipin.gates import interim, toolkit
 from abipin.gates.candidate import GateInput
 from abipin.packages.package import Package
@@ -21,7 +21,6 @@ from abipin.sources.baseline import Published, line_history
 from abipin.sources.refs import Selection
 from abipin.workers import attempt
 
-NO_BASELINE = "no-baseline"
 UNLIKELY = "unlikely-boundary"
 UNREAD = "index-unread"  # the subject of its `unknown`, by which that can be accepted
 
@@ -117,8 +116,10 @@ def _about_the_history(candidate: GateInput, neighbours: Neighbours) -> Iterator
         cause = f"An extra index may have a nearer release to compare with: {why}."
         yield unknown(UNREAD, cause, f"Mend or drop it, or {_how_to_accept(UNREAD)}.")
     if neighbours.baseline is None:
-        line = candidate.line_name
-        cause = f"Line {line} has no usable release before it, so it has no baseline."
+        cause = (
+            f"Line {candidate.line_name} lists no usable release before {candidate.version}. "
+            "If there is one, name it to `abipin gate --baseline`."
+        )
         yield Finding(NO_BASELINE, "info", None, cause=cause)
     for version, error in neighbours.interim.items():
         if isinstance(error, AbipinError):

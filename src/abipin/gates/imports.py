@@ -10,6 +10,10 @@ from abipin.packages.modules import is_private
 from abipin.text import some_of
 
 RULE = "import-fails"
+_FIX = (
+    "Mend the import. If it needs a package that is left out on purpose, name that in "
+    "provider.import_requirements. provider.ignored_modules passes over a module."
+)
 
 
 def check(candidate: GateInput) -> Iterator[Finding]:
@@ -36,7 +40,7 @@ def check(candidate: GateInput) -> Iterator[Finding]:
             name,
             new=error,
             cause="It cannot be imported in a fresh environment.",
-            fix="Fix it, or add what it lacks to import_requirements, or it to ignored_modules.",
+            fix=_FIX,
         )
 
 

@@ -1,13 +1,13 @@
 """What `check` found, as text."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from abipin.checking.check import CheckReport, ProviderReport
 from abipin.compat.judge import Fit
 from abipin.compat.type_changes import is_noted_change
-from abipin.findings import BY_EXIT_CODE, Finding, Verdict
+from abipin.findings import BY_EXIT_CODE, UNKNOWN, Finding, Verdict
 from abipin.report.findings import gravest
-from abipin.report.lines import TextLine
+from abipin.report.lines import TextLine, of_contracts
 from abipin.text import and_more, counted, floor_first, some_of
 
 _FINDINGS_SHOWN = 3
@@ -37,20 +37,31 @@ def outcome_line(reports: Sequence[CheckReport]) -> TextLine:
     labels = list(dict.fromkeys(each.consumer.label for each in concerned))
     who, ending = some_of(labels), "s" * (len(labels) == 1)
     fits = [fit for each in concerned for fit in each.results if not is_idle(fit)]
-    judged = counted(len({(fit.provider, fit.version) for fit in fits}), "release")
-    if code == 2:
-        text = f"Could not tell: no break is known, but not all of {who} could be judged."
-    elif breaking := {(fit.provider, fit.version) for fit in fits if fit.breaks}:
+    judged = f"{counted(len(_releases(fits)), 'release')} judged"
+    scope = of_contracts(reports[0].is_partial)
+    if code == 1:
         verb = f"break{ending}" if any(fit.verdict == "fails" for fit in fits) else "may break"
-        text = f"Fails: {who} {verb} with {len(breaking):,} of {judged} judged."
-    elif code == 1:
-        text = f"Fails: {who}."
+        breaking = _releases(fit for fit in fits if fit.breaks)
+        text = f"Fails: {who} {verb} with {len(breaking):,} of {judged}."
+    elif undecided := _releases(fit for fit in fits if fit.verdict == "unknown"):
+        verb = "is" if ending else "are"
+        text = f"Could not tell: {who} {verb} not known to fit {len(undecided):,} of {judged}."
+    elif code == 2:
+        doubt = next(each for each in concerned[0].remarks if each.rule == UNKNOWN)
+        text = f"Could not tell: {_with_subject(doubt).rstrip('.')}."
     elif fits:
         compared = (e.consumer.label for e in concerned if not all(map(is_idle, e.results)))
-        text = f"Clean: no break of {some_of([*dict.fromkeys(compared)])} in {judged} judged."
+        text = f"Clean: no break of {some_of([*dict.fromkeys(compared)])} in {judged}{scope}."
     else:
-        return TextLine(f"Nothing was compared, so this says nothing of {who}.", "warning")
+        named = dict.fromkeys(each.package for report in reports for each in report.providers)
+        whom = " or ".join(named) or "a required package"
+        text = f"Nothing to compare{scope}: {who} take{ending} nothing from {whom} while loading."
+        return TextLine(text, "warning")
     return TextLine(text, BY_EXIT_CODE[code])
+
+
+def _releases(fits: Iterable[Fit]) -> set[tuple[str, str]]:
+    return {(fit.provider, fit.version) for fit in fits}
 
 
 def is_idle(fit: Fit) -> bool:
@@ -61,11 +72,8 @@ def is_idle(fit: Fit) -> bool:
 def check_lines(report: CheckReport, everything: bool) -> Iterator[TextLine]:
     """For each provider: the verdicts, the range and the pin. `everything` cuts no list short."""
     consumer = report.consumer
-    yield outcome_line([report])
     for provider in report.providers:
-        given = {result.provider for result in provider.results}
-        takes = takes_text(provider, given.pop() if len(given) == 1 else provider.name)
-        yield TextLine(f"\n{consumer.label} ({consumer.platform}) {takes}\n")
+        yield TextLine(f"\n{consumer.label} ({consumer.platform}) {takes_text(provider)}\n")
         for earlier, result in zip([None, *provider.results], provider.results, strict=False):
             yield from _result_lines(result, earlier, everything)
         yield TextLine()
@@ -75,11 +83,11 @@ def check_lines(report: CheckReport, everything: bool) -> Iterator[TextLine]:
             yield TextLine(_OF_A_CHANNEL)
         for each in provider.findings:
             yield TextLine(f"{each.severity}: {each.rule}: {each.cause}; {each.fix}", each.severity)
-    for each in report.remarks:
-        yield TextLine(f"{each.standing}: {finding_line(each)}", each.standing)
     for reason in dict.fromkeys(each.reason for each in report.skipped):
         skipped = (f"{e.provider} {e.version}" for e in report.skipped if e.reason == reason)
         yield TextLine(f"Skipped ({reason}): {', '.join(skipped)}")
+    for each in report.remarks:
+        yield TextLine(f"{each.standing}: {finding_line(each)}", each.standing)
 
 
 def _range_lines(provider: ProviderReport, consumer: str) -> Iterator[str]:
@@ -87,7 +95,7 @@ def _range_lines(provider: ProviderReport, consumer: str) -> Iterator[str]:
     yield from _caveats(results, consumer)
     if provider.range is None:
         if all(each.verdict == "ok" and not each.has_compared for each in results):
-            yield "No range. If that is a surprise, check the provider's name and any --contract."
+            yield "No range, since nothing was compared."
         else:
             line = " in the declared major line" if provider.declared else ""
             yield f"No range: no release that was checked{line} is known to fit."
@@ -127,11 +135,11 @@ def _caveats(results: Sequence[Fit], consumer: str) -> Iterator[str]:
         yield f"The pin shuts out {some_of(doubted)}, and too little was compared to widen it.\n"
 
 
-def takes_text(provider: ProviderReport, name: str) -> str:
+def takes_text(provider: ProviderReport) -> str:
     """What the consumer takes from the provider, under each contract."""
-    taken = provider.taken
+    taken, name = provider.taken, provider.package
     if taken is None or taken.unread:
-        return f"may cimport from {name}"
+        return f"may take something from {name}"
     if taken.doubtful and not taken.needs:
         return f"may {'link to' if taken.compiled.doubtful else 'import from'} {name}"
     if taken.needs and not taken.compiled.needs:
@@ -174,6 +182,10 @@ def _result_lines(result: Fit, earlier: Fit | None, everything: bool) -> Iterato
 
 def finding_line(finding: Finding) -> str:
     """A finding in one line. An error names its own subject, and has the range for a fix."""
-    if finding.rule != "unknown":
+    if finding.rule != UNKNOWN:
         return finding.cause
-    return f"{finding.subject}: {finding.cause}; {finding.fix}".removeprefix(": ")
+    return "; ".join(filter(None, (_with_subject(finding), finding.fix)))
+
+
+def _with_subject(finding: Finding) -> str:
+    return f"{finding.subject}: {finding.cause}".removeprefix(": ")

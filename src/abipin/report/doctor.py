@@ -14,9 +14,11 @@ from abipin.text import and_more, counted, floor_first, some_of
 _ERRORS_SHOWN = 3
 
 
-def doctor_lines(prefix: Path, diagnosis: Diagnosis, advice: Advice) -> Iterator[TextLine]:
+def doctor_lines(
+    prefix: Path, diagnosis: Diagnosis, advice: Advice, scope: str
+) -> Iterator[TextLine]:
     """The verdict, what is damaged or does not fit, the notes, and the command that mends it."""
-    yield _summary(prefix, diagnosis)
+    yield _summary(prefix, diagnosis, scope)
     for damage in diagnosis.damage:
         yield TextLine(f"\n{damage.finding.cause}", verdict_of([damage.finding]))
     for pair in diagnosis.pairs:
@@ -32,20 +34,23 @@ def doctor_lines(prefix: Path, diagnosis: Diagnosis, advice: Advice) -> Iterator
         yield TextLine(f"\n{heading}:\n  {remedy.command}\n  {remedy.note}")
 
 
-def _summary(prefix: Path, diagnosis: Diagnosis) -> TextLine:
+def _summary(prefix: Path, diagnosis: Diagnosis, scope: str) -> TextLine:
     verdicts, code = [pair.fit.verdict for pair in diagnosis.pairs], diagnosis.exit_code
-    summary = f"{verdicts.count('ok')} of {len(verdicts)} consumer and provider pairs fit"
+    pairs, fitting = counted(len(verdicts), "consumer and provider pair"), verdicts.count("ok")
+    summary = f"{fitting} of {pairs} {'fits' if fitting == 1 else 'fit'}"
     if breaking := sum(pair.fit.breaks for pair in diagnosis.pairs):
-        summary = f"{breaking} of {len(verdicts)} consumer and provider pairs do not fit"
-    if undecided := verdicts.count("unknown"):
+        summary = f"{breaking} of {pairs} {'does' if breaking == 1 else 'do'} not fit"
+    if (undecided := verdicts.count("unknown")) and breaking:
         summary += f", and {undecided} could not be checked"
+    elif undecided:
+        summary = f"{undecided} of {pairs} could not be checked"
     if not verdicts:
-        summary = "no package's binaries take anything from another"
+        summary = "no package that was read takes anything from another"
     if damaged := {each.package for each in diagnosis.damage}:
         summary = f"the files of {counted(len(damaged), 'package')} are damaged; {summary}"
     if not (verdicts or damaged):
-        return TextLine(f"Nothing was compared: in {prefix}, {summary}.", "warning")
-    return TextLine(f"{HEADLINES[code]}: in {prefix}, {summary}.", BY_EXIT_CODE[code])
+        return TextLine(f"Nothing to compare{scope}: in {prefix}, {summary}.", "warning")
+    return TextLine(f"{HEADLINES[code]}: in {prefix}, {summary}{scope}.", BY_EXIT_CODE[code])
 
 
 def _notes(diagnosis: Diagnosis) -> Iterator[str]:
@@ -59,16 +64,14 @@ def _types_lines(diagnosis: Diagnosis) -> Iterator[str]:
     """For how many pairs types were compared, and for which they were not."""
     sharing = [pair for pair in diagnosis.pairs if pair.fit.types_compared is not None]
     left = [_names(pair) for pair in sharing if not pair.fit.types_compared]
-    if not sharing:
-        return
-    done = len(sharing) - len(left)
-    yield f"Types were compared for {done} of {counted(len(sharing), 'pair')} that share any."
+    if done := len(sharing) - len(left):
+        yield f"Types were compared for {counted(done, 'pair')}."
     if left:
-        yield f"They were not for {some_of(left)}."
+        yield f"Types were not compared for {counted(len(left), 'pair')}: {some_of(left)}."
         if diagnosis.types == "everywhere":
-            yield "Those types could not be read, so run those packages' tests."
+            yield "They could not be read, so run those packages' tests."
         else:
-            yield "--confirm compares them also where no break is declared and every pin is met."
+            yield "A changed type can crash a call after a good import. --confirm compares them."
 
 
 def _names(pair: Pair) -> str:

@@ -5,9 +5,10 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-from abipin.findings import UNKNOWN, Finding, exit_code
+from abipin.findings import BY_EXIT_CODE, NO_BASELINE, NOT_CHECKED, UNKNOWN, Finding, exit_code
 from abipin.manifest import Check
-from abipin.text import and_more, backticks, counted, fenced
+from abipin.report.lines import TextLine
+from abipin.text import and_more, backticks, counted, fenced, some_of
 
 _ORDER = ("break", "unknown", "warning", "accepted", "info")
 
@@ -16,6 +17,7 @@ EXAMPLES = 3
 MAX_MODULES = 8
 MARKDOWN_ROWS = 25  # a comment on GitHub holds 65,536 characters
 _ANNOTATIONS = {"break": "error", "unknown": "error", "warning": "warning", "accepted": "notice"}
+_UNCOMPARED = "passes the gates that need none, which does not show that it breaks nothing"
 _ADVICE_LEAD = "If this is intended, add to abipin.toml:"
 
 
@@ -49,7 +51,32 @@ def grouped(findings: Sequence[Finding]) -> list[FindingGroup]:
 
 def verdict(findings: Sequence[Finding]) -> str:
     """The outcome and the count of findings, in one line."""
-    return f"{HEADLINES[exit_code(findings)]}: {tally_of(findings)}."
+    if _passes_uncompared(findings):
+        return f"No baseline: the release {_UNCOMPARED}."
+    return f"{_headline(findings)}: {tally_of(findings)}."
+
+
+def _headline(findings: Sequence[Finding]) -> str:
+    code, is_partial = exit_code(findings), any(each.rule == NOT_CHECKED for each in findings)
+    return "Partly compared" if is_partial and not code else HEADLINES[code]
+
+
+def _passes_uncompared(findings: Sequence[Finding]) -> bool:
+    return not exit_code(findings) and any(each.rule == NO_BASELINE for each in findings)
+
+
+def verdict_on_files(files: Sequence[tuple[str, Sequence[Finding]]]) -> TextLine:
+    """The outcome of several comparisons, each given by its new file's name and its findings."""
+    findings = [finding for _, each in files for finding in each]
+    code = exit_code(findings)
+    names = [name for name, each in files if exit_code(each) == code]
+    share = f"{len(names)} of {len(files)} files"
+    texts = (
+        f"no break in any of {len(files)} files",
+        f"breaks in {share}: {some_of(names, 2)}",
+        f"{share} could not be wholly compared: {some_of(names, 2)}",
+    )
+    return TextLine(f"{_headline(findings)}: {texts[code]}.", BY_EXIT_CODE[code])
 
 
 def gravest(exit_codes: Iterable[int]) -> int:
@@ -75,7 +102,10 @@ def text_lines(
     `everything` lists each finding, where the default gives counts and a few examples.
     """
     code = exit_code(findings)
-    yield f"{HEADLINES[code]}: {tally_of(findings)} in {title}", ("ok", "break", "unknown")[code]
+    if _passes_uncompared(findings):
+        yield f"No baseline: {title} {_UNCOMPARED}.", "warning"
+    else:
+        yield f"{_headline(findings)}: {tally_of(findings)} in {title}", BY_EXIT_CODE[code]
     groups = grouped(findings)
     brief = [] if everything else [g for g in groups if g.standing == "info" and g.first.module]
     for group in groups:

@@ -8,3 +8,8 @@ class TextLine(NamedTuple):
 
     text: str = ""
     state: str = ""
+
+
+def of_contracts(are_chosen: bool) -> str:
+    """What limits a verdict that `--contract` has narrowed."""
+    return " under the chosen contracts" if are_chosen else ""

@@ -10,7 +10,7 @@ from abipin.findings import UNKNOWN
 from abipin.pins.advice import Advice
 from abipin.report.check import finding_line, is_idle, outcome_line, takes_text
 from abipin.report.findings import annotation, escaped, gravest
-from abipin.report.lines import TextLine
+from abipin.report.lines import TextLine, of_contracts
 from abipin.text import and_more, fenced, floor_first, one_line, some_of
 
 _CAUSES_SHOWN = 2
@@ -41,7 +41,7 @@ def advice_lines(reports: Sequence[CheckReport]) -> Iterator[str]:
             if is_hopeless and not (provider.name in mended and any(fits.values())):
                 yield (
                     f"{report.consumer.filename} is not known to fit any release of "
-                    f"{provider.name} that it admits. Build it against one, and pin that."
+                    f"{provider.package} that it admits. Build it against one, and pin that."
                 )
 
 
@@ -87,17 +87,16 @@ def _title(report: CheckReport) -> str:
 def _file_lines(report: CheckReport, everything: bool) -> Iterator[TextLine]:
     for provider in report.providers:
         yield from _provider_lines(report, provider, everything)
-    for each in report.remarks:
+    told = {finding for fit in report.results for finding in fit.findings}
+    for each in (each for each in report.remarks if each not in told):
         fix = "" if each.rule == UNKNOWN else f"; {each.fix}"
         yield TextLine(f"{each.standing:<8}{finding_line(each)}{fix}", each.standing)
-    name = report.consumer.name
+    name, scope = report.consumer.name, of_contracts(report.is_partial)
     if names := report.passed_over:
         listed = some_of(names, len(names) if everything else 6)
-        yield TextLine(
-            f"Not judged, since {name} was not seen to take anything from them: {listed}"
-        )
+        yield TextLine(f"Not judged, since {name} was not seen to take from them{scope}: {listed}")
     elif not (report.providers or report.remarks):
-        yield TextLine(f"{name} was not seen to take anything from a package that it requires.")
+        yield TextLine(f"No requirement was judged{scope}, so this says nothing of {name}'s pins.")
 
 
 def _provider_lines(
@@ -105,8 +104,10 @@ def _provider_lines(
 ) -> Iterator[TextLine]:
     results, names = provider.results, provider.evidence.catalog.names
     verdict = min((fit.verdict for fit in results), key=GRAVEST_FIRST.index)
-    pin = "; ".join(text for _, text in provider.evidence.entries()) or f"{provider.name}, no pin"
-    takes = f"{report.consumer.name} {takes_text(provider, provider.name)}"
+    pin = (
+        "; ".join(text for _, text in provider.evidence.entries()) or f"{provider.package}, no pin"
+    )
+    takes = f"{report.consumer.name} {takes_text(provider)}"
     label, judged = str(verdict), f"judged with {_versions(results)}"
     if all(map(is_idle, results)):
         label, judged = "skipped", "nothing was compared"

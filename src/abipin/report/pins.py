@@ -19,6 +19,7 @@ def line_pins_text(pins: LinePins) -> str:
         [
             f"# Line {pins.line}, building against {pins.version}",
             *map(_comment, pins.notes),
+            *(_comment(text) for each in pins.channels for text in _lacking(each, pins)),
             *("\n# recipe.yaml or meta.yaml", "requirements:"),
             *_yaml_list("host", pins.host),
             *_yaml_list("run", pins.run),
@@ -36,16 +37,21 @@ def line_pins_text(pins: LinePins) -> str:
     )
 
 
+def _lacking(found: ChannelExports, pins: LinePins) -> Iterator[str]:
+    """That a channel lacks the release, which is said before the recipe that asks for it."""
+    lacks = f"{found.channel} has no build of {pins.version}, so the recipe needs another channel."
+    if found.status == "no-build":
+        yield lacks
+    elif found.version and found.version != pins.version:
+        yield f"{lacks} Or build against its newest, with `abipin pins {found.version}`."
+
+
 def _about(found: ChannelExports, pins: LinePins) -> Iterator[str]:
     """What the user has to know about a channel; nothing if its build exports the promise."""
-    channel, by_hand = found.channel, "Write the run pin by hand."
+    channel, by_hand = found.channel, "So keep the run pin in your recipe."
     if found.status == "unknown":
         yield f"The run_exports in {channel} could not be read: {found.cause}. {by_hand}"
-    elif found.status == "no-build":
-        yield f"{channel} has no build of line {pins.line}."
-    elif found.version != pins.version:
-        yield f"{channel} has no build of {pins.version}. The line's newest is {found.version}."
-    if found.status == "none":
+    elif found.status == "none":
         yield f"The build of {found.version} in {channel} has no run_exports. {by_hand}"
     elif found.status == "different":
         exports = f"exports {'; '.join(found.run_exports)}, which is not the promise"
@@ -55,7 +61,7 @@ def _about(found: ChannelExports, pins: LinePins) -> Iterator[str]:
 def consumer_pins_text(pins: ConsumerPins, provider: str) -> str:
     """A built consumer's pins, as text to paste."""
     if not pins.run:
-        return f"{pins.consumer} cimports nothing from {provider}, so its binaries need no pin."
+        return f"{pins.consumer} takes nothing from {provider} while loading, so no range is given."
     remarks = [
         *_broken("Listed as broken, and so left out:", pins.broken),
         *map(_comment, pins.notes),
@@ -63,8 +69,8 @@ def consumer_pins_text(pins: ConsumerPins, provider: str) -> str:
     ]
     return "\n".join(
         [
+            _comment(_verdict(pins)),
             _comment(f"Declared: {floor_first('; '.join(pins.declared)) or 'no pin'}"),
-            *_too_loose(pins),
             "# Its binaries fit the range below. Keep a higher floor if its Python code needs one.",
             *("\n# recipe.yaml", "requirements:"),
             *_yaml_list("run", pins.run),
@@ -77,12 +83,14 @@ def consumer_pins_text(pins: ConsumerPins, provider: str) -> str:
     )
 
 
-def _too_loose(pins: ConsumerPins) -> Iterator[str]:
+def _verdict(pins: ConsumerPins) -> str:
+    if not pins.let_in:
+        return f"{pins.consumer} admits no release that was seen to break it."
+    admits = f"{pins.consumer} admits {pins.let_in[0].provider}"
     if breaking := [fit.version for fit in pins.let_in if fit.breaks]:
-        yield _comment(f"That is too loose: it admits {some_of(breaking)}, with which it breaks.")
-    elif pins.let_in:
-        unjudged = some_of([fit.version for fit in pins.let_in])
-        yield _comment(f"That may be too loose: it admits {unjudged}, which could not be judged.")
+        return f"Too loose: {admits} {some_of(breaking)}, with which it breaks."
+    unjudged = some_of([fit.version for fit in pins.let_in])
+    return f"Could not tell: {admits} {unjudged}, which it is not known to fit."
 
 
 def _breaks(heading: str, breaks: Sequence[Break]) -> Iterator[str]:

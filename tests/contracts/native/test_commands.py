@@ -112,7 +112,7 @@ def test_a_saved_snapshot_speaks_for_the_libraries_and_an_older_one_says_that_it
     assert "\nlibkiln.so" in printed and "Module" not in printed
     abipin("check", kiln.package, "--against", saved, expect=1)
     saved.write_text(json.dumps(json.loads(saved.read_text()) | {"contracts": {}}))
-    [result] = abipin_json("check", kiln.package, "--against", saved, expect=0)["results"]
+    [result] = abipin_json("check", kiln.package, "--against", saved, expect=2)["results"]
     assert rules(result["findings"]) == [("not-checked", None)]
 
 
