@@ -1,6 +1,8 @@
 """The public functions, as docs/reference/api.md shows them."""
 
 import re
+import subprocess
+import sys
 
 import pytest
 
@@ -40,6 +42,12 @@ def test_errors_have_their_fix_apart(isolated_env):
     assert raised.value.fix.startswith("give a path")
     with pytest.raises(TypeError, match="pyton"):
         abipin.needs("absent.whl", pyton="3.12")
+
+
+def test_a_call_does_not_load_the_audit_or_the_command_line():
+    code = "import sys, abipin; abipin.check, abipin.Fit; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"abipin.auditing", "abipin.cli", "yaml", "asyncio"}.intersection(loaded)
 
 
 def test_every_public_name_is_there_and_documented():

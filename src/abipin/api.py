@@ -35,7 +35,7 @@ class Choices(TypedDict, total=False):
     # An abipin.toml or its folder. By default it is the built-in project, whatever the working
     # folder is.
     project: Location
-    contracts: str | Sequence[str]  # the contracts to judge by; by default all
+    contracts: str | Sequence[str]  # the contracts to judge by; by default, or if it is empty, all
 
 
 @fresh_settings()
@@ -114,7 +114,7 @@ def _selection(choices: Choices) -> Selection:
     if not isinstance(choices.get("python") or "", str):
         raise TypeError('python is a string, such as "3.10"')
     project = load_project(Path(choices["project"]) if "project" in choices else None)
-    if "contracts" in choices:
-        project = replace(project, contracts=named_contracts(_texts(choices["contracts"])))
+    if contracts := _texts(choices.get("contracts", ())):
+        project = replace(project, contracts=named_contracts(contracts))
     python, platform = choices.get("python"), choices.get("platform")
     return Selection.parse(project, python, platform, _texts(choices.get("channels", ())))

@@ -131,6 +131,11 @@ def test_what_it_takes_and_does_not_require(listed, user, isolated_env):
     assert (report.exit_code, [each.rule for each in report.findings]) == (0, ["not-required"])
 
 
+def test_choosing_no_contract_leaves_none_out(listed, user):
+    listed("1.0!")
+    assert api.check(user("lib"), contracts=[]).exit_code == 1
+
+
 def test_a_requirement_that_nothing_is_taken_from_is_passed_over(listed, user):
     listed("1.0")
     report = api.check(user("lib", "absent", source="from lib import f"))

@@ -16,7 +16,7 @@ from abipin.text import some_of
 class AreaJson(Struct):
     name: str  # the area's folder in the cache
     entries: int  # how many entries it has
-    bytes: int  # their size
+    bytes: int  # their size; a file with several names counts once
 
 
 class CacheJson(Struct):

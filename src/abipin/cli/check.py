@@ -25,7 +25,7 @@ from abipin.sources.refs import Selection
 
 
 class ProviderJson(Struct):
-    name: str  # the provider's name in abipin.toml, if one describes it
+    name: str  # the provider's name; that in abipin.toml, if one describes it
     cimports: int | None  # how many symbols are cimported from it; null if no release was read
     summary: str  # what the consumer takes from it, in words
     declared: Sequence[str]  # the consumer's own requirements on it
@@ -41,7 +41,7 @@ class CheckedFileJson(Struct):
     # What is wrong with the declared pins, and what could not be judged.
     findings: Sequence[Finding]
     providers: Sequence[ProviderJson]  # each provider that was judged
-    skipped: Sequence[SkippedJson]  # the releases that were not judged
+    skipped: Sequence[SkippedJson]  # the releases that were not judged, such as those with no file
 
 
 class RequirementJson(Struct):
@@ -78,7 +78,7 @@ class CheckJson(Struct, kw_only=True):
     "providers",
     multiple=True,
     metavar="NAME",
-    help="Judge only the pin on this package, with every release. Repeatable.",
+    help="Judge only the pin on this package. Repeatable.",
 )
 @click.option("--confirm", is_flag=True, help="Also import each pair in a throwaway environment.")
 @format_option
@@ -119,9 +119,10 @@ def command(
     - A pair is `risky` if a type has grown or [changed](rules.md#changed-types), if a
       [declared break](rules.md#declared-break) hits the consumer, or if an old pybind11 meets NumPy
       2.
-    - A pair is `unknown` if a binary could not be read, or the provider could not be imported. So
-      it is where a [variant](rules.md#variants) or a [symbol's owner](rules.md#whose-symbol-it-is)
-      is in doubt.
+    - A pair is `unknown` if a binary could not be read, or the provider could not be imported. It
+      is also `unknown` where a [variant](rules.md#variants), a
+      [symbol's owner](rules.md#whose-symbol-it-is) or the release that a wheel
+      [was built against](rules.md#changed-types) is in doubt.
     - Every binary of the consumer counts, also one that its package loads only on demand.
 
     ### When nothing is compared
@@ -149,7 +150,7 @@ def command(
     | Something that it cannot load without, from an extra | Every release that the extras admit |
     | Something compiled, from an indirect requirement | Every release, with `not-required` |
     | Something compiled, from the project's provider | The same, if it does not require it |
-    | Only names, from an indirect requirement | Nothing, with `not-required` |
+    | Only names, from an indirect requirement | Nothing, with `not-required`; see above |
     | A module that none of these has | Nothing, and it exits 2: require the package |
     | A library that none of these has | Nothing, with `not-required`: it is the system's |
 

@@ -45,7 +45,7 @@ class DoctorJson(Struct):
     remedies: Sequence[RemedyJson]  # at most one command, for all the faults
     unmended: Sequence[str]  # for each fault with no command, a sentence that says why
     skipped: Sequence[str]  # the packages that were not read as consumers
-    notes: Sequence[Finding]  # what leaves the exit code as it is
+    notes: Sequence[Finding]  # the findings that leave the exit code as it is
     # Where types were compared: `everywhere` with `--confirm`, or else `where-suspect`, which is
     # across a declared break and where a pin is not met.
     types: str
@@ -104,7 +104,7 @@ def command(env: Path | None, names: tuple[str, ...], confirm: bool, as_json: bo
     of reach.
 
     Wheels come from pip's indexes, also for a uv or pixi project. A package from a path or a URL is
-    never replaced, and no sdist is built.
+    never replaced, unless it is the project's provider. No sdist is built.
 
     ### What doctor counts as a fault
 

@@ -27,15 +27,14 @@ from abipin.text import counted
 def command(ref: str, output: Path | None, selection: Selection, as_json: bool) -> None:
     """Show what a provider offers to its consumers.
 
-    Imports it in a throwaway environment. Exits 2 if a module could not be read.
+    Imports it in a throwaway environment. Exits 2 if a public module could not be read.
 
     \b
     Example:
       abipin inspect pypi:cuda-python==11.7.1 --output snapshot.json
     \f
-    A private module that cannot be read leaves the exit code at 0. A saved
-    [snapshot](json.md#snapshot) lets another machine judge against the release without importing
-    it.
+    A saved [snapshot](json.md#snapshot) lets another machine judge against the release without
+    importing it.
     """
     with showing_progress():
         progress(f"Importing {ref}")

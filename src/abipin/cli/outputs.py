@@ -40,7 +40,8 @@ class GateJson(Struct):
     python: str  # the Python that it was gated for
     platform: str  # its conda subdir
     sha256: str  # the file's hash
-    baseline: str | None  # the [earlier release](rules.md#the-baseline) that it was compared with
+    # The [earlier release](rules.md#the-baseline) that it was compared with; null if there is none.
+    baseline: str | None
     successor: str | None  # for a backport, the later release that has to keep its promise
     interim: Sequence[str]  # the withdrawn releases and pre-releases that it was also compared with
     findings: Sequence[Finding]  # what the gates found, accepted ones too
@@ -109,7 +110,7 @@ class _RecipePinsJson(Struct):
     # The narrow breaks in the range. With `--for`, those after the last release that was tried.
     breaks: Sequence[BreakJson]
     broken: Sequence[BrokenJson]  # the releases in the range that are listed as broken
-    notes: Sequence[str]  # what was not checked
+    notes: Sequence[str]  # what was not checked, and other warnings
 
 
 class ConsumerPinsJson(_RecipePinsJson):
