@@ -5,6 +5,7 @@ import pytest
 from abipin.compat.judge import Fit
 from abipin.findings import Finding
 from abipin.report.check import _result_lines
+from abipin.report.judgements import _symbols
 from abipin.text import floor_first, with_fix
 from support import error_line
 
@@ -49,3 +50,10 @@ def test_a_package_with_only_an_sdist_is_not_taken_for_a_typo(isolated_env, ref)
     (isolated_env / "only-1.0.tar.gz").touch()
     assert "has only an sdist" in error_line("check", ref)
     assert "check the name" in error_line("check", ref.replace("only", "other"))
+
+
+def test_a_reason_starts_with_the_first_break():
+    lost = Finding("function-removed", "break", "toy", "f")
+    listed = Finding("listed-broken", "break", None, cause="1.2 is listed as broken.")
+    fits = {1: Fit.of("toy", "1.1", [lost]), 2: Fit.of("toy", "1.2", [lost, listed])}
+    assert _symbols(fits) == "toy.f, 1.2 is listed as broken"

@@ -164,9 +164,13 @@ def _differing_builds(change: PinChange) -> Iterator[str]:
 
 
 def _symbols(fits: Mapping[Version, Fit]) -> str:
-    """What goes wrong at each break, and at most so much of it."""
-    findings = [each for fit in fits.values() if fit.breaks for each in fit.findings]
-    broken = sorted({_what_breaks(each) for each in findings if each.rule != UNKNOWN} - {""})
+    """The first few things that go wrong, starting with the oldest release that breaks."""
+    by_release = (
+        sorted({_what_breaks(each) for each in fit.findings if each.rule != UNKNOWN} - {""})
+        for fit in fits.values()
+        if fit.breaks
+    )
+    broken = list(dict.fromkeys(name for names in by_release for name in names))
     symbols = [name for name in broken if not any(other.startswith(f"{name}.") for other in broken)]
     return some_of(symbols, _NAMED_SYMBOLS)
 
