@@ -10,9 +10,10 @@ from abipin.channel.repodata import read_instructions
 from abipin.cli.patch import command
 from abipin.errors import AbipinError, RefusedError
 from abipin.patches.diff import ChangeGroup, diff_markdown
+from abipin.patches.explain import explain_file
 from abipin.patches.rules import load_rules
 from support import ROOT, abipin, error_line, not_on_windows
-from support.packages import add_package, instructions_for, record
+from support.packages import add_package, instructions_for, record, repodata_of
 
 RULE = """\
 # app 1 was built against lib 1.
@@ -126,13 +127,15 @@ def test_lint_fails_on_errors_and_with_strict_on_warnings(project):
 
 def test_diff_groups_identical_changes():
     assert patch("diff", *INPUTS).splitlines() == [
+        "The patch changes 2 files in ./channel, in 1 way.",
+        "",
         "2 files, by app.yaml:2",
         "- depends: lib",
         "+ depends: lib <2.0a0",
         "  linux-64/app-1.0-0.conda",
         "  linux-64/app-1.1-0.conda",
         "",
-        "Changes 2 files, in 1 way.",
+        f"Nothing was written. To prove the patch, run `abipin patch verify {' '.join(INPUTS)}`.",
     ]
     assert "```diff\n- depends: lib\n" in patch("diff", *INPUTS, "--format", "markdown")
 
@@ -148,6 +151,20 @@ def test_explain_gives_the_change_or_the_condition_that_failed():
     assert "+ depends: lib <2.0a0" in patch("diff", *INPUTS, "--explain", "app-1.0-0.conda")
     why_not = patch("diff", *INPUTS, "--explain", "linux-64/app-2.0-0.conda")
     assert "'version_lt: 2' (line 4) does not hold: version is '2.0'" in why_not
+
+
+def test_explain_leaves_out_a_rule_that_the_file_is_exempt_from(project):
+    repodata = [("noarch", repodata_of(record("app", depends=["lib"])))]
+    exempt = {("noarch/app-1.0-0.conda", "app.yaml:2"): "It would fit none."}
+    [found] = explain_file(load_rules(project / "rules"), repodata, "app-1.0-0.conda", exempt)
+    assert not found.changed
+    assert found.outcomes[0].reason == "the file is exempt from it. It would fit none."
+
+
+def test_a_command_loads_only_what_it_needs():
+    code = "import sys; from abipin.cli.patch import diff, generate, lint; print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert not {"rattler", "requests", "jinja2", "abipin.auditing"} & set(loaded)
 
 
 def test_verify_passes_a_right_patch_and_fails_an_incomplete_one():

@@ -45,9 +45,11 @@ def test_every_subdir_of_the_lines_gets_a_file(project):
     text = abipin("patch", "generate", expect=0).stdout
     patched = {"app-1.0-0.conda": {"constrains": ["x <2"]}}
     assert written(project) == {HOST: {}, "win-64": {}, "noarch": patched}
-    assert "noarch/app-1.0-0.conda\n  + constrains: x <2\nPatched 1 file." in text
+    assert text.startswith("The patch for the project's channels changes 1 file.")
+    assert "noarch/app-1.0-0.conda\n  + constrains: x <2\n  By a reviewed rule.\n" in text
     text = abipin("patch", "generate", env={"CF_PKGS": "other"}, expect=0).stdout
-    assert "No file needs a patch. Looked at 0 dependents of toy." in text
+    assert text.startswith("The patch for other in the project's channels changes no file.")
+    assert text.endswith("Looked at 0 dependents of toy.\n")
     assert not any(written(project).values())
     abipin("patch", "generate", "--rules", "patches", expect=0)
     assert written(project)["noarch"] == patched

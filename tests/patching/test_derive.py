@@ -4,14 +4,14 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from packaging.version import Version
 
-from abipin.auditing.model import Audit, Judgement
+from abipin.auditing.model import Audit, Judgement, rules_text
 from abipin.packages.build_record import recorded_host
 from abipin.packages.package import Package
 from abipin.packages.requirements import Pins
 from abipin.patches.engine import generate
 from abipin.patches.lint import lint
 from abipin.patches.rules import parse_rules
-from abipin.patching.derive import derive_rules, rules_text
+from abipin.patching.derive import derive_rules
 from abipin.pins.edits import edited, entry_edits
 from abipin.specs import admits
 from abipin.versions import VersionRange

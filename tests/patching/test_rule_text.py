@@ -6,7 +6,6 @@ from yamllint import linter
 from yamllint.config import YamlLintConfig
 
 from abipin.patches.proposal import merged_rules
-from abipin.patching.derive import rules_text
 from abipin.patching.rule_text import rule_text
 from support import ROOT
 from support.fake_channel import uses
@@ -23,7 +22,7 @@ def problems(text):
 def test_derived_rules_pass_alone_and_behind_the_shipped_ones(fake_channel):
     fake_channel.add("one", uses("1.1", "common"))
     fake_channel.add("two", uses("1.1", "rare"), "lib >=1.1,<2.0a0")
-    derived = rules_text(fake_channel.plan().rules)
+    derived = fake_channel.plan().rules_text
     assert "replace_depends" in derived
     assert problems(derived) == []
     assert problems(merged_rules(ROOT / "patches", derived=derived).text) == []

@@ -55,4 +55,4 @@ def mend(package, folder):
     # The host may have the library too, which doctor would not be fooled by.
     abipin("doctor", folder / "env", "--package", package, "--confirm", expect=0)
     [chosen] = [spec for spec in specs if spec.startswith(f"{provider} ")]
-    return f"{proof.stdout.splitlines()[-1]} It runs with {chosen}."
+    return f"{proof.stdout.splitlines()[0]} It runs with {chosen}."

@@ -1,6 +1,7 @@
 """What an audit finds out about the dependents of a provider, and the patch that follows."""
 
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 
 from abipin.channel.repodata import Instructions
@@ -39,6 +40,17 @@ class Judgement(PinChange):
     def has_compared(self) -> bool:
         """Whether anything of it was compared with a release. If not, `ok` says nothing."""
         return any(fit.has_compared or fit.breaks for fit in self.fits.values())
+
+    @property
+    def builds_note(self) -> str:
+        """Why its new pin shuts out builds that fit; empty if it shuts out none."""
+        partly = [v for v, fits in self.builds.items() if any(e.verdict == "ok" for e in fits)]
+        if not (self.limits and self.edits and partly):
+            return ""
+        if not self.versions("ok"):
+            return "No release fits in all its builds, so the pin names builds that do fit."
+        whole = ", ".join(str(each) for each in sorted(partly) if each not in self.limits)
+        return whole and f"A pin cannot shut out single builds, so it shuts out all of {whole}."
 
     @property
     def is_passed_over(self) -> bool:
@@ -93,6 +105,11 @@ class DerivedRule:
     files: tuple[str, ...]  # as "subdir/filename"
 
 
+def rules_text(rules: Sequence[DerivedRule]) -> str:
+    """The rules as one YAML file."""
+    return "---\n".join(rule.text for rule in rules)
+
+
 @dataclass(frozen=True)
 class Exemption:
     """A file that a reviewed rule is kept from, because the evidence contradicts the rule."""
@@ -114,6 +131,11 @@ class PatchPlan:
     breaks: dict[str, tuple[tuple[str, str], ...]] = field(default_factory=dict)
     # What the patch cannot settle, all of them warnings: what was not seen, and what nothing fits.
     findings: tuple[Finding, ...] = ()
+
+    @property
+    def rules_text(self) -> str:
+        """The derived rules as one YAML file."""
+        return rules_text(self.rules)
 
     def exempt_in(self, subdir: str) -> dict[str, list[str]]:
         """The exemptions as the engine takes them: file name to rule ids."""

@@ -1,5 +1,6 @@
 """Proving a patch with the solver, before it is served."""
 
+import textwrap
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import cache, partial
 from itertools import product
@@ -31,9 +32,7 @@ MADE_MANDATORY = "made-mandatory"
 MAX_FREE_DEPENDENTS = 200
 
 _MAX_CONFLICT_CHARACTERS = 400
-_NAME_CHANNELS = (
-    "Name the channels that hold its dependencies, in provider.channels or --with-channel."
-)
+NAME_CHANNELS = "Name the channels that hold its dependencies in provider.channels."
 
 
 def verify(
@@ -204,7 +203,7 @@ class _Verifier:
             return []
         if self._is_available(spec, platforms):
             cause = f"admits {release}, which breaks it but cannot be solved for"
-            return [unknown(file.key, cause, _NAME_CHANNELS)]
+            return [unknown(file.key, cause, NAME_CHANNELS)]
         cause = f"admits {release}, which breaks it but is not in these channels"
         return [Finding(BROKEN_PAIR, "warning", file.key, new=release, cause=cause, fix=fix)]
 
@@ -257,12 +256,15 @@ def _not_solved(count: int) -> Finding:
 
 def _unprovable(file: RecordKey, solution: Solution) -> Finding:
     cause = f"cannot be installed even without the patch, so nothing is proved: {_why(solution)}"
-    return unknown(file.key, cause, _NAME_CHANNELS)
+    return unknown(file.key, cause, NAME_CHANNELS)
 
 
 def _why(solution: Solution) -> str:
-    words = (word.strip("│├└─") for word in (solution.conflict or "").split())
-    return " ".join(filter(None, words))[:_MAX_CONFLICT_CHARACTERS].rstrip(".")
+    """The solver's tree of reasons, on one line."""
+    tree = (solution.conflict or "").removeprefix("Cannot solve the request because of: ")
+    lines = filter(None, (line.strip(" │├└─.") for line in tree.splitlines()))
+    text = " ".join(line if line.endswith((":", "require")) else f"{line};" for line in lines)
+    return textwrap.shorten(text.rstrip(";"), _MAX_CONFLICT_CHARACTERS, placeholder=" …")
 
 
 def declared_breaks(

@@ -74,8 +74,8 @@ def command(html: Path | None, as_json: bool, **options: Any) -> None:
     Example:
       abipin audit --provider cuda-python --channel dist/channel --html audit.html
     \f
-    It exits 1 if a pin admits a release that fails or is risky, and else 2 if anything is unknown.
-    It runs no dependent's code without `--confirm`.
+    It exits 1 if a pin admits a release that fails or is risky, or a dependency is missing. Else it
+    exits 2 if anything is unknown. It runs no dependent's code without `--confirm`.
 
     - A dependent is a file whose `depends`, `constrains` or `extra_depends` names the provider, or
       the package of its binaries.
@@ -138,7 +138,7 @@ def command(html: Path | None, as_json: bool, **options: Any) -> None:
     if as_json:
         print_json(AuditJson, audit, dependents=list(map(_fields, audit.judgements)))
     else:
-        say_all(audit_lines(audit, channel))
+        say_all(audit_lines(audit, channel, html))
     finish(audit.exit_code)
 
 

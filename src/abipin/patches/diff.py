@@ -9,8 +9,6 @@ from abipin.patches.engine import RecordChange
 from abipin.platforms import file_key
 from abipin.text import backticks, counted, fenced, one_line
 
-NO_CHANGES = "No record changes."
-
 
 @dataclass(frozen=True)
 class ChangeGroup:
@@ -50,14 +48,14 @@ def signed_lines(removed: Iterable[str], added: Iterable[str]) -> list[str]:
     return [*(f"- {line}" for line in removed), *(f"+ {line}" for line in added)]
 
 
-def diff_text(groups: Sequence[ChangeGroup]) -> str:
-    """A patch's changes as text, with a summary."""
-    blocks = []
+def diff_text(groups: Sequence[ChangeGroup], where: str) -> str:
+    """A patch's changes to the repodata `where`, as text below a summary."""
+    blocks = [diff_summary(groups, f" in {where}")]
     for group in groups:
         lines = [*signed_lines(group.removed, group.added), *(f"  {name}" for name in group.files)]
         heading = f"{counted(len(group.files), 'file')}, by {', '.join(group.rules)}"
         blocks.append("\n".join(map(one_line, [heading, *lines])))
-    return "\n\n".join([*blocks, diff_summary(groups)])
+    return "\n\n".join(blocks)
 
 
 def diff_markdown(groups: Sequence[ChangeGroup]) -> str:
@@ -72,12 +70,12 @@ def diff_markdown(groups: Sequence[ChangeGroup]) -> str:
     return "\n\n".join(blocks)
 
 
-def diff_summary(groups: Sequence[ChangeGroup]) -> str:
+def diff_summary(groups: Sequence[ChangeGroup], where: str = "") -> str:
     """How many files a patch changes, and in how many ways."""
     files = sum(len(group.files) for group in groups)
     if not files:
-        return NO_CHANGES
-    return f"Changes {counted(files, 'file')}, in {counted(len(groups), 'way')}."
+        return f"The patch changes no file{where}."
+    return f"The patch changes {counted(files, 'file')}{where}, in {counted(len(groups), 'way')}."
 
 
 def code_span(text: str) -> str:

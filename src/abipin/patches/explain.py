@@ -1,7 +1,7 @@
 """Why each rule did or did not touch one record."""
 
 import difflib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -19,6 +19,8 @@ from abipin.text import counted
 # A rule that fails one of these is about other packages altogether.
 _SELECTING_KEYS = ("name", "name_in", "artifact_in", *HAS_KEYS)
 _FEW_RULES = 20  # up to here every rule is listed
+
+Reasons = Mapping[tuple[str, str], str]  # by "subdir/filename" and rule id, why it is exempt
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ class Explanation:
 
 
 def explain_file(
-    rules: Sequence[Rule], repodata: Iterable[tuple[str, Repodata]], file: str
+    rules: Sequence[Rule], repodata: Iterable[tuple[str, Repodata]], file: str, exempt: Reasons
 ) -> list[Explanation]:
     """Explain `file`, a file name or "subdir/filename", in each subdir that lists it."""
     wanted_subdir, _, filename = file.rpartition("/")
@@ -47,7 +49,7 @@ def explain_file(
     for subdir, records in repodata:
         for section in (records.get(name, {}) for name in SECTIONS):
             if filename in section and wanted_subdir.rpartition("/")[2] in ("", subdir):
-                found.append(explain(rules, section[filename], subdir, filename))
+                found.append(explain(rules, section[filename], subdir, filename, exempt))
             namesakes += [name for name in section if name[:3] == filename[:3] and name != filename]
     if not found:
         close = difflib.get_close_matches(filename, namesakes, n=1)
@@ -56,7 +58,9 @@ def explain_file(
     return found
 
 
-def explain(rules: Sequence[Rule], record: Record, subdir: str, filename: str) -> Explanation:
+def explain(
+    rules: Sequence[Rule], record: Record, subdir: str, filename: str, exempt: Reasons
+) -> Explanation:
     """What each rule does to one record, or why it does nothing."""
     check_record(record, file_key(subdir, filename))
     outcomes, current = [], record
@@ -68,6 +72,8 @@ def explain(rules: Sequence[Rule], record: Record, subdir: str, filename: str) -
                 where = "" if rule.label else f" (line {failed.line})"
                 reason = f"'{failed}'{where} does not hold: {fact}"
                 outcomes.append(RuleOutcome(rule.id, "skipped", reason))
+        elif why := exempt.get((file_key(subdir, filename), rule.id)):
+            outcomes.append(RuleOutcome(rule.id, "skipped", f"the file is exempt from it. {why}"))
         elif (after := program.edited(current, filename)) != current:
             outcomes.append(RuleOutcome(rule.id, "changed", "", *entry_changes(current, after)))
             current = after
@@ -81,7 +87,9 @@ def explain(rules: Sequence[Rule], record: Record, subdir: str, filename: str) -
 
 def explanation_lines(explanation: Explanation) -> list[str]:
     """An explanation as lines of text."""
-    lines = [f"{explanation.file} is {'changed' if explanation.changed else 'not changed'}."]
+    lines = [
+        f"{explanation.file} is {'changed' if explanation.changed else 'not changed'} by the patch."
+    ]
     for outcome in explanation.outcomes:
         lines.append(f"  {outcome.rule}: {outcome.reason or 'changes it'}")
         lines += [f"    {line}" for line in signed_lines(outcome.removed, outcome.added)]

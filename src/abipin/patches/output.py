@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from abipin.channel.index import kept_instructions
 from abipin.channel.repodata import INSTRUCTIONS_FILE, Instructions, encode, read_instructions
 from abipin.errors import AbipinError
 from abipin.files import write_atomic
@@ -31,6 +30,8 @@ def write_instructions(path: Path, instructions: Instructions) -> bool:
     """Write the file, and say whether it changed. In a channel, withdrawals are kept."""
     is_in_channel = path.name == INSTRUCTIONS_FILE and path.with_name("repodata.json").exists()
     if is_in_channel and path.is_file():
+        from abipin.channel.index import kept_instructions  # slow to import
+
         stored = kept_instructions(path.parent, {})
         instructions = instructions | {key: stored[key] for key in ("remove", "revoke")}
     return write_atomic(path, encode(instructions))

@@ -13,6 +13,7 @@ from abipin.auditing.model import (
     Counts,
     DerivedRule,
     Judgement,
+    rules_text,
 )
 from abipin.auditing.targets import AuditTarget
 from abipin.channel.repodata import Record, Repodata, records_of
@@ -71,11 +72,6 @@ def derive_rules(
     return tuple(
         rule for group in _groups(affected, files) for rule in _rules(group, files, selectors)
     )
-
-
-def rules_text(rules: Sequence[DerivedRule]) -> str:
-    """The rules as one YAML file."""
-    return "---\n".join(rule.text for rule in rules)
 
 
 def constraints_text(audit: Audit, packages: Sequence[str]) -> str:
@@ -206,7 +202,7 @@ def _comments(group: list[Judgement]) -> Iterator[str]:
     yield "Evidence: the Python source." if is_source else _EVIDENCE[group[0].evidence]
     by_reason = defaultdict(list)
     for judgement in group:
-        by_reason[judgement.reason].append(judgement.key)
+        by_reason[f"{judgement.reason} {judgement.builds_note}".rstrip()].append(judgement.key)
     for reason, keys in by_reason.items():
         yield from (*keys[:_FILES_PER_REASON], *and_more(keys, _FILES_PER_REASON))
         yield f"  {reason}"
@@ -216,11 +212,13 @@ def _comments(group: list[Judgement]) -> Iterator[str]:
 class Derived:
     """An audit as a file: repodata rules for a channel, or pip constraints for wheels."""
 
+    provider: str
     filename: str
     text: str
     rules: tuple[DerivedRule, ...]
     findings: list[Finding]  # what the file cannot settle
     summary: str
+    has_pins: bool  # if not, the text is only a comment
     counts: Counts
     not_compared: list[str]
 
@@ -236,18 +234,23 @@ def derive_patch(target: AuditTarget, audit: Audit) -> Derived:
         name, text = "constraints.txt", constraints_text(audit, target.project.provider.names)
     findings, counts = unresolved_findings(audit), audit.counts
     pinned = sum(1 for each in audit.judgements if each.limits)
-    summary = f"{pinned:,} of {counted(len(audit.judgements), 'dependent')} get a tighter pin"
-    if counts.not_compared:
-        summary += f"; nothing was compared for {counts.not_compared:,}"
-    text = text or comment(_why_empty(audit))
-    return Derived(name, text, rules, findings, summary, counts, audit.not_compared)
+    summary = _why_empty(audit)
+    if text:
+        made = f"Derived {counted(len(rules), 'rule')}" if rules else "Derived constraints"
+        dependents = f"{counted(len(audit.judgements), 'dependent')} of {audit.provider}"
+        summary = f"{made} to tighten the pins of {pinned:,} of {dependents}."
+        if left := len(findings):
+            summary += f" That leaves {counted(left, 'problem')} unsettled."
+    has_pins, text = bool(text), text or comment(summary)
+    return Derived(
+        audit.provider, name, text, rules, findings, summary, has_pins, counts, audit.not_compared
+    )
 
 
 def _why_empty(audit: Audit) -> str:
     if not audit.judgements:
         return f"Nothing needs {audit.provider}."
     if audit.counts.fitting == len(audit.judgements):
-        return "No pin has to change."
-    return (
-        f"No pin is tightened. {counted(len(audit.judgements), 'dependent')}: {counts_text(audit)}."
-    )
+        return f"No pin on {audit.provider} has to change."
+    dependents = counted(len(audit.judgements), "dependent")
+    return f"No pin on {audit.provider} is tightened. {dependents}: {counts_text(audit)}."

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from abipin.channel.repodata import (
+    SECTIONS,
     Instructions,
     only_named,
     read_repodata,
@@ -45,6 +46,8 @@ def generate_patch(
         output = output or PROJECT_OUTPUT
     else:
         sources = inputs.sources(read_repodata if inputs.wants_evidence else scan_repodata)
+    if names is not None:
+        sources = _warning_of_absent(inputs, sources, names)
     # All subdirs first, so that a fault in one leaves every output as it was.
     if inputs.wants_evidence:
         plan = inputs.plan(dict(sources), names, locate)
@@ -54,6 +57,17 @@ def generate_patch(
         count = sum(1 for _ in records_of(instructions[subdir]))
         written.append(Written(subdir, path, count, write_instructions(path, instructions[subdir])))
     return written, plan
+
+
+def _warning_of_absent(inputs: PatchInputs, sources: Sources, names: Collection[str]) -> Sources:
+    """The sources as they are read. A misspelt name would pass for one that needs no patch."""
+    absent = set(names)
+    for subdir, records in sources:
+        files = (filename for section in SECTIONS for filename in records.get(section, ()))
+        absent.difference_update(filename.rsplit("-", 2)[0] for filename in files)
+        yield subdir, records
+    for name in sorted(absent):
+        inputs.warn(f"CF_PKGS names '{name}', which is not in {inputs.where}; check the name")
 
 
 def _by_rules(

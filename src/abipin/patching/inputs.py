@@ -4,6 +4,7 @@ The audit is imported on use. Running rules on a repodata file must start quickl
 """
 
 import gc
+import shlex
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -17,7 +18,9 @@ from abipin.channel.repodata import (
 from abipin.channel.sources import channel_files, checked_subdir, declared_subdir
 from abipin.errors import AbipinError
 from abipin.patches.rules import rule_files
+from abipin.process import redact
 from abipin.progress import caution
+from abipin.text import with_fix
 
 if TYPE_CHECKING:
     from abipin.auditing.model import PatchPlan
@@ -49,6 +52,18 @@ class PatchInputs:
         """Whether the patch is the project's whole one, which needs a channel's files."""
         return self.rules is None and self.repodata is None
 
+    @property
+    def where(self) -> str:
+        """The repodata, as the user named it."""
+        return redact(str(self.channel or self.repodata or "the project's channels"))
+
+    def command(self, name: str, *more: object) -> str:
+        """The command line of `abipin patch NAME` on these inputs, as code in a sentence."""
+        given = {"--rules": self.rules, "--repodata": self.repodata, "--channel": self.channel}
+        options = [*given.items(), *(("--subdir", each) for each in self.subdirs)]
+        words = [word for option in options if option[1] is not None for word in option]
+        return f"`{redact(shlex.join(map(str, ['abipin', 'patch', name, *words, *more])))}`"
+
     def rules_folder(self) -> Path:
         """The rules that the user named, or else the project's."""
         if self.rules is None:
@@ -61,7 +76,8 @@ class PatchInputs:
     def sources(self, read: Callable[[Path], Repodata] = scan_repodata) -> Sources:
         """Each subdir with its repodata, read one at a time."""
         if (self.channel is None) == (self.repodata is None):
-            raise AbipinError("give either --repodata or --channel")
+            cause = "two sources of repodata are named" if self.channel else "no repodata is named"
+            raise AbipinError(cause, "give either --repodata or --channel")
         if self.repodata is None:
             files = channel_files(str(self.channel), self.subdirs)
             return ((subdir, read(path)) for subdir, path in files.items())
@@ -81,8 +97,13 @@ class PatchInputs:
         unpatched: Mapping[str, Repodata],
         names: Collection[str] | None = None,
         locate: "Locate | None" = None,
+        *,
+        for_proof: bool = False,
     ) -> "PatchPlan":
-        """Plan the patch that a release would give the channel, or the packages `names` in it."""
+        """Plan the patch that a release would give the channel, or the packages `names` in it.
+
+        What it cannot settle is a warning, unless a proof is to report that.
+        """
         from abipin.auditing.targets import channel_locator
         from abipin.config.promises import require_reasons
         from abipin.patching.plan import plan_packages
@@ -92,8 +113,8 @@ class PatchInputs:
         plan = plan_packages(self.project(), unpatched, locate, names)
         for each in plan.exemptions:
             self.warn(f"{each.file} is exempt from {each.rule}. {each.reason}")
-        for finding in plan.findings:
-            self.warn(f"{finding.module}: {finding.cause}")
+        for finding in () if for_proof else plan.findings:
+            self.warn(f"{finding.module}: {with_fix(finding.cause, finding.fix)}")
         return plan
 
 

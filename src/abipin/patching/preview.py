@@ -27,8 +27,9 @@ def diff_patch(inputs: PatchInputs) -> list[ChangeGroup]:
 
 def explain_patch(inputs: PatchInputs, filename: str) -> list[Explanation]:
     """Why one record is or is not touched."""
-    rules, sources, _ = _in_force(inputs)
-    return explain_file(rules, sources, filename)
+    rules, sources, plan = _in_force(inputs)
+    exempt = {(each.file, each.rule): each.reason for each in plan.exemptions} if plan else {}
+    return explain_file(rules, sources, filename, exempt)
 
 
 def _in_force(inputs: PatchInputs) -> "tuple[list[Rule], Sources, PatchPlan | None]":

@@ -1,26 +1,31 @@
-"""Proving a patch with the solver."""
+"""Proving a patch with the solver. The audit is slow to import, and is imported on use."""
 
-import dataclasses
-import glob
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import TYPE_CHECKING, NamedTuple
 
-from abipin.auditing.model import Audit
-from abipin.auditing.survey import AuditOptions, survey_target
-from abipin.auditing.targets import repodata_target
+import msgspec
+
 from abipin.channel.repodata import Instructions, Repodata, read_repodata, records_of, section_of
-from abipin.channel.verify import NOT_SOLVED, PATCH_PROVED, NameAndVersion, declared_breaks, verify
-from abipin.errors import AbipinError, NetworkError
+from abipin.channel.verify import (
+    NAME_CHANNELS,
+    PATCH_PROVED,
+    NameAndVersion,
+    declared_breaks,
+    verify,
+)
+from abipin.errors import AbipinError
 from abipin.findings import Finding, unknown
 from abipin.patches.engine import generate
 from abipin.patches.output import read_outputs
 from abipin.patches.rules import load_rules
 from abipin.patching.inputs import PatchInputs, without_collector
-from abipin.patching.plan import breaks_of, warnings_of
 from abipin.platforms import NOARCH
-from abipin.report.judgements import as_audit
+
+if TYPE_CHECKING:
+    from abipin.auditing.model import Audit
 
 
 @dataclass(frozen=True)
@@ -32,9 +37,18 @@ class Evidence:
     unsettled: Sequence[Finding] = ()  # what was not seen, and what no release fits
 
     @classmethod
-    def of(cls, audit: Audit) -> "Evidence":
+    def of(cls, audit: "Audit") -> "Evidence":
         """What an audit has found."""
+        from abipin.patching.plan import breaks_of, warnings_of
+
         return cls(breaks_of(audit), warnings_of(audit))
+
+
+class Proved(NamedTuple):
+    """How a proof came out."""
+
+    findings: list[Finding]
+    has_breaks: bool  # if not, it shows only that files can be installed
 
 
 @dataclass(frozen=True)
@@ -73,7 +87,7 @@ class Proof:
         repodata: Mapping[str, Repodata],
         instructions: Mapping[str, Instructions],
         evidence: Evidence,
-    ) -> list[Finding]:
+    ) -> Proved:
         """Solve for the patched files. One that the evidence leaves open is not proved."""
         audited = evidence.breaks
         named = declared_breaks(self.breaks, repodata, self.extra_channels) if self.breaks else {}
@@ -93,20 +107,28 @@ class Proof:
             for each in evidence.unsettled
         ]
         doubted = {each.module for each in doubts}
-        return [f for f in solved if f.rule != PATCH_PROVED or f.module not in doubted] + doubts
+        fix = "Add each channel that holds its dependencies with --with-channel."
+        findings = [
+            msgspec.structs.replace(each, fix=fix) if each.fix == NAME_CHANNELS else each
+            for each in solved
+            if each.rule != PATCH_PROVED or each.module not in doubted
+        ]
+        return Proved(findings + doubts, any(breaks.values()))
 
 
-def verify_patch(inputs: PatchInputs, proof: Proof, given: Path | None) -> list[Finding]:
+def verify_patch(inputs: PatchInputs, proof: Proof, given: Path | None) -> Proved:
     """Prove the instructions in `given`, or else those of the rules or of the whole project."""
     inputs = proof.focus(inputs)
     unpatched = whole_repodata(inputs)
     names = proof.names_in(unpatched)
     if inputs.wants_evidence and not (given or proof.no_audit):
-        plan = inputs.plan(unpatched, names)
+        plan = inputs.plan(unpatched, names, for_proof=True)
         return proof.run(unpatched, plan.instructions, Evidence.of(plan.audit))
     if given:
         is_whole_channel = inputs.channel is not None and not inputs.subdirs
-        instructions = read_outputs(given, list(unpatched), others=is_whole_channel)
+        # One file is for the subdir that is named, and not for the noarch that is read with it.
+        subdirs = inputs.subdirs if inputs.subdirs and not given.is_dir() else list(unpatched)
+        instructions = read_outputs(given, subdirs, others=is_whole_channel)
     else:
         rules = load_rules(inputs.rules_folder())
         instructions = {name: generate(rules, each, name) for name, each in unpatched.items()}
@@ -143,31 +165,7 @@ def read_evidence(
     """What the binaries of a channel's dependents show, or of those with these `names`."""
     if inputs.channel is None:
         return Evidence()
-    project = inputs.project()
-    target = repodata_target(project, inputs.channel, unpatched)
-    dependents = target.dependents
+    from abipin.patching.evidence import audit_channel
+
     patched = patched_names(unpatched, instructions)
-    if patched and patched.isdisjoint((*project.provider.names, *(e.name for e in dependents))):
-        inputs.warn(
-            f"nothing that is patched depends on {project.provider.name}, so its binaries were "
-            "not read; name the library that it is about with --provider"
-        )
-    dependents = [each for each in dependents if names is None or each.name in names]
-    options = AuditOptions(packages=[glob.escape(name) for name in sorted(names or ())])
-    target = dataclasses.replace(target, dependents=dependents)
-    audit = as_audit(survey_target(target, options, inputs.warn))
-    if audit.out_of_reach:
-        raise NetworkError(f"{audit.out_of_reach[0]}, or pass --no-audit")
-    return Evidence.of(audit)
-
-
-def proof_summary(findings: Sequence[Finding]) -> str:
-    """How many files the solver proved, in one line."""
-    if not findings:
-        return "Nothing to prove: no record changes, and no release is known to break one."
-    proved = sum(finding.rule == PATCH_PROVED for finding in findings)
-    failed = {finding.module for finding in findings if finding.blocks}
-    unproved = {finding.module for finding in findings if finding.severity == "warning"} - failed
-    counts = f"Files proved: {proved:,}; failed: {len(failed):,}; not proved: {len(unproved):,}."
-    is_sampled = any(finding.rule == NOT_SOLVED for finding in findings)
-    return counts + " Their many dependents were only sampled." * is_sampled
+    return Evidence.of(audit_channel(inputs, unpatched, patched, names))

@@ -6,7 +6,7 @@ from dataclasses import replace
 from abipin.auditing.model import Audit, Judgement, PatchPlan
 from abipin.findings import BY_EXIT_CODE, UNKNOWN, exit_code
 from abipin.manifest import Status
-from abipin.patches.diff import signed_lines
+from abipin.patches.diff import FileDiff, signed_lines
 from abipin.report.judgements import counts_text
 from abipin.report.lines import TextLine
 from abipin.report.page import Grid, GridRow, Page
@@ -19,11 +19,16 @@ _OUTCOMES: tuple[tuple[Status, str], ...] = (
 )
 
 
-def audit_lines(audit: Audit, channel: str) -> Iterator[TextLine]:
-    """The verdict, each dependent with its own and the reason, and then what to do."""
+def audit_lines(audit: Audit, channel: str, page: object = None) -> Iterator[TextLine]:
+    """The verdict, each dependent with its own and the reason, and then what to do.
+
+    `page` is where the HTML was written.
+    """
     status, verdict = _outcome(audit)
     state = "warning" if status == "warning" else BY_EXIT_CODE[audit.exit_code]
     yield TextLine(f"{verdict}. {audit_summary(audit, channel)}", state)
+    if page:
+        yield TextLine(f"The grid of files and releases is in {page}.")
     if audit.judgements:
         yield TextLine()
     for each in audit.judgements:
@@ -40,6 +45,10 @@ def _dependent_lines(each: Judgement) -> Iterator[TextLine]:
     for finding in each.findings:
         if finding.new:
             yield TextLine(f"        Pin: {finding.new}")
+            if each.builds_note:
+                yield TextLine(f"        {each.builds_note}")
+        elif each.error:
+            yield TextLine(f"        {finding.fix}")
         elif each.is_affected:
             cause = finding.cause if finding.rule == UNKNOWN else ""
             yield TextLine(f"        {with_fix(cause, finding.fix)}")
@@ -69,11 +78,14 @@ def audit_page(audit: Audit, channel: str) -> Page:
 
 def with_plan(page: Page, plan: PatchPlan) -> Page:
     """`page` with the plan's patch diff, its exemptions and its grid."""
-    reasons = {each.key: each.reason for each in plan.audit.judgements if each.limits}
-    patches = (replace(d, why=reasons.get(d.file, "By a reviewed rule.")) for d in plan.diff)
-    return replace(
-        page, patches=tuple(patches), exemptions=plan.exemptions, grid=grid_of(plan.audit)
-    )
+    patches = tuple(_explained(plan))
+    return replace(page, patches=patches, exemptions=plan.exemptions, grid=grid_of(plan.audit))
+
+
+def _explained(plan: PatchPlan) -> Iterator[FileDiff]:
+    limited = (each for each in plan.audit.judgements if each.limits)
+    reasons = {each.key: f"{each.reason} {each.builds_note}".rstrip() for each in limited}
+    return (replace(each, why=reasons.get(each.file, "By a reviewed rule.")) for each in plan.diff)
 
 
 def audit_summary(audit: Audit, channel: str) -> str:
@@ -109,21 +121,16 @@ def _row(judgement: Judgement) -> GridRow:
 
 
 def plan_lines(plan: PatchPlan) -> Iterator[str]:
-    """Each patched file with its pin before and after, and how much was looked at."""
+    """Each patched file with its pin before and after and the reason, and what was looked at."""
     passed_over = len(plan.audit.not_compared)
-    is_all_seen = not (plan.findings or passed_over)
-    for each in plan.diff:
+    for each in _explained(plan):
         yield each.file
-        yield from (f"  {line}" for line in signed_lines(each.removed, each.added))
-    if plan.diff:
-        verdict = f"Patched {counted(len(plan.diff), 'file')}"
-    else:
-        verdict = "No file needs a patch" if is_all_seen else "Nothing was patched"
+        yield from (f"  {line}" for line in (*signed_lines(each.removed, each.added), each.why))
     looked_at = f"{counted(len(plan.audit.judgements), 'dependent')} of {plan.audit.provider}"
     unsettled = f", with {counted(len(plan.findings), 'warning')}" if plan.findings else ""
-    yield f"{verdict}. Looked at {looked_at}{unsettled}."
-    if plan.audit.judgements and is_all_seen and not plan.diff:
-        yield "Each pin admits only releases that the package's binaries fit."
+    yield f"Looked at {looked_at}{unsettled}."
+    if plan.audit.judgements and not (plan.findings or passed_over or plan.diff):
+        yield "No file needs a patch: each pin admits only releases that the package fits."
     if passed_over:
         yield f"Nothing was compared for {passed_over:,} of them."
     yield from _not_compared(plan.audit)

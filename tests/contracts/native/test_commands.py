@@ -126,6 +126,8 @@ def test_an_audit_judges_each_build_and_the_solver_proves_the_derived_rule(kiln,
         "patch", "derive", *audit_options(kiln), "--output", "rules/kiln.yaml", expect=0
     )
     assert "no unpatched repodata" not in derived.stderr
+    comments = " ".join(Path("rules/kiln.yaml").read_text().replace("#", "").split())
+    assert "A pin cannot shut out single builds, so it shuts out all of 1.2." in comments
     [proof] = abipin_json("patch", "verify", "--rules", "rules", *audit_options(kiln), expect=0)[
         "findings"
     ]
@@ -139,7 +141,7 @@ def test_an_audit_judges_each_build_and_the_solver_proves_the_derived_rule(kiln,
 def test_verify_says_what_it_did_not_look_at(kiln, tmp_path):
     options = ("--channel", kiln.channel, "--provider", "kiln")
     abipin("patch", "derive", *options, "--output", "rules/kiln.yaml", expect=0)
-    warning = "name the library that it is about with --provider"
+    warning = "name the library that the patch is about with --provider"
     assert warning not in abipin("patch", "verify", "--rules", "rules", *options, expect=0).stderr
     assert warning in abipin("patch", "verify", "--rules", "rules", *options[:2], expect=0).stderr
     abipin("patch", "generate", "--rules", "rules", *options[:2], "--output", "out", expect=0)

@@ -33,6 +33,7 @@ def command() -> None:
     - With `--channel` alone, `generate`, `diff`, `verify` and `propose` work on the project's whole
       patch, as `release` makes it. That downloads the provider's dependents, once.
     - Of a channel, `repodata_from_packages.json` is read if it has one, and else `repodata.json`.
+    - `verify` and `propose` read a channel's noarch too, whatever `--subdir` names.
 
     The whole patch is the reviewed rules in `patches/`, and then what [the evidence](#evidence)
     still asks for.
@@ -43,6 +44,6 @@ def command() -> None:
       each exemption.
     - A rule that is only tighter than the binary needs stands, as it may know of a change in the
       Python API.
-    - A rule also wins over a date, and over the loader's checks. Those checks may tighten a pin,
-      and never loosen one.
+    - Neither a date, nor the loader's checks, nor the names that a file imports exempt it from a
+      rule. The last two may tighten its pin further.
     """

@@ -1,5 +1,6 @@
 """abipin patch derive"""
 
+import shlex
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -9,12 +10,13 @@ from msgspec import Struct
 
 from abipin.cli import outputs
 from abipin.cli.auditing import run_audit
-from abipin.cli.options import audit_options, common_options
+from abipin.cli.options import audit_options, common_options, current_project
 from abipin.cli.output import finish, print_json, printable, say, warn
 from abipin.files import write_atomic
 from abipin.findings import Finding, exit_code
-from abipin.patching.derive import derive_patch
-from abipin.text import some_of
+from abipin.patching.derive import Derived, derive_patch
+from abipin.patching.inputs import PatchInputs
+from abipin.text import some_of, with_fix
 
 
 class RuleJson(Struct):
@@ -55,10 +57,11 @@ def command(output: Path | None, as_json: bool, **options: Any) -> None:
       abipin patch derive --provider cuda-python --channel dist/channel --output derived.yaml
       abipin patch derive conda:ntl=11.3.2 --provider gf2x
     \f
-    It exits 1 if no release fits a dependent, or all the wheels at once. It exits 2 if a file or a
-    release stays undecided. The other rules are still written. If the network kept any evidence
-    from it, it writes nothing.
+    It exits 1 if no release fits a dependent, or none fits all the wheels at once. It exits 2 if a
+    file or a release stays undecided. Either way the other rules are written. If some evidence
+    could not be downloaded, nothing is.
 
+    - Without `--output`, stdout holds only the rules. The verdict and the next step go to stderr.
     - It reads the dependents and the releases [as `audit` does](#abipin-audit).
     - It uses the served pins, and says so, if the channel has no unpatched repodata or its patch
       has loosened a pin.
@@ -99,9 +102,9 @@ def command(output: Path | None, as_json: bool, **options: Any) -> None:
       binaries. A dependency would rule out the releases from before the split.
     - A release that could not be looked at, and that the new pin still admits, is reported as
       `unknown`.
-    - If only some builds of a version break, the whole version becomes a hole, and the comment
-      names those builds. If no other version fits, the pin names the builds that do fit by a glob,
-      such as `h*`, or else the newest.
+    - A pin cannot shut out single builds. If only some builds of a version break, the whole version
+      is shut out, and the comment says so. If no other version fits, the pin names the builds that
+      fit by a glob such as `h*`, or else the newest of them.
     - A dependency that is linked and not declared is added, with the range that fits.
     - A file that no admitted release fits gets no rule. Rebuild it, or mark it as broken.
     """
@@ -112,10 +115,33 @@ def command(output: Path | None, as_json: bool, **options: Any) -> None:
     if as_json:
         print_json(DeriveJson, derived, output=output)
     else:
-        say(f"{output}: {derived.summary}" if output else derived.text.rstrip("\n"))
-        if not output and derived.not_compared:
+        # Where stdout holds the rules, it holds nothing else.
+        tell = say if output else _aside
+        tell(derived.summary + (f" Wrote {output}." if output else ""))
+        if not output:
+            say(derived.text.rstrip("\n"))
+        if derived.not_compared:
             warn(f"nothing was compared for {some_of(derived.not_compared)}")
         for each in derived.findings:
-            line = f"abipin: {each.module}: {each.cause.rstrip('.')}. {each.fix}"
-            click.echo(printable(line), err=True)
+            _aside(f"{each.module}: {with_fix(each.cause, each.fix)}")
+        if derived.has_pins:
+            tell(_next_step(derived, output, options))
     finish(exit_code(derived.findings))
+
+
+def _aside(text: str) -> None:
+    click.echo(printable(f"abipin: {text}"), err=True)
+
+
+def _next_step(derived: Derived, output: Path | None, options: dict[str, Any]) -> str:
+    if not output:
+        use = "`abipin patch verify --rules`" if derived.rules else "`pip install -c`"
+        return f"To write a file for {use}, add --output."
+    if not derived.rules:
+        return f"To install within them, give pip `-c {shlex.quote(str(output))}`."
+    channel, platform = options["channel"], options["platform"]
+    inputs = PatchInputs(
+        current_project, output, None, channel or "CHANNEL", [platform] if platform else ()
+    )
+    # With --provider, it reads only the packages that the rules change.
+    return f"To prove the rules, run {inputs.command('verify', '--provider', derived.provider)}."

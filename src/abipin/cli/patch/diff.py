@@ -29,7 +29,7 @@ class PatchDiffJson(Struct):
 class OutcomeJson(Struct):
     rule: str  # where the rule is written
     result: str  # `changed`, `unchanged` or `skipped`
-    reason: str  # why it changed nothing, such as the first condition that failed
+    reason: str  # why it changed nothing, such as an exemption or the first failed condition
     removed: Sequence[str]  # the entries that it removed
     added: Sequence[str]  # the entries that it added
 
@@ -69,15 +69,21 @@ def command(inputs: PatchInputs, explain: str | None, style: str, as_json: bool)
     A rule from the evidence is cited as, for example, `derived rule 1 (from the binaries)`.
 
     For each rule that concerns the record, `--explain` gives what it changed, or the first
-    condition that failed. It takes no account of exemptions.
+    condition that failed, or that the file is exempt from it.
     """
     with showing_progress():
         explanations = explain_patch(inputs, explain) if explain is not None else None
         groups = diff_patch(inputs) if explanations is None else []
     if explanations is None and as_json:
         print_json(PatchDiffJson, groups=groups)
+    elif explanations is None and style == "markdown":
+        say(diff_markdown(groups))
     elif explanations is None:
-        say(diff_markdown(groups) if style == "markdown" else diff_text(groups))
+        say(diff_text(groups, inputs.where))
+        if groups:
+            say(f"\nNothing was written. To prove the patch, run {inputs.command('verify')}.")
+        else:
+            say("To see why a file is left as it is, add --explain FILENAME.")
     elif as_json:
         print_json(ExplainJson, explanations=explanations)
     else:

@@ -1,8 +1,10 @@
 """abipin patch generate"""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 from msgspec import UNSET, Struct, UnsetType
@@ -12,8 +14,12 @@ from abipin.cli.options import common_options
 from abipin.cli.output import print_json, say, showing_progress
 from abipin.cli.outputs import FileDiffJson
 from abipin.cli.patch.inputs import input_options
-from abipin.patching.generate import generate_patch
+from abipin.patching.generate import Written, generate_patch
 from abipin.patching.inputs import PatchInputs
+from abipin.text import counted
+
+if TYPE_CHECKING:
+    from abipin.auditing.model import PatchPlan
 
 
 class WrittenJson(Struct):
@@ -59,8 +65,8 @@ def command(inputs: PatchInputs, output: Path | None, as_json: bool) -> None:
       no channel has gets an empty patch.
     - Several `provider.channels` are read as one. Of two files with the same name, the earlier
       channel's counts.
-    - For a whole patch it prints each patched file with its pin before and after, or that none
-      needs a patch.
+    - For a whole patch it prints each patched file with its pin before and after, and the reason.
+    - A name in `CF_PKGS` that the repodata lacks gets a warning.
     - Keys are sorted. A file is replaced whole, and only if it differs. Nothing is written unless
       every subdir succeeds.
     - If the output lies in a channel, that channel's `remove` and `revoke` lists are kept.
@@ -71,10 +77,35 @@ def command(inputs: PatchInputs, output: Path | None, as_json: bool) -> None:
     if as_json:
         print_json(GenerateJson, outputs=written, **({"changes": plan.diff} if plan else {}))
         return
+    say("\n".join(_lines(inputs, written, plan, names)))
+
+
+def _lines(
+    inputs: PatchInputs,
+    written: Sequence[Written],
+    plan: "PatchPlan | None",
+    names: list[str] | None,
+) -> Iterator[str]:
+    count = sum(each.records for each in written)
+    output = written[0].path if len(written) == 1 else written[0].path.parents[1]
+    scope = f"{' and '.join(names)} in " if names else ""
+    patch = f"The patch for {scope}{inputs.where} changes"
+    patch += f" {counted(count, 'file')}" if count else " no file"
+    is_new = any(each.written for each in written)
+    yield f"{patch}. {'Wrote' if is_new else 'No change to'} {output}."
     for each in written:
         again = "" if each.written else " (as before)"
-        say(f"{each.path}: {each.records:,} patched in {each.subdir}{again}")
+        yield f"  {each.path}: {each.records:,} patched in {each.subdir}{again}"
     if plan:
         from abipin.report.audit import plan_lines
 
-        say("\n".join(["", *plan_lines(plan)]))
+        yield from ("", *plan_lines(plan))
+    only = [word for name in names or () for word in ("--package", name)]
+    if count and (inputs.channel or inputs.repodata):
+        verify = replace(inputs, rules=None).command("verify", "--instructions", output, *only)
+        yield f"\nTo prove the patch, run {verify}."
+    elif count:
+        propose = inputs.command("propose", *only)
+        yield f"\nTo prove the patch and offer it to conda-forge, run {propose}."
+        if plan:
+            yield "To serve all of it on your own channel, run `abipin publish --patches-only`."

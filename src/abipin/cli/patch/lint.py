@@ -6,12 +6,12 @@ import click
 from msgspec import Struct
 
 from abipin.cli.options import common_options
-from abipin.cli.output import finish, print_json, say
+from abipin.cli.output import finish, print_json, say_all
 from abipin.cli.patch.inputs import input_options
 from abipin.errors import AbipinError
 from abipin.patches.lint import lint
 from abipin.patching.inputs import PatchInputs
-from abipin.text import counted
+from abipin.report.patch import lint_lines
 
 
 class ProblemJson(Struct):
@@ -48,10 +48,5 @@ def command(inputs: PatchInputs, strict: bool, as_json: bool) -> None:
     if as_json:
         print_json(LintJson, problems=problems, checked_on_repodata=inputs.has_repodata)
     else:
-        for problem in problems:
-            say(" ".join(str(problem).splitlines()), problem.severity)
-        totals = f"{counted(errors, 'error')}, {counted(len(problems) - errors, 'warning')}."
-        say(totals if problems else "The rules are clean.")
-        if not inputs.has_repodata:
-            say("What they match was not checked: that needs --repodata or --channel.")
+        say_all(lint_lines(problems, folder, inputs.where if inputs.has_repodata else None, strict))
     finish(1 if errors or (strict and problems) else 0)

@@ -1,25 +1,34 @@
 """abipin patch propose"""
 
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 import click
 
+from abipin.channel.verify import PATCH_PROVED
 from abipin.cli import outputs
 from abipin.cli.options import FOLDER, common_options
-from abipin.cli.output import finish, print_json, say, showing_progress
+from abipin.cli.output import finish, print_json, say_all, showing_progress
 from abipin.cli.patch.inputs import input_options
-from abipin.cli.patch.proving import proof_options
+from abipin.cli.patch.proving import ONLY_INSTALLABLE, proof_options
 from abipin.cli.patch.verify import VerifyJson
 from abipin.findings import exit_code
 from abipin.patching.inputs import PatchInputs
-from abipin.patching.proof import Proof, proof_summary
-from abipin.patching.propose import propose_patch
+from abipin.patching.proof import Proof
+from abipin.patching.propose import Proposal, propose_patch
+from abipin.report.lines import TextLine
+from abipin.report.patch import proof_lines, proof_verdict
+from abipin.text import and_more, counted
+
+_TIGHT_PINS_SHOWN = 5
 
 
 class ProposeJson(VerifyJson):
     rule_file: outputs.Text  # the path of the rule file
     request: outputs.Text  # the path of the pull request's text
+    # The patched files whose served pin is at least as tight already, as "subdir/filename".
+    already_tight: Sequence[str]
 
 
 @click.command("propose")
@@ -56,10 +65,11 @@ def command(
 
     A lint error, a missing timestamp, a rule that the evidence contradicts or a failed proof exits
     1, and writes nothing. If some file could not be proved, the request says so, and the exit code
-    is 2.
+    is 2. Rules that change no file exit 2, and write nothing.
 
-    - For rules about another library than the project's, add `--provider NAME`. Without it no
-      binary is read, and a warning says so.
+    - For rules about another library than the project's, add `--provider NAME`. Without it the
+      patched files' binaries are not read, and a warning says so.
+    - It names the files whose served pin is already as tight as the rules', or tighter.
     - With `--rules`, only the packages that those rules change are audited.
     - Your rule files are copied as they are, so their layout is yours to mend.
     - The checklist's point about future packages is ticked only if every rule's timestamp is in the
@@ -68,9 +78,35 @@ def command(
       abipin's diff with the output of `python recipe/show_diff.py`.
     """
     with showing_progress():
-        rule_file, request, findings = propose_patch(inputs, Proof(**proof), name, output)
+        made = propose_patch(inputs, Proof(**proof), name, output)
+    findings = made.proved.findings
     if as_json:
-        print_json(ProposeJson, rule_file=rule_file, request=request, findings=findings)
+        print_json(ProposeJson, made, findings=findings, already_tight=[e.file for e in made.tight])
     else:
-        say(f"Wrote {rule_file} and {request}. {proof_summary(findings)}")
+        say_all(_lines(made))
     finish(exit_code(findings))
+
+
+def _lines(made: Proposal) -> Iterator[TextLine]:
+    findings, tight = made.proved.findings, made.tight
+    verdict = proof_verdict(findings, made.where)
+    wrote = f"Wrote a proposal to patch {counted(made.files, 'file')}"
+    needless = f", of which {len(tight):,} may need no patch" if tight else ""
+    yield TextLine(f"{wrote}{needless}. {verdict.text}", "warning" if tight else verdict.state)
+    yield TextLine(f"  {made.rule_file}\n  {made.request}")
+    for each in [*tight[:_TIGHT_PINS_SHOWN], *and_more(tight, _TIGHT_PINS_SHOWN, "like these")]:
+        yield TextLine(f"{each}.", "warning")
+    yield from proof_lines([each for each in findings if each.rule != PATCH_PROVED])
+    if not (made.proved.has_breaks or exit_code(findings)):
+        yield TextLine(ONLY_INSTALLABLE, "warning")
+    if len(tight) == made.files:
+        yield TextLine("These rules would tighten no served pin, so there is no need to send them.")
+    elif exit_code(findings):
+        yield TextLine(
+            "Settle what is not proved and run this again, or explain it in the request."
+        )
+    else:
+        yield TextLine(
+            "Nothing was sent. With the rule file in a clone of conda-forge's patch repository, "
+            f"do the open points of {made.request.name}, and open a pull request with that text."
+        )

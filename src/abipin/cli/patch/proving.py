@@ -1,8 +1,13 @@
-"""The options that `verify` and `propose` share."""
+"""What `verify` and `propose` share."""
 
 import click
 
 from abipin.cli.options import joined_options
+
+ONLY_INSTALLABLE = (
+    "No release is known to break these files, so this shows only that they stay installable. "
+    "To name such releases, add --breaks."
+)
 
 
 def _pair(value: str) -> tuple[str, str]:
