@@ -3,12 +3,14 @@
 import json
 import tarfile
 import textwrap
+from types import SimpleNamespace
 
 import pytest
 import zstandard
 from packaging.version import Version
 
 from abipin.building.conda import conda_build_program
+from abipin.building.feedstock import render
 from abipin.building.feedstock.compare import FeedstockCheck
 from abipin.building.feedstock.recipe import Recipe
 from abipin.config.load import load_project, parse_project
@@ -252,8 +254,9 @@ def test_the_command_shows_then_writes_then_passes(feedstock, tmp_path):
     recipe = feedstock(before.removesuffix("\r\n"))
     recipe.chmod(0o640)
     shown = abipin("feedstock", ".", cwd=tmp_path, expect=1).stdout
-    assert "in 2 jobs: exports nothing, but promises lib >=1.6.0,<2.0a0" in shown
+    assert "in 2 jobs: exports nothing, but the promise is lib >=1.6.0,<2.0a0" in shown
     assert f"+      - {V1_PIN}" in shown
+    assert shown.startswith("Fails: ") and shown.endswith("again with --write.\n")
     assert recipe.read_bytes() == before.removesuffix("\r\n").encode()
 
     abipin("feedstock", ".", "--write", "--request", "pr.md", cwd=tmp_path, expect=0)
@@ -307,7 +310,7 @@ def test_an_edit_that_the_builder_does_not_confirm_is_not_written(feedstock, tmp
 @pytest.mark.parametrize(
     ("text", "problem"),
     [
-        ("package: {name: other, version: '1'}", "builds other, and not lib"),
+        ("package: {name: other, version: '1'}", "builds other, and has lib neither"),
         (
             "outputs: [{package: {name: lib, version: 1.6.0}, build: {skip: true}}]",
             "builds nothing",
@@ -397,3 +400,30 @@ def test_the_real_branches(tmp_path, branch, promised, jobs, changed):
         [f"cuda-bindings {promised}"]
     ] * 2
     assert len(second["outputs"][0]["jobs"]) == jobs
+
+
+def test_a_meta_yaml_is_rendered_again_when_what_it_reads_may_have_changed(tmp_path, monkeypatch):
+    runs = []
+
+    def conda_build(command, timeout):
+        runs.append(command[-1].write_text("[[]]"))
+        return SimpleNamespace(ok=True)
+
+    monkeypatch.setattr(render, "conda_build_program", lambda: ["python"])
+    monkeypatch.setattr(render, "run_foreign", conda_build)
+
+    def is_rendered(files):
+        before, opened = len(runs), render.open_feedstock(write_files(tmp_path, files), [])
+        render.render_outputs(opened, opened.recipe)
+        return len(runs) > before
+
+    assert is_rendered({"recipe/meta.yaml": "a: 1", ".ci_support/linux_64_.yaml": "b: 1"})
+    assert not is_rendered({})
+    for name in (
+        "recipe/meta.yaml",
+        "recipe/conda_build_config.yaml",
+        ".ci_support/linux_64_.yaml",
+    ):
+        assert is_rendered({name: "c: 2"})
+    assert is_rendered({"recipe/meta.yaml": "a: {{ load_file_data('../a.toml') }}"})
+    assert is_rendered({})

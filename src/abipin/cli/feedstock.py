@@ -133,20 +133,20 @@ def command(
       built package.
     """
     with showing_progress():
-        progress("rendering the recipe", stage=True)
+        progress("Rendering the recipe", stage=True)
         project = current_project()
         recipe = Recipe(project, folder)
         found, edit, request = _compared(project, recipe, channels), None, None
         if not (ok := all(each.ok for each in found.outputs)):
-            progress("rendering the edited recipe", stage=True)
+            progress("Rendering the edited recipe", stage=True)
             edit = found.edit(raise_number=not keep_build_number)
         if edit:
             after = found.judged(edit.rendered)
             request = feedstock_request(recipe.feedstock, found.outputs, after)
+    by_hand = _by_hand(found.outputs, raise_number=not keep_build_number)
     if write and not (ok or edit):
         problem = "no edit was found that meets the promise and changes nothing else"
-        fix = f"raise the build number, and {_by_hand(found.outputs)}"
-        raise FileError(recipe.path, None, problem, fix)
+        raise FileError(recipe.path, None, problem, f"by hand, {by_hand}")
     if request and request_file:
         write_atomic(request_file, request)
     if edit and write:
@@ -163,10 +163,19 @@ def command(
             request=request,
             written=bool(edit and write),
         )
+    elif edit and write:
+        say(f"Edited {recipe.path} to {_duty(project, after)}.", "ok")
+        _print(after, edit.diff)
+        where = f" in {request_file}." if request_file else f":\n\n{request}"
+        say(f"Commit the edit, and open a pull request with the text{where}")
+    elif ok:
+        say(f"Clean: the outputs of {recipe.path} {_duty(project, found.outputs)}.", "ok")
+        _print(found.outputs, None)
     else:
-        _print(found.outputs, edit.diff if edit else None, recipe.path if write else None)
-        if request and write and not request_file:
-            say(f"The pull request:\n\n{request}")
+        say(f"Fails: {recipe.path} does not {_duty(project, found.outputs)}.", "fails")
+        _print(found.outputs, edit.diff if edit else None)
+        writing = "To make this edit, run the command again with --write."
+        say(writing if edit else f"abipin found no safe edit. By hand, {by_hand}.")
     finish(0 if ok or write else 1)
 
 
@@ -178,23 +187,24 @@ def _compared(
     if (consumer := ConsumerCheck(project, recipe, channels)).outputs:
         return consumer
     built = some_of(sorted({each.name for each in recipe.rendered})) or "nothing"
-    problem = f"builds {built}, and not {project.provider.name}, nor has that in host"
+    problem = f"builds {built}, and has {project.provider.name} neither as an output nor in host"
     raise FileError(recipe.path, None, problem, "name the provider's abipin.toml with --project")
 
 
-def _print(found: Sequence[Output], diff: str | None, written: Path | None) -> None:
+def _duty(project: Project, found: Sequence[Output]) -> str:
+    verb = "keep to" if isinstance(found[0], OutputPin) else "export"
+    return f"{verb} the promise of {project.provider.name}"
+
+
+def _print(found: Sequence[Output], diff: str | None) -> None:
     for each in found:
-        lead = "but the promise is" if isinstance(each, OutputPin) else "but promises"
-        wanted = "as promised" if each.ok else f"{lead} {promise_of(each)}"
-        say(f"{output_line(each)}, {wanted}", "ok" if each.ok else "fails")
+        wanted = "as promised" if each.ok else f"but the promise is {promise_of(each)}"
+        say(f"  {output_line(each)}, {wanted}")
     if diff:
         say(f"\n{diff}\n")
-        say(f"Wrote {written}." if written else "--write makes this edit.")
-    elif not all(each.ok for each in found):
-        say(f"abipin cannot edit this recipe. By hand, {_by_hand(found)}.")
 
 
-def _by_hand(found: Sequence[Output]) -> str:
+def _by_hand(found: Sequence[Output], *, raise_number: bool) -> str:
     verb = "run with" if isinstance(found[0], OutputPin) else "export"
-    steps = (f"make {each.name} {verb} {promise_of(each)}" for each in found if not each.ok)
-    return "; ".join(dict.fromkeys(steps))
+    steps = [f"make {each.name} {verb} {promise_of(each)}" for each in found if not each.ok]
+    return ", and ".join(dict.fromkeys([*steps, *["raise the build number"] * raise_number]))

@@ -1,5 +1,6 @@
 """Renders a meta.yaml. It runs in conda-build's own Python, so it imports nothing of abipin."""
 
+import functools
 import importlib
 import json
 import sys
@@ -97,7 +98,26 @@ def outputs(folder: str, platform: str, settings: str) -> list[dict[str, Any]]:
     return found
 
 
+def spare_repeated_work() -> None:
+    """conda-build parses a recipe a dozen times for each job, and loads what only a build needs."""
+    sys.modules["lief"] = None  # type: ignore[assignment]  # optional, and for binaries
+    environment = importlib.import_module("jinja2").Environment
+    compile_anew, compiled = environment.compile, {}
+
+    def compile_once(self: Any, *arguments: object, **options: object) -> object:
+        key = (self.undefined, arguments, *options.items())
+        if key not in compiled:
+            compiled[key] = compile_anew(self, *arguments, **options)
+        return compiled[key]
+
+    environment.compile = compile_once
+    # A recipe is UTF-8, and guessing that takes a fifth of the time.
+    guesser = importlib.import_module("bs4").UnicodeDammit
+    guesser.__init__ = functools.partialmethod(guesser.__init__, known_definite_encodings=["utf-8"])
+
+
 if __name__ == "__main__":
+    spare_repeated_work()
     functions = vars(importlib.import_module("conda_build.jinja_context"))
     functions.update(pin_subpackage=marked_pin, pin_compatible=marked_compatible)
     recipe, jobs, result = sys.argv[1:]

@@ -92,7 +92,9 @@ class ConsumerCheck:
         if builds := self._builds(output, host):
             return release_version(builds[-1].version)
         problem = f"has {host.text} in host, which {' and '.join(self._channels)} does not have"
-        raise FileError(self._recipe.path, None, problem, "name the --channel that has it")
+        raise FileError(
+            self._recipe.path, None, problem, "correct that, or name the --channel that has it"
+        )
 
     def _judge(self, output: RenderedOutput) -> OutputPin:
         host = self._host(output) or Pins("conda")

@@ -12,12 +12,16 @@ import yaml
 
 from abipin.building.conda import conda_build_program
 from abipin.building.recipes import FILE_NAMES, MAX_RECIPE_BYTES, Builder
+from abipin.cache import cache_get, cache_key, cache_put
 from abipin.errors import FileError, NotFoundError
-from abipin.files import read_text, scratch_folder
+from abipin.files import read_text, scratch_folder, sha256_of
 from abipin.platforms import host_python
-from abipin.process import run_foreign
+from abipin.process import inherited_variables, run_foreign
 
 RENDER_TIMEOUT = 900
+_RENDERING_MAX_AGE = 3600.0  # a recipe may ask for the date
+# How a meta.yaml reads what lies outside its folder's own files.
+_LOOKS_ELSEWHERE = re.compile(r"\bload_\w|\b(GIT|HG)_|\{%[-+]?\s*(include|import|from|extends)\b")
 # What conda-forge's global pinning would supply, for a recipe that has not been rerendered yet.
 _STAND_IN_PINNING = {"c_stdlib": ["sysroot"], "c_stdlib_version": ["2.17"]}
 
@@ -106,8 +110,16 @@ def _variant_files(recipe: Path) -> list[Path]:
     return [file for _, name in FILE_NAMES.values() if (file := recipe.with_name(name)).is_file()]
 
 
-def _by_conda_build(recipe: Path, jobs: Sequence[tuple[str, Path]]) -> Iterator[list[Any]]:
+def _by_conda_build(recipe: Path, jobs: Sequence[tuple[str, Path]]) -> list[list[Any]]:
     child = Path(__file__).with_name("conda_build_child.py")
+    # A check, --write and the next check render the same two texts, each for seconds.
+    files = [child, *sorted(filter(Path.is_file, recipe.parent.iterdir()))]
+    inputs = [(file.name, sha256_of(file)) for file in files]
+    inputs += [(platform, sha256_of(settings)) for platform, settings in jobs]
+    key = cache_key(inputs, sorted(inherited_variables().items()))
+    is_whole = not _LOOKS_ELSEWHERE.search(read_text(recipe, MAX_RECIPE_BYTES))
+    if is_whole and (known := cache_get("readings", key, list[list[Any]], _RENDERING_MAX_AGE)):
+        return known
     with scratch_folder() as scratch:
         result = scratch / "outputs.json"
         arguments = (recipe.parent.absolute(), json.dumps(jobs, default=str), result)
@@ -116,7 +128,7 @@ def _by_conda_build(recipe: Path, jobs: Sequence[tuple[str, Path]]) -> Iterator[
         done = run_foreign(command, timeout=RENDER_TIMEOUT)
         if not done.ok:
             raise _unrendered(recipe, "conda-build", done.last_line)
-        yield from json.loads(result.read_text())
+        return cache_put("readings", key, list(json.loads(result.read_text())))
 
 
 def _by_rattler_build(recipe: Path, jobs: Sequence[tuple[str, Path]]) -> Iterator[list[Any]]:

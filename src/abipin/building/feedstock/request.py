@@ -10,9 +10,8 @@ from abipin.text import counted, fenced
 Output = OutputExports | OutputPin
 
 _WHY = (
-    "A package that cimports {} has its function signatures and type sizes compiled in, and Cython "
-    "checks them at import. With this {}, such a package can be installed only with the releases "
-    "that promise to keep them."
+    "A package that is built against {} relies on that release's functions and types. With this "
+    "{}, such a package can be installed only with the releases that promise to keep them."
 )
 
 
