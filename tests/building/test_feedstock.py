@@ -409,6 +409,7 @@ def test_a_meta_yaml_is_rendered_again_when_what_it_reads_may_have_changed(tmp_p
         runs.append(command[-1].write_text("[[]]"))
         return SimpleNamespace(ok=True)
 
+    monkeypatch.setenv("ABIPIN_CACHE_DIR", str(tmp_path / "cache"))
     monkeypatch.setattr(render, "conda_build_program", lambda: ["python"])
     monkeypatch.setattr(render, "run_foreign", conda_build)
 
