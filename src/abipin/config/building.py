@@ -96,16 +96,16 @@ class Building:
     # ["cuda-nvrtc"] }`. `[]` says that conda needs nothing more. A requirement with an extra that
     # is not listed exits 2.
     conda_extras: Mapping[Extra, tuple[CondaSpec, ...]] = field(default_factory=dict)
-    # A `noarch` package requires everywhere what any Python or platform needs. Where that cannot be
-    # installed, these conda specs stand for the requirement, as `{ pywin32 =
-    # ["pywin32-on-windows"] }`. `["__unix"]` or `["python >=3.9"]` shuts out those that need it.
+    # The conda specs that replace a requirement in a `noarch` package, which requires everywhere
+    # what any Python or platform needs. Name a stand-in, as `{ pywin32 = ["pywin32-on-windows"] }`,
+    # or shut out whoever needs it, with `["__unix"]` or `["python >=3.9"]`.
     noarch_specs: Mapping[PackageName, tuple[CondaSpec, ...]] = field(default_factory=dict)
     # The variables that tell a source build where the toolkit is.
     toolkit_variables: tuple[Variable, ...] = ()
     # A wheel that is numbered like the provider, and pins the toolkit's wheels that are not.
     # `cuda-toolkit` 13.3.1 pins `nvidia-cufile` 1.18.1.
     toolkit_metapackage: PackageName | None = None
-    # By platform, where the toolkit is in a conda prefix.
+    # By platform, the toolkit's folder in a conda prefix; by default the prefix itself.
     toolkit_folders: Mapping[PlatformName, RelativePath] = field(default_factory=dict)
     # Options for `delvewheel repair`. Without them, the source's repair command stays.
     windows_repair_options: tuple[str, ...] = ()
@@ -118,20 +118,22 @@ class Recipe:
     # The version that the files in `recipe/N/` build. Without it the line has no such files. Until
     # its sha256 is recorded, the source recipes build the newest version that has one.
     version: ReleaseVersion | None = None
-    # The modules that the recipe's tests import, as far as a version ships them. By default, each
-    # public extension module.
+    # The modules that the recipe's tests import, if the release has them. By default, its public
+    # extension modules, or a pure package's top-level modules.
     imports: tuple[ModuleName, ...] = ()
-    cimports: tuple[ModuleName, ...] = ()  # the modules that the recipe's tests cimport, likewise
+    # The modules that the tests cimport, if they have a `.pxd` file; by default as for `imports`.
+    cimports: tuple[ModuleName, ...] = ()
     # The licence's path in the source; `{folder}` is the package's folder.
     license_file: RelativePath | None = None
-    # The wheels that a source build needs beyond the line's `headers`.
+    # The wheels that a source build needs beyond the line's `headers`, where its platform has them.
+    # The gate compares their headers too.
     toolkit_wheels: tuple[PackageName, ...] = ()
     build: tuple[CondaSpec, ...] = ()  # conda specs for the source recipe's `build`
     # Conda specs for the source recipe's `host`.
     host: tuple[CondaSpec, ...] = (Spec("cython"), Spec("setuptools"))
-    # Conda specs that the package requires on every route, beside its wheel's requirements.
+    # Conda specs that the package of binaries requires beside its wheel's requirements.
     run: tuple[CondaSpec, ...] = ()
-    constrains: tuple[CondaSpec, ...] = ()  # conda specs that constrain it, likewise
+    constrains: tuple[CondaSpec, ...] = ()  # conda specs for its `run_constraints`
     # The packages whose `run_exports` the source recipe ignores.
     ignore_run_exports: tuple[CondaSpec, ...] = ()
     # As `host`, for the metapackage.
@@ -162,7 +164,7 @@ class SmokeTest:
     """One real use of the installed package, which needs no device."""
 
     code: str  # Python code that uses the package, and fails by raising
-    # Globs; the code has to load a match, and from its own environment.
+    # Globs of library files. The code has to load one, and none from outside its environment.
     libraries: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:
@@ -177,17 +179,17 @@ class PublishedConsumer:
     """A published consumer that each release of a line is checked against."""
 
     ref: str  # the consumer, such as `pypi:NAME==VERSION`
-    # Each release inside this version's promise has to fit its binaries.
+    # The release that it was built against. It has to fit each release in that one's promise.
     built_against: ReleaseVersion
 
 
 @dataclass(frozen=True)
 class ReleaseRecord:
-    """What is known of one version. `abipin bump` writes all but the build number."""
+    """What is known of one version. `abipin bump` writes it."""
 
-    build_number: int = 0  # the build number of the conda packages
+    build_number: int = 0  # the conda packages' build number; `bump --build-number` sets it
     sha256: Sha256 | None = None  # the source tarball's hash
-    license: str | None = None  # the licence's name
+    license: str | None = None  # the licence, as an SPDX expression
     license_files: tuple[RelativePath, ...] = ()  # the licence files, below a wheel's `.dist-info`
     # By package, its requirements.
     requires: Mapping[PackageName, tuple[PipRequirement, ...]] = field(default_factory=dict)

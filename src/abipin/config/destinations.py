@@ -72,9 +72,11 @@ class ChannelSettings:
     # The server, or for Anaconda its API. `prefix` and `quetz` require it. By default it is
     # Anaconda's or AWS's.
     url: Url | None = None
-    # The channel as conda reads it, where that does not follow from `url` and `name`.
+    # The channel as conda reads it, where that does not follow from `url` and `name`. `anaconda`
+    # with a `url` requires it.
     read_url: Url | None = None
-    label: Word = DEFAULT_LABEL  # the label of pre-releases
+    # The label of pre-releases. On `prefix` and `quetz` they go to the channel `NAME-LABEL`.
+    label: Word = DEFAULT_LABEL
     region: Word = "us-east-1"  # the bucket's region, for `s3`
 
     def __post_init__(self) -> None:

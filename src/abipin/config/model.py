@@ -52,14 +52,14 @@ class Provider:
     binaries: PackageName | None = None
     # Where conda dependencies and `conda:` refs come from.
     channels: tuple[str, ...] = ("conda-forge",)
-    # What some modules import, and no requirement names.
+    # Pip requirements that are installed only so that abipin can import each of its modules.
     import_requirements: tuple[PipRequirement, ...] = ()
     # Globs of modules that are neither imported nor compared.
     ignored_modules: tuple[str, ...] = ("*.tests.*",)
-    # Globs of dotted Python names that are not public, whatever their spelling.
+    # Globs of dotted Python names that are private, even without a leading underscore.
     ignored_names: tuple[str, ...] = ()
-    import_timeout: int = 60  # seconds for one import
-    # Whether its source builds one wheel for every platform. Its conda package is then `noarch`.
+    import_timeout: int = 60  # the seconds that one import may take
+    # Whether its source builds a single, pure-Python wheel. Its conda package is then `noarch`.
     pure: bool = False
     # Whether its machine code may be decoded, to read it as a consumer of others. The built-in
     # project says `false`.
@@ -109,14 +109,15 @@ class Line:
     pythons: tuple[PythonName, ...] = ()
     # The platforms that its releases may have, by conda's names.
     platforms: tuple[PlatformName, ...] = ("linux-64",)
-    # Earlier releases are nobody's baseline. A later release with no baseline is then `unknown`,
-    # and does not pass as the line's first.
+    # Its first release. No earlier one is a baseline, and no later one passes the gate without a
+    # baseline.
     first: ReleaseVersion | None = None
     # From this version on, `provider.name` is a metapackage beside `provider.binaries`.
     split_at: ReleaseVersion | None = None
     # Releases that do not work, each with the reason. They are refused, and are no baseline.
     broken: Mapping[ReleaseVersion, Reason] = field(default_factory=dict)
-    # By glob, the library names that may match it in a binary.
+    # By glob, the only matching library names that a binary may hold, as `{ "libnvrtc.so*" =
+    # ["libnvrtc.so.12"] }`.
     sonames: Mapping[str, tuple[str, ...]] = field(default_factory=dict)
     # Wheels whose `include/` folders hold the native headers. The gate compares them between minor
     # versions.
@@ -124,16 +125,16 @@ class Line:
     # Requirements that give pip's users the libraries of the smoke test. They are part of the
     # printed pip command.
     library_wheels: tuple[PipRequirement, ...] = ()
-    # Conda packages that are only solved for without `--to`. The libraries of `library_wheels` take
-    # their place.
+    # Conda packages that a trial without `--to` solves for and does not install. The libraries of
+    # `library_wheels` take their place.
     large_requirements: tuple[PackageName, ...] = ()
-    # The consumer's pin in the patch rehearsal; by default the whole line.
+    # The test consumer's pin in the patch rehearsal, as `>=1.2,<2`; by default the whole line.
     loose_pin: FloorAndCap | None = None
     recipe: Recipe = field(default_factory=Recipe)  # what goes into its conda recipes
     sources: tuple[SourceSettings, ...] = ()  # how the source of each version is built
     # Published consumers that each release has to fit.
     dependents: tuple[PublishedConsumer, ...] = ()
-    wheels_only: tuple[PlatformName, ...] = ()  # those of the platforms that get no conda package
+    wheels_only: tuple[PlatformName, ...] = ()  # those of `platforms` that get no conda package
 
     def kinds_on(self, platform: str) -> tuple[Literal["wheel", "conda"], ...]:
         """The kinds of package that a platform gets."""
@@ -173,7 +174,7 @@ class Acceptance:
     rule: RuleId  # the rule's id
     versions: VersionSpecifier  # the releases that it is accepted in, as a range or one version
     reason: Reason  # why that is harmless
-    symbols: tuple[str, ...] = ()  # globs on `MODULE.SYMBOL`; by default all
+    symbols: tuple[str, ...] = ()  # globs on `MODULE.SYMBOL`, or modules; by default all
 
 
 @dataclass(frozen=True)
