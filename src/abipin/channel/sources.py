@@ -46,7 +46,8 @@ def channel_files(
             if subdirs or subdir == NOARCH:
                 raise
             fix = "if the channel has no such platform, name the ones to read"
-            raise RequestForbidden(error.cause, f"{fix} with --platform or --subdir") from None
+            how = "each with --subdir, or one at a time with --platform"
+            raise RequestForbidden(error.cause, f"{fix}: {how}") from None
     found = {subdir: path for subdir, path in sorted(files.items()) if path}
     if missing := [subdir for subdir in subdirs if subdir not in found]:
         raise NotFoundError(f"{channel}: has no repodata for {missing[0]}", "check the subdir")

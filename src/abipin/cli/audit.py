@@ -77,6 +77,7 @@ def command(html: Path | None, as_json: bool, **options: Any) -> None:
     It exits 1 if a pin admits a release that fails or is risky, or a dependency is missing. Else it
     exits 2 if anything is unknown. It runs no dependent's code without `--confirm`.
 
+    - Every subdir of a channel is read. With `--platform`, only that one and noarch are.
     - A dependent is a file whose `depends`, `constrains` or `extra_depends` names the provider, or
       the package of its binaries.
     - A dependent with nothing to compare is `skipped`, and leaves the exit code as it is. It is not

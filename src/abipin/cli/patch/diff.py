@@ -68,7 +68,7 @@ def command(inputs: PatchInputs, explain: str | None, style: str, as_json: bool)
     \f
     A rule from the evidence is cited as, for example, `derived rule 1 (from the binaries)`.
 
-    For each rule that concerns the record, `--explain` gives what it changed, or the first
+    For each rule that concerns the record, `--explain` gives what it changed, the first
     condition that failed, or that the file is exempt from it.
     """
     with showing_progress():
