@@ -13,14 +13,15 @@ from abipin.building.conda import conda_build_program
 from abipin.channel.index import index_channel
 from abipin.channel.repodata import read_repodata, records_of, scan_repodata
 from abipin.channel.sources import channel_files
-from abipin.errors import AbipinError, NetworkError
+from abipin.errors import AbipinError, NetworkError, NotFoundError
 from abipin.progress import AbipinWarning
 from abipin.sources.channels import list_packages
+from abipin.sources.refs import PackageRef, Selection, locate
 from abipin.sources.repodata_v3 import plain_spec
 from abipin.toolchain.conda import create_environment
 from abipin.toolchain.micromamba import Micromamba
 from support import abipin
-from support.packages import HOST, instructions_for, write_files
+from support.packages import HOST, add_package, instructions_for, record, write_files
 from support.publishing import make_conda, micromamba_installs, solved
 from support.services import answering, files_in
 
@@ -273,3 +274,13 @@ def test_the_time_of_indexing_is_set_once(channel, tmp_path):
         package.touch()
     index_channel(channel, CAP)
     assert times() == before
+
+
+def test_a_noarch_package_fits_only_the_pythons_that_it_requires(tmp_path):
+    add_package(tmp_path, record("pure", depends=["python >=3.10.2,<3.13"], subdir="noarch"))
+    index_channel(tmp_path)
+    [file] = list_packages(str(tmp_path), "pure", HOST)
+    pythons = ("3.9", "3.10", "3.12", "3.13t", None)
+    assert [each for each in pythons if file.fits(HOST, each)] == ["3.10", "3.12", None]
+    with pytest.raises(NotFoundError, match=r"use a Python >=3\.10\.2,<3\.13"):
+        locate(PackageRef("conda", "pure", "1.0"), Selection("3.9", channels=(str(tmp_path),)))

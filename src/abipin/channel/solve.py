@@ -63,7 +63,8 @@ class Solution:
     @property
     def first_cause(self) -> str:
         """The line of the solver's tree that names what is missing, else its last."""
-        lines = [line.strip(" │└├─.") for line in (self.conflict or "").split("\n")]
+        conflict = (self.conflict or "").removeprefix("Cannot solve the request because of: ")
+        lines = [line.strip(" │└├─.") for line in conflict.split("\n")]
         # Other versions of a requested package are hidden from the solver, and are not missing.
         offered = {m[1] for line in lines if (m := _INSTALLABLE.match(line))}
         missing = (line for line in lines if "candidates" in line.lower())

@@ -125,7 +125,8 @@ def check_everywhere(project: Project, package: Artifact, served: str | None) ->
             cause = (
                 f"it cannot be installed on {cell} ({solution.first_cause}). Being noarch, it "
                 "requires everywhere what any Python or platform needs. Say what stands for that "
-                f"requirement in build.noarch_specs of {project.file}"
+                f"requirement in build.noarch_specs of {project.file}, or leave the cell out of "
+                "the line"
             )
             return [Check(EVERY_CELL, "failed", f"{cause}\n{solution.conflict}")]
         if unseen:
