@@ -94,11 +94,12 @@ class ImportObserver:
             return True
         if function not in self._helpers:  # without optimisation, macros are functions
             return self._table is not None and self._table.is_among(given)
-        if function in self.helpers_used and self._is_of_no_interest(given[0]):
+        # Each attempt goes through a helper once, or the calls in it would count as never reached.
+        is_new = function not in self._tried
+        if function in self.helpers_used and not is_new and self._is_of_no_interest(given[0]):
             return False
         if is_skipped(self._walker.argument(0)):
             return True
-        is_new = function not in self._tried
         self._tried.add(function)
         return (
             is_new or function in self.helpers_used or isinstance(given[0], _ImportedModule | _Type)
