@@ -55,3 +55,8 @@ def test_what_an_import_depends_on_is_kept(text):
 def test_parameters_that_take_nothing_from_a_module_are_left_out():
     tree = outlined("def f(x: T, y=1) -> U[V]:\n    x\nimport b")
     assert ast.dump(tree) == emptied("def f(): x\nimport b")
+
+
+def test_a_warning_about_the_source_is_not_shown(recwarn):
+    assert outlined("import a\nx = '\\d'\ny = 1if x else 2\n")
+    assert not recwarn

@@ -47,6 +47,7 @@ class ReadJob(msgspec.Struct, frozen=True):
     module: str | None = None
     contracts: tuple[str, ...] | None = None
     is_module: bool = True
+    own_modules: tuple[str, ...] = ()  # its package's, whose cimports are slow to read for nothing
 
 
 def open_consumer(ref: str, selection: Selection) -> Artifact:
@@ -108,18 +109,18 @@ def package_needs(
 
 
 def read_file_needs(job: ReadJob) -> Needs:
-    """The needs of one installed binary, those on its own package included."""
+    """The needs of one installed binary."""
     path, name, contracts = Path(job.path), job.module or "", chosen(job.contracts)
     try:
         if path.stat().st_size > MAX_MEMBER_BYTES:
             return all_unread([name], f"it is over the limit of {MAX_MEMBER_BYTES:,} bytes")
-        key = needs_key(contracts, sha256_of(path), name)
+        key = needs_key(contracts, sha256_of(path), name, *job.own_modules)
         if known := cache_get("needs", key, Needs):
             return known
         data = path.read_bytes()
     except OSError as error:
         return all_unread([name], f"{path}: {error.strerror}")
-    binary = Binary(name, data, host_platform(), is_module=job.is_module)
+    binary = Binary(name, data, host_platform(), job.own_modules, job.is_module)
     return cache_put("needs", key, read_binary(binary, contracts))
 
 

@@ -26,7 +26,7 @@ from abipin.sources.published_snapshots import published_snapshot
 from abipin.sources.refs import Ref, Selection, parse_ref
 from abipin.sources.releases import locate_release, python_offered
 from abipin.sources.split_packages import development_packages, parts_of
-from abipin.toolchain.shared_installs import shared
+from abipin.toolchain.shared_installs import keeping_installs
 
 # A failed import may be this machine's fault, and be fixed.
 _FAILURE_MAX_AGE = 3600.0
@@ -108,8 +108,7 @@ def _take(
 ) -> Snapshot:
     """Ask these contracts what a package offers."""
     snapshot = Snapshot(package.name, package.version, python, package.platform)
-    with shared(inspection.installers) as ways:
-        inspection = replace(inspection, installers=ways)
+    with keeping_installs():
         for contract in contracts:
             snapshot = contract.store(snapshot, contract.offers(package, inspection))
     return snapshot

@@ -173,6 +173,7 @@ def _jobs(package: InstalledPackage, linked: Linked, project: Project) -> list[R
             linked.label(path),
             project.contracts,
             path in linked.modules,
+            tuple(package.extension_modules),
         )
         for path in dict.fromkeys((*linked.modules, *libraries))
         if not is_a_test(linked.label(path))

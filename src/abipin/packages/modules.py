@@ -40,9 +40,9 @@ def may_be_a_module(path: str, *, in_site_packages: bool = True) -> bool:
 def is_module(path: str, chunks: Iterable[bytes]) -> bool:
     """Whether a file has the entry point that Python looks for under its name."""
     name = _name_of(path).rpartition(".")[2]
-    wanted, tail = re.compile(rb"Py(?:Init|ModExport)_%s\0" % name.encode()), b""
+    wanted, tail = [f"Py{kind}_{name}\0".encode() for kind in ("Init", "ModExport")], b""
     for chunk in chunks:
-        if wanted.search(tail + chunk):
+        if any(each in chunk or each in tail + chunk[:512] for each in wanted):
             return True
         tail = chunk[-512:]
     return False

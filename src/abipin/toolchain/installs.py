@@ -2,8 +2,8 @@
 
 import io
 import shutil
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
 from functools import partial
@@ -49,10 +49,10 @@ def installers(
     era = [(datetime.fromisoformat(uploaded) + _SAME_ERA).isoformat()] if uploaded else []
     if on_demand:
         return installation.on_demand(era[0] if era else None)
-    ways: list[Installer] = [partial(installation.with_pip, date) for date in (*era, None)]
+    ways = [installation.way(installation.with_pip, date) for date in (*era, None)]
     # Last, because native dependencies can be gigabytes.
     if any(package.kind == "conda" for package in packages):
-        ways.append(partial(kept, installation.key, installation.with_conda))
+        ways.append(installation.way(installation.with_conda))
     return ways
 
 
@@ -93,23 +93,25 @@ class _Installation:
 
     def on_demand(self, published_before: str | None) -> list[Installer]:
         """Ways that pass uv's cache by, first without what only the settings require."""
+        declared = self._others(self.packages[0].core.requires)
+        lean = [declared] if self._is_lazy and declared != self._requirements else []
+        return [self.way(self._unpacked, e, published_before) for e in (*lean, self._requirements)]
+
+    @contextmanager
+    def _unpacked(self, wanted: list[str], published_before: str | None) -> Iterator[Path]:
         [package] = self.packages
-        is_lazy = package.kind == "wheel" and not runner_for(package.platform).emulator
-        declared = self._others(package.core.requires)
+        with throwaway_environment(self.python, platform_of(self.packages)) as environment:
+            self._install_others(environment, wanted, published_before)
+            if self._is_lazy:
+                _unpack_on_demand(package, environment.site_packages, wanted != self._requirements)
+            else:
+                archives.unpack_site(package.path, environment.site_packages)
+            yield environment.python
 
-        @contextmanager
-        def install(wanted: list[str]) -> Iterator[Path]:
-            with throwaway_environment(self.python, platform_of(self.packages)) as environment:
-                self._install_others(environment, wanted, published_before)
-                if is_lazy:
-                    is_lean = wanted != self._requirements
-                    _unpack_on_demand(package, environment.site_packages, is_lean)
-                else:
-                    archives.unpack_site(package.path, environment.site_packages)
-                yield environment.python
-
-        lean = [declared] if is_lazy and declared != self._requirements else []
-        return [partial(install, wanted) for wanted in (*lean, self._requirements)]
+    @property
+    def _is_lazy(self) -> bool:
+        package = self.packages[0]
+        return package.kind == "wheel" and not runner_for(package.platform).emulator
 
     @contextmanager
     def with_conda(self) -> Iterator[Path]:
@@ -131,11 +133,11 @@ class _Installation:
                         member.copy_to(prefix / member.name)
             yield python
 
-    @property
-    def key(self) -> str:
-        """What is the same for installations that can stand in for each other."""
+    def way(self, install: Callable[..., AbstractContextManager[Path]], *how: object) -> Installer:
+        """An installer that stands in for any other with the same packages, settings and way."""
         paths = [each.path for each in self.packages]
-        return cache_key(paths, self.python, self.settings, list(self.channels))
+        key = cache_key(paths, self.python, self.settings, [*self.channels], install.__name__, how)
+        return partial(kept, key, partial(install, *how))
 
     @property
     def _requirements(self) -> list[str]:

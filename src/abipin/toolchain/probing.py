@@ -3,6 +3,8 @@
 This file is also the script that starts it, under a Python that may be as old as 3.6.
 """
 
+import gc
+import os
 import runpy
 import sys
 from pathlib import Path
@@ -26,5 +28,8 @@ def _refuse_network(event: str, arguments: object) -> None:
 if __name__ == "__main__":
     if hasattr(sys, "addaudithook"):
         sys.addaudithook(_refuse_network)
+    # A probe only imports: it has no use for a pool of spinning threads, and little garbage.
+    os.environ["OMP_NUM_THREADS"] = "1"
+    gc.set_threshold(100_000)
     del sys.argv[0]
     runpy.run_path(sys.argv[0], run_name="__main__")

@@ -1,51 +1,36 @@
 """Installing once for several users."""
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from contextvars import ContextVar
-from functools import partial
 from pathlib import Path
 
 from abipin.errors import AbipinError
 
 Installer = Callable[[], AbstractContextManager[Path]]  # gives a Python that has the packages
+_Kept = tuple[ExitStack, dict[Hashable, Path | AbipinError]]
 
-_kept: ContextVar[tuple[ExitStack, dict[Hashable, Path]] | None] = ContextVar("kept", default=None)
+_kept: ContextVar[_Kept] = ContextVar("kept")
 
 
 @contextmanager
-def keeping_installs() -> Iterator[None]:
-    """Keep what this thread installs through `kept` until the block ends."""
+def keeping_installs() -> Iterator[_Kept]:
+    """Keep what this thread installs through `kept` until the outermost such block ends."""
     with ExitStack() as stack:
-        stack.callback(_kept.reset, _kept.set((stack, {})))
-        yield
+        if _kept.get(None) is None:
+            stack.callback(_kept.reset, _kept.set((stack, {})))
+        yield _kept.get()
 
 
 @contextmanager
 def kept(key: Hashable, install: Installer) -> Iterator[Path]:
-    """Install, unless `keeping_installs` has kept an installation with this key."""
-    with ExitStack() as own:
-        stack, pythons = _kept.get() or (own, {})
-        if key not in pythons:
-            pythons[key] = stack.enter_context(install())
-        yield pythons[key]
-
-
-@contextmanager
-def shared(installers: Sequence[Installer]) -> Iterator[list[Installer]]:
-    """The same ways to install, each done on first use and kept until the block ends."""
-    done: dict[int, Path | AbipinError] = {}
-
-    @contextmanager
-    def install(index: int) -> Iterator[Path]:
-        if index not in done:
+    """Install, unless `keeping_installs` has kept an installation, or a failure, with this key."""
+    with keeping_installs() as (stack, outcomes):
+        if key not in outcomes:
             try:
-                done[index] = stack.enter_context(installers[index]())
+                outcomes[key] = stack.enter_context(install())
             except AbipinError as error:
-                done[index] = error
-        if isinstance(outcome := done[index], AbipinError):
+                outcomes[key] = error
+        if isinstance(outcome := outcomes[key], AbipinError):
             raise outcome
         yield outcome
-
-    with ExitStack() as stack:
-        yield [partial(install, index) for index in range(len(installers))]

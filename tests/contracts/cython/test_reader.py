@@ -13,7 +13,7 @@ from abipin.binary.emulate import walk
 from abipin.binary.image import Unreadable
 from abipin.compat.needs import ReadJob, read_file_needs, read_needs
 from abipin.config.load import load_project
-from abipin.contracts.cython import tables
+from abipin.contracts.cython import reader, tables
 from abipin.contracts.cython.model import Module
 from abipin.contracts.cython.reader import read_module
 from abipin.contracts.needs import Need
@@ -175,3 +175,18 @@ def test_an_import_list_repeats_empty_signatures_and_must_add_up():
     expected = [("a", "int (int)"), ("b", "int (int)"), ("c", "void (void)")]
     assert tables.import_list(packed) == expected
     assert tables.import_list(packed[:-2]) == tables.import_list(packed[:-1]) == []
+
+
+@pytest.mark.slow
+def test_a_walk_that_is_given_up_does_not_spoil_the_next(user_source, monkeypatch):
+    near = reader._Reading._walk_near_landmarks
+
+    def given_up(self, function):
+        near(self, function)
+        raise Unreadable("at its very end")
+
+    monkeypatch.setattr(reader._Reading, "_walk_near_landmarks", given_up)
+    needs = read_module(
+        compiled(user_source, "-O1", "-fno-inline"), "user", own_modules=["shapes.core"]
+    )
+    assert (needs.needs, needs.unread) == ((), ())

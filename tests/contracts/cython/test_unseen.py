@@ -1,7 +1,11 @@
 """Changes that no capsule and no declaration of the newer release shows."""
 
+import datetime
+from types import SimpleNamespace
+
 import pytest
 
+from abipin.contracts.cython import probe
 from abipin.contracts.cython.diff import diff
 from abipin.contracts.cython.model import Declaration, ExtensionType, Module, Modules, Pxd
 from abipin.contracts.cython.sources import read_pxds
@@ -41,3 +45,18 @@ def test_the_file_for_cython_3_is_read(offline, tmp_path):
     files = {"toy/__init__.pxd": "not Cython", "toy/__init__.cython-30.pxd": "ctypedef int N\n"}
     pxds = read_pxds(open_artifact(build_wheel(tmp_path, "toy", "1", files)))
     assert {name: [*each.declarations] for name, each in pxds.items()} == {"toy": ["N"]}
+
+
+def test_an_export_whose_key_warns_of_its_use_keeps_its_name():
+    class Deprecated:
+        def __init__(self):
+            self.message, self.content = "use another", "area"
+
+        def __hash__(self):
+            return hash(self.content)
+
+        def __eq__(self, other):
+            return other == self.content
+
+    module = SimpleNamespace(__pyx_capi__={Deprecated(): datetime.datetime_CAPI})
+    assert probe.describe(module)["capsules"] == {"area": "datetime.datetime_CAPI"}

@@ -33,7 +33,7 @@ class Cython(
     """What is slow to load is imported on use."""
 
     name = "cython"
-    version = 14
+    version = 15
     offer_type = Modules
     decodes = True
     # Cython writes the same signatures for every platform, though sizes and modules may differ.

@@ -76,6 +76,12 @@ def capsule_name(capsule: object) -> str:
     return str((GET_NAME(capsule) or b"").decode("utf-8", "replace"))
 
 
+def spelling(key: object) -> str:
+    """The name that finds an export. To warn of its use, a provider may wrap it in an object."""
+    candidates = (key, *getattr(key, "__dict__", {}).values())
+    return next((each for each in candidates if isinstance(each, str) and key == each), str(key))
+
+
 def describe_type(kind: type) -> "dict[str, int]":
     """An extension type's sizes, and whether it has a table of C methods."""
 
@@ -105,7 +111,7 @@ def describe(module: object) -> "dict[str, Any]":
     capsules = None
     if isinstance(exported, dict):
         capsules = {
-            str(name): capsule_name(capsule)
+            spelling(name): capsule_name(capsule)
             for name, capsule in exported.items()
             if type(capsule).__name__ == "PyCapsule"
         }
@@ -187,7 +193,7 @@ class Job:
 
     def write(self, **step: object) -> None:
         """Write one line."""
-        self.output.write(json.dumps(step) + "\n")
+        self.output.write(json.dumps(step, sort_keys=True) + "\n")
 
 
 def main() -> None:

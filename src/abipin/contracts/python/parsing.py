@@ -2,6 +2,7 @@
 
 import ast
 import re
+import threading
 import warnings
 
 from abipin.contracts.python.outline import outline_of
@@ -12,6 +13,8 @@ _NOT_CODE = re.compile(
 )
 _PLAIN_IMPORT = re.compile(r"^(?:from [\w.]+ )?import (?:\([^()]*\)|[\w., *]+\r?$)", re.M)
 _NEXT_BLOCK = re.compile(r"\n(?:cdef |cpdef |def |class |@)")
+# Two threads that catch warnings at once would leave every later warning ignored.
+_CATCHING = threading.Lock()
 
 
 def parsed(text: str) -> tuple[ast.Module, bool]:
@@ -37,7 +40,8 @@ def plain_imports(text: str) -> ast.Module:
 
 def _tree(text: str) -> ast.Module | None:
     try:
-        with warnings.catch_warnings(action="ignore"):
+        with _CATCHING, warnings.catch_warnings():
+            warnings.filterwarnings("ignore", module="<unknown>")  # only those about this text
             return ast.parse(text)
     except (SyntaxError, ValueError, RecursionError, MemoryError):
         return None

@@ -5,6 +5,8 @@ import hashlib
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
+from functools import lru_cache
+from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -47,6 +49,18 @@ class Sources(msgspec.Struct):
     raising: set[str] = set()  # the modules that raise on every way through them
 
 
+class _File(NamedTuple):
+    """What one module's source says, as in `Sources`."""
+
+    module: Module
+    uses: tuple[Use, ...]
+    started: tuple[Use, ...]
+    raises: bool
+    passed_on: dict[str, Imported]  # its variables that surely stand for something imported
+    patched: set[str]
+    patches_any: bool
+
+
 def read_sources(package: LocalPackage, version: int) -> Sources:
     """Read a package's source, unless this `version` of the contract has read the same before."""
     return package.once(_cached_sources, version)
@@ -63,14 +77,14 @@ def _cached_sources(package: LocalPackage, version: int) -> Sources:
     if known := cache_get("python-sources", key, Sources):
         return known
     texts = {path: data.decode("utf-8-sig", "replace") for path, data in files.items()}
-    return cache_put("python-sources", key, _read(texts, Evaluator(package.platform, python)))
+    return cache_put("python-sources", key, _read(texts, package.platform, python))
 
 
 def _is_wanted(path: str) -> bool:
     return bool(_WANTED.fullmatch(path)) and not is_a_test(path)
 
 
-def _read(texts: dict[str, str], evaluator: Evaluator) -> Sources:
+def _read(texts: dict[str, str], platform: str, python: str | None) -> Sources:
     found, commands = Sources(patched=set(_hooked(texts))), _commands(texts)
     passed_on: dict[str, Imported] = {}
     for path, text in texts.items():
@@ -78,24 +92,37 @@ def _read(texts: dict[str, str], evaluator: Evaluator) -> Sources:
             continue
         name = path.removesuffix(".py").removesuffix("/__init__").replace("/", ".")
         package = path.rpartition("/")[0].replace("/", ".")
-        module, flow, started = _read_module(text, package, evaluator, commands.get(name, ()))
-        module = replace(module, is_package=name == package)
+        file = _read_file(text, package, platform, python, tuple(commands.get(name, ())))
+        module = replace(file.module, is_package=name == package)
         found.modules[name] = _with_stub(module, texts.get(f"{path}i"), package)
-        found.uses[name] = flow.on_import()
+        found.uses[name] = file.uses
         if name in commands:
-            found.commands[name] = started
-        if flow.raises:
+            found.commands[name] = file.started
+        if file.raises:
             found.raising.add(name)
-        unsure = declared_global(text)
-        passed_on |= {f"{name}.{k}": v for k, v in flow.imported().items() if k not in unsure}
-        found.patched.update(*(each.findall(text) for each in _SETS_A_NAME))
-        found.patches_any = found.patches_any or any(each.search(text) for each in _SETS_ANY_NAME)
+        passed_on |= {f"{name}.{k}": v for k, v in file.passed_on.items()}
+        found.patched |= file.patched
+        found.patches_any |= file.patches_any
     for by_module in (found.uses, found.commands):
         for name, uses in by_module.items():
             by_module[name] = tuple(
                 dict.fromkeys(e for use in uses for e in traced(use, passed_on))
             )
     return found
+
+
+@lru_cache(maxsize=2048)  # most files are the same from one release to the next
+def _read_file(
+    text: str, package: str, platform: str, python: str | None, commands: tuple[str, ...]
+) -> _File:
+    module, flow, started = _read_module(text, package, Evaluator(platform, python), commands)
+    unsure = declared_global(text)
+    return _File(
+        *(module, flow.on_import(), started, flow.raises),
+        passed_on={name: each for name, each in flow.imported().items() if name not in unsure},
+        patched={name for each in _SETS_A_NAME for name in each.findall(text)},
+        patches_any=any(each.search(text) for each in _SETS_ANY_NAME),
+    )
 
 
 def _read_module(

@@ -14,6 +14,7 @@ class PublicNames(ListsNames[Surface]):
     """The provider's side of the python contract. It has no needs, so `check` never reads it."""
 
     name = "public-names"
+    version = 2
     offer_type = Surface
     is_in_outline = False
 

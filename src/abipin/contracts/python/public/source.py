@@ -7,7 +7,7 @@ import enum
 import sys
 from collections.abc import Iterable, Iterator
 
-from abipin.contracts.python.bindings import imported_from, names_bound_in
+from abipin.contracts.python.bindings import imported_from, inner_nodes, names_bound_in
 from abipin.contracts.python.model import top_of
 from abipin.contracts.python.public.model import Scope
 
@@ -183,7 +183,7 @@ def _bound(body: Iterable[ast.AST]) -> set[str]:
             names -= names_bound_in([node])
         else:
             names |= names_bound_in([node])
-    return names
+    return names - {"*"}
 
 
 def _defined(body: Iterable[ast.AST]) -> Iterator[str]:
@@ -203,7 +203,11 @@ def _is_for_own_use(value: ast.expr | None) -> bool:
 
 
 def _set_on_instances(node: ast.ClassDef) -> Iterator[str]:
-    for each in ast.walk(node):
+    nodes: list[ast.AST] = [node]
+    for each in nodes:
+        # Most nodes lie within expressions that are only read.
+        if not isinstance(each, ast.expr) or isinstance(getattr(each, "ctx", None), ast.Store):
+            nodes += inner_nodes(each)
         match each:
             case ast.Attribute(ast.Name(), name, ast.Store()):
                 yield name
