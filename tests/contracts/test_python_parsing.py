@@ -5,6 +5,7 @@ import ast
 import pytest
 
 from abipin.contracts.python.parsing import outlined
+from abipin.contracts.python.public.source import ModuleReader
 
 
 def emptied(text):
@@ -60,3 +61,8 @@ def test_parameters_that_take_nothing_from_a_module_are_left_out():
 def test_a_warning_about_the_source_is_not_shown(recwarn):
     assert outlined("import a\nx = '\\d'\ny = 1if x else 2\n")
     assert not recwarn
+
+
+def test_a_star_is_no_public_name():
+    tree = ast.parse("from .about import *\nfrom .core import Pool")
+    assert ModuleReader(tree, "toy", "toy").scope(is_open=False).public == ("Pool",)

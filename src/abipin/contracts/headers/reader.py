@@ -16,7 +16,7 @@ from abipin.contracts.headers.requirements import Requirements
 from abipin.contracts.types.model import Declared
 from abipin.errors import AbipinError
 from abipin.files import scratch_folder
-from abipin.process import run_foreign
+from abipin.process import Command, run_foreign
 from abipin.text import readable
 from abipin.toolchain.front_end import CLANG_SPECS, as_compiled_on, front_end
 
@@ -160,8 +160,10 @@ def _vendored(
 
 def _answer(python: Path, folder: Path, job: Mapping[str, object]) -> _Answer:
     (folder / "job").write_bytes(msgspec.json.encode(job))
-    child = Path(__file__).with_name("clang_child.py")
-    run_foreign([python, "-I", child, folder], timeout=_TIMEOUT).require("reading the headers")
+    # Last on the path, where no module of this folder can hide one of Python's.
+    start = "import runpy, sys; sys.path.append(sys.argv.pop()); runpy.run_module('clang_child')"
+    command: Command = [python, "-IB", "-c", start, folder, Path(__file__).parent]
+    run_foreign(command, timeout=_TIMEOUT).require("reading the headers")
     return msgspec.json.decode((folder / "read.json").read_bytes(), type=_Answer)
 
 
