@@ -144,7 +144,8 @@ def test_doctor_says_where_it_compared_types(site, mixed):
         return found["types"], pair["types_compared"], pair["verdict"]
 
     assert said() == ("where-suspect", False, "ok")
-    assert "not compared for 1 pair" in run("doctor", mixed, cwd=site.root).stdout
+    printed = run("doctor", mixed, cwd=site.root).stdout
+    assert printed.startswith("No break found") and "not compared for 1 pair" in printed
     site.configure(NARROW.replace("Counter", "Other"))  # a break that does not hit it
     assert said() == ("where-suspect", True, "risky")
 

@@ -3,11 +3,13 @@
 import asyncio
 import os
 import re
-from collections.abc import Callable, Coroutine, Iterator, Mapping, Sequence
+import threading
+import time
+from collections.abc import Callable, Coroutine, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
-from functools import cache, cached_property
+from functools import cache, cached_property, lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -39,6 +41,8 @@ T = TypeVar("T")
 SOLVE_TIMEOUT = 60.0
 
 _STAGED_URL = "file:///staged"
+_RECENT = 600  # seconds
+_REMEMBERING = threading.Lock()
 
 
 class SolveTimeout(AbipinError):
@@ -195,6 +199,20 @@ class Solver:
                 )
             )
         return [record for records in found for record in records]
+
+
+def recent_solver(channels: Sequence[str | Path], for_host: bool) -> Solver:
+    """A solver that may have read remote channels minutes ago, which is most of a solve's cost."""
+    urls = tuple(channel_urls(channels))
+    if not all(url.startswith("https:") for url in urls):  # a run may add to a local one
+        return Solver(urls, for_host=for_host)
+    with _REMEMBERING:
+        return _remembered(urls, for_host, (cache_root(), is_offline(), time.time() // _RECENT))
+
+
+@lru_cache(maxsize=2)
+def _remembered(urls: tuple[str, ...], for_host: bool, while_same: Hashable) -> Solver:
+    return Solver(urls, for_host=for_host)
 
 
 def _client_for(urls: Sequence[str]) -> rattler.Client:

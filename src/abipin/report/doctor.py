@@ -50,7 +50,11 @@ def _summary(prefix: Path, diagnosis: Diagnosis, scope: str) -> TextLine:
         summary = f"the files of {counted(len(damaged), 'package')} are damaged; {summary}"
     if not (verdicts or damaged):
         return TextLine(f"Nothing to compare{scope}: in {prefix}, {summary}.", "warning")
-    return TextLine(f"{HEADLINES[code]}: in {prefix}, {summary}{scope}.", BY_EXIT_CODE[code])
+    headline = HEADLINES[code]
+    if not code and any(pair.fit.types_compared is False for pair in diagnosis.pairs):
+        headline = "No break found"
+        summary = f"{pairs} {'passes' if fitting == 1 else 'pass'} the checks of an import"
+    return TextLine(f"{headline}: in {prefix}, {summary}{scope}.", BY_EXIT_CODE[code])
 
 
 def _notes(diagnosis: Diagnosis) -> Iterator[str]:

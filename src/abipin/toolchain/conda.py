@@ -28,10 +28,10 @@ def create_environment(
     """
     import rattler
 
-    from abipin.channel.solve import Solver
+    from abipin.channel.solve import recent_solver
 
     platform = platform or host_platform()
-    solver, wanted = Solver(channels, for_host=platform == host_platform()), ", ".join(specs)
+    solver, wanted = recent_solver(channels, platform == host_platform()), ", ".join(specs)
     solution = solver.solve(specs, platform)
     if solution.conflict is not None:
         cause = f"no conda environment has {wanted} ({solution.first_cause})"
