@@ -42,6 +42,12 @@ def with_fix(cause: str, fix: str) -> str:
     return f"{_stopped(cause)} {sentence(fix)}".strip()
 
 
+def as_fix(advice: str, *otherwise: str) -> str:
+    """A finding's advice, and the other ways out, as the end of an error's one line."""
+    ways = (advice[:1].lower() + advice[1:].rstrip("."), *otherwise)
+    return ", or ".join(filter(None, ways))
+
+
 def _stopped(phrase: str) -> str:
     return f"{phrase.rstrip('.')}." if phrase and not phrase.endswith("?") else phrase
 

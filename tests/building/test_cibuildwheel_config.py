@@ -40,7 +40,8 @@ def printed(build_project, settings, *arguments, command=abipin_json, **options)
 @pytest.mark.parametrize("platform", SYSTEMS)
 def test_the_toolkit_the_repair_and_the_test(platform, tmp_path):
     text = abipin("cibuildwheel", "12.9.11", "--platform", platform, cwd=ROOT, expect=0).stdout
-    assert text.startswith(f"# cibuildwheel --only {Cell(platform, CELL.python).identifier} ")
+    command = f"# cibuildwheel --only {Cell(platform, CELL.python).identifier} "
+    assert text.splitlines()[-1].startswith(command)
     read = as_read(text, platform, tmp_path)
     variables = read.environment.as_dictionary({"INCLUDE": "C:/msvc"})
     assert 'consumers/consumer_test.py" ' in read.test_command

@@ -128,7 +128,7 @@ def test_init_pins_every_call_and_leaves_other_workflows_alone(tmp_path):
     used = {step["uses"] for name in result["workflows"] for step in steps_of(tmp_path / name)}
     ours = [re.fullmatch(f"{HOME}/(.*)@{COMMIT}", each) for each in used if "actions/c" not in each]
     assert len(ours) == 6 and all((ROOT / each[1]).exists() for each in ours)
-    assert not any("Replace" in step for step in result["to_do"])
+    assert not any("replace" in step for step in result["to_do"])
     assert "Add [destinations.production]" in result["to_do"][0]
 
 
@@ -193,7 +193,7 @@ def test_an_installation_from_git_knows_its_home(installed_from, url, home):
 
 def test_a_checkout_gives_only_a_commit_that_was_pushed(installed_from, tmp_path):
     installed_from({"url": tmp_path.as_uri(), "dir_info": {"editable": True}})
-    assert "Replace OWNER/REPOSITORY and COMMIT" in abipin(*INIT, cwd=tmp_path, expect=0).stdout
+    assert "replace OWNER/REPOSITORY with" in abipin(*INIT, cwd=tmp_path, expect=0).stdout
     git(tmp_path, "init", "-q")
     git(tmp_path, "commit", "-qm", "Start", "--allow-empty")
     git(tmp_path, "remote", "add", "origin", f"git@github.com:{HOME}.git")

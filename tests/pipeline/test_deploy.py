@@ -82,7 +82,7 @@ def test_a_dry_run_shows_the_plan_and_writes_nothing(demo):
     shown = abipin("publish", "v1.2", "--dry-run", cwd=demo.root, expect=0).stdout
     assert file_states(demo.out) == before
     assert "+ depends: demo-bindings >=1,<1.2a0" in shown
-    assert "would publish the patch and 4 files to local" in shown
+    assert "would publish demo 1.2 to dist/: 2 conda packages and 2 wheels." in shown
 
 
 @pytest.mark.parametrize(

@@ -5,7 +5,7 @@ from packaging.version import Version
 
 from abipin.errors import RefusedError
 from abipin.publish.withdraw import WithdrawalRequest
-from abipin.report.release import commit_advice
+from abipin.report.published import commit_advice
 from support import abipin, abipin_json, error_line
 from support.packages import HOST
 from support.publishing import CONFIG, solved

@@ -61,8 +61,8 @@ def test_cells_that_are_staged_or_published_count(demo, refusal):
 def test_a_version_that_is_withdrawn_there_or_here(demo, refusal, where):
     demo.release("1.1", to=where)
     withdraw(demo.destination(where), WithdrawalRequest(Version("1.1"), "It crashes"))
-    undo = "--undo --to site`" if where else "--undo --out"
-    assert refusal("site").startswith("1.1 is withdrawn") and undo in refusal("site")
+    undo = "--undo --to site" if where else "--undo --out"
+    assert refusal("site").startswith("demo 1.1 is withdrawn") and undo in refusal("site")
 
 
 def test_a_version_that_is_listed_as_broken(demo, refusal):

@@ -24,4 +24,4 @@ def test_a_loose_pin_that_excludes_the_release_is_not_rehearsed(released):
     source = released.source("1.0.1", copy_type="long")
     printed = released.run("release", "1.0.1", "--from", source, "--dry-run").stdout
     assert "Not rehearsed: the line's loose_pin" in printed and "excludes 1.0.1" in printed
-    assert "becomes" not in printed
+    assert "become" not in printed

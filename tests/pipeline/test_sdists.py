@@ -120,7 +120,7 @@ def test_a_checkouts_sdist_builds_holds_nothing_untracked_and_is_published_once(
     assert sha256_of(published) == sha256_of(sdist)
     write_files(library, {"README.md": "A change after the release."})
     build(library)
-    assert "Nothing new" in abipin("publish", cwd=library, expect=0).stdout
+    assert "Already published" in abipin("publish", cwd=library, expect=0).stdout
 
     build(library, "--out", "again", source=published)
     assert list(map(sha256_of, staged_sdists(library / "again"))) == [sha256_of(published)]

@@ -35,7 +35,7 @@ def test_a_fix_that_is_tagged_and_not_published_lags(demo):
     assert states(demo, "1.1") == {("1.1", "v1.1", "published", "published", True)}
     assert states(demo, "1.0") == {("1.0", "missing", "published", "published", False)}
     table = abipin("status", cwd=demo.root, expect=1).stdout.splitlines()
-    assert table[2].split() == [
+    assert table[3].split() == [
         "1.1.1",
         "demo",
         "noarch",
@@ -86,7 +86,7 @@ def test_a_named_destination_is_held_to_the_whole_matrix(demo):
 @pytest.mark.portable
 def test_a_cell_that_lacks_the_current_build_lags(demo):
     demo.release("1.1")
-    assert abipin("status", cwd=demo.root, expect=0).stdout.splitlines()[1].split()[-1] == "0"
+    assert abipin("status", cwd=demo.root, expect=0).stdout.splitlines()[2].split()[-1] == "0"
     demo.configure('[releases."1.1"]\nbuild_number = 1')
     assert "missing  0, not 1" in abipin("status", cwd=demo.root, expect=1).stdout
     demo.stage("1.1", number=1)

@@ -131,9 +131,9 @@ def test_what_was_withdrawn_here_does_not_leave(demo):
 def test_requests_that_make_no_sense(demo):
     demo.release("1.1")
     assert "--reason" in error_line("withdraw", "1.1", cwd=demo.root)
-    with pytest.raises(AbipinError, match=r"has no 1\.3"):
+    with pytest.raises(AbipinError, match=r"has no demo 1\.3"):
         take(demo, "1.3")
-    with pytest.raises(AbipinError, match=r"has no 1\.1 build 7"):
+    with pytest.raises(AbipinError, match=r"has no demo 1\.1 build 7"):
         take(demo, "1.1", build="7")
     take(demo, "1.1")
     with pytest.raises(AbipinError, match="as a whole"):

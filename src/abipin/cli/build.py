@@ -7,13 +7,24 @@ import click
 from abipin.building.recipes import Builder
 from abipin.cli.findings import all_option
 from abipin.cli.options import FILE, common_options
-from abipin.cli.output import showing_progress
-from abipin.cli.releasing import cell_options, destination_options, print_prepared
+from abipin.cli.output import say, showing_progress
+from abipin.cli.releasing import (
+    cell_options,
+    destination_options,
+    finish_with,
+    print_checks,
+    print_gates,
+    print_notes,
+    print_prepared,
+)
 from abipin.manifest import KINDS, Kind
 from abipin.pipeline.cell import BuildOptions
 from abipin.pipeline.prepare import prepare
+from abipin.pipeline.prepared import Prepared
 from abipin.publish.destination import Destination
+from abipin.report.published import files_text
 from abipin.report.release import build_markdown
+from abipin.text import counted
 from abipin.versions import parse_version
 
 
@@ -49,8 +60,8 @@ def command(
 ) -> None:
     """Build, gate, try and stage cells of a release.
 
-    Publishes nothing. Finished cells are kept, so a rerun builds only the rest, and with --to,
-    what that destination has already is not built again.
+    Publishes nothing. A rerun builds only the cells that are not finished. With --to, it also
+    passes over what that destination has.
 
     \b
     Example:
@@ -70,7 +81,7 @@ def command(
 
     A platform stops at its first failure. The exit code is 1 if something breaks, and 2 if a step
     could not run. A failed build shows its command and the end of its log. The whole log is in
-    `OUT/logs/`.
+    `OUT/logs/`. So is the reason that a cell was stopped, which `publish` and `status` repeat.
 
     | `--from` | The wheels are |
     |---|---|
@@ -144,9 +155,9 @@ def command(
     earlier run staged for another cell stays staged. If the source has changed since, a note names
     it.
 
-    An abi3 wheel is built once, for the oldest Python of the run. Each later cell gates and tries
-    it, and it fills only the cells that have. Where several machines have each built a copy,
-    `publish` keeps the oldest Python's, and first tries it in the other cells.
+    An abi3 wheel is built once, for the oldest Python of the run. It fills a later cell only once
+    that cell has gated and tried it. Where several machines have each built a copy, `publish`
+    keeps the oldest Python's, and first tries it in the other cells.
 
     ### Builds from source
 
@@ -197,9 +208,34 @@ def command(
         platforms=platforms,
         sdist=not no_sdist,
     )
+    wanted = parse_version(version)
     with showing_progress():
-        prepared = prepare(destination, parse_version(version), source, pythons, options)
+        prepared = prepare(destination, wanted, source, pythons, options)
     if summary:
         with summary.open("a", encoding="utf-8") as stream:
             stream.write(build_markdown(prepared) + "\n")
-    print_prepared(prepared, "json" if as_json else "text", everything=everything)
+    if as_json:
+        print_prepared(prepared, "json")
+    title = f"{destination.project.provider.name} {wanted}"
+    say(_headline(title, prepared, destination), "failed" if prepared.refusal else "")
+    print_gates([gate for gate in prepared.gates if not gate.exit_code], everything)
+    print_checks(prepared)
+    print_notes(prepared)
+    if prepared.staged:
+        say("".join(f"\nStaged {each.path}" for each in prepared.staged))
+    print_gates([gate for gate in prepared.gates if gate.exit_code], everything)
+    if prepared.staged and not prepared.refusal:
+        say(f"To publish them, run: abipin publish {wanted}{destination.option}")
+    finish_with(prepared.refusal)
+
+
+def _headline(title: str, prepared: Prepared, destination: Destination) -> str:
+    files = files_text(each.entry for each in prepared.staged)
+    if prepared.refusal:
+        verb = "Refused" if prepared.refusal.exit_code == 1 else "Could not finish"
+        return f"{verb} {title}, and staged {f'only {files}' if prepared.staged else 'nothing'}."
+    count = len(prepared.warnings)
+    doubts = f", with {counted(count, 'warning')}" if count else ""
+    if prepared.staged:
+        return f"Built {title} into {destination.out.staging}/{doubts}: {files}."
+    return f"Nothing new to stage of {title} for {destination.where}{doubts}."

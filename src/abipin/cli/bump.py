@@ -13,6 +13,8 @@ from abipin.building.recipes import stale_recipes
 from abipin.cli import outputs
 from abipin.cli.options import common_options, current_project
 from abipin.cli.output import finish, print_json, say
+from abipin.config.model import Project
+from abipin.text import counted
 from abipin.versions import parse_version
 
 
@@ -120,35 +122,59 @@ def command(
         raise click.UsageError("--sha256 takes 64 hexadecimal digits.")
     project = current_project()
     if check:
-        _report_stale(list(stale_recipes(project)), as_json)
-    if version is None:
+        _report_stale(project, as_json)
+    release = parse_version(version) if version else None
+    title = f"{project.provider.name} {release}"
+    if release is None:
         bumped = regenerate(project)
+        done, same = "Regenerated recipe/.", _current(project)
     elif build_number is not None:
-        bumped = set_build_number(project, parse_version(version), build_number)
+        bumped = set_build_number(project, release, build_number)
+        done = f"Set the build number of {title} to {build_number}."
+        same = f"Nothing changed: {title} has the build number {build_number} already."
     else:
-        bumped = bump(project, parse_version(version), source, sha256 and sha256.lower())
+        bumped = bump(project, release, source, sha256 and sha256.lower())
+        done = f"Recorded {title} in {project.file.name}."
+        same = f"Nothing changed: {project.file.name} has the same record of {title} already."
     if as_json:
         print_json(BumpJson, bumped)
-    else:
-        _print_bumped(bumped)
+        return
+    say(done if bumped.files else same)
+    _print_bumped(bumped)
+    if bumped.files:
+        again = f" Then release {release} again." if build_number is not None else ""
+        say(f"Review and commit what was written.{again}")
 
 
-def _report_stale(stale: list[Path], as_json: bool) -> NoReturn:
+def _current(project: Project) -> str:
+    if (project.root / "recipe").is_dir():
+        return "recipe/ is up to date."
+    return "Nothing is out of date: the project has no recipe/. `abipin bump VERSION` writes one."
+
+
+def _report_stale(project: Project, as_json: bool) -> NoReturn:
+    stale = list(stale_recipes(project))
     if as_json:
         print_json(StaleJson, stale=stale)
+    elif stale:
+        say(f"Out of date: {counted(len(stale), 'file')} of recipe/.", "fails")
+        for file in stale:
+            say(f"  {_from_here(file)}")
+        say("Run `abipin bump`, and commit what it writes.")
     else:
-        lines = [f"{file}: out of date; run abipin bump" for file in stale]
-        say("\n".join(lines) or "recipe/ is up to date.")
+        say(_current(project))
     finish(1 if stale else 0)
 
 
 def _print_bumped(bumped: Bumped) -> None:
     for change in bumped.changes:
         say(f"{change.package}: {change.old or '(none)'} -> {change.new or '(none)'}")
+    for file in bumped.files:
+        say(f"Wrote {_from_here(file)}")
     for note in bumped.notes:
         say(note, "warning")
+
+
+def _from_here(file: Path) -> Path:
     here = Path.cwd()  # the project may be elsewhere, as the built-in one is
-    for file in bumped.files:
-        say(f"Wrote {file.relative_to(here) if file.is_relative_to(here) else file}")
-    if not bumped.files:
-        say("Nothing changed.")
+    return file.relative_to(here) if file.is_relative_to(here) else file

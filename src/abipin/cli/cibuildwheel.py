@@ -15,6 +15,7 @@ from abipin.cli.output import print_json, say
 from abipin.errors import AbipinError
 from abipin.platforms import PLATFORMS, Cell, host_platform, host_python, parse_python
 from abipin.process import redact
+from abipin.text import one_line
 from abipin.toolchain.trees import Tree
 from abipin.versions import parse_version
 
@@ -49,7 +50,7 @@ def command(
 ) -> None:
     """Print the settings that `build` gives cibuildwheel for one cell.
 
-    They are a file for cibuildwheel's --config-file, with its command in a comment.
+    They are a file for cibuildwheel's --config-file, whose last comment is the command to run.
 
     \b
     Example:
@@ -96,5 +97,15 @@ def command(
         text = redact(config.text)
         print_json(CibuildwheelJson, command=words, config=text, notes=config.notes)
     else:
-        comments = "".join(f"# {line}\n" for line in (shlex.join(words), *config.notes))
-        say(redact(f"{comments}\n{config.text}".rstrip()))
+        title = f"{project.provider.name} {release} on {cell}"
+        lead = f"cibuildwheel's settings for {title}."
+        ending = "To build with them, add --from SOURCE --copy-to DIR, and run this in DIR:"
+        if copy_to:
+            lead = f"Copied the source to {copy_to}, with these settings for {title}."
+            ending = f"To build, run this in {copy_to}:"
+        above, below = _comments(lead, *config.notes), _comments(ending, shlex.join(words))
+        say(redact(f"{above}\n\n{config.text.rstrip()}\n\n{below}"))
+
+
+def _comments(*lines: str) -> str:
+    return "\n".join(f"# {one_line(line)}" for line in lines)

@@ -1,5 +1,6 @@
 """abipin draft"""
 
+import shlex
 from collections.abc import Sequence
 
 import click
@@ -34,18 +35,18 @@ def command(
 ) -> None:
     """Write the notes and the assets of a GitHub Release.
 
-    For a staged release, draft/ in --out gets notes with the breaks and the pins, the source
-    archive that build.source_url names, its checksum and the report. A folder in --from is
-    archived as it is committed. Nothing is uploaded.
+    They go to draft/ in --out, and nothing is uploaded. The release has to be staged. Its assets
+    are the source archive, its checksum and the report. A folder in --from is archived as it is
+    committed.
 
     \b
     Example:
       abipin draft 1.2.0 --from . --to production
     \f
-    - The notes have the declared breaks, the changes that the gates found, the pins, the patched
-      dependents and the install commands.
-    - The source archive is the tag's commit with its submodules, or the tarball that the release
-      was built from. It has the name that `build.source_url` ends in, or else
+    - The notes have the declared breaks, the changes that the gates found, the pins, the
+      dependents that are patched for this release, and the install commands.
+    - The source archive is the checkout's commit with its submodules, or the tarball that the
+      release was built from. It has the name that `build.source_url` ends in, or else
       `NAME-VERSION.tar.gz`.
     - `ARCHIVE.sha256sum` is for `sha256sum --check`.
     - `report.html` has every cell's checks, and the patch.
@@ -61,6 +62,10 @@ def command(
     if as_json:
         print_json(DraftJson, draft)
         return
-    say(f"Wrote the draft of {draft.title}:")
+    say(f"Wrote the draft of {draft.title} to {draft.notes.parent}/, and uploaded nothing.")
     for path in (draft.notes, *draft.assets):
         say(f"  {path}")
+    words = ["gh", "release", "create", draft.tag, *map(str, draft.assets), "--draft"]
+    words += ["--title", draft.title, "--notes-file", str(draft.notes)]
+    words += ["--prerelease"] if draft.prerelease else []
+    say(f"The Release workflow puts these on GitHub. To do that by hand, run: {shlex.join(words)}")

@@ -11,7 +11,7 @@ from abipin.config.load import load_project
 from abipin.scaffold.consumer import write_consumer_workflow
 from abipin.scaffold.init import NewProject, write_project, write_workflows
 from abipin.scaffold.workflows import WorkflowHome, installed_home
-from abipin.text import and_more
+from abipin.text import and_more, counted
 
 
 @click.command("init")
@@ -40,7 +40,7 @@ def command(
 ) -> None:
     """Write a project: the built-in one, or one for your provider.
 
-    It comes with GitHub workflows that call abipin's own. Replaces no file, and adds
+    It comes with GitHub workflows that call abipin's own. Replaces no edited file, and adds
     dist/ to .gitignore. A package that builds on others needs no project: --consumer writes a
     workflow that runs `abipin check` on each pull request, and daily on its published release.
 
@@ -63,7 +63,8 @@ def command(
 
     - By default, `init` takes both from the installation. That works after `pip install git+URL`,
       and in a checkout whose `origin` is on GitHub and has its commit.
-    - Otherwise it writes the words `OWNER/REPOSITORY` and `COMMIT`, and tells you to replace them.
+    - Otherwise it writes the words `OWNER/REPOSITORY` and `COMMIT`, for you to replace. Run
+      `init` again with `--uses`, and it fills them in where the workflow is otherwise unedited.
     - To upgrade, change the commit in all three files. Dependabot's `github-actions` updates do
       that.
     - The workflows read `job.workflow_sha`, which GitHub Enterprise Server lacks.
@@ -103,10 +104,17 @@ def command(
 
 
 def _print(new: NewProject) -> None:
+    what = f"{counted(len(new.workflows), 'workflow')} in {new.workflows[0].parent}"
     if new.files:
-        files = " ".join([str(new.files[0]), *and_more(new.files, 1, "files")])
+        what = f"{' '.join([str(new.files[0]), *and_more(new.files, 1, 'files')])}, and {what}"
+    say(f"Wrote {what}." if new.changed else f"Already written: {what}.")
+    for path in new.workflows:
+        say(f"  {path.name}")
+    say(f"Before {'they' if len(new.workflows) > 1 else 'it'} can run:")
+    for number, step in enumerate(new.to_do, start=1):
+        say(f"  {number}. {step}")
+    if new.files:
+        folder = new.files[0].parent
+        there = "" if folder == Path() else f" in {folder}"
         release = "abipin release VERSION" + (" --from ." if new.has_source else "")
-        say(f"The project has {files}. From its folder, run: {release}")
-    say(f"The workflows are in {new.workflows[0].parent}. Before they can run:")
-    for step in new.to_do:
-        say(f"  {step}")
+        say(f"To try a release now, which uploads nothing, run{there}: {release}")

@@ -97,8 +97,14 @@ def command(
         project, cells, platform and parse_platform(platform), python and parse_python(python), kind
     )
     if not chosen:
-        fix = "see the line's pythons and platforms, and the release's cells"
-        raise NotFoundError(f"{project.file}: has no such cell", fix)
+        whose = f"{project.provider.name} {version}" if version else f"line {' or '.join(cells)}"
+        if not any(cells.values()):
+            fix = "give the line its pythons and platforms"
+            raise NotFoundError(f"{project.file}: {whose} has no cell", fix)
+        given = {"--platform": platform, "--python": python, "--kind": kind}
+        asked = " ".join(f"{flag} {value}" for flag, value in given.items() if value)
+        fix = "list the cells without that, or add it to the line"
+        raise NotFoundError(f"{project.file}: {whose} has no cell with {asked}", fix)
     for note in dict.fromkeys(notes):
         warn(note)
     rows = release_jobs(chosen, together=shares_wheels) if as_jobs else chosen

@@ -10,14 +10,15 @@ from abipin.cli.releasing import (
     deployed_fields,
     destination_options,
     dry_run_option,
+    print_ending,
     print_patch,
 )
-from abipin.pipeline.deploy import Deployed, deploy
+from abipin.pipeline.deploy import deploy
 from abipin.process import redact
 from abipin.publish.destination import Destination
 from abipin.publish.unfinished import reminders
 from abipin.publish.upload import Waiver, only_staged_version
-from abipin.text import counted
+from abipin.report.published import headline
 from abipin.versions import parse_version
 
 
@@ -160,25 +161,15 @@ def command(
     if as_json:
         print_json(outputs.PublishJson, version=chosen, left=left, **deployed_fields(deployed))
         return
+    title = f"{destination.project.provider.name} {chosen}" if chosen else None
+    say(headline(title, deployed))
     print_patch(deployed.patch)
     for file in deployed.files:
         say(f"{file.action:<9}  {file.entry.key}")
-    for note in (*deployed.notes, *left):
-        say(note, "warning")
-    say(_summary(deployed))
-    if not dry_run:
+    if deployed.commands and not dry_run:
+        say(f"To install {title}:")
         for install in deployed.commands.values():
             say(f"  {install}")
-
-
-def _summary(deployed: Deployed) -> str:
-    if deployed.files and all(each.action == "withdrawn" for each in deployed.files):
-        undo = f"abipin withdraw {deployed.files[0].entry.version} --undo"
-        return f"No file is published, since the release is withdrawn. `{undo}` restores it."
-    if not deployed.changed:
-        return f"Nothing new to publish to {deployed.destination}."
-    count = len(deployed.published)
-    parts = ["the patch"] if deployed.patch and deployed.patch.is_new else []
-    parts += [counted(count, "file")] if count else []
-    verb = "Dry run: would publish" if deployed.dry_run else "Published"
-    return f"{verb} {' and '.join(parts)} to {deployed.destination}."
+    print_ending(deployed.patch, (*deployed.notes, *left), dry_run=dry_run and deployed.changed)
+    if deployed.is_withdrawn:
+        say(f"To put it back on offer, run: abipin withdraw {chosen} --undo{destination.option}")

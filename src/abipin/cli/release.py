@@ -4,7 +4,7 @@ import click
 
 from abipin.building.recipes import Builder
 from abipin.cli import outputs
-from abipin.cli.findings import all_option, print_findings
+from abipin.cli.findings import all_option
 from abipin.cli.options import common_options
 from abipin.cli.output import fields_of, print_json, say, showing_progress
 from abipin.cli.releasing import (
@@ -16,6 +16,7 @@ from abipin.cli.releasing import (
     error_field,
     finish_with,
     print_checks,
+    print_gates,
 )
 from abipin.config.promises import run_exports
 from abipin.files import write_atomic
@@ -69,8 +70,9 @@ def command(
     Before it builds, it looks for some of `publish`'s refusals: missing cells, a withdrawn or
     broken version, a closed index, an error in `patches/`, and a missing login.
 
-    Its summary has the breaks since the baseline, the pins, the changes to the channel, a row for
-    each cell's checks, and the install commands.
+    Its summary has the verdict, the breaks since the baseline, the pins, the changes to the
+    channel, each cell's checks, the install commands, and what is left to do. A refusal has no
+    pins, and ends with the findings and the fix.
 
     ### The patch rehearsal
 
@@ -123,15 +125,14 @@ def command(
 
 
 def _print_summary(released: Released, verbose: bool, everything: bool) -> None:
-    for gate in released.prepared.gates:
-        if gate.exit_code or verbose:
-            print_findings("text", gate.title, gate.findings, gate.advice, everything=everything)
-            say()
+    gates = released.prepared.gates
+    say(headline(released), "failed" if released.refusal else "")
     if verbose:
+        print_gates([gate for gate in gates if not gate.exit_code], everything)
         print_checks(released.prepared)
         say()
-    say(headline(released))
     previous = None
     for label, text, status in summary_rows(released):
         say(f"{'' if label == previous else label:9}{redact(text)}", status)
         previous = label
+    print_gates([gate for gate in gates if gate.exit_code], everything)

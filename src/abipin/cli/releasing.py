@@ -1,6 +1,7 @@
 """The options and the output that the commands which build or publish share."""
 
 import itertools
+from collections.abc import Iterable
 from typing import TYPE_CHECKING, NoReturn, get_args
 
 import click
@@ -14,10 +15,13 @@ from abipin.process import redact
 from abipin.publish.destination import Destination
 from abipin.publish.outdir import OutputDir
 from abipin.publish.upload import Waiver
+from abipin.report.findings import HEADLINES
+from abipin.report.published import AFTER_DRY_RUN, handover_advice
 from abipin.text import counted, with_fix
 
 # `status`, `matrix` and `pins` take only options from here, and the pipeline is slow to import.
 if TYPE_CHECKING:
+    from abipin.gates.run import GateResult
     from abipin.pipeline.deploy import Deployed
     from abipin.pipeline.patch_step import Patch
     from abipin.pipeline.prepared import Prepared
@@ -70,7 +74,9 @@ allow_option = click.option(
     "lint errors, or an index that is closed to the release. `lifting` lifts the served caps "
     "that this checkout does not call for. Repeatable.",
 )
-dry_run_option = click.option("--dry-run", is_flag=True, help="Show the plan; publish nothing.")
+dry_run_option = click.option(
+    "--dry-run", is_flag=True, help="Show the plan, and change no destination."
+)
 
 
 destination_options = bundled(
@@ -136,12 +142,22 @@ def _print_served(patch: "Patch") -> None:
     touched = {*patch.unserved, *(each.file for each in patch.changes)}
     if earlier := {each.file for each in patch.plan.diff} - touched:
         say(f"Patched before, and unchanged: {counted(len(earlier), 'file')}.")
-    if patch.unserved:
-        say(
-            f"The channel does not serve this patch for {len(patch.unserved)} of the files. "
-            f"Ask its owners to apply {patch.handover}.",
-            "warning",
-        )
+
+
+def print_ending(patch: "Patch | None", to_do: Iterable[str], *, dry_run: bool) -> None:
+    """Print what is left to do. `dry_run` is for a plan that would change something."""
+    for text in (*to_do, *handover_advice(patch)):
+        say(text, "warning")
+    if dry_run:
+        say(AFTER_DRY_RUN)
+
+
+def print_gates(gates: Iterable["GateResult"], everything: bool) -> None:
+    """Print each result's findings, below what was printed before."""
+    for gate in gates:
+        say()
+        title = f"the gates of {gate.title}"
+        print_findings("text", title, gate.findings, gate.advice, everything=everything)
 
 
 def print_checks(prepared: "Prepared") -> None:
@@ -175,16 +191,20 @@ def print_prepared(prepared: "Prepared", style: str, *, everything: bool = False
 
         say(build_markdown(prepared))
     else:
+        if prepared.refusal and not any(gate.exit_code for gate in prepared.gates):
+            verdict = HEADLINES[prepared.refusal.exit_code]
+            say(f"{verdict}: the checkout did not get through its checks.", "failed")
         for gate in prepared.gates:
             print_findings(style, gate.title, gate.findings, gate.advice, everything=everything)
         print_checks(prepared)
-        if prepared.notes or prepared.staged:
-            say()
-        for note in prepared.notes:
-            say(note, "warning")
-        for each in prepared.staged:
-            say(f"Staged {each.path}")
+        print_notes(prepared)
     finish_with(prepared.refusal)
+
+
+def print_notes(prepared: "Prepared") -> None:
+    """The build's notes, as a paragraph."""
+    for note in ("", *prepared.notes) if prepared.notes else ():
+        say(note, "warning" if note else "")
 
 
 def error_field(refusal: AbipinError | None) -> dict[str, str]:

@@ -1,10 +1,10 @@
 """abipin repair"""
 
 from collections.abc import Sequence
-from pathlib import Path
 
 import click
 from msgspec import Struct
+from packaging.version import Version
 
 from abipin.cli import outputs
 from abipin.cli.options import common_options
@@ -14,27 +14,29 @@ from abipin.cli.releasing import (
     destination_options,
     dry_run_option,
     patch_fields,
+    print_ending,
     print_patch,
 )
 from abipin.findings import Finding
 from abipin.pipeline.repair import Repaired, repair
 from abipin.publish.destination import Destination
 from abipin.publish.upload import Waiver
-from abipin.report.release import commit_advice
+from abipin.report.published import commit_advice
+from abipin.text import counted
 from abipin.versions import parse_version
 
 
 class RepairJson(Struct):
     version: outputs.Text  # the release that has the break
     dry_run: bool  # whether it was only planned
-    complete: bool  # whether nothing is left to do
+    complete: bool  # false if a part is left to another platform or to other people
     patched: Sequence[outputs.FileDiffJson]  # the patch, against the packages' own pins
     unserved: Sequence[str]  # the files whose caps the channel's owners have yet to serve
     findings: Sequence[Finding]  # of the patch and its proof
-    rebuilds: Sequence[outputs.RebuildJson]  # the earlier releases that were rebuilt, or would be
+    rebuilds: Sequence[outputs.RebuildJson]  # the releases with wrong `run_exports`
     published: Sequence[str]  # the new files, as "subdir/filename"
     served_changes: Sequence[outputs.ServedChangeJson]  # the patch, against what is served now
-    left: Sequence[str]  # what is still wrong with the line's releases
+    left: Sequence[str]  # the releases that a feedstock has to rebuild, each as a sentence
 
 
 @click.command("repair")
@@ -66,7 +68,8 @@ def command(
       platform.
     - Withdrawn and broken releases are not rebuilt.
     - `run_exports` are widened only with `--allow lifting`.
-    - It also exits 1 while a feedstock has yet to correct its `run_exports`.
+    - It also exits 1 while a feedstock has yet to correct its `run_exports`. A dry run exits as the
+      real run would.
     """
     broke = parse_version(version)
     with showing_progress():
@@ -82,24 +85,43 @@ def command(
             **patch_fields(repaired.patched.patch),
         )
     else:
-        _print(repaired, destination.project.file)
+        _print(repaired, destination, broke)
     finish(repaired.exit_code)
 
 
-def _print(repaired: Repaired, config: Path) -> None:
-    print_patch(repaired.patched.patch)
+def _headline(repaired: Repaired, title: str) -> str:
+    patched = repaired.patched
+    what = f"the pins in {patched.where} for the break at {title}"
+    count = sum(bool(each.cells) for each in repaired.rebuilds)
+    parts = ["a new patch"] if patched.changed else []
+    parts += [counted(count, "rebuilt release")] if count else []
+    if not repaired.is_complete:
+        lead = "Dry run: could not finish" if patched.dry_run else "Could not finish"
+        return f"{lead} repairing {what}, since a part is left to others."
+    if not parts:
+        return f"Nothing to repair in {patched.where} for the break at {title}."
+    verb = "Dry run: would repair" if patched.dry_run else "Repaired"
+    return f"{verb} {what}, with {' and '.join(parts)}."
+
+
+def _print(repaired: Repaired, destination: Destination, broke: Version) -> None:
+    patched, project = repaired.patched, destination.project
+    say(
+        _headline(repaired, f"{project.provider.name} {broke}"),
+        "" if repaired.is_complete else "failed",
+    )
+    print_patch(patched.patch)
     for rebuild in repaired.rebuilds:
         pins = "; ".join(rebuild.run_exports)
         say(f"rebuild    {rebuild.version} as build {rebuild.build_number}, exporting {pins}")
         for cell in rebuild.elsewhere:
-            say(f"left       {cell}: run this command where that platform can be run", "warning")
+            say(f"left       {cell}, which cannot run here", "warning")
     for entry in repaired.published:
         say(f"publish    {entry.key}")
-    for note in (*repaired.patched.notes, *repaired.left):
-        say(note, "warning")
-    if repaired.patched.dry_run:
-        say("Dry run: nothing was changed.")
-    elif repaired.published:
-        say(commit_advice(config))
-    elif repaired.is_complete:
-        say("Patched." if repaired.patched.changed else "Nothing to repair.")
+    to_do = [*patched.notes, *repaired.left]
+    if repaired.published:
+        to_do.append(commit_advice(project.file))
+    if platforms := sorted({cell.platform for r in repaired.rebuilds for cell in r.elsewhere}):
+        to_do.append(f"Run `abipin repair {broke}{destination.option}` on {', '.join(platforms)}.")
+    has_work = patched.changed or any(each.cells for each in repaired.rebuilds)
+    print_ending(patched.patch, to_do, dry_run=patched.dry_run and has_work)

@@ -1,6 +1,6 @@
 """abipin status"""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import click
 from msgspec import Struct
@@ -9,10 +9,14 @@ from abipin.cli import outputs
 from abipin.cli.options import common_options
 from abipin.cli.output import finish, print_json, print_table, say, showing_progress
 from abipin.cli.releasing import destination_options
+from abipin.manifest import Entry
 from abipin.publish.destination import Destination
 from abipin.publish.status import StatusRow, release_status
-from abipin.publish.unfinished import unfinished
-from abipin.versions import parse_version
+from abipin.publish.unfinished import is_feedstock, unfinished
+from abipin.publish.upload import ExpectedFile
+from abipin.report.published import users_get
+from abipin.text import counted
+from abipin.versions import parse_version, same_version
 
 HEADER = ("version", "package", "platform", "python", "tag", "index", "channel")
 
@@ -51,8 +55,9 @@ class StatusJson(Struct):
 def command(version: str | None, destination: Destination, wait: int, as_json: bool) -> None:
     """Compare the git tag, the index and the channel for each cell.
 
-    Without VERSION, for the latest release of each line. Exits 1 where one lags or differs,
-    and while a release of the line exports a pin across a boundary, or is bad and on offer.
+    Without VERSION, for the latest release of each line. Exits 1 if one lags or differs. So it
+    does while a release of the line exports a pin across a boundary, or is on offer though it is
+    broken or withdrawn.
 
     \b
     Example:
@@ -75,8 +80,9 @@ def command(version: str | None, destination: Destination, wait: int, as_json: b
       built are shown.
     - `build` is the highest build number that the channel offers.
     - `--wait` looks again every 30 seconds, until no row is marked or a file differs.
-    - A release is bad if it is listed as broken, or withdrawn. `status` names the command that
-      mends each such fault.
+    - For a withdrawn release, it says which one the line's users get instead.
+    - It also exits 1 while a new dependent [waits for its patch](rules.md#waits-for-patch).
+    - It ends with what to do about each fault.
     """
     wanted = parse_version(version) if version else None
     with showing_progress():
@@ -86,27 +92,79 @@ def command(version: str | None, destination: Destination, wait: int, as_json: b
     if as_json:
         print_json(StatusJson, ok=ok, cells=rows, left=left)
     else:
-        _print(rows, left)
+        _print(destination, rows, left)
     finish(0 if ok else 1)
 
 
-def _print(rows: Sequence[StatusRow], left: Sequence[str]) -> None:
-    print_table((*HEADER, "build", ""), list(map(_cells, rows)))
-    if behind := sum(not row.ok for row in rows):
-        say(f"Lagging or different: {behind} of {len(rows)}, marked <-.", "fails")
-        states = {state for row in rows if not row.ok for state in (row.index, row.channel)}
-        if "missing" in states:
-            say("Publish what is missing with `abipin release`, or let an upload arrive: --wait.")
-        if "differs" in states:
-            say("A file that differs is not the one that was staged. Find out who replaced it.")
-        if any(row.tag == "missing" for row in rows):
-            say("Tag the release whose tag is missing, or fetch the tags.")
+def _print(destination: Destination, rows: Sequence[StatusRow], left: Sequence[str]) -> None:
+    versions = list(dict.fromkeys(row.version for row in rows))
+    states = {each: _state([row for row in rows if row.version == each]) for each in versions}
+    withdrawn = [each for each in versions if states[each] == "withdrawn"]
+    offered = {each: destination.newest_offered(each) for each in withdrawn}
+    name, where = destination.project.provider.name, destination.where
+    told = " and ".join(f"{name} {each} is {state}" for each, state in states.items())
+    if behind := [row for row in rows if not row.ok]:
+        which = " and ".join(dict.fromkeys(f"{name} {row.version}" for row in behind))
+        count = f"{len(behind)} of {counted(len(rows), 'row')}"
+        say(f"Lagging or different: {which} in {where}, in {count}, marked <-.", "fails")
+    elif left:
+        say(f"Unfinished: in {where}, {told}, with {counted(len(left), 'thing')} to do.", "fails")
     elif closed := sum(row.index == "closed" for row in rows):
-        say(f"The index lacks {closed} of {len(rows)}, and takes no more.", "warning")
-    elif not left:
-        say("All agree.", "ok")
-    for text in left:
+        lacks = f"its index lacks {closed} of {counted(len(rows), 'file')}, and takes no more"
+        say(f"Incomplete: in {where}, {told}, but {lacks}.", "warning")
+    else:
+        say(f"All agree: in {where}, {told}.", "ok")
+    print_table((*HEADER, "build", ""), list(map(_cells, rows)))
+    for version, newest in offered.items():
+        say(users_get(destination.project.line_name_or_none(version), newest))
+    staged = [each.entry for each in destination.out.staged()] if behind else []
+    advice = dict.fromkeys(text for row in behind for text in _advice(destination, row, staged))
+    for text in (*advice, *left):
         say(text, "fails")
+
+
+def _state(rows: Sequence[StatusRow]) -> str:
+    gone = {"withdrawn" in (row.index, row.channel) and row.ok for row in rows}
+    return "partly withdrawn" if len(gone) > 1 else "withdrawn" if all(gone) else "published"
+
+
+def _advice(destination: Destination, row: StatusRow, staged: Sequence[Entry]) -> Iterator[str]:
+    """What to do about a row that is not ok. A `live` file is among what is `left`."""
+    version, states = row.version, (row.index, row.channel)
+    arguments = f"{version}{destination.option}"
+    if "missing" in states:
+        yield _missing_advice(destination, row, staged)
+    if "pending" in states:
+        yield f"To wait for the channel's CDN, run `abipin status {arguments} --wait 3600`."
+    if "differs" in states:
+        yield f"A file of {version} is not the one that was staged. Find out who replaced it."
+    if "withdrawn" in states and "published" in states:
+        yield (
+            f"{version} is withdrawn on only one side. Run `abipin withdraw {arguments}` with a "
+            "--reason to withdraw the rest, or with --undo to restore it."
+        )
+    if row.tag == "missing":
+        tag = destination.project.tags.pattern.replace("{version}", str(version))
+        yield f"Create the tag {tag}, or fetch the tags."
+
+
+def _missing_advice(destination: Destination, row: StatusRow, staged: Sequence[Entry]) -> str:
+    version, out = row.version, destination.out
+    arguments = f"{version}{destination.option}"
+    if row.index != "missing" and is_feedstock(destination):
+        return f"Have its feedstock build {version}, or wait for that with --wait SECONDS."
+    own = (each for each in staged if same_version(each.version, str(version)))
+    cell = ExpectedFile(row.package, row.platform, row.python)
+    kind = cell.kinds[0] if row.index == "missing" else "conda"
+    number = (row.expected_build or 0) if kind == "conda" else 0
+    if any(e.kind == kind and cell.matches(e) and e.build_number >= number for e in own):
+        return f"Run `abipin publish {arguments}` to send what is staged."
+    if refusal := out.refusal(version):
+        return f"The last build of {version} failed: {refusal}; then release it again."
+    return (
+        f"Run `abipin release {arguments}`, with the --from, --python and --platform of what is "
+        "missing. If it is on its way, wait with --wait SECONDS."
+    )
 
 
 def _cells(row: StatusRow) -> list[str]:

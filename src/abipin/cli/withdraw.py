@@ -15,6 +15,7 @@ from abipin.cli.releasing import (
     destination_options,
     dry_run_option,
     patch_fields,
+    print_ending,
     print_patch,
 )
 from abipin.config.promises import is_placeholder
@@ -25,7 +26,8 @@ from abipin.publish.destination import Destination
 from abipin.publish.unfinished import reminders
 from abipin.publish.upload import Waiver
 from abipin.publish.withdraw import WithdrawalRequest, Withdrawn, withdraw
-from abipin.text import some_of
+from abipin.report.published import users_get
+from abipin.text import counted, some_of
 from abipin.versions import parse_version
 
 
@@ -34,29 +36,40 @@ class WithdrawJson(Struct):
     build: str | None  # the value of `--build`
     undo: bool  # whether it was put back on offer
     dry_run: bool  # whether it was only planned
-    wheels: Sequence[str]  # the wheels that are yanked or restored
-    packages: Sequence[str]  # the conda packages that are removed or restored
+    wheels: Sequence[str]  # the wheels that it covers, also those that needed no change
+    packages: Sequence[str]  # the conda packages, likewise
     stranded: Sequence[str]  # the dependents that can no longer be installed
     unchecked: str | None  # why the dependents could not be checked
     emptied: Sequence[str]  # the cells for which no other build is left
     along: Sequence[str]  # other wheels that go too, since the index yanks only whole releases
-    steps: Sequence[str]  # what is left for you to do
-    sdists: Sequence[str]  # the sdists that are yanked or restored
+    steps: Sequence[str]  # what is left for you to do; empty in a dry run
+    sdists: Sequence[str]  # the sdists that it covers
     notes: Sequence[str]  # what is worth knowing, though it stopped nothing
     patched: Sequence[outputs.FileDiffJson]  # with `--undo`, as for `publish`
     served_changes: Sequence[outputs.ServedChangeJson]  # with `--undo`, as for `publish`
     unserved: Sequence[str]  # with `--undo`, as for `publish`
     findings: Sequence[Finding]  # with `--undo`, as for `publish`
+    changed: bool  # false if it was withdrawn already, or with `--undo` on offer already
+    # Under `pip` and `conda`, the line's newest release that is left on offer, or null. Empty with
+    # `--build` or `--undo`.
+    newest: dict[str, str | None]
 
 
 @click.command("withdraw")
 @click.argument("version")
-@click.option("--reason", default="", metavar="TEXT", help="Why. pip shows it to its users.")
+@click.option(
+    "--reason", default="", metavar="TEXT", help="Why, for pip to show. Required but for --undo."
+)
 @click.option("--build", metavar="BUILD", help="Only a conda build number or string, or one file.")
 @click.option(
-    "--undo", is_flag=True, help="Serve the caps that it needs, and put it back on offer."
+    "--undo", is_flag=True, help="Put the release back on offer, with the caps that it needs."
 )
-@click.option("--yes", "-y", is_flag=True, help="Go on even if dependents become uninstallable.")
+@click.option(
+    "--yes",
+    "-y",
+    is_flag=True,
+    help="Go on even if dependents become uninstallable, or cannot be checked.",
+)
 @destination_options
 @dry_run_option
 @allow_option
@@ -81,10 +94,13 @@ def command(
     It yanks the wheels and sdists (PEP 592), and removes the conda packages from the repodata,
     metapackage and binaries together. An exact pip pin and a conda lock file still install.
 
-    - It first lists the dependents that could no longer be installed. If there are any, it asks.
+    - It first lists the dependents that could no longer be installed. If there are any, it asks,
+      and exits 1 unless you agree.
+    - It says which release of the line users get instead.
+    - It is safe to run again. A new `--reason` replaces the old one.
     - The manifest records the withdrawal, so later patch runs keep the release out.
     - `--undo` first serves the patch, and proves it with the release back on offer. It refuses a
-      release that is listed as broken.
+      release that is listed as broken. Undo a `--build` by the name that it was withdrawn with.
     - Where no API allows a step, `withdraw` prints it for you: the page on PyPI, the
       `anaconda move` commands to the label `broken`, or the files to move on another server.
       `status` shows `live` until the steps are done.
@@ -112,11 +128,28 @@ def command(
         asked = {"version": request.version, "build": build, "undo": undo, "dry_run": dry_run}
         print_json(WithdrawJson, seen, **asked, notes=notes, **patch_fields(patch))
         return
+    is_due = dry_run and (
+        seen.changed or _has_new_reason(request, seen) or bool(patch and patch.is_new)
+    )
+    say(_headline(destination, request, seen, dry_run), "warning" if seen.steps else "")
     print_patch(patch)
     _print_files(seen, "restore" if undo else "withdraw")
-    for note in notes:
-        say(note, "warning")
-    _print_ending(destination, request, seen, dry_run)
+    if _has_new_reason(request, seen):
+        verb = "would be" if dry_run else "is now"
+        say(f'The reason was "{seen.old_reason}", and {verb} "{request.withdrawal.reason}".')
+    if seen.newest:
+        verb = "will then get" if seen.steps else "would get" if is_due else "now get"
+        say(users_get(destination.project.line_name_or_none(request.version), seen.newest, verb))
+    print_ending(patch, notes, dry_run=is_due)
+    if seen.steps:
+        say("Left for you to do:")
+        for number, step in enumerate(seen.steps, start=1):
+            say(f"  {number}. {step}")
+        say(f"Then confirm with: abipin status {request.version}{destination.option}")
+
+
+def _has_new_reason(request: WithdrawalRequest, seen: Withdrawn) -> bool:
+    return seen.old_reason not in (None, request.withdrawal.reason)
 
 
 def _reminders(destination: Destination, request: WithdrawalRequest) -> list[str]:
@@ -134,25 +167,29 @@ def _reminders(destination: Destination, request: WithdrawalRequest) -> list[str
     ]
 
 
-def _print_ending(
+def _headline(
     destination: Destination, request: WithdrawalRequest, seen: Withdrawn, dry_run: bool
-) -> None:
+) -> str:
+    title, where = request.title(destination), destination.where
+    what = f"{title} {'to' if request.undo else 'from'} {where}"
+    verb, done = ("restore", "Restored") if request.undo else ("withdraw", "Withdrew")
     if seen.steps:
-        say("Left for you to do:")
-        for number, step in enumerate(seen.steps, start=1):
-            say(f"  {number}. {step}")
-        say(f"Then confirm it with: abipin status {request.version}{destination.option}")
-    elif dry_run:
-        say("Dry run: nothing was changed.")
-    else:
-        verb = "Restored" if request.undo else "Withdrew"
-        say(f"{verb} {destination.project.provider.name} {request.version}.")
+        return f"Not finished: to {verb} {what}, take the {counted(len(seen.steps), 'step')} below."
+    if seen.changed and dry_run:
+        sides = (destination.index, destination.channel)
+        by_hand = any(each and not each.can_withdraw for each in sides)
+        return f"Dry run: would {verb} {what}{', and leave steps to you' if by_hand else ''}."
+    if seen.changed:
+        return f"{done} {what}."
+    if request.undo:
+        return f"Nothing to undo: {title} is on offer in {where}."
+    return f"Already withdrawn: {title} is not on offer in {where}."
 
 
 def _print_files(seen: Withdrawn, verb: str) -> None:
-    for name in (*seen.wheels, *seen.sdists, *seen.packages):
+    for name in seen.moving:
         say(f"{verb:<8}  {name}")
-    if seen.along:
+    if seen.along and seen.moving:
         say(
             f"The index can {verb} only a whole release, so also: {some_of(seen.along)}.", "warning"
         )

@@ -31,7 +31,7 @@ def try_in_every_cell(destination: Destination, version: Version) -> None:
                 f"{entry.filename}: several cells built a copy, and none was tried in them all",
                 f"build them in one job on {entry.platform}: abipin build {version} {named}",
             )
-        gated_files(destination.out, version)  # raises if the file has changed since
+        gated_files(destination, version)  # raises if the file has changed since
         # These are slow to import, and most runs of `publish` build nothing.
         from abipin.pipeline.cell import BuildOptions
         from abipin.pipeline.prepare import prepare

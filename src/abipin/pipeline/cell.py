@@ -150,8 +150,8 @@ class CellRun:
             raise AbipinError(rehearsal.outcome.rstrip("."))
         if rehearsal and rehearsal.status == "failed":
             raise RefusedError(
-                f"the patch would not fix {rehearsal.detail} Check the break's entry in "
-                f"{self.project.file}"
+                f"the patch would not fix {rehearsal.detail.rstrip('.')}",
+                f"check the break's entry in {self.project.file}",
             )
 
     def _wheels(self, names: Sequence[str]) -> list[Artifact]:
@@ -265,7 +265,7 @@ class CellRun:
                 if package.kind == "wheel" or not self._published("conda", package.name):
                     raise
                 fix = f"it is published, so to replace it {self._raise_the_build_number}"
-                raise RefusedError(str(error), fix, detail=error.detail) from None
+                raise RefusedError(error.cause, fix, detail=error.detail) from None
             if not is_uninstallable(checks):
                 tried.append((package, [*earlier, *checks]))
         return tried

@@ -8,7 +8,7 @@ from packaging.version import Version
 
 from abipin.config.model import Break, Project
 from abipin.config.promises import promise, require_reasons, run_exports
-from abipin.errors import NotFoundError, RefusedError
+from abipin.errors import RefusedError
 from abipin.manifest import KINDS, Entry, Manifest, Withdrawal
 from abipin.pipeline.abi3 import try_in_every_cell
 from abipin.pipeline.patch_step import Patch, PatchStep
@@ -35,7 +35,8 @@ from abipin.trials.packages import pins_text
 
 @dataclass(frozen=True)
 class Deployed:
-    destination: str
+    destination: str  # its name
+    where: str  # as messages call it
     files: tuple[Upload, ...]  # in the order of publishing
     patch: Patch | None  # None where there is no channel, or none that needs looking at
     commands: Mapping[str, str]  # how to install the release, under "conda" and "pip"
@@ -46,6 +47,11 @@ class Deployed:
     def published(self) -> list[Entry]:
         """The files that this run published, or in a dry run would."""
         return [file.entry for file in self.files if file.action == "publish"]
+
+    @property
+    def is_withdrawn(self) -> bool:
+        """Whether every file of the release is withdrawn there."""
+        return {file.action for file in self.files} == {"withdrawn"}
 
     @property
     def changed(self) -> bool:
@@ -67,13 +73,7 @@ def deploy(
     require_reasons(destination.project)
     if version:
         try_in_every_cell(destination, version)
-    names = destination.project.provider.names
-    staged = gated_files(destination.out, version) if version else []
-    files = [file for file in staged if file.entry.name in names]
-    if version and not files:
-        raise NotFoundError(
-            f"{destination.out.staging}: has no file of {names[0]} {version}", "run abipin build"
-        )
+    files = gated_files(destination, version) if version else []
     run = _Deployment(destination.project, version, destination, dry_run, allow)
     return destination.run(lambda: run.deploy(files), writes=not dry_run)
 
@@ -130,7 +130,7 @@ class _Deployment:
         if not self.dry_run:
             for target in {upload.target for upload in uploads if upload.action == "publish"}:
                 target.require_login()
-            progress(f"Publishing to {self.destination.name}", stage=True)
+            progress(f"Publishing to {self.destination.where}", stage=True)
             self._record_breaks(manifest)
             if patch and patch.served:
                 step.serve(patch, patch.served)
@@ -139,7 +139,8 @@ class _Deployment:
             publish_snapshots(self.destination, offered)
         commands = self._commands(uploads)
         notes = (*left_out, *self._notes(uploads))
-        return Deployed(self.destination.name, (*uploads,), patch, commands, self.dry_run, notes)
+        place = self.destination.name, self.destination.where
+        return Deployed(*place, (*uploads,), patch, commands, self.dry_run, notes)
 
     def _require_served_boundaries(self, entry: Entry) -> None:
         """Refuse a file from a checkout that does not know of a boundary ahead of it."""
@@ -148,7 +149,7 @@ class _Deployment:
         if entry.run_exports and cap != promise(self.project, version).cap:
             raise RefusedError(
                 f"{entry.filename}: exports a pin across the boundary at {cap}, which "
-                f"{self.destination.name} was published with and {self.project.file} lacks",
+                f"{self.destination.where} was published with and {self.project.file} lacks",
                 "update the checkout and build again, or pass --allow lifting",
             )
 
@@ -160,13 +161,14 @@ class _Deployment:
     def _notes(self, uploads: Sequence[Upload]) -> Iterator[str]:
         for each in self.missing:
             yield (
-                f"{self.destination.name} was published with a break at {each.version} that "
+                f"{self.destination.where} was published with a break at {each.version} that "
                 f"{self.project.file.name} lacks, and it still binds. Update the checkout, or "
                 "drop the break with --allow lifting."
             )
         for each in self.dropped:
+            verb = "would lose" if self.dry_run else "has lost"
             yield (
-                f"{self.destination.name} {'would lose' if self.dry_run else 'has lost'} its break "
+                f"{self.destination.where} {verb} its break "
                 f"at {each.version}, which {self.project.file.name} lacks: {each.reason}"
             )
         number = self.project.record(self.version).build_number if self.version else 0
@@ -179,7 +181,10 @@ class _Deployment:
                 f"{self.destination.name} has an earlier release of its line."
             )
         if old := [entry.filename for entry in entries if entry.build_number < number]:
-            yield f"Older than build {number}, so run `abipin build` again: {some_of(old)}."
+            yield (
+                f"{self.project.file.name} asks for build {number}, and these are older: "
+                f"{some_of(old)}. Build {self.version} again, and publish that."
+            )
 
     def _commands(self, uploads: Sequence[Upload]) -> dict[str, str]:
         """By installer, the command for those packages that their trials could install."""

@@ -15,6 +15,8 @@ from abipin.config.model import Project
 from abipin.config.promises import promise, run_exports
 from abipin.files import copy_atomic, sha256_of, write_atomic
 from abipin.manifest import Check, Status
+from abipin.manifest.served import PIN_KEYS
+from abipin.patches.diff import FileDiff
 from abipin.pipeline.deploy import Deployed, deploy
 from abipin.process import redact
 from abipin.progress import caution, progress
@@ -23,7 +25,9 @@ from abipin.publish.upload import Waiver
 from abipin.report.audit import with_plan
 from abipin.report.page import Page, Stage, render_page
 from abipin.report.release_notes import ReleaseFacts, release_notes
+from abipin.specs import admits, name_of
 from abipin.toolchain.trees import Tree
+from abipin.versions import version_or_none
 
 
 @dataclass(frozen=True)
@@ -48,8 +52,12 @@ def write_draft(
     project, folder = destination.project, destination.out.path / "draft"
     deployed = deploy(destination, version, dry_run=True, allow=allow)
     checks = [check for file in deployed.files for check in file.entry.checks]
-    facts = _facts(project, version, checks, deployed)
+    facts = _facts(destination, version, checks, deployed)
     title = f"{project.provider.name} {version}"
+    if deployed.is_withdrawn:
+        caution(
+            f"{title} is withdrawn from {destination.where}, so its notes have no install command"
+        )
     page = _page(title, facts, checks)
     page = with_plan(page, deployed.patch.plan) if deployed.patch else page
 
@@ -67,17 +75,30 @@ def write_draft(
 
 
 def _facts(
-    project: Project, version: Version, checks: Sequence[Check], deployed: Deployed
+    destination: Destination, version: Version, checks: Sequence[Check], deployed: Deployed
 ) -> ReleaseFacts:
-    baselines = {check.basis.baseline for check in checks if check.basis}
+    compared = {check.basis.baseline for check in checks if check.basis}
+    baselines = sorted(Version(each) for each in compared if each)
+    project, patched = destination.project, deployed.patch.plan.diff if deployed.patch else ()
+    there = {version_or_none(each.version) for each in destination.manifest().entries}
+    before = baselines or sorted(each for each in there if each and each < version)[-1:]
     return ReleaseFacts(
         project,
         version,
-        baselines=sorted(Version(each) for each in baselines if each),
+        baselines=baselines,
         findings=list(dict.fromkeys(each for check in checks for each in check.findings)),
-        patched=[each.file for each in deployed.patch.plan.diff] if deployed.patch else [],
+        patched=[each.file for each in patched if _parts(project, each, version, before)],
         commands={name: redact(text) for name, text in deployed.commands.items()},
     )
+
+
+def _parts(project: Project, diff: FileDiff, version: Version, before: Sequence[Version]) -> bool:
+    """Whether a patched pin ends or starts at this release, and so is no other release's doing."""
+    keyed = (line.partition(": ") for line in diff.added)
+    specs = (spec for key, _, spec in keyed if key in PIN_KEYS)
+    own = [spec for spec in specs if name_of(spec) in project.provider.names]
+    verdicts = {all(admits(spec, each) for spec in own) for each in (version, *before)}
+    return len(verdicts) > 1
 
 
 def _page(title: str, facts: ReleaseFacts, checks: Sequence[Check]) -> Page:

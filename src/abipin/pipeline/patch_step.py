@@ -50,7 +50,7 @@ from abipin.publish.upload import (
 )
 from abipin.sources.catalogs import catalog_of_channel
 from abipin.sources.channels import Locate
-from abipin.text import some_of
+from abipin.text import as_fix, some_of
 from abipin.versions import version_or_none
 
 
@@ -98,7 +98,8 @@ class PatchStep:
         if owned := self.destination.owned_channels(self.version):
             return self._own_patch(owned, files, new, manifest)
         if self.version is None:
-            raise AbipinError(f"the destination {self.destination.name} has no channel to patch")
+            cause = f"the destination {self.destination.name} has no channel to patch"
+            raise AbipinError(cause, f"check --to, or give it one in {self.project.file.name}")
         return None
 
     def _own_patch(
@@ -143,7 +144,7 @@ class PatchStep:
             undecided_pairs(live, plan.audit, apply_by_subdir(unpatched, proving), names), None
         )
         if doubt and "unproved" not in self.allow:
-            cause = f"the patch could not be proved for {doubt.module}. {doubt.cause}"
+            cause = f"the patch could not be proved for {doubt.module}: {doubt.cause.rstrip('.')}"
             raise PatchRefused(cause, "fix that, or pass --allow unproved", patch, 2)
         gone = as_removals(removed_by(proving))
         return self._proved(patch, ours, base, gone, is_live=not (is_new or new))
@@ -278,18 +279,19 @@ class PatchStep:
         for finding in findings:
             can_be_waived = finding.rule == UNINSTALLABLE
             if finding.blocks and not (can_be_waived and "uninstallable" in self.allow):
-                way_out = " Or pass --allow uninstallable." if can_be_waived else ""
+                ways = ["pass --allow uninstallable"] if can_be_waived else []
                 if finding.module in kept:
-                    way_out += " It keeps a served pin, which --allow lifting lifts."
+                    ways.append("lift the served pin that it keeps with --allow lifting")
                 cause = f"the patch fails its proof: {finding.module} {finding.cause.rstrip('.')}"
-                raise PatchRefused(cause, finding.fix + way_out, patch)
+                raise PatchRefused(cause, as_fix(finding.fix, *ways), patch)
         unproved = [each for each in findings if each.rule == UNKNOWN]
         if unproved and "unproved" not in self.allow:
             stranded = stranded_by(gone, base)  # which was accepted with the withdrawal
             if unproved := [each for each in unproved if each.module not in stranded]:
                 finding = unproved[0]
                 cause = f"the patch could not be proved: {finding.module} {finding.cause}"
-                raise PatchRefused(cause, f"{finding.fix} Or pass --allow unproved.", patch, 2)
+                fix = as_fix(finding.fix, "pass --allow unproved")
+                raise PatchRefused(cause.rstrip("."), fix, patch, 2)
         return patch
 
 

@@ -161,6 +161,7 @@ class _Run:
                     wheels[cell] = run.run(metapackage=cell == self.cells[0])
                 except AbipinError as error:
                     run.prepared.refusal = error
+                self.destination.out.record_refusal(self.version, cell, run.prepared.refusal)
                 if len(runs) > 1:
                     progress("Stopped" if run.prepared.refusal else "Staged", stage=True)
             return run.prepared.refusal is None

@@ -14,7 +14,7 @@ from abipin.pipeline.rehearsal import Rehearsal
 from abipin.platforms import Cell
 from abipin.publish.outdir import StagedFile
 from abipin.report.findings import verdict
-from abipin.text import some_of
+from abipin.text import as_fix, some_of
 
 
 @dataclass(frozen=True)
@@ -34,9 +34,7 @@ class Prepared:
     outcomes: list[CheckResult] = field(default_factory=list)
     staged: list[StagedFile] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)  # worth knowing, though they stop nothing
-    refusal: AbipinError | None = (
-        None  # of the first cell that has one; those that passed are staged
-    )
+    refusal: AbipinError | None = None  # the first cell's; the cells that passed are staged
     rehearsal: Rehearsal | None = None
 
     def add_gate(self, cell: Cell, filename: str, result: GateResult, config: Path) -> Check:
@@ -53,10 +51,11 @@ class Prepared:
             fix = f"fix that, or declare it in {config}" if result.advice else breaks[0].fix
             # No declaration lets a release pass that is listed as broken.
             fix = next((each.fix for each in notable if each.rule == LISTED_BROKEN), fix)
-            raise RefusedError(f"{result.title} is stopped by {some_of(named, 1)}", fix)
+            raise RefusedError(f"{result.title} is stopped by {some_of(named, 1)}", as_fix(fix))
         if result.exit_code:
             blind = next(each for each in notable if each.rule == UNKNOWN and not each.accepted)
-            raise AbipinError(f"{result.title} could not be gated. {blind.cause} {blind.fix}")
+            cause = f"{result.title} could not be gated: {blind.cause.rstrip('.')}"
+            raise AbipinError(cause, as_fix(blind.fix))
         return check
 
     def add_checks(self, cell: Cell, file: Artifact | Sdist, found: Iterable[Check]) -> list[Check]:
@@ -67,7 +66,8 @@ class Prepared:
         for check in checks:
             if check.status == "failed":
                 cause, _, log = check.detail.partition("\n")
-                raise RefusedError(f"{file.path.name} failed '{check.name}': {cause}", detail=log)
+                cause = f"{file.path.name} failed '{check.name}': {cause.rstrip('.')}"
+                raise RefusedError(cause, "mend that before you release", detail=log)
         return checks
 
     @property

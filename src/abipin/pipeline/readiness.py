@@ -110,10 +110,15 @@ def _is_new(
 def _require_not_withdrawn(destination: Destination, version: Version) -> None:
     whole = (each for each in destination.manifest().withdrawals if each.build is None)
     if any(same_version(each.version, str(version)) for each in whole):
-        undo = (
-            f"release a new version, or run `abipin withdraw {version} --undo{destination.option}`"
-        )
-        raise RefusedError(f"{version} is withdrawn", undo)
+        raise withdrawn_error(destination, version)
+
+
+def withdrawn_error(destination: Destination, version: Version) -> RefusedError:
+    """The refusal to release what is withdrawn."""
+    return RefusedError(
+        f"{destination.project.provider.name} {version} is withdrawn from {destination.where}",
+        f"release a new version, or run `abipin withdraw {version} --undo{destination.option}`",
+    )
 
 
 def _require_releasable(destination: Destination, version: Version) -> None:

@@ -9,7 +9,7 @@ from packaging.version import Version
 from abipin.building.recipes import Builder
 from abipin.config.model import Project
 from abipin.config.promises import require_reasons
-from abipin.errors import AbipinError, RefusedError
+from abipin.errors import AbipinError
 from abipin.findings import Finding
 from abipin.manifest import GATES, Check
 from abipin.pipeline.cell import BuildOptions
@@ -17,7 +17,7 @@ from abipin.pipeline.deploy import Deployed, deploy
 from abipin.pipeline.patch_step import Patch, PatchRefused
 from abipin.pipeline.prepare import prepare
 from abipin.pipeline.prepared import Prepared
-from abipin.pipeline.readiness import Publishing
+from abipin.pipeline.readiness import Publishing, withdrawn_error
 from abipin.pipeline.repair import Rebuild, outdated_by_boundaries, rebuilt
 from abipin.publish.destination import Destination
 from abipin.publish.unfinished import reminders
@@ -35,6 +35,7 @@ class Released:
     deployed: Deployed | None
     refusal: AbipinError | None
     report: Path
+    where: str  # the destination, as messages call it
     rebuilds: tuple[Rebuild, ...] = ()  # of earlier releases: done, or due after a dry run
     left: tuple[str, ...] = ()  # what is still wrong with the destination's other releases
 
@@ -86,13 +87,12 @@ def release(
         try:
             deployed = deploy(destination, version, dry_run=dry_run, allow=allow)
             patch = deployed.patch
-            if {file.action for file in deployed.files} == {"withdrawn"}:
-                undo = f"release a new version, or run `abipin withdraw {version} --undo`"
-                deployed, refusal = None, RefusedError(f"{version} is withdrawn", undo)
+            if deployed.is_withdrawn:
+                deployed, refusal = None, withdrawn_error(destination, version)
         except AbipinError as error:
             patch, refusal = error.patch if isinstance(error, PatchRefused) else None, error
-    report = destination.out.report
-    released = Released(destination.project, version, prepared, patch, deployed, refusal, report)
+    places = destination.out.report, destination.where
+    released = Released(destination.project, version, prepared, patch, deployed, refusal, *places)
     if deployed:
         released = _with_earlier_releases(released, destination, options.builder, allow)
     return released

@@ -11,7 +11,7 @@ from abipin.building.bump import set_build_number
 from abipin.building.origins import INDEX
 from abipin.building.recipes import Builder
 from abipin.config.promises import boundaries, require_reasons, run_exports
-from abipin.errors import AbipinError
+from abipin.errors import AbipinError, RefusedError
 from abipin.files import scratch_folder
 from abipin.manifest import Entry
 from abipin.pipeline.cell import BuildOptions
@@ -75,9 +75,7 @@ def repair(
         )
     progress("looking for releases with wrong run_exports")
     if destination.is_embedded and not destination.published().entries:
-        raise AbipinError(
-            f"{destination.out.path}: has no release to repair", "check --out and --to"
-        )
+        raise AbipinError(f"{destination.where} has no release to repair", "check --out and --to")
 
     def wrong(release: CondaRelease) -> list[Entry]:
         promised = run_exports(project, release.version)
@@ -85,9 +83,13 @@ def repair(
 
     rebuilds = _rebuilds(destination, version, wrong)
     patched = deploy(destination, None, dry_run=dry_run, allow=allow)
-    if dry_run:
-        return Repaired(patched, tuple(rebuilds), ())
-    published = [entry for _, files in rebuilt(destination, rebuilds, allow) for entry in files]
+    try:
+        done = [] if dry_run else list(rebuilt(destination, rebuilds, allow))
+    except AbipinError as error:
+        kind = RefusedError if error.exit_code == 1 else AbipinError
+        cause = f"the patch is done, but a release could not be rebuilt: {error.cause}"
+        raise kind(cause, error.fix, detail=error.detail) from None
+    published = [entry for _, files in done for entry in files]
     left = outdated(destination, version) if is_feedstock(destination) else []
     return Repaired(patched, tuple(rebuilds), tuple(published), tuple(left))
 

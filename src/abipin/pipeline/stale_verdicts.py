@@ -65,8 +65,7 @@ def _gated_again(
 ) -> Upload:
     project, entry = destination.project, upload.entry
     if not can_run(entry.platform):
-        to = "" if destination.is_embedded else f" --to {destination.name}"
-        fix = f"run `abipin build {entry.version}{to}` again on {entry.platform}"
+        fix = f"run `abipin build {entry.version}{destination.option}` again on {entry.platform}"
         raise RefusedError(f"{entry.filename}: its verdict is out of date, as {why}", fix)
     progress(f"Gating {entry.filename} again, as {why}", stage=True)
     cell = Cell(entry.platform, entry.python or host_python())

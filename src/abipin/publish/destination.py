@@ -2,11 +2,12 @@
 
 import contextlib
 import random
-import shlex
 import time
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import TypeVar
+
+from packaging.version import Version
 
 from abipin.channel.repodata import records_of
 from abipin.config.destinations import LOCAL
@@ -67,11 +68,15 @@ class Destination:
         return self.name == LOCAL
 
     @property
+    def where(self) -> str:
+        """What messages call it: its name, or the output folder."""
+        return f"{self.out.path}/" if self.is_embedded else self.name
+
+    @property
     def option(self) -> str:
-        """The end of a command line that names it; nothing for the default one."""
-        if not self.is_embedded:
-            return f" --to {self.name}"
-        return "" if self.out.path == Path("dist") else f" --out {shlex.quote(str(self.out.path))}"
+        """The end of a command line that names it and its output folder; nothing by default."""
+        to = "" if self.is_embedded else f" --to {self.name}"
+        return to + self.out.option
 
     def run(self, work: Callable[[], T], *, writes: bool) -> T:
         """Do `work` alone on this machine, and again if a run elsewhere came in between."""
@@ -98,6 +103,22 @@ class Destination:
         if target is None or not target.takes_uploads:
             return []
         return target.holdings(self.project.provider.names, self.platforms)
+
+    def newest_offered(
+        self, beside: Version, without: Withdrawal | None = None
+    ) -> dict[str, str | None]:
+        """By installer, the release that it prefers in the line of the version `beside`."""
+        line_of = self.project.line_name_or_none
+
+        def newest(target: Target) -> str | None:
+            listed = (file for file in self.listing(target) if not file.yanked)
+            kept = {file.version for file in listed if not (without and without.covers(file))}
+            versions = filter(None, map(version_or_none, kept))
+            in_line = [each for each in versions if line_of(each) == line_of(beside)]
+            return str(max(in_line, key=finals_last)) if in_line else None
+
+        sides = {"pip": self.index, "conda": self.channel}
+        return {installer: newest(target) for installer, target in sides.items() if target}
 
     def published(self) -> Manifest:
         """Its manifest, with an entry for each of the provider's files, whoever put it there."""
@@ -240,6 +261,11 @@ class Destination:
         elif channel:
             opened = AnacondaChannel if channel.kind == "anaconda" else ServerChannel
             self.channel, self.label = opened(channel), opened(channel, prereleases=True)
+
+
+def finals_last(version: Version) -> tuple[bool, Version]:
+    """The order in which installers prefer releases, the best one last."""
+    return not version.is_prerelease, version
 
 
 def entries_of(files: Iterable[Package]) -> list[Entry]:

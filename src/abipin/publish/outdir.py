@@ -4,6 +4,7 @@ Each staged file has a manifest of its own beside it, and staging is read to any
 staging folders of several machines are merged by copying them into one, or into folders below one.
 """
 
+import shlex
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
@@ -16,7 +17,7 @@ from packaging.version import Version
 from abipin.cache import cache_key, cache_root
 from abipin.config.destinations import DEFAULT_LABEL
 from abipin.errors import AbipinError, RefusedError
-from abipin.files import copy_atomic, locked, sha256_of
+from abipin.files import copy_atomic, locked, sha256_of, write_atomic
 from abipin.manifest import (
     GATES,
     MANIFEST_FILE,
@@ -29,6 +30,7 @@ from abipin.manifest import (
 from abipin.packages import archives
 from abipin.packages.package import Artifact, open_artifact
 from abipin.platforms import NOARCH, SOURCE, Cell, python_order
+from abipin.process import redact
 from abipin.versions import version_or_none
 
 RECORD_SUFFIX = ".manifest.json"
@@ -64,7 +66,13 @@ class OutputDir:
         self.label = self.channel / "label" / DEFAULT_LABEL
         self.simple = path / "index" / "simple"
         self.manifest = path / MANIFEST_FILE
+        self.logs = path / "logs"
         self.report = path / "report.html"
+
+    @property
+    def option(self) -> str:
+        """The end of a command line that names it; nothing for the default one."""
+        return "" if self.path == Path("dist") else f" --out {shlex.quote(str(self.path))}"
 
     def locked(self) -> AbstractContextManager[None]:
         """Keep other runs on this machine from building into it."""
@@ -72,7 +80,20 @@ class OutputDir:
 
     def log_file(self, version: Version, cell: Cell, step: str) -> Path:
         """Where the log of one step of one cell is written."""
-        return self.path / "logs" / f"{version}-{cell.platform}-py{cell.python}-{step}.log"
+        return self.logs / f"{version}-{cell.platform}-py{cell.python}-{step}.log"
+
+    def record_refusal(self, version: Version, cell: Cell, refusal: AbipinError | None) -> None:
+        """Keep why the cell's latest build was stopped, or forget that if it was not."""
+        log = self.log_file(version, cell, "stopped")
+        if refusal:
+            write_atomic(log, f"{redact(str(refusal))}\n")
+        else:
+            log.unlink(missing_ok=True)
+
+    def refusal(self, version: Version | None) -> str | None:
+        """Why the latest build of a cell was stopped, with its fix. None is for any release."""
+        logs = sorted(self.logs.glob(f"{version or '*'}-*-stopped.log"))
+        return logs[0].read_text("utf-8", "replace").strip() if logs else None
 
     def published_path(self, entry: Entry) -> Path:
         """Where a file lies once it is published to this folder."""

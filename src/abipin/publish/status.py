@@ -18,7 +18,7 @@ from abipin.process import run
 from abipin.progress import progress
 from abipin.publish.backends.base import Target
 from abipin.publish.backends.hosted import require_online
-from abipin.publish.destination import Destination
+from abipin.publish.destination import Destination, finals_last
 from abipin.publish.upload import ExpectedFile, expected_files
 from abipin.versions import same_version, version_or_none
 
@@ -67,7 +67,7 @@ def release_status(
         versions = [version] if version else reader.latest_versions()
         if not versions:
             raise NotFoundError(
-                f"{destination.home}: no release is tagged or published",
+                f"no release is tagged, or published in {destination.where}",
                 "name a version, or check --out and --to",
             )
         return [row for each in versions for row in reader.rows(each)]
@@ -99,7 +99,7 @@ class _StatusReader:
         versions = {*filter(None, map(version_or_none, named)), *self._tags}
         latest = {
             self._project.line_name_or_none(version): version
-            for version in sorted(versions, key=lambda each: (not each.is_prerelease, each))
+            for version in sorted(versions, key=finals_last)
         }
         return sorted(version for line, version in latest.items() if line)
 

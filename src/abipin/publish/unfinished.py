@@ -1,5 +1,6 @@
 """What a destination still offers against abipin.toml: outdated run_exports, bad releases."""
 
+import shlex
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import dataclass
 
@@ -118,7 +119,7 @@ def outdated(destination: Destination, version: Version | None) -> Iterator[str]
                 fix = f"Update {project.file.name}, which lacks that boundary. {fix}"
             yield (
                 f"{release.version} still exports a pin across the boundary at {promised.cap}, "
-                f"which whatever is built against it inherits. {fix}"
+                f"and packages built against {release.version} inherit that pin. {fix}"
             )
 
 
@@ -133,19 +134,22 @@ def _still_offered(destination: Destination, of_version: Version | None) -> Iter
     if not manifest.withdrawals and not any(project.lines[name].broken for name in lines):
         return
     listed = [*destination.listing(destination.index), *destination.listing(destination.channel)]
-    said: dict[Version, tuple[str, str]] = {}
+    said: dict[Version, tuple[str, str, str]] = {}
     for file in (*listed, *destination.prereleases()):
         version, withdrawal = version_or_none(file.version), manifest.withdrawal_of(file)
         if file.yanked or version is None or project.line_name_or_none(version) not in lines:
             continue
         if withdrawal:
             build = f" --build {withdrawal.build}" if withdrawal.build else ""
-            said.setdefault(version, ("withdrawn", build))
+            said.setdefault(version, ("withdrawn", build, withdrawal.reason))
         elif project.is_broken(version):
-            said[version] = ("listed as broken", "")
-    for version, (state, build) in sorted(said.items()):
-        command = f"abipin withdraw {version}{build} --reason TEXT{destination.option}"
-        yield f"{version} is {state}, and is still on offer. Run `{command}`, and its steps."
+            said[version] = ("listed as broken", "", project.line(version).broken[version])
+    for version, (state, build, reason) in sorted(said.items()):
+        command = f"abipin withdraw {version}{build} --reason {shlex.quote(reason)}"
+        yield (
+            f"{version} is {state}, and is still on offer. "
+            f"Run `{command}{destination.option}`, and take any steps that it prints."
+        )
 
 
 def _waiting(destination: Destination) -> Iterator[str]:

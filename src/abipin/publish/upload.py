@@ -45,24 +45,34 @@ def only_staged_version(out: OutputDir) -> Version:
     _require_no_strays(out)
     versions = sorted({parse_version(file.entry.version) for file in out.staged()})
     if not versions:
-        raise NotFoundError(f"{out.staging}: nothing is staged", "run abipin build")
+        raise _not_built(out, None, f"{out.staging}: nothing is staged", out.option)
     if len(versions) > 1:
         listed = some_of([str(version) for version in reversed(versions)])
         raise AbipinError(f"{out.staging}: holds {listed}", "name the version to publish")
     return versions[0]
 
 
-def gated_files(out: OutputDir, version: Version) -> list[StagedFile]:
+def gated_files(destination: Destination, version: Version) -> list[StagedFile]:
     """The latest build of each of a release's files, all of them intact and checked."""
+    out, provider = destination.out, destination.project.provider
     _require_no_strays(out)
     by_key = {file.entry.key: file for file in out.published(version)}
     by_key |= {file.entry.key: file for file in out.staged(version)}
-    if not by_key:
-        raise NotFoundError(f"{out.staging}: has no file of {version}", "run abipin build")
-    files = [by_key[entry.key] for entry in latest_builds(each.entry for each in by_key.values())]
+    own = [each.entry for each in by_key.values() if each.entry.name in provider.names]
+    if not own:
+        cause = f"{out.staging}: has no file of {provider.name} {version}"
+        raise _not_built(out, version, cause, destination.option)
+    files = [by_key[entry.key] for entry in latest_builds(own)]
     for file in files:
         _require_gated(file)
     return files
+
+
+def _not_built(out: OutputDir, version: Version | None, cause: str, option: str) -> NotFoundError:
+    if refusal := out.refusal(version):
+        return NotFoundError(f"{cause}, since the last build failed: {refusal}", "then build again")
+    build = f"abipin build {version or 'VERSION'}{option}"
+    return NotFoundError(cause, f"run `{build}` first, with --from if it is not on the index")
 
 
 def latest_builds(entries: Iterable[Entry]) -> list[Entry]:
@@ -132,7 +142,8 @@ def check_publishable(
         if withdrawal := here.withdrawal_of(entry):
             raise RefusedError(
                 f"{entry.filename}: is withdrawn in {out.path} ({withdrawal.reason})",
-                "undo that with abipin withdraw --undo, or release a new version",
+                "release a new version, or run "
+                f"`abipin withdraw {entry.version} --undo{out.option}`",
             )
         doubts = [check for check in entry.checks if check.status == "warning"]
         if all(check.status == "skipped" for check in entry.checks):

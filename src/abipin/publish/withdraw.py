@@ -1,7 +1,7 @@
 """Taking a release off offer, and putting it back. No file is ever deleted."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 from packaging.version import Version
@@ -16,6 +16,7 @@ from abipin.progress import progress
 from abipin.publish.destination import Destination
 from abipin.publish.manual import manual_steps, yanked_along
 from abipin.publish.removals import Removals, removals, with_removals
+from abipin.text import counted, some_of
 from abipin.versions import same_version
 
 
@@ -31,12 +32,18 @@ class WithdrawalRequest:
         """The request as the manifest records it."""
         return Withdrawal(str(self.version), " ".join(self.reason.split()), self.build)
 
+    def title(self, destination: Destination) -> str:
+        """What the request is about, as messages call it."""
+        build = f" build {self.build}" if self.build else ""
+        return f"{destination.project.provider.name} {self.version}{build}"
+
     def applied_to(self, manifest: Manifest) -> Manifest:
         """The manifest after the request. Undoing a release also undoes its builds' withdrawals."""
-        kept = [each for each in manifest.withdrawals if not self._replaces(each)]
+        kept = [each for each in manifest.withdrawals if not self.replaces(each)]
         return manifest.with_withdrawals(kept if self.undo else [*kept, self.withdrawal])
 
-    def _replaces(self, earlier: Withdrawal) -> bool:
+    def replaces(self, earlier: Withdrawal) -> bool:
+        """Whether the request takes the place of a recorded withdrawal."""
         same_build = earlier.build == self.build or (self.undo and self.build is None)
         return same_build and same_version(earlier.version, str(self.version))
 
@@ -53,6 +60,10 @@ class Withdrawn:
     along: tuple[str, ...] = ()  # the other wheels that the index can only yank with these
     steps: tuple[str, ...] = ()  # what is left for a person to do
     sdists: tuple[str, ...] = ()
+    moving: tuple[str, ...] = ()  # of all those files, the ones that are not as requested yet
+    changed: bool = True  # False where all was as requested before
+    old_reason: str | None = None  # of the same withdrawal, if that is repeated
+    newest: Mapping[str, str | None] = field(default_factory=dict)  # by installer, what is left
 
 
 def withdraw(
@@ -70,11 +81,17 @@ def withdraw(
     """
     seen = destination.run(partial(_preview, destination, request), writes=False)
     if seen.unchecked and not force:
-        raise AbipinError(f"the dependents cannot be checked: {seen.unchecked}", "or pass --yes")
+        raise AbipinError(
+            f"the dependents cannot be checked: {seen.unchecked}", "mend that, or pass --yes"
+        )
     if dry_run:
         return seen
     if seen.stranded and not (force or confirm(seen.stranded)):
-        raise RefusedError("nothing was withdrawn", "release a fix first, or pass --yes")
+        raise RefusedError(
+            f"nothing was withdrawn, since {counted(len(seen.stranded), 'dependent')} cannot be "
+            f"installed without {request.title(destination)}",
+            "release a fix first, or pass --yes",
+        )
     steps = destination.run(partial(_carry_out, destination, request), writes=True)
     return replace(seen, steps=tuple(steps))
 
@@ -93,12 +110,22 @@ def _preview(destination: Destination, request: WithdrawalRequest) -> Withdrawn:
     if channel and not channel.can_patch:  # a CDN may not show them yet
         for file in filter(request.withdrawal.covers, destination.holdings(channel)):
             gone.setdefault(file.platforms[0], set()).add(file.filename)
-    _validate(destination, request, found=bool(listed or _keys(gone)))
+    names, manifest = destination.project.provider.names, destination.manifest()
+    live = removals(names, served, _only(request)) if channel and channel.can_patch else gone
+    offered = {*(file.filename for file in listed if not file.yanked), *_keys(live)}
+    files = (*wheels, *sdists, *_keys(gone))
+    moving = tuple(name for name in files if (name in offered) != request.undo)
+    _validate(destination, request, found=bool(files), is_moving=bool(moving))
     along = tuple(sorted(each.filename for each in yanked_along(destination, request.withdrawal)))
-    seen = Withdrawn(wheels, _keys(gone), along=along, sdists=sdists)
-    if request.undo:
-        return seen
-    seen = replace(seen, emptied=_emptied(request, served, gone) if request.build else ())
+    seen = Withdrawn(wheels, _keys(gone), along=along, sdists=sdists, moving=moving)
+    earlier = next(filter(request.replaces, manifest.withdrawals), None)
+    if request.undo:  # a server's channel no longer lists what was withdrawn from it
+        return replace(seen, changed=bool(moving or earlier))
+    seen = replace(seen, changed=bool(moving), old_reason=earlier.reason if earlier else None)
+    if request.build:
+        seen = replace(seen, emptied=_emptied(request, served, gone))
+    else:
+        seen = replace(seen, newest=destination.newest_offered(request.version, request.withdrawal))
     try:
         findings = verify(served, with_removals({}, gone), destination.other_channels())
     except NetworkError as error:
@@ -145,8 +172,9 @@ def _keys(gone: Removals) -> tuple[str, ...]:
     return tuple(sorted(file_key(subdir, name) for subdir, names in gone.items() for name in names))
 
 
-def _validate(destination: Destination, request: WithdrawalRequest, found: bool) -> None:
-    what = f"{request.version} build {request.build}" if request.build else request.version
+def _validate(
+    destination: Destination, request: WithdrawalRequest, found: bool, is_moving: bool
+) -> None:
     recorded = {
         each.build
         for each in destination.manifest().withdrawals
@@ -155,9 +183,13 @@ def _validate(destination: Destination, request: WithdrawalRequest, found: bool)
     # A server's channel no longer lists what was withdrawn from it.
     is_hidden = request.undo and destination.channel and not destination.channel.can_withdraw
     if not (found or is_hidden or request.build in recorded):
-        where = f"{destination.out.path}/" if destination.is_embedded else destination.name
-        raise NotFoundError(f"the destination {where} has no {what}", "check --out and --to")
+        cause = f"{destination.where} has no {request.title(destination)}"
+        raise NotFoundError(cause, "check the version, --out and --to")
     if request.undo and request.build and None in recorded:
         raise AbipinError(
             f"{request.version} is withdrawn as a whole", "undo that, without --build"
         )
+    if request.undo and request.build and is_moving and recorded and request.build not in recorded:
+        builds = some_of(sorted(map(str, recorded)))
+        cause = f"{request.version} was withdrawn with --build {builds}, not {request.build}"
+        raise AbipinError(cause, "undo it by the same name")

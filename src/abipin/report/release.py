@@ -2,17 +2,15 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from pathlib import Path
 from typing import NamedTuple
 
 from packaging.version import Version
 
-from abipin.config.destinations import LOCAL
 from abipin.config.model import Project
 from abipin.config.promises import boundaries, breaks_between, promise, run_exports
 from abipin.findings import ABI_RULES, Finding, exit_code
 from abipin.gates.run import GateResult
-from abipin.manifest import GATES, Check, Entry, Status
+from abipin.manifest import GATES, Check, Status
 from abipin.patches.diff import FileDiff
 from abipin.patching.served_changes import ServedChange
 from abipin.pipeline.patch_step import Patch
@@ -20,6 +18,7 @@ from abipin.pipeline.prepared import CheckResult, Prepared
 from abipin.pipeline.rehearsal import REHEARSAL
 from abipin.pipeline.release import Released
 from abipin.process import redact
+from abipin.report import published
 from abipin.report.audit import with_plan
 from abipin.report.findings import as_markdown, checks_as_markdown, tally_of
 from abipin.report.page import Page, Stage
@@ -61,8 +60,7 @@ def _last_stages(released: Released) -> Iterator[Stage]:
         yield Stage("publish", "skipped", "a dry run")
     else:
         offered = (file.entry for file in released.deployed.files if file.action != "withdrawn")
-        where = released.deployed.destination
-        yield Stage("publish", "passed", f"{files_text(offered)} at {where}")
+        yield Stage("publish", "passed", f"{published.files_text(offered)} in {released.where}")
 
 
 def release_page(released: Released) -> Page:
@@ -75,7 +73,7 @@ def release_page(released: Released) -> Page:
         summary=summary,
         stages=tuple(release_stages(released)),
         findings=tuple(released.findings) if released.prepared.gates else None,
-        pins=_pins(released.project, released.version),
+        pins={} if released.refusal else _pins(released.project, released.version),
         rehearsal=_rehearsed(released),
         notes=(
             *dict.fromkeys(each.note for each in released.trials if each.note),
@@ -128,14 +126,6 @@ def _patch_stage(patch: Patch) -> Stage:
     return Stage("patch", status, changes + proof)
 
 
-def files_text(entries: Iterable[Entry]) -> str:
-    """How many files there are of each kind."""
-    counts = Counter(entry.kind for entry in entries)
-    nouns = {"wheel": "wheel", "conda": "conda package", "sdist": "sdist"}
-    parts = [counted(count, nouns[kind]) for kind, count in sorted(counts.items())]
-    return " and ".join(filter(None, (", ".join(parts[:-1]), *parts[-1:]))) or "no file"
-
-
 def _pins(project: Project, version: Version) -> dict[str, str]:
     cap = promise(project, version).cap
     is_boundary = cap in boundaries(project, project.line_name(version))
@@ -156,28 +146,27 @@ def summary_rows(released: Released) -> list[SummaryRow]:
     failures = tuple(each.cause for each in checks if each.status == "failed" and each.cause)
     return [
         *_break_rows(released),
-        SummaryRow("Pins", f"run_exports: {pins}"),
+        *([] if released.refusal else [SummaryRow("Pins", f"run_exports: {pins}")]),
         *_earlier_rows(released),
         *_patch_rows(released),
         *_check_rows(released),
         *(SummaryRow("Note", note) for note in released.notes if not note.endswith(failures)),
         *_install_rows(released.commands, [gate.python for gate in released.prepared.gates]),
         SummaryRow("Report", f"{released.report} (--verbose prints every check)"),
+        *_to_do_rows(released),
     ]
 
 
 def headline(released: Released) -> str:
     """What was published and where, or why nothing was."""
-    deployed = released.deployed
-    if deployed is None:
-        return f"{released.title} is not published."
-    is_local = deployed.destination == LOCAL
-    where = f"{released.report.parent}/" if is_local else deployed.destination
-    if deployed.dry_run:
-        return f"Dry run: {released.title} is ready for {where}."
-    if not deployed.published:
-        return f"Already published: {released.title} is in {where}."
-    return f"Published {released.title} to {where}: {files_text(deployed.published)}."
+    title, where, refusal = released.title, released.where, released.refusal
+    if released.deployed:
+        return published.headline(title, released.deployed)
+    if refusal and refusal.exit_code == 1:
+        return f"Refused {title}, and published nothing to {where}."
+    if released.prepared.refusal or released.patch:
+        return f"Could not finish {title}, and published nothing to {where}."
+    return f"Could not finish publishing {title} to {where}."  # some files may be there
 
 
 def _install_rows(commands: Mapping[str, str], pythons: Sequence[str]) -> Iterator[SummaryRow]:
@@ -212,10 +201,10 @@ def _break_rows(released: Released) -> Iterator[SummaryRow]:
         if changes:
             status: Status = "failed" if any(each.blocks for each in changes) else "passed"
             yield SummaryRow("Breaks", f"Against {other}: {_by_rule(changes)}.", status)
-        elif not any(gate.exit_code for gate in gates):
+        elif not released.prepared.refusal:  # a trial may have found what the gates did not
             text = f"No change is seen against {other}, but what is declared holds."
             yield SummaryRow("Breaks", text if declared else f"None against {other}.")
-    if not others:
+    if not others and not any(gate.exit_code for gate in gates):
         yield SummaryRow("Breaks", "Not compared: no earlier release of its line was found.")
     warnings = [each for each in findings if each.severity == "warning" and not each.accepted]
     for text in dict.fromkeys(_warning(each, warnings) for each in warnings):
@@ -248,17 +237,27 @@ def _earlier_rows(released: Released) -> Iterator[SummaryRow]:
         verb, pins = "would be" if is_dry else "is", "; ".join(each.run_exports)
         text = f"{each.version} {verb} repaired: its build {each.build_number} exports {pins}"
         yield SummaryRow("Earlier", text)
-    if released.rebuilds and not is_dry:
-        yield SummaryRow("Earlier", commit_advice(released.project.file))
-    for text in released.left:
-        yield SummaryRow("Earlier", text, "warning")
 
 
-def _change_rows(patch: Patch) -> Iterator[SummaryRow]:
+def _to_do_rows(released: Released) -> Iterator[SummaryRow]:
+    """What is left after a release. A refusal has its own fix."""
+    if released.deployed is None:
+        return
+    for text in (*published.handover_advice(released.patch), *released.left):
+        yield SummaryRow("To do", text, "warning")
+    if released.deployed.dry_run:
+        yield SummaryRow("To do", published.AFTER_DRY_RUN)
+    elif released.rebuilds:
+        yield SummaryRow("To do", published.commit_advice(released.project.file))
+
+
+def _change_rows(patch: Patch, is_served: bool) -> Iterator[SummaryRow]:
     """What this run changes, without the patches that the channel had before it."""
-    changes = [(each.file, _change_text(each)) for each in patch.changes]
+    changes = [(each.file, _change_text(each, is_served)) for each in patch.changes]
     changes += [
-        (each.file, _repinning(each)) for each in patch.plan.diff if each.file in patch.unserved
+        (each.file, _repinning(each, False))
+        for each in patch.plan.diff
+        if each.file in patch.unserved
     ]
     for file, text in changes[:MAX_FILES]:
         yield SummaryRow("Patch", f"{file}: {text}")
@@ -269,14 +268,19 @@ def _change_rows(patch: Patch) -> Iterator[SummaryRow]:
             "Patch", f"Patched before, and unchanged: {counted(len(earlier), 'file')}."
         )
     elif not changes and not patch.plan.findings:
-        yield SummaryRow("Patch", "No package in the destination's channel needs one.")
+        yield SummaryRow("Patch", "No package in the channel needs a patch.")
 
 
-def _change_text(change: ServedChange) -> str:
-    return _repinning(change) if change.action == "repinned" else change.action
+def _change_text(change: ServedChange, is_served: bool) -> str:
+    if change.action == "repinned":
+        return _repinning(change, is_served)
+    return change.action if is_served else f"would be {change.action}"
 
 
-def _repinning(change: ServedChange | FileDiff) -> str:
+def _repinning(change: ServedChange | FileDiff, is_served: bool) -> str:
+    def does(verb: str) -> str:
+        return f"{verb}s" if is_served else f"would {verb}"
+
     def pins(lines: Sequence[str], key: str) -> str:
         own = (each.removeprefix(f"{key}: ") for each in lines if each.startswith(f"{key}: "))
         return " and ".join(own)
@@ -285,23 +289,20 @@ def _repinning(change: ServedChange | FileDiff) -> str:
     keys = {line.partition(":")[0] for line in (*change.removed, *change.added)}
     for key in sorted(keys, key=lambda each: (each != "depends", each)):
         old, new = pins(change.removed, key), pins(change.added, key)
-        text = f"{old} becomes {new}"
+        text = f"{old} {does('become')} {new}"
         if not (old and new):
-            text = f"gains {new}" if new else f"loses {old}"
+            text = f"{does('gain')} {new}" if new else f"{does('lose')} {old}"
         parts.append(text if key == "depends" else f"{text} under {key}")
     return "; ".join(parts)
 
 
 def _patch_rows(released: Released) -> Iterator[SummaryRow]:
     if patch := released.patch:
-        yield from _change_rows(patch)
+        yield from _change_rows(patch, bool(released.deployed and not released.deployed.dry_run))
         for finding in (*patch.plan.findings, *patch.findings):
             if finding.severity != "info":
                 text = f"{finding.subject}: {with_fix(finding.cause, finding.fix)}"
                 yield SummaryRow("Patch", text, "warning")
-        if patch.unserved:
-            text = f"The channel does not serve this yet. Ask its owners to apply {patch.handover}."
-            yield SummaryRow("Patch", text, "warning")
     if rehearsal := released.prepared.rehearsal:
         if rehearsal.before:
             text = f"Rehearsed on the test consumer {rehearsal.consumer}: {rehearsal.change}"
@@ -357,10 +358,3 @@ def build_markdown(prepared: Prepared) -> str:
     rows = [(each.filename, each.check) for each in prepared.outcomes]
     stopped = [f"Stopped: {redact(str(prepared.refusal))}"] if prepared.refusal else []
     return "\n\n".join([*blocks, checks_as_markdown(rows, [*prepared.notes, *stopped])])
-
-
-def commit_advice(config: Path) -> str:
-    """What to commit after a rebuild, in the project that has this abipin.toml."""
-    if (config.parent / "recipe").is_dir():
-        return f"Commit {config.name} and recipe/, which have the new build numbers."
-    return f"Commit {config.name}, which has the new build numbers."

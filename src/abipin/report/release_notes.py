@@ -20,7 +20,7 @@ class ReleaseFacts:
     version: Version
     baselines: Sequence[Version]  # the releases that its gates compared it with
     findings: Sequence[Finding]  # of its gates
-    patched: Sequence[str]  # the dependents whose pins its channel changes
+    patched: Sequence[str]  # the dependents that its channel patches because of it
     commands: Mapping[str, str]  # to install it, by installer
 
 
@@ -39,7 +39,8 @@ def _breaks(facts: ReleaseFacts) -> Iterator[str]:
         declared += breaks_between(project, baseline, version)
     for each in dict.fromkeys(declared):
         if each.kind == "boundary":
-            yield f"**A boundary at {each.version}.** {each.reason} Rebuild all that is older."
+            advice = "Rebuild what was built against an earlier release."
+            yield f"**A boundary at {each.version}.** {each.reason} {advice}"
         else:
             yield f"**A narrow break at {each.version}.** {each.reason} Rebuild what uses:"
             yield _listed([f"`{symbol}`" for symbol in each.symbols])
@@ -63,7 +64,7 @@ def _pins(facts: ReleaseFacts) -> Iterator[str]:
     yield "A wheel has to declare:"
     yield _code("text", [f"{project.binaries_package(version)}{promise(project, version).pep440}"])
     if facts.patched:
-        yield f"The channel's patch changes the pins of {counted(len(facts.patched), 'package')}:"
+        yield f"For this release, the channel patches {counted(len(facts.patched), 'package')}:"
         yield _listed([f"`{file}`" for file in facts.patched])
 
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shlex
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -31,6 +32,7 @@ class NewProject:
     workflows: list[Path]
     to_do: list[str]  # before the workflows can run
     has_source: bool  # whether the folder holds the provider's
+    changed: bool  # False if every file was as it is now
     notes: tuple[str, ...] = ()  # on what the provider has published and abipin would not
 
 
@@ -93,24 +95,36 @@ def _write_with_workflows(
         Path(f"{stem}-{name}.yml"): workflow_text(name, home, source, place).encode()
         for name in WORKFLOW_NAMES
     }
-    write_new(files | workflows)
-    return NewProject(list(files), list(workflows), _to_do(project, home), has_source)
+    changed = write_new(files | workflows, home)
+    to_do = _to_do(project, home, init_command(folder, "--workflows-only"))
+    return NewProject(list(files), list(workflows), to_do, has_source, changed)
 
 
-def write_new(files: dict[Path, bytes]) -> None:
-    """Write all the files, or none of them if one exists with other content."""
+def write_new(files: dict[Path, bytes], home: WorkflowHome) -> bool:
+    """Write all the files, or none if one differs in more than its placeholders.
+
+    Returns whether any has changed.
+    """
     for path, content in files.items():
-        if path.exists() and path.read_bytes() != content:
-            raise AbipinError(f"{path} exists already", "move it, or name another folder")
-    for path, content in files.items():
-        write_atomic(path, content)
+        if path.exists() and content not in (old := path.read_bytes(), home.filled_in(old)):
+            instead = "pass --workflows-only to keep it" if path.name == CONFIG_NAME else "edit it"
+            raise AbipinError(
+                f"{path} exists already, with other content", f"move it, or {instead}"
+            )
+    changed = [write_atomic(path, content) for path, content in files.items()]
+    return any(changed)
 
 
-def _to_do(project: Project, home: WorkflowHome) -> list[str]:
-    steps = home.to_do()
+def init_command(folder: Path, *options: str) -> str:
+    """The `init` command for a folder, to print."""
+    return shlex.join(["abipin", "init", *([] if folder == Path() else [str(folder)]), *options])
+
+
+def _to_do(project: Project, home: WorkflowHome, command: str) -> list[str]:
+    steps = home.to_do(command)
     if _DESTINATION not in project.destinations:
         steps.append(f"Add [destinations.{_DESTINATION}] to {CONFIG_NAME}.")
-    return [*steps, "On GitHub, create the environment `release`, with the destination's keys."]
+    return [*steps, "On GitHub, create the environment `release`, with the destination's secrets."]
 
 
 def _builtin_files(root: Path) -> dict[Path, bytes]:
@@ -155,7 +169,7 @@ platforms = {json.dumps(platforms)}
 # [destinations.{_DESTINATION}]
 # index = {{ repository = "pypi" }}
 # channel = {{ kind = "anaconda", name = "OWNER" }}
-# Only a folder or a bucket (kind = "s3") serves patches by itself; see docs/how-to/release.md.
+# Only a folder or a bucket (kind = "s3") serves patches by itself.
 
 # When a gate refuses a release, it prints the [[breaks]] or [[accepted]] entry to add here.
 """

@@ -60,14 +60,24 @@ class WorkflowHome:
             if each in (self.repository, self.ref)
         ]
 
-    def to_do(self) -> list[str]:
-        """What the user has to do before a workflow can call abipin."""
+    def to_do(self, command: str) -> list[str]:
+        """What the user has to do before a workflow can call abipin. `command` wrote it."""
         if not self.placeholders:
             return []
+        meanings = {
+            UNKNOWN_REPOSITORY: "a public GitHub repository that holds abipin, such as your fork",
+            UNKNOWN_REF: "a commit or tag of abipin that is pushed there",
+        }
+        words = ", and ".join(f"{each} with {meanings[each]}" for each in self.placeholders)
         return [
-            f"Replace {' and '.join(self.placeholders)} in the workflows. They stand for abipin's "
-            "place on GitHub, which this installation does not record."
+            f"In each `uses:` line, replace {words}. "
+            f"This does it for you: {command} --uses {self.repository}@{UNKNOWN_REF}"
         ]
+
+    def filled_in(self, workflow: bytes) -> bytes:
+        """A workflow that was written with placeholders, as it would be with this home."""
+        named = workflow.replace(UNKNOWN_REPOSITORY.encode(), self.repository.encode())
+        return named.replace(f"@{UNKNOWN_REF}".encode(), f"@{self.ref}".encode())
 
 
 def workflow_text(name: str, home: WorkflowHome | None, source: str, place: Place = TOP) -> str:
