@@ -185,46 +185,20 @@ def _measure(path: Path) -> _Measured:
     """The names of a file share its size, as installers link one file into many environments."""
     size, written, read = 0.0, 0.0, 0.0
     for status in _statuses(path):
-        if status.st_mtime > written:
-            written = status.st_mtime
+        written = max(written, status.st_mtime)
         if not stat.S_ISDIR(status.st_mode):  # which this very walk reads
             size += status.st_size / (status.st_nlink or 1)
-            if status.st_atime > read:
-                read = status.st_atime
+            read = max(read, status.st_atime)
     return _Measured(path, round(size), written, max(written, read))
 
 
 def _statuses(path: Path) -> Iterator[os.stat_result]:
     """Those of a file, or of a folder and all in it. Another run may remove some meanwhile."""
-    with contextlib.suppress(FileNotFoundError):
-        yield path.lstat()
-    folders = [str(path)]
-    while folders:
-        folder = folders.pop()
-        with contextlib.suppress(OSError), _entries(folder) as entries:
-            for entry in entries:
-                try:
-                    status = entry.stat(follow_symlinks=False)
-                except FileNotFoundError:
-                    continue
-                if stat.S_ISDIR(status.st_mode):
-                    folders.append(f"{folder}/{entry.name}")
-                yield status
-
-
-@contextlib.contextmanager
-def _entries(folder: str) -> Iterator[Iterator[os.DirEntry[str]]]:
-    """A folder's entries. By a descriptor, the system need not follow the path for each."""
-    if os.scandir not in os.supports_fd:
-        with os.scandir(folder) as entries:
-            yield entries
-        return
-    descriptor = os.open(folder, os.O_RDONLY)
-    try:
-        with os.scandir(descriptor) as entries:
-            yield entries
-    finally:
-        os.close(descriptor)
+    # Unlike rglob, os.walk passes over a folder that goes away.
+    below = (f"{top}/{name}" for top, folders, files in os.walk(path) for name in folders + files)
+    for each in (str(path), *below):
+        with contextlib.suppress(FileNotFoundError):
+            yield os.lstat(each)
 
 
 def _remove(path: Path) -> None:

@@ -65,10 +65,15 @@ class Solution:
         return self.conflict is None
 
     @property
+    def reasons(self) -> list[str]:
+        """The lines of the solver's tree, without its branches."""
+        conflict = (self.conflict or "").removeprefix("Cannot solve the request because of: ")
+        return [line.strip(" │└├─.") for line in conflict.split("\n")]
+
+    @property
     def first_cause(self) -> str:
         """The line of the solver's tree that names what is missing, else its last."""
-        conflict = (self.conflict or "").removeprefix("Cannot solve the request because of: ")
-        lines = [line.strip(" │└├─.") for line in conflict.split("\n")]
+        lines = self.reasons
         # Other versions of a requested package are hidden from the solver, and are not missing.
         offered = {m[1] for line in lines if (m := _INSTALLABLE.match(line))}
         missing = (line for line in lines if "candidates" in line.lower())

@@ -261,8 +261,7 @@ def _unprovable(file: RecordKey, solution: Solution) -> Finding:
 
 def _why(solution: Solution) -> str:
     """The solver's tree of reasons, on one line."""
-    tree = (solution.conflict or "").removeprefix("Cannot solve the request because of: ")
-    lines = filter(None, (line.strip(" │├└─.") for line in tree.splitlines()))
+    lines = filter(None, solution.reasons)
     text = " ".join(line if line.endswith((":", "require")) else f"{line};" for line in lines)
     return textwrap.shorten(text.rstrip(";"), _MAX_CONFLICT_CHARACTERS, placeholder=" …")
 

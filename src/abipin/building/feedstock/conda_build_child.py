@@ -1,6 +1,5 @@
 """Renders a meta.yaml. It runs in conda-build's own Python, so it imports nothing of abipin."""
 
-import functools
 import importlib
 import json
 import sys
@@ -111,9 +110,6 @@ def spare_repeated_work() -> None:
         return compiled[key]
 
     environment.compile = compile_once
-    # A recipe is UTF-8, and guessing that takes a fifth of the time.
-    guesser = importlib.import_module("bs4").UnicodeDammit
-    guesser.__init__ = functools.partialmethod(guesser.__init__, known_definite_encodings=["utf-8"])
 
 
 if __name__ == "__main__":
