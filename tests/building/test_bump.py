@@ -53,7 +53,11 @@ def test_check_fails_once_a_pin_changes_and_bump_mends_it(build_project):
         config.write(provider.declared("1.0.1"))
     stale = json.loads(build_project.run("bump", "--check", "--json", expect=1).stdout)["stale"]
     assert len(stale) == 4
-    assert build_project.run("bump").stdout.count(f"Wrote recipe{os.sep}1") == 4
+    first, *_, last = build_project.run("bump", "--check", expect=1).stdout.splitlines()
+    assert first == "Out of date: 4 files of recipe/." and last.startswith("Run `abipin bump`")
+    first, *written, last = build_project.run("bump").stdout.splitlines()
+    assert (first, last) == ("Regenerated recipe/.", "Review and commit what was written.")
+    assert [line.startswith(f"Wrote recipe{os.sep}1") for line in written] == [True] * 4
 
 
 def test_a_build_number_needs_no_source(build_project):

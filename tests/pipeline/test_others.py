@@ -50,7 +50,8 @@ def test_a_feedstocks_outdated_run_exports_are_left_to_it(demo, theirs):
     index_channel(theirs.channel)
     [said] = unfinished(demo.destination("forge"), None)
     assert said.startswith("1.0 still exports") and "Have its feedstock rebuild it" in said
-    assert repair(demo.destination("forge"), Version("1.2")).exit_code == 1
+    for dry_run in (True, False):
+        assert repair(demo.destination("forge"), Version("1.2"), dry_run=dry_run).exit_code == 1
     promised = ["demo-bindings >=1.0,<1.2a0"]
     make_conda(theirs.channel, "demo-bindings", "1.0", number=1, exports=promised)
     index_channel(theirs.channel)

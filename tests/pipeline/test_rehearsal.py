@@ -25,3 +25,5 @@ def test_a_loose_pin_that_excludes_the_release_is_not_rehearsed(released):
     printed = released.run("release", "1.0.1", "--from", source, "--dry-run").stdout
     assert "Not rehearsed: the line's loose_pin" in printed and "excludes 1.0.1" in printed
     assert "become" not in printed
+    first, *_, last = printed.splitlines()
+    assert first.startswith("Dry run: would publish abipin-tiny") and "without --dry-run" in last

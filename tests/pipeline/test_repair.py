@@ -82,6 +82,8 @@ def test_another_platform_is_left_to_its_own_machine_after_the_patch(demo, tmp_p
     demo.add_user()
     shown = abipin("repair", "1.2", cwd=demo.root, expect=1).stdout
     assert "1.1 as build 1" in shown and f"left       {Cell(other, '3.12')}" in shown
+    assert shown.startswith("Could not finish repairing the pins in dist/ for the break at demo")
+    assert shown.endswith(f"Run `abipin repair 1.2` on {other}.\n")
     assert solved(demo.channel, "user")["demo-bindings"] == "1.1"
 
 

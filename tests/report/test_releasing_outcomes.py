@@ -9,8 +9,10 @@ from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from packaging.version import Version
 
 from abipin import cli
+from abipin.channel.index import index_channel
 from abipin.cli import options
 from abipin.errors import AbipinError
 from abipin.findings import unknown
@@ -18,12 +20,12 @@ from abipin.gates.run import GateResult
 from abipin.pipeline.prepared import Prepared
 from abipin.platforms import Cell
 from abipin.scaffold.workflows import WorkflowHome
-from support import STAGE_LINE
+from support import STAGE_LINE, servers
 from support.packages import HOST, write_files
-from support.publishing import make_conda
+from support.publishing import StubProject, make_conda
 from support.site import BOUNDARY
 
-DRY = "To carry it out, run the same command without --dry-run."
+DRY = "Run the same command without --dry-run to carry out this plan."
 BROKEN = 'If 1.1 is broken, add "1.1" = "Crash" under [lines.1.broken] in abipin.toml. …'
 
 
@@ -72,6 +74,12 @@ def test_publish(here, says):
     says("publish 1.2", 0, "Not published: demo 1.2 is withdrawn from dist/.", undo)
     here.configure("[destinations.site]\nfolder = 'www'")
     says("publish 1.2 --to site", 1, "abipin: …is withdrawn in dist…`abipin withdraw 1.2 --undo`")
+
+
+def test_a_failed_build_is_told_without_pointing_to_its_log(here, says):
+    failure = AbipinError("the compiler failed", "see its end below", detail="The log.")
+    here.destination().out.record_refusal(Version("1.1"), Cell(HOST, "3.12"), failure)
+    says("publish", 2, "…the last build failed: the compiler failed; mend that; then build again")
 
 
 def test_status(here, says):
@@ -129,6 +137,26 @@ def test_repair(here, says):
     says("repair 1.2", 0, f"Repaired {what}", "…+ depends: demo-bindings >=1,<1.2a0")
     nothing = "Nothing to repair in dist/ for the break at demo 1.2."
     assert "user-1.0" not in says("repair 1.2", 0, nothing, "Patched before, …")
+
+
+def test_what_is_left_to_a_channels_owners(here, says, tmp_path):
+    theirs = StubProject(tmp_path / "theirs")
+    theirs.release("1.1", "1.2")
+    here.add_user(theirs.channel)
+    index_channel(theirs.channel)
+    with servers.file_server(theirs.out) as url:
+        channel = f"kind = 'feedstock'\nname = 'forge'\nread_url = '{url}/channel'"
+        here.configure(f"[destinations.forge.channel]\n{channel}")
+        ask = "The channel does not serve the patch for 1 file. Ask its owners to apply …patches."
+        says("publish --patches-only --to forge", 0, "Not served yet: …channel of forge.", ask)
+        says("repair 1.2 --to forge", 1, "Could not finish repairing the pins in forge …", ask)
+        withdraw = "withdraw 1.2 --reason Crash --to forge"
+        says(f"{withdraw} --dry-run", 0, "Dry run: … from forge, and leave steps to you.", DRY)
+        first = "Not finished: to withdraw demo 1.2 from forge, take the step below."
+        text = says(withdraw, 0, first, "Then confirm with: abipin status 1.2 --to forge")
+        assert "will then get 1.1," in text
+        last = "1.2 is withdrawn, and is still on offer. Run `abipin withdraw 1.2 --reason Crash …"
+        says("status 1.2 --to forge", 1, "Lagging or different: demo 1.2 in forge, …", last)
 
 
 @pytest.mark.filterwarnings("ignore:the draft has no source archive")

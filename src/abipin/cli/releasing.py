@@ -158,6 +158,8 @@ def print_gates(gates: Iterable["GateResult"], everything: bool) -> None:
         say()
         title = f"the gates of {gate.title}"
         print_findings("text", title, gate.findings, gate.advice, everything=everything)
+        if gate.advice:  # to be pasted, without the error that follows
+            say()
 
 
 def print_checks(prepared: "Prepared") -> None:

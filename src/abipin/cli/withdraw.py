@@ -27,7 +27,7 @@ from abipin.publish.unfinished import reminders
 from abipin.publish.upload import Waiver
 from abipin.publish.withdraw import WithdrawalRequest, Withdrawn, withdraw
 from abipin.report.published import users_get
-from abipin.text import counted, some_of
+from abipin.text import some_of
 from abipin.versions import parse_version
 
 
@@ -174,7 +174,8 @@ def _headline(
     what = f"{title} {'to' if request.undo else 'from'} {where}"
     verb, done = ("restore", "Restored") if request.undo else ("withdraw", "Withdrew")
     if seen.steps:
-        return f"Not finished: to {verb} {what}, take the {counted(len(seen.steps), 'step')} below."
+        steps = "steps" if len(seen.steps) > 1 else "step"
+        return f"Not finished: to {verb} {what}, take the {steps} below."
     if seen.changed and dry_run:
         sides = (destination.index, destination.channel)
         by_hand = any(each and not each.can_withdraw for each in sides)

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from abipin.building.sdists import Sdist
 from abipin.errors import AbipinError, RefusedError
-from abipin.findings import LISTED_BROKEN, UNKNOWN
+from abipin.findings import LISTED_BROKEN, NO_BASELINE, UNKNOWN
 from abipin.gates.run import GateResult
 from abipin.manifest import GATES, Check, Status
 from abipin.packages.package import Artifact
@@ -41,9 +41,8 @@ class Prepared:
         """Record the gates' result for one file. Raises if it stops the release."""
         notable = tuple(finding for finding in result.findings if finding.severity != "info")
         status: Status = "failed" if result.exit_code else "passed"
-        check = Check(
-            GATES, status, verdict(notable), notable, basis=result.basis, emulator=result.emulator
-        )
+        said = verdict([*notable, *(each for each in result.findings if each.rule == NO_BASELINE)])
+        check = Check(GATES, status, said, notable, basis=result.basis, emulator=result.emulator)
         self.gates.append(result)
         self.outcomes.append(CheckResult(cell, filename, check))
         if breaks := [finding for finding in notable if finding.blocks]:

@@ -86,7 +86,9 @@ class OutputDir:
         """Keep why the cell's latest build was stopped, or forget that if it was not."""
         log = self.log_file(version, cell, "stopped")
         if refusal:
-            write_atomic(log, f"{redact(str(refusal))}\n")
+            # The fix of an error with a detail may point to that, which is not kept here.
+            text = f"{refusal.cause}; mend that" if refusal.detail else str(refusal)
+            write_atomic(log, f"{redact(text)}\n")
         else:
             log.unlink(missing_ok=True)
 

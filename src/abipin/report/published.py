@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from abipin.pipeline.deploy import Deployed
     from abipin.pipeline.patch_step import Patch
 
-AFTER_DRY_RUN = "To carry it out, run the same command without --dry-run."
+AFTER_DRY_RUN = "Run the same command without --dry-run to carry out this plan."
 
 
 def headline(title: str | None, deployed: "Deployed") -> str:
