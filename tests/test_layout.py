@@ -46,7 +46,7 @@ def test_every_library_that_is_imported_is_a_declared_dependency(modules):
         name.partition(".")[0]
         for tree in modules.values()
         for node in ast.walk(tree)
-        if isinstance(node, ast.Import | ast.ImportFrom)
+        if isinstance(node, ast.Import | ast.ImportFrom) and not getattr(node, "level", 0)
         for name in ([node.module] if hasattr(node, "module") else [n.name for n in node.names])
     }
     providers = importlib.metadata.packages_distributions()

@@ -57,6 +57,14 @@ def here(demo, monkeypatch):
     return demo
 
 
+def test_advice_names_the_project_that_was_named(demo, says, tmp_path, monkeypatch):
+    monkeypatch.setenv("ABIPIN_PROJECT", "")  # which --project sets
+    (tmp_path / "elsewhere").mkdir()
+    monkeypatch.chdir(tmp_path / "elsewhere")
+    option = f"--project {shlex.quote(str(demo.root))}"
+    says(f"publish {option}", 2, f"…nothing is staged; run `abipin {option} build VERSION`…")
+
+
 def test_publish(here, says):
     says("publish", 2, "abipin: dist/staging: nothing is staged; run `abipin build VERSION` …")
     here.release("1.1")

@@ -163,7 +163,11 @@ audit_options = joined_options(
         help="Also import each dependent, with the releases that settle its range.",
     ),
     python_option,
-    platform_option,
+    click.option(
+        "--platform",
+        metavar="SUBDIR",
+        help="The platform, such as linux-64. Default: all of a channel's; for refs, this one.",
+    ),
     contract_option,
     click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster."),
 )

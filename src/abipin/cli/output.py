@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import sys
 import threading
 import time
@@ -30,6 +31,11 @@ _COLOURS = {
     **dict.fromkeys(("fails", "risky", "break", "failed", "error"), "red"),
 }
 _CONTROL_CHARACTERS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+# A command that is advised, and is about the project. Not in a comment, which goes into a file.
+_ADVISED = re.compile(
+    r"^ *#.*|\b(abipin) (?=(?:build|bump|matrix|pins|publish|release|repair|status|withdraw)\b)",
+    re.M,
+)
 
 # Said on stderr at the end, so that a failure still takes one line.
 closing_notes: list[str] = []
@@ -40,9 +46,18 @@ def printable(text: str) -> str:
     return _CONTROL_CHARACTERS.sub("?", without_logins(text))
 
 
+def _for_this_project(text: str) -> str:
+    """The text with `--project` in each command that it advises, if this run was given one."""
+    if (project := os.environ.get("ABIPIN_PROJECT") or ".") == ".":
+        return text
+    start = f"abipin --project {shlex.quote(project)} "
+    return _ADVISED.sub(lambda found: start if found[1] else found[0], text)
+
+
 def say(text: str = "", state: str = "") -> None:
     """Print on stdout, in the colour of a verdict, a status or a severity."""
-    text, colour = printable(text), None if os.environ.get("NO_COLOR") else _COLOURS.get(state)
+    text = printable(_for_this_project(text))
+    colour = None if os.environ.get("NO_COLOR") else _COLOURS.get(state)
     click.echo(click.style(text, fg=colour) if colour else text)
 
 
@@ -77,7 +92,7 @@ def print_error(error: AbipinError) -> str:
     """Print it on stderr, without secrets; returns its one line."""
     from abipin.process import redact
 
-    message = printable(redact(" ".join(str(error).splitlines())))
+    message = printable(redact(_for_this_project(" ".join(str(error).splitlines()))))
     aside = f" ({closing_notes.pop()})" if closing_notes else ""
     click.echo(f"abipin: {message}{aside}", err=True)
     if error.detail:
@@ -87,7 +102,7 @@ def print_error(error: AbipinError) -> str:
 
 def warn(text: str) -> None:
     """Print a warning on stderr."""
-    click.echo(printable(f"abipin: warning: {text}"), err=True)
+    click.echo(printable(f"abipin: warning: {_for_this_project(text)}"), err=True)
 
 
 def print_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:

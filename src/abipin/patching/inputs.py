@@ -4,6 +4,7 @@ The audit is imported on use. Running rules on a repodata file must start quickl
 """
 
 import gc
+import os
 import shlex
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -60,6 +61,7 @@ class PatchInputs:
     def command(self, name: str, *more: object) -> str:
         """The command line of `abipin patch NAME` on these inputs, as code in a sentence."""
         given = {"--rules": self.rules, "--repodata": self.repodata, "--channel": self.channel}
+        given["--project"] = os.environ.get("ABIPIN_PROJECT")
         options = [*given.items(), *(("--subdir", each) for each in self.subdirs)]
         words = [word for option in options if option[1] is not None for word in option]
         return f"`{redact(shlex.join(map(str, ['abipin', 'patch', name, *words, *more])))}`"
