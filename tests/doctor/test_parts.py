@@ -1,5 +1,7 @@
 """What only some modules of several consumers take from one provider."""
 
+import pytest
+
 from abipin.config.load import load_project
 from abipin.doctor.diagnose import diagnose
 from abipin.doctor.environment import read_environment
@@ -15,3 +17,37 @@ def test_only_the_consumer_that_lacks_a_name_gets_a_note(tmp_path):
     found = diagnose(load_project(), read_environment(tmp_path))
     notes = [(each.symbol, each.cause.split()[0]) for each in found.notes]
     assert (found.exit_code, notes) == (0, [("smoke", "torch")])
+
+
+def diagnosed(tmp_path, files, *names, requires=(), confirm=False):
+    site = empty_environment(tmp_path)
+    write_files(site, distribution("lamp", "1", files, list(requires)))
+    write_files(site, distribution("setuptools", "90", {"setuptools/__init__.py": b""}))
+    found = diagnose(load_project(), read_environment(tmp_path), names, confirm=confirm)
+    findings = [*(each for pair in found.pairs for each in pair.fit.findings), *found.notes]
+    return found.exit_code, [(each.rule, each.module) for each in findings]
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        (b"import oil", (1, [("module-missing", "oil")])),
+        (b"import sys\nsys.modules['o' + 'il'] = sys\nimport oil", (0, [])),
+        (b"try: import oil\nexcept ImportError: pass", (0, [])),
+    ],
+)
+def test_a_module_that_nothing_has_is_a_fault_if_it_stops_the_import(source, expected, tmp_path):
+    assert diagnosed(tmp_path, {"lamp/__init__.py": source}) == expected
+
+
+@pytest.mark.parametrize(("names", "code"), [((), 0), (("lamp",), 1)])
+def test_a_part_that_needs_what_a_requirement_has_lost(names, code, tmp_path):
+    files = {"lamp/__init__.py": b"", "lamp/config.py": b"import pkg_resources"}
+    found = diagnosed(tmp_path, files, *names, requires=["setuptools"])
+    assert found == (code, [("module-missing", "pkg_resources")])
+
+
+@pytest.mark.parametrize("confirm", [False, True])
+def test_confirm_imports_the_package_that_is_named(confirm, tmp_path):
+    found = diagnosed(tmp_path, {"lamp/__init__.py": b"1 / 0"}, "lamp", confirm=confirm)
+    assert found == ((1, [("import-fails", "lamp")]) if confirm else (0, []))

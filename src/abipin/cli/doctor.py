@@ -56,11 +56,15 @@ class DoctorJson(Struct):
 @click.option(
     "--package", "names", multiple=True, metavar="GLOB", help="Only these packages. Repeatable."
 )
-@click.option("--confirm", is_flag=True, help="Also really import each package's binaries.")
+@click.option(
+    "--confirm",
+    is_flag=True,
+    help="Also really import the binaries, and each package that --package names.",
+)
 @contract_option
 @common_options
 def command(env: Path | None, names: tuple[str, ...], confirm: bool, as_json: bool) -> None:
-    """Find the installed packages whose binaries do not fit, and the command that fixes them.
+    """Find the installed packages that do not fit each other, and the command that fixes them.
 
     ENV is an environment's folder or its Python; by default, the active one. Finding why an
     import fails needs no network. Finding the fix does, since each is tried on a copy first.
@@ -110,7 +114,9 @@ def command(env: Path | None, names: tuple[str, ...], confirm: bool, as_json: bo
 
     - [Missing and overwritten files](rules.md#rules-on-an-environment) are faults.
     - A pair is `risky` if the consumer's own requirement excludes the provider.
-    - A package `fails` if importing it imports a requirement that is not installed.
+    - A package `fails` if importing it imports a module that nothing has. Unless that is a
+      requirement's, `doctor` really imports the package to be sure.
+    - With `--package` and `--confirm`, a package `fails` if its import raises anything.
     - A package that imports, and has a module that does not, gets a note. With `--package` it is
       `risky`.
     - A package with [a module for a later NumPy](rules.md#the-numpy-contract) is imported, to see

@@ -2,13 +2,14 @@
 
 import sys
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
 from typing import Literal
 
 import msgspec
 from packaging.utils import canonicalize_name
 
+from abipin.compat.judge import Fit
 from abipin.compat.needs import NOT_DECODED, ReadJob, package_needs, read_modules, uses_capsules
 from abipin.config.model import Project
 from abipin.contracts import capable, chosen, contract_named
@@ -18,8 +19,9 @@ from abipin.contracts.linked import Linked
 from abipin.contracts.needs import Needs, merge
 from abipin.doctor.environment import InstalledEnvironment
 from abipin.doctor.files import Damage, as_it_is, find_damage
+from abipin.doctor.imports import import_failures
 from abipin.doctor.notes import notes_on
-from abipin.doctor.pairs import Examination, Pair
+from abipin.doctor.pairs import Examination, Pair, part_note
 from abipin.errors import AbipinError, NotFoundError
 from abipin.findings import UNKNOWN, Finding, exit_code_of
 from abipin.packages.installed import InstalledPackage
@@ -43,6 +45,7 @@ class Diagnosis:
     notes: tuple[Finding, ...] = ()  # of pairs that fit, and of what only a part lacks
     types: TypeScope = "where-suspect"
     is_complete: bool = True  # whether every release and build record that was wanted was read
+    imported: tuple[str, ...] = ()  # the named packages' modules that were really imported
 
     @property
     def exit_code(self) -> int:
@@ -78,7 +81,9 @@ def diagnose(
         pairs = _confirmed(environment, needs, pairs)
     elif in_doubt := [pair.package for pair in pairs if _turns_on_a_late_module(pair)]:
         pairs = _confirmed(environment, {each: needs[each] for each in in_doubt}, pairs)
-    pairs = [pair.with_pins_judged() for pair in pairs]
+    is_asked = confirm and bool(names)
+    failures, notes = _import_failures(environment, needs, pairs, bool(names), is_asked)
+    pairs = [pair.with_pins_judged() for pair in (*pairs, *failures)]
     is_complete = examination.is_complete
     has_only_names = all(not e.taken.compiled.takes_any and e.fit.verdict == "ok" for e in pairs)
     if names and has_only_names:  # it may be a provider, so its consumers are meant
@@ -93,10 +98,31 @@ def diagnose(
         damage=tuple(each for each in damage if each.is_grave),
         pairs=tuple(pairs),
         skipped=tuple(skipped),
-        notes=(*notes_on(pairs), *examination.notes, *slight),
+        notes=(*notes_on(pairs), *examination.notes, *notes, *slight),
         types="everywhere" if confirm else "where-suspect",
         is_complete=is_complete,
+        imported=tuple(name for each in needs if is_asked for name in each.main_modules),
     )
+
+
+def _import_failures(
+    environment: InstalledEnvironment,
+    needs: Mapping[InstalledPackage, Needs],
+    pairs: Sequence[Pair],
+    is_strict: bool,
+    is_asked: bool,
+) -> tuple[list[Pair], list[Finding]]:
+    """The faults and the notes on packages that do not import, though no pair says so."""
+    explained = {pair.package for pair in pairs if pair.fit.verdict == "fails"}
+    faults, notes = [], list[Finding]()
+    for package in (each for each in needs if each not in explained):
+        findings = list(import_failures(environment, package, needs[package], is_asked=is_asked))
+        if findings and (is_strict or findings[0].blocks):
+            fit = Fit.of("", "", findings)
+            faults.append(Pair(package, None, Needs(), replace(fit, confirmed=fit.verdict)))
+        else:
+            notes += (part_note(environment, package, package.label, each) for each in findings)
+    return faults, notes
 
 
 def _turns_on_a_late_module(pair: Pair) -> bool:

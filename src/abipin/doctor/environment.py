@@ -61,6 +61,11 @@ class InstalledEnvironment:
         return package.pins().required - self._names
 
     @cached_property
+    def top_modules(self) -> set[str]:
+        """The top-level modules of all its packages."""
+        return {name.partition(".")[0] for each in self.packages for name in each.modules}
+
+    @cached_property
     def _names(self) -> set[str]:
         return {canonicalize_name(each.name) for each in self.packages}
 

@@ -39,6 +39,7 @@ class Damage:
     def finding(self) -> Finding:
         """The damage as a finding: a break or a warning if it is grave, and else a note."""
         files, label = counted(len(self.paths), "file"), self.package.label
+        files = files if self.is_grave else files.replace("file", "minor file")
         some = some_of([path.lstrip("/") for path in self.paths], 2)
         if self.culprit:
             cause = f"{self.culprit.label} has overwritten {files} of {label}: {some}"

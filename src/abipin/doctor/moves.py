@@ -8,7 +8,7 @@ from itertools import islice, product
 from packaging.utils import canonicalize_name
 from packaging.version import Version
 
-from abipin.compat.release_reader import ReleaseReader
+from abipin.compat.release_reader import TAKEN_FOR_GRANTED, ReleaseReader
 from abipin.config.model import Project
 from abipin.contracts import capable
 from abipin.contracts.capabilities import NumbersItsAbi
@@ -72,6 +72,9 @@ class Moves:
         lacking = pins.on(*self._environment.lacked_by(consumer)).depends
         unmet = (pin for each in self._environment.packages for pin in consumer.unmet_pins(each))
         if specs := (*lacking, *unmet):
+            yield consumer.kind, Request(specs)
+        absent = {each.module for each in pair.fit.findings}
+        if specs := tuple(spec for name, spec in TAKEN_FOR_GRANTED.items() if name in absent):
             yield consumer.kind, Request(specs)
         if self._is_movable(consumer):
             yield consumer.kind, Request(reinstall=frozenset([consumer.name]))

@@ -80,6 +80,15 @@ def assess_uses(
     return [each.results[0] for each in assess(consumers, catalog, policy, reader)]
 
 
+def part_note(
+    environment: InstalledEnvironment, package: InstalledPackage, who: str, lost: Finding
+) -> Finding:
+    """The note on a module that does not import, though its package does."""
+    place = shlex.quote(str(environment.prefix))
+    fix = f"if you use it, run: abipin doctor --package {package.name} {place}"
+    return replace(lost, severity="info", cause=f"{who}: {lost.cause}; {fix}", fix=fix)
+
+
 def _host_of(package: InstalledPackage, reader: ReleaseReader) -> Host | None:
     """Its build record. If that cannot be downloaded, its pin and its binaries are gone by."""
     try:
@@ -169,10 +178,8 @@ class Examination:
     def _note_loss(self, use: Use, provider: InstalledPackage, catalog: Catalog) -> None:
         package, [fit] = use[0], assess_uses([use], catalog, self._reader, compares_types=False)
         if lost := next((each for each in fit.findings if each.rule in ABI_RULES), None):
-            place = shlex.quote(str(self._environment.prefix))
-            fix = f"if you use it, run: abipin doctor --package {package.name} {place}"
-            cause = f"{package.label} with {provider.label}: {lost.cause}; {fix}"
-            self.notes.append(replace(lost, severity="info", cause=cause, fix=fix))
+            who = f"{package.label} with {provider.label}"
+            self.notes.append(part_note(self._environment, package, who, lost))
 
     def _outline(self, package: InstalledPackage) -> Snapshot:
         inspection = Inspection(Provider(package.name), "names")

@@ -55,11 +55,15 @@ def absent_requirements(
         return
     always = {need.module.partition(".")[0] for need in needs.needs if need.guard == Guard()}
     for module in sorted(each for each in always if is_named_after(each, lacking)):
-        # An import hook, or a package of another name, may have it.
-        command: Command = [package.executable, "-I", "-B", "-c", _FIND, module]
-        if run_foreign(command, timeout=60).stdout.strip() == "absent":
+        if is_absent(module, package):
             cause = f"ModuleNotFoundError: No module named '{module}'"
             yield Finding(MODULE_MISSING, "break", module, cause=cause, fix="install it")
+
+
+def is_absent(module: str, package: InstalledPackage) -> bool:
+    """Whether the package's Python finds no such module, by an import hook either."""
+    command: Command = [package.executable, "-I", "-B", "-c", _FIND, module]
+    return run_foreign(command, timeout=60).stdout.strip() == "absent"
 
 
 def _leads_out(package: InstalledPackage, need: Need) -> bool:

@@ -25,7 +25,7 @@ def doctor_lines(
         if pair.fit.verdict != "ok":
             yield TextLine()
             yield from _pair_lines(pair)
-    if remarks := [*_notes(diagnosis), *_types_lines(diagnosis)]:
+    if remarks := [*_notes(diagnosis), *(() if advice.remedy else _types_lines(diagnosis))]:
         yield from map(TextLine, ["", *remarks])
     for reason in advice.unmended:
         yield TextLine(f"\nNo fix was found for {reason}.")
@@ -47,7 +47,8 @@ def _summary(prefix: Path, diagnosis: Diagnosis, scope: str) -> TextLine:
     if not verdicts:
         summary = "no package that was read takes anything from another"
     if damaged := {each.package for each in diagnosis.damage}:
-        summary = f"the files of {counted(len(damaged), 'package')} are damaged; {summary}"
+        parts = (f"the files of {counted(len(damaged), 'package')} are damaged", summary)
+        summary = "; ".join(parts if verdicts else parts[:1])
     if not (verdicts or damaged):
         return TextLine(f"Nothing to compare{scope}: in {prefix}, {summary}.", "warning")
     headline = HEADLINES[code]
@@ -60,6 +61,8 @@ def _summary(prefix: Path, diagnosis: Diagnosis, scope: str) -> TextLine:
 def _notes(diagnosis: Diagnosis) -> Iterator[str]:
     notes = [f"Note: {floor_first(each.cause)}." for each in diagnosis.notes]
     yield from (*notes[:_ERRORS_SHOWN], *and_more(notes, _ERRORS_SHOWN, "(--json lists them)"))
+    if diagnosis.imported and not diagnosis.exit_code:
+        yield f"Really imported: {some_of(diagnosis.imported)}, but not each Python module within."
     if skipped := ", ".join(each.label for each in diagnosis.skipped):
         yield f"Not checked as a consumer (abipin may not decode its machine code): {skipped}."
 
@@ -105,6 +108,6 @@ def _pair_lines(pair: Pair) -> Iterator[TextLine]:
         yield TextLine(f"  {floor_first(line)}")
     blocking = {each.rule for each in fit.findings if each.blocks}
     if blocking == {LIBRARY_MISSING} and not fit.confirmed:
-        yield TextLine("  A copy in the system's folders would hide this. They were not searched.")
+        yield TextLine("  If this machine has that library itself, it loads. --confirm tries that.")
     if not (fit.breaks or fit.confirmed) and any(each.fix == TRY_CONFIRM for each in fit.findings):
         yield TextLine("  --confirm tries a real import.")
