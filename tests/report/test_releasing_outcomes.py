@@ -2,11 +2,13 @@
 
 import contextlib
 import io
+import json
 import re
 import shlex
 import sys
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import pytest
 from packaging.version import Version
@@ -14,15 +16,19 @@ from packaging.version import Version
 from abipin import cli
 from abipin.channel.index import index_channel
 from abipin.cli import options
-from abipin.errors import AbipinError
+from abipin.errors import AbipinError, NetworkError, RefusedError
 from abipin.findings import unknown
 from abipin.gates.run import GateResult
-from abipin.pipeline.prepared import Prepared
+from abipin.manifest import Check
+from abipin.pipeline.prepared import CheckResult, Prepared
+from abipin.pipeline.rehearsal import Rehearsal
 from abipin.platforms import Cell
+from abipin.publish.backends.folder import FolderChannel, FolderIndex
 from abipin.scaffold.workflows import WorkflowHome
+from abipin.trials.outcomes import broke_as_declared
 from support import STAGE_LINE, servers
 from support.packages import HOST, write_files
-from support.publishing import StubProject, make_conda
+from support.publishing import Neighbour, StubProject, make_conda
 from support.site import BOUNDARY
 
 DRY = "Run the same command without --dry-run to carry out this plan."
@@ -71,7 +77,7 @@ def test_publish(here, says):
     here.add_user()
     says("publish --patches-only --dry-run", 0, "Dry run: would publish the patch to dist/.", DRY)
     says("publish 1.1", 0, "Published the patch to dist/, which has demo 1.1 already.", "…==1.1")
-    says("publish --patches-only", 0, "Nothing new to publish to dist/.", "Patched before, …")
+    says("publish --patches-only", 0, "Nothing new to publish to dist/.", "No served pin changes.")
     here.stage("1.2")
     files = "demo 1.2 to dist/: 2 conda packages and 2 wheels."
     says("publish 1.2 --dry-run", 0, f"Dry run: would publish {files}", DRY)
@@ -79,7 +85,9 @@ def test_publish(here, says):
     says("publish 1.2", 0, "Already published: demo 1.2 is in dist/.", "  micromamba create …")
     says("withdraw 1.2 --reason Crash", 0, "Withdrew …", "…")
     undo = "To put it back on offer, run: abipin withdraw 1.2 --undo"
-    says("publish 1.2", 0, "Not published: demo 1.2 is withdrawn from dist/.", undo)
+    says("publish 1.2", 1, "Not published: demo 1.2 is withdrawn from dist/.", undo)
+    assert '"action": "withdrawn"' in says("publish 1.2 --json", 1, "{", "}")
+    says("publish 1.3", 2, "…has no file of demo 1.3; …another folder, name that with --out")
     here.configure("[destinations.site]\nfolder = 'www'")
     says("publish 1.2 --to site", 1, "abipin: …is withdrawn in dist…`abipin withdraw 1.2 --undo`")
 
@@ -107,6 +115,106 @@ def test_status(here, says):
     here.configure('[lines.1.broken]\n"1.0" = "It hangs."')
     unfinished = "Unfinished: in dist/, demo 1.1 is withdrawn, with 1 thing to do."
     says("status", 1, unfinished, "…Run `abipin withdraw 1.0 --reason 'It hangs.'`, …")
+
+
+def test_status_names_what_a_withdrawal_has_stranded(here, says, monkeypatch):
+    make_conda(here.channel, "needy", "1.0", ["demo <1.2"])
+    make_conda(here.channel, "easy", "1.0", ["demo"])
+    make_conda(here.channel, "hopeless", "1.0", ["demo <1.2", "absent"])
+    here.add_user()  # whose pin admits 1.2 only without the patch
+    here.release("1.1", "1.2")
+    says("withdraw 1.1 --reason Crash --yes", 0, "Withdrew …", "…")
+    first = "Stranded: in dist/, demo 1.1 is withdrawn, and 2 dependents cannot be installed."
+    text = says("status 1.1", 0, first, "…or run `abipin withdraw 1.1 --undo`.")
+    assert re.findall(r"^stranded  .*/(\w+)-1.0", text, re.M) == ["needy", "user"]
+    assert len(json.loads(says("status 1.1 --json", 0, "{", "}"))["stranded"]["1.1"]) == 2
+    with monkeypatch.context() as patched:
+        patched.setattr("abipin.publish.withdraw.verify", Mock(side_effect=NetworkError("down")))
+        says("status 1.1", 0, "Partly checked: …", "The dependents were not checked: down")
+    says("withdraw 1.1 --undo", 0, "Restored …", "…")
+    says("withdraw 1.1 --undo", 0, "Nothing to undo: …", "No served pin changes.")
+
+
+def test_a_withdrawn_release_needs_no_tag(here, says, monkeypatch):
+    monkeypatch.setattr("abipin.publish.status._all_tags", lambda project: ["v1.0"])
+    here.release("1.0", "1.1")
+    says("status", 1, "Lagging …", "Create the tag v1.1, or fetch the tags.")
+    says("withdraw 1.1 --reason Crash", 0, "Withdrew …", "…")
+    says("status", 0, "Nothing to do: … is withdrawn. A withdrawn release needs no tag.", "Users …")
+
+
+def test_status_of_a_closed_index_and_a_lagging_channel(here, says, monkeypatch):
+    monkeypatch.setattr(FolderIndex, "why_closed", lambda *_: "it is archived")
+    here.stage("1.1")
+    says("status 1.1", 1, "Lagging …", "…Release a new version, or add --allow closed to …")
+    says(
+        "publish --allow closed", 0, "Published demo 1.1 to dist/: 2 conda packages.", "Not sent …"
+    )
+    lacks = "its index lacks 2 of 2 files, and takes no more."
+    says("status", 0, f"Incomplete: in dist/, demo 1.1 is published, but {lacks}", "1.1 …closed…")
+    monkeypatch.setattr(FolderChannel, "holdings", FolderChannel.listing)
+    monkeypatch.setattr(FolderChannel, "listing", lambda *_: [])
+    wait = "To wait for the channel's CDN, run `abipin status 1.1 --wait 3600`."
+    assert "pending" in says("status 1.1", 1, "Lagging …", wait)
+
+
+def test_a_destination_of_the_built_in_project_is_announced_first(demo, says, monkeypatch):
+    demo.configure("[destinations.site]\nfolder = 'www'")
+    monkeypatch.setattr("abipin.config.load.builtin_root", lambda: demo.root)
+    monkeypatch.setattr("abipin.config.load.find_project", lambda folder: None)
+    monkeypatch.chdir(demo.root)
+    first = "abipin: warning: no abipin.toml is here or above, so --to site is … built-in demo …"
+    says("status --to site", 2, first, "abipin: no release is tagged, …check --out and --to")
+
+
+def test_a_line_can_be_shortened_to_what_is_built(here, says):
+    config = here.root / "abipin.toml"
+    here.configure("[destinations.site]\nfolder = 'www'")
+    short = config.read_text()
+    config.write_text(short.replace("platforms = [", 'platforms = ["win-arm64", '))
+    here.stage("1.1")
+    says("publish --to site", 1, "…shorten the pythons and platforms of line 1 in abipin.toml; …")
+    config.write_text(short)
+    says("publish --to site", 0, "Published …", "…")
+
+
+@pytest.fixture
+def built(here, monkeypatch):
+    """What `release 1.1` finds in place of building. Its files are staged."""
+    here.stage("1.1")
+    snapshot = SimpleNamespace(emulator=None)
+    prepared = Prepared(
+        [GateResult("demo", "1.1", "3.12", HOST, "", None, None, (), None, snapshot)]
+    )
+    monkeypatch.setattr("abipin.pipeline.release.prepare", lambda *_: prepared)
+    return prepared
+
+
+@pytest.mark.parametrize(("error", "code"), [(NetworkError, 2), (RefusedError, 1)])
+def test_an_upload_that_fails_midway(error, code, built, says, monkeypatch):
+    with monkeypatch.context() as patched:
+        patched.setattr(FolderChannel, "store", Mock(side_effect=error("it broke", "try again")))
+        first = "Could not finish publishing demo 1.1 to dist/. Some of its files may be there."
+        says("release 1.1", code, first, "abipin: it broke; try again")
+    says("release 1.1", 0, "Published demo 1.1 to dist/: 2 conda packages and 1 wheel.", "Report …")
+
+
+def test_the_summary_explains_a_rehearsal_and_a_declared_failure(built, says):
+    built.rehearsal = Rehearsal("passed", "user built against 1.0", "demo >=1,<2", "demo <1.1")
+    checks = [broke_as_declared(name, "demo.f", "TypeError: f") for name in ("a", "b")]
+    checks.append(Check("c", "skipped", "no device"))
+    built.outcomes = [CheckResult(Cell(HOST, "3.12"), "demo.whl", each) for each in checks]
+    text = says("release 1.1", 0, "Published …", "Report …")
+    assert "as if it had a pin on the whole line: demo >=1,<2 becomes demo <1.1\n" in text
+    assert "; 2 broke as declared (demo.f); 1 skipped (c: no device)\n" in text
+
+
+def test_a_checkout_that_git_cannot_read_is_refused_before_the_build(tmp_path, says, monkeypatch):
+    monkeypatch.chdir(Neighbour(tmp_path / "other", "").root)
+    write_files(Path("source"), {"setup.py": "", ".git": "gitdir: gone"})
+    monkeypatch.setattr("abipin.pipeline.prepare.check_wheel_builds", None)
+    reason = "git cannot list its files for the sdist (fatal: not a git repository…); mend that, …"
+    says("build 1.0.0 --from source --native", 2, f"abipin: …{reason}")
 
 
 def test_withdraw(here, says):
@@ -144,7 +252,7 @@ def test_repair(here, says):
     says("repair 1.2 --dry-run", 0, f"Dry run: would repair {what}", DRY)
     says("repair 1.2", 0, f"Repaired {what}", "…+ depends: demo-bindings >=1,<1.2a0")
     nothing = "Nothing to repair in dist/ for the break at demo 1.2."
-    assert "user-1.0" not in says("repair 1.2", 0, nothing, "Patched before, …")
+    assert "user-1.0" not in says("repair 1.2", 0, nothing, "No served pin changes.")
 
 
 def test_what_is_left_to_a_channels_owners(here, says, tmp_path):
@@ -191,9 +299,12 @@ def test_bump_matrix_and_cibuildwheel(here, says):
     config.write_text(config.read_text().replace("platforms =", 'pythons = ["3.12"]\nplatforms ='))
     says("matrix", 0, "line  platform…", f"1     {HOST}…")
     says("matrix --python 3.9", 2, "abipin: …: line 1 has no cell with --python 3.9; list …")
+    config.write_text(config.read_text().replace(HOST, "linux-64"))
     settings = "# cibuildwheel's settings for demo 1.2 on linux-64, Python 3.12."
     command = "# cibuildwheel --only cp312-manylinux_x86_64 …"
     says("cibuildwheel 1.2 --platform linux-64 --python 3.12", 0, settings, command)
+    lacking = "abipin: warning: linux-64, Python 3.13 is not a cell of line 1 in abipin.toml; …"
+    says("cibuildwheel 1.2 --platform linux-64 --python 3.13", 0, lacking, "# cibuildwheel …")
 
 
 @pytest.mark.parametrize("kind", ["--provider lib --line 1", "--consumer --name user"])
@@ -225,10 +336,11 @@ def test_a_refusal_is_told_by_build_release_publish_and_status(site, says, monke
     built = "Built toy 1.0.0 into dist/staging/: 1 wheel."
     says(f"build 1.0.0 {old} --kind wheel", 0, built, "To publish…run: abipin publish 1.0.0")
     says("publish", 0, "Published toy 1.0.0 to dist/: 1 wheel.", "  pip install …")
-    why = "toy 1.1.0 against 1.0.0 …is stopped by signature-changed in toy.api.twice; fix that, …"
+    why = "toy 1.1.0 against 1.0.0 …: signature-changed in toy.api.twice; fix that, …"
     says(f"build 1.1.0 {new}", 1, "Refused toy 1.1.0, and staged nothing.", f"abipin: {why}")
     refused = "Refused toy 1.1.0, and published nothing to dist/."
-    assert "\nPins" not in says(f"release 1.1.0 {new}", 1, refused, f"abipin: {why}")
+    text = says(f"release 1.1.0 {new}", 1, refused, f"abipin: {why}")
+    assert "\nPins" not in text and "Fails" not in text and "\nIn the gates of toy" in text
     says("publish 1.1.0", 2, f"abipin: …since the last build failed: {why}; then build again")
     says("status 1.1.0", 1, "Lagging …", f"The last build of 1.1.0 failed: {why}")
     site.configure(BOUNDARY)

@@ -388,7 +388,7 @@ class Operations(RuleBasedStateMachine):
         self.endings[
             name, {0: "done", 1: "refused", 2: "refused"}.get(done.returncode, "killed")
         ] += 1
-        return done.returncode == 0
+        return done.returncode == 0 or done.stdout.startswith("Not published")  # only its patch
 
     @contextlib.contextmanager
     def ending(self, name):

@@ -16,7 +16,7 @@ from abipin.errors import AbipinError, NetworkError
 from abipin.files import scratch_folder, sha256_of
 from abipin.manifest import Check
 from abipin.packages.package import Artifact
-from abipin.process import run
+from abipin.process import redact, run
 from abipin.sources.indexes import version_of_file
 from abipin.text import some_of
 from abipin.toolchain.trees import Tree
@@ -74,7 +74,7 @@ def _made_by_backend(build: WheelBuild, log: Path) -> Sdist:
         build.version,
         build.source.digest,
         build.project.build,
-        sorted(_tracked(build.source)),
+        sorted(tracked_files(build.source)),
     )
     try:
         [path] = cached_folder("sources", cache_key("sdist", inputs), fill).iterdir()
@@ -117,7 +117,7 @@ def _sources_left_out(sdist: Sdist, build: WheelBuild) -> list[Path]:
     """The package's Cython sources and headers that the sdist lacks; in a checkout, if tracked."""
     source, packed = build.source, unpacked(sdist.path)
     package, consumers = build.layout.path(build.name), build.project.root.resolve() / "consumers"
-    tracked = _tracked(source)
+    tracked = tracked_files(source)
     files = [source.root / file for file in source.files if not tracked or file in tracked]
     return [
         file.relative_to(package)
@@ -150,13 +150,15 @@ def _interface(wheel: Artifact) -> dict[str, object]:
     return found
 
 
-def _tracked(source: Tree) -> set[Path]:
+def tracked_files(source: Tree) -> set[Path]:
     """The files that git tracks; none if the source is no checkout."""
     if not (source.root / ".git").exists():
         return set()
     listed = run(["git", "ls-files", "-z", "--recurse-submodules"], cwd=source.root)
     if not listed.ok:
-        raise AbipinError(f"{source.root}: git cannot list its files ({listed.last_line})")
+        reason, _, advice = redact(listed.stderr.strip() or listed.ending).partition("\n")
+        cause = f"{source.root}: git cannot list its files for the sdist ({reason})"
+        raise AbipinError(cause, f"mend that, {_OR_TURN_OFF}", detail=advice)
     return {Path(name) for name in listed.stdout.split("\0") if name}
 
 

@@ -11,10 +11,11 @@ from abipin.building import cibuildwheel
 from abipin.building.origins import open_source
 from abipin.building.wheels import WheelBuild
 from abipin.cli.options import FOLDER, common_options, current_project
-from abipin.cli.output import print_json, say
+from abipin.cli.output import print_json, say, warn
 from abipin.errors import AbipinError
 from abipin.platforms import PLATFORMS, Cell, host_platform, host_python, parse_python
 from abipin.process import redact
+from abipin.sources.release_cells import line_cells
 from abipin.text import one_line
 from abipin.toolchain.trees import Tree
 from abipin.versions import parse_version
@@ -60,6 +61,8 @@ def command(
     the toolkit and the consumers. Without it, `SOURCE` stands for the copy's path on Windows and
     macOS.
 
+    A Python or a platform that the line lacks gets a warning. `build` takes such a cell too.
+
     The file starts from the source's `[tool.cibuildwheel]`, and your `CIBW_` variables apply on
     top. abipin changes these settings:
 
@@ -84,6 +87,9 @@ def command(
         raise AbipinError(f"'{platform}' has no wheels", f"use one of {', '.join(PLATFORMS)}")
     project, release = current_project(), parse_version(version)
     cell = Cell(platform or host_platform(), parse_python(python or host_python()))
+    if (cells := line_cells(project.line(release))) and cell not in cells:
+        line = f"line {project.line_name(release)} in {project.file.name}"
+        warn(f"{cell} is not a cell of {line}; see `abipin matrix` for its cells")
     tree = open_source(project, release, source, copy_to or Path("dist")) if source else _NO_SOURCE
     build = WheelBuild(project, release, project.binaries_package(release), cell, tree, False)
     if copy_to is None:

@@ -1,10 +1,13 @@
 """abipin publish"""
 
+from collections.abc import Sequence
+
 import click
+from packaging.version import Version
 
 from abipin.cli import outputs
 from abipin.cli.options import common_options
-from abipin.cli.output import print_json, say, showing_progress
+from abipin.cli.output import finish, print_json, say, showing_progress
 from abipin.cli.releasing import (
     allow_option,
     deployed_fields,
@@ -13,7 +16,7 @@ from abipin.cli.releasing import (
     print_ending,
     print_patch,
 )
-from abipin.pipeline.deploy import deploy
+from abipin.pipeline.deploy import Deployed, deploy
 from abipin.process import redact
 from abipin.publish.destination import Destination
 from abipin.publish.unfinished import reminders
@@ -81,6 +84,8 @@ def command(
     | The release was withdrawn in the output folder | |
 
     With `--allow closed`, the index is sent nothing.
+
+    A release that is withdrawn at the destination stays withdrawn, and `publish` exits 1.
 
     A staged file's gate check records its baseline, its successor, and a digest of what
     `abipin.toml` says. The verdict is out of date if today's differ. `publish` then runs the gates
@@ -160,9 +165,17 @@ def command(
         left = [redact(each) for each in reminders(destination, chosen)]
     if as_json:
         print_json(outputs.PublishJson, version=chosen, left=left, **deployed_fields(deployed))
-        return
+    else:
+        _print(destination, chosen, deployed, left)
+    finish(1 if deployed.is_withdrawn else 0)
+
+
+def _print(
+    destination: Destination, chosen: Version | None, deployed: Deployed, left: Sequence[str]
+) -> None:
+    dry_run = deployed.dry_run
     title = f"{destination.project.provider.name} {chosen}" if chosen else None
-    say(headline(title, deployed))
+    say(headline(title, deployed), "failed" if deployed.is_withdrawn else "")
     print_patch(deployed.patch)
     for file in deployed.files:
         say(f"{file.action:<9}  {file.entry.key}")

@@ -9,13 +9,22 @@ import click
 from abipin.cli import outputs
 from abipin.cli.findings import print_findings
 from abipin.cli.options import FOLDER, bundled, current_project, joined_options
-from abipin.cli.output import fields_of, finish, print_error, print_json, say
+from abipin.cli.output import (
+    closing_notes,
+    fields_of,
+    finish,
+    print_error,
+    print_json,
+    say,
+    say_all,
+    warn,
+)
 from abipin.errors import AbipinError
 from abipin.process import redact
 from abipin.publish.destination import Destination
 from abipin.publish.outdir import OutputDir
 from abipin.publish.upload import Waiver
-from abipin.report.findings import HEADLINES
+from abipin.report.findings import HEADLINES, tally_of, text_lines
 from abipin.report.published import AFTER_DRY_RUN, handover_advice
 from abipin.text import counted, with_fix
 
@@ -79,9 +88,20 @@ dry_run_option = click.option(
 )
 
 
+def _destination(out: OutputDir, to: str | None) -> Destination:
+    project = current_project()
+    if to in project.destinations and project.builtin is None:
+        closing_notes.clear()  # at the end would be too late: its servers are public
+        warn(
+            f"no abipin.toml is here or above, so --to {to} is a destination of the built-in "
+            f"{project.provider.name} project. For your own, stop this and pass --project"
+        )
+    return Destination(project, out, to)
+
+
 destination_options = bundled(
     "destination",
-    lambda out, to: Destination(current_project(), out, to),
+    _destination,
     out_option,
     click.option(
         "--to", metavar="NAME", help="A destination in abipin.toml. Default: the folders in --out."
@@ -140,7 +160,7 @@ def _print_served(patch: "Patch") -> None:
         for line in signed_lines(served.removed, served.added):
             say(f"           {line}")
     touched = {*patch.unserved, *(each.file for each in patch.changes)}
-    if earlier := {each.file for each in patch.plan.diff} - touched:
+    if touched and (earlier := {each.file for each in patch.plan.diff} - touched):
         say(f"Patched before, and unchanged: {counted(len(earlier), 'file')}.")
 
 
@@ -157,7 +177,10 @@ def print_gates(gates: Iterable["GateResult"], everything: bool) -> None:
     for gate in gates:
         say()
         title = f"the gates of {gate.title}"
-        print_findings("text", title, gate.findings, gate.advice, everything=everything)
+        verdict, *lines = text_lines(title, gate.findings, gate.advice, everything=everything)
+        if gate.exit_code:  # the command's first line has the verdict
+            verdict = (f"In {title}: {tally_of(gate.findings)}", "")
+        say_all([verdict, *lines])
         if gate.advice:  # to be pasted, without the error that follows
             say()
 

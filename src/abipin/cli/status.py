@@ -1,6 +1,6 @@
 """abipin status"""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import click
 from msgspec import Struct
@@ -9,7 +9,9 @@ from abipin.cli import outputs
 from abipin.cli.options import common_options
 from abipin.cli.output import finish, print_json, print_table, say, showing_progress
 from abipin.cli.releasing import destination_options
+from abipin.errors import NetworkError
 from abipin.manifest import Entry
+from abipin.process import redact
 from abipin.publish.destination import Destination
 from abipin.publish.status import StatusRow, release_status
 from abipin.publish.unfinished import is_feedstock, unfinished
@@ -39,6 +41,9 @@ class StatusJson(Struct):
     ok: bool  # whether every row is `ok`, and nothing is `left`
     cells: Sequence[StatusRowJson]  # one row for each package in each cell
     left: Sequence[str]  # what is still wrong with the line's releases, as for `publish`
+    # By withdrawn release, the dependents that cannot be installed without it.
+    stranded: dict[str, Sequence[str]]
+    unchecked: str | None  # why those are not known
 
 
 @click.command("status")
@@ -80,7 +85,10 @@ def command(version: str | None, destination: Destination, wait: int, as_json: b
       built are shown.
     - `build` is the highest build number that the channel offers.
     - `--wait` looks again every 30 seconds, until no row is marked or a file differs.
-    - For a withdrawn release, it says which one the line's users get instead.
+    - For a withdrawn release, it says which one the line's users get instead. In a folder or a
+      bucket, it names the dependents that are stranded without it. `withdraw` asked about those,
+      so they leave the exit code as it is.
+    - A withdrawn release needs no tag.
     - It also exits 1 while a new dependent [waits for its patch](rules.md#waits-for-patch).
     - It ends with what to do about each fault.
     """
@@ -88,15 +96,38 @@ def command(version: str | None, destination: Destination, wait: int, as_json: b
     with showing_progress():
         rows = release_status(destination, wanted, wait)
         left = unfinished(destination, wanted)
+        stranded, unchecked = _stranded(destination, rows)
     ok = all(row.ok for row in rows) and not left
     if as_json:
-        print_json(StatusJson, ok=ok, cells=rows, left=left)
+        print_json(StatusJson, ok=ok, cells=rows, left=left, stranded=stranded, unchecked=unchecked)
     else:
-        _print(destination, rows, left)
+        _print(destination, rows, left, stranded, unchecked)
     finish(0 if ok else 1)
 
 
-def _print(destination: Destination, rows: Sequence[StatusRow], left: Sequence[str]) -> None:
+def _stranded(
+    destination: Destination, rows: Sequence[StatusRow]
+) -> tuple[dict[str, Sequence[str]], str | None]:
+    """By withdrawn release, the dependents that it has stranded; or why those are not known."""
+    versions = dict.fromkeys(row.version for row in rows if row.channel == "withdrawn")
+    if not versions:
+        return {}, None
+    from abipin.publish.withdraw import stranded_since  # the solver is slow to import
+
+    try:
+        found = {str(version): stranded_since(destination, version) for version in versions}
+    except NetworkError as error:
+        return {}, redact(str(error))
+    return {version: files for version, files in found.items() if files}, None
+
+
+def _print(
+    destination: Destination,
+    rows: Sequence[StatusRow],
+    left: Sequence[str],
+    stranded: Mapping[str, Sequence[str]],
+    unchecked: str | None,
+) -> None:
     versions = list(dict.fromkeys(row.version for row in rows))
     states = {each: _state([row for row in rows if row.version == each]) for each in versions}
     withdrawn = [each for each in versions if states[each] == "withdrawn"]
@@ -109,18 +140,38 @@ def _print(destination: Destination, rows: Sequence[StatusRow], left: Sequence[s
         say(f"Lagging or different: {which} in {where}, in {count}, marked <-.", "fails")
     elif left:
         say(f"Unfinished: in {where}, {told}, with {counted(len(left), 'thing')} to do.", "fails")
+    elif stranded:
+        count = counted(len({file for files in stranded.values() for file in files}), "dependent")
+        say(f"Stranded: in {where}, {told}, and {count} cannot be installed.", "warning")
+    elif unchecked:
+        say(f"Partly checked: in {where}, {told}.", "warning")
     elif closed := sum(row.index == "closed" for row in rows):
         lacks = f"its index lacks {closed} of {counted(len(rows), 'file')}, and takes no more"
         say(f"Incomplete: in {where}, {told}, but {lacks}.", "warning")
+    elif any(row.tag == "missing" for row in rows):
+        say(f"Nothing to do: in {where}, {told}. A withdrawn release needs no tag.", "ok")
     else:
         say(f"All agree: in {where}, {told}.", "ok")
     print_table((*HEADER, "build", ""), list(map(_cells, rows)))
     for version, newest in offered.items():
         say(users_get(destination.project.line_name_or_none(version), newest))
+    _print_stranded(destination, stranded, unchecked)
     staged = [each.entry for each in destination.out.staged()] if behind else []
     advice = dict.fromkeys(text for row in behind for text in _advice(destination, row, staged))
     for text in (*advice, *left):
         say(text, "fails")
+
+
+def _print_stranded(
+    destination: Destination, stranded: Mapping[str, Sequence[str]], unchecked: str | None
+) -> None:
+    for gone, files in stranded.items():
+        for file in files:
+            say(f"stranded  {file} (cannot be installed without {gone})", "warning")
+        undo = f"abipin withdraw {gone} --undo{destination.option}"
+        say(f"Have each rebuilt, release a fix that its pin admits, or run `{undo}`.", "warning")
+    if unchecked:
+        say(f"The dependents were not checked: {unchecked}", "warning")
 
 
 def _state(rows: Sequence[StatusRow]) -> str:
@@ -134,6 +185,9 @@ def _advice(destination: Destination, row: StatusRow, staged: Sequence[Entry]) -
     arguments = f"{version}{destination.option}"
     if "missing" in states:
         yield _missing_advice(destination, row, staged)
+    if "closed" in states and row.channel in (None, "missing"):
+        rest = ", or add --allow closed to publish only to the channel" if row.channel else ""
+        yield f"The index takes no more files of {version}. Release a new version{rest}."
     if "pending" in states:
         yield f"To wait for the channel's CDN, run `abipin status {arguments} --wait 3600`."
     if "differs" in states:

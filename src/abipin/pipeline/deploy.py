@@ -131,6 +131,7 @@ class _Deployment:
             for target in {upload.target for upload in uploads if upload.action == "publish"}:
                 target.require_login()
             progress(f"Publishing to {self.destination.where}", stage=True)
+            self.destination.is_touched = True
             self._record_breaks(manifest)
             if patch and patch.served:
                 step.serve(patch, patch.served)

@@ -22,6 +22,7 @@ from abipin.building.preflight import (
     check_conda_requirements,
     check_wheel_builds,
 )
+from abipin.building.sdists import tracked_files
 from abipin.building.store import has_other_inputs
 from abipin.building.wheels import WheelBuild
 from abipin.errors import AbipinError
@@ -132,6 +133,9 @@ class _Run:
         if not isinstance(self.origin, Tree):
             return
         project, options = self.destination.project, self.options
+        sdists = {entry.name for entry in self.published if entry.kind == "sdist"}
+        if self.makes_sdists and not sdists.issuperset(project.packages(self.version)):
+            tracked_files(self.origin)
         if cells := self._unpublished("wheel"):
             check_wheel_builds(project, self.version, self.origin, cells, native=options.native)
         line = project.line(self.version)

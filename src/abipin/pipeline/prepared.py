@@ -50,7 +50,7 @@ class Prepared:
             fix = f"fix that, or declare it in {config}" if result.advice else breaks[0].fix
             # No declaration lets a release pass that is listed as broken.
             fix = next((each.fix for each in notable if each.rule == LISTED_BROKEN), fix)
-            raise RefusedError(f"{result.title} is stopped by {some_of(named, 1)}", as_fix(fix))
+            raise RefusedError(f"{result.title}: {some_of(named, 1)}", as_fix(fix))
         if result.exit_code:
             blind = next(each for each in notable if each.rule == UNKNOWN and not each.accepted)
             cause = f"{result.title} could not be gated: {blind.cause.rstrip('.')}"

@@ -38,6 +38,7 @@ class Released:
     where: str  # the destination, as messages call it
     rebuilds: tuple[Rebuild, ...] = ()  # of earlier releases: done, or due after a dry run
     left: tuple[str, ...] = ()  # what is still wrong with the destination's other releases
+    is_partial: bool = False  # whether the refusal came after the first write
 
     @property
     def title(self) -> str:
@@ -83,6 +84,7 @@ def release(
     allow, dry_run = publishing.allow, publishing.dry_run
     prepared = prepare(destination, version, source, pythons, options)
     deployed, patch, refusal = None, None, prepared.refusal
+    is_partial = False
     if refusal is None:
         try:
             deployed = deploy(destination, version, dry_run=dry_run, allow=allow)
@@ -91,11 +93,12 @@ def release(
                 deployed, refusal = None, withdrawn_error(destination, version)
         except AbipinError as error:
             patch, refusal = error.patch if isinstance(error, PatchRefused) else None, error
+            is_partial = destination.is_touched
     places = destination.out.report, destination.where
     released = Released(destination.project, version, prepared, patch, deployed, refusal, *places)
     if deployed:
         released = _with_earlier_releases(released, destination, options.builder, allow)
-    return released
+    return replace(released, is_partial=is_partial)
 
 
 def _with_earlier_releases(

@@ -51,6 +51,7 @@ class Destination:
     index: Target | None
     channel: Channel | None
     label: Channel | None  # the channel of pre-releases
+    is_touched = False  # whether this run has begun to publish to it
 
     def __init__(self, project: Project, out: OutputDir, name: str | None = None) -> None:
         self.project, self.out, self.name = project, out, name or LOCAL

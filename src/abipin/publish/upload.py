@@ -72,7 +72,8 @@ def _not_built(out: OutputDir, version: Version | None, cause: str, option: str)
     if refusal := out.refusal(version):
         return NotFoundError(f"{cause}, since the last build failed: {refusal}", "then build again")
     build = f"abipin build {version or 'VERSION'}{option}"
-    return NotFoundError(cause, f"run `{build}` first, with --from if it is not on the index")
+    fix = f"run `{build}` first, with --from if it is not on the index"
+    return NotFoundError(cause, f"{fix}; if it was built into another folder, name that with --out")
 
 
 def latest_builds(entries: Iterable[Entry]) -> list[Entry]:
@@ -197,7 +198,9 @@ def require_nothing_missing(project: Project, version: Version, missing: Sequenc
     if missing:
         raise RefusedError(
             f"{project.provider.name} {version} lacks {some_of(missing)}",
-            "build the rest, with --python all on each platform, or pass --allow incomplete",
+            "build the rest, with --python all on each platform; or shorten the pythons and "
+            f"platforms of line {project.line_name(version)} in {project.file.name}; "
+            "or pass --allow incomplete",
         )
 
 

@@ -6,6 +6,7 @@ from functools import partial
 
 from packaging.version import Version
 
+from abipin.channel.apply import apply_by_subdir
 from abipin.channel.repodata import Repodata, records_of
 from abipin.channel.verify import UNINSTALLABLE, verify
 from abipin.errors import AbipinError, NetworkError, NotFoundError, RefusedError
@@ -127,11 +128,32 @@ def _preview(destination: Destination, request: WithdrawalRequest) -> Withdrawn:
     else:
         seen = replace(seen, newest=destination.newest_offered(request.version, request.withdrawal))
     try:
-        findings = verify(served, with_removals({}, gone), destination.other_channels())
+        return replace(seen, stranded=_stranded(destination, served, gone))
     except NetworkError as error:
         return replace(seen, unchecked=redact(str(error)))
-    stranded = {str(each.module) for each in findings if each.rule == UNINSTALLABLE}
-    return replace(seen, stranded=tuple(sorted(stranded)))
+
+
+def stranded_since(destination: Destination, version: Version) -> tuple[str, ...]:
+    """The dependents that could be installed if the release were not withdrawn.
+
+    Only a channel that abipin indexes still has the records to tell that by.
+    """
+    channel = destination.channel_for(version)
+    if channel is None or not channel.can_patch:
+        return ()
+    destination.list_nothing_new()
+    known = channel.unpatched(())
+    gone = removals(destination.project.provider.names, known, _only(WithdrawalRequest(version)))
+    patch = channel.instructions()
+    gone = {subdir: gone[subdir] & {*patch.get(subdir, {}).get("remove", ())} for subdir in gone}
+    return _stranded(destination, apply_by_subdir(known, with_removals(patch, {}, gone)), gone)
+
+
+def _stranded(
+    destination: Destination, served: Mapping[str, Repodata], gone: Removals
+) -> tuple[str, ...]:
+    findings = verify(served, with_removals({}, gone), destination.other_channels())
+    return tuple(sorted({str(each.module) for each in findings if each.rule == UNINSTALLABLE}))
 
 
 def _carry_out(destination: Destination, request: WithdrawalRequest) -> list[str]:

@@ -23,6 +23,7 @@ from abipin.report.audit import with_plan
 from abipin.report.findings import as_markdown, checks_as_markdown, tally_of
 from abipin.report.page import Page, Stage
 from abipin.text import counted, some_of, under, with_fix
+from abipin.trials.outcomes import declared_symbol
 
 _GRAVEST_FIRST: tuple[Status, ...] = ("failed", "warning", "passed", "skipped")
 
@@ -55,7 +56,8 @@ def _last_stages(released: Released) -> Iterator[Stage]:
         yield _patch_stage(released.patch)
     if released.deployed is None:
         is_to_blame = released.prepared.refusal is None
-        yield Stage("publish", "failed" if is_to_blame else "skipped", "did not happen")
+        detail = "did not finish" if released.is_partial else "did not happen"
+        yield Stage("publish", "failed" if is_to_blame else "skipped", detail)
     elif released.deployed.dry_run:
         yield Stage("publish", "skipped", "a dry run")
     else:
@@ -94,7 +96,8 @@ def _rehearsed(released: Released) -> FileDiff | None:
 
 def _outcome(released: Released) -> tuple[Status, str, str]:
     if error := released.refusal:
-        headline = "Refused" if error.exit_code == 1 else "Could not finish"
+        is_refused = error.exit_code == 1 and not released.is_partial
+        headline = "Refused" if is_refused else "Could not finish"
         return "failed", headline, redact(str(error))
     if released.deployed and released.deployed.dry_run:
         return "passed", "Ready", "Every check passed. This was a dry run, so nothing is published."
@@ -162,11 +165,11 @@ def headline(released: Released) -> str:
     title, where, refusal = released.title, released.where, released.refusal
     if released.deployed:
         return published.headline(title, released.deployed)
+    if released.is_partial:
+        return f"Could not finish publishing {title} to {where}. Some of its files may be there."
     if refusal and refusal.exit_code == 1:
         return f"Refused {title}, and published nothing to {where}."
-    if released.prepared.refusal or released.patch:
-        return f"Could not finish {title}, and published nothing to {where}."
-    return f"Could not finish publishing {title} to {where}."  # some files may be there
+    return f"Could not finish {title}, and published nothing to {where}."
 
 
 def _install_rows(commands: Mapping[str, str], pythons: Sequence[str]) -> Iterator[SummaryRow]:
@@ -305,8 +308,10 @@ def _patch_rows(released: Released) -> Iterator[SummaryRow]:
                 yield SummaryRow("Patch", text, "warning")
     if rehearsal := released.prepared.rehearsal:
         if rehearsal.before:
-            text = f"Rehearsed on the test consumer {rehearsal.consumer}: {rehearsal.change}"
-            yield SummaryRow("Patch", text, rehearsal.status)
+            is_set = released.project.line(released.version).loose_pin
+            pin = "the line's loose_pin" if is_set else "a pin on the whole line"
+            text = f"Rehearsed on the test consumer {rehearsal.consumer}, as if it had {pin}"
+            yield SummaryRow("Patch", f"{text}: {rehearsal.change}", rehearsal.status)
         yield SummaryRow("Patch", rehearsal.outcome, rehearsal.status)
 
 
@@ -342,6 +347,9 @@ def _trouble_rows(outcomes: Sequence[CheckResult]) -> Iterator[SummaryRow]:
 
 def _skipped(checks: Sequence[Check]) -> str:
     """How many checks were skipped, which and why, as the end of a cell's row."""
+    if symbols := [*filter(None, map(declared_symbol, checks))]:
+        rest = _skipped([check for check in checks if not declared_symbol(check)])
+        return f"; {len(symbols)} broke as declared ({some_of(sorted({*symbols}), 1)}){rest}"
     if not checks:
         return ""
     names: dict[str, dict[str, None]] = defaultdict(dict)

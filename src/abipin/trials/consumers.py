@@ -34,7 +34,7 @@ from abipin.toolchain.installs import platform_of
 from abipin.toolchain.pythons import find_python
 from abipin.toolchain.runners import runner_for
 from abipin.toolchain.trees import Tree
-from abipin.trials.outcomes import failure
+from abipin.trials.outcomes import broke_as_declared, failure
 
 DEVICE_TIMEOUT = 300
 ON_DEVICE = ", on a device"
@@ -310,7 +310,7 @@ def _judged(name: str, build: ConsumerBuild, candidate: Version, done: Finished)
         return Check(name, "passed", f"imports with {candidate}")
     for symbol in narrow_breaks(build.project, build.against, candidate):
         if _names(cause, symbol):
-            return Check(name, "skipped", f"it uses {symbol}, a declared narrow break: {cause}")
+            return broke_as_declared(name, symbol, cause)
     return Check(name, "failed", cause) if done.ok else failure(name, done)
 
 

@@ -1,5 +1,6 @@
 """Trials' results, kept in the cache so that an unchanged package is not tried twice."""
 
+import re
 from collections.abc import Callable
 
 from abipin.cache import cache_get, cache_key, cache_put
@@ -25,3 +26,14 @@ def failure(name: str, done: Finished) -> Check:
     """A failed check, whose detail is the cause, then the command and the end of its output."""
     cause = done.last_line if done.returncode > 0 else f"the command {done.ending}"
     return Check(name, "failed", f"{cause}\n{done.log_tail()}")
+
+
+def broke_as_declared(name: str, symbol: str, cause: str) -> Check:
+    """The check of a consumer that fails on a symbol of a declared narrow break."""
+    return Check(name, "skipped", f"it uses {symbol}, a declared narrow break: {cause}")
+
+
+def declared_symbol(check: Check) -> str | None:
+    """The symbol of a check that `broke_as_declared` made."""
+    found = re.match(r"it uses (.+?), a declared narrow break: ", check.detail)
+    return found[1] if found else None
