@@ -75,7 +75,7 @@ def check(
 def diff(
     old: Location, new: Location, *, private: bool = False, **choices: Unpack[Choices]
 ) -> Diff:
-    """Compare the binary interfaces of two releases. `private` counts private modules too."""
+    """Compare two releases' binary interfaces and public names. `private` adds private modules."""
     return diff_refs(str(old), str(new), _selection(choices), private=private)
 
 

@@ -40,7 +40,8 @@ FILE_MISSING, FILE_OVERWRITTEN, PIN_NOT_MET = "file-missing", "file-overwritten"
 DECLARED_BREAK, LISTED_BROKEN = "declared-break", "listed-broken"
 PROMISE_BROKEN = "promise-broken"
 REBUILD = "use a release in the range that fits, or rebuild the consumer against this one"
-RESTORE = "Restore it, or declare the break in abipin.toml."
+OR_DECLARE = ", or declare the break in abipin.toml."
+RESTORE = f"Restore it{OR_DECLARE}"
 TRY_CONFIRM = "try the pair with `abipin check --confirm`"
 
 

@@ -1,6 +1,7 @@
 """`check` with no --against: a consumer's own pins, and the requirement to write."""
 
 import json
+import sysconfig
 
 import pytest
 
@@ -80,6 +81,69 @@ def test_a_newest_release_that_pip_would_build_does_not_pass(listed, user, isola
     assert (report.exit_code, written(report)) == (2, ["lib<1.1"])
 
 
+OLD = "cp39-cp39-" + sysconfig.get_platform().replace("-", "_").replace("linux", "manylinux2014")
+
+
+def test_a_release_that_pip_would_build_is_judged_by_another_wheel(listed, user, isolated_env):
+    listed("1.0", "1.1!", tag=OLD)
+    listed("1.2!")
+    write_files(isolated_env, {f"lib-{each}.tar.gz": "" for each in ("0.9", "1.0", "1.1")})
+    report = api.check(user("lib"))
+    assert (report.exit_code, written(report)) == (1, ["lib<1.1"])
+    assert [(each.version, each.reason) for each in report.skipped] == [("0.9", "only an sdist")]
+    report = api.check(user("lib<1.1"))
+    assert (report.exit_code, [each.rule for each in report.findings]) == (0, ["built-by-pip"])
+    [fit] = api.check(user("lib<1.1"), confirm=True).results
+    assert fit.confirmed == "unknown" and "is not for Python" in fit.findings[0].cause
+    listed("1.3")  # pip now builds none
+    assert [each.version for each in api.check(user("lib")).results] == ["1.2", "1.3"]
+
+
+def test_what_only_an_import_would_tell_names_the_python(offline, user, isolated_env):
+    build_wheel(isolated_env, "lib", "1", {"lib.py": "def __getattr__(name): pass"}, tag=OLD)
+    assert "; try --python 3.9" in abipin("check", user("lib"), expect=2).stdout
+    write_files(isolated_env, {"lib-1.tar.gz": ""})
+    assert "to ask; try --python 3.9" in abipin("check", user("lib"), expect=2).stdout
+
+
+def test_a_pure_package_is_never_told_to_build(listed, user):
+    listed("1.0", tag=OLD)
+    listed("1.1!")
+    ending = "--python 3.9, pin another release, or change its code to work with one of these.\n"
+    assert abipin("check", user("lib"), expect=1).stdout.endswith(ending)
+    for pin in ("lib==1.1", "lib>1.1"):
+        assert "build" not in abipin("check", user(pin), "--against=pypi:lib==1.1", expect=1).stdout
+
+
+def test_a_named_release_that_breaks_is_shut_out_if_another_is_left(listed, user):
+    listed("1.0", "1.1!")
+    fixes = [api.check(user(e), "pypi:lib==1.1").findings[0].fix for e in ("lib>=1", "lib>=1.1")]
+    assert fixes[0] == "write lib>=1,!=1.1, and check what that admits"
+    assert fixes[1].startswith("pin another release")
+
+
+def test_a_cause_is_given_only_for_the_releases_that_it_is_true_of(listed, user, isolated_env):
+    listed("1.0!")
+    build_wheel(isolated_env, "lib", "1.1", HAS, tag=PURE)
+    printed = abipin("check", user("lib", source="from lib import f, g"), expect=1).stdout
+    for version, name in (("1.0", "f"), ("1.1", "g")):
+        assert f"with {version}: ImportError: cannot import name '{name}'" in printed
+
+
+def test_a_real_import_that_works_is_reported(listed, user, isolated_env):
+    listed("1.0")
+    for name in ("packaging", "setuptools"):  # which every such environment gets
+        build_wheel(isolated_env, name, "1", {f"{name}.py": ""}, tag=PURE)
+    printed = abipin("check", user("lib"), "--confirm", expect=0).stdout
+    assert "With 1.0, a real import works." in printed
+
+
+def test_diff_without_a_project_speaks_to_a_user(listed):
+    listed("1.0", "1.1!")
+    printed = abipin("diff", "pypi:lib==1.0", "pypi:lib==1.1", expect=1).stdout
+    assert "adapt or exclude lib 1.1" in printed and "abipin.toml" not in printed
+
+
 def test_one_broken_release_among_many_is_found(listed, user):
     listed(*(f"1.{n}{'!' * (n == 5)}" for n in range(16)))
     report = api.check(user("lib"))
@@ -123,7 +187,7 @@ def test_a_file_that_is_checked_with_it_counts_as_a_release(offline, user, tmp_p
 def test_what_it_takes_and_does_not_require(listed, user, isolated_env):
     listed("1.0!", "1.1")
     report = api.check(user())
-    assert report.exit_code == 2 and "user needs lib" in report.findings[0].cause
+    assert report.exit_code == 2 and "user needs lib (for user)" in report.findings[0].cause
     assert written(api.check(user(), providers="lib")) == ["lib>=1.1"]
     build_wheel(isolated_env, "other", "1", {"other.py": ""}, ["lib>=1.1"], PURE)
     assert api.check(user("other")).exit_code == 2  # since nothing at all is compared

@@ -55,7 +55,7 @@ def first(text):
     [
         (["lib<1.1"], "from lib import f", "", 0, "Clean: no break of user 1 in 1 release judged."),
         (["lib"], "from lib import f", "", 1, "Fails: user 1 breaks with 1 of 2 releases judged."),
-        ([], "from lib import f", "", 2, "Could not tell: user needs lib, which none of its"),
+        ([], "from lib import f", "", 2, "Could not tell: user needs lib (for user), which none"),
         (["lib"], "import json", "", 0, "Nothing to compare: user 1 takes nothing from a required"),
         (["lib"], "", "--against pypi:lib", 0, "Nothing to compare: user 1 takes nothing from lib"),
         ([], "", "--against pypi:lib", 2, "Could not tell: user neither requires lib nor takes"),

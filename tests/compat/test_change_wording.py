@@ -22,7 +22,7 @@ def test_a_changed_struct_is_named_with_its_change_and_its_function(isolated_env
     user = build_wheel(tmp_path / "user", "user", "1", files, ["toy==1.0"])
     printed = abipin("check", user, "--against", "pypi:toy", expect=1).stdout
     assert printed.startswith("Fails: user 1 may break with 1 of 2 releases judged.\n")
-    assert "user imports, but may crash on a change since toy 1.0: " in printed
+    assert "user may crash on a change since toy 1.0: " in printed
     assert "toy.api.Point, reached through norm: x: int at 0 became x: long int at 0" in printed
 
 

@@ -14,7 +14,7 @@ from support import abipin as run
 from support import abipin_json
 from support.cython import extension_module
 from support.native import install
-from support.packages import add_conda, conda_build_recipe
+from support.packages import add_conda, build_wheel, conda_build_recipe
 from support.site import LOOSE, Site
 
 pytestmark = pytest.mark.portable
@@ -100,6 +100,16 @@ def test_a_build_that_does_not_record_its_side_is_unknown(site, built):
     add_conda(site.channel, "bare", "1", [LOOSE], built["1.0.0"][1])
     index_channel(site.channel)
     assert verdicts(site, "bare") == (["unknown", "unknown"], "unknown")
+
+
+def test_a_change_that_was_undone_leaves_no_release_of_a_wheel_ok(offline, built, isolated_env):
+    for number, like in enumerate(("1.0.0", "1.0.0", "1.0.1", "1.0.0", "1.0.0")):
+        build_wheel(isolated_env, "toy", f"1.{number}", built[like][0])
+    loose = build_wheel(isolated_env, "loose", "1", built["1.0.0"][1], ["toy"])
+    report = abipin.check(loose)
+    assert ({fit.verdict for fit in report.results}, report.requirements) == ({"unknown"}, [])
+    pinned = build_wheel(isolated_env, "pinned", "1", built["1.0.0"][1], ["toy>=1.3"])
+    assert "assumes that it was built against" in run("check", pinned, expect=0).stdout
 
 
 def test_with_no_break_declared_the_finding_names_the_change(site):

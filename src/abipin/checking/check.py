@@ -38,6 +38,8 @@ class ProviderReport:
     declared: tuple[str, ...]
     findings: tuple[Finding, ...]  # about the declared pin
     evidence: Evidence = field(compare=False, repr=False)
+    rests_on_pin: bool = False  # whether its pin was taken to tell what it was built against
+    other_python: str | None = None  # one for which skipped releases could be judged
 
     @property
     def package(self) -> str:
@@ -162,6 +164,7 @@ def provider_report(found: Assessment, evidence: Evidence) -> ProviderReport:
         declared=found.pins.entries,
         findings=tuple(pin_findings(found, fitting, evidence)),
         evidence=evidence,
+        rests_on_pin=found.rests_on_pin,
     )
 
 

@@ -1,5 +1,6 @@
 """A consumer's own pins: whom it takes something from, and whether all that they admit fits."""
 
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 
@@ -23,6 +24,7 @@ from abipin.contracts.capabilities import LinksLibraries
 from abipin.contracts.needs import Guard, Need
 from abipin.errors import AbipinError, NetworkError, NotFoundError
 from abipin.findings import TRY_CONFIRM, UNKNOWN, Finding, unknown
+from abipin.packages.modules import is_named_after
 from abipin.packages.package import Artifact
 from abipin.pins.advice import Evidence
 from abipin.platforms import host_python
@@ -33,7 +35,7 @@ from abipin.specs import name_of
 from abipin.text import some_of
 from abipin.workers import start_workers
 
-NOT_REQUIRED = "not-required"
+NOT_REQUIRED, BUILT_BY_PIP = "not-required", "built-by-pip"
 
 _OF_THE_CELL = ("python", "python-abi")  # a conda package names its cell among its requirements
 _PYTHONS = [f"3.{minor}" for minor in range(8, 30)]
@@ -60,7 +62,8 @@ def check_own_pins(
             search = _Search(consumer, cell, [each for each in files if each is not file], reader)
             doubts = search.among(providers) if providers else search.everywhere()
             judged = tuple(search.judged(file, confirm=confirm))
-            report = CheckReport(file, judged, search.skipped(), tuple(doubts), cell.python)
+            remarks = (*doubts, *search.on_stand_ins())
+            report = CheckReport(file, judged, search.skipped(), remarks, cell.python)
             reports.append(
                 replace(
                     report,
@@ -126,6 +129,10 @@ class _Search:
             admitted, ends = self._seen[name]
             progress(f"Judging {file.filename} with {ends.results[-1].provider}", stage=True)
             found = assess_the_rest(ends, admitted, self._reader)
+            if all(fit.verdict != "ok" for fit in found.results):  # so pip has to build one
+                admitted = admitted.with_stand_ins(admitted.stand_ins)
+                found = assess_the_rest(found, admitted, self._reader)
+                self._seen[name] = admitted, ends
             if confirm:
                 from abipin.confirm.releases import confirm_all  # slow to import
 
@@ -135,6 +142,18 @@ class _Search:
     def skipped(self) -> tuple[Skipped, ...]:
         """The admitted releases of its providers that no installer takes."""
         return tuple(each for name in self._to_judge for each in self._seen[name][0].skipped)
+
+    def on_stand_ins(self) -> Iterator[Finding]:
+        """A note on the releases that were judged by a wheel for another Python."""
+        for name in self._to_judge:
+            admitted, python = self._seen[name][0], self._cell.python
+            if versions := [str(v) for v in reversed(admitted.files) if v in admitted.stand_ins]:
+                cause = (
+                    f"for Python {python}, pip builds {name} {some_of(versions, 3)} from source, "
+                    "so a wheel for another Python was judged"
+                )
+                fix = "see that the release you pin builds"
+                yield Finding(BUILT_BY_PIP, "info", None, cause=cause, fix=fix)
 
     def _further_afield(self) -> Iterator[Finding]:
         """Look among its extras, what its requirements bring in, and the project's provider."""
@@ -165,7 +184,10 @@ class _Search:
             except AbipinError:
                 continue  # its needs stay unclaimed, and the report says so
         project = self._cell.project
-        if project.is_configured and any(not need.guard for need in self._unclaimed()):
+        modules = {need.module.partition(".")[0] for need in self._unclaimed() if not need.guard}
+        if project.builtin is None:  # the user has not chosen this project
+            modules = {e for e in modules if e and is_named_after(e, project.provider.names)}
+        if project.is_configured and modules:
             yield project.provider.name
 
     def _look_at(self, names: Iterable[str]) -> list[str]:
@@ -192,9 +214,10 @@ class _Search:
         admitted = admitted_releases(self._consumer, name, self._cell, self._beside)
         if not admitted.files:
             place = f"Python {self._cell.python} on {self._cell.subdir}"
+            fix = "check the pin and the index or --channel, or choose the others with --provider"
             raise NotFoundError(
                 f"no release that its pin admits has a file for {place}",
-                "check the pin and the index or --channel, or choose the others with --provider",
+                f"try --python {admitted.other_python}" if admitted.other_python else fix,
             )
         found = assess_ends(self._consumer, admitted, self._reader)
         if not found.is_attributed:  # this raises, unless the package only holds nothing
@@ -234,9 +257,12 @@ def _of_nobody(consumer: str, needs: Sequence[Need]) -> Iterator[Finding]:
     """What no package was found for. Libraries may be the system's, and modules cannot."""
     linking = {each.name for each in capable(LinksLibraries)}
     essential = list(filter(_is_essential, needs))
-    if modules := sorted({each.module for each in essential if each.contract not in linking}):
+    users = defaultdict[str, set[str]](set)
+    for need in (each for each in essential if each.contract not in linking):
+        users[need.module].update(need.used_by)
+    if modules := [f"{each} (for {some_of(sorted(users[each]), 1)})" for each in sorted(users)]:
         cause = f"{consumer} needs {some_of(modules)}, which none of its requirements has"
-        yield unknown(None, cause, "require the package that has it")
+        yield unknown(None, cause, "require the package that has it, or offer that as an extra")
     if libraries := sorted({each.module for each in essential if each.contract in linking}):
         cause = f"{consumer} links to {some_of(libraries)}, which is left to the system, unjudged"
         yield Finding(NOT_REQUIRED, "info", None, cause=cause, fix="require its package, if any")
@@ -254,4 +280,5 @@ def _report(found: Assessment, admitted: Admitted) -> ProviderReport:
     fits |= dict.fromkeys(admitted.from_source, False)
     evidence = replace(Evidence.of(found), catalog=admitted.catalog, fits=fits)
     report = provider_report(found, evidence)
-    return replace(report, results=results, range=None if admitted.from_source else report.range)
+    fitting = None if admitted.from_source else report.range
+    return replace(report, results=results, range=fitting, other_python=admitted.other_python)

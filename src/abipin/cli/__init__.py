@@ -26,7 +26,7 @@ from abipin.progress import AbipinWarning
 COMMANDS = {
     "release": "Gate, build, try, patch and publish one version.",
     "inspect": "Show what a provider offers to its consumers.",
-    "diff": "Compare the binary interfaces of two releases.",
+    "diff": "Compare two releases' binary interfaces and public names.",
     "gate": "Run every gate on one release.",
     "needs": "Show what a consumer takes from whom.",
     "check": "Say which provider releases a built consumer fits.",

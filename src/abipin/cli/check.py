@@ -112,10 +112,12 @@ def command(
     | Verdict | Meaning | Exit code |
     |---|---|---|
     | `ok` | Every need on the provider is met, or there is none | 0 |
-    | `risky` | It imports, but calls may crash | 1 |
+    | `risky` | Its needs are met, but calls may crash | 1 |
     | `fails` | The import or the loader fails, or the release is listed as broken | 1 |
     | `unknown` | abipin could not tell | 2, unless another release gives 1 |
 
+    - `ok` [does not say that the pair imports](../explanation/verdicts.md#what-ok-does-not-cover):
+      what either side takes from the standard library is judged only by `--confirm`.
     - A pair is `risky` if a type has grown or [changed](rules.md#changed-types), if a
       [declared break](rules.md#declared-break) hits the consumer, or if an old pybind11 meets NumPy
       2.
@@ -158,6 +160,9 @@ def command(
     - A pre-release is skipped for a wheel, unless the pin names one or admits nothing else.
     - A release with no file for the Python and platform is skipped. If it has an sdist and is newer
       than every wheel, pip would build it, so it is `unknown`.
+    - If the file takes only Python names, a release that pip would build is judged by its wheel for
+      another Python, with `built-by-pip`. That is done for one that is newer than every wheel, and
+      for older ones if no release with a wheel is `ok`.
     - A release that is among the checked files is judged in place of the published one.
     - Of several conda builds, the newest that the pin admits is judged. They come from `--channel`,
       or else from the project's channels.
@@ -221,8 +226,8 @@ def command(
     | Fails in a binary, as in sip or pybind11, because of the provider | `fails` | `fails` |
     | Fails in a package that imports with another admitted release | `fails` | `fails` |
     | Fails over a third package | `unknown` | `fails` if the binaries show that, else `unknown` |
-    | Finds one of the provider's libraries on this machine instead | `unknown` | Unchanged |
-    | Fails in another way, or cannot be installed | `unknown` | Unchanged, with the error |
+    | Finds one of the provider's libraries on this machine instead | `unknown` | Likewise |
+    | Fails in another way, or cannot be installed | `unknown` | Likewise, with the error |
 
     The provider is taken for the cause if the error has its name, or a C++ type that it defines. It
     is also the cause if the same binary loads with another release that the pin admits. A module

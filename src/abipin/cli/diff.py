@@ -49,11 +49,12 @@ def command(
     selection: Selection,
     as_json: bool,
 ) -> None:
-    """Compare the binary interfaces of two releases.
+    """Compare two releases' binary interfaces and public names.
 
-    Reports every change, whatever abipin.toml accepts. Works for any Cython module or shared
-    library. For conda packages it also says if the old one's run_exports were a broken promise.
-    Each of several NEW files is compared with the old release's file for its Python and platform.
+    Reports every change, whatever abipin.toml accepts. Works for any Cython module, shared library
+    or Python package. For conda packages it also says if the old one's run_exports were a broken
+    promise. Each of several NEW files is compared with the old release's file for its Python and
+    platform.
 
     \b
     Example:

@@ -32,7 +32,7 @@ def answers_to(taken: Needs, release: Snapshot, candidate: Candidate) -> Answers
     A release that cannot be imported leaves them open, and its verdict says so.
     """
     answers: Answers = {}
-    if candidate.is_saved:
+    if candidate.is_saved or candidate.is_stand_in:
         return answers
     for contract, offer in offers_in(release, capable(LooksUpNames, taken.contracts)):
         is_installed = isinstance(candidate.files[0], InstalledPackage)

@@ -8,6 +8,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cache, cached_property, partial
+from itertools import starmap
 
 import msgspec
 from packaging.version import Version
@@ -26,7 +27,7 @@ from abipin.contracts import CONTRACTS, capable, chosen, modules_to_import, only
 from abipin.contracts.capabilities import ComparesTypes, ImportsProvider
 from abipin.contracts.needs import Needs
 from abipin.errors import AbipinError
-from abipin.findings import NOT_CHECKED, NOT_COMPARED
+from abipin.findings import NOT_CHECKED, NOT_COMPARED, TRY_CONFIRM
 from abipin.packages.snapshot import Snapshot
 from abipin.platforms import NOARCH, host_platform
 from abipin.sources.catalog import Candidate, Catalog
@@ -153,11 +154,17 @@ class _Case:
     def assessment(self) -> Assessment:
         """The results, with the types compared."""
         self._results.sort(key=lambda each: each[1].release)
-        results = tuple(self._with_types(candidate, fit) for candidate, fit in self._results)
+        results = tuple(starmap(self._with_types, self._results))
+        if self._origins.suspects:  # a change that one release has shown may hit the earlier ones
+            results = tuple(
+                self._with_types(*each) if fit.verdict == "ok" else fit
+                for each, fit in zip(self._results, results, strict=True)
+            )
         return Assessment(
             *(self._consumer, self._catalog, self.taken, self._is_attributed, results),
             candidates=tuple(candidate for candidate, _ in self._results),
             declared=(*self._declarations.limits, *self._names.limits),
+            rests_on_pin=self._origins.rest_on_pin,
         )
 
     @cached_property
@@ -249,7 +256,14 @@ class _Case:
         release = self._run.reader.answered(to_read, taken)
         if to_read is not request:
             release = msgspec.structs.replace(release, version=candidate.version)
-        return judge(self._consumer, taken, release, self._witness)
+        fit = judge(self._consumer, taken, release, self._witness)
+        if not candidate.is_stand_in:
+            return fit
+        fix = f"try --python {candidate.files[0].python}"  # since it cannot be imported with ours
+        return fit.with_findings(
+            msgspec.structs.replace(each, fix=fix) if each.fix == TRY_CONFIRM else each
+            for each in fit.findings
+        )
 
     def _with_types(self, candidate: Candidate, fit: Fit) -> Fit:
         """The fit with the changes of types since the release that the consumer was built with."""

@@ -43,6 +43,7 @@ class Assessment:
     results: tuple[Fit, ...]  # one for each file that was judged, oldest first
     candidates: tuple[Candidate, ...]  # those files, in the same order
     declared: tuple[Version, ...]  # the declared breaks that hit it, released or not
+    rests_on_pin: bool = False  # whether its pin was taken to tell what it was built against
 
     @cached_property
     def pins(self) -> Pins:

@@ -5,12 +5,23 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import msgspec
+
 from abipin.compat.lost_names import settled
 from abipin.compat.snapshots import snapshot_like, snapshot_of
 from abipin.contracts import capable, chosen, has_binaries
 from abipin.contracts.capabilities import LinksLibraries
 from abipin.errors import AbipinError
-from abipin.findings import NOT_CHECKED, PROMISE_BROKEN, UNKNOWN, Finding, exit_code, unknown
+from abipin.findings import (
+    NOT_CHECKED,
+    OR_DECLARE,
+    PROMISE_BROKEN,
+    RESTORE,
+    UNKNOWN,
+    Finding,
+    exit_code,
+    unknown,
+)
 from abipin.packages.snapshot import Snapshot
 from abipin.platforms import NOARCH
 from abipin.sources.refs import Selection, parse_ref
@@ -93,6 +104,16 @@ def broken_promise(
     ]
 
 
+def _without_a_project(finding: Finding, new: Snapshot) -> Finding:
+    """The finding for a reader who has no abipin.toml, and who may be only a user."""
+    if not finding.fix.endswith(OR_DECLARE):
+        return finding
+    fix = f"If you use it, adapt or exclude {new.label}; `abipin check` tells if you do."
+    if finding.fix != RESTORE:
+        fix = f"{finding.fix.removesuffix(OR_DECLARE)}."
+    return msgspec.structs.replace(finding, fix=fix)
+
+
 def diff_refs(old: str, new: str, selection: Selection, *, private: bool = False) -> Diff:
     """Compare two refs: of one platform and, where both releases have it, one Python."""
     first, second = parse_ref(old), parse_ref(new)
@@ -106,6 +127,8 @@ def diff_refs(old: str, new: str, selection: Selection, *, private: bool = False
     platform = None if after.platform == NOARCH else after.platform
     like = replace(selection, python=after.python, platform=platform)
     findings = settled(findings, after, lambda: locate_release(second, like), selection)
+    if not selection.project.for_provider(before.name).is_configured:
+        findings = [_without_a_project(each, after) for each in findings]
     return Diff(
         before,
         after,

@@ -45,6 +45,8 @@ class Origins:
         self._taken, self._catalog, self._judge_paper = taken, catalog, judge_paper
         self._pins = consumer.pins.on(*catalog.names)
         self._matches, self._has_side = cache(self._find_match), cache(self._find_side)
+        self.suspects: set[Version] = set()  # the origins since which some release has changed
+        self.rest_on_pin = False  # whether a comparison has gone by its pin, for want of a record
 
     @property
     def consumer_name(self) -> str:
@@ -69,21 +71,27 @@ class Origins:
         return self._allows(self.recorded, at, is_after) and self._has_side(at, is_after)
 
     def changes_since(self, release: Version, compare: Compare) -> Since:
-        """What `compare` finds since its origins. Raises if none is found or can be read.
-
-        The oldest and the newest stand for all, with the release itself and its neighbours.
-        """
+        """What `compare` finds since its origins. Raises if none is found or can be read."""
         if self.recorded:
             return self._compared(self._around(self.recorded), compare)
-        versions = self._possible(release)
+        versions, self.rest_on_pin = self._possible(release), bool(self._pins.bounds)
         # Matching the binaries imports a release, which only a change is worth.
         with contextlib.suppress(AbipinError):
-            since = self._compared(self._standing_for(versions, release), compare)
+            since = self._sampled(versions, release, compare)
             if not any(since.values()):
                 return self._unless_unlisted(since)
-        matching = self._matching(versions, release)
-        since = self._compared(self._standing_for(matching, release), compare)
+        since = self._sampled(self._matching(versions, release), release, compare)
+        self.suspects.update(release_version(each.version) for each in _changed(since))
         return since if any(since.values()) else self._unless_unlisted(since)
+
+    def _sampled(self, versions: Sequence[Version], release: Version, compare: Compare) -> Since:
+        """What has changed since those that stand for all, or if nothing has, since a suspect."""
+        sample = self._standing_for(versions, release)
+        since = self._compared(sample, compare)
+        suspects = sorted(self.suspects.intersection(versions).difference(sample))
+        if suspects and not _changed(since):
+            return {**since, **self._compared(suspects, compare)}
+        return since
 
     def _around(self, recorded: Version) -> list[Version]:
         """The recorded release, or where that is not listed, the nearest on either side of it."""
@@ -213,22 +221,23 @@ class Origins:
         return release is None or not self._judge_paper(release).breaks
 
 
-def concluded(since: Since, consumer: str, verb: str) -> list[Finding]:
-    """Warnings if there is a change since every origin, and a doubt if since only some.
-
-    `verb` is what the pair still does: it "imports" or it "loads".
-    """
-    changed = {
+def _changed(since: Since) -> dict[Candidate, list[Finding]]:
+    return {
         origin: changes
         for origin, found in since.items()
         if (changes := [each for each in found if each.rule not in (UNKNOWN, NOT_CHECKED)])
     }
-    if not changed:
+
+
+def concluded(since: Since, consumer: str) -> list[Finding]:
+    """Warnings if there is a change since every origin, and a doubt if since only some."""
+    if not (changed := _changed(since)):
         return list(dict.fromkeys(each for found in since.values() for each in found))
     origin, changes = changed.popitem()
     label = f"{origin.name} {origin.version}"
     if len(changed) + 1 < len(since):
         cause = f"{consumer} may crash if it was built with {label}: {changes[0].cause}"
-        return [unknown(None, cause, "pin the release that it was built with")]
-    lead = f"{consumer} {verb}, but may crash on a change since {label}"
+        fix = "pin the release that it was really built with: a pin is taken as evidence of that"
+        return [unknown(None, cause, fix)]
+    lead = f"{consumer} may crash on a change since {label}"
     return [replace(each, cause=f"{lead}: {each.cause}", fix=REBUILD) for each in changes]

@@ -32,10 +32,10 @@ class CompiledTypes:
     changes: Callable[[Needs, Candidate, Candidate, Reach], list[Finding]]  # `type_changes`
 
     def applied(self, candidate: Candidate, fit: Fit, is_admitted: bool) -> Fit:
-        """The fit with a release that it imports with, after its types have been compared."""
+        """The fit with a release that meets its needs, after its types have been compared."""
         try:
             since = self._since(candidate, fit, "named")
-            if changes := concluded(since, self.origins.consumer_name, "imports"):
+            if changes := concluded(since, self.origins.consumer_name):
                 return compared(fit.bound_by(changes))
             if is_admitted:
                 return compared(fit)

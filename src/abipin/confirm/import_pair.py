@@ -49,6 +49,8 @@ def _findings(
 ) -> list[Finding]:
     if candidate.is_saved:
         return [inconclusive("a snapshot cannot be installed")]
+    if candidate.is_stand_in:
+        return [inconclusive(f"{candidate.files[0].filename} is not for Python {candidate.python}")]
     variants = taken.variants
     provider, taken = candidate.files[0].fetch(), taken.loaded_with(candidate.version)
     if len({consumer.platform, provider.platform} - {NOARCH}) > 1:

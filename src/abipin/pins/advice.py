@@ -9,6 +9,7 @@ from packaging.requirements import Requirement
 from packaging.version import Version
 
 from abipin.compat.assessment import Assessment
+from abipin.errors import AbipinError
 from abipin.packages.package import Package
 from abipin.packages.requirements import EntryKey, Pins
 from abipin.pins.edits import Edit, edited_entries, entry_edits, in_order
@@ -91,6 +92,21 @@ def advice_from(evidence: Iterable[Evidence]) -> list[Advice]:
     return advice
 
 
+def shutting_out(case: Evidence) -> list[Edit]:
+    """Edits that exclude the named releases, where none fits and its pin admits others."""
+    if not case.catalog.is_named or any(case.fits.values()):
+        return []
+    try:
+        unjudged = set(case.catalog.all_versions(case.package)).difference(case.fits)
+    except AbipinError:
+        return []
+    holes, edits = VersionRange(holes=tuple(sorted(case.fits))), list[Edit]()
+    for (key, text), pins in case.entries().items():
+        if any(case.catalog.lets_in(pins, each) for each in unjudged):
+            edits += _edits_within(key, text, pins, holes, holes.holes)
+    return [] if case.admitted_after(edits) else edits
+
+
 def _edits_serving(cases: Sequence[Evidence]) -> list[Edit]:
     """Edits that leave each file some release, and only those that fit; none if none do."""
     edits = list(_tightened(cases))
@@ -144,12 +160,16 @@ def _by_entry(cases: Sequence[Evidence]) -> dict[tuple[EntryKey, str], list[Evid
 def _tightened(cases: Sequence[Evidence]) -> Iterator[Edit]:
     for (key, text), having in _by_entry(cases).items():
         pins = having[0].entries()[key, text]
-        if (limits := _limits(having, pins)) is None:
-            continue
-        if pins.kind == "conda":
-            yield from entry_edits(pins, limits, tuple(_together(having)))
-        else:
-            yield Edit(key, text, _within(Requirement(text), limits))
+        if (limits := _limits(having, pins)) is not None:
+            yield from _edits_within(key, text, pins, limits, tuple(_together(having)))
+
+
+def _edits_within(
+    key: EntryKey, text: str, pins: Pins, limits: VersionRange, releases: tuple[Version, ...]
+) -> Sequence[Edit]:
+    if pins.kind == "conda":
+        return entry_edits(pins, limits, releases)
+    return [Edit(key, text, _within(Requirement(text), limits))]
 
 
 def _added(cases: Sequence[Evidence]) -> Iterator[Edit]:

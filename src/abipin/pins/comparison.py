@@ -5,12 +5,20 @@ from functools import partial
 
 from abipin.compat.assessment import Assessment
 from abipin.contracts import only_loads
+from abipin.contracts.needs import Needs
 from abipin.findings import Finding
-from abipin.pins.advice import Evidence, advice_from
+from abipin.pins.advice import Evidence, advice_from, shutting_out
 from abipin.text import floor_first
 from abipin.versions import VersionRange
 
 TOO_LOOSE, TOO_TIGHT = "pin-too-loose", "pin-too-tight"
+
+
+def how_to_adapt(taken: Needs | None) -> str:
+    """What would make a consumer fit a release that breaks it. No build changes Python source."""
+    if taken and not taken.compiled.takes_any:
+        return "change its code to work with one of these"
+    return "rebuild it against one of these and pin that"
 
 
 def pin_findings(
@@ -24,9 +32,11 @@ def pin_findings(
     breaking = (fit for fit in found.results if fit.breaks and fit.release in evidence.fits)
     if let_in := [fit.version for fit in breaking]:
         cause = f"{subject} lets in releases that break: {', '.join(let_in)}"
-        fix = "exclude them, or rebuild against one of them"
+        fix = f"pin another release, or {how_to_adapt(found.taken)}"
         if advice := advice_from([evidence]):
             fix = f"write {' and '.join(each.new for each in advice)}"
+        elif edits := shutting_out(evidence):
+            fix = f"write {' and '.join(each.new for each in edits)}, and check what that admits"
         yield finding(TOO_LOOSE, "break", cause=cause, fix=fix)
     fits = (fit for fit in found.results if fitting and fit.release in fitting)
     shut_out = [fit.release for fit in fits if fit.verdict == "ok" and not admits(fit.release)]

@@ -6,6 +6,7 @@ from abipin.checking.check import CheckReport, ProviderReport
 from abipin.compat.judge import Fit
 from abipin.compat.type_changes import is_noted_change
 from abipin.findings import BY_EXIT_CODE, UNKNOWN, Finding, Verdict
+from abipin.pins.comparison import how_to_adapt
 from abipin.report.findings import gravest
 from abipin.report.lines import TextLine, of_contracts
 from abipin.text import and_more, counted, floor_first, some_of
@@ -19,10 +20,10 @@ _OF_A_CHANNEL = (
     "          That is the file's own pin; `abipin audit` judges the one that is served."
 )
 _OF_CHANGED_TYPES = (
-    "A release whose types have changed is left out of the range. It is ok, since the pair\n"
-    "imports and nothing shows that the change reaches this build.\n"
+    "A release whose types have changed is left out of the range. It is ok, since every\n"
+    "need is met and nothing shows that the change reaches this build.\n"
 )
-_REAL_IMPORTS: dict[Verdict, str] = {
+REAL_IMPORTS: dict[Verdict, str] = {
     "ok": "works",
     "risky": "warns",
     "fails": "fails",
@@ -93,6 +94,7 @@ def check_lines(report: CheckReport, everything: bool) -> Iterator[TextLine]:
 def _range_lines(provider: ProviderReport, consumer: str) -> Iterator[str]:
     results, is_conda = provider.results, any(each.build for each in provider.results)
     yield from _caveats(results, consumer)
+    yield from (f"{each}\n" for each in on_its_origin(provider))
     if provider.range is None:
         if all(each.verdict == "ok" and not each.has_compared for each in results):
             yield "No range, since nothing was compared."
@@ -100,7 +102,7 @@ def _range_lines(provider: ProviderReport, consumer: str) -> Iterator[str]:
             line = " in the declared major line" if provider.declared else ""
             yield f"No range: no release that was checked{line} is known to fit."
             if all(each.breaks for each in results) and not provider.findings:
-                yield f"          Check other releases, or rebuild {consumer} against one of these."
+                yield f"          Check other releases, or {how_to_adapt(provider.taken)}."
         return
     for package in provider.packages:
         yield f"conda     {package} {provider.range.conda}"
@@ -133,6 +135,12 @@ def _caveats(results: Sequence[Fit], consumer: str) -> Iterator[str]:
         yield f"{consumer}'s types were not compared with {some_of(unseen)}: no header has them.\n"
     if doubted := [each.version for each in unexplained if each.is_doubted and each.has_compared]:
         yield f"The pin shuts out {some_of(doubted)}, and too little was compared to widen it.\n"
+
+
+def on_its_origin(provider: ProviderReport) -> Iterator[str]:
+    """That an `ok` holds only if the pin tells the truth about the consumer's build."""
+    if provider.rests_on_pin and any(fit.verdict == "ok" for fit in provider.results):
+        yield "An ok assumes that it was built against a release that its pin admits."
 
 
 def takes_text(provider: ProviderReport) -> str:
@@ -168,7 +176,7 @@ def _result_lines(result: Fit, earlier: Fit | None, everything: bool) -> Iterato
     if result.confirmed:
         is_blind = result.confirmed == "ok" != result.verdict
         caveat = ", but would not show this" if is_blind else ""
-        notes += f" (a real import {_REAL_IMPORTS[result.confirmed]}{caveat})"
+        notes += f" (a real import {REAL_IMPORTS[result.confirmed]}{caveat})"
     label = "skipped" if is_idle(result) else result.verdict
     yield TextLine(f"{label:<8}{result.provider} {result.version}{notes}", label)
     if earlier and result.findings and result.findings == earlier.findings and not everything:

@@ -1,5 +1,6 @@
 """What `check` found, by runs of releases: as text, as Markdown and as GitHub's annotations."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import groupby
 
@@ -8,7 +9,15 @@ from abipin.compat.assessment import GRAVEST_FIRST
 from abipin.compat.judge import Fit
 from abipin.findings import UNKNOWN
 from abipin.pins.advice import Advice
-from abipin.report.check import finding_line, is_idle, outcome_line, takes_text
+from abipin.pins.comparison import how_to_adapt
+from abipin.report.check import (
+    REAL_IMPORTS,
+    finding_line,
+    is_idle,
+    on_its_origin,
+    outcome_line,
+    takes_text,
+)
 from abipin.report.findings import annotation, escaped, gravest
 from abipin.report.lines import TextLine, of_contracts
 from abipin.text import and_more, fenced, floor_first, one_line, some_of
@@ -39,9 +48,12 @@ def advice_lines(reports: Sequence[CheckReport]) -> Iterator[str]:
             fits = provider.evidence.fits
             is_hopeless = any(fit.breaks and fit.release in fits for fit in provider.results)
             if is_hopeless and not (provider.name in mended and any(fits.values())):
+                python = provider.other_python
+                others = f"Try the skipped ones with --python {python}, " if python else ""
                 yield (
                     f"{report.consumer.filename} is not known to fit any release of "
-                    f"{provider.package} that it admits. Build it against one, and pin that."
+                    f"{provider.package} that it admits. {others}{'pin' if python else 'Pin'} "
+                    f"another release, or {how_to_adapt(provider.taken)}."
                 )
 
 
@@ -116,6 +128,11 @@ def _provider_lines(
         yield from _run_lines(provider, everything)
     if unseen := [fit.version for fit in results if fit.types_compared is False]:
         yield TextLine(f"{_INDENT}Types were not compared with {some_of(unseen)}.")
+    yield from (TextLine(_INDENT + each) for each in on_its_origin(provider))
+    for outcome, verb in REAL_IMPORTS.items():
+        if tried := [fit.version for fit in reversed(results) if fit.confirmed == outcome]:
+            listed = some_of(tried, len(tried) if everything else 3)
+            yield TextLine(f"{_INDENT}With {listed}, a real import {verb}.")
     skipped = [each for each in report.skipped if each.provider in names]
     for reason in dict.fromkeys(each.reason for each in skipped):
         versions = [each.version for each in reversed(skipped) if each.reason == reason]
@@ -124,19 +141,29 @@ def _provider_lines(
 
 
 def _run_lines(provider: ProviderReport, everything: bool) -> Iterator[TextLine]:
-    """Neighbouring releases with one verdict, and what goes wrong with the newest of them."""
+    """Neighbouring releases with one verdict, and what goes wrong with them, the newest first."""
     by_verdict = groupby(provider.results, lambda fit: fit if everything else fit.verdict)
     runs = [list(fits) for _, fits in by_verdict]
     limit = len(runs) if everything else _RUNS_SHOWN
     for run in runs[:limit]:
         last = run[-1]
         yield TextLine(f"{_INDENT}{last.verdict:<8}{_versions(run)}", last.verdict)
-        causes = list(dict.fromkeys(map(finding_line, last.findings)))
+        causes = list(_causes(run))
         shown = len(causes) if everything else _CAUSES_SHOWN
         if last.verdict != "ok" or everything:
             for line in (*causes[:shown], *and_more(causes, shown, "(--all lists them)")):
                 yield TextLine(f"{_INDENT * 2}{line}")
     yield from (TextLine(_INDENT + each) for each in and_more(runs, limit, "(--all lists them)"))
+
+
+def _causes(run: Sequence[Fit]) -> Iterator[str]:
+    """Each cause, with the releases that it is true of unless those are all."""
+    having = defaultdict(list)
+    for fit in reversed(run):
+        for cause in dict.fromkeys(map(finding_line, fit.findings)):
+            having[cause].append(fit.version)
+    for cause, versions in having.items():
+        yield cause if len(versions) == len(run) else f"with {some_of(versions, 3)}: {cause}"
 
 
 def _versions(fits: Sequence[Fit]) -> str:

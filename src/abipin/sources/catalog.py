@@ -33,6 +33,7 @@ class Candidate:
     settings: Provider
     channels: tuple[str, ...] = ()
     project: Project = field(default=NO_PROJECT, compare=False, repr=False)
+    is_stand_in: bool = False  # a wheel for another Python than the chosen one, only to be read
 
     @property
     def is_saved(self) -> bool:
@@ -193,8 +194,12 @@ class Catalog:
         first, selection = files[0], self.selection
         python = selection.python or common_python(consumer, first) or consumer.python
         settings, channels = self.project.provider, selection.channels
-        name = name or first.name
-        return Candidate(name, first.version, (*files,), python, settings, channels, self.project)
+        is_foreign = python is not None and not python_fits(python, first.python, first.or_later)
+        return Candidate(
+            *(name or first.name, first.version, (*files,), python, settings, channels),
+            project=self.project,
+            is_stand_in=bool(selection.python) and first.kind == "wheel" and is_foreign,
+        )
 
     def is_served(self, version: Version, consumer: Package) -> bool:
         """Whether the consumer's own installer is offered the release."""

@@ -38,14 +38,16 @@ class Skipped:
 
 
 def catalogs_of_refs(
-    refs: Sequence[str], consumer: Package, selection: Selection
+    refs: Sequence[str | Package], consumer: Package, selection: Selection
 ) -> tuple[list[Catalog], list[Skipped]]:
     """A catalogue for each provider that `refs` name, with the consumer's file of each release."""
     sources: dict[str, list[Source]] = defaultdict(list)
     skipped: list[Skipped] = []
     seen: set[str] = set()  # refs may overlap
-    for ref in map(parse_ref, dict.fromkeys(refs)):
-        if isinstance(ref, Path):
+    for ref in (parse_ref(e) if isinstance(e, str) else e for e in dict.fromkeys(refs)):
+        if isinstance(ref, Package):
+            name, files = ref.name, [ref]
+        elif isinstance(ref, Path):
             name, files = local_release(ref).name, [locate_release(ref, selection)]
         else:
             name, files = ref.name, _suitable_files(ref, consumer, selection, skipped)
