@@ -41,7 +41,8 @@ def test_the_command_that_it_prints_fixes_the_environment(prefix, toy, tmp_path,
     [remedy] = abipin_json("doctor", prefix, expect=1)["remedies"]
     assert remedy["checked"]
     subprocess.run([sys.executable, "-m", *shlex.split(remedy["command"])], check=True)
-    assert "1 of 1" in abipin("doctor", env={"VIRTUAL_ENV": prefix}, expect=0).stdout
+    said = abipin("doctor", env={"VIRTUAL_ENV": prefix}, expect=0).stdout
+    assert said.startswith("No break found") and "1 consumer and provider pair" in said
 
 
 def test_conda_packages_get_a_conda_command(prefix, toy, tmp_path):

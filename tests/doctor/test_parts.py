@@ -51,3 +51,20 @@ def test_a_part_that_needs_what_a_requirement_has_lost(names, code, tmp_path):
 def test_confirm_imports_the_package_that_is_named(confirm, tmp_path):
     found = diagnosed(tmp_path, {"lamp/__init__.py": b"1 / 0"}, "lamp", confirm=confirm)
     assert found == ((1, [("import-fails", "lamp")]) if confirm else (0, []))
+
+
+@pytest.mark.parametrize(
+    ("absent", "use", "names", "code"),
+    [
+        ("oil", b"def light(): import lamp", (), 0),
+        ("oil", b"def light(): import lamp", ("lamp",), 1),
+        ("oil", b"import lamp", (), 1),
+        ("pkg_resources", b"def light(): import lamp", (), 1),
+    ],
+)
+def test_a_plugin_that_came_as_a_requirement_may_lack_its_host(absent, use, names, code, tmp_path):
+    site = empty_environment(tmp_path)
+    write_files(site, distribution("lamp", "1", {"lamp.py": f"import {absent}".encode()}))
+    write_files(site, distribution("room", "1", {"room.py": use}, ["lamp"]))
+    found = diagnose(load_project(), read_environment(tmp_path), names)
+    assert (found.exit_code, len(found.notes)) == (code, 1 - code)

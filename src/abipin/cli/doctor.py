@@ -115,7 +115,8 @@ def command(env: Path | None, names: tuple[str, ...], confirm: bool, as_json: bo
     - [Missing and overwritten files](rules.md#rules-on-an-environment) are faults.
     - A pair is `risky` if the consumer's own requirement excludes the provider.
     - A package `fails` if importing it imports a module that nothing has. Unless that is a
-      requirement's, `doctor` really imports the package to be sure.
+      requirement's, `doctor` really imports the package to be sure. A plug-in gets only a note
+      if another package requires it, and none always imports it.
     - With `--package` and `--confirm`, a package `fails` if its import raises anything.
     - A package that imports, and has a module that does not, gets a note. With `--package` it is
       `risky`.

@@ -19,14 +19,14 @@ from abipin.contracts.linked import Linked
 from abipin.contracts.needs import Needs, merge
 from abipin.doctor.environment import InstalledEnvironment
 from abipin.doctor.files import Damage, as_it_is, find_damage
-from abipin.doctor.imports import import_failures
+from abipin.doctor.imports import import_failures, is_an_idle_plugin
 from abipin.doctor.notes import notes_on
 from abipin.doctor.pairs import Examination, Pair, part_note
 from abipin.errors import AbipinError, NotFoundError
 from abipin.findings import UNKNOWN, Finding, exit_code_of
 from abipin.packages.installed import InstalledPackage
 from abipin.packages.modules import is_a_test
-from abipin.progress import progress
+from abipin.progress import one_stage, progress
 from abipin.workers import start_workers
 
 # Where types are compared. A pair is suspect across a declared break, and outside its own pin.
@@ -74,9 +74,9 @@ def diagnose(
     if names and compiled and compiled == skipped:
         raise AbipinError(f"{compiled[0].name}: {NOT_DECODED}", "name one of its consumers")
     needs = _read_needs([each for each in named if each not in skipped], project)
-    progress("Importing their providers", stage=True)
     examination = Examination(project, environment, is_strict=bool(names))
-    pairs = examination.pairs(dict.fromkeys(skipped, Needs()) | needs, compares_types=confirm)
+    with one_stage("Importing their providers"):
+        pairs = examination.pairs(dict.fromkeys(skipped, Needs()) | needs, compares_types=confirm)
     if confirm:
         pairs = _confirmed(environment, needs, pairs)
     elif in_doubt := [pair.package for pair in pairs if _turns_on_a_late_module(pair)]:
@@ -117,7 +117,11 @@ def _import_failures(
     faults, notes = [], list[Finding]()
     for package in (each for each in needs if each not in explained):
         findings = list(import_failures(environment, package, needs[package], is_asked=is_asked))
-        if findings and (is_strict or findings[0].blocks):
+        grave = (each for each in findings if each.blocks)
+        is_fault = any(
+            not is_an_idle_plugin(environment, package, e, needs.values()) for e in grave
+        )
+        if findings and (is_strict or is_fault):
             fit = Fit.of("", "", findings)
             faults.append(Pair(package, None, Needs(), replace(fit, confirmed=fit.verdict)))
         else:

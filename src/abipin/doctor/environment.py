@@ -60,6 +60,11 @@ class InstalledEnvironment:
         """The names of the packages that one requires, and that are not installed."""
         return package.pins().required - self._names
 
+    def requires(self, package: InstalledPackage) -> bool:
+        """Whether some installed package requires this one."""
+        name = canonicalize_name(package.name)
+        return any(name in each.pins().required for each in self.packages)
+
     @cached_property
     def top_modules(self) -> set[str]:
         """The top-level modules of all its packages."""

@@ -1,6 +1,6 @@
 """Really importing an installed package: on request, or where it imports what nothing has."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from packaging.utils import canonicalize_name
 
@@ -44,6 +44,22 @@ def import_failures(
             cause = f"the module {user} does not import: {failed[user][0]}"
             fix = f"install {TAKEN_FOR_GRANTED[module]}"
             yield Finding(MODULE_MISSING, "warning", module, cause=cause, fix=fix)
+
+
+def is_an_idle_plugin(
+    environment: InstalledEnvironment,
+    package: InstalledPackage,
+    lack: Finding,
+    needs: Iterable[Needs],
+) -> bool:
+    """Whether it came as a requirement, is imported only on demand, and waits for its host.
+
+    IPython requires matplotlib-inline, which imports only where the user has added matplotlib.
+    """
+    if lack.module in TAKEN_FOR_GRANTED or not environment.requires(package):
+        return False
+    always = (need.module for each in needs for need in each.needs if need.guard == Guard())
+    return package.modules.isdisjoint(always)
 
 
 def _users_of_absent_modules(

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from itertools import islice, product
 
-from packaging.utils import canonicalize_name
 from packaging.version import Version
 
 from abipin.compat.release_reader import TAKEN_FOR_GRANTED, ReleaseReader
@@ -15,10 +14,10 @@ from abipin.contracts.capabilities import NumbersItsAbi
 from abipin.doctor.changes import Move, Request
 from abipin.doctor.commands import has_lock_file
 from abipin.doctor.diagnose import Diagnosis
-from abipin.doctor.environment import InstalledEnvironment
 from abipin.doctor.files import Damage
 from abipin.doctor.pairs import Pair, assess_uses
 from abipin.errors import AbipinError, NetworkError
+from abipin.findings import MODULE_MISSING
 from abipin.packages.installed import UNKNOWN_VERSION, InstalledPackage
 from abipin.packages.package import Package
 from abipin.progress import one_stage
@@ -60,7 +59,7 @@ class Moves:
         for stays, goes in ((culprit, package), (package, culprit)):
             again = frozenset([stays.name])
             upgrades.insert(0, Request((f"{goes.name}>{goes.version}",), again))
-            if not (_is_required(goes, self._environment) or has_lock_file(self._environment)):
+            if not (self._environment.requires(goes) or has_lock_file(self._environment)):
                 removals.append(Request((), again, frozenset([goes.name])))
         # Wheels that clash are mostly rivals. A conda package has more often been split in two.
         ordered = [*upgrades, *removals] if package.kind == "conda" else [*removals, *upgrades]
@@ -76,6 +75,9 @@ class Moves:
         absent = {each.module for each in pair.fit.findings}
         if specs := tuple(spec for name, spec in TAKEN_FOR_GRANTED.items() if name in absent):
             yield consumer.kind, Request(specs)
+        # A module's name is no package's name: whoever has registered that may be a stranger.
+        lost = (each.module for each in pair.fit.findings if each.rule == MODULE_MISSING)
+        self._obstacles += (f"install the package that has the module {each}" for each in lost)
         if self._is_movable(consumer):
             yield consumer.kind, Request(reinstall=frozenset([consumer.name]))
             yield from _other_versions(consumer)
@@ -122,11 +124,6 @@ def _other_versions(package: InstalledPackage) -> Iterator[Move]:
 def _variant(build: str) -> str:
     """A build string without its hash and number: `nompi` of `nompi_h3c11f04_101`."""
     return re.sub(r"_?(h[0-9a-f]{7})?_?\d+$", "", build)
-
-
-def _is_required(package: InstalledPackage, environment: InstalledEnvironment) -> bool:
-    name = canonicalize_name(package.name)
-    return any(name in each.pins().required for each in environment.packages)
 
 
 class _Releases:

@@ -173,7 +173,8 @@ def require_installed(done: Finished, requirements: Sequence[str | Path]) -> Non
         fix = "run once without --offline" if is_offline() else "check the network"
         raise NetworkError(f"cannot fetch what {names} needs", fix)
     error = UnsolvableError if "unsatisfiable" in done.stderr else AbipinError
-    raise error(f"cannot install {names}: {' '.join(done.stderr.split())[-400:]}")
+    reason = " ".join(done.stderr.split()).rpartition("when resolving dependencies")[2]
+    raise error(f"cannot install {names}: {reason.removeprefix(' cause: ').strip(' :.')[-400:]}")
 
 
 def _wheels_for(platform: str) -> list[str]:
