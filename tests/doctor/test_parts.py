@@ -1,10 +1,13 @@
 """What only some modules of several consumers take from one provider."""
 
+import shutil
+
 import pytest
 
 from abipin.config.load import load_project
 from abipin.doctor.diagnose import diagnose
 from abipin.doctor.environment import read_environment
+from abipin.packages.installed import InstalledPackage
 from support.packages import distribution, empty_environment, write_files
 
 
@@ -53,6 +56,21 @@ def test_confirm_imports_the_package_that_is_named(confirm, tmp_path):
     assert found == ((1, [("import-fails", "lamp")]) if confirm else (0, []))
 
 
+@pytest.mark.parametrize(("error", "code"), [("ImportError", 1), ("KeyError", 0)])
+def test_confirm_imports_every_package_and_notes_one_that_may_want_settings(error, code, tmp_path):
+    found = diagnosed(tmp_path, {"lamp/__init__.py": f"raise {error}('x')".encode()}, confirm=True)
+    assert found == (code, [("import-fails", "lamp")])
+
+
+def test_a_package_with_a_broken_part_is_imported_to_see_if_it_needs_that(tmp_path):
+    site = empty_environment(tmp_path)
+    write_files(site, distribution("oil", "1", {"oil/__init__.py": b""}))
+    start, part = b"for each in ['lamp.wick']: __import__(each)", b"from oil import smoke"
+    files = {"lamp/__init__.py": start, "lamp/wick.py": part}
+    write_files(site, distribution("lamp", "1", files, ["oil"]))
+    assert diagnose(load_project(), read_environment(tmp_path)).exit_code == 1
+
+
 @pytest.mark.parametrize(
     ("absent", "use", "names", "code"),
     [
@@ -68,3 +86,34 @@ def test_a_plugin_that_came_as_a_requirement_may_lack_its_host(absent, use, name
     write_files(site, distribution("room", "1", {"room.py": use}, ["lamp"]))
     found = diagnose(load_project(), read_environment(tmp_path), names)
     assert (found.exit_code, len(found.notes)) == (code, 1 - code)
+
+
+@pytest.mark.parametrize(
+    ("source", "rule"),
+    [
+        (b"from collections import Mapping", "import-fails"),
+        (b"import asyncio\nclass Lamp:\n  @asyncio.coroutine\n  def light(): ...", "import-fails"),
+        (b"import winreg", "module-missing"),
+        (b"from os import path", None),
+        (b"import os\nos.oil = 1\nfrom os import oil", None),
+        (b"try: from collections import Mapping\nexcept ImportError: pass", None),
+        (b"def light(): from collections import Mapping", None),
+    ],
+)
+def test_a_name_that_this_python_lacks_is_a_fault_if_it_stops_the_import(source, rule, tmp_path):
+    files = {"lamp/__init__.py": b"from . import wick", "lamp/wick.py": source}
+    code, findings = diagnosed(tmp_path, files)
+    assert (code, [each for each, _ in findings]) == ((1, [rule]) if rule else (0, []))
+
+
+def test_a_link_to_the_program_of_another_package_is_not_its_own(tmp_path):
+    for name in ("own", "other"):
+        shutil.copy(shutil.which("true"), tmp_path / name)
+    links = {"to-own": "own", "to-other": "other", "libother.so.1": "other"}
+    for name, target in links.items():
+        (tmp_path / name).symlink_to(target)
+    files = tuple(f"/{name}" for name in ("own", *links))
+    package = InstalledPackage(
+        "conda", "lamp", "1", site=tmp_path / "site", prefix=tmp_path, other_files=files
+    )
+    assert package.binary_paths == ["/own", "/to-own", "/libother.so.1"]

@@ -59,7 +59,7 @@ class DoctorJson(Struct):
 @click.option(
     "--confirm",
     is_flag=True,
-    help="Also really import the binaries, and each package that --package names.",
+    help="Also really import each package, and its binaries.",
 )
 @contract_option
 @common_options
@@ -114,10 +114,13 @@ def command(env: Path | None, names: tuple[str, ...], confirm: bool, as_json: bo
 
     - [Missing and overwritten files](rules.md#rules-on-an-environment) are faults.
     - A pair is `risky` if the consumer's own requirement excludes the provider.
-    - A package `fails` if importing it imports a module that nothing has. Unless that is a
-      requirement's, `doctor` really imports the package to be sure. A plug-in gets only a note
-      if another package requires it, and none always imports it.
-    - With `--package` and `--confirm`, a package `fails` if its import raises anything.
+    - A package `fails` if importing it imports a module that nothing has, or takes a name that this
+      Python's standard library lacks. Unless that is a requirement's module, `doctor` really
+      imports the package to be sure. A plug-in gets only a note: that is a package which another
+      requires, and none always imports.
+    - With `--confirm`, a package `fails` if its import raises an ImportError, an AttributeError or
+      a SyntaxError. Any other error gets a note, since the package may only want its settings.
+      With `--package` every error counts.
     - A package that imports, and has a module that does not, gets a note. With `--package` it is
       `risky`.
     - A package with [a module for a later NumPy](rules.md#the-numpy-contract) is imported, to see

@@ -13,6 +13,10 @@ class LooksUpNames(Contract[Offer]):
     """Looks names up in a provider's files, and imports it where they are silent."""
 
     @abstractmethod
+    def standard_needs(self, package: LocalPackage) -> list[Need]:
+        """What importing a package always takes from the standard library. `ask` settles it."""
+
+    @abstractmethod
     def may_have_lost(self, need: Need, offer: Offer, other_requirements: Collection[str]) -> bool:
         """Whether another release, a witness, may show that an unclaimed need is the provider's."""
 

@@ -1,9 +1,10 @@
 """Finding the consumer and provider pairs in an installed environment that do not fit."""
 
 import sys
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from fnmatch import fnmatchcase
+from functools import partial
 from typing import Literal
 
 import msgspec
@@ -19,7 +20,7 @@ from abipin.contracts.linked import Linked
 from abipin.contracts.needs import Needs, merge
 from abipin.doctor.environment import InstalledEnvironment
 from abipin.doctor.files import Damage, as_it_is, find_damage
-from abipin.doctor.imports import import_failures, is_an_idle_plugin
+from abipin.doctor.imports import import_failures, may_be_healthy, unmet_by_python
 from abipin.doctor.notes import notes_on
 from abipin.doctor.pairs import Examination, Pair, part_note
 from abipin.errors import AbipinError, NotFoundError
@@ -45,7 +46,7 @@ class Diagnosis:
     notes: tuple[Finding, ...] = ()  # of pairs that fit, and of what only a part lacks
     types: TypeScope = "where-suspect"
     is_complete: bool = True  # whether every release and build record that was wanted was read
-    imported: tuple[str, ...] = ()  # the named packages' modules that were really imported
+    imported: tuple[str, ...] = ()  # the top-level modules that were really imported
 
     @property
     def exit_code(self) -> int:
@@ -81,8 +82,9 @@ def diagnose(
         pairs = _confirmed(environment, needs, pairs)
     elif in_doubt := [pair.package for pair in pairs if _turns_on_a_late_module(pair)]:
         pairs = _confirmed(environment, {each: needs[each] for each in in_doubt}, pairs)
-    is_asked = confirm and bool(names)
-    failures, notes = _import_failures(environment, needs, pairs, bool(names), is_asked)
+    suspects = set(needs) if confirm else unmet_by_python(environment, needs, project.contracts)
+    suspects |= examination.partly_broken
+    failures, notes = _import_failures(environment, needs, pairs, bool(names), suspects)
     pairs = [pair.with_pins_judged() for pair in (*pairs, *failures)]
     is_complete = examination.is_complete
     has_only_names = all(not e.taken.compiled.takes_any and e.fit.verdict == "ok" for e in pairs)
@@ -101,7 +103,7 @@ def diagnose(
         notes=(*notes_on(pairs), *examination.notes, *notes, *slight),
         types="everywhere" if confirm else "where-suspect",
         is_complete=is_complete,
-        imported=tuple(name for each in needs if is_asked for name in each.main_modules),
+        imported=tuple(name for each in needs if confirm for name in each.main_modules),
     )
 
 
@@ -110,18 +112,25 @@ def _import_failures(
     needs: Mapping[InstalledPackage, Needs],
     pairs: Sequence[Pair],
     is_strict: bool,
-    is_asked: bool,
+    suspects: Collection[InstalledPackage],
 ) -> tuple[list[Pair], list[Finding]]:
     """The faults and the notes on packages that do not import, though no pair says so."""
     explained = {pair.package for pair in pairs if pair.fit.verdict == "fails"}
+
+    def failures(package: InstalledPackage) -> list[Finding]:
+        is_suspect = package in suspects
+        return [*import_failures(environment, package, needs[package], is_suspect=is_suspect)]
+
+    jobs = {each: partial(failures, each) for each in needs if each not in explained}
+    with start_workers() as workers:
+        results = workers.run("Looking for packages that do not import", jobs)
     faults, notes = [], list[Finding]()
-    for package in (each for each in needs if each not in explained):
-        findings = list(import_failures(environment, package, needs[package], is_asked=is_asked))
-        grave = (each for each in findings if each.blocks)
-        is_fault = any(
-            not is_an_idle_plugin(environment, package, e, needs.values()) for e in grave
-        )
-        if findings and (is_strict or is_fault):
+    for package, findings in results.items():
+        if isinstance(findings, AbipinError):
+            raise findings
+        breaks = (each for each in findings if each.blocks)
+        grave = [each for each in breaks if not may_be_healthy(environment, package, each, needs)]
+        if grave or (findings and is_strict):
             fit = Fit.of("", "", findings)
             faults.append(Pair(package, None, Needs(), replace(fit, confirmed=fit.verdict)))
         else:

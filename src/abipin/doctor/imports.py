@@ -1,31 +1,53 @@
-"""Really importing an installed package: on request, or where it imports what nothing has."""
+"""Really importing an installed package: on request, or where it seems to take what nothing has."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterator, Mapping
 
 from packaging.utils import canonicalize_name
 
 from abipin.compat.release_reader import TAKEN_FOR_GRANTED
 from abipin.confirm.blame import IMPORT_FAILS
 from abipin.confirm.loading import LoadPlan, load
+from abipin.contracts import capable
+from abipin.contracts.names import LooksUpNames
 from abipin.contracts.needs import Guard, Needs
 from abipin.doctor.environment import InstalledEnvironment
 from abipin.doctor.unprovided import is_absent
 from abipin.findings import MODULE_MISSING, Finding
 from abipin.packages.installed import InstalledPackage
 from abipin.packages.modules import absent_modules
+from abipin.platforms import host_platform
 from abipin.specs import name_of
 from abipin.toolchain.runners import runner_for
 
+_ERRORS_OF_A_MISFIT = ("ImportError", "ModuleNotFoundError", "AttributeError", "SyntaxError")
+_UNCONDITIONAL = (Guard(), Guard(is_of_command=True))
+
+
+def unmet_by_python(
+    environment: InstalledEnvironment,
+    packages: Collection[InstalledPackage],
+    contracts: Collection[str] | None,
+) -> set[InstalledPackage]:
+    """The packages that take a name which this Python's standard library is not seen to have."""
+    unmet: set[InstalledPackage] = set()
+    for contract in capable(LooksUpNames, contracts):
+        taken = {each: contract.standard_needs(each) for each in packages}
+        if questions := [need for own in taken.values() for need in own]:
+            errors = contract.ask(questions, environment.executable, host_platform())
+            unmet |= {e for e in packages if any(errors.get(n.dotted) != "" for n in taken[e])}
+    return unmet
+
 
 def import_failures(
-    environment: InstalledEnvironment, package: InstalledPackage, needs: Needs, *, is_asked: bool
+    environment: InstalledEnvironment, package: InstalledPackage, needs: Needs, *, is_suspect: bool
 ) -> Iterator[Finding]:
     """A break if the package does not import, or else a warning for a module that ought to.
 
-    Only an import can tell, since a package may supply a module itself as it starts.
+    Only an import can tell, since a package may supply a module itself as it starts. Any error
+    counts for one that `is_suspect`, and else only an absent module.
     """
     always, parts = _users_of_absent_modules(environment, package, needs)
-    main = package.main_modules if always or is_asked else []
+    main = package.main_modules if always or is_suspect else []
     if not (names := [*main, *parts]):
         return
     plan = LoadPlan((), names)
@@ -36,8 +58,9 @@ def import_failures(
         errors = failed[main[0]]
         if absent := absent_modules(" ".join(errors)):
             yield Finding(MODULE_MISSING, "break", absent[0], cause=errors[0], fix="install it")
-        elif is_asked:
-            yield Finding(IMPORT_FAILS, "break", main[0], cause=errors[0], fix="install it again")
+        elif is_suspect:
+            fix = "install it again, or a release for this Python"
+            yield Finding(IMPORT_FAILS, "break", main[0], cause=errors[0], fix=fix)
         return
     for user, module in parts.items():
         if absent_modules(" ".join(failed.get(user, ()))) == [module]:
@@ -46,20 +69,23 @@ def import_failures(
             yield Finding(MODULE_MISSING, "warning", module, cause=cause, fix=fix)
 
 
-def is_an_idle_plugin(
+def may_be_healthy(
     environment: InstalledEnvironment,
     package: InstalledPackage,
-    lack: Finding,
-    needs: Iterable[Needs],
+    failure: Finding,
+    needs: Mapping[InstalledPackage, Needs],
 ) -> bool:
-    """Whether it came as a requirement, is imported only on demand, and waits for its host.
+    """Whether a package that does not import by itself may work where it is really used.
 
-    IPython requires matplotlib-inline, which imports only where the user has added matplotlib.
+    It may want settings or a display. Or another requires it, and imports it only on demand, as
+    IPython imports matplotlib-inline only if the user has added matplotlib.
     """
-    if lack.module in TAKEN_FOR_GRANTED or not environment.requires(package):
+    if not failure.cause.startswith(_ERRORS_OF_A_MISFIT):
+        return True
+    if failure.module in TAKEN_FOR_GRANTED or not environment.requires(package):
         return False
-    always = (need.module for each in needs for need in each.needs if need.guard == Guard())
-    return package.modules.isdisjoint(always)
+    every = (need for each in needs.values() for need in each.needs)
+    return package.modules.isdisjoint(need.module for need in every if need.guard in _UNCONDITIONAL)
 
 
 def _users_of_absent_modules(

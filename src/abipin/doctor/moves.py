@@ -77,7 +77,7 @@ class Moves:
             yield consumer.kind, Request(specs)
         # A module's name is no package's name: whoever has registered that may be a stranger.
         lost = (each.module for each in pair.fit.findings if each.rule == MODULE_MISSING)
-        self._obstacles += (f"install the package that has the module {each}" for each in lost)
+        self._obstacles += (f"install a package or a Python that has {each}" for each in lost)
         if self._is_movable(consumer):
             yield consumer.kind, Request(reinstall=frozenset([consumer.name]))
             yield from _other_versions(consumer)

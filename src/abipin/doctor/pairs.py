@@ -108,6 +108,7 @@ class Examination:
         self._is_strict = is_strict
         self._project, self._environment, self._reader = project, environment, ReleaseReader()
         self.notes: list[Finding] = []  # of what is lacking and may be optional
+        self.partly_broken: set[InstalledPackage] = set()  # those with a module that fails
 
     @property
     def is_complete(self) -> bool:
@@ -180,6 +181,7 @@ class Examination:
         if lost := next((each for each in fit.findings if each.rule in ABI_RULES), None):
             who = f"{package.label} with {provider.label}"
             self.notes.append(part_note(self._environment, package, who, lost))
+            self.partly_broken.add(package)
 
     def _outline(self, package: InstalledPackage) -> Snapshot:
         inspection = Inspection(Provider(package.name), "names")

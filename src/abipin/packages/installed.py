@@ -4,6 +4,7 @@ import base64
 import contextlib
 import csv
 import os
+import re
 from collections.abc import Callable, Collection, Hashable, Iterator, Sequence
 from functools import cached_property, partial
 from pathlib import Path
@@ -24,6 +25,8 @@ from abipin.specs import why_invalid
 T = TypeVar("T")
 
 UNKNOWN_VERSION = "of unknown version"  # of modules that no installer recorded
+
+_LIBRARY = re.compile(r"\.(so|dylib)\b")
 
 
 class CondaRecord(msgspec.Struct):
@@ -150,7 +153,16 @@ class InstalledPackage(LocalPackage, frozen=True, kw_only=True, eq=False):
         for path in filter(may_be_binary, (*self.site_files, *self.other_files)):
             with contextlib.suppress(OSError), self.place_of(path).open("rb") as stream:
                 found += [path] if is_binary(stream.read(4)) or path in self.module_paths else []
-        return found
+        return [path for path in found if not self._is_anothers_program(path)]
+
+    def _is_anothers_program(self, path: str) -> bool:
+        """Whether it is a link to one. A program looks for libraries from where it really lies."""
+        place = self.place_of(path)
+        if not path.startswith("/") or _LIBRARY.search(path) or not place.is_symlink():
+            return False
+        target, prefix = place.resolve(), self.prefix.resolve()
+        is_inside = target.is_relative_to(prefix)
+        return is_inside and f"/{target.relative_to(prefix).as_posix()}" not in self.other_files
 
     def read_files(self, wanted: Callable[[str], object]) -> Iterator[tuple[str, bytes]]:
         """The wanted files that are still there, each with its path below site-packages."""

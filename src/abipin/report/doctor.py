@@ -32,6 +32,8 @@ def doctor_lines(
     if remedy := advice.remedy:
         heading = "To fix a part of it" if advice.unmended else "To fix it"
         yield TextLine(f"\n{heading}:\n  {remedy.command}\n  {remedy.note}")
+    if not diagnosis.exit_code and diagnosis.types == "where-suspect":  # so without --confirm
+        yield TextLine("If an import fails all the same, add --confirm, which tries each one.")
 
 
 def _summary(prefix: Path, diagnosis: Diagnosis, scope: str) -> TextLine:

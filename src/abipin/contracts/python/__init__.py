@@ -17,14 +17,18 @@ class Python(ReadsPackages[Names], Asking, ExplainsErrors[Names]):
     """Both sides are read from source. What is slow to load is imported on use."""
 
     name = "python"
-    version = 12
+    version = 13
     offer_type = Names
 
     def package_needs(self, package: LocalPackage, linked: Linked) -> Needs:
-        from abipin.contracts.python.reach import Reach
-        from abipin.contracts.python.sources import read_sources
+        from abipin.contracts.python.reach import reach_of
 
-        return Needs(tuple(Reach(package, read_sources(package, self.version)).needs()))
+        return Needs(tuple(package.once(reach_of, self.version).needs()))
+
+    def standard_needs(self, package: LocalPackage) -> list[Need]:
+        from abipin.contracts.python.reach import reach_of
+
+        return package.once(reach_of, self.version).standard_needs()
 
     def offers(self, package: LocalPackage, inspection: Inspection) -> Names:
         from abipin.contracts.python.offers import read_offer

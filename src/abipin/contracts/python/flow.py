@@ -30,6 +30,8 @@ class Way:
 
     scope: dict[str, Value]
     uses: list[Use] = field(default_factory=list)
+    # Those of the standard library. They are lost where ways join, so only sure ones are left.
+    standard: list[Use] = field(default_factory=list)
     raises: bool = False  # so it is no way out of another's failure
     returns: bool = False  # whether it may, so that what follows is not sure to run
 
@@ -42,9 +44,15 @@ class Way:
         self.scope |= dict.fromkeys(names_bound_in(statements))
 
     def use(self, module: str, symbol: str = "", kind: str = IMPORT) -> None:
-        """Note a use, unless it is of the standard library."""
-        if module and top_of(module) not in sys.stdlib_module_names:
-            self.uses.append(Use(module, symbol.removesuffix(CALLED), kind))
+        """Note a use."""
+        if module:
+            uses = self.standard if top_of(module) in sys.stdlib_module_names else self.uses
+            uses.append(Use(module, symbol.removesuffix(CALLED), kind))
+
+    def take_in(self, inner: "Way") -> None:
+        """Note the uses of a body that is always run."""
+        self.uses += inner.uses
+        self.standard += inner.standard
 
     def join(self, ways: Sequence["Way"]) -> None:
         """Go on after one of these ways was taken."""
@@ -118,6 +126,10 @@ class Flow:
         """What importing the module takes."""
         return () if self._top.raises else tuple(dict.fromkeys(self._top.uses))
 
+    def standard(self) -> tuple[Use, ...]:
+        """What importing the module always takes from the standard library."""
+        return tuple(dict.fromkeys(self._top.standard))
+
     def on_call(self, function: str) -> tuple[Use, ...]:
         """What calling one of its functions always takes."""
         way = self._top.fork()
@@ -184,7 +196,7 @@ class Flow:
     def _on_classdef_statement(self, node: ast.ClassDef, way: Way) -> None:
         for each in (*node.decorator_list, *node.bases):
             self._read(each, way)
-        way.uses += self._through(node.body, way.fork()).uses
+        way.take_in(self._through(node.body, way.fork()))
         way.scope[node.name] = None
 
     def _on_if_statement(self, node: ast.If, way: Way) -> None:
@@ -245,7 +257,7 @@ class Flow:
             each.arg: None for each in ast.walk(function.args) if isinstance(each, ast.arg)
         }
         self._depth += 1
-        way.uses += self._through(function.body, inner).uses
+        way.take_in(self._through(function.body, inner))
         self._depth -= 1
         way.forget(function.body)
 

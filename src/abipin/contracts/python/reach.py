@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from abipin.contracts.needs import Guard, Need, Premise
 from abipin.contracts.python.cython_sources import compiled_uses
 from abipin.contracts.python.model import IMPORT, Use, top_of
-from abipin.contracts.python.sources import Sources
+from abipin.contracts.python.sources import Sources, read_sources
 from abipin.packages.modules import is_for_users, is_named_after, is_private, prefixes
 from abipin.packages.package import LocalPackage
 
@@ -42,6 +42,12 @@ class Reach:
             for name in (user, *reached(imports[user], imports, seen)):
                 yield from self._needs_of(uses[name], user, Guard(is_partial=True))
         yield from self._on_a_sole_stranger(optional)
+
+    def standard_needs(self) -> list[Need]:
+        """What importing the package always takes from the standard library."""
+        always = reached(self._package.main_modules, self._imports, set())
+        uses = {use for name in always for use in self._sources.standard.get(name, ())}
+        return [Need(use.module, use.symbol, use.kind) for use in uses]
 
     def _on_a_sole_stranger(self, optional: Collection[str]) -> Iterator[Need]:
         """The needs of public modules on their one package that no requirement is named after.
@@ -129,6 +135,11 @@ class Reach:
         if not required:
             return None
         return replace(premise, requirement=top if self._package.kind == "conda" else required[0])
+
+
+def reach_of(package: LocalPackage, version: int) -> Reach:
+    """The imports among a package's modules, as this `version` of the contract reads them."""
+    return Reach(package, read_sources(package, version))
 
 
 def reached(starts: Iterable[str], edges: Mapping[str, set[str]], seen: set[str]) -> list[str]:

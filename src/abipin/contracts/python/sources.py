@@ -43,6 +43,7 @@ class Sources(msgspec.Struct):
 
     modules: dict[str, Module] = {}
     uses: dict[str, tuple[Use, ...]] = {}  # on import
+    standard: dict[str, tuple[Use, ...]] = {}  # the same, of the standard library
     commands: dict[str, tuple[Use, ...]] = {}  # when one of the package's commands is started
     patched: set[str] = set()  # as in `Names`, like the next
     patches_any: bool = False
@@ -54,6 +55,7 @@ class _File(NamedTuple):
 
     module: Module
     uses: tuple[Use, ...]
+    standard: tuple[Use, ...]
     started: tuple[Use, ...]
     raises: bool
     passed_on: dict[str, Imported]  # its variables that surely stand for something imported
@@ -95,7 +97,7 @@ def _read(texts: dict[str, str], platform: str, python: str | None) -> Sources:
         file = _read_file(text, package, platform, python, tuple(commands.get(name, ())))
         module = replace(file.module, is_package=name == package)
         found.modules[name] = _with_stub(module, texts.get(f"{path}i"), package)
-        found.uses[name] = file.uses
+        found.uses[name], found.standard[name] = file.uses, file.standard
         if name in commands:
             found.commands[name] = file.started
         if file.raises:
@@ -118,7 +120,7 @@ def _read_file(
     module, flow, started = _read_module(text, package, Evaluator(platform, python), commands)
     unsure = declared_global(text)
     return _File(
-        *(module, flow.on_import(), started, flow.raises),
+        *(module, flow.on_import(), flow.standard(), started, flow.raises),
         passed_on={name: each for name, each in flow.imported().items() if name not in unsure},
         patched={name for each in _SETS_A_NAME for name in each.findall(text)},
         patches_any=any(each.search(text) for each in _SETS_ANY_NAME),
