@@ -4,6 +4,7 @@ Run as a module, this is the child process of `read_apart`.
 """
 
 import dataclasses
+import gc
 import os
 import pickle
 import re
@@ -204,4 +205,7 @@ def _read_jobs(folder: Path) -> None:
 
 
 if __name__ == "__main__":
+    gc.freeze()
+    gc.set_threshold(100_000)  # most of what lives on is lifted instructions, which hold no cycles
     _read_jobs(Path(sys.argv[1]))
+    os._exit(0)  # freeing those one by one would take a tenth of the time
