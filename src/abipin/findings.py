@@ -39,6 +39,7 @@ FILE_MISSING, FILE_OVERWRITTEN, PIN_NOT_MET = "file-missing", "file-overwritten"
 # What abipin.toml declares of a pair.
 DECLARED_BREAK, LISTED_BROKEN = "declared-break", "listed-broken"
 PROMISE_BROKEN = "promise-broken"
+NOT_SOLVED = "not-solved"
 REBUILD = "use a release in the range that fits, or rebuild the consumer against this one"
 OR_DECLARE = ", or declare the break in abipin.toml."
 RESTORE = f"Restore it{OR_DECLARE}"

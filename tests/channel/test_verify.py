@@ -187,7 +187,7 @@ def test_of_many_dependents_those_with_no_other_choice_are_still_solved_for(monk
     assert outcome(verify(channel, pin("lib <2"))) == (lost, 1)
     sampled = verify(channel, pin("lib <2"), exhaustive=False)
     assert outcome(sampled) == ([lost[0], ("not-solved", None), lost[1]], 1)
-    assert sampled[1].cause.startswith("4 further files")
+    assert "3 were solved for, and 4 were not" in sampled[1].cause
 
 
 def test_a_version_that_the_request_rules_out_is_not_called_missing():

@@ -70,7 +70,11 @@ def test_the_names_and_members_of_a_compiled_module_are_compared():
 @pytest.mark.parametrize("version", ["11.8.3", "11.8.4", "12.6.1"])
 def test_a_bad_release_is_not_published(version, tmp_path):
     abipin("release", version, "--python", "3.10", cwd=tmp_path, expect=1)
-    assert {path.name for path in (tmp_path / "dist").iterdir()} <= {"report.html", "staging"}
+    assert {path.name for path in (tmp_path / "dist").iterdir()} <= {
+        "logs",
+        "report.html",
+        "staging",
+    }
     assert "Refused" in (tmp_path / "dist/report.html").read_text()
 
 

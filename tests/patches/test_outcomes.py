@@ -102,10 +102,9 @@ def test_lint():
     first, last = ends("patch lint --rules rule.yaml")
     assert first == "The rules in rule.yaml are clean." and "add --repodata or --channel" in last
     write_rule("rom", "add_constrains: lamp <2")
-    assert ends(f"patch lint {RULES} --strict", 1) == (
-        "The rules in rule.yaml have 1 warning, as run on ./channel.",
-        "Mend each warning, as --strict lets none pass, and run this again.",
-    )
+    first, _, advice, _ = run(f"patch lint {RULES} --strict", 1).stdout.splitlines()
+    assert first == "The rules in rule.yaml have 1 warning, as run on ./channel."
+    assert advice == "Mend each warning, as --strict lets none pass, and run this again."
     write_rule("room", "add_constraint: lamp <2")
     assert ends(f"patch lint {RULES}", 1)[1] == "Mend each error, and run this again."
     assert "name the rules with --rules" in refusal("patch lint", 2)
@@ -185,3 +184,28 @@ def test_propose_says_why_a_rule_has_nothing_to_tighten(action):
     write_rule("hall", action)
     said = refusal(f"patch propose {RULES}", 2)
     assert "served with 'lamp <2', which is at least as tight as 'lamp <3'" in said
+
+
+def test_each_package_that_is_named_has_to_match():
+    for command in (f"audit {CHANNEL}", f"patch derive {CHANNEL}", f"patch verify {RULES}"):
+        assert "halll" in refusal(f"{command} --package hall --package halll", 2)
+
+
+def test_a_subdir_brings_noarch_with_it(channel):
+    add_conda(channel, "porch", "1.0", ["lamp"], USER, subdir="noarch")
+    index_channel(channel)
+    write_rule("porch", "add_constrains: lamp <2")
+    assert "are clean" in ends(f"patch lint {RULES} --subdir {HOST}")[0]
+    assert "noarch/porch" in run(f"patch diff {RULES} --subdir {HOST}").stdout
+    write_rule("perch", "add_constrains: lamp <2")
+    advice = re.search("`abipin (.*)`", ends(f"patch lint {RULES} --subdir {HOST}")[1])[1]
+    [file] = channel.glob("noarch/porch*")
+    assert "porch" in run(advice.replace("FILENAME", file.name)).stdout
+
+
+def test_a_proof_by_a_sample_says_so(channel, monkeypatch):
+    add_conda(channel, "room", "2.0")
+    add(channel, "house", "room")
+    write_rule("room, version: '1.0'", "add_constrains: lamp <2")
+    monkeypatch.setattr("abipin.channel.verify.MAX_FREE_DEPENDENTS", 0)
+    assert "only a sample of their dependents" in ends(f"patch verify {RULES} --no-audit")[0]

@@ -120,7 +120,7 @@ def test_a_lost_manifest_undoes_no_withdrawal_and_unlists_no_wheel(site):
     site.run("withdraw", "1.0.1", "--reason", "It crashes.", "--to", "site")
     (site.folder / "manifest.json").unlink()
     site.release("1.0.2")
-    site.publish("1.0.1")
+    site.publish("1.0.1", expect=1)
     assert site.offered_wheels() == {"1.0.0", "1.0.2"} and len(site.links()) == 3
     assert ("toy", "1.0.1") not in site.records()
     site.run("withdraw", "1.0.1", "--undo", "--to", "site")

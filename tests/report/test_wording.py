@@ -55,5 +55,5 @@ def test_a_package_with_only_an_sdist_is_not_taken_for_a_typo(isolated_env, ref)
 def test_a_reason_starts_with_the_first_break():
     lost = Finding("function-removed", "break", "toy", "f")
     listed = Finding("listed-broken", "break", None, cause="1.2 is listed as broken.")
-    fits = {1: Fit.of("toy", "1.1", [lost]), 2: Fit.of("toy", "1.2", [lost, listed])}
+    fits = [Fit.of("toy", "1.1", [lost]), Fit.of("toy", "1.2", [lost, listed])]
     assert _symbols(fits) == "toy.f, 1.2 is listed as broken"

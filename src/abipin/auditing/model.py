@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import Literal
 
 from abipin.channel.repodata import Instructions
 from abipin.compat.assessment import GRAVEST_FIRST
@@ -35,6 +36,15 @@ class Judgement(PinChange):
         """The gravest verdict among the releases that its pin admits."""
         found = {fit.verdict for fit in self.fits.values()} | {each.rule for each in self.findings}
         return next((each for each in GRAVEST_FIRST if each in found), "ok")
+
+    @property
+    def fault(self) -> Literal["fails", "risky", "missing"] | None:
+        """What is wrong with its requirements, if anything is known to be."""
+        if exit_code(self.findings) != 1:
+            return None
+        if self.undeclared_links:
+            return "missing"
+        return "fails" if self.versions("fails") else "risky"
 
     @property
     def has_compared(self) -> bool:

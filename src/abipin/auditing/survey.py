@@ -40,6 +40,7 @@ class AuditOptions:
     python: str | None = None
     scheduler: str | None = None  # a Dask cluster's address
     confirm: bool = False  # whether to import the releases that settle each range
+    is_typed: bool = True  # whether the user named `packages`, so that each has to match
 
     def __post_init__(self) -> None:
         for text in self.packages:
@@ -51,6 +52,11 @@ class AuditOptions:
         """Whether some files of the package of this name may be audited."""
         globs = [_name_and_spec(text)[0] for text in self.packages]
         return not globs or any(fnmatchcase(name, glob) for glob in globs)
+
+    def unmatched(self, found: Sequence[Package]) -> list[str]:
+        """Those of the user's specs that none of these packages matches."""
+        typed = self.packages if self.is_typed else ()
+        return [text for text in typed if not any(_matches(text, each) for each in found)]
 
     def selected(self, found: Iterable[Package]) -> list[Package]:
         """Those of the dependents that are to be audited."""
@@ -81,6 +87,9 @@ def survey_target(
     dependents, others = options.selected(target.dependents), []
     if options.packages or target.is_local:
         others = options.selected(target.others(options.is_named))
+    if typos := options.unmatched([*dependents, *others]):
+        cause = f"--package '{typos[0]}' matches no dependent of {project.provider.name}"
+        raise NotFoundError(cause, "check the name and the version, --platform and --python")
     if target.dependents and not (dependents or others):
         raise NotFoundError("no dependent is left to audit", "check --package and --python")
     if options.against:
@@ -98,9 +107,9 @@ def survey_target(
     with start_workers(options.scheduler) as workers:
         found = survey([*dependents, *others], catalog, workers, options.confirm)
     strangers = set(others)
-    kept = (
-        each for each in found.changes if each.undeclared_links or each.dependent not in strangers
-    )
+    kept = [e for e in found.changes if e.undeclared_links or e.dependent not in strangers]
+    for text in options.unmatched([each.dependent for each in kept]):
+        announce(f"'{text}' is left out: it does not require {found.provider}, or link to it")
     return replace(found, changes=tuple(kept))
 
 

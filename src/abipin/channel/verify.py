@@ -15,7 +15,7 @@ from abipin.channel.repodata import SECTIONS, Instructions, Record, Repodata, re
 from abipin.channel.shared_solve import FileSolver
 from abipin.channel.solve import Solution, Solver, SolveTimeout, is_staged
 from abipin.errors import AbipinError
-from abipin.findings import Finding, unknown
+from abipin.findings import NOT_SOLVED, Finding, unknown
 from abipin.platforms import file_key, host_platform
 from abipin.progress import progress
 from abipin.specs import name_of, why_invalid
@@ -26,11 +26,11 @@ UNINSTALLABLE = "uninstallable"
 BROKEN_PAIR = "broken-pair"
 PATCH_IGNORED = "patch-ignored"
 PATCH_PROVED = "patch-proved"
-NOT_SOLVED = "not-solved"
 MADE_MANDATORY = "made-mandatory"
 
 MAX_FREE_DEPENDENTS = 200
 
+_FILES_PER_LINE = 20
 _MAX_CONFLICT_CHARACTERS = 400
 NAME_CHANNELS = "Name the channels that hold its dependencies in provider.channels."
 
@@ -65,8 +65,7 @@ def verify(
     if not subjects:
         return findings
     proof = _Verifier(repodata, patched, channels, shares)
-    for file in sorted(subjects):
-        progress(f"solving for {file.key}")
+    for file in _counting(sorted(subjects), "patched or broken files"):
         if _listed(file, patched) is None:
             findings.append(Finding(PATCH_PROVED, "info", file.key, cause="is removed"))
         else:
@@ -75,12 +74,20 @@ def verify(
     others = [file for file in affected.files if file not in subjects]
     if not exhaustive and len(set(others) - affected.bound) > MAX_FREE_DEPENDENTS:
         chosen = [file for file in others if file in affected.bound or file in affected.sample]
-        findings.append(_not_solved(len(others) - len(chosen)))
+        findings.append(_not_solved(len(chosen), len(others)))
         others = chosen
-    for file in reversed(others):  # the farthest first, whose solutions hold nearer ones
-        progress(f"solving for {file.key}")
+    # The farthest first, whose solutions hold nearer ones.
+    for file in _counting(others[::-1], "files that depend on them"):
         findings += _in_time(file, partial(proof.of_dependent, file))
     return findings
+
+
+def _counting(files: Sequence[RecordKey], what: str) -> Iterator[RecordKey]:
+    """The files, with progress. A log gets ten lines at most."""
+    step = max(_FILES_PER_LINE, len(files) // 10 + 1)
+    for done, file in enumerate(files):
+        progress(f"Solving for {what} ({done:,} of {len(files):,} done)", stage=done % step == 0)
+        yield file
 
 
 def _in_time(file: RecordKey, prove: Callable[[], list[Finding]]) -> list[Finding]:
@@ -194,7 +201,7 @@ class _Verifier:
         if is_kept_out_where_needed(record, name, version):
             return []
         if any(self._after.solve(file, on, spec).solved for on in platforms):
-            cause = f"can still be installed with {release}, which breaks it"
+            cause = f"can still be installed with {release}, which it does not fit"
             return [Finding(BROKEN_PAIR, "break", file.key, new=release, cause=cause, fix=fix)]
         # The solver's "no" proves nothing if it is only for want of the release.
         pins = [entry for entry in (*record.depends, *record.constrains) if name_of(entry) == name]
@@ -202,9 +209,9 @@ class _Verifier:
         if not is_open or self._exists(spec, platforms):
             return []
         if self._is_available(spec, platforms):
-            cause = f"admits {release}, which breaks it but cannot be solved for"
+            cause = f"admits {release}, which it does not fit, but which cannot be solved for"
             return [unknown(file.key, cause, NAME_CHANNELS)]
-        cause = f"admits {release}, which breaks it but is not in these channels"
+        cause = f"admits {release}, which it does not fit, but which is not in these channels"
         return [Finding(BROKEN_PAIR, "warning", file.key, new=release, cause=cause, fix=fix)]
 
 
@@ -249,8 +256,11 @@ def _proved(file: RecordKey, releases: Sequence[NameAndVersion]) -> Finding:
     return Finding(PATCH_PROVED, "info", file.key, cause=cause)
 
 
-def _not_solved(count: int) -> Finding:
-    cause = f"{count:,} further files could be installed with a patched one, or with others"
+def _not_solved(solved: int, total: int) -> Finding:
+    cause = (
+        f"{total:,} other files could be installed with a patched one. {solved:,} were solved for, "
+        f"and {total - solved:,} were not, each of which has unpatched files to choose from"
+    )
     return Finding(NOT_SOLVED, "info", None, cause=cause, fix="--exhaustive solves for them too.")
 
 

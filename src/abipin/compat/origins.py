@@ -229,15 +229,21 @@ def _changed(since: Since) -> dict[Candidate, list[Finding]]:
     }
 
 
-def concluded(since: Since, consumer: str) -> list[Finding]:
+def concluded(since: Since, origins: Origins) -> list[Finding]:
     """Warnings if there is a change since every origin, and a doubt if since only some."""
     if not (changed := _changed(since)):
         return list(dict.fromkeys(each for found in since.values() for each in found))
     origin, changes = changed.popitem()
-    label = f"{origin.name} {origin.version}"
+    consumer, label = origins.consumer_name, f"{origin.name} {origin.version}"
     if len(changed) + 1 < len(since):
         cause = f"{consumer} may crash if it was built with {label}: {changes[0].cause}"
         fix = "pin the release that it was really built with: a pin is taken as evidence of that"
+        if built := origins.recorded:  # which is not listed, so its neighbours were compared
+            cause = (
+                f"{origin.name} {built}, which {consumer} was built with, is not listed. "
+                f"If it is like {origin.version}, {consumer} may crash: {changes[0].cause}"
+            )
+            fix = f"test the pair, or name the releases with --against, a file of {built} too"
         return [unknown(None, cause, fix)]
     lead = f"{consumer} may crash on a change since {label}"
     return [replace(each, cause=f"{lead}: {each.cause}", fix=REBUILD) for each in changes]

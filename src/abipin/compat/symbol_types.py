@@ -61,7 +61,7 @@ class SymbolTypes:
             since = self._origins.changes_since(fit.release, compare)
         except AbipinError as error:
             return not_compared(fit, error.cause) if contract.declares_types else fit
-        fit = fit.bound_by(concluded(since, self._consumer.package.name))
+        fit = fit.bound_by(concluded(since, self._origins))
         is_seen = all(each.rule not in (NOT_CHECKED, UNKNOWN) for f in since.values() for each in f)
         if contract.declares_types and is_seen:
             return replace(fit, checked={**fit.checked, contract.name: len(self._needs)})

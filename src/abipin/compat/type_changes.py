@@ -14,6 +14,7 @@ from abipin.compat.release_reader import ReleaseReader, SnapshotRequest
 from abipin.contracts import capable, chosen, import_failures
 from abipin.contracts.capabilities import ComparesTypes, Reach, Types
 from abipin.contracts.needs import Need, Needs
+from abipin.contracts.types.compare import change_text
 from abipin.errors import AbipinError
 from abipin.findings import ABI_RULES, NOT_COMPARED, Finding
 from abipin.packages.snapshot import Snapshot
@@ -35,7 +36,7 @@ class CompiledTypes:
         """The fit with a release that meets its needs, after its types have been compared."""
         try:
             since = self._since(candidate, fit, "named")
-            if changes := concluded(since, self.origins.consumer_name):
+            if changes := concluded(since, self.origins):
                 return compared(fit.bound_by(changes))
             if is_admitted:
                 return compared(fit)
@@ -109,7 +110,7 @@ def _compare(
         through = _reached_through(found, taken.of(contract.name), in_reach)
         for each in found:
             way = f", reached through {through[each]}" if each in through else ""
-            what = f": {each.old} became {each.new}" if each.old and each.new else ""
+            what = f": {change_text(each.old, each.new)}" if each.old and each.new else ""
             cause = f"{each.rule} in {each.subject}{way}{what}"
             yield replace(each, severity="warning", cause=cause)
 

@@ -1,8 +1,9 @@
 """Really importing a consumer with one provider release, in a throwaway environment."""
 
 import dataclasses
-from collections.abc import Iterable, Iterator, Sequence
-from functools import cache
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from functools import cache, partial
 from itertools import islice
 
 from packaging.utils import canonicalize_name
@@ -58,56 +59,72 @@ def _findings(
     plan = LoadPlan.of(taken, consumer.extension_modules, consumer.python_modules, variants)
     plan = plan.with_packages(sorted({*consumer.main_modules, *tested_imports(consumer)}))
 
-    @cache
-    def control() -> tuple[str, Sequence[Load]] | None:
-        for other in islice((c for c in controls if not c.is_saved), _CONTROLS_TRIED):
-            for loads in islice(_attempts(consumer, other, plan), 1):
-                if not isinstance(loads, AbipinError) and not all(each.errors for each in loads):
+    setting = _Setting(consumer, candidate, plan)
+    others = cache(lambda: [*islice(filter(setting.suits, controls), _CONTROLS_TRIED)])
+
+    def control(way: int) -> tuple[str, Sequence[Load]] | None:
+        for other in others():
+            with suppress(AbipinError):
+                loads = setting.loads(other, way)
+                if not all(each.errors for each in loads):
                     return f"{other.name} {other.version}", loads
         return None
 
-    inquiry = Inquiry(consumer, provider, taken, plan, control)
     findings: list[Finding] = []
-    for loads in _attempts(consumer, candidate, plan):
-        findings = (
-            [inconclusive(str(loads))]
-            if isinstance(loads, AbipinError)
-            else inquiry.findings(loads)
-        )
+    for way in range(len(setting.ways(candidate))):
+        try:
+            loads = setting.loads(candidate, way)
+        except AbipinError as error:
+            findings = [inconclusive(str(error))]
+            continue
+        findings = Inquiry(consumer, provider, taken, plan, partial(control, way)).findings(loads)
         if verdict_of(findings) != "unknown":
             break
     return findings
 
 
-def _attempts(
-    consumer: Artifact, candidate: Candidate, plan: LoadPlan
-) -> Iterator[list[Load] | AbipinError]:
-    """The loads in each of the environments that are worth trying."""
-    file, settings = candidate.files[0], candidate.settings
-    provider, python = file.fetch(), candidate.python or file.python or host_python()
-    runner = runner_for(platform_of([provider, consumer]))
-    # Only conda's own way, the last, installs what lies outside site-packages.
-    is_native = provider.kind == "conda" and not (provider.site_files and consumer.site_files)
-    assumed = {each for each in _USUALLY_THERE if name_of(each) != provider.name}
+class _Setting:
+    """The environments that are worth trying for one release, and for its controls.
 
-    def ways() -> list[Installer]:
-        requirements = (*settings.import_requirements, *sorted(assumed))
+    A control gets the same Python, and other packages of the same day. Else a third package that
+    differs between the two would count against the release.
+    """
+
+    def __init__(self, consumer: Artifact, candidate: Candidate, plan: LoadPlan) -> None:
+        self._consumer, self._plan, self._file = consumer, plan, candidate.files[0]
+        self._python = candidate.python or self._file.python or host_python()
+        self._provider = provider = self._file.fetch()
+        self._platform = platform_of([provider, consumer])
+        self._assumed = {each for each in _USUALLY_THERE if name_of(each) != provider.name}
+
+    def suits(self, control: Candidate) -> bool:
+        """Whether another release can be installed in these environments."""
+        return not control.is_saved and control.files[0].fits(self._platform, self._python)
+
+    def ways(self, release: Candidate) -> list[Installer]:
+        """How to install the consumer with a release, in the same order for every release."""
+        consumer, settings, provider = self._consumer, release.settings, self._provider
+        requirements = (*settings.import_requirements, *sorted(self._assumed))
         wider = dataclasses.replace(settings, import_requirements=requirements)
-        found = installers([provider, consumer], python, wider, candidate.channels, file.uploaded)
+        packages, days = (
+            [release.files[0].fetch(), consumer],
+            (self._file.uploaded, consumer.uploaded),
+        )
+        found = installers(packages, self._python, wider, release.channels, *days)
+        # Only conda's own way, the last, installs what lies outside site-packages.
+        is_native = provider.kind == "conda" and not (provider.site_files and consumer.site_files)
         return found[-1:] if is_native else found
 
-    for number in range(len(ways())):
-        try:
-            while True:
-                with ways()[number]() as interpreter:
-                    loads = load(runner, interpreter, plan)
-                if not (more := _undeclared(loads, provider) - assumed):
-                    break
-                assumed.update(more)
-        except AbipinError as error:
-            yield error
-        else:
-            yield loads
+    def loads(self, release: Candidate, way: int) -> list[Load]:
+        """The loads with a release that is installed in one way. Raises if it cannot be."""
+        runner = runner_for(self._platform)
+        while ways := self.ways(release)[way:]:
+            with ways[0]() as interpreter:
+                loads = load(runner, interpreter, self._plan)
+            if not (more := _undeclared(loads, self._provider) - self._assumed):
+                return loads
+            self._assumed.update(more)
+        raise AbipinError(f"{release.name} {release.version} is no conda package")
 
 
 def _undeclared(loads: Sequence[Load], provider: Artifact) -> set[str]:

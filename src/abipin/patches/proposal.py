@@ -91,7 +91,7 @@ def request_text(
         f"<details><summary>Diff</summary>\n\n{fenced(shown, 'diff')}\n\n</details>",
         "<!-- Replace this section with the script's own output, and tick its box above. -->",
         "## Evidence from the solver",
-        "Each file was solved for with the patch applied, as conda-index applies it.",
+        "These files were solved for with the patch applied, as conda-index applies it.",
         fenced(solved),
     ]
     return "\n\n".join(blocks) + "\n"

@@ -37,6 +37,9 @@ _SELECTORS = ((), ("version",), ("version", "build_number"), ("artifact",))
 _FILES_PER_REASON = 4
 # For files that have no timestamp: 1973, the earliest that is plainly in milliseconds.
 _EARLIEST_LIMIT = 10**11
+_UNDATED = (
+    "A file with no timestamp counts as 0, so this timestamp_lt (1973) spares any later build."
+)
 
 
 @dataclass(frozen=True)
@@ -153,7 +156,11 @@ def _rules(
     edits = _edits_of(group)
     if conditions := _exact_conditions(set(keys), edits, files, selectors):
         document = {"if": conditions, "then": [_action(edit) for edit in edits]}
-        yield DerivedRule(rule_text(document, _comments(group)), group[0].evidence, keys)
+        comments = [
+            *_comments(group),
+            *[_UNDATED] * (conditions["timestamp_lt"] == _EARLIEST_LIMIT),
+        ]
+        yield DerivedRule(rule_text(document, comments), group[0].evidence, keys)
         return
     # One file name in two subdirs, which need different things.
     for subdir in sorted({each.dependent.platform for each in group}):
@@ -204,6 +211,8 @@ def _comments(group: list[Judgement]) -> Iterator[str]:
     for judgement in group:
         by_reason[f"{judgement.reason} {judgement.builds_note}".rstrip()].append(judgement.key)
     for reason, keys in by_reason.items():
+        if len(keys) > 1:
+            yield f"For each of these {len(keys):,} files:"
         yield from (*keys[:_FILES_PER_REASON], *and_more(keys, _FILES_PER_REASON))
         yield f"  {reason}"
 

@@ -29,7 +29,9 @@ def audit_channel(
             "binaries were not read; name the library that the patch is about with --provider"
         )
     dependents = [each for each in dependents if names is None or each.name in names]
-    options = AuditOptions(packages=[glob.escape(name) for name in sorted(names or ())])
+    options = AuditOptions(
+        packages=[glob.escape(name) for name in sorted(names or ())], is_typed=False
+    )
     audit = as_audit(survey_target(replace(target, dependents=dependents), options, inputs.warn))
     if audit.out_of_reach:
         raise NetworkError(f"{audit.out_of_reach[0]}, or pass --no-audit")

@@ -8,7 +8,7 @@ import os
 import shlex
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -19,6 +19,7 @@ from abipin.channel.repodata import (
 from abipin.channel.sources import channel_files, checked_subdir, declared_subdir
 from abipin.errors import AbipinError
 from abipin.patches.rules import rule_files
+from abipin.platforms import NOARCH
 from abipin.process import redact
 from abipin.progress import caution
 from abipin.text import with_fix
@@ -65,6 +66,11 @@ class PatchInputs:
         options = [*given.items(), *(("--subdir", each) for each in self.subdirs)]
         words = [word for option in options if option[1] is not None for word in option]
         return f"`{redact(shlex.join(map(str, ['abipin', 'patch', name, *words, *more])))}`"
+
+    def with_noarch(self) -> "PatchInputs":
+        """The inputs with a channel's noarch, whose files are installed on every platform."""
+        is_part = self.channel and self.subdirs
+        return replace(self, subdirs=(*self.subdirs, NOARCH)) if is_part else self
 
     def rules_folder(self) -> Path:
         """The rules that the user named, or else the project's."""

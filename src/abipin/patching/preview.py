@@ -33,6 +33,7 @@ def explain_patch(inputs: PatchInputs, filename: str) -> list[Explanation]:
 
 
 def _in_force(inputs: PatchInputs) -> "tuple[list[Rule], Sources, PatchPlan | None]":
+    inputs = inputs.with_noarch()
     if not inputs.wants_evidence:
         return load_rules(inputs.rules_folder()), inputs.sources(), None
     from abipin.patching.plan import rules_of

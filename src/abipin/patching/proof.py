@@ -22,7 +22,6 @@ from abipin.patches.engine import generate
 from abipin.patches.output import read_outputs
 from abipin.patches.rules import load_rules
 from abipin.patching.inputs import PatchInputs, without_collector
-from abipin.platforms import NOARCH
 
 if TYPE_CHECKING:
     from abipin.auditing.model import Audit
@@ -77,9 +76,11 @@ class Proof:
             if self.packages
             else ()
         )
-        found = {name for name in names if any(fnmatchcase(name, g) for g in self.packages)}
-        if self.packages and not found:
-            raise AbipinError(f"no package matches {self.packages[0]}", "check --package")
+        found: set[str] = set()
+        for glob in self.packages:
+            if not (matched := {name for name in names if fnmatchcase(name, glob)}):
+                raise AbipinError(f"no package matches {glob}", "check --package")
+            found |= matched
         return found or None
 
     def run(
@@ -142,10 +143,8 @@ def verify_patch(inputs: PatchInputs, proof: Proof, given: Path | None) -> Prove
 
 def whole_repodata(inputs: PatchInputs) -> dict[str, Repodata]:
     """The repodata by subdir, with a channel's noarch: hardly anything solves without it."""
-    if inputs.channel and inputs.subdirs:
-        inputs = replace(inputs, subdirs=(*inputs.subdirs, NOARCH))
     with without_collector():
-        return dict(inputs.sources(read_repodata))
+        return dict(inputs.with_noarch().sources(read_repodata))
 
 
 def patched_names(

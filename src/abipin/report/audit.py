@@ -17,6 +17,8 @@ _OUTCOMES: tuple[tuple[Status, str], ...] = (
     ("failed", "Breaks"),
     ("warning", "Could not tell"),
 )
+# The first that some dependent has is the verdict.
+_FAULTS = {"fails": "Breaks", "missing": "A dependency is missing", "risky": "May break"}
 
 
 def audit_lines(audit: Audit, channel: str, page: object = None) -> Iterator[TextLine]:
@@ -35,12 +37,15 @@ def audit_lines(audit: Audit, channel: str, page: object = None) -> Iterator[Tex
         yield from _dependent_lines(each)
     if loose := sum(any(finding.new for finding in e.findings) for e in audit.judgements):
         pins = counted(loose, "pin")
-        yield TextLine(f"\nTo tighten {pins}, run `abipin patch derive` on the same packages.")
+        yield TextLine(f"\nTo write {pins}, run `abipin patch derive` on the same packages.")
+    if any(each.fault == "risky" for each in audit.judgements):
+        yield TextLine("To accept a risk, test that pair, and leave the file out of the patch.")
 
 
 def _dependent_lines(each: Judgement) -> Iterator[TextLine]:
     label = "skipped" if each.is_passed_over else each.verdict
-    yield TextLine(f"{label:8}{each.key}  ({floor_first(each.pins.text)})", label)
+    word, state = ("missing", "fails") if each.fault == "missing" else (label, label)
+    yield TextLine(f"{word:8}{each.key}  ({floor_first(each.pins.text) or 'no pin'})", state)
     yield TextLine(f"        {each.reason}")
     for finding in each.findings:
         if finding.new:
@@ -56,6 +61,8 @@ def _dependent_lines(each: Judgement) -> Iterator[TextLine]:
 
 def _outcome(audit: Audit) -> tuple[Status, str]:
     status, verdict = _OUTCOMES[exit_code(audit.findings)]
+    faults = {each.fault for each in audit.judgements}
+    verdict = next((text for fault, text in _FAULTS.items() if fault in faults), verdict)
     if status != "passed" or not audit.not_compared:
         return status, verdict
     if audit.counts.fitting:

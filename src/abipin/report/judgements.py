@@ -1,14 +1,24 @@
 """What an audit found out about each dependent, in words."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
+from itertools import islice
 
 from packaging.version import Version
 
 from abipin.auditing.model import DEPENDENCY_MISSING, NOTHING_FITS, Audit, Judgement, Survey
 from abipin.compat.judge import Fit
 from abipin.confirm.blame import IMPORT_FAILS
-from abipin.findings import BREAKING, DECLARED_BREAK, LISTED_BROKEN, UNKNOWN, Finding, unknown
+from abipin.findings import (
+    ABI_RULES,
+    BREAKING,
+    DECLARED_BREAK,
+    LISTED_BROKEN,
+    UNKNOWN,
+    Finding,
+    unknown,
+)
 from abipin.pins.comparison import TOO_LOOSE
 from abipin.pins.limits import PinChange
 from abipin.text import sentence, some_of
@@ -25,9 +35,11 @@ def as_audit(survey: Survey) -> Audit:
 
 def counts_text(audit: Audit) -> str:
     """How many dependents came out in each way, as a list in words."""
-    counts = audit.counts
+    counts, faults = audit.counts, Counter(each.fault for each in audit.judgements)
     words = {
-        "with a pin that admits a breaking release": counts.breaking,
+        "with a pin that admits a breaking release": faults["fails"],
+        "with a pin that admits a release that may break it": faults["risky"],
+        "with a missing dependency": faults["missing"],
         "unknown": counts.unknown,
         "fine": counts.fitting,
         "for which nothing was compared": counts.not_compared,
@@ -121,9 +133,16 @@ def _reason(change: PinChange, provider: str) -> str:
         return f"No release of {provider} is listed that it could be installed with."
     if change.evidence == "binary":
         return " ".join(
-            [*_verdicts(change), *_not_compared(fits), *_differing_builds(change), *_imported(fits)]
+            [
+                *_verdicts(change, provider),
+                *_not_compared(fits),
+                *_differing_builds(change),
+                *_imported(fits),
+            ]
         )
-    undecided = "Its binary cannot be read" if change.taken.unread else "Its binary does not decide"
+    undecided = f"Its binary does not show which releases of {provider} it fits"
+    if change.taken.unread:
+        undecided = "Its binary cannot be read"
     if change.evidence == "host":
         had = f"{provider} {built}" if built else f"no {provider}"
         return f"{undecided}; its recorded host environment has {had}."
@@ -132,16 +151,27 @@ def _reason(change: PinChange, provider: str) -> str:
     return f"{undecided}, and nothing tells what it was built against."
 
 
-def _verdicts(change: PinChange) -> Iterator[str]:
-    fits, fitting, breaking = change.fits, change.versions("ok"), change.versions(*BREAKING)
-    if not (breaking or any(fit.has_compared for fit in fits.values())):
+def _verdicts(change: PinChange, provider: str) -> Iterator[str]:
+    fits = change.fits
+    fitting, failing, risky = (
+        change.versions("ok"),
+        change.versions("fails"),
+        change.versions("risky"),
+    )
+    if not (failing or risky or any(fit.has_compared for fit in fits.values())):
         yield "Nothing was compared."
         return
-    parts = [f"fits {_versions_text(fitting, fits)}"] if fitting else []
-    if breaking:
-        parts.append(f"breaks with {_versions_text(breaking, fits)} ({_symbols(fits)})")
+    parts: list[str] = []
+    for verb, versions in (("fits", fitting), ("breaks with", failing), ("may break with", risky)):
+        if versions:
+            name = "" if parts else f"{provider} "
+            why = "" if versions is fitting else f" ({_symbols([fits[each] for each in versions])})"
+            parts.append(f"{verb} {name}{_versions_text(versions, fits)}{why}")
     subject = "Its binary" if change.taken.is_compiled else "It"
-    yield f"{subject} {' and '.join(parts) or 'is not known to fit any release'}."
+    yield f"{subject} {' and '.join(parts) or f'is not known to fit any release of {provider}'}."
+    for first in risky[:1]:
+        risks = (each for each in fits[first].findings if each.rule in ABI_RULES)
+        yield from (sentence(f"With {first}, {each.cause}") for each in islice(risks, 1))
     if fitting and all(fits[each].yanked for each in fitting):
         yield "Every release that fits is yanked."
 
@@ -160,15 +190,15 @@ def _not_compared(fits: Mapping[Version, Fit]) -> Iterator[str]:
 def _differing_builds(change: PinChange) -> Iterator[str]:
     for version, fits in sorted(change.builds.items()):
         if breaking := [str(fit.build) for fit in fits if fit.breaks]:
-            yield f"Of the builds of {version}, it breaks only with {some_of(breaking)}."
+            verb = "breaks" if change.fits[version].verdict == "fails" else "may break"
+            yield f"Of the builds of {version}, it {verb} only with {some_of(breaking)}."
 
 
-def _symbols(fits: Mapping[Version, Fit]) -> str:
+def _symbols(fits: Sequence[Fit]) -> str:
     """The first few things that go wrong, starting with the oldest release that breaks."""
     by_release = (
         sorted({_what_breaks(each) for each in fit.findings if each.rule != UNKNOWN} - {""})
-        for fit in fits.values()
-        if fit.breaks
+        for fit in fits
     )
     broken = list(dict.fromkeys(name for names in by_release for name in names))
     symbols = [name for name in broken if not any(other.startswith(f"{name}.") for other in broken)]

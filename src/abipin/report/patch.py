@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from typing import TYPE_CHECKING
 
-from abipin.findings import BY_EXIT_CODE, Finding, exit_code
+from abipin.findings import BY_EXIT_CODE, NOT_SOLVED, Finding, exit_code
 from abipin.report.lines import TextLine
 from abipin.text import counted, one_line, with_fix
 
@@ -50,7 +50,10 @@ def proof_verdict(findings: Sequence[Finding], where: str) -> TextLine:
         verdict = "is only partly proved" if proved else "could not be proved"
     counts = f"{len(proved):,}; failed: {len(failed):,}; not proved: {len(unproved):,}"
     state = "warning" if unproved and not code else BY_EXIT_CODE[code]
-    return TextLine(f"The patch {verdict} in {where}. Files proved: {counts}.", state)
+    is_sampled = any(each.rule == NOT_SOLVED for each in findings)
+    reach = " for the files that it changes, and for only a sample of their dependents"
+    reach *= is_sampled and not (failed or unproved)
+    return TextLine(f"The patch {verdict} in {where}{reach}. Files proved: {counts}.", state)
 
 
 def proof_lines(findings: Sequence[Finding]) -> Iterator[TextLine]:

@@ -35,18 +35,17 @@ def installers(
     python: str,
     settings: Provider,
     channels: Sequence[str] = (),
-    uploaded: str | None = None,
-    *,
+    *uploaded: str | None,
     on_demand: bool = False,
 ) -> list[Installer]:
     """The ways to install `packages`, the provider first, in the order that they are worth trying.
 
-    A consumer's pin on the provider is ignored. `uploaded` is the provider's date, in ISO 8601.
+    A consumer's pin on the provider is ignored. `uploaded` has the packages' dates, in ISO 8601.
     The Python that they give is for `platform_of` the packages, whose runner runs it.
     `on_demand` gives quicker ways, for importing a few modules of one package.
     """
     installation = _Installation(packages, python, settings, channels or settings.channels)
-    era = [(datetime.fromisoformat(uploaded) + _SAME_ERA).isoformat()] if uploaded else []
+    era = [(datetime.fromisoformat(each) + _SAME_ERA).isoformat() for each in uploaded if each]
     if on_demand:
         return installation.on_demand(era[0] if era else None)
     ways = [installation.way(installation.with_pip, date) for date in (*era, None)]

@@ -244,7 +244,7 @@ def test_doctor_names_the_pair_in_a_prefix_without_python(
     expected = [("micromamba", command)] if command else []  # no package names a channel
     assert [(words[0], words[-1]) for words in commands] == expected
     if not confirm:
-        may_be_hidden = "the system's folders would hide" in abipin("doctor", prefix).stdout
+        may_be_hidden = "If this machine has that library" in abipin("doctor", prefix).stdout
         assert may_be_hidden == (finding[0] == "library-missing")
 
 

@@ -40,6 +40,6 @@ input_options = bundled(
         multiple=True,
         metavar="SUBDIR",
         help="The subdir of --repodata (default: the one it names), or those of a channel "
-        "(repeatable; default: all).",
+        "(repeatable; default: all). Except in `generate`, noarch is read too.",
     ),
 )

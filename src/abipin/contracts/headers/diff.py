@@ -9,7 +9,7 @@ from abipin.contracts.headers.reader import is_of_another_system, read_headers
 from abipin.contracts.headers.release_constants import describes_the_release, differ_only_in_version
 from abipin.contracts.headers.renames import under_old_names
 from abipin.contracts.native.fit import SYMBOL_MISSING
-from abipin.contracts.types.compare import Change, changes
+from abipin.contracts.types.compare import Change, change_text, changes
 from abipin.contracts.types.model import Declared, Interface, reachable
 from abipin.errors import AbipinError
 from abipin.findings import NOT_CHECKED, REBUILD, RESTORE, Finding, Severity, unknown
@@ -17,6 +17,10 @@ from abipin.text import readable, some_of
 from abipin.toolchain.front_end import TARGETS
 
 _NOT_FOUND = re.compile(r"'(.+)' file not found")
+_SPLIT_OPERATOR = re.compile(r"([-+&|#]) \1|(?:[-+*/%&|^]|<<|>>) =(?!=)|\. \. \.")
+_NO_SPACE = re.compile(
+    r"(?<=[(\[!~]) | (?=[)\],;]|->)|(?<=->|::) |(?<=\w) (?=::)|(?<=\+\+|--) (?=[\w$])"
+)
 _EXCERPT = 15  # tokens of code on either side of a change
 
 
@@ -51,8 +55,7 @@ def reached_changes(
     for change in pair.changes(through):
         declared, root = pair.old[change.key], pair.old[through[change.key]]
         way = "" if root is declared else f", reached through {root.name}"
-        what = f"{change.before} became {change.after}"
-        cause = f"{change.rule} in {declared.name}{way}: {what}"
+        cause = f"{_subject(change, declared)}{way}: {change_text(change.before, change.after)}"
         yield _finding(change, declared, "warning", cause, REBUILD)
     homes = {each[key].where for each in (pair.old, pair.new) for key in through if key in each}
     # What a header that does not parse would have declared shows only in its words.
@@ -182,6 +185,14 @@ class _Pair:
             yield unknown(self.old[hidden[0]].where, cause, "test the pair")
 
 
+def _subject(change: Change, declared: Declared) -> str:
+    """What has changed. The rule's name would mislead where that is only code."""
+    if change.key.startswith("{"):
+        return f"other code in the body of the inline function {declared.name}"
+    name = declared.name.replace("(unnamed) with", f"the unnamed {declared.kind} of")
+    return f"{change.rule} in {name}"
+
+
 def _excerpts(before: list[str], after: list[str]) -> Iterator[str]:
     """Both sides' tokens around the first that differs, spaced much as source is."""
     differing = (place for place, (a, b) in enumerate(zip(before, after, strict=False)) if a != b)
@@ -189,7 +200,7 @@ def _excerpts(before: list[str], after: list[str]) -> Iterator[str]:
     start, end = max(0, first - _EXCERPT), first + _EXCERPT
     for tokens in (before, after):
         text = " ".join(["..."] * (start > 0) + tokens[start:end] + ["..."] * (len(tokens) > end))
-        text = re.sub(r"(?<=[(\[]) | (?=[)\],;])", "", text)
+        text = _NO_SPACE.sub("", _SPLIT_OPERATOR.sub(lambda found: found[0].replace(" ", ""), text))
         yield re.sub(r"\$(?=\d)", "arg", text)
 
 

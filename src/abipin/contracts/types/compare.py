@@ -26,6 +26,13 @@ class Change:
     after: str
 
 
+def change_text(before: str, after: str) -> str:
+    """Two sides of a change in words. The second release may be the older one."""
+    if after == "removed":
+        return f"this release lacks {before}"
+    return f"this release adds {after}" if before == "nothing" else f"{before} became {after}"
+
+
 def changes(old: Interface, new: Interface, keys: Iterable[str]) -> Iterator[Change]:
     """The differences in the declarations with these keys, of those that both releases have.
 

@@ -14,6 +14,8 @@ from abipin.patches.program import is_plain_name
 from abipin.patches.rules import ClauseError, Rule
 from abipin.specs import can_be_met, conda_version, name_of, why_invalid
 
+MATCHES_NOTHING = "matches-nothing"
+
 # Indexing the rules again costs about as much as this many steps.
 _MAX_WASTED_STEPS = 5_000
 
@@ -79,8 +81,8 @@ class _RuleSurvey:
                     message = f"the rule matches records in {where}, but its actions change none"
                     yield warning(rule, rule.line, "changes-nothing", message)
                 else:
-                    message = f"the rule matches no record in {where}; see patch diff --explain"
-                    yield warning(rule, rule.line, "matches-nothing", message)
+                    message = f"the rule matches no record in {where}"
+                    yield warning(rule, rule.line, MATCHES_NOTHING, message)
 
     def _order_disputes(self, rule: Rule) -> Iterator[Problem]:
         names = [str(clause.value) for clause in rule.conditions if is_plain_name(clause)]
