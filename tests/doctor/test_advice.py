@@ -58,6 +58,19 @@ def test_one_command_mends_two_pairs_and_a_lost_file(site, release, tmp_path):
 
 
 @pytest.mark.slow
+def test_it_also_mends_a_fault_that_the_first_one_hid(release, tmp_path):
+    release("oil", "1", OLD)
+    release("oil", "2", NEW, installed=True)
+    release("lamp", "1", b"wick = 1")
+    release("lamp", "2", b"from oil import shine\nglobals()['bulb'] = 1", ["oil"], installed=True)
+    release("room", "1", b"from lamp import wick", ["lamp"], installed=True)
+    report = abipin_json("doctor", tmp_path / "my env", expect=1)
+    assert [each["verdict"] for each in report["pairs"]] == ["fails", "unknown"]
+    shell(report["remedies"][0]["command"])
+    shell("'my env/bin/python' -c 'import room'", tmp_path)
+
+
+@pytest.mark.slow
 def test_it_names_the_pin_in_the_way_and_else_moves_the_consumer(release, tmp_path):
     release("lamp", "1", OLD)
     release("lamp", "2", NEW, installed=True)

@@ -62,6 +62,15 @@ def test_confirm_imports_every_package_and_notes_one_that_may_want_settings(erro
     assert found == (code, [("import-fails", "lamp")])
 
 
+def test_confirm_does_not_blame_a_package_for_importing_a_failing_one(tmp_path):
+    site = empty_environment(tmp_path)
+    write_files(site, distribution("oil", "1", {"oil/__init__.py": b""}))
+    write_files(site, distribution("lamp", "1", {"lamp.py": b"from oil import smoke"}, ["oil"]))
+    write_files(site, distribution("room", "1", {"room.py": b"import lamp"}, ["lamp"]))
+    found = diagnose(load_project(), read_environment(tmp_path), confirm=True)
+    assert [each.package.name for each in found.pairs if each.fit.breaks] == ["lamp"]
+
+
 def test_a_package_with_a_broken_part_is_imported_to_see_if_it_needs_that(tmp_path):
     site = empty_environment(tmp_path)
     write_files(site, distribution("oil", "1", {"oil/__init__.py": b""}))

@@ -118,9 +118,9 @@ def command(env: Path | None, names: tuple[str, ...], confirm: bool, as_json: bo
       Python's standard library lacks. Unless that is a requirement's module, `doctor` really
       imports the package to be sure. A plug-in gets only a note: that is a package which another
       requires, and none always imports.
-    - With `--confirm`, a package `fails` if its import raises an ImportError, an AttributeError or
-      a SyntaxError. Any other error gets a note, since the package may only want its settings.
-      With `--package` every error counts.
+    - With `--confirm`, a package `fails` if its import raises an ImportError, AttributeError,
+      NameError, SyntaxError, TypeError or ValueError. Any other error gets a note, since the
+      package may only want its settings. With `--package` every error counts.
     - A package that imports, and has a module that does not, gets a note. With `--package` it is
       `risky`.
     - A package with [a module for a later NumPy](rules.md#the-numpy-contract) is imported, to see

@@ -115,11 +115,14 @@ def _import_failures(
     suspects: Collection[InstalledPackage],
 ) -> tuple[list[Pair], list[Finding]]:
     """The faults and the notes on packages that do not import, though no pair says so."""
-    explained = {pair.package for pair in pairs if pair.fit.verdict == "fails"}
+    failing = [pair for pair in pairs if pair.fit.verdict == "fails"]
+    explained = {pair.package for pair in failing}
+    errors = tuple(each.cause for pair in failing for each in pair.fit.findings if each.blocks)
 
     def failures(package: InstalledPackage) -> list[Finding]:
-        is_suspect = package in suspects
-        return [*import_failures(environment, package, needs[package], is_suspect=is_suspect)]
+        own = import_failures(environment, package, needs[package], is_suspect=package in suspects)
+        # One that only imports a failing package is mended with it.
+        return [each for each in own if is_strict or not each.cause.startswith(errors)]
 
     jobs = {each: partial(failures, each) for each in needs if each not in explained}
     with start_workers() as workers:

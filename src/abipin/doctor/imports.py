@@ -1,5 +1,6 @@
 """Really importing an installed package: on request, or where it seems to take what nothing has."""
 
+import re
 from collections.abc import Collection, Iterator, Mapping
 
 from packaging.utils import canonicalize_name
@@ -19,7 +20,7 @@ from abipin.platforms import host_platform
 from abipin.specs import name_of
 from abipin.toolchain.runners import runner_for
 
-_ERRORS_OF_A_MISFIT = ("ImportError", "ModuleNotFoundError", "AttributeError", "SyntaxError")
+_MISFIT = re.compile(r"(Import|ModuleNotFound|Attribute|Name|Syntax|Type|Value)Error\b")
 _UNCONDITIONAL = (Guard(), Guard(is_of_command=True))
 
 
@@ -80,7 +81,7 @@ def may_be_healthy(
     It may want settings or a display. Or another requires it, and imports it only on demand, as
     IPython imports matplotlib-inline only if the user has added matplotlib.
     """
-    if not failure.cause.startswith(_ERRORS_OF_A_MISFIT):
+    if not _MISFIT.match(failure.cause):
         return True
     if failure.module in TAKEN_FOR_GRANTED or not environment.requires(package):
         return False

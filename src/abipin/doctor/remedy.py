@@ -56,7 +56,8 @@ def advise(
     project: Project, diagnosis: Diagnosis, names: Sequence[str] = (), *, confirm: bool = False
 ) -> Advice:
     """The command for the faults of a diagnosis that was made with these `names` and `confirm`."""
-    wanted = {key: fault for key, (fault, _) in _faults([diagnosis]).items() if _is_to_mend(fault)}
+    found = {key: fault for key, (fault, _) in _faults([diagnosis]).items()}
+    wanted = {key: fault for key, fault in found.items() if _is_to_mend(fault)}
     if not wanted:
         return Advice()
 
@@ -68,12 +69,14 @@ def advise(
         return [diagnose(project, environment, names, confirm=confirm), *others(environment)]
 
     trial = _Trial(_faults([diagnosis, *others(diagnosis.as_listed)]))
-    obstacles = {key: list[str]() for key in wanted}
+    obstacles = {key: list[str]() for key in found}
     # Beside uv's cache, so that files are linked and not copied.
     with scratch_folder(cache_root() / "scratch") as folder:
         search = _Search(project, diagnosis.as_listed, judge, folder)
-        for key in wanted:
-            if key in trial.faults:
+        # A pair that could not be checked may show as a fault once another is mended.
+        for key in found:
+            if key in trial.faults and (key in wanted or _is_to_mend(trial.faults[key][0])):
+                wanted[key] = found[key]
                 trial = search.mended(trial, key, obstacles[key]) or trial
     unmended = tuple(
         f"{fault.package.label}: {'; '.join(list(dict.fromkeys(obstacles[key]))[:3])}"
