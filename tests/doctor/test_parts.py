@@ -8,6 +8,7 @@ from abipin.config.load import load_project
 from abipin.doctor.diagnose import diagnose
 from abipin.doctor.environment import read_environment
 from abipin.packages.installed import InstalledPackage
+from support.native import calling, defining, install, library, only_on_linux, program
 from support.packages import distribution, empty_environment, write_files
 
 
@@ -126,3 +127,19 @@ def test_a_link_to_the_program_of_another_package_is_not_its_own(tmp_path):
         "conda", "lamp", "1", site=tmp_path / "site", prefix=tmp_path, other_files=files
     )
     assert package.binary_paths == ["/own", "/to-own", "/libother.so.1"]
+
+
+@only_on_linux
+@pytest.mark.slow
+@pytest.mark.parametrize(("supplied", "code"), [("of_host", 0), ("of_another", 1)])
+def test_confirm_loads_a_plug_in_as_its_program_would(supplied, code, tmp_path):
+    wick = {"libwick.so.1": library("libwick.so.1", defining("wick_light"))}
+    install(tmp_path, "wick", "1", {f"lib/{name}": data for name, data in wick.items()})
+    source = calling("wick_light", "of_host", entry="start")
+    files = {
+        "bin/lamp": program(defining(supplied, "main"), "-rdynamic"),
+        "lib/lamp/plug.so": library(None, source, rpath="$ORIGIN/..", libraries=wick),
+    }
+    install(tmp_path, "lamp", "1", files, ["wick"])
+    found = diagnose(load_project(), read_environment(tmp_path), confirm=True)
+    assert min(found.exit_code, 1) == code

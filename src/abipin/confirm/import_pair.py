@@ -11,7 +11,7 @@ from packaging.utils import canonicalize_name
 from abipin.compat.judge import Fit
 from abipin.compat.release_reader import TAKEN_FOR_GRANTED
 from abipin.confirm.blame import Inquiry, inconclusive
-from abipin.confirm.loading import Load, LoadPlan, load
+from abipin.confirm.loading import Load, LoadPlan, as_plug_ins, load
 from abipin.contracts.needs import Needs
 from abipin.errors import AbipinError
 from abipin.findings import Finding, verdict_of
@@ -122,7 +122,7 @@ class _Setting:
             with ways[0]() as interpreter:
                 loads = load(runner, interpreter, self._plan)
             if not (more := _undeclared(loads, self._provider) - self._assumed):
-                return loads
+                return as_plug_ins(loads, (self._consumer, release.files[0].fetch()))
             self._assumed.update(more)
         raise AbipinError(f"{release.name} {release.version} is no conda package")
 

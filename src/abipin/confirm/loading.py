@@ -1,21 +1,25 @@
 """Really loading a consumer's binaries in an environment, and what came of each."""
 
 import json
-from collections.abc import Collection, Sequence
+import re
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
 
+from abipin.contracts.base import read_linked
 from abipin.contracts.needs import Needs, families, imported_name, is_under
 from abipin.files import scratch_folder
 from abipin.packages.modules import is_a_test
+from abipin.packages.package import LocalPackage
 from abipin.toolchain.probing import probe_command
 from abipin.toolchain.runners import Runner
 
 IMPORT_TIMEOUT = 300
 
 _SCRIPT = Path(__file__).with_name("probe.py")
+_UNDEFINED = re.compile(r"^undefined symbol: (\w+)")  # as ldd words it
 
 
 class Load(msgspec.Struct, frozen=True):
@@ -70,6 +74,26 @@ class LoadPlan:
     def names(self) -> list[str]:
         """All that is loaded, in order."""
         return [*self.users, *sorted(set(self.modules).difference(self.users))]
+
+
+def as_plug_ins(loads: Sequence[Load], packages: Iterable[LocalPackage]) -> list[Load]:
+    """The loads without the symbols that a library gets from one of these packages' programs.
+
+    The loader is asked about a plug-in alone, and not within the program that opens it.
+    """
+    if not any(_UNDEFINED.match(error) for each in loads for error in each.errors):
+        return list(loads)
+    binaries = (each for package in packages for each in read_linked(package).binaries.items())
+    programs = {path.lstrip("/"): linkage for path, linkage in binaries if linkage.is_program}
+    supplied = {name for e in programs.values() for names in e.exports.values() for name in names}
+
+    def still_wanting(errors: Iterable[str]) -> tuple[str, ...]:
+        return tuple(e for e in errors if supplied.isdisjoint(_UNDEFINED.findall(e)))
+
+    return [
+        e if e.name in programs else msgspec.structs.replace(e, errors=still_wanting(e.errors))
+        for e in loads
+    ]
 
 
 def load(runner: Runner, python: Path, plan: LoadPlan, prefix: Path | None = None) -> list[Load]:

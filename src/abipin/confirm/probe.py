@@ -74,7 +74,7 @@ def trace(path: Path, prefix: str) -> "list[str]":
             from_host.add(name)
     lines = (" ".join(line.split()) for line in text.splitlines())
     complaints = [line for line in lines if re.search("not found|undefined symbol: (?!_?Py)", line)]
-    return complaints[:200] or ([text] if done.returncode else [])
+    return complaints[:5000] or ([text] if done.returncode else [])
 
 
 def is_no_module(name: str, error: BaseException) -> bool:

@@ -8,7 +8,7 @@ from packaging.utils import canonicalize_name
 
 from abipin.compat.judge import Fit
 from abipin.confirm.blame import IMPORT_FAILS, Inquiry, inconclusive, reconciled
-from abipin.confirm.loading import Load, LoadPlan, load
+from abipin.confirm.loading import Load, LoadPlan, as_plug_ins, load
 from abipin.contracts.needs import Needs, merge
 from abipin.doctor.environment import InstalledEnvironment
 from abipin.doctor.notes import FROM_SYSTEM
@@ -37,6 +37,7 @@ def confirmed_pairs(
         if plan.names
         else []
     )
+    loads = as_plug_ins(loads, filter(None, (package, *(pair.provider for pair in pairs))))
     confirmed = []
     for pair, own in zip(pairs, taken, strict=True):
         if pair.provider is None:
