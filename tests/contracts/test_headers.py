@@ -210,6 +210,59 @@ def test_an_enum_in_an_included_header_is_reached(tmp_path):
     assert (fit.verdict, fit.findings[0].rule) == ("risky", "enum-changed")
 
 
+SALT = "#define SALT_LEN {}\nint toy_x({} char *);"
+LOCALS = "#define F(n) ({{ int {} = n, {} = 2; toy_x({}); }})"
+FLAGS = "#define A 1\n#define B 2\n{}\nint toy_x(int);"
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("old", "new", "verdict"),
+    [
+        (SALT.format(8, "const"), SALT.format(16, "const"), "ok"),
+        (SALT.format(8, ""), SALT.format(16, ""), "risky"),
+        ("#define T_ANY (~A)", "#define C 4\n#define T_ANY (~(A | C))", "ok"),
+        ("#define T_ALL (A | B)", "#define C 4\n#define T_ALL (A | B | C)", "ok"),
+        ("#define T_ALL (A | B)", "#define C 4\n#define T_ALL (A | C)", "risky"),
+        ("#define T_MASK (A)", "#define T_MASK (A | B)", "risky"),
+        ("#define T_OPEN (A | B)", "#define C 4\n#define T_OPEN (A | B | C)", "risky"),
+        ("#define F(n) { toy_x(n); }", "#define F(n) do { toy_x((n)); } while (0)", "ok"),
+        (LOCALS.format("a", "b", "a - b"), LOCALS.format("c", "d", "c - d"), "ok"),
+        (LOCALS.format("a", "b", "a - b"), LOCALS.format("a", "b", "b - a"), "risky"),
+        (LOCALS.format("a", "b", "a - A"), LOCALS.format("a", "b", "a - B"), "risky"),
+        (LOCALS.format("a", "b", "(char) a"), LOCALS.format("a", "b", "(short) a"), "risky"),
+    ],
+)
+def test_which_changed_code_a_consumer_can_do_without(old, new, verdict, tmp_path):
+    texts = (each if "SALT" in each else FLAGS.format(each) for each in (old, new))
+    files = [release(tmp_path, f"1.{n}", {"toy.h": text}) for n, text in enumerate(texts)]
+    assert found_by_diff(*files)
+    [fit] = check(user(tmp_path, host={"toy": "1.0"}), files[1:], Selection()).results
+    assert fit.verdict == verdict
+
+
+@pytest.mark.slow
+def test_a_library_that_ships_only_its_settings_is_compared_by_the_package_with_the_rest(tmp_path):
+    files = []
+    for version, fields in (("1.0", "int x;"), ("1.1", "int y, x;")):
+        files.append(release(tmp_path, version, {"toyconfig.h": "#define TOY_BITS 64"}))
+        header = {"include/toy.h": POINT.format(fields).encode()}
+        conda_package(tmp_path, "toy-devel", version, header, [f"toy {version}"])
+    assert {each.symbol for each in found_by_diff(*files)} == {"point"}
+    consumer = user(tmp_path, host={"toy": "1.0", "toy-devel": "1.0"})
+    assert [fit.verdict for fit in check(consumer, files[1:], Selection()).results] == ["risky"]
+
+
+@pytest.mark.slow
+def test_a_header_that_parses_in_only_one_release_is_in_doubt_and_shows_no_change():
+    texts = {"include/toy.h": '#include "types.h"\ntext toy_x(void);\n'}
+    old, new = (
+        HeaderFiles(texts | {"include/types.h": each}, ("toy_x",), "linux-64")
+        for each in ("#include <elsewhere.h>\n", "typedef char *text;\n")
+    )
+    assert {each.rule for each in reached_changes(["toy_x"], old, new)} == {"unknown"}
+
+
 @pytest.mark.parametrize(
     ("name", "holder"), [("libzlib", "zlib"), ("libtoy16", "libtoy-devel"), ("toy-libs", "toy")]
 )

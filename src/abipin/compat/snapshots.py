@@ -61,7 +61,7 @@ def inspect_file(
     if isinstance(file, SavedSnapshot):
         return load_snapshot(file.path)
     if isinstance(file, InstalledPackage):
-        return _in_place(file, inspection, contracts)
+        return _located(_in_place(file, inspection, contracts), file, selection)
     found = _imported(file, selection.python, inspection, selection.channels)
     for contract in chosen(contracts):
         if contract.name not in found.offers:
@@ -83,12 +83,12 @@ def _with_development_package(snapshot: Snapshot, file: Package, selection: Sele
         return snapshot
     settings = selection.project.for_provider(file.name).provider
     for contract, offer in offers_in(snapshot, capable(DescribesSymbols, contracts)):
-        if contract.declares_types and contract.is_empty(offer):
+        if contract.lacks_types(offer):
             for holder in development_packages(file, selection):
                 found = inspect_file(
                     holder, Inspection(settings, "names"), selection, [contract.name]
                 )
-                if not contract.is_empty(contract.load(found)):
+                if contract.tells_more(contract.load(found), offer):
                     offers = snapshot.offers | {contract.name: found.offers[contract.name]}
                     return _located(
                         msgspec.structs.replace(snapshot, offers=offers), file, selection

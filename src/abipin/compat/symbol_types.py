@@ -71,11 +71,11 @@ class SymbolTypes:
         is_read = contract.name in self._consumer.contracts
         contracts = self._consumer.contracts if is_read else frozenset([contract.name])
         offer = contract.load(self._reader.read(SnapshotRequest(candidate, contracts)))
-        if contract.declares_types and offer is not None and contract.is_empty(offer):
+        if offer is not None and contract.lacks_types(offer):
             for holder in self._development_packages(candidate):
-                offer = contract.load(self._reader.read(SnapshotRequest(holder, contracts)))
-                if not contract.is_empty(offer):
-                    break
+                held = contract.load(self._reader.read(SnapshotRequest(holder, contracts)))
+                if contract.tells_more(held, offer):
+                    return held
         return offer
 
     def _development_packages(self, candidate: Candidate) -> Iterator[Candidate]:

@@ -126,6 +126,14 @@ class DescribesSymbols(Contract[Offer]):
     def describes(self, needs: Sequence[Need], offer: Offer) -> bool:
         """Whether the offer says anything of these symbols that another release might not."""
 
+    def lacks_types(self, offer: Offer) -> bool:
+        """Whether the library's types are not here, so that another package may have them."""
+        return self.declares_types and self.is_empty(offer)
+
+    def tells_more(self, offer: Offer, lacking: Offer) -> bool:
+        """Whether another package's offer should stand in for one that lacks the types."""
+        return not (self.is_empty if self.is_empty(lacking) else self.lacks_types)(offer)
+
     @abstractmethod
     def symbol_changes(
         self, needs: Sequence[Need], built: Offer, offer: Offer

@@ -51,6 +51,9 @@ class Headers(DescribesSymbols[HeaderFiles]):
     def describes(self, needs: Sequence[Need], offer: HeaderFiles) -> bool:
         return bool(offer.texts)
 
+    def lacks_types(self, offer: HeaderFiles) -> bool:
+        return not offer.texts or offer.names_no_export
+
     def symbol_changes(
         self, needs: Sequence[Need], built: HeaderFiles, offer: HeaderFiles
     ) -> Iterable[Finding]:

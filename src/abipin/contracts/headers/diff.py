@@ -2,12 +2,14 @@
 
 import re
 from collections.abc import Collection, Iterable, Iterator
+from functools import cached_property
 
 from abipin.contracts.headers.offer import HeaderFiles
 from abipin.contracts.headers.reach import INTERNAL, qualified_name, reached, roots_of
 from abipin.contracts.headers.reader import is_of_another_system, read_headers
 from abipin.contracts.headers.release_constants import describes_the_release, differ_only_in_version
 from abipin.contracts.headers.renames import under_old_names
+from abipin.contracts.headers.tidying import Computations, only_gains_new_flags
 from abipin.contracts.native.fit import SYMBOL_MISSING
 from abipin.contracts.types.compare import Change, change_text, changes
 from abipin.contracts.types.model import Declared, Interface, reachable
@@ -52,7 +54,7 @@ def reached_changes(
         yield from pair
         return
     through = reached(pair.before, symbols)
-    for change in pair.changes(through):
+    for change in pair.changes(key for key in through if not pair.is_tidied(key)):
         declared, root = pair.old[change.key], pair.old[through[change.key]]
         way = "" if root is declared else f", reached through {root.name}"
         cause = f"{_subject(change, declared)}{way}: {change_text(change.before, change.after)}"
@@ -113,11 +115,13 @@ class _Pair:
         self.before, self._after = before, after
         self.old: Interface = before.declared
         self.new: Interface = under_old_names(before.declared, after.declared)
-        # One that has the same text in both releases hides no change, and nor does a new one.
+        # One that has the same text and fails in both releases hides no change, nor does a new one.
+        changed = {e for e in old.texts if old.texts[e].split() != new.texts.get(e, "").split()}
+        changed |= old.texts.keys() & (before.errors.keys() ^ after.errors.keys())
         self.unparsed = {
             path: error
             for path, error in (before.errors | after.errors).items()
-            if path in old.texts and old.texts[path].split() != new.texts.get(path, "").split()
+            if path in changed
             if not any(is_of_another_system(e, old.platform) for e in _NOT_FOUND.findall(error))
         }
 
@@ -130,6 +134,19 @@ class _Pair:
             if self.unparsed.keys().isdisjoint(e[change.key].where for e in (self.old, self.new)):
                 first.setdefault((change.key, change.rule), change)
         return (self._shown(each) for each in first.values())
+
+    def is_tidied(self, key: str) -> bool:
+        """Whether code has changed so that the old code still suits the new library."""
+        if not (key in self.before.origins and key in self._after.origins and key in self.new):
+            return False
+        if self.old[key].kind == "constant":
+            return only_gains_new_flags(key, self.old, self.new)
+        before, after = self._computations
+        return self.old[key] != self.new[key] and before.of(key) == after.of(key)
+
+    @cached_property
+    def _computations(self) -> list[Computations]:
+        return list(map(Computations, self._files, (self.before, self._after)))
 
     def _counts(self, key: str) -> bool:
         """Whether a declaration that differs may matter. Code may come to the same value."""
@@ -176,7 +193,7 @@ class _Pair:
     def doubts(self, keys: Collection[str], headers: Collection[str]) -> Iterator[Finding]:
         """What could not be compared: of these declarations, and in these headers."""
         for path in sorted(self.unparsed.keys() & headers):
-            cause = f"it has changed, and does not parse: {self.unparsed[path]}"
+            cause = f"it may have changed, and does not parse: {self.unparsed[path]}"
             yield unknown(path, cause, "compare it by hand, or test the pair")
         mentioned = {name for each in self.new.values() for name in each.uses}
         gone = mentioned.intersection(keys) - self.new.keys()

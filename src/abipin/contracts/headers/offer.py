@@ -1,5 +1,6 @@
 """The headers that a provider ships with its libraries."""
 
+import contextlib
 import hashlib
 import posixpath
 import re
@@ -12,6 +13,7 @@ from msgspec.structs import replace
 
 from abipin.contracts.base import read_linked
 from abipin.contracts.native.offer import Library, libraries_of
+from abipin.errors import AbipinError
 from abipin.packages import archives
 from abipin.packages.build_record import Host, host_of
 from abipin.packages.installed import InstalledPackage
@@ -19,9 +21,11 @@ from abipin.packages.modules import is_private
 from abipin.packages.package import Artifact, LocalPackage, Package
 from abipin.platforms import NOARCH, Cell, host_platform, host_python
 from abipin.specs import name_of
+from abipin.text import readable
 
 _ENDINGS = r"\.(h|hh|hpp|hxx|h\+\+)"
 HEADER = re.compile(rf"{_ENDINGS}$")
+WORD = re.compile(r"\w+")
 INCLUDE = re.compile(r'^[ \t]*#[ \t]*include[ \t]*[<"]([^>"\n]+)[>"]', re.M)
 _EXTERN = re.compile(r"""^\s*cdef\s+extern\s+from\s+["']<?([^"'>]+)""", re.M)
 # Runtimes and tools, whose headers the front end has or no library's headers include.
@@ -60,6 +64,13 @@ class HeaderFiles(msgspec.Struct, frozen=True, omit_defaults=True, dict=True):
         """What identifies all that the front end is given."""
         return hashlib.sha256(msgspec.msgpack.encode(replace(self, source=None))).hexdigest()
 
+    @cached_property
+    def names_no_export(self) -> bool:
+        """Whether these only configure a C library, as libglib's glibconfig.h does."""
+        names = {each for each in self.exports if each == readable(each)}
+        is_of_c = len(names) * 2 > len(self.exports)
+        return is_of_c and all(names.isdisjoint(WORD.findall(e)) for e in self.texts.values())
+
 
 def header_files(packages: Sequence[LocalPackage]) -> HeaderFiles:
     """The headers of packages that are installed together; none if they describe no binary."""
@@ -95,9 +106,10 @@ def requirements_of(package: Package, host: Host, own: Collection[str] = ()) -> 
         refs = [(each.name, f"pypi:{each.name}{each.specifier}") for each in wanted]
     else:
         refs = [(name, f"conda:{name}={e.version}") for name, e in host.items() if e.version]
-        required = set(map(name_of, package.requires))
+        depends = package.pins().depends
+        required = set(map(name_of, depends))
         refs.sort(key=lambda each: each[0] not in required)
-        refs += [(name_of(e), f"conda:{' '.join(e.split()[:2])}") for e in package.requires]
+        refs += [(name_of(e), f"conda:{' '.join(e.split()[:2])}") for e in depends]
     return [ref for name, ref in refs if name not in own and not _RUNTIME.fullmatch(name)]
 
 
@@ -129,6 +141,9 @@ def _behind_pxd_files(package: LocalPackage, texts: Mapping[str, str]) -> dict[s
 
 
 def _host(package: LocalPackage) -> Host:
+    if isinstance(package, InstalledPackage):
+        with contextlib.suppress(AbipinError):  # its run requirements may have the headers too
+            return package.host or {}
     return (host_of(package) if isinstance(package, Artifact) else None) or {}
 
 

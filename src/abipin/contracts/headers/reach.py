@@ -11,11 +11,14 @@ from abipin.text import readable
 # A limit or a switch is not passed to the library. It matters only as the length of a buffer.
 _LIMIT = re.compile(r"MAX|MIN_|LIMIT", re.I)
 _OF_A_BUFFER = re.compile(r"(?!.*(TABLE|CACHE|POOL)).*(LEN|SIZE|NAME|PATH|BUF)", re.I)
+_LENGTH = re.compile(r"_(LEN|LENGTH|SIZE)$")
 INTERNAL = re.compile(r"\b(details?|internal|impl)::")
 _MEMBER = re.compile(r"(?:\.|->) (\w+)")
 _STRUCTOR = re.compile(r"([CD])[02](?=[EIB])")
 _TAKES_ANY_TYPE = re.compile(r"\bvoid\*|\.\.\.")
 _PLAIN_DATA = re.compile(r"\b(u?int\d+_t|float|double|bool)\b|\b(void|char)\*|\.\.\.")
+_BUFFER_OR_NUMBER = re.compile(r"\b(u?int\d+_t|float|double)\b|\b(void|char)[*&]|\.\.\.|\(")
+_POINTS_TO_DATA = re.compile(r"(void|char|_t)\*")
 _TAKES_A_NUMBER = re.compile(r"\bu?int\d+_t\b|\.\.\.")
 
 
@@ -78,14 +81,17 @@ def _untraced(reading: Reading, roots: Sequence[str]) -> dict[str, str]:
     beside = _by_header(interface, roots)
     untyped = _by_header(interface, (e for e in roots if _TAKES_ANY_TYPE.search(interface[e].text)))
     numeric = _by_header(interface, (e for e in roots if _TAKES_A_NUMBER.search(interface[e].text)))
+    sized = set(_by_header(interface, (e for e in roots if _may_share_a_length(e, interface))))
     for header, includers in reading.includers.items():
         if root := next(filter(None, map(numeric.get, includers)), None):
             beside.setdefault(header, root)
+            sized.add(header)
     mentioned = _mentioned(reading)
     found = {}
     for key, each in interface.items():
         homes = beside if each.kind in ("enum", "constant") else untyped
-        if each.where in homes and key not in mentioned and _may_be_passed(key, reading):
+        is_idle = key in mentioned or (each.where not in sized and _LENGTH.search(each.name))
+        if each.where in homes and not is_idle and _may_be_passed(key, reading):
             found[key] = homes[each.where]
     return found
 
@@ -99,6 +105,19 @@ def _may_be_passed(key: str, reading: Reading) -> bool:
     if declared.kind == "record":
         return "::" not in key and "<" not in key
     return declared.kind == "enum" or key.startswith("typedef ")
+
+
+def _may_share_a_length(key: str, interface: Interface) -> bool:
+    """Whether a symbol passes more than opaque pointers and text that it only reads."""
+    declared = interface[key]
+    if declared.kind != "function" or any(each in interface for each in declared.uses):
+        return True
+    result, _, parameters = declared.text.removesuffix(")").partition("(")
+    return bool(_POINTS_TO_DATA.search(result)) or any(
+        _BUFFER_OR_NUMBER.search(text)
+        for number, text in enumerate(parameters.split(", "), 1)
+        if text != "char*" or f"const in parameter {number}" not in declared.promises
+    )
 
 
 def _mentioned(reading: Reading) -> set[str]:

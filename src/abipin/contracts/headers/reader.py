@@ -11,7 +11,7 @@ import msgspec
 
 from abipin.cache import cache_get, cache_key, cache_put
 from abipin.contracts.headers.code import Code, Origin, Piece
-from abipin.contracts.headers.offer import HEADER, INCLUDE, HeaderFiles
+from abipin.contracts.headers.offer import HEADER, INCLUDE, WORD, HeaderFiles
 from abipin.contracts.headers.requirements import Requirements
 from abipin.contracts.types.model import Declared
 from abipin.errors import AbipinError
@@ -20,9 +20,8 @@ from abipin.process import Command, run_foreign
 from abipin.text import readable
 from abipin.toolchain.front_end import CLANG_SPECS, as_compiled_on, front_end
 
-_VERSION = 13  # raise it when cached declarations are out of date
+_VERSION = 14  # raise it when cached declarations are out of date
 _TIMEOUT = 600
-_WORD = re.compile(r"\w+")
 _IF = re.compile(r"^[ \t]*#[ \t]*(?:if|elif|ifndef)\b(.*)", re.M)
 _DEFINED = re.compile(r"defined[ (]*\w+")
 _MAX_ROUNDS = 6  # of looking for missing includes, each of which may lead to more
@@ -86,11 +85,11 @@ def _read(files: HeaderFiles) -> Reading:
     answer = _parsed(files, texts, includers, guessed)
     code = Code(answer.pieces, texts)
     declared, origins = code.added_to(answer.declared)
-    counts = Counter(word for text in texts.values() for word in _WORD.findall(text))
+    counts = Counter(word for text in texts.values() for word in WORD.findall(text))
     aliases = (key for key in declared if key.startswith("typedef "))
     in_use = frozenset(key for key in aliases if counts[re.split(r"[ :]", key)[-1]] > 1)
     tests = (_DEFINED.sub("", each) for text in texts.values() for each in _IF.findall(text))
-    switches = frozenset(word for each in tests for word in _WORD.findall(each))
+    switches = frozenset(word for each in tests for word in WORD.findall(each))
     bodiless = answer.bodiless - code.defined
     return Reading(declared, answer.errors, bodiless, origins, dict(includers), in_use, switches)
 
@@ -152,7 +151,7 @@ def _vendored(
         inside = [path for path in files.texts if path.startswith(folder)]
         users = (user for path in inside for user in includers.get(path, ()))
         is_used = any(not user.startswith(folder) for user in users)
-        return is_used and all(names.isdisjoint(_WORD.findall(files.texts[e])) for e in inside)
+        return is_used and all(names.isdisjoint(WORD.findall(files.texts[e])) for e in inside)
 
     has_plain_names = promised and not any(each.startswith("?") for each in promised)
     return tuple(filter(is_vendored, folders)) if has_plain_names else ()

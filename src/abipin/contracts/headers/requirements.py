@@ -3,13 +3,14 @@
 import re
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 from abipin.contracts.headers.offer import HeaderFiles, requirements_of
 from abipin.errors import NotFoundError
 from abipin.packages.package import Package
 from abipin.sources.refs import PackageRef, Selection, list_files, nearest_file, parse_ref
-from abipin.sources.split_packages import files_beside, files_listed, parts_of
+from abipin.sources.split_packages import development_packages, files_beside, files_listed, parts_of
 from abipin.toolchain.conda import TOOL_CHANNEL
 from abipin.toolchain.headers import include_folder
 from abipin.versions import version_order
@@ -36,11 +37,21 @@ class Requirements:
     def find(self, includes: Collection[str]) -> None:
         """Add to `folders` those that hold these headers. Raises if an index is out of reach."""
         missing = self._still_missing(includes, self._unpacked)
+        if missing and (folders := self._of_development_packages):
+            missing = self._still_missing(missing, folders)
         while missing and self._pending and len(self._seen) < _MAX_PACKAGES:
             words = {re.split(r"[./]", name)[0].lower().replace("_", "-") for name in missing}
             ref = min(self._pending, key=lambda each: _stem(each) not in words)
             self._pending.remove(ref)
             missing = self._still_missing(missing, list(self._fetched(ref)))
+
+    @cached_property
+    def _of_development_packages(self) -> list[Path]:
+        """A library may leave some of its headers to another package, as libglib does to glib."""
+        if not (self._source and self._source.file.kind == "conda"):
+            return []
+        selection = Selection(platform=self._platform, channels=self._source.channels)
+        return list(map(include_folder, development_packages(self._source.file, selection)))
 
     def _still_missing(self, includes: Iterable[str], unpacked: Collection[Path]) -> list[str]:
         missing = []
