@@ -10,6 +10,7 @@ import os
 import shutil
 import sys
 import tempfile
+import time
 from functools import cache, partial
 from pathlib import Path
 from typing import NamedTuple
@@ -21,6 +22,7 @@ import command_inputs as inputs
 import measuring
 from abipin import cli
 from abipin.cache import cache_root
+from abipin.doctor.remembered import SETTLED_AFTER_SECONDS
 from abipin.process import network_jail
 from command_inputs import ORACLE, PYTHON, Provider, wheel
 from measuring import SHARED, cache_without_results, cost_of
@@ -126,6 +128,7 @@ def doctor_job(size, folder):
     package, module = (PRESHED, "preshed.maps") if size == "small" else (SKLEARN, "sklearn.svm")
     others = () if size == "small" else ("scipy==1.14.1", "numpy==2.1.3")
     env = inputs.environment(folder / "env", "==".join(package), *others)
+    time.sleep(SETTLED_AFTER_SECONDS)  # doctor remembers nothing of files that are being written
     floor = (*network_jail(), env / "bin/python", "-c", f"import {module}")
     return Job(f"an environment with {label(package)}", (env,), floor)
 
