@@ -87,7 +87,8 @@ def test_what_cannot_be_read_or_imported_does_not_pass(prefix, toy):
         ("stray", "unknown"),
         ("user", "unknown"),
     ]
-    assert "no GPU" in abipin("doctor", prefix, "--package", "User", expect=2).stdout
+    text = abipin("doctor", prefix, "--package", "User", expect=2).stdout
+    assert "no GPU" in text and "To settle it, run the tests of user." in text
 
 
 def test_bad_input_gets_one_line(prefix, tmp_path):

@@ -113,3 +113,5 @@ def _pair_lines(pair: Pair) -> Iterator[TextLine]:
         yield TextLine("  If this machine has that library itself, it loads. --confirm tries that.")
     if not (fit.breaks or fit.confirmed) and any(each.fix == TRY_CONFIRM for each in fit.findings):
         yield TextLine("  --confirm tries a real import.")
+    elif fit.verdict == "unknown":
+        yield TextLine(f"  To settle it, run the tests of {pair.package.name}.")

@@ -9,7 +9,7 @@ from abipin.contracts.headers.reach import INTERNAL, qualified_name, reached, ro
 from abipin.contracts.headers.reader import is_of_another_system, read_headers
 from abipin.contracts.headers.release_constants import describes_the_release, differ_only_in_version
 from abipin.contracts.headers.renames import under_old_names
-from abipin.contracts.headers.tidying import Computations, only_gains_new_flags
+from abipin.contracts.headers.tidying import Computations, only_gains_new_bits, only_gains_new_flags
 from abipin.contracts.native.fit import SYMBOL_MISSING
 from abipin.contracts.types.compare import Change, change_text, changes
 from abipin.contracts.types.model import Declared, Interface, reachable
@@ -140,7 +140,8 @@ class _Pair:
         if not (key in self.before.origins and key in self._after.origins and key in self.new):
             return False
         if self.old[key].kind == "constant":
-            return only_gains_new_flags(key, self.old, self.new)
+            by_name = only_gains_new_flags(key, self.old, self.new)
+            return by_name or only_gains_new_bits(key, self.before, self._after)
         before, after = self._computations
         return self.old[key] != self.new[key] and before.of(key) == after.of(key)
 

@@ -32,6 +32,22 @@ def only_gains_new_flags(key: str, old: Interface, new: Interface) -> bool:
     return bool(gained) and was == now
 
 
+def only_gains_new_bits(key: str, old: Reading, new: Reading) -> bool:
+    """The same for a set that is written as a number. A mask may be a field that grew instead."""
+    name, values = old.declared[key].name, [each.origins[key].value for each in (old, new)]
+    word = _SET_OF_FLAGS.search(name)
+    if not (word and word[2].upper() != "MASK" and all(map(str.isdecimal, values))):
+        return False
+    before, after = map(int, values)
+    flags = {
+        origin.value
+        for each, origin in new.origins.items()
+        if each not in old.declared and new.declared[each].name.startswith(name[: word.end(1)])
+    }
+    bits = (1 << place for place in range((before | after).bit_length()))
+    return all(bit & after and str(bit) in flags for bit in bits if bit & (before ^ after))
+
+
 class Computations:
     """What one release's macros and inline functions work out, however that is written."""
 
