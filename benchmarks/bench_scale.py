@@ -88,7 +88,7 @@ def read_one_for_all(site):
 
 def audit(site, *options):
     cost = abipin("audit", "--channel", site.channel, "--json", *options, cwd=site.root)
-    assert cost.code == 1 and '"unknown"' not in cost.output, cost.output[:2000]
+    assert cost.code == 1 and '"verdict": "unknown"' not in cost.output, cost.output[:2000]
     return cost
 
 
