@@ -118,11 +118,13 @@ def by_abipin(consumer, built_against, other):
         # A copy, or this process would remember what an earlier round decompressed.
         consumer = shutil.copy(consumer, tempfile.mkdtemp(dir=name))
         env = {"ABIPIN_CACHE_DIR": f"{name}/first", "ABIPIN_OFFLINE": "1"}
-        command = measuring.abipin("check", consumer, "--against", provider, "--json", env=env)
+        # These binaries have no debug information, so abicompat too compares only symbols.
+        options = ("--against", provider, "--contract", "native", "--json")
+        command = measuring.abipin("check", consumer, *options, env=env)
         kept = dict(os.environ)
         os.environ.update(env, ABIPIN_CACHE_DIR=f"{name}/second")
         start = time.process_time()
-        abipin.check(consumer, provider)
+        abipin.check(consumer, provider, contracts=["native"])
         function = time.process_time() - start
         os.environ.clear()
         os.environ.update(kept)

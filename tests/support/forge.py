@@ -9,7 +9,7 @@ from abipin.channel.sources import channel_files
 from abipin.patches.engine import generate
 from abipin.patches.rules import load_rules
 from abipin.toolchain.conda import create_environment
-from support import abipin
+from support import abipin, abipin_json
 
 # By package: its provider, the build that breaks, a release that breaks it, and a command.
 OPEN_BREAKS = {
@@ -53,6 +53,9 @@ def mend(package, folder):
     done = subprocess.run(command, env={"LD_BIND_NOW": "1"}, capture_output=True, text=True)
     assert program in (done.stdout + done.stderr) and done.returncode in (0, 1), done
     # The host may have the library too, which doctor would not be fooled by.
-    abipin("doctor", folder / "env", "--package", package, "--confirm", expect=0)
+    pairs = abipin_json("doctor", folder / "env", "--package", package, "--confirm")["pairs"]
+    assert [each["verdict"] for each in pairs if each["provider"] == provider] == ["ok"], pairs
+    # The headers of its other providers have changed over the years, but each must load.
+    assert all(each["verdict"] != "fails" for each in pairs), pairs
     [chosen] = [spec for spec in specs if spec.startswith(f"{provider} ")]
     return f"{proof.stdout.splitlines()[0]} It runs with {chosen}."
