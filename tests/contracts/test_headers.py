@@ -246,6 +246,20 @@ def test_which_changed_code_a_consumer_can_do_without(old, new, verdict, tmp_pat
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(("value", "changes"), [("1L", []), ("5L", [("SOCKS = 1", "SOCKS = 5")])])
+def test_an_enum_member_that_becomes_a_macro_is_compared_by_its_value(value, changes, tmp_path):
+    texts = (
+        "enum proxy { HTTP, SOCKS, PROXY_LAST };",
+        f"#define HTTP 0L\n#define SOCKS {value}\nenum proxy {{ PROXY_LAST = 3 }};",
+    )
+    files = [
+        release(tmp_path, f"1.{n}", {"toy.h": f"{text}\nint toy_x(enum proxy);"})
+        for n, text in enumerate(texts)
+    ]
+    assert [(each.old, each.new) for each in found_by_diff(*files)] == changes
+
+
+@pytest.mark.slow
 def test_a_library_that_ships_only_its_settings_is_compared_by_the_package_with_the_rest(tmp_path):
     files = []
     for version, fields in (("1.0", "int x;"), ("1.1", "int y, x;")):

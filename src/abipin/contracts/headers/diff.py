@@ -8,7 +8,7 @@ from abipin.contracts.headers.offer import HeaderFiles
 from abipin.contracts.headers.reach import INTERNAL, qualified_name, reached, roots_of
 from abipin.contracts.headers.reader import is_of_another_system, read_headers
 from abipin.contracts.headers.release_constants import describes_the_release, differ_only_in_version
-from abipin.contracts.headers.renames import under_old_names
+from abipin.contracts.headers.renames import under_old_names, with_macros_as_members
 from abipin.contracts.headers.tidying import Computations, only_gains_new_bits, only_gains_new_flags
 from abipin.contracts.native.fit import SYMBOL_MISSING
 from abipin.contracts.types.compare import Change, change_text, changes
@@ -114,7 +114,8 @@ class _Pair:
         self._files = old, new
         self.before, self._after = before, after
         self.old: Interface = before.declared
-        self.new: Interface = under_old_names(before.declared, after.declared)
+        renamed = under_old_names(self.old, after.declared)
+        self.new = with_macros_as_members(self.old, renamed, after)
         # One that has the same text and fails in both releases hides no change, nor does a new one.
         changed = {e for e in old.texts if old.texts[e].split() != new.texts.get(e, "").split()}
         changed |= old.texts.keys() & (before.errors.keys() ^ after.errors.keys())

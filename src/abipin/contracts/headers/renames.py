@@ -6,9 +6,11 @@ from collections.abc import Hashable
 
 from msgspec.structs import replace
 
+from abipin.contracts.headers.reader import Reading
 from abipin.contracts.types.model import Declared, Interface, Member
 
 _NAME = re.compile(r"\w+(?:::\w+)*")
+_INTEGER = re.compile(r"-?\d+")
 
 
 def under_old_names(old: Interface, new: Interface) -> Interface:
@@ -34,6 +36,17 @@ def under_old_names(old: Interface, new: Interface) -> Interface:
             for key, each in new.items()
         }
     return {**_renamed_enums(old, new), **_moved_code(old, new), **new}
+
+
+def with_macros_as_members(old: Interface, new: Interface, reading: Reading) -> Interface:
+    """The new declarations, where an enum has back each member that has become a macro."""
+    found = dict(new)
+    for key in old.keys() & new.keys():
+        lost = (name for name in old[key].values if name not in new[key].values)
+        macros = ((name, reading.origins.get(f"#{name}")) for name in lost)
+        if moved := {n: int(e.value) for n, e in macros if e and _INTEGER.fullmatch(e.value)}:
+            found[key] = replace(new[key], values=moved | new[key].values)
+    return found
 
 
 def _renamed_records(old: Interface, new: Interface) -> dict[str, str]:
