@@ -118,7 +118,7 @@ def by_abipin(consumer, built_against, other):
         # A copy, or this process would remember what an earlier round decompressed.
         consumer = shutil.copy(consumer, tempfile.mkdtemp(dir=name))
         env = {"ABIPIN_CACHE_DIR": f"{name}/first", "ABIPIN_OFFLINE": "1"}
-        # These binaries have no debug information, so abicompat too compares only symbols.
+        # abicompat reads no headers. The part `headers` times those.
         options = ("--against", provider, "--contract", "native", "--json")
         command = measuring.abipin("check", consumer, *options, env=env)
         kept = dict(os.environ)
