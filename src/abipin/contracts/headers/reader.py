@@ -20,7 +20,7 @@ from abipin.process import Command, run_foreign
 from abipin.text import readable
 from abipin.toolchain.front_end import CLANG_SPECS, as_compiled_on, front_end
 
-_VERSION = 14  # raise it when cached declarations are out of date
+_VERSION = 15  # raise it when cached declarations are out of date
 _TIMEOUT = 600
 _IF = re.compile(r"^[ \t]*#[ \t]*(?:if|elif|ifndef)\b(.*)", re.M)
 _DEFINED = re.compile(r"defined[ (]*\w+")

@@ -40,8 +40,7 @@ class Requirements:
         if missing and (folders := self._of_development_packages):
             missing = self._still_missing(missing, folders)
         while missing and self._pending and len(self._seen) < _MAX_PACKAGES:
-            words = {re.split(r"[./]", name)[0].lower().replace("_", "-") for name in missing}
-            ref = min(self._pending, key=lambda each: _stem(each) not in words)
+            ref = min(self._pending, key=lambda each: _unlikeness(each, missing))
             self._pending.remove(ref)
             missing = self._still_missing(missing, list(self._fetched(ref)))
 
@@ -71,8 +70,8 @@ class Requirements:
         if not isinstance(ref, PackageRef) or ref.name in self._seen:
             return
         selection = Selection(platform=self._platform)
-        file = next(filter(None, (_best(ref, e, selection) for e in self._listings(ref))), None)
-        if file is None:
+        found = (_best(e, files, selection) for e in _widened(ref) for files in self._listings(ref))
+        if (file := next(filter(None, found), None)) is None:
             return
         self._seen.add(ref.name)
         parts = parts_of(file, selection)
@@ -94,6 +93,14 @@ class Requirements:
             return
 
 
+def _widened(ref: PackageRef) -> Iterator[PackageRef]:
+    """The ref, then each series of its release: a channel may no longer list what a build had."""
+    yield ref
+    series = ref.version if ref.source == "conda" and ref.version else ""
+    while series := series.rpartition(".")[0]:
+        yield replace(ref, version=None, versions=f"{series}.*")
+
+
 def _best(ref: PackageRef, files: Iterable[Package], selection: Selection) -> Package | None:
     """The file of the newest release that the requirement admits."""
     fitting = [each for each in files if ref.admits(each) and each.fits(selection.subdir, None)]
@@ -101,6 +108,9 @@ def _best(ref: PackageRef, files: Iterable[Package], selection: Selection) -> Pa
     return nearest_file([each for each in fitting if each.version == newest], selection)
 
 
-def _stem(ref: str) -> str:
+def _unlikeness(ref: str, includes: Iterable[str]) -> tuple[bool, bool]:
+    """Least for a package that a header is named after, and then for one that starts its name."""
     name = re.split(r"[^\w.-]", ref.partition(":")[2])[0]
-    return _AFFIXES.sub("", name).replace("_", "-")
+    stem = _AFFIXES.sub("", name).replace("_", "-")
+    words = {re.split(r"[./]", each)[0].lower().replace("_", "-") for each in includes}
+    return stem not in words, not any(each.startswith(stem) for each in words)
