@@ -190,6 +190,20 @@ def test_the_headers_of_requirements_and_of_theirs_are_found(tmp_path):
 
 
 @pytest.mark.slow
+def test_a_requirement_that_is_no_longer_listed_is_read_in_its_nearest_series(tmp_path):
+    for version, size in {"1.2.1": 24, "1.3.0": 32, "2.0": 48}.items():
+        conda_package(
+            tmp_path, "base", version, {"include/real.h": b"typedef char real[%d];" % size}
+        )
+    files = [
+        release(tmp_path, version, {"toy.h": "#include <real.h>\n" + text}, host={"base": "1.2.2"})
+        for version, text in {"1.0": POINT.format("int x;"), "1.1": POINT.format("real x;")}.items()
+    ]
+    [change] = found_by_diff(*files)
+    assert (change.symbol, change.new) == ("point", "size 24 bytes")
+
+
+@pytest.mark.slow
 def test_a_body_that_calls_what_the_consumer_does_not_need_was_not_compiled_in(tmp_path):
     text = "int toy_x(), toy_y(int); static inline int easy(void) {{ return toy_y({}); }}"
     source = defining("toy_x", "toy_y")
@@ -296,7 +310,7 @@ def test_the_package_with_a_librarys_headers_is_the_one_for_its_build(tmp_path, 
     ("name", "text", "is_of_the_release"),
     [("TOY_SOURCE_ID", '"2026-10-09 15:46:58 be8d059e9a"', True), ("TOY_BRANCH", '"main"', True),
      ("TOY_PREFIX", '"/opt/toy"', True), ("TOY_KEY", '"size"', False), ("TOY_FLAGS", "3", False),
-     ("TOY_CONVERSION", "3", False)],
+     ("TOY_CONVERSION", "3", False), ("TOY_BINARY_AGE", "3", True), ("TOY_AGE", "3", False)],
 )  # fmt: skip
 def test_which_constants_describe_the_release(name, text, is_of_the_release):
     assert describes_the_release(Declared("constant", name, "toy.h", text), {}) == is_of_the_release

@@ -87,6 +87,14 @@ BREAKS = {
         "gcc", "#define ROW_MAJOR @\nint f(int);", "int f(int e) { return e == ROW_MAJOR; }",
         "return f(ROW_MAJOR);", "1", "2",
     ),
+    "keys that ask for a version, swapped": (
+        "gcc", "enum { @ }; int f(int);", "int f(int e) { return e == VERSION_MAJOR; }",
+        "return f(VERSION_MAJOR);", "VERSION_MAJOR, VERSION_MINOR", "VERSION_MINOR, VERSION_MAJOR",
+    ),
+    "last member that only sounds like a count": (
+        "gcc", "enum E { A, @ KEY_N }; int f(int);", "int f(int e) { return e == KEY_N; }",
+        "return f(KEY_N);", "", "B,",
+    ),
     "parameters swapped": (
         "gcc", "int f(@);", "int f(@) { return w - h; }", "return f($N, 1);",
         "int w, int h", "int h, int w",
@@ -261,6 +269,13 @@ HARMLESS = {
     "field in the room of padding": (*_STRUCT, "int a, pad[2], b;", "int a, c, pad[1], b;"),
     "field renamed": (*_STRUCT, "int a, b, c;", "int a, b, d;"),
     "enum member added before a count": (*_ENUM, "A, B, E_COUNT", "A, B, C, E_COUNT"),
+    "enum member added before N_ITEMS": (*_ENUM, "A, B, E_N_ITEMS", "A, B, C, E_N_ITEMS"),
+    "enum member added before NB": (*_ENUM, "A, B, E_NB", "A, B, C, E_NB"),
+    "field in the room of a dummy": (*_STRUCT, "int a, pdummy[2], b;", "int a, c, pdummy[1], b;"),
+    "version raised in an enum": (
+        "gcc", "enum { TOY_VERSION_MAJOR = 1, TOY_VERSION_REVISION = @ }; int f(int);",
+        "int f(int e) { return e; }", "return f($N);", "4", "11",
+    ),
     "plain method added": (*_CLASS, "", "int h() { return -1; }"),
     "pointer made const, and a version raised": (
         "gcc", "#define TOY_MINOR @\nint f(C@ char *);", "int f(C@ char *s) { return *s; }",

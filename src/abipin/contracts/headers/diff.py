@@ -7,7 +7,11 @@ from functools import cached_property
 from abipin.contracts.headers.offer import HeaderFiles
 from abipin.contracts.headers.reach import INTERNAL, qualified_name, reached, roots_of
 from abipin.contracts.headers.reader import is_of_another_system, read_headers
-from abipin.contracts.headers.release_constants import describes_the_release, differ_only_in_version
+from abipin.contracts.headers.release_constants import (
+    describes_the_release,
+    differ_only_in_version,
+    numbers_the_release,
+)
 from abipin.contracts.headers.renames import under_old_names, with_macros_as_members
 from abipin.contracts.headers.tidying import Computations, only_gains_new_bits, only_gains_new_flags
 from abipin.contracts.native.fit import SYMBOL_MISSING
@@ -153,7 +157,7 @@ class _Pair:
     def _counts(self, key: str) -> bool:
         """Whether a declaration that differs may matter. Code may come to the same value."""
         if key not in self.before.origins:
-            return True
+            return not numbers_the_release(self.old[key], self.new.get(key))
         before, after = self._values(key)
         is_same = bool(before and before == after) or self._only_calls_another(key)
         return not (is_same or describes_the_release(self.old[key], self.old))

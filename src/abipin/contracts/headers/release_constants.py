@@ -8,7 +8,7 @@ from abipin.contracts.types.model import Declared, Interface
 _VERSION = r"(?<!CON)(?<!IN)VERSION"
 _NAME = re.compile(
     rf"{_VERSION}|(^|_|::)(VER|VERNUM|(SUB)?MINOR|MICRO|PATCH(LEVEL)?|RELEASE|REVISION|BUILD"
-    r"|DATE|YEAR|ABI|HAVE|CONFIGURED)(_|$)",
+    r"|DATE|YEAR|ABI|(BINARY|INTERFACE)_AGE|HAVE|CONFIGURED)(_|$)",
     re.I,
 )
 _NAME_OF_A_STRING = re.compile(
@@ -17,6 +17,14 @@ _NAME_OF_A_STRING = re.compile(
 # One that holds a version, a date or a commit, or that is a path.
 _STRING = re.compile(r'"(.*(\d\.\d|\d{4}-\d\d-\d\d|\b(?=\w*\d)[0-9a-f]{7,}\b).*|/.*/.*)"')
 _DEFINE = re.compile(rf"^[ \t]*#[ \t]*define[ \t]+(\w*{_VERSION}\w*)[ \t]+.*$", re.M)
+
+_PART_OF_A_VERSION = re.compile(rf"{_VERSION}_?(MAJOR|MINOR|MICRO|PATCH|REVISION)$", re.I)
+
+
+def numbers_the_release(old: Declared, new: Declared | None) -> bool:
+    """Whether an enum holds only the parts of a version. Members that move are keys instead."""
+    has_same_members = bool(old.values and new and [*old.values] == [*new.values])
+    return has_same_members and all(map(_PART_OF_A_VERSION.search, old.values))
 
 
 def describes_the_release(code: Declared, beside: Interface) -> bool:

@@ -10,10 +10,8 @@ from itertools import pairwise
 from abipin.contracts.types.model import PARAMETER, Declared, Interface, Member
 
 _RULES = {"record": "layout-changed", "enum": "enum-changed", "constant": "enum-changed"}
-_COUNTING = frozenset(
-    ("MAX", "COUNT", "NUM", "LAST", "END", "SIZE", "TOTAL", "LASTONE", "LASTENTRY", "SENTINEL")
-)
-_PADDING = re.compile(r"_*(pad(ding)?|reserved|rsvd|unused|spare)[_\d]*", re.I)
+_COUNTING = re.compile(r"\b(MAX|COUNT|NUM|NB|N(?= )|LAST(ONE|ENTRY)?|END|SIZE|TOTAL|SENTINEL)\b")
+_PADDING = re.compile(r"_*(pad(ding)?|reserved|rsvd|unused|spare|p?dummy)[_\d]*", re.I)
 
 
 @dataclass(frozen=True)
@@ -124,11 +122,12 @@ def _is_closing_count(
 
 def closing_count(members: Iterable[str]) -> str | None:
     """An enum's last member, if its name says that it only counts the others."""
-    return next((name for name in [*members][-1:] if _words(name) & _COUNTING), None)
+    last = [*members][-1:]
+    return next((name for name in last if _COUNTING.search(" ".join(_words(name)))), None)
 
 
-def _words(name: str) -> set[str]:
-    return {word.upper() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)}
+def _words(name: str) -> list[str]:
+    return [word.upper() for word in re.findall(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+", name)]
 
 
 def _text(member: Member, *, in_bits: bool) -> str:
